@@ -1,0 +1,1 @@
+"""The bytes of MindRecord: header, geometry, integers, records, checksums and index."""

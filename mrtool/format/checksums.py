@@ -1,0 +1,54 @@
+"""Checksums of a shard's data: one XXH3-64 for each MiB of the used part of each page."""
+
+from __future__ import annotations
+
+import json
+
+import xxhash
+
+from mrtool.display import MIB
+
+BLOCK_SIZE = MIB
+DIGEST_CHARS = 16
+
+
+def digest(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_64_hexdigest(data)
+
+
+def digest_json(value: object) -> str:
+    """A digest of a JSON value that does not depend on how its text is laid out."""
+    return digest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def block_count(page_bytes: int) -> int:
+    return -(-page_bytes // BLOCK_SIZE)
+
+
+def block_digest(page_digests: str, block: int) -> str:
+    """One block's digest, out of the joined digests of its page."""
+    return page_digests[block * DIGEST_CHARS : (block + 1) * DIGEST_CHARS]
+
+
+class PageHasher:
+    """Hashes one page, which arrives in pieces of any size."""
+
+    def __init__(self) -> None:
+        self._finished: list[str] = []
+        self._block = xxhash.xxh3_64()
+        self._filled = 0
+
+    def update(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while len(rest):
+            piece, rest = rest[: BLOCK_SIZE - self._filled], rest[BLOCK_SIZE - self._filled :]
+            self._block.update(piece)
+            self._filled += len(piece)
+            if self._filled == BLOCK_SIZE:
+                self._finished.append(self._block.hexdigest())
+                self._block.reset()
+                self._filled = 0
+
+    def digests(self) -> str:
+        """The digests of all blocks, joined."""
+        return "".join(self._finished) + (self._block.hexdigest() if self._filled else "")

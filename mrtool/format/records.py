@@ -1,0 +1,154 @@
+"""Rows as bytes. Each row is a blob record and a raw record, and each record starts with its length."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Union
+
+import numpy as np
+
+from mrtool.batch import Batch, Column
+from mrtool.display import brief
+from mrtool.errors import FormatError
+from mrtool.format import integers, scalars
+from mrtool.ragged import Array, Ragged, interleave
+from mrtool.schema import Field, Schema
+
+LENGTH_BYTES = 8
+_NO_BLOB_FIELDS = bytes(4)
+
+StoredColumn = Union[Ragged, list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The two records of each of some rows, length prefixes included."""
+
+    blobs: Ragged
+    raws: Ragged
+
+    def __len__(self) -> int:
+        return len(self.blobs)
+
+    def __getitem__(self, rows: slice) -> Records:
+        return Records(self.blobs[rows], self.raws[rows])
+
+    def take(self, rows: Array) -> Records:
+        return Records(self.blobs.take(rows), self.raws.take(rows))
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.blobs.values) + len(self.raws.values)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Records]) -> Records:
+        return cls(Ragged.concatenate([p.blobs for p in parts]), Ragged.concatenate([p.raws for p in parts]))
+
+
+def encode(batch: Batch) -> Records:
+    """The records of a batch, in format 3.0."""
+    fields = batch.schema.blob_fields
+    pieces = [] if fields else [scalars.repeated(_NO_BLOB_FIELDS, len(batch))]
+    for field in fields:
+        values = batch.flat(field.name)
+        payload = integers.pack(values) if field.is_integer else [values.view(np.uint8)]
+        pieces += _after_length(payload, ">u8") if len(fields) > 1 else payload
+    blobs = interleave(_after_length(pieces, "<u8"))
+    return Records(blobs, interleave(_after_length(scalars.encode(batch), "<u8")))
+
+
+def decode(records: Records, schema: Schema, *, packed: bool = True) -> Batch:
+    """The rows of some records. What contradicts the schema is a `FormatError`."""
+    stored = read_stored(records, schema, packed=packed)
+    return Batch(schema, {field.name: as_declared(field, stored[field.name]) for field in schema.fields})
+
+
+def read_stored(records: Records, schema: Schema, *, packed: bool = True) -> dict[str, StoredColumn]:
+    """Each field as it is stored, even where that contradicts the schema.
+
+    Packed integer arrays come as `Ragged` integers of any count. Other arrays and bytes come as `Ragged`
+    bytes. Raw fields come as lists of Python values.
+    """
+    stored: dict[str, StoredColumn] = dict(read_raw_fields(records.raws, schema.raw_fields))
+    for name, payload in split_blobs(records.blobs, schema).items():
+        stored[name] = integers.unpack(payload) if packed and schema[name].is_integer else payload
+    return stored
+
+
+def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
+    """The stored values of some raw fields."""
+    if not fields:
+        return {}
+    payloads = Ragged.gather(raws.values, raws.starts + LENGTH_BYTES, raws.lengths - LENGTH_BYTES)
+    return scalars.decode(payloads, fields)
+
+
+def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:
+    """The stored bytes of each blob field."""
+    fields = schema.blob_fields
+    starts, ends = blobs.starts + LENGTH_BYTES, blobs.offsets[1:]
+    if len(fields) == 1:
+        return {fields[0].name: Ragged.gather(blobs.values, starts, ends - starts)}
+    payloads = {}
+    for field in fields:
+        starts = starts + LENGTH_BYTES
+        if (starts > ends).any():
+            raise FormatError(f"a blob record ends before field {field.name}")
+        lengths = integers.read_words(blobs.values, starts - LENGTH_BYTES, ">i8")
+        if ((lengths < 0) | (lengths > ends - starts)).any():
+            raise FormatError(f"field {field.name} runs past the end of its blob record")
+        payloads[field.name] = Ragged.gather(blobs.values, starts, lengths)
+        starts = starts + lengths
+    if fields and (starts != ends).any():
+        raise FormatError("a blob record is longer than its fields")
+    return payloads
+
+
+def as_declared(field: Field, stored: StoredColumn) -> Column:
+    """A column from `read_stored` in the field's dtype and shape."""
+    if isinstance(stored, list):
+        return _declared_raw(field, stored)
+    if field.shape is None:
+        return stored
+    if stored.values.dtype == np.uint8:
+        if (stored.lengths % field.dtype.itemsize).any():
+            raise FormatError(f"field {field.name} does not hold whole {field.type} values", "shape-mismatch")
+        stored = stored.view(field.dtype)
+    counts = stored.lengths
+    if not counts.all():
+        raise FormatError(f"field {field.name} holds an empty array", "empty-array")
+    wrong = counts % field.size != 0 if field.is_variable else counts != field.size
+    if wrong.any():
+        raise FormatError(
+            f"field {field.name} holds {counts[wrong][0]:,} values, which do not make {field.type_and_shape}",
+            "shape-mismatch",
+        )
+    values = stored.values.astype(field.dtype, copy=False)
+    if values.itemsize < stored.values.itemsize and (values != stored.values).any():
+        raise _out_of_range(field)
+    return Ragged(values, stored.offsets) if field.is_variable else values.reshape(len(stored), *field.shape)
+
+
+def _declared_raw(field: Field, stored: list[Any]) -> Column:
+    allowed = {str} if field.type == "string" else {int} if field.is_integer else {int, float}
+    if not set(map(type, stored)) <= allowed:
+        stranger = next(value for value in stored if type(value) not in allowed)
+        raise FormatError(f"field {field.name} is {field.type} but holds {brief(stranger)}")
+    if field.type == "string":
+        return stored
+    if field.is_integer and stored:
+        limits = np.iinfo(field.dtype)
+        if min(stored) < limits.min or max(stored) > limits.max:
+            raise _out_of_range(field)
+    with np.errstate(over="ignore"):
+        return np.array(stored, field.dtype)
+
+
+def _out_of_range(field: Field) -> FormatError:
+    return FormatError(f"field {field.name} holds a value too large for {field.type}", "value-out-of-range")
+
+
+def _after_length(pieces: list[Ragged], dtype: str) -> list[Ragged]:
+    lengths = np.sum([piece.lengths for piece in pieces], axis=0).astype(dtype)
+    return [Ragged.from_matrix(lengths.view(np.uint8).reshape(-1, LENGTH_BYTES)), *pieces]
