@@ -1,0 +1,103 @@
+"""How the shards of a set are named."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrtool.errors import UsageError
+from mrtool.files import PathLike
+from mrtool.format.index import INDEX_SUFFIX
+
+_SHARD = re.compile(r"\{shard(?::0([1-9])d?)?\}")
+_SPLIT = "{split}"
+_FORBIDDEN = set("\\/:*?\"<>|`&';{}")
+# File systems allow 255 bytes; this leaves room for a shard number and for the work folder's name.
+_LONGEST_NAME = 235
+
+
+@dataclass(frozen=True)
+class Naming:
+    """An output path, which may hold `{split}` and, in its last component, `{shard}` or `{shard:05d}`."""
+
+    path: Path
+
+    @classmethod
+    def for_output(cls, output: PathLike) -> Naming:
+        """The naming of a new set, checked to give names that MindSpore accepts."""
+        text = os.fspath(output)
+        path = Path(text)
+        if re.match(r"\w{2,}://", text):
+            raise UsageError(f"{text} is not on a disk. Write the set to a disk, then use mrtool relocate.")
+        if text.endswith(("/", os.sep)) or path.is_dir():
+            raise UsageError(f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}.")
+        if len(_SHARD.findall(text)) > len(_SHARD.findall(path.name)[:1]):
+            raise UsageError(f"{text} may hold {{shard}} only once, and not in a folder's name.")
+        check_shard_name(_SHARD.sub("0", path.name).replace(_SPLIT, "0"))
+        return cls(path)
+
+    @property
+    def has_split(self) -> bool:
+        return _SPLIT in str(self.path)
+
+    @property
+    def root(self) -> Path:
+        """The innermost folder that holds all parts."""
+        return next(folder for folder in self.path.parents if _SPLIT not in str(folder))
+
+    @property
+    def stem(self) -> str:
+        """The name without its placeholders."""
+        return _SHARD.sub("", self.path.name).replace(_SPLIT, "")
+
+    def for_part(self, part: str) -> Naming:
+        """The naming of a part such as `train`: it replaces `{split}`, or else goes before the suffix."""
+        check_shard_name(part)
+        if self.has_split:
+            return Naming(Path(str(self.path).replace(_SPLIT, part)))
+        return Naming(self.path.with_name(f"{self.path.stem}_{part}{self.path.suffix}"))
+
+    def names(self, count: int) -> list[str]:
+        """The file names of `count` shards."""
+        if count == 1 and not _SHARD.search(self.path.name):
+            return [self.path.name]
+        before, width, after = self._pieces()
+        return [f"{before}{number:0{max(width, len(str(count - 1)))}d}{after}" for number in range(count)]
+
+    def paths(self, count: int) -> list[Path]:
+        return [self.path.with_name(name) for name in self.names(count)]
+
+    def fits(self, name: str) -> bool:
+        """Whether some shard of some count could have this name."""
+        before, _, after = self._pieces()
+        return name == self.path.name or bool(re.fullmatch(f"{re.escape(before)}[0-9]+{re.escape(after)}", name))
+
+    def _pieces(self) -> tuple[str, int, str]:
+        name = self.path.name
+        match = _SHARD.search(name)
+        return (name[: match.start()], int(match[1] or 1), name[match.end() :]) if match else (name, 1, "")
+
+
+def check_shard_name(name: str) -> None:
+    """Refuse a file name that MindSpore, or a search for sets, would not accept."""
+    if bad := sorted(char for char in set(name) if char in _FORBIDDEN or not char.isprintable()):
+        problem = f"it holds {bad[0]!r}"
+    elif not name or name != name.strip():
+        problem = "it is empty, or starts or ends with a space"
+    elif name.startswith("."):
+        problem = "it starts with a dot, which would hide it"
+    elif name.endswith(INDEX_SUFFIX):
+        problem = f"{INDEX_SUFFIX} marks an index"
+    elif len(name.encode()) > _LONGEST_NAME:
+        problem = f"it is longer than {_LONGEST_NAME} bytes"
+    else:
+        return
+    raise UsageError(f"{name!r} cannot name a MindRecord file: {problem}. Choose another name.")
+
+
+def family(name: str) -> tuple[str, str]:
+    """What stands before and after the last number in a name. Numbered shards share it."""
+    match = re.fullmatch(r"(.*?)[0-9]+([^0-9]*)", name, re.DOTALL)
+    return (match[1], match[2]) if match else (name, "")

@@ -1,0 +1,60 @@
+"""Which files an output takes the place of, and which it must leave alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from mrtool.dataset.discovery import read_shard_file, sets_in
+from mrtool.dataset.names import Naming
+from mrtool.dataset.sets import ShardFile
+from mrtool.errors import OutputError
+from mrtool.format.index import index_path
+
+_SQLITE_MARK = b"SQLite format 3\0"
+
+
+def files_to_replace(
+    naming: Naming, targets: Iterable[Path] = (), *, overwrite: bool, inputs: Collection[Path] = ()
+) -> list[Path]:
+    """The data files of the earlier set of this name, surplus shards too, and any debris at `targets`.
+
+    It is an error if there are any and `overwrite` is not set, or if something else is in the way.
+    `inputs` are resolved paths.
+    """
+    old = []
+    for found in sets_in(naming.path.parent, naming.fits):
+        count = len(found.shards) + len(found.missing)
+        if {shard.name for shard in found.shards} <= set(naming.names(count)):
+            old += [shard.path for shard in (*found.shards, *found.stale)]
+    for target in targets:
+        if target not in old and (target.exists() or index_path(target).exists()):
+            _check_is_debris(target)
+            old.append(target)
+    for path in old:
+        if path.resolve() in inputs or index_path(path).resolve() in inputs:
+            raise OutputError(f"{path} is an input, which is never replaced. Choose another output.")
+    if old and not overwrite:
+        shown = old[0] if old[0].exists() else index_path(old[0])
+        raise OutputError(f"{shown} exists. Choose another name, or replace the set with --overwrite.")
+    return old
+
+
+def _check_is_debris(target: Path) -> None:
+    """Accept an empty file, a shard with no readable header, or an index without its shard."""
+    index = index_path(target)
+    if target.is_dir() or index.is_dir():
+        raise OutputError(f"{target if target.is_dir() else index} is a folder. Choose another output.")
+    if target.exists() and target.stat().st_size:
+        file: ShardFile | None = read_shard_file(target)
+        if file is None or file.header:
+            kind = "belongs to another set" if file else "is not a MindRecord file"
+            raise OutputError(f"{target} {kind}, so it is not replaced. Choose another output, or remove it.")
+    elif index.exists() and not _is_index(index):
+        raise OutputError(f"{index} is not a MindRecord index, so it is not replaced. Choose another output.")
+
+
+def _is_index(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return not start or (start.startswith(_SQLITE_MARK) and b"PAGE_OFFSET_BLOB" in start)

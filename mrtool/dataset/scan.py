@@ -1,0 +1,132 @@
+"""Reading a shard from start to end. The records' own lengths lead the way, so no index is needed."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from mrtool.errors import FormatError
+from mrtool.format import checksums
+from mrtool.format.checksums import BLOCK_SIZE
+from mrtool.format.header import Header
+from mrtool.format.index import Locations
+from mrtool.format.integers import read_words
+from mrtool.format.pages import RowGroup
+from mrtool.format.records import LENGTH_BYTES, Records
+from mrtool.ragged import Array, Ragged
+
+_read_length = struct.Struct("<Q").unpack_from
+
+
+def scan(file: IO[bytes], header: Header, *, check: bool = True) -> Iterator[tuple[Locations, Records]]:
+    """All records in order, about a MiB at a time. With `check`, none is yielded before its checksum holds."""
+    for group in header.row_groups:
+        yield from scan_group(file, header, group, check=check)
+
+
+def scan_group(
+    file: IO[bytes], header: Header, group: RowGroup, *, check: bool = True
+) -> Iterator[tuple[Locations, Records]]:
+    """The records of one row group. All whole rows before a fault are yielded before it is raised."""
+    blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check)
+    raws = _Cursor(file, header, group.raw_page, group.raw_start, group.raw_end, check)
+    row = group.start_row
+    while row < group.end_row:
+        count = min(blobs.ready(row), raws.ready(row), group.end_row - row)
+        (blob_offsets, blob_records), (raw_offsets, raw_records) = blobs.take(count), raws.take(count)
+        yield Locations(group, row, blob_offsets, raw_offsets), Records(blob_records, raw_records)
+        row += count
+    if not (blobs.is_finished and raws.is_finished):
+        raise FormatError(f"row group {group.group_id} holds more bytes than its {group.rows:,} rows")
+
+
+def damaged_blocks(file: IO[bytes], header: Header) -> Iterator[tuple[int, int]]:
+    """The page id and number of each block that is cut short or fails its checksum, if it has one."""
+    if header.stamp:
+        for page in header.pages:
+            for block in range(checksums.block_count(page.page_size)):
+                if not _matches(header, page.page_id, block, _read_block(file, header, page.page_id, block)):
+                    yield page.page_id, block
+
+
+def _read_block(file: IO[bytes], header: Header, page_id: int, block: int) -> bytes:
+    file.seek(header.geometry.page_offset(page_id) + block * BLOCK_SIZE)
+    return file.read(_block_size(header, page_id, block))
+
+
+def _block_size(header: Header, page_id: int, block: int) -> int:
+    return min(BLOCK_SIZE, header.pages[page_id].page_size - block * BLOCK_SIZE)
+
+
+def _matches(header: Header, page_id: int, block: int, data: bytes) -> bool:
+    stamp = header.stamp
+    return not stamp or checksums.digest(data) == checksums.block_digest(stamp.page_digests[page_id], block)
+
+
+class _Cursor:
+    """Hands out the records between two offsets of one page."""
+
+    def __init__(self, file: IO[bytes], header: Header, page_id: int, start: int, end: int, check: bool) -> None:
+        self._file, self._header, self._page_id, self._end, self._check = file, header, page_id, end, check
+        self._start = start
+        """Where `_data` begins in the page."""
+        self._data = b""
+        self._bounds: Array = np.zeros(1, np.int64)
+        """In `_data`: the start of each whole record not yet taken, and the end of the last."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self._start + int(self._bounds[0]) == self._end
+
+    def ready(self, row: int) -> int:
+        """How many records can be taken, at least one. `row` is the next one's number, for messages."""
+        while len(self._bounds) == 1:
+            taken = int(self._bounds[0])
+            self._start += taken
+            rest = self._data[taken:]
+            needed = LENGTH_BYTES + (_read_length(rest)[0] if len(rest) >= LENGTH_BYTES else 0)
+            if self._start + needed > self._end:
+                raise FormatError(f"a record of row {row:,} runs past the end of page {self._page_id}")
+            pieces, size = [rest], len(rest)
+            while size < needed:
+                pieces.append(self._read_from(self._start + size, row))
+                size += len(pieces[-1])
+            self._data = b"".join(pieces)
+            self._bounds = _record_bounds(self._data)
+        return len(self._bounds) - 1
+
+    def take(self, count: int) -> tuple[Array, Ragged]:
+        """The offsets in the page, and the bytes, of the next records."""
+        bounds, self._bounds = self._bounds[: count + 1], self._bounds[count:]
+        values = np.frombuffer(self._data, np.uint8)[bounds[0] : bounds[-1]]
+        return bounds + self._start, Ragged(values, bounds - bounds[0])
+
+    def _read_from(self, offset: int, row: int) -> bytes:
+        """The rest of the block that holds `offset`."""
+        header, page_id = self._header, self._page_id
+        block, skipped = divmod(offset, BLOCK_SIZE)
+        data = _read_block(self._file, header, page_id, block)
+        is_checked = self._check and header.stamp is not None
+        if len(data) <= skipped or (is_checked and len(data) < _block_size(header, page_id, block)):
+            raise FormatError(f"it is cut short at row {row:,}", "truncated")
+        if is_checked and not _matches(header, page_id, block, data):
+            raise FormatError(f"its data from row {row:,} on does not match its checksum", "checksum-mismatch")
+        return data[skipped : self._end - block * BLOCK_SIZE]
+
+
+def _record_bounds(data: bytes) -> Array:
+    """The start of each whole record in `data`, and the end of the last."""
+    size = len(data)
+    first = LENGTH_BYTES + _read_length(data)[0]
+    if first <= size:
+        even = np.arange(0, size + 1, first, dtype=np.int64)
+        if (read_words(np.frombuffer(data, np.uint8), even[:-1], "<i8") == first - LENGTH_BYTES).all():
+            return even
+    bounds, end, last_start = [0], 0, size - LENGTH_BYTES
+    while end <= last_start:
+        end += LENGTH_BYTES + _read_length(data, end)[0]
+        bounds.append(end)
+    return np.array(bounds if end <= size else bounds[:-1], np.int64)
