@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.batch import Batch, Column
+from mrtool.batch import Batch, Column, values_of
 from mrtool.display import brief, listed
 from mrtool.errors import DataError
 from mrtool.ragged import Array, Ragged
@@ -45,7 +45,9 @@ def cast_rows(schema: Schema, columns: Mapping[str, Any]) -> Iterator[Batch | Ba
         try:
             for field in schema.fields:
                 column = columns[field.name]
-                cast[field.name] = _cast(schema, field, column if stop - start == rows else column[start:stop])
+                cast[field.name] = _cast(
+                    schema, field, column if stop - start == rows else column[start:stop]
+                )
         except _UnfitError as error:
             if stop - start == 1:
                 yield BadValue(start, field.name, str(error))
@@ -65,6 +67,14 @@ def cast_or_raise(schema: Schema, columns: Mapping[str, Any], where: Callable[[i
         yield item
 
 
+def cast_value(schema: Schema, field: Field, value: Any) -> Any:
+    """One value in the form that reading gives. If it does not fit, the error names the field alone."""
+    try:
+        return values_of(field, _cast(schema, field, [value]))[0]
+    except _UnfitError as error:
+        raise DataError(f"field {field.name}: {error}.") from None
+
+
 def count_rows(schema: Schema, columns: Mapping[str, Any]) -> int:
     """The number of rows in the columns that the schema names."""
     lengths = {}
@@ -74,7 +84,9 @@ def count_rows(schema: Schema, columns: Mapping[str, Any]) -> int:
         column = columns[name]
         is_sequence = isinstance(column, (Sequence, Ragged)) or getattr(column, "ndim", 0) > 0
         if not is_sequence or isinstance(column, (str, bytes, bytearray)):
-            raise DataError(f"Column {name} must be a list or an array with an item a row, not {brief(column)}.")
+            raise DataError(
+                f"Column {name} must be a list or an array with an item a row, not {brief(column)}."
+            )
         lengths[name] = len(column)
     if len(set(lengths.values())) > 1:
         sizes = listed(f"{name} has {length:,}" for name, length in lengths.items())
@@ -243,7 +255,9 @@ def _wrong_kind(value: object, wanted: str) -> _UnfitError:
 
 
 def _not_whole(field: Field, value: object) -> _UnfitError:
-    return _UnfitError(f"{brief(value)} is not a whole number, so {field.type} cannot hold it; use a float type")
+    return _UnfitError(
+        f"{brief(value)} is not a whole number, so {field.type} cannot hold it; use a float type"
+    )
 
 
 def _out_of_range(field: Field, value: object) -> _UnfitError:

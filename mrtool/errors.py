@@ -34,6 +34,10 @@ class FormatError(MrtoolError):
         self.code = code
 
 
+class WorkerError(MrtoolError):
+    """A process that did part of the work died."""
+
+
 class MissingExtraError(MrtoolError, ImportError):
     """An optional dependency is not installed."""
 

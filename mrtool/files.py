@@ -34,7 +34,9 @@ def read_small_text(path: Path, limit: int = 64 * MIB) -> str:
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise DataError(f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?")
+        raise DataError(
+            f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?"
+        )
     marked = [encoding for mark, encoding in BYTE_ORDER_MARKS if data.startswith(mark)]
     if not marked and b"\0" in data:
         marked = ["utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"]
@@ -58,3 +60,12 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def start_writeback(file: IO[bytes], start: int) -> None:
+    """Have the disk begin on what was written from `start` on, so that a later `sync_file` waits less."""
+    size = file.tell() - start
+    if size >= MIB and hasattr(os, "posix_fadvise"):
+        file.flush()
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_DONTNEED)

@@ -66,6 +66,11 @@ def load_template(spec: SchemaLike) -> SchemaTemplate:
     return _template(_parse(read_small_text(path, MIB), str(path)), str(path))
 
 
+def schemas() -> dict[str, dict[str, Any]]:
+    """The built-in schemas by name, each as the JSON document that a schema file holds."""
+    return {name: json.loads(path.read_bytes()) for name, path in builtin_schemas().items()}
+
+
 def builtin_schemas() -> dict[str, Path]:
     """The file of each built-in schema, by name."""
     package = Path(__file__).parent
@@ -149,5 +154,7 @@ def _size(field: str, size: object, sizes: Mapping[str, int]) -> object:
         return sizes[name]
     total = sizes[name] + int(sign + amount)
     if total < 1 or sizes[name] < 1:
-        raise SchemaError(f"Field {field} has the size {size}, for which {name} = {sizes[name]} is too small.")
+        raise SchemaError(
+            f"Field {field} has the size {size}, for which {name} = {sizes[name]} is too small."
+        )
     return total

@@ -56,7 +56,9 @@ def read_shard_file(path: Path) -> ShardFile | None:
     looks_right = index_path(path).is_file()
     try:
         with path.open("rb") as file:
-            looks_right |= header_length(file.read(LENGTH_BYTES + 1)) is not None and not _is_safetensors(path)
+            looks_right |= header_length(file.read(LENGTH_BYTES + 1)) is not None and not _is_safetensors(
+                path
+            )
             file.seek(0)
             try:
                 return ShardFile(path, read_header(file)) if looks_right else None

@@ -28,7 +28,9 @@ class RowLookup:
         self._index: IndexReader | None = None
         with suppress(FormatError):
             self._index = IndexReader(index_path(path))
-            if self._index.count() != header.rows or (header.stamp and self._index.tag() != tag_of(header.stamp)):
+            if self._index.count() != header.rows or (
+                header.stamp and self._index.tag() != tag_of(header.stamp)
+            ):
                 self._drop_index()
 
     def read(self, row: int) -> Records:
@@ -39,7 +41,9 @@ class RowLookup:
             self._drop_index()
         if group.group_id not in self._walked:
             self._walked[group.group_id] = self._walk(group)
-        blobs, raws = (offsets[row - group.start_row :][:2].tolist() for offsets in self._walked[group.group_id])
+        blobs, raws = (
+            offsets[row - group.start_row :][:2].tolist() for offsets in self._walked[group.group_id]
+        )
         return Records(self._record(group.blob_page, *blobs), self._record(group.raw_page, *raws))
 
     def close(self) -> None:
@@ -58,7 +62,9 @@ class RowLookup:
         _, raw_page, raw_start, raw_end, _, blob_page, blob_start, blob_end = entries[0]
         if (raw_page, blob_page) != (group.raw_page, group.blob_page):
             raise FormatError(f"its index puts row {row:,} in the wrong page", "index-mismatch")
-        return Records(self._record(blob_page, blob_start, blob_end), self._record(raw_page, raw_start, raw_end))
+        return Records(
+            self._record(blob_page, blob_start, blob_end), self._record(raw_page, raw_start, raw_end)
+        )
 
     def _walk(self, group: RowGroup) -> tuple[Array, Array]:
         found = [locations for locations, _ in scan_group(self._file, self._header, group)]

@@ -32,7 +32,9 @@ class Naming:
         if re.match(r"\w{2,}://", text):
             raise UsageError(f"{text} is not on a disk. Write the set to a disk, then use mrtool relocate.")
         if text.endswith(("/", os.sep)) or path.is_dir():
-            raise UsageError(f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}.")
+            raise UsageError(
+                f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}."
+            )
         if len(_SHARD.findall(text)) > len(_SHARD.findall(path.name)[:1]):
             raise UsageError(f"{text} may hold {{shard}} only once, and not in a folder's name.")
         check_shard_name(_SHARD.sub("0", path.name).replace(_SPLIT, "0"))
@@ -72,7 +74,9 @@ class Naming:
     def fits(self, name: str) -> bool:
         """Whether some shard of some count could have this name."""
         before, _, after = self._pieces()
-        return name == self.path.name or bool(re.fullmatch(f"{re.escape(before)}[0-9]+{re.escape(after)}", name))
+        return name == self.path.name or bool(
+            re.fullmatch(f"{re.escape(before)}[0-9]+{re.escape(after)}", name)
+        )
 
     def _pieces(self) -> tuple[str, int, str]:
         name = self.path.name

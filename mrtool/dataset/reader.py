@@ -26,7 +26,7 @@ from mrtool.format.header import Header
 _OPEN_SHARDS = 64
 
 
-def open_dataset(path: PathLike) -> Dataset:
+def open(path: PathLike) -> Dataset:
     """Open a set by any shard, its `.db`, its name without the number, or a folder that holds only it."""
     return Dataset(find_set(path))
 
@@ -133,7 +133,8 @@ class _Lookups:
         if self._pid != os.getpid():
             self._reset()
         with self._lock:
-            lookup = self._open[path] = self._open.pop(path, None) or RowLookup(path, header)
+            lookup = self._open.pop(path) if path in self._open else RowLookup(path, header)
+            self._open[path] = lookup
             if len(self._open) > _OPEN_SHARDS:
                 self._open.pop(next(iter(self._open))).close()
             return lookup.read(row)

@@ -69,7 +69,9 @@ def _matches(header: Header, page_id: int, block: int, data: bytes) -> bool:
 class _Cursor:
     """Hands out the records between two offsets of one page."""
 
-    def __init__(self, file: IO[bytes], header: Header, page_id: int, start: int, end: int, check: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], header: Header, page_id: int, start: int, end: int, check: bool
+    ) -> None:
         self._file, self._header, self._page_id, self._end, self._check = file, header, page_id, end, check
         self._start = start
         """Where `_data` begins in the page."""
@@ -113,7 +115,9 @@ class _Cursor:
         if len(data) <= skipped or (is_checked and len(data) < _block_size(header, page_id, block)):
             raise FormatError(f"it is cut short at row {row:,}", "truncated")
         if is_checked and not _matches(header, page_id, block, data):
-            raise FormatError(f"its data from row {row:,} on does not match its checksum", "checksum-mismatch")
+            raise FormatError(
+                f"its data from row {row:,} on does not match its checksum", "checksum-mismatch"
+            )
         return data[skipped : self._end - block * BLOCK_SIZE]
 
 

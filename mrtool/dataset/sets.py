@@ -109,7 +109,7 @@ def group_shards(files: Iterable[ShardFile]) -> list[ShardSet]:
     current = []
     for group in groups:
         successor = whole.get(group.header.shard_names[0])
-        if successor and tuple(group.absent) == successor.names:
+        if successor and set(successor.names) <= set(group.absent):
             stale[successor] += group.places.values()
         else:
             current.append(group)

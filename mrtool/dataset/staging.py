@@ -129,7 +129,9 @@ class Staging:
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise OutputError(f"{self._output} cannot be written: {error.strerror}. Check its folder.") from error
+            raise OutputError(
+                f"{self._output} cannot be written: {error.strerror}. Check its folder."
+            ) from error
 
     def _clear(self) -> None:
         for path in self.folder.iterdir():
@@ -151,7 +153,9 @@ class Staging:
     def _read_journal(self) -> list[_Move]:
         # Nothing is moved before the journal is whole, so a broken one has nothing to undo.
         try:
-            moves = [_Move.from_json(entry, self._root) for entry in json.loads(self.path(_JOURNAL).read_bytes())]
+            moves = [
+                _Move.from_json(entry, self._root) for entry in json.loads(self.path(_JOURNAL).read_bytes())
+            ]
         except (FileNotFoundError, ValueError, TypeError):
             return []
         return [move for move in moves if self.folder in (move.source.parent, move.target.parent)]
@@ -183,7 +187,11 @@ class _Move:
         source, target, identity = entry
         if any(part == ".." or Path(str(part)).name != part for part in (*source, *target)):
             raise ValueError("a name leads outside the folder")
-        return cls(root.joinpath(*map(str, source)), root.joinpath(*map(str, target)), [int(str(n)) for n in identity])
+        return cls(
+            root.joinpath(*map(str, source)),
+            root.joinpath(*map(str, target)),
+            [int(str(n)) for n in identity],
+        )
 
 
 def _identity(path: Path) -> list[int]:

@@ -53,7 +53,13 @@ class Stamp:
         if not all(isinstance(item, str) for item in digests):
             raise FormatError(f"its header has {brief(digests)} as page_digests")
         metadata = member(entry, "metadata", dict)
-        return cls(member(entry, "set_id", str), tuple(digests), metadata, member(entry, "header_digest", str), version)
+        return cls(
+            member(entry, "set_id", str),
+            tuple(digests),
+            metadata,
+            member(entry, "header_digest", str),
+            version,
+        )
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,9 @@ class Header:
     @property
     def data_end(self) -> int:
         """The length of a whole file: where the used part of its last page ends."""
-        ends = (self.geometry.page_offset(page.page_id) + page.page_size for page in self.pages if page.page_size)
+        ends = (
+            self.geometry.page_offset(page.page_id) + page.page_size for page in self.pages if page.page_size
+        )
         return max(ends, default=0)
 
     @property
@@ -114,7 +122,9 @@ class Header:
     @property
     def layout_key(self) -> str:
         """Equal for shards that MindSpore can read in one list."""
-        return checksums.digest_json([vars(self.geometry), self.version, self.schema_entry, self.index_fields])
+        return checksums.digest_json(
+            [vars(self.geometry), self.version, self.schema_entry, self.index_fields]
+        )
 
     @cached_property
     def is_intact(self) -> bool:

@@ -59,7 +59,16 @@ class Locations:
         """The rows that a right index holds, with the columns of `LOCATION_COLUMNS`."""
         group, raws, blobs = self.group, self.raw_offsets, self.blob_offsets
         ids = self.first_row + np.arange(len(self))
-        columns = (ids, group.raw_page, raws[:-1], raws[1:], group.group_id, group.blob_page, blobs[:-1], blobs[1:])
+        columns = (
+            ids,
+            group.raw_page,
+            raws[:-1],
+            raws[1:],
+            group.group_id,
+            group.blob_page,
+            blobs[:-1],
+            blobs[1:],
+        )
         return np.column_stack(np.broadcast_arrays(*columns))
 
 
@@ -85,7 +94,9 @@ class IndexWriter:
     def add(self, locations: Locations, values: Sequence[Sequence[Any]]) -> None:
         """Add the next rows. `values` has a list for each index field."""
         # Binding is most of the cost, so a record's start and end travel as one number.
-        extents = (offsets[:-1] << 32 | offsets[1:] for offsets in (locations.raw_offsets, locations.blob_offsets))
+        extents = (
+            offsets[:-1] << 32 | offsets[1:] for offsets in (locations.raw_offsets, locations.blob_offsets)
+        )
         columns = [*(extent.tolist() for extent in extents), *values]
         width, rows = len(columns), len(locations)
         cells: list[Any] = [None] * (rows * width)
@@ -157,7 +168,9 @@ class IndexReader:
         """The `LOCATION_COLUMNS`, then the values of `fields`, for the row ids from `start` to `stop`."""
         columns = ", ".join([*LOCATION_COLUMNS, *(f"{field.name}_0" for field in fields)])
         where = "ROW_ID >= ? AND ROW_ID < ? ORDER BY ROW_ID LIMIT ?"
-        return self._query(f"SELECT {columns} FROM {self._table()} WHERE {where}", start, stop, stop - start + 1)
+        return self._query(
+            f"SELECT {columns} FROM {self._table()} WHERE {where}", start, stop, stop - start + 1
+        )
 
     def close(self) -> None:
         self._db.close()
@@ -177,7 +190,9 @@ class IndexReader:
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise FormatError(f"its index {self._path.name} cannot be read ({error})", "index-mismatch") from None
+            raise FormatError(
+                f"its index {self._path.name} cannot be read ({error})", "index-mismatch"
+            ) from None
 
 
 def set_shard_name(path: Path, shard_name: str) -> None:

@@ -57,7 +57,9 @@ def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
     try:
         maps = msgpack.unpackb(framed)
     except (ValueError, TypeError, msgpack.UnpackException) as error:
-        raise FormatError(f"a raw record is not valid MessagePack ({error or type(error).__name__})") from None
+        raise FormatError(
+            f"a raw record is not valid MessagePack ({error or type(error).__name__})"
+        ) from None
     try:
         return {field.name: [row[field.name] for row in maps] for field in fields}
     except KeyError as error:

@@ -1,0 +1,92 @@
+"""The list of commands, and how errors become messages and exit codes."""
+
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Optional
+
+import typer
+
+from mrtool.cli import output
+from mrtool.errors import MrtoolError, UsageError
+from mrtool.version import __version__
+
+COMMANDS = ("inspect", "head", "repair", "relocate", "export", "schemas")
+KINDS = ("text", "images", "mnist", "cifar", "table", "coco", "voc", "tfrecord", "mindrecord")
+_INTERRUPTED = 130
+
+
+def build_app() -> typer.Typer:
+    """Each name above is a module that has a function `command`."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    )
+    app.callback()(_options)
+    convert = typer.Typer(
+        no_args_is_help=True, rich_markup_mode=None, help="Write data as a new MindRecord set."
+    )
+    app.add_typer(convert, name="convert")
+    for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
+        for name in names:
+            if importlib.util.find_spec(f"{package}.{name}"):
+                group.command(name)(importlib.import_module(f"{package}.{name}").command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        output.say(f"mrtool {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show a traceback on errors. Allowed anywhere.")
+    ] = False,
+) -> None:
+    """Convert, inspect, repair and move MindRecord datasets."""
+
+
+def main(arguments: Optional[Sequence[str]] = None) -> int:
+    """Run a command, and return 0, 1 for a fault in the data or the environment, or 2 for wrong usage."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    handler = output.WarningHandler()
+    logging.getLogger("mrtool").addHandler(handler)
+    try:
+        build_app()([argument for argument in given if argument != "--debug"], prog_name="mrtool")
+    except SystemExit as done:
+        return int(done.code or 0)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:
+        if "--debug" in given:
+            raise
+        output.complain(f"error: {_explain(error)}")
+        return 2 if isinstance(error, UsageError) else 1
+    finally:
+        logging.getLogger("mrtool").removeHandler(handler)
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MrtoolError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        place = (
+            f"{os.fsdecode(error.filename)}: "
+            if isinstance(error.filename, (str, bytes, os.PathLike))
+            else ""
+        )
+        return f"{place}{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Try fewer --workers."
+    return f"{type(error).__name__}: {error}. This is a bug in mrtool; --debug shows where."

@@ -1,0 +1,1 @@
+"""`mrtool convert KIND`: a file a kind, each with only the options of its own."""

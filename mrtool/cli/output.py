@@ -1,0 +1,48 @@
+"""Results on stdout and the rest on stderr, with nothing in them that a terminal would act on."""
+
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+from mrtool.display import printable
+
+
+def say(line: str = "") -> None:
+    _write(sys.stdout, printable(line))
+
+
+def complain(line: str) -> None:
+    _write(sys.stderr, printable(line))
+
+
+def say_json(value: object, indent: "int | None" = 2) -> None:
+    text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
+    # JSON's own escapes keep the value exact where the text could not be shown as it is.
+    if printable(text, keep="\n") != text or _encodable(sys.stdout, text) != text:
+        text = json.dumps(value, indent=indent, allow_nan=False)
+    _write(sys.stdout, text)
+
+
+def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    """Left-aligned columns."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        say(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+
+
+class WarningHandler(logging.Handler):
+    """Shows what the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(f"note: {record.getMessage()}")
+
+
+def _write(stream: TextIO, line: str) -> None:
+    print(_encodable(stream, line), file=stream, flush=True)
+
+
+def _encodable(stream: TextIO, text: str) -> str:
+    encoding = stream.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

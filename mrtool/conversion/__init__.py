@@ -1,0 +1,1 @@
+"""A conversion: run a source's tasks, arrange their rows, write the shards and publish them."""

@@ -1,0 +1,128 @@
+"""`mrtool.convert`."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from mrtool.conversion.job import Job
+from mrtool.conversion.local_engine import LocalEngine, default_workers
+from mrtool.conversion.options import Options, parse_split
+from mrtool.conversion.previewing import preview
+from mrtool.conversion.result import ConvertResult
+from mrtool.conversion.running import Run
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.mindspore_check import require_mindspore
+from mrtool.dataset.names import Naming
+from mrtool.dataset.staging import Staging
+from mrtool.display import brief
+from mrtool.errors import UsageError, WorkerError
+from mrtool.files import PathLike
+from mrtool.schema_files import SchemaLike, load_template
+from mrtool.sources.base import Source
+
+
+def convert(
+    source: Source,
+    output: PathLike,
+    *,
+    schema: SchemaLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    shards: int | None = None,
+    shard_size: int | str | None = None,
+    geometry: str = "fit",
+    like: PathLike | None = None,
+    limit: int | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    split: str | Mapping[str, float] | None = None,
+    on_error: str = "fail",
+    rejects: PathLike | None = None,
+    workers: int | None = None,
+    verify: bool = False,
+    verify_with_mindspore: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: bool = False,
+) -> ConvertResult:
+    """Write the rows of a source, such as `mrtool.Mnist("raw")`, to a new set named `output`.
+
+    The arguments are the options of `mrtool convert`; `columns` is its `--map`, from field to column.
+    """
+    started = time.perf_counter()
+    if not hasattr(source, "plan"):
+        raise UsageError(f'The source must be an object like mrtool.Images("photos"), not {brief(source)}.')
+    if on_error not in ("fail", "skip"):
+        raise UsageError(f"on_error is fail or skip, not {on_error!r}.")
+    if workers is not None and workers < 1:
+        raise UsageError(f"There must be at least one worker, not {workers}.")
+    if verify_with_mindspore:
+        require_mindspore()
+    options = Options(
+        naming=Naming.for_output(output),
+        schema=None if schema is None else load_template(schema),
+        columns=dict(columns or {}),
+        sharding=Sharding.chosen(shards, shard_size, geometry, like),
+        limit=limit,
+        shuffle=shuffle,
+        seed=seed,
+        split=parse_split(split),
+        skip_errors=on_error == "skip",
+        rejects=None if rejects is None else Path(rejects),
+        verify=verify or verify_with_mindspore,
+        verify_with_mindspore=verify_with_mindspore,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
+        staging = stack.enter_context(Staging(root, options.naming.stem))
+        # The engine is closed first, so that no worker writes to a folder that is being removed.
+        job = Job(
+            source, options, stack.enter_context(closing(LocalEngine(workers or default_workers()))), staging
+        )
+        return _dry_run(job, started) if dry_run else _real_run(job, started)
+
+
+def _dry_run(job: Job, started: float) -> ConvertResult:
+    found, tally = preview(job)
+    summary = job.summary(tally)
+    seconds = time.perf_counter() - started
+    return ConvertResult(
+        (),
+        job.schema.to_json(),
+        seconds,
+        tally.skipped,
+        dict(tally.counts),
+        summary,
+        tuple(job.warnings),
+        preview=found,
+    )
+
+
+def _real_run(job: Job, started: float) -> ConvertResult:
+    run = Run(job)
+    try:
+        sets = run.finish()
+    except (KeyboardInterrupt, WorkerError):
+        if job.fingerprint:
+            job.staging.keep()
+            job.warn(f"The work so far is in {job.staging.folder}. The same command goes on from there.")
+        raise
+    tally, options = run.tally, job.options
+    summary = job.summary(tally)
+    verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
+    seconds = time.perf_counter() - started
+    return ConvertResult(
+        sets,
+        job.schema.to_json(),
+        seconds,
+        tally.skipped,
+        dict(tally.counts),
+        summary,
+        tuple(job.warnings),
+        verified,
+    )

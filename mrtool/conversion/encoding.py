@@ -1,0 +1,117 @@
+"""The one function that every engine runs on a task: read, check against the schema, encode, spool."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mrtool.batch import Batch
+from mrtool.casting import BadValue, cast_rows
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.spool import Span, Spool
+from mrtool.display import listed
+from mrtool.errors import DataError, MrtoolError
+from mrtool.format import records
+from mrtool.format.records import Records
+from mrtool.schema import Schema
+from mrtool.sources.base import Chunk, Count, Item, Reject
+
+
+@dataclass
+class Outcome:
+    """What came of a task. An error is kept, not raised, since it may lie beyond the rows that are wanted."""
+
+    spans: list[Span] = field(default_factory=list)
+    rows: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    rejects: list[Reject] = field(default_factory=list)
+    error: MrtoolError | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        spans, rejects = [span.to_json() for span in self.spans], list(map(vars, self.rejects))
+        return {"spans": spans, "rows": self.rows, "counts": self.counts, "rejects": rejects}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any], folder: Path) -> Outcome:
+        spans = [Span.from_json(span, folder) for span in entry["spans"]]
+        return cls(spans, entry["rows"], Counter(entry["counts"]), [Reject(**r) for r in entry["rejects"]])
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What all tasks of a conversion share."""
+
+    schema: Schema
+    columns: Mapping[str, str]
+    sharding: Sharding
+    skip_errors: bool
+    with_digests: bool
+
+    def run(self, read: Callable[[], Iterable[Item]], stem: Path, limit: int | None) -> Outcome:
+        """Spool a task's rows, at most `limit` of them, to files whose names begin with `stem`."""
+        outcome = Outcome()
+        with closing(Spool(stem)) as spool:
+            try:
+                for batch, encoded in self._kept_rows(read(), limit, outcome):
+                    spool.add(encoded, batch.digests() if self.with_digests else None)
+            except MrtoolError as error:
+                outcome.error = error
+            outcome.spans = spool.finish()
+        return outcome
+
+    def _kept_rows(
+        self, items: Iterable[Item], limit: int | None, outcome: Outcome
+    ) -> Iterator[tuple[Batch, Records]]:
+        for item in items:
+            if isinstance(item, Count):
+                outcome.counts[item.name] += item.amount
+                continue
+            for piece in self._checked(item) if isinstance(item, Chunk) else [item]:
+                if isinstance(piece, Reject):
+                    if not self.skip_errors:
+                        raise DataError(f"{piece} To leave out such records, add --on-error skip.")
+                    outcome.rejects.append(piece)
+                    continue
+                batch, encoded, counts = piece
+                kept = len(batch) if limit is None else min(len(batch), limit - outcome.rows)
+                outcome.rows += kept
+                outcome.counts.update({name: int(amounts[:kept].sum()) for name, amounts in counts.items()})
+                yield (batch, encoded) if kept == len(batch) else (batch[:kept], encoded[:kept])
+                if outcome.rows == limit:
+                    return
+
+    def _checked(self, chunk: Chunk) -> Iterator[tuple[Batch, Records, Mapping[str, Any]] | Reject]:
+        """In order: each run of good rows with its counts, and each bad row."""
+        first = 0
+        for cast in cast_rows(self.schema, self._columns_of(chunk)):
+            if isinstance(cast, BadValue):
+                yield Reject(chunk.where(cast.row), cast.reason, cast.field)
+                first += 1
+                continue
+            encoded, start = records.encode(cast), 0
+            for stop, reason in [*self.sharding.oversized_rows(encoded).items(), (len(cast), None)]:
+                if stop > start:
+                    counts = {
+                        name: amounts[first + start : first + stop] for name, amounts in chunk.counts.items()
+                    }
+                    yield cast[start:stop], encoded[start:stop], counts
+                if reason:
+                    yield Reject(chunk.where(first + stop), reason)
+                start = stop + 1
+            first += len(cast)
+
+    def _columns_of(self, chunk: Chunk) -> dict[str, Any]:
+        columns = {}
+        for name in self.schema.names:
+            column = self.columns.get(name, name)
+            if column not in chunk.columns:
+                raise DataError(
+                    f"{chunk.where(0)}: there is no column {column} for field {name}. The columns are "
+                    f"{listed(chunk.columns, 20)}; choose one with --map {name}=COLUMN."
+                )
+            columns[name] = chunk.columns[column]
+        return columns

@@ -1,0 +1,119 @@
+"""What a real run and a dry run share: the source's plan, checked against the options and the output."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mrtool.conversion.arranging import Label
+from mrtool.conversion.checkpoints import InputSurvey
+from mrtool.conversion.encoding import Encoder
+from mrtool.conversion.options import Options
+from mrtool.conversion.reading import Tally
+from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.staging import Staging
+from mrtool.display import counted, listed
+from mrtool.errors import OutputError, UsageError
+from mrtool.sources.base import Engine, Request, Source
+
+log = logging.getLogger("mrtool")
+
+
+class Job:
+    """Making one raises if the conversion cannot succeed for a reason that is known before it starts."""
+
+    def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
+        self.options, self.engine, self.staging = options, engine, staging
+        self.warnings: list[str] = []
+        self.plan = source.plan(
+            Request(options.schema, options.columns, options.skip_errors, engine, self._scratch_file)
+        )
+        self.schema = options.sharding.settle(self.plan.schema)
+        if unknown := [name for name in options.columns if name not in self.schema]:
+            raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
+        self.namings = options.namings(self.plan.parts)
+        self.encoder = Encoder(
+            self.schema, options.columns, options.sharding, options.skip_errors, options.verify
+        )
+        self.inputs = InputSurvey(self.plan.inputs, self._may_be_output)
+        self.fingerprint = self.inputs.fingerprint(source, self.schema, self.plan.metadata, options.recipe)
+        for naming in self.namings.values():
+            targets = naming.paths(options.sharding.count or 1)
+            files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
+        self._check_rejects_file()
+        for note in self.plan.notes:
+            self.warn(note)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        log.warning("%s", message)
+
+    @property
+    def label(self) -> Label | None:
+        """The field that a split is stratified by."""
+        columns = self.options.columns
+        name = self.plan.label_field or next(
+            (n for n in self.schema.names if columns.get(n, n) == "label"), None
+        )
+        if name is None or name not in self.schema:
+            return None
+        field = self.schema[name]
+        is_single = field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
+        return Label(self.schema, name) if is_single else None
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """The source's own, with the shared choices that decide which rows there are added to its settings."""
+        options = self.options
+        chosen = {"limit": options.limit, "shuffle": options.shuffle, "split": dict(options.split)}
+        settings = {**self.plan.metadata.get("settings", {}), **{k: v for k, v in chosen.items() if v}}
+        if options.shuffle or options.split:
+            settings["seed"] = options.seed
+        return {**self.plan.metadata, "settings": settings} if settings else self.plan.metadata
+
+    def summary(self, tally: Tally) -> tuple[str, ...]:
+        """The counts as sentences. Skipped records are a warning."""
+        if tally.skipped:
+            more = (
+                f"All are listed in {self.options.rejects}."
+                if self.options.rejects
+                else "--rejects FILE lists all."
+            )
+            self.warn(f"Skipped {counted(tally.skipped, 'record')}. {' '.join(tally.examples)} {more}")
+        if self.plan.summarize:
+            return tuple(self.plan.summarize(tally.counts))
+        return tuple(f"{name}: {amount:,}" for name, amount in tally.counts.items() if amount)
+
+    def remove_scratch_files(self) -> None:
+        for path in self.staging.folder.glob("source-*"):
+            path.unlink(missing_ok=True)
+
+    def _scratch_file(self, name: str) -> Path:
+        return self.staging.path(f"source-{name}")
+
+    def _may_be_output(self, name: str) -> bool:
+        rejects = self.options.rejects
+        shard_name = name.removesuffix(".db")
+        return bool(rejects and name == rejects.name) or any(
+            n.fits(shard_name) for n in self.namings.values()
+        )
+
+    def _check_rejects_file(self) -> None:
+        path = self.options.rejects
+        if path is None:
+            return
+        if path.resolve() in self.inputs.at_risk:
+            raise OutputError(f"{path} is an input, which is never replaced. Give --rejects another name.")
+        for naming in self.namings.values():
+            if (
+                naming.fits(path.name.removesuffix(".db"))
+                and path.resolve().parent == naming.path.resolve().parent
+            ):
+                raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
+        if path.is_dir() or not os.access(path.absolute().parent, os.W_OK):
+            raise OutputError(f"{path} cannot be written. Give --rejects a file in a folder that exists.")
+        if path.exists() and not self.options.overwrite:
+            raise OutputError(f"{path} exists. Give --rejects another name, or replace it with --overwrite.")

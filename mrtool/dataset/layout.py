@@ -1,0 +1,187 @@
+"""From spooled rows to the shards of a set: how many, which rows in each, and their headers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrtool.dataset.discovery import find_set
+from mrtool.dataset.names import Naming
+from mrtool.dataset.paging import Paging, fit_pages, fixed_pages
+from mrtool.dataset.spool import Span, byte_count, cut, row_count
+from mrtool.display import GIB, MIB, format_size, listed, parse_size
+from mrtool.errors import OutputError, UsageError
+from mrtool.files import PathLike
+from mrtool.format import checksums
+from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, header_size_for
+from mrtool.format.header import VERSION, Header, Stamp, schema_entry
+from mrtool.format.pages import Page
+from mrtool.format.records import Records
+from mrtool.schema import Schema
+
+DEFAULT_SHARD_SIZE = 2 * GIB
+_ONE_PAGE_SHARD_SIZE = 240 * MIB
+_NO_DIGEST = "0" * checksums.DIGEST_CHARS
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """The user's choices for the shards of a set."""
+
+    count: int | None = None
+    size: int | None = None
+    geometry: Geometry | None = None
+    """None fits it to the data."""
+    like: Header | None = None
+
+    @classmethod
+    def chosen(
+        cls, shards: int | None, shard_size: int | str | None, geometry: str, like: PathLike | None
+    ) -> Sharding:
+        if shards is not None and shard_size is not None:
+            raise UsageError("Give either a number of shards or a shard size, not both.")
+        if shards is not None and not (isinstance(shards, (int, np.integer)) and 1 <= shards <= MAX_SHARDS):
+            raise UsageError(f"A set has 1 to {MAX_SHARDS:,} shards, not {shards!r}.")
+        if geometry not in ("fit", "stock"):
+            raise UsageError(f"The geometry is fit or stock, not {geometry!r}.")
+        size = None if shard_size is None else parse_size(shard_size)
+        if like is None:
+            return cls(shards, size, STOCK if geometry == "stock" else None)
+        if geometry == "stock":
+            raise UsageError("Give either --like or --geometry stock, not both.")
+        header = find_set(like).shards[0].checked_header()
+        if header.version != VERSION:
+            raise UsageError(
+                f"{like} has format {header.version}, which MindSpore cannot read together with new files. "
+                "Rewrite it first with mrtool convert mindrecord."
+            )
+        return cls(shards, size, header.geometry, header)
+
+    def settle(self, schema: Schema) -> Schema:
+        """The schema as the header will hold it, with its index fields chosen."""
+        if self.like is None:
+            return schema.with_default_index(every_raw_field=self.geometry == STOCK)
+        theirs = self.like.schema
+        if schema.to_json() != theirs.to_json():
+            ours, others = (
+                listed(f"{f.name} {f.type_and_shape}" for f in s.fields) for s in (schema, theirs)
+            )
+            raise UsageError(f"The set given to --like has the fields {others}, but this one has {ours}.")
+        return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
+
+    @property
+    def largest_record(self) -> int:
+        return self.geometry.page_size if self.geometry else MAX_PAGE_SIZE
+
+    def oversized_rows(self, records: Records) -> dict[int, str]:
+        """The rows that fit in no page, each with a clause that says so."""
+        if records.nbytes <= self.largest_record:
+            return {}
+        sizes = np.maximum(records.blobs.lengths, records.raws.lengths)
+        limit = (
+            "the chosen geometry's pages; leave out --like and --geometry" if self.geometry else "any page"
+        )
+        return {
+            row: f"the row takes {format_size(sizes[row])}, more than the {format_size(self.largest_record)} of {limit}"
+            for row in np.flatnonzero(sizes > self.largest_record).tolist()
+        }
+
+
+@dataclass(frozen=True)
+class ShardLayout:
+    """All that is needed to write one shard. Its header lacks only the checksums."""
+
+    path: Path
+    header: Header
+    spans: tuple[Span, ...]
+
+
+def lay_out(
+    parts: Sequence[tuple[Naming, Sequence[Span]]],
+    schema: Schema,
+    sharding: Sharding,
+    metadata: Mapping[str, Any],
+) -> list[list[ShardLayout]]:
+    """The shards of each part. Parts share one geometry, unless that would waste room."""
+    divided = [_divide(spans, sharding) for _, spans in parts]
+    shards = [spans for part in divided for spans in part]
+    paging = fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(shards)
+    if paging.excess and not sharding.geometry:
+        if len(parts) > 1:
+            return [lay_out([part], schema, sharding, metadata)[0] for part in parts]
+        divided[0], paging = _more_shards(parts[0][1], sharding, divided[0], paging)
+
+    # Through JSON, so that the checksum is taken of what a reader will parse.
+    stamp = Stamp(_NO_DIGEST, (), json.loads(json.dumps(metadata, allow_nan=False)), _NO_DIGEST)
+    entry = sharding.like.schema_entry if sharding.like else schema_entry(schema)
+    blank = Header(Geometry(STOCK.header_size, paging.page_size), entry, schema.index_fields or (), (), (), 0)
+    pages = iter(paging.pages)
+    sets = []
+    for (naming, _), part in zip(parts, divided):
+        header = replace(blank, shard_addresses=tuple(naming.names(len(part))), stamp=stamp)
+        places = enumerate(zip(naming.paths(len(part)), part))
+        sets.append(
+            [ShardLayout(path, _with_pages(header, n, next(pages)), tuple(s)) for n, (path, s) in places]
+        )
+
+    geometry = _geometry(max(len(s.header.to_bytes()) for part in sets for s in part), paging, sharding)
+    return [[replace(s, header=replace(s.header, geometry=geometry)) for s in part] for part in sets]
+
+
+def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Header:
+    digests = tuple(_NO_DIGEST * checksums.block_count(page.page_size) for page in pages)
+    return replace(
+        header,
+        shard_id=shard_id,
+        pages=pages,
+        stamp=header.stamp and replace(header.stamp, page_digests=digests),
+    )
+
+
+def _geometry(longest_header: int, paging: Paging, sharding: Sharding) -> Geometry:
+    geometry = sharding.geometry or Geometry(header_size_for(longest_header), paging.page_size)
+    if longest_header > geometry.header_size:
+        advice = "Write more shards, or leave out --like." if sharding.like else "Write more shards."
+        raise OutputError(
+            f"A header would take {format_size(longest_header)}, but has room for "
+            f"{format_size(geometry.header_size)}. {advice}"
+        )
+    return geometry
+
+
+def _more_shards(
+    spans: Sequence[Span], sharding: Sharding, shards: list[list[Span]], paging: Paging
+) -> tuple[list[list[Span]], Paging]:
+    """Rows with large raw records fill two kinds of page evenly only in shards of one row group."""
+    if sharding.count or sharding.size or byte_count(spans) > _ONE_PAGE_SHARD_SIZE * MAX_SHARDS:
+        return shards, paging
+    smaller = _divide(spans, Sharding(size=_ONE_PAGE_SHARD_SIZE))
+    other = fit_pages(smaller)
+    return (smaller, other) if other.excess < paging.excess else (shards, paging)
+
+
+def _divide(spans: Sequence[Span], sharding: Sharding) -> list[list[Span]]:
+    rows, size = row_count(spans), byte_count(spans)
+    if sharding.count:
+        count = min(sharding.count, rows)
+        return cut(spans, (rows // count + (place < rows % count) for place in range(count)))
+    count = min(-(-size // (sharding.size or DEFAULT_SHARD_SIZE)), rows, MAX_SHARDS)
+    return cut(spans, np.diff(_even_cuts(spans, count)).tolist())
+
+
+def _even_cuts(spans: Sequence[Span], count: int) -> list[int]:
+    """The first row of each of `count` shards of about equal bytes, none empty, and then the row count."""
+    rows, size = row_count(spans), byte_count(spans)
+    cuts, first_row, first_byte = [0], 0, 0
+    for span in spans:
+        while len(cuts) < count and (goal := size * len(cuts) // count - first_byte) <= span.nbytes:
+            blobs, raws = span.offsets()
+            nearest = first_row + int(np.abs(blobs + raws - goal).argmin())
+            cuts.append(min(max(nearest, cuts[-1] + 1), rows - count + len(cuts)))
+        first_row, first_byte = first_row + span.rows, first_byte + span.nbytes
+    return [*cuts, rows]

@@ -1,0 +1,80 @@
+"""Rows that arrive one at a time: checked at once, and kept until there are enough for a batch."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mrtool.casting import cast_value
+from mrtool.display import brief, listed
+from mrtool.errors import DataError
+from mrtool.schema import Field, Schema
+
+Check = Callable[[Any], Any]
+
+
+class RowBuffer:
+    """Holds its own copy of each value, so the caller may reuse its arrays."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._checks = [(field.name, _check_for(schema, field)) for field in schema.fields]
+        self._values: list[Any] = []
+        self.nbytes = 0
+
+    def __len__(self) -> int:
+        return len(self._values) // len(self._checks)
+
+    def add(self, row: Mapping[str, Any]) -> int:
+        """Keep a row and return about how many bytes it takes. The message of an error starts with `field`."""
+        try:
+            values = [check(row[name]) for name, check in self._checks]
+        except (KeyError, TypeError, IndexError):
+            self.check_names(row)
+            raise
+        if len(row) > len(values):
+            self.check_names(row)
+        size = sum(map(sys.getsizeof, values))
+        self._values += values
+        self.nbytes += size
+        return size
+
+    def take(self) -> dict[str, list[Any]]:
+        """The columns of all rows, which the buffer then forgets."""
+        values, self._values, self.nbytes = self._values, [], 0
+        return {name: values[place :: len(self._checks)] for place, (name, _) in enumerate(self._checks)}
+
+    def check_names(self, row: object) -> None:
+        """Refuse anything but a dict of exactly the schema's fields."""
+        names = self._schema.names
+        if not isinstance(row, Mapping):
+            raise DataError(f"field {names[0]}: it is looked up in a dict, not in {brief(row)}.") from None
+        if missing := [name for name in names if name not in row]:
+            raise DataError(f"field {missing[0]}: it is missing among {listed(row) or 'no keys'}.") from None
+        if surplus := [name for name in row if name not in self._schema]:
+            raise DataError(f"field {surplus[0]}: it is not in the schema, so it would be lost.")
+
+
+def _check_for(schema: Schema, field: Field) -> Check:
+    """A quick test for the usual kind of value, ahead of the full cast that takes all others."""
+    cast: Check = partial(cast_value, schema, field)
+    if field.is_array:
+        dtype, shape = field.dtype, field.shape
+        return lambda v: (
+            v if type(v) is np.ndarray and v.dtype == dtype and v.shape == shape else cast(v)
+        ).copy()
+    if field.type == "bytes":
+        return lambda v: v if type(v) is bytes and v else cast(v)
+    if field.type == "string":
+        return lambda v: v if type(v) is str and v.isprintable() else cast(v)
+    own = field.dtype.type
+    if field.is_integer:
+        low, high = int(np.iinfo(own).min), int(np.iinfo(own).max)
+        integers = (int, np.int32, np.int64, np.uint8)
+        return lambda v: int(v) if type(v) in integers and low <= int(v) <= high else int(cast(v))
+    limit = float(np.finfo(own).max)
+    return lambda v: float(v) if type(v) in (float, own) and -limit <= v <= limit else float(cast(v))

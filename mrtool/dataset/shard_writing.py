@@ -1,0 +1,116 @@
+"""Writing the data file and the index of one shard."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mrtool.dataset.layout import ShardLayout
+from mrtool.dataset.spool import Span, cut
+from mrtool.dataset.staging import Staging
+from mrtool.files import start_writeback, sync_file
+from mrtool.format import checksums
+from mrtool.format.header import Header, Stamp
+from mrtool.format.index import IndexWriter, Locations
+from mrtool.format.pages import RowGroup
+from mrtool.format.records import read_raw_fields
+
+_INDEX_ROWS = 1 << 14
+
+
+@dataclass(frozen=True)
+class StagedShard:
+    """A shard's layout, and the work files that it is written to."""
+
+    layout: ShardLayout
+    name: str
+    data_path: Path
+    index_path: Path
+
+    @classmethod
+    def in_staging(cls, staging: Staging, part: int, layout: ShardLayout) -> StagedShard:
+        name = f"shard-{part}-{layout.header.shard_id}"
+        return cls(layout, name, staging.path(f"{name}.data"), staging.path(f"{name}.index"))
+
+    @property
+    def files(self) -> tuple[Path, Path, Path]:
+        """As `Staging.publish` takes them."""
+        return self.data_path, self.index_path, self.layout.path
+
+    def write(self) -> tuple[str, ...]:
+        """Write all but the header, and return the digests of the pages."""
+        header = self.layout.header
+        groups = list(zip(header.row_groups, cut(self.layout.spans, (g.rows for g in header.row_groups))))
+        fields = [header.schema[name] for name in header.index_fields]
+        abandoned = threading.Event()
+        # The pages wait on the disk and the index on the processor, so they are made side by side.
+        with (
+            ThreadPoolExecutor(1) as pool,
+            closing(IndexWriter(self.index_path, self.layout.path.name, fields)) as index,
+        ):
+            try:
+                pages = pool.submit(self._write_pages, groups, abandoned)
+                for locations, span in _locations(groups):
+                    values = read_raw_fields(span.read_raws(), fields) if fields else {}
+                    index.add(locations, list(values.values()))
+                digests = pages.result()
+            except BaseException:
+                abandoned.set()
+                raise
+            index.finish(Stamp("", digests, {}))
+        return digests
+
+    def _write_pages(
+        self, groups: Sequence[tuple[RowGroup, list[Span]]], abandoned: threading.Event
+    ) -> tuple[str, ...]:
+        header = self.layout.header
+        hashers = [checksums.PageHasher() for _ in header.pages]
+        with self.data_path.open("wb") as file:
+            for group, spans in groups:
+                for page_id, start, pieces_of in (
+                    (group.blob_page, 0, Span.blob_pieces),
+                    (group.raw_page, group.raw_start, Span.raw_pieces),
+                ):
+                    file.seek(header.geometry.page_offset(page_id) + start)
+                    for span in spans:
+                        if abandoned.is_set():
+                            return ()
+                        position = file.tell()
+                        for piece in pieces_of(span):
+                            hashers[page_id].update(piece)
+                            file.write(piece)
+                        start_writeback(file, position)
+            sync_file(file)
+        return tuple(hasher.digests() for hasher in hashers)
+
+
+def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> list[Header]:
+    """Finish the shards of one set. Their headers come last, because the set's id follows from all its data."""
+    set_id = checksums.digest_json([checksums.digest_json(digests) for digests in page_digests])
+    headers = []
+    for shard, digests in zip(shards, page_digests):
+        planned = shard.layout.header
+        headers.append(replace(planned, stamp=Stamp(set_id, tuple(digests), planned.metadata)).sealed())
+        with shard.data_path.open("r+b") as file:
+            file.write(headers[-1].to_bytes())
+            sync_file(file)
+    return headers
+
+
+def _locations(groups: Sequence[tuple[RowGroup, list[Span]]]) -> Iterator[tuple[Locations, Span]]:
+    for group, spans in groups:
+        row, blob_offset, raw_offset = group.start_row, 0, group.raw_start
+        for whole in spans:
+            for start in range(0, whole.rows, _INDEX_ROWS):
+                span = whole.part(start, min(start + _INDEX_ROWS, whole.rows))
+                blobs, raws = span.offsets()
+                yield Locations(group, row, blobs + blob_offset, raws + raw_offset), span
+                row, blob_offset, raw_offset = (
+                    row + span.rows,
+                    blob_offset + span.blob_bytes,
+                    raw_offset + span.raw_bytes,
+                )

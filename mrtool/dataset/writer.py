@@ -1,0 +1,198 @@
+"""Writing a set from Python."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from mrtool.casting import cast_or_raise, count_rows
+from mrtool.dataset.layout import Sharding, lay_out
+from mrtool.dataset.names import Naming
+from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.row_buffer import RowBuffer
+from mrtool.dataset.shard_writing import StagedShard, write_headers
+from mrtool.dataset.spool import Spool
+from mrtool.dataset.staging import Staging
+from mrtool.dataset.written import WrittenSet, geometry_warning, layout_warnings
+from mrtool.display import MIB
+from mrtool.errors import DataError, OutputError, UsageError
+from mrtool.files import PathLike
+from mrtool.format import records
+from mrtool.format.records import Records
+from mrtool.schema_files import SchemaLike, load_schema
+
+log = logging.getLogger("mrtool")
+
+
+class Writer:
+    """Writes rows to a new set, which appears under its name only when `close` succeeds.
+
+    Use it in a `with` block: if the block raises, nothing is left behind. A call that raises `DataError`
+    adds no row, and the writer goes on working.
+
+    `schema` is a dict in MindSpore's form, a file or a built-in name; `sizes` fills its named sizes.
+    `metadata` is JSON for the header, such as `{"classes": [...]}`. The rest is as for `convert`.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        schema: SchemaLike,
+        *,
+        shards: int | None = None,
+        shard_size: int | str | None = None,
+        index_fields: Sequence[str] | None = None,
+        sizes: Mapping[str, int] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        geometry: str = "fit",
+        like: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        naming = Naming.for_output(path)
+        if naming.has_split:
+            raise UsageError(f"{path} holds {{split}}, but a Writer makes one set. Write the name out.")
+        self._naming = Naming(naming.path.absolute())
+        self._sharding = Sharding.chosen(shards, shard_size, geometry, like)
+        given = load_schema(schema, **(sizes or {}))
+        if index_fields is not None:
+            given = replace(
+                given, index_fields=tuple([index_fields] if isinstance(index_fields, str) else index_fields)
+            )
+        self._schema = self._sharding.settle(given)
+        self._metadata = _checked_metadata(metadata or {})
+        self._overwrite = overwrite
+        self._buffer = RowBuffer(self._schema)
+        # A row that may not fit in a page is encoded at once, so that the call that gave it fails.
+        self._large_row = min(MIB, self._sharding.largest_record // 4)
+        self._result: WrittenSet | None = None
+        self._is_spoiled = False
+        self._step = 16
+        with ExitStack() as stack:
+            self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
+            self._staging.resume(None)
+            files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
+            self._spool = Spool(self._staging.folder / "rows")
+            stack.callback(self._spool.close)
+            self._cleanup: ExitStack | None = stack.pop_all()
+
+    @property
+    def rows(self) -> int:
+        """How many rows were taken so far."""
+        return self._spool.rows + len(self._buffer)
+
+    def write(self, row: Mapping[str, Any]) -> None:
+        """Add one row: a dict with a value for each field."""
+        if self._cleanup is None:
+            raise self._closed()
+        try:
+            size = self._buffer.add(row)
+        except DataError as error:
+            raise DataError(f"{self._where(self.rows)}, {error}") from None
+        if size >= self._large_row:
+            columns = self._buffer.take()
+            self._add({name: column[:-1] for name, column in columns.items()})
+            self._add({name: column[-1:] for name, column in columns.items()})
+        elif self._buffer.nbytes >= MIB:
+            self._add(self._buffer.take())
+
+    def write_batch(self, columns: Mapping[str, Any]) -> None:
+        """Add many rows: a dict with an array, or a list with an item a row, for each field."""
+        if self._cleanup is None:
+            raise self._closed()
+        try:
+            self._buffer.check_names(columns)
+        except DataError as error:
+            raise DataError(f"{self._naming.path.name}, {error}") from None
+        self._add(self._buffer.take())
+        self._add(columns)
+
+    def close(self) -> WrittenSet:
+        """Write the shards and give them their names."""
+        if self._result is None:
+            if self._cleanup is None:
+                raise self._closed()
+            try:
+                self._add(self._buffer.take())
+                self._result = self._publish()
+            finally:
+                self.abort()
+        return self._result
+
+    def abort(self) -> None:
+        """Throw away the rows of a writer that is not closed."""
+        cleanup, self._cleanup = self._cleanup, None
+        if cleanup:
+            cleanup.close()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None and (self._cleanup or self._is_spoiled):
+            self.close()
+        else:
+            self.abort()
+
+    def _add(self, columns: Mapping[str, Any]) -> None:
+        encoded = list(self._encode(columns))
+        try:
+            for some in encoded:
+                self._spool.add(some)
+        except BaseException:
+            # Rows may be half written, so the set can never be whole.
+            self._is_spoiled = True
+            self.abort()
+            raise
+
+    def _encode(self, columns: Mapping[str, Any]) -> Iterator[Records]:
+        """About a MiB at a time, which stays in the processor's cache."""
+        total, start = count_rows(self._schema, columns), 0
+
+        def where(row: int) -> str:
+            return self._where(self._spool.rows + start + row)
+
+        while start < total:
+            some = {name: column[start : start + self._step] for name, column in columns.items()}
+            (batch,) = cast_or_raise(self._schema, some, where)
+            encoded = records.encode(batch)
+            for row, reason in self._sharding.oversized_rows(encoded).items():
+                raise DataError(f"{where(row)}: {reason}.")
+            yield encoded
+            start += len(encoded)
+            self._step = max(1, MIB // 2 * len(encoded) // encoded.nbytes)
+
+    def _publish(self) -> WrittenSet:
+        if not self.rows:
+            raise OutputError(
+                f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
+            )
+        (layouts,) = lay_out(
+            [(self._naming, self._spool.finish())], self._schema, self._sharding, self._metadata
+        )
+        shards = [StagedShard.in_staging(self._staging, 0, layout) for layout in layouts]
+        with ThreadPoolExecutor(2) as pool:
+            write_headers(shards, list(pool.map(StagedShard.write, shards)))
+        old = files_to_replace(self._naming, [layout.path for layout in layouts], overwrite=self._overwrite)
+        self._staging.publish([shard.files for shard in shards], old)
+        for warning in filter(None, [*layout_warnings(layouts, self._sharding), geometry_warning(layouts)]):
+            log.warning("%s", warning)
+        return WrittenSet.of(layouts)
+
+    def _where(self, row: int) -> str:
+        return f"{self._naming.path.name}, row {row:,}"
+
+    def _closed(self) -> OutputError:
+        state = "is closed" if self._result else "was stopped, and wrote nothing"
+        return OutputError(f"The writer of {self._naming.path} {state}.")
+
+
+def _checked_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return dict(json.loads(json.dumps(dict(metadata), allow_nan=False, ensure_ascii=False).encode()))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"The metadata must be a dict of plain JSON values: {error}.") from None

@@ -1,0 +1,238 @@
+"""MNIST and its relatives: an idx file of images beside an idx file of labels."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from mrtool.display import MIB, counted, listed
+from mrtool.errors import DataError
+from mrtool.files import PathLike, is_litter
+from mrtool.ragged import Array
+from mrtool.schema import MAX_ARRAY_VALUES, Field
+from mrtool.sources.base import Chunk, Plan, Request, Task
+
+_IMAGES_NAME = re.compile(r"(.*)images([-._]idx)[34]([-._]?[a-z]*?)(\.gz)?", re.IGNORECASE)
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_GZIP_MARK = b"\x1f\x8b"
+_TASK_BYTES = 4 * MIB
+_CHUNK_BYTES = MIB // 4
+
+
+@dataclass(frozen=True)
+class Mnist:
+    """An idx file of images, or a folder of them, flat or with `train/` and `test/`. Gzip is told by content."""
+
+    path: PathLike
+    labels: PathLike | None = None
+    """The labels of one images file, if they are not beside it under the usual name."""
+
+    def plan(self, request: Request) -> Plan:
+        pairs = {name: _Pair.read(images, labels) for name, (images, labels) in self._files().items()}
+        shapes = {pair.shape for pair in pairs.values()}
+        if len(shapes) > 1:
+            raise DataError(f"The images in {self.path} differ in size: {listed(map(list, shapes))}.")
+        height, width, channels = shapes.pop()
+        schema = request.template("mnist").resolve(height=height, width=width, channels=channels)
+        image_field = request.fields_by_column(schema, ["image", "label"]).get("image")
+        return Plan(
+            schema,
+            {name: pair.tasks(image_field) for name, pair in pairs.items()},
+            inputs=[idx.path for pair in pairs.values() for idx in (pair.images, pair.labels)],
+            total=sum(pair.images.count for pair in pairs.values()),
+            unit=" images",
+            metadata={"settings": {"source": "mnist"}},
+        )
+
+    def _files(self) -> Mapping[str, tuple[Path, Path]]:
+        path = Path(self.path)
+        if not path.exists():
+            raise DataError(f"{path} does not exist. Give an idx file of images, or a folder of them.")
+        if not path.is_dir():
+            return {_part_name(path): (path, Path(self.labels) if self.labels else _labels_beside(path))}
+        if self.labels:
+            raise DataError(f"{path} is a folder, but --labels goes with one file of images.")
+        found: dict[str, Path] = {}
+        for file in _images_in(path):
+            first = found.setdefault(_part_name(file), file)
+            if _home(file) != _home(first):
+                raise DataError(f"Both {first} and {file} could be the same part. Give one of them.")
+        if not found:
+            raise DataError(f"{path} holds no idx file of images, named like train-images-idx3-ubyte.gz.")
+        ordered = sorted(found, key=lambda name: (name != "train", name))
+        return {name: (found[name], _labels_beside(found[name])) for name in ordered}
+
+
+@dataclass(frozen=True)
+class _Idx:
+    """An idx file: a type, the size of each dimension, and the values in C order."""
+
+    path: Path
+    dtype: np.dtype[Any]
+    count: int
+    item_shape: tuple[int, ...]
+
+    @classmethod
+    def read(cls, path: Path) -> _Idx:
+        with _open(path) as file:
+            magic = file.read(4)
+            sizes = file.read(4 * magic[3]) if len(magic) == 4 else b""
+        if not sizes or magic[:2] != b"\0\0" or magic[2] not in _IDX_TYPES or len(sizes) < 4 * magic[3]:
+            raise DataError(f"{path} is not an idx file: it starts with {magic.hex(' ') or 'nothing'}.")
+        count, *shape = np.frombuffer(sizes, ">u4").tolist()
+        if not 0 < math.prod(shape) <= MAX_ARRAY_VALUES // 8:
+            raise DataError(f"{path} claims items of the shape {shape}, which no row can hold.")
+        return cls(path, np.dtype(_IDX_TYPES[magic[2]]), count, tuple(shape))
+
+    @property
+    def item_bytes(self) -> int:
+        return math.prod(self.item_shape) * self.dtype.itemsize
+
+    def items(self, step: int) -> Iterator[Array]:
+        """All items, `step` at a time. It is an error if the file holds fewer or more than it promises."""
+        with _open(self.path) as file:
+            file.read(8 + 4 * len(self.item_shape))
+            for start in range(0, self.count, step):
+                size = min(step, self.count - start) * self.item_bytes
+                data = file.read(size)
+                if len(data) < size:
+                    raise DataError(
+                        f"{self.path} promises {counted(self.count, 'item')} but holds "
+                        f"{start + len(data) // self.item_bytes:,}. It is cut short; get it again."
+                    )
+                yield np.frombuffer(data, self.dtype).reshape(-1, *self.item_shape)
+            if file.read(1):
+                raise DataError(
+                    f"{self.path} holds more than the {counted(self.count, 'item')} that it promises."
+                )
+
+
+@dataclass(frozen=True)
+class _Pair:
+    images: _Idx
+    labels: _Idx
+
+    @classmethod
+    def read(cls, images_path: Path, labels_path: Path) -> _Pair:
+        images, labels = _Idx.read(images_path), _Idx.read(labels_path)
+        if len(images.item_shape) not in (2, 3):
+            raise DataError(
+                f"{images_path} does not hold images. Give the file named like *-images-idx3-ubyte."
+            )
+        if labels.item_shape:
+            raise DataError(f"{labels_path} does not hold one label an image, as *-labels-idx1-ubyte does.")
+        if images.count != labels.count:
+            raise DataError(
+                f"{images_path} promises {counted(images.count, 'image')}, but {labels_path} "
+                f"{counted(labels.count, 'label')}. They do not belong together."
+            )
+        return cls(images, labels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.images.item_shape, 1)[:3]
+
+    def tasks(self, image_field: Field | None) -> Iterator[Task]:
+        step = max(1, _TASK_BYTES // self.images.item_bytes)
+        labels = self.labels.items(step)
+        for number, images in enumerate(self.images.items(step)):
+            images = images.reshape(-1, *self.shape)
+            yield Task(
+                partial(_chunks, self.images.path, number * step, images, next(labels), image_field),
+                len(images),
+            )
+        # Drawing past the end checks that nothing follows the last label.
+        next(labels, None)
+
+
+def _chunks(
+    path: Path, first: int, images: Array, labels: Array, image_field: Field | None
+) -> Iterator[Chunk]:
+    step = max(1, _CHUNK_BYTES // images[0].nbytes)
+    for start in range(0, len(images), step):
+        columns = {
+            "image": _as_field(path, images[start : start + step], image_field),
+            "label": labels[start : start + step],
+        }
+        yield Chunk(columns, partial(_where, path, first + start))
+
+
+def _where(path: Path, first: int, row: int) -> str:
+    return f"{path}, image {first + row:,}"
+
+
+def _as_field(path: Path, images: Array, field: Field | None) -> Any:
+    """PNG for a bytes field; otherwise pixels, flat or without the one channel where the shape says so."""
+    if field and field.type == "bytes":
+        if images.dtype != np.uint8 or images.shape[-1] > 4:
+            raise DataError(
+                f"PNG cannot hold the {images.dtype.name} images of {path}. Use a schema of arrays."
+            )
+        return [_png(image) for image in images]
+    dimensions = len(field.shape or ()) if field else 0
+    if dimensions == 1:
+        return images.reshape(len(images), -1)
+    return images[..., 0] if dimensions == 2 and images.shape[-1] == 1 else images
+
+
+def _png(pixels: Array) -> bytes:
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(file, "PNG")
+    return file.getvalue()
+
+
+def _images_in(folder: Path) -> list[Path]:
+    """In order of name, which puts a file before the .gz that is often kept beside it."""
+    files = (file for pattern in ("*", "*/*", "*/*/*") for file in sorted(folder.glob(pattern)))
+    named = (file for file in files if _IMAGES_NAME.fullmatch(file.name) and file.is_file())
+    return [file for file in named if not any(map(is_litter, file.relative_to(folder).parts))]
+
+
+def _home(images: Path) -> Path:
+    """The folder of a file, leaving aside one of the file's own name, as some unpackers make."""
+    return images.parent.parent if _IMAGES_NAME.fullmatch(images.parent.name) else images.parent
+
+
+def _part_name(images: Path) -> str:
+    match = _IMAGES_NAME.fullmatch(images.name)
+    prefix = match[1].strip("-._ ") if match else ""
+    return re.sub(r"\bt10k\b", "test", prefix or images.absolute().parent.name)
+
+
+def _labels_beside(images: Path) -> Path:
+    if match := _IMAGES_NAME.fullmatch(images.name):
+        wanted = re.compile(rf"{re.escape(match[1])}labels[-._]idx1[-._]?[a-z]*?(\.gz)?", re.IGNORECASE)
+        folder = _home(images)
+        for file in (*sorted(folder.glob("*")), *sorted(folder.glob("*labels*/*"))):
+            if wanted.fullmatch(file.name) and file.is_file():
+                return file
+    if "labels" in images.name:
+        raise DataError(
+            f"{images} holds labels. Give the file of images, and its labels are found beside it."
+        )
+    raise DataError(
+        f"No labels, named like train-labels-idx1-ubyte, are beside {images}. Name them with --labels."
+    )
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
+    with path.open("rb") as file:
+        is_gzip = file.peek(2)[:2] == _GZIP_MARK
+        try:
+            yield gzip.GzipFile(fileobj=file) if is_gzip else file
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise DataError(f"{path} is a damaged gzip file ({error}). Get it again.") from None

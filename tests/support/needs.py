@@ -1,0 +1,37 @@
+"""Things that a test needs from outside the project. One that is absent is a skip, and in CI a failure."""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[2]
+
+
+def need(is_there, what):
+    if not is_there:
+        # The run on the oldest Python and libraries leaves out what cannot be installed there.
+        is_required = os.environ.get("CI") == "true" and not os.environ.get("MRTOOL_TEST_LOWEST")
+        (pytest.fail if is_required else pytest.skip)(f"needs {what}")
+
+
+def need_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return need(False, f"the Python module {name}")
+
+
+def need_path(path, what):
+    need(Path(path).exists(), what)
+    return Path(path)
+
+
+def upstream(name):
+    """A folder of MindSpore's own public test files."""
+    return need_path(PROJECT.parent / "shared" / "upstream" / name, f"MindSpore's test data {name}")
+
+
+def fashion_mnist():
+    return need_path("/usr/share/datasets/fashion-mnist", "the Debian package dataset-fashion-mnist")
