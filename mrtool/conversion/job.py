@@ -28,6 +28,8 @@ class Job:
     def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
         self.options, self.engine, self.staging = options, engine, staging
         self.warnings: list[str] = []
+        self._scratch_files: dict[str, Path] = {}
+        self._has_started = False
         self.plan = source.plan(
             Request(options.schema, options.columns, options.skip_errors, engine, self._scratch_file)
         )
@@ -46,6 +48,11 @@ class Job:
         self._check_rejects_file()
         for note in self.plan.notes:
             self.warn(note)
+
+    def start(self) -> bool:
+        """Take over the work folder, and say whether it holds the work of an interrupted run like this one."""
+        self._has_started = True
+        return self.staging.resume(self.fingerprint, spare=self._scratch_files.values())
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -92,7 +99,12 @@ class Job:
             path.unlink(missing_ok=True)
 
     def _scratch_file(self, name: str) -> Path:
-        return self.staging.path(f"source-{name}")
+        path = self.staging.path(f"source-{name}")
+        # Until the fingerprint is known, a file that is there may come from a run on other input.
+        if not self._has_started and name not in self._scratch_files:
+            self._scratch_files[name] = path
+            path.unlink(missing_ok=True)
+        return path
 
     def _may_be_output(self, name: str) -> bool:
         rejects = self.options.rejects

@@ -38,7 +38,7 @@ class Run:
 
     def finish(self) -> tuple[WrittenSet, ...]:
         job, options = self._job, self._job.options
-        sets = (self._take_up() if job.staging.resume(job.fingerprint) else None) or self._stage(self._read())
+        sets = (self._take_up() if job.start() else None) or self._stage(self._read())
         layouts = [[shard.layout for shard in shards] for shards in sets]
         self._replaced_files(layouts)
         self._write(sets)

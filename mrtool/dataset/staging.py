@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -56,13 +56,13 @@ class Staging:
             raise
         return self
 
-    def resume(self, fingerprint: str | None) -> bool:
-        """Whether a run with this fingerprint left its files here. If not, the folder is emptied."""
+    def resume(self, fingerprint: str | None, spare: Collection[Path] = ()) -> bool:
+        """Whether a run with this fingerprint left its files here. If not, all but `spare` are removed."""
         marker = self.path(_FINGERPRINT)
         if fingerprint and marker.is_file() and marker.read_bytes() == fingerprint.encode():
             return True
         marker.unlink(missing_ok=True)
-        self._clear()
+        self._clear(spare)
         if fingerprint:
             marker.write_bytes(fingerprint.encode())
         return False
@@ -133,11 +133,11 @@ class Staging:
                 f"{self._output} cannot be written: {error.strerror}. Check its folder."
             ) from error
 
-    def _clear(self) -> None:
+    def _clear(self, spare: Collection[Path] = ()) -> None:
         for path in self.folder.iterdir():
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
-            elif path != self.path(_LOCK):
+            elif path != self.path(_LOCK) and path not in spare:
                 path.unlink(missing_ok=True)
 
     def _write_journal(self, moves: Sequence[_Move]) -> None:

@@ -110,7 +110,7 @@ class Request:
     scratch_file: Callable[[str], Path]
     """Gives the path of a named work file that all workers can reach.
 
-    Use it only while tasks are drawn or run. A resumed run finds the files of the run before.
+    A resumed run finds the files of the run before, except those that are asked for during `plan` itself.
     """
 
     def template(self, default: str) -> SchemaTemplate:
