@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mrtool.dataset.training import mindspore_dataset
     from mrtool.dataset.writer import Writer
     from mrtool.dataset.written import WrittenSet
+    from mrtool.schema_files import schemas
+    from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
 
 # Each is imported on first use, so that a command pays only for what it needs.
@@ -34,13 +36,15 @@ _HOMES = {
     "dataset.training": ["mindspore_dataset"],
     "dataset.writer": ["Writer"],
     "dataset.written": ["WrittenSet"],
+    "schema_files": ["schemas"],
+    "sources.mindrecord": ["MindRecord"],
     "sources.mnist": ["Mnist"],
 }
 
 __all__ = [
-    "ConvertResult", "DataError", "Dataset", "FormatError", "MissingExtraError", "Mnist", "MrtoolError",
+    "ConvertResult", "DataError", "Dataset", "FormatError", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError",
     "OutputError", "Preview", "SchemaError", "UsageError", "WorkerError", "Writer", "WrittenSet", "__version__",
-    "convert", "mindspore_dataset", "open",
+    "convert", "mindspore_dataset", "open", "schemas",
 ]  # fmt: skip
 
 

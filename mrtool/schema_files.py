@@ -75,7 +75,8 @@ def builtin_schemas() -> dict[str, Path]:
     """The file of each built-in schema, by name."""
     package = Path(__file__).parent
     # A wheel holds them inside the package, a checkout beside it.
-    folder = package / "schemas" if (package / "schemas").is_dir() else package.parent / "schemas"
+    inside = package / "builtin_schemas"
+    folder = inside if inside.is_dir() else package.parent / "schemas"
     return {path.stem: path for path in sorted(folder.glob("*.json"), key=lambda path: path.stem)}
 
 

@@ -12,6 +12,7 @@ from mrtool.conversion.job import Job
 from mrtool.conversion.local_engine import LocalEngine, default_workers
 from mrtool.conversion.options import Options, parse_split
 from mrtool.conversion.previewing import preview
+from mrtool.conversion.ray_engine import RayEngine
 from mrtool.conversion.result import ConvertResult
 from mrtool.conversion.running import Run
 from mrtool.dataset.layout import Sharding
@@ -22,7 +23,7 @@ from mrtool.display import brief
 from mrtool.errors import UsageError, WorkerError
 from mrtool.files import PathLike
 from mrtool.schema_files import SchemaLike, load_template
-from mrtool.sources.base import Source
+from mrtool.sources.base import Engine, Source
 
 
 def convert(
@@ -42,6 +43,8 @@ def convert(
     on_error: str = "fail",
     rejects: PathLike | None = None,
     workers: int | None = None,
+    engine: str = "local",
+    ray_address: str | None = None,
     verify: bool = False,
     verify_with_mindspore: bool = False,
     overwrite: bool = False,
@@ -57,8 +60,7 @@ def convert(
         raise UsageError(f'The source must be an object like mrtool.Images("photos"), not {brief(source)}.')
     if on_error not in ("fail", "skip"):
         raise UsageError(f"on_error is fail or skip, not {on_error!r}.")
-    if workers is not None and workers < 1:
-        raise UsageError(f"There must be at least one worker, not {workers}.")
+    _check_engine(engine, ray_address, workers)
     if verify_with_mindspore:
         require_mindspore()
     options = Options(
@@ -81,10 +83,21 @@ def convert(
         root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
         staging = stack.enter_context(Staging(root, options.naming.stem))
         # The engine is closed first, so that no worker writes to a folder that is being removed.
-        job = Job(
-            source, options, stack.enter_context(closing(LocalEngine(workers or default_workers()))), staging
-        )
+        if engine == "ray" and not dry_run:
+            runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
+        else:
+            runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
+        job = Job(source, options, runner, staging)
         return _dry_run(job, started) if dry_run else _real_run(job, started)
+
+
+def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> None:
+    if engine not in ("local", "ray"):
+        raise UsageError(f"The engine is local or ray, not {engine!r}.")
+    if ray_address and engine != "ray":
+        raise UsageError("--ray-address goes with --engine ray. Add that.")
+    if workers is not None and workers < 1:
+        raise UsageError(f"There must be at least one worker, not {workers}.")
 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:

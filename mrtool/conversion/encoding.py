@@ -30,6 +30,8 @@ class Outcome:
     counts: Counter[str] = field(default_factory=Counter)
     rejects: list[Reject] = field(default_factory=list)
     error: MrtoolError | None = None
+    is_reused: bool = False
+    """Whether it comes from an earlier, interrupted run."""
 
     def to_json(self) -> dict[str, Any]:
         spans, rejects = [span.to_json() for span in self.spans], list(map(vars, self.rejects))
@@ -38,7 +40,8 @@ class Outcome:
     @classmethod
     def from_json(cls, entry: Mapping[str, Any], folder: Path) -> Outcome:
         spans = [Span.from_json(span, folder) for span in entry["spans"]]
-        return cls(spans, entry["rows"], Counter(entry["counts"]), [Reject(**r) for r in entry["rejects"]])
+        rejects = [Reject(**reject) for reject in entry["rejects"]]
+        return cls(spans, entry["rows"], Counter(entry["counts"]), rejects, is_reused=True)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import signal
 import subprocess
 import sys
 import threading
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +16,7 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import IO, Any, TypeVar
 
+from mrtool.conversion.answers import answer, unpack_answer
 from mrtool.errors import WorkerError
 from mrtool.processes import describe_exit, private_stdout, python_command
 
@@ -81,10 +81,6 @@ class LocalEngine:
         return self._own.worker.call(message)
 
 
-class _RemoteError(Exception):
-    """The traceback of an error in a worker, for `--debug`."""
-
-
 class _Worker:
     def __init__(self) -> None:
         pipe = subprocess.PIPE
@@ -95,19 +91,16 @@ class _Worker:
         self._questions, self._answers = self._process.stdin, self._process.stdout
 
     def call(self, message: bytes) -> Any:
-        answer = None
+        reply = None
         with suppress(OSError):
             _send(self._questions, message)
-            answer = _receive(self._answers)
-        if answer is None:
+            reply = _receive(self._answers)
+        if reply is None:
             raise WorkerError(
                 f"A worker {describe_exit(self._process.wait())}, perhaps for lack of memory. "
                 "Run the command again to go on, with fewer --workers if it recurs."
             )
-        value, remote_traceback = pickle.loads(answer)
-        if remote_traceback:
-            raise value from _RemoteError(remote_traceback)
-        return value
+        return unpack_answer(reply)
 
     def kill(self) -> None:
         self._process.kill()
@@ -127,7 +120,7 @@ def _serve() -> None:
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(messages,), daemon=True).start()
     while True:
-        _send(answers, _answer(messages.get()))
+        _send(answers, answer(lambda: pickle.loads(messages.get())()))
 
 
 def _listen(messages: queue.SimpleQueue[bytes]) -> None:
@@ -135,18 +128,6 @@ def _listen(messages: queue.SimpleQueue[bytes]) -> None:
         messages.put(message)
     # The parent is gone, and the next run may already own the work files.
     os._exit(1)
-
-
-def _answer(message: bytes) -> bytes:
-    try:
-        return pickle.dumps((pickle.loads(message)(), None))
-    except Exception as error:
-        try:
-            answer = pickle.dumps((error, traceback.format_exc()))
-            pickle.loads(answer)
-        except Exception:
-            answer = pickle.dumps((RuntimeError(repr(error)), traceback.format_exc()))
-        return answer
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

@@ -35,6 +35,7 @@ class Tally:
     def add(self, outcome: Outcome) -> None:
         self.counts.update(outcome.counts)
         self.skipped += len(outcome.rejects)
+        self.reused_rows += outcome.rows if outcome.is_reused else 0
         self.examples += map(str, outcome.rejects[: _EXAMPLES - len(self.examples)])
 
 
@@ -71,7 +72,7 @@ class TaskRunner:
 
     def _outcomes(self, tasks: Iterable[Task], limit: int | None) -> Iterator[tuple[str, Task, Outcome]]:
         part = next(self._parts)
-        started: deque[tuple[str, Task, bool]] = deque()
+        started: deque[tuple[str, Task]] = deque()
         failure: list[MrtoolError] = []
 
         def calls() -> Iterator[Callable[[], Outcome]]:
@@ -81,16 +82,15 @@ class TaskRunner:
                     name = f"task-{part}-{number}"
                     saved = self._checkpoints.load(name)
                     run = partial(self._encoder.run, task.read, self._folder / name, limit)
-                    started.append((name, task, saved is not None))
+                    started.append((name, task))
                     yield partial(_reuse, Outcome.from_json(saved, self._folder), run) if saved else run
             except MrtoolError as error:
                 failure.append(error)
 
         for outcome in self._engine.run(calls()):
-            name, task, was_saved = started.popleft()
+            name, task = started.popleft()
             if not outcome.error:
                 self._checkpoints.save(name, outcome.to_json())
-                self.tally.reused_rows += outcome.rows if was_saved else 0
             yield name, task, outcome
         if failure:
             raise failure[0]

@@ -6,7 +6,7 @@ import operator
 import os
 import threading
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from itertools import accumulate
 from pathlib import Path
@@ -15,12 +15,13 @@ from typing import Any, SupportsIndex, overload
 from mrtool.batch import Batch, Row
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.lookup import RowLookup
-from mrtool.dataset.scan import scan
+from mrtool.dataset.scan import scan_group
 from mrtool.dataset.sets import ShardSet, unreadable
 from mrtool.errors import FormatError
 from mrtool.files import PathLike
 from mrtool.format import records
 from mrtool.format.header import Header
+from mrtool.format.pages import RowGroup
 
 # Each takes two file descriptors, of which macOS allows a process 256.
 _OPEN_SHARDS = 64
@@ -31,12 +32,13 @@ def open(path: PathLike) -> Dataset:
     return Dataset(find_set(path))
 
 
-def read_batches(path: Path, header: Header) -> Iterator[Batch]:
-    """The rows of one shard in order, checked against its checksums and its schema."""
+def read_batches(path: Path, header: Header, groups: Iterable[RowGroup] | None = None) -> Iterator[Batch]:
+    """The rows of one shard, or of some of its row groups, checked against its checksums and its schema."""
     with path.open("rb") as file:
         try:
-            for _, stored in scan(file, header):
-                yield records.decode(stored, header.schema, packed=header.packed)
+            for group in header.row_groups if groups is None else groups:
+                for _, stored in scan_group(file, header, group):
+                    yield records.decode(stored, header.schema, packed=header.packed)
         except FormatError as error:
             raise unreadable(path, error) from None
 

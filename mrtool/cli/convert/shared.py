@@ -57,6 +57,12 @@ def _convert(
     workers: Annotated[
         Optional[int], _option("--workers", "N", "Processes. Default: one a core, up to 16.")
     ] = None,
+    engine: Annotated[
+        str, _option("--engine", "local|ray", "Work on this machine (default) or a Ray cluster.")
+    ] = "local",
+    ray_address: Annotated[
+        Optional[str], _option("--ray-address", "HOST:PORT", "The cluster, if not the running one.")
+    ] = None,
     verify: Annotated[bool, _option("--verify", None, "Read the output back and compare it.")] = False,
     verify_with_mindspore: Annotated[
         bool, _option("--verify-with-mindspore", None, "Do that through MindDataset too.")
@@ -83,6 +89,8 @@ def _convert(
         on_error=on_error,
         rejects=rejects,
         workers=workers,
+        engine=engine,
+        ray_address=ray_address,
         verify=verify,
         verify_with_mindspore=verify_with_mindspore,
         overwrite=overwrite,

@@ -1,0 +1,140 @@
+"""Existing MindRecord sets, to be merged, resharded, compacted, or given other fields."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mrtool.dataset.discovery import find_sets
+from mrtool.dataset.reader import read_batches
+from mrtool.display import listed
+from mrtool.errors import DataError, UsageError
+from mrtool.files import PathLike
+from mrtool.format.header import Header
+from mrtool.format.pages import RowGroup
+from mrtool.schema import Schema
+from mrtool.sources.base import WHOLE, Chunk, Plan, Request, Task
+
+# If sets disagree on one of these, the same number means different things in them.
+_MEANINGS = {"classes": "class names", "tokenizer": "tokenizers", "boxes": "orders of box coordinates"}
+
+
+@dataclass(frozen=True)
+class MindRecord:
+    """The rows of one or more sets, in the order given, whatever their geometry and format version."""
+
+    paths: PathLike | Sequence[PathLike]
+    fields: Sequence[str] | None = None
+    """The fields to keep, by their old names. By default all are."""
+
+    def plan(self, request: Request) -> Plan:
+        shards = self._shards()
+        first = next(iter(shards.values())).schema
+        schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
+        for path, header in shards.items():
+            request.fields_by_column(schema, header.schema.names)
+            if not request.schema:
+                self._check_alike(path, header.schema, first, next(iter(shards)))
+        taken = {request.column_of(name) for name in schema.names}
+        dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
+        metadata, notes = _common_metadata(shards)
+        if "boxes" in metadata:
+            metadata = _with_box_field(metadata, {request.column_of(name): name for name in schema.names})
+        tasks = [
+            Task(partial(_chunks, path, header, group), group.rows)
+            for path, header in shards.items()
+            for group in header.row_groups
+        ]
+        return Plan(
+            schema,
+            {WHOLE: tasks},
+            inputs=list(shards),
+            total=sum(task.size for task in tasks),
+            unit=" rows",
+            metadata=metadata,
+            notes=[*notes, f"These fields are left out: {listed(dropped, 20)}."] if dropped else notes,
+        )
+
+    def _shards(self) -> dict[Path, Header]:
+        """A set that is named twice, as a shell pattern does with its shards and indexes, is read once."""
+        shards: dict[Path, Header] = {}
+        seen: set[Path] = set()
+        for path in [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths:
+            if Path(os.fspath(path).removesuffix(".db")).resolve() not in seen:
+                for found in find_sets(path):
+                    if found.path.resolve() not in seen:
+                        shards.update(zip(found.paths, found.checked_headers()))
+                        seen.update(shard.path.resolve() for shard in found.shards)
+        if not shards:
+            raise UsageError("Name at least one set to read.")
+        return shards
+
+    def _kept(self, schema: Schema) -> Sequence[str]:
+        return (
+            schema.names
+            if self.fields is None
+            else [self.fields]
+            if isinstance(self.fields, str)
+            else self.fields
+        )
+
+    def _schema(self, old: Schema, columns: Mapping[str, str]) -> Schema:
+        """The old schema with the kept fields, renamed where `columns` fills a new name from an old one."""
+        kept = self._kept(old)
+        if unknown := [name for name in (*kept, *columns.values()) if name not in old]:
+            raise UsageError(f"The set has no field {unknown[0]}. Its fields are {listed(old.names, 20)}.")
+        new_names = {
+            name: [new for new, column in columns.items() if column == name] or [name] for name in kept
+        }
+        fields = tuple(replace(old[name], name=new) for name in kept for new in new_names[name])
+        index_fields = tuple(new_names[name][0] for name in old.index_fields or () if name in kept)
+        return Schema(fields, old.description, index_fields)
+
+    def _check_alike(self, path: Path, schema: Schema, first: Schema, first_path: Path) -> None:
+        for name in dict.fromkeys((*self._kept(first), *self._kept(schema))):
+            ours, theirs = (s[name].type_and_shape if name in s else "absent" for s in (schema, first))
+            if ours != theirs:
+                raise DataError(
+                    f"Field {name} is {theirs} in {first_path} but {ours} in {path}. "
+                    "Choose fields with --fields, or give a --schema that fits both."
+                )
+
+
+def _chunks(path: Path, header: Header, group: RowGroup) -> Iterator[Chunk]:
+    first = group.start_row
+    for batch in read_batches(path, header, [group]):
+        yield Chunk(batch.columns, partial(_where, path, first))
+        first += len(batch)
+
+
+def _where(path: Path, first: int, row: int) -> str:
+    return f"{path}, row {first + row:,}"
+
+
+def _common_metadata(shards: Mapping[Path, Header]) -> tuple[dict[str, Any], list[str]]:
+    """What all sets record alike, and notes of what only some do."""
+    (_, first), *others = shards.items()
+    notes = []
+    for key, meaning in _MEANINGS.items():
+        known = [(path, header.metadata[key]) for path, header in shards.items() if key in header.metadata]
+        for path, value in known:
+            if value != known[0][1]:
+                raise DataError(
+                    f"{known[0][0]} and {path} were made with different {meaning}, so their numbers "
+                    "do not mean the same. Convert their sources again with the same ones."
+                )
+        if 0 < len(known) < len(shards):
+            notes.append(f"Only some of the sets record their {meaning}, so the new one does not.")
+    common = {k: v for k, v in first.metadata.items() if all(h.metadata.get(k) == v for _, h in others)}
+    return common, notes
+
+
+def _with_box_field(metadata: dict[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
+    rest = dict(metadata)
+    boxes = rest.pop("boxes")
+    name = new_names.get(str(boxes.get("field"))) if isinstance(boxes, dict) else None
+    return {**metadata, "boxes": {**boxes, "field": name}} if name else rest

@@ -1,0 +1,65 @@
+import pytest
+
+import mrtool
+from tests.support.corpus import copy_case, unordered
+from tests.support.files import sample_rows, snapshot, write_set
+from tests.support.judge import assert_same_rows, mindspore_rows, plain
+from tests.support.needs import upstream
+
+
+def test_sets_of_any_geometry_merge_in_order(cli, tmp_path):
+    write_set(tmp_path / "a.mr", sample_rows(5), geometry="stock", metadata={"classes": ["x"]})
+    write_set(tmp_path / "b.mr", sample_rows(7, 5), shards=2, metadata={"classes": ["x"]})
+    cli("convert", "mindrecord", "a.mr", "b.mr0", "b.mr0.db", "b.mr1", "-o", "out/c.mr", "--shards", 3)
+    assert plain(mindspore_rows("out/c.mr0")) == sample_rows(12)
+    assert mrtool.open("out").metadata == {"classes": ["x"]}
+
+
+@pytest.mark.parametrize(
+    "name", ["oversized", "healthy-2-10", "healthy-1-0", "unlinked-shards", "renamed-set"]
+)
+def test_other_writers_sets_are_compacted(tmp_path, name):
+    case = copy_case(name, tmp_path / "in")
+    result = mrtool.convert(mrtool.MindRecord(case.path), tmp_path / "a.mr", workers=1, verify=True)
+    assert unordered(mindspore_rows(tmp_path / "a.mr")) == unordered(case.rows)
+    assert result.bytes_on_disk < 200_000
+
+
+def test_format_2_becomes_format_3(tmp_path):
+    old = upstream("testOldVersion") / "aclImdb.mindrecord0"
+    mrtool.convert(mrtool.MindRecord(old), tmp_path / "a.mr", workers=1)
+    assert_same_rows(mindspore_rows(tmp_path / "a.mr"), mindspore_rows(old))
+
+
+def test_fields_are_selected_renamed_and_cast(cli, tmp_path):
+    write_set(tmp_path / "a.mr")
+    result = cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--fields", "ids", "--map", "input_ids=ids")
+    assert "left out: label" in result.err
+    assert plain(mindspore_rows("b.mr")) == [{"input_ids": row["ids"]} for row in sample_rows(12)]
+    cli(
+        "convert", "mindrecord", "a.mr", "-o", "c.mr", "--schema", '{"ids": {"type": "int64", "shape": [-1]}}'
+    )
+    assert mindspore_rows("c.mr")[0]["ids"].dtype == "int64"
+    assert "no field x" in cli("convert", "mindrecord", "a.mr", "-o", "d.mr", "--fields", "x", code=2).err
+
+
+def test_sets_that_do_not_agree_are_not_merged(cli, tmp_path):
+    write_set(tmp_path / "a.mr", metadata={"classes": ["cat", "dog"]})
+    write_set(tmp_path / "b.mr", metadata={"classes": ["dog", "cat"]})
+    write_set(
+        tmp_path / "c.mr",
+        [{"ids": [1], "label": 1}],
+        {"ids": {"type": "int32", "shape": [1]}, "label": {"type": "int32"}},
+    )
+    assert "different class names" in cli("convert", "mindrecord", "a.mr", "b.mr", "-o", "x", code=1).err
+    assert (
+        "int32 [4] in a.mr but int32 [1] in c.mr"
+        in cli("convert", "mindrecord", "a.mr", "c.mr", "-o", "x", code=1).err
+    )
+
+
+def test_an_input_is_never_replaced(cli, tmp_path):
+    write_set(tmp_path / "a.mr", shards=2)
+    before = snapshot(tmp_path)
+    assert "is an input" in cli("convert", "mindrecord", "a.mr0", "-o", "a.mr", "--overwrite", code=1).err
+    assert snapshot(tmp_path) == before
