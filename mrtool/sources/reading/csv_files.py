@@ -1,0 +1,153 @@
+"""CSV and TSV. Every value is a string."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+
+from mrtool.display import counted
+from mrtool.ragged import Array
+from mrtool.sources.base import Count
+from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
+from mrtool.sources.reading.csv_layout import Dialect, Layout, find_layout
+from mrtool.sources.reading.options import ReadOptions
+from mrtool.sources.reading.plain import split_lines
+from mrtool.sources.reading.records import Harvest, Read, Records, Stretch, at_lines, in_order
+
+_QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
+
+
+class CsvFile:
+    def __init__(self, text: Text, options: ReadOptions, usual_delimiter: str) -> None:
+        self._text = text
+        self._layout, self._before_records, self.notes = find_layout(text, options, usual_delimiter)
+        self.columns = self._layout.names
+
+    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+        if self._layout.title_rows:
+            yield Stretch(partial(iter, [Count("title rows", self._layout.title_rows)]), 0)
+        yield from self._text.stretches(
+            partial(_parse, self._layout, columns),
+            partial(_after_last_row, self._layout.dialect),
+            size,
+            skip=self._before_records,
+            too_long=f"If a quotation mark is left open there, {_QUOTE_ADVICE}.",
+        )
+
+
+def _after_last_row(dialect: Dialect, data: bytes) -> int:
+    """The end of the last line break that is outside quotes."""
+    end = after_last_line(data)
+    if not dialect.quotes or b'"' not in data:
+        return end
+    quotes = _enclosing_quotes(dialect, data)
+    while end and (before := int(np.searchsorted(quotes, end))) % 2:
+        end = data.rfind(b"\n", 0, quotes[before - 1]) + 1
+    return end
+
+
+def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
+    """Where quoted text opens and closes, by turns."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    openers = quotes[::2]
+    if np.isin(codes[openers[openers > 0] - 1], list(f'{dialect.delimiter}\n"'.encode())).all():
+        return quotes
+    # Some are inside unquoted values, as in `a 5" nail`, and open nothing.
+    spaces = " *" if dialect.is_spaced else ""
+    quoted = rf'(?<![^{re.escape(dialect.delimiter)}\n]){spaces}"[^"]*(?:""[^"]*)*'
+    return np.array(
+        [place for match in re.finditer(quoted.encode(), data) for place in match.span()], np.int64
+    )
+
+
+def _parse(layout: Layout, wanted: Collection[str] | None, block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    width, delimiter = len(layout.names), layout.dialect.delimiter
+    places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
+    if not is_damaged and (cells := _simple_cells(layout, text)):
+        lines = range(block.first_line, block.first_line + len(cells) // width)
+        columns = {name: cells[place::width] for name, place in places.items()}
+        yield from in_order(Records(columns, len(lines), at_lines(block.name, lines), delimiter), len(text))
+        return
+    harvest, counts = Harvest(block.name), Counter[str]()
+    for line, row in _rows(layout, block, text, harvest, counts):
+        if is_damaged and UNDECODED.search("".join(row)):
+            harvest.reject(line, block.undecoded_reason)
+        elif len(row) < width or (len(row) > width and "".join(row[width:]).strip()):
+            harvest.reject(line, _misfit(layout, row))
+        else:
+            harvest.add(line, row)
+    yield from (Count(name, amount) for name, amount in counts.items())
+    columns = {name: [row[place] for row in harvest.items] for name, place in places.items()}
+    yield from in_order(harvest.records(columns, delimiter), len(text), harvest.rejects)
+
+
+def _simple_cells(layout: Layout, text: str) -> list[str] | None:
+    """All cells, row after row, if each line is a record and nothing is quoted."""
+    dialect, width = layout.dialect, len(layout.names)
+    if dialect.is_spaced or (dialect.quotes and '"' in text):
+        return None
+    lines = split_lines(text)
+    if set(map(str.count, lines, repeat(dialect.delimiter))) != {width - 1}:
+        return None
+    flat = dialect.delimiter.join(lines)
+    cells = flat.split(dialect.delimiter)
+    firsts = set(map(str.strip, cells[::width]))
+    may_skip_rows = "" in firsts or not firsts.isdisjoint(layout.header[:1])
+    return None if may_skip_rows or "\r" in flat or "\ufeff" in flat else cells
+
+
+def _rows(
+    layout: Layout, block: Block, text: str, harvest: Harvest, counts: Counter[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold data, each with its first line. One that cannot be parsed costs only that line."""
+    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+    header = list(layout.header) if len(layout.header) > 1 else None
+    done = 0
+    while done < len(lines):
+        start = done
+        reader = layout.dialect.reader(map(lines.__getitem__, range(start, len(lines))))
+        try:
+            for row in reader:
+                first, done = done, start + reader.line_num
+                if done - first > 1 and layout.is_crlf:
+                    counts["rows whose quoted CRLF became LF"] += 1
+                    row[:] = [cell.replace("\r\n", "\n") for cell in row]
+                if not (row and row[0].strip()) and _is_blank(row, lines[first], len(layout.names)):
+                    counts["blank rows"] += 1
+                elif header and header[-1] in row and [cell.strip(" \ufeff") for cell in row] == header:
+                    counts["repeated headers"] += 1
+                else:
+                    yield block.first_line + first, row
+        except csv.Error as error:
+            harvest.reject(block.first_line + done, _syntax_fault(error))
+            done += 1
+
+
+def _is_blank(row: list[str], line: str, width: int) -> bool:
+    """In a table of one column, `""` is how an empty value is written."""
+    return not "".join(row).strip() and not (width == 1 and '"' in line)
+
+
+def _syntax_fault(error: csv.Error) -> str:
+    if "new-line" in str(error):
+        return "a value holds a carriage return but is not quoted"
+    if "NUL" in str(error):
+        return "it holds a NUL character"
+    return f"a quotation mark is not closed where its value ends; {_QUOTE_ADVICE}"
+
+
+def _misfit(layout: Layout, row: list[str]) -> str:
+    delimiter = layout.dialect.delimiter
+    advice = f"quote values that hold {delimiter!r}, or " if len(row) > len(layout.names) else ""
+    return (
+        f"it has {counted(len(row), 'value')}, but the table has {counted(len(layout.names), 'column')}; "
+        f"{advice}check --delimiter and --header-line"
+    )

@@ -1,0 +1,185 @@
+"""JSON: a record a line, an array of records, or indented records one after another."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mrtool.display import brief
+from mrtool.errors import DataError
+from mrtool.sources.base import Count
+from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
+from mrtool.sources.reading.plain import split_lines
+from mrtool.sources.reading.records import Harvest, Read, Stretch, in_order
+
+_ARRAY_START = re.compile(r"\s*\[")
+_STRINGS_START = re.compile(r'\s*\[?\s*"')
+_RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
+_BETWEEN_RECORDS = re.compile(r"[\s,]*")
+_MOST_COLUMNS = 10_000
+_SAMPLED_RECORDS = 200
+
+# Not strict: a tab that was left raw in a string means a tab.
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+def looks_like_json(head: str) -> bool:
+    return bool(_RECORDS_START.match(head))
+
+
+class JsonFile:
+    """Records are objects. A file of bare strings has the one column `text`."""
+
+    notes = ()
+
+    def __init__(self, text: Text) -> None:
+        self._text = text
+        array = _ARRAY_START.match(text.head)
+        self._opening = array[0] if array else ""
+        self._is_lines = not array and not _INDENTED_START.match(text.head)
+        self._takes_strings = bool(_STRINGS_START.match(text.head))
+
+    @property
+    def columns(self) -> list[str]:
+        """Those of the first records."""
+        if self._takes_strings:
+            return ["text"]
+        head, position = self._text.head, len(self._opening)
+        names: dict[str, Any] = {}
+        for _ in range(_SAMPLED_RECORDS):
+            position = _next_record(head, position)
+            try:
+                record, position = _decode(head, position)
+                names.update(record if isinstance(record, dict) else {})
+            except (ValueError, RecursionError):
+                position = head.find("\n", position)
+                if position < 0 or not self._is_lines:
+                    break
+        return list(names)
+
+    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+        if self._is_lines:
+            parse = partial(_lines, columns, self._takes_strings)
+            return self._text.stretches(parse, after_last_line, size, too_long="Save a record a line.")
+        parse = partial(_values, columns, self._takes_strings, bool(self._opening))
+        advice = "The records must be in an array at the top level, or one a line."
+        return self._text.stretches(parse, _after_last_value, size, skip=self._opening, too_long=advice)
+
+
+def _after_last_value(data: bytes) -> int:
+    """The end of the last `}` or `,` that is outside all strings and brackets."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    codes = np.frombuffer(data, np.uint8)
+    # Setting this bit turns square brackets into curly ones.
+    folded = codes | 0x20
+    places = np.flatnonzero(
+        (codes == ord('"')) | (codes == ord(",")) | (folded == ord("{")) | (folded == ord("}"))
+    )
+    places = places[~np.logical_xor.accumulate(codes[places] == ord('"'))]
+    marks = folded[places]
+    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
+    ends = places[(depth == 0) & ((marks == ord(",")) | (codes[places] == ord("}")))]
+    return int(ends[-1]) + 1 if len(ends) else 0
+
+
+def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    harvest = Harvest(block.name)
+    blank = 0
+    for number, line in enumerate(split_lines(text), block.first_line):
+        # Files that were joined with `cat` have byte order marks between their records.
+        content = line.strip(" \t\r\ufeff")
+        if not content:
+            blank += 1
+        elif is_damaged and UNDECODED.search(content):
+            harvest.reject(number, block.undecoded_reason)
+        else:
+            try:
+                record, end = _decode(content)
+                if end < len(content) and content[end:] != ",":
+                    raise json.JSONDecodeError("More follows the record", content, end)
+            except (ValueError, RecursionError) as error:
+                harvest.reject(number, f"it is not valid JSON: {_problem(error)}")
+            else:
+                _add(harvest, number, record, takes_strings)
+    if blank:
+        yield Count("blank lines", blank)
+    yield from _as_columns(harvest, columns, len(text))
+
+
+def _values(
+    columns: Collection[str] | None, takes_strings: bool, is_array: bool, block: Block
+) -> Iterator[Read]:
+    """After a fault in the syntax nobody can tell where the next record starts, so it ends the run."""
+    text, is_damaged = block.text()
+    harvest = Harvest(block.name)
+    line, start, end = block.first_line, 0, 0
+    fault = None
+    while True:
+        previous, start = start, _next_record(text, end)
+        line += text.count("\n", previous, start)
+        if start == len(text) or (is_array and text[start] == "]"):
+            fault = _fault_at_end(text[start:], is_array and block.is_last)
+            break
+        try:
+            record, end = _decode(text, start)
+        except (ValueError, RecursionError) as error:
+            line += text.count("\n", start, getattr(error, "pos", start))
+            fault = f"it is not valid JSON: {_problem(error)}"
+            break
+        if is_damaged and UNDECODED.search(text, start, end):
+            harvest.reject(line, block.undecoded_reason)
+        else:
+            _add(harvest, line, record, takes_strings)
+    yield from _as_columns(harvest, columns, len(text))
+    if fault:
+        raise DataError(f"{block.name}, line {line}: {fault}. Mend the file there, or get it again.")
+
+
+def _fault_at_end(rest: str, must_close: bool) -> str | None:
+    if rest[1:].strip():
+        return "more follows the end of the array"
+    return "the array is cut short" if must_close and not rest else None
+
+
+def _next_record(text: str, position: int) -> int:
+    match = _BETWEEN_RECORDS.match(text, position)
+    return match.end() if match else position
+
+
+def _problem(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at column {error.colno}"
+    return "it is nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
+
+
+def _add(harvest: Harvest, line: int, record: object, takes_strings: bool) -> None:
+    if isinstance(record, dict):
+        harvest.add(line, record)
+    elif takes_strings and isinstance(record, str):
+        harvest.add(line, {"text": record})
+    else:
+        harvest.reject(line, f'{brief(record)} is not a record like {{"name": value}}')
+
+
+def _as_columns(harvest: Harvest, wanted: Collection[str] | None, size: int) -> Iterator[Read]:
+    names = dict.fromkeys(chain.from_iterable(harvest.items))
+    if wanted is None and len(names) > _MOST_COLUMNS:
+        raise DataError(
+            f"{harvest.name}, from line {harvest.lines[0]}: the records have over {_MOST_COLUMNS:,} different "
+            "keys, the limit. Are the keys data? Make them values."
+        )
+    columns = {
+        name: [record.get(name) for record in harvest.items]
+        for name in names
+        if wanted is None or name in wanted
+    }
+    return in_order(harvest.records(columns), size, harvest.rejects)

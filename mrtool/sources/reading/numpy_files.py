@@ -1,0 +1,159 @@
+"""NumPy's npy and npz, with a row along the first axis. Columns stay NumPy arrays."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from shutil import copyfileobj
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from mrtool.display import MIB, listed
+from mrtool.errors import DataError
+from mrtool.ragged import Array
+from mrtool.sources.reading.blocks import MAX_RECORD_BYTES
+from mrtool.sources.reading.records import Read, Records, Stretch, at_rows, in_order
+from mrtool.sources.reading.streams import Stream
+
+_LONE_COLUMN = "data"
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """An array in a file that has been read up to its first value."""
+
+    file: IO[bytes]
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def read(cls, file: IO[bytes], where: str) -> _Stored:
+        major, _ = npy.read_magic(file)
+        shape, is_fortran, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
+            file
+        )
+        if dtype.hasobject:
+            raise DataError(
+                f"{where} holds pickled Python objects, which could run code and are never loaded. "
+                "Save rows of unequal length as JSONL or Parquet."
+            )
+        if major > 2 and dtype.names:
+            # This version differs only in that the header is UTF-8.
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        stored = cls(file, shape, is_fortran, dtype)
+        if min(shape, default=0) < 0 or not 0 < stored.row_bytes <= MAX_RECORD_BYTES:
+            raise DataError(
+                f"{where} has the shape {list(shape)}. A row must hold between a byte and 256 MiB."
+            )
+        return stored
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape[1:]) * self.dtype.itemsize
+
+    def parts(self, step: int) -> Iterator[Array]:
+        if self.is_fortran:
+            yield from self._fortran_parts(step)
+            return
+        for start in range(0, self.shape[0], step):
+            rows = min(step, self.shape[0] - start)
+            data = self.file.read(rows * self.row_bytes)
+            if len(data) < rows * self.row_bytes:
+                raise EOFError(f"it ends at row {start + len(data) // self.row_bytes:,} of {self.shape[0]:,}")
+            yield np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:])
+
+    def _fortran_parts(self, step: int) -> Iterator[Array]:
+        """Each row is spread over the whole array, which a zip file cannot seek in."""
+        with tempfile.TemporaryFile() as copy:
+            copyfileobj(self.file, copy, MIB)
+            if copy.tell() < self.shape[0] * self.row_bytes:
+                raise EOFError("it ends early")
+            copy.flush()
+            for start in range(0, self.shape[0], step):
+                yield np.array(
+                    np.memmap(copy, self.dtype, "r", 0, self.shape, "F")[start : start + step], order="C"
+                )
+
+
+class NumpyFile:
+    """An npz has a column an array, and a structured array a column a field. A plain npy has one: `data`."""
+
+    def __init__(self, stream: Stream) -> None:
+        if not stream.is_file:
+            raise DataError(
+                f"{stream.name} is a NumPy file, which cannot be read from a pipe. Name the file."
+            )
+        self._stream = stream
+        self.notes: list[str] = []
+        with self._open() as arrays:
+            self.columns = [
+                column for name, array in arrays.items() for column in array.dtype.names or [name]
+            ]
+        if len(set(self.columns)) < len(self.columns):
+            raise DataError(f"{stream.name} has two columns of one name among {listed(self.columns)}.")
+
+    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+        name, stored = self._stream.name, self._stream.path.stat().st_size
+        with self._open() as found:
+            arrays = {
+                key: array
+                for key, array in found.items()
+                if columns is None or any(column in columns for column in array.dtype.names or [key])
+            } or found
+            rows = _common_rows(name, arrays)
+            step = max(1, size // sum(array.row_bytes for array in arrays.values()))
+            for number, parts in enumerate(zip(*(array.parts(step) for array in arrays.values()))):
+                share = stored * len(parts[0]) // rows
+                yield Stretch(partial(_records, dict(zip(arrays, parts)), name, number * step), share)
+
+    @contextmanager
+    def _open(self) -> Iterator[dict[str, _Stored]]:
+        name = self._stream.name
+        try:
+            with ExitStack() as stack:
+                file = stack.enter_context(self._stream.seekable())
+                if not self._stream.head.startswith(b"PK"):
+                    yield {_LONE_COLUMN: _Stored.read(file, name)}
+                    return
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                members = archive.namelist()
+                if not members or not all(member.endswith(".npy") for member in members):
+                    raise DataError(f"{name} is a zip file, but not of NumPy arrays. Unpack it.")
+                yield {
+                    member[:-4]: _Stored.read(stack.enter_context(archive.open(member)), f"{name}, {member}")
+                    for member in members
+                }
+        except DataError:
+            raise
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise DataError(f"{name} is not a sound NumPy file ({error}). Get it again.") from None
+
+
+def _common_rows(name: str, arrays: Mapping[str, _Stored]) -> int:
+    lengths = {array.shape[:1] for array in arrays.values()}
+    if len(lengths) > 1 or () in lengths:
+        shapes = listed(f"{key} {list(array.shape)}" for key, array in arrays.items())
+        raise DataError(
+            f"The arrays of {name} do not have one number of rows: {shapes}. "
+            "Choose those that belong together with --column."
+        )
+    return lengths.pop()[0]
+
+
+def _records(arrays: Mapping[str, Array], name: str, first: int) -> Iterator[Read]:
+    columns = {}
+    for key, array in arrays.items():
+        columns.update(
+            {field: array[field] for field in array.dtype.names} if array.dtype.names else {key: array}
+        )
+    rows = len(next(iter(arrays.values())))
+    return in_order(Records(columns, rows, at_rows(name, first)), sum(a.nbytes for a in arrays.values()))

@@ -1,0 +1,93 @@
+"""Plain text, with a line, a paragraph or a file as the record. Its one column is `text`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from mrtool.sources.base import Count
+from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
+from mrtool.sources.reading.records import Harvest, Read, Records, Stretch, at_lines, in_order
+
+_UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+_PARAGRAPH = re.compile(r"^[^\S\n]*\S.*(?:\n[^\S\n]*\S.*)*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class PlainFile:
+    text: Text
+    document: str
+    columns = ("text",)
+    notes = ()
+
+    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+        parse, find_end = {
+            "line": (_lines, after_last_line),
+            "paragraph": (_paragraphs, _after_last_paragraph),
+            "file": (_whole, lambda _data: 0),
+        }[self.document]
+        advice = f"Break the text up, so that a {self.document} is shorter."
+        return self.text.stretches(parse, find_end, size, too_long=advice)
+
+
+def split_lines(text: str) -> list[str]:
+    """Only LF and CRLF end a line: `str.splitlines` would also cut at form feeds and U+2028."""
+    lines = with_lf(text).split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def _after_last_paragraph(data: bytes) -> int:
+    match = _UP_TO_LAST_BLANK_LINE.match(data)
+    return match.end() if match else 0
+
+
+def _lines(block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    lines = split_lines(text)
+    numbers = [number for number, line in enumerate(lines, block.first_line) if line and not line.isspace()]
+    if blank := len(lines) - len(numbers):
+        yield Count("blank lines", blank)
+        lines = [lines[number - block.first_line] for number in numbers]
+    yield from _documents(block, lines, numbers, len(text), is_damaged)
+
+
+def _paragraphs(block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    text = with_lf(text)
+    paragraphs, numbers = [], []
+    line, position = block.first_line, 0
+    for match in _PARAGRAPH.finditer(text):
+        line += text.count("\n", position, match.start())
+        position = match.start()
+        paragraphs.append(match[0])
+        numbers.append(line)
+    yield from _documents(block, paragraphs, numbers, len(text), is_damaged)
+
+
+def _whole(block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    if not text or text.isspace():
+        yield Count("empty files")
+        return
+    damage = UNDECODED.search(text) if is_damaged else None
+    line = 1 + text.count("\n", 0, damage.start()) if damage else 1
+    yield from _documents(block, [with_lf(text)], [line], len(text), is_damaged)
+
+
+def _documents(
+    block: Block, texts: list[str], lines: list[int], size: int, is_damaged: bool
+) -> Iterator[Read]:
+    if not is_damaged:
+        return in_order(Records({"text": texts}, len(texts), at_lines(block.name, lines)), size)
+    harvest = Harvest(block.name)
+    for line, text in zip(lines, texts):
+        if UNDECODED.search(text):
+            harvest.reject(line, block.undecoded_reason)
+        else:
+            harvest.add(line, text)
+    return in_order(harvest.records({"text": harvest.items}), size, harvest.rejects)
