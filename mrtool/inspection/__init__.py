@@ -1,0 +1,1 @@
+"""Measuring a set, judging what was measured, and showing both."""

@@ -1,0 +1,58 @@
+"""What a rule has to say about a set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+
+CODES = {
+    **dict.fromkeys((
+        "interleaved-zeros", "packed-integers", "float-width", "shape-mismatch", "value-out-of-range",
+        "empty-array", "schema-mismatch", "name-mismatch", "index-missing", "index-mismatch", "shard-missing",
+        "truncated", "checksum-mismatch", "corrupt", "encrypted", "unsupported-schema", "bad-image",
+        "mindspore-mismatch",
+    ), ERROR),
+    **dict.fromkeys(
+        ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode"), WARNING
+    ),
+    **dict.fromkeys((
+        "doubtful-dtype", "variable-shape", "extra-field", "not-finite", "hash-trailer", "trailing-bytes",
+        "different-fields", "no-rows",
+    ), NOTE),
+}  # fmt: skip
+"""The severity of each code."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong with a set, or worth knowing."""
+
+    code: str
+    severity: str
+    """`error`, `warning` or `note`."""
+    message: str
+    fix: str
+    """A command, or a sentence where no command helps."""
+    field: str | None = None
+    shard: str | None = None
+    """The name of the data file, or of the first one if several have the fault."""
+    rows: int | None = None
+    """How many are affected, where that is known."""
+    example: str | None = None
+    confidence: str | None = None
+    """For a wrong dtype: `certain`, `likely` or `possible`."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def finding(code: str, message: str, fix: str, **details: Any) -> Finding:
+    """A finding with the severity of its code."""
+    return Finding(code, CODES[code], message, fix, **details)
+
+
+def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(sorted(findings, key=lambda found: SEVERITIES.index(found.severity)))

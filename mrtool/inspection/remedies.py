@@ -1,0 +1,70 @@
+"""The commands that findings offer, ready to paste."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mrtool.dataset.names import check_shard_name, family
+from mrtool.dataset.sets import ShardSet
+from mrtool.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """Commands for one set."""
+
+    found: ShardSet
+    url: str | None = None
+    """The remote folder that the set's files mirror."""
+
+    def shown(self, name: str) -> str:
+        """A file of the set's folder, as the user would name it."""
+        if self.url:
+            return f"{self.url.rstrip('/')}/{name}"
+        path = str(self.found.path.parent / name)
+        return f".{os.sep}{path}" if path.startswith("-") else path
+
+    @property
+    def path(self) -> str:
+        return self.shown(self.found.path.name)
+
+    def repair(self, *options: str) -> str:
+        output = f"repaired/{self._output_name}"
+        if not self.url:
+            return command("mrtool", "repair", self.path, "-o", output, *options)
+        copy = f"downloaded/{self.found.path.name}"
+        return f"{self.relocate()} && {command('mrtool', 'repair', copy, '-o', output, *options)}"
+
+    def relocate(self) -> str:
+        return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))
+
+    def remove(self, names: Iterable[str]) -> str:
+        paths = list(map(self.shown, names))
+        if self.url:
+            return f"Delete {', '.join(paths)}."
+        return command("del" if os.name == "nt" else "rm", *paths)
+
+    def make_readable(self, names: Iterable[str]) -> str:
+        return command("chmod", "a+r", *map(self.shown, names))
+
+    @property
+    def _output_name(self) -> str:
+        """The name under which a copy keeps its style of numbering."""
+        name = self.found.path.name
+        try:
+            check_shard_name(name)
+        except UsageError:
+            return "data.mindrecord"
+        if len(self.found.shards) + len(self.found.missing) == 1:
+            return name
+        before, after = family(name)
+        return f"{before}{{shard}}{after}" if after or not before else before
+
+
+def command(*words: str) -> str:
+    """Words as one line for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
