@@ -1,0 +1,1 @@
+"""Text, conversations and ready-made token ids as rows for language models."""

@@ -1,0 +1,1 @@
+"""Tokenizers of every supported kind behind one interface."""
