@@ -1,0 +1,1 @@
+"""Where sets are kept: folders and buckets behind one interface, and archives."""

@@ -1,0 +1,125 @@
+"""What a folder and a bucket have in common."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+import xxhash
+
+from mrtool.display import MIB
+from mrtool.errors import MrtoolError
+from mrtool.files import is_litter
+from mrtool.progress import Advance
+
+PART_SIZE = 8 * MIB
+_MAX_PARTS = 10_000
+
+
+class StorageError(MrtoolError):
+    """A bucket, a folder or an archive cannot be reached, read or written."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored file. Its `key` is relative to the store and has `/` between folders."""
+
+    key: str
+    size: int
+    version: str
+    """Changes when the file does."""
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """The bytes of a file, which any thread can read in any order."""
+
+    size: int
+    read: Callable[[int, int], bytes]
+    """The bytes from a start up to a stop."""
+
+    @property
+    def parts(self) -> list[tuple[int, int]]:
+        """The start and stop of each piece in which it travels."""
+        step = PART_SIZE * max(1, -(-self.size // (PART_SIZE * _MAX_PARTS)))
+        return [(start, min(start + step, self.size)) for start in range(0, self.size, step)]
+
+    def chunks(self) -> Iterator[bytes]:
+        return (self.read(start, stop) for start, stop in self.parts)
+
+    @cached_property
+    def checksum(self) -> Checksum:
+        return Checksum.of(self)
+
+    def equals(self, other: Content) -> bool:
+        return self.size == other.size and all(a == b for a, b in zip(self.chunks(), other.chunks()))
+
+
+@dataclass(frozen=True)
+class Checksum:
+    """A digest of a whole file: `xxh3`, which mrtool stores with an upload, or a server's `md5`."""
+
+    algorithm: str
+    digest: str
+
+    @classmethod
+    def of(cls, content: Content, algorithm: str = "xxh3") -> Checksum:
+        hasher: Any = xxhash.xxh3_128() if algorithm == "xxh3" else hashlib.md5(usedforsecurity=False)
+        for chunk in content.chunks():
+            hasher.update(chunk)
+        return cls(algorithm, hasher.hexdigest())
+
+    def matches(self, content: Content) -> bool:
+        return self == (content.checksum if self.algorithm == "xxh3" else self.of(content, self.algorithm))
+
+
+class Store(Protocol):
+    """The files below one folder, on a disk or in a bucket."""
+
+    def locate(self, key: str) -> str:
+        """The path or URL of a key."""
+
+    def entries(self, folder: str = "", *, deep: bool = True) -> list[Entry]:
+        """The files in `folder`, which is empty or ends in `/`, sorted and without hidden ones."""
+
+    def read(self, entry: Entry, start: int, stop: int) -> bytes:
+        """Exactly these bytes. It is an error if the file has changed since it was listed."""
+
+    def checksum(self, entry: Entry) -> Checksum | None:
+        """The checksum that is kept with a file, if there is one."""
+
+    def write(self, key: str, content: Content, advance: Advance) -> None:
+        """Store a file, which appears only when it is whole."""
+
+    def delete(self, key: str) -> None:
+        """Remove a file, if it is there."""
+
+
+def content_of(store: Store, entry: Entry) -> Content:
+    return Content(entry.size, partial(store.read, entry))
+
+
+def holds(store: Store, entry: Entry, content: Content) -> bool:
+    """Whether a stored file has this content. It is read only if it has no checksum."""
+    if entry.size != content.size:
+        return False
+    checksum = store.checksum(entry)
+    return checksum.matches(content) if checksum else content.equals(content_of(store, entry))
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether a name stays in the folder that it is joined to."""
+    return name not in ("", ".", "..") and not set(name) & set("/\0\\:" if os.name == "nt" else "/\0")
+
+
+def is_visible(key: str) -> bool:
+    """Whether a key is neither litter nor a way out of its folder."""
+    return all(is_plain_name(name) and not is_litter(name) for name in key.split("/"))
+
+
+def changed(location: str) -> StorageError:
+    return StorageError(f"{location} changed while it was read. Run again when nothing writes to it.")

@@ -1,0 +1,141 @@
+"""A boto3 client that speaks as OBS demands, from options and the usual variables."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from mrtool.errors import UsageError, require
+from mrtool.files import PathLike
+from mrtool.storage.parallel import DEFAULT_WORKERS
+
+_OBS_ENDPOINTS = ("OBS_ENDPOINT", "S3_ENDPOINT")
+_AWS_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
+_OBS_KEYS = (
+    ("OBS_ACCESS_KEY_ID", "OBS_SECRET_ACCESS_KEY", "OBS_SECURITY_TOKEN"),
+    ("AccessKeyID", "SecretAccessKey", "SecurityToken"),
+)
+# These ask AWS, or a machine's metadata address, for keys.
+_AWS_KEY_SERVICES = (
+    "assume-role",
+    "assume-role-with-web-identity",
+    "sso",
+    "login",
+    "container-role",
+    "iam-role",
+)
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach a bucket. What is left out comes from the environment."""
+
+    endpoint: str | None = None
+    ca_bundle: PathLike | None = None
+    workers: int = DEFAULT_WORKERS
+
+
+class Connection:
+    """Settings and keys for one endpoint. Making one sends nothing to it."""
+
+    def __init__(self, scheme: str, access: Access) -> None:
+        self.endpoint = _endpoint(scheme, access.endpoint)
+        self._scheme, self._access = scheme, access
+        if access.ca_bundle and not Path(access.ca_bundle).is_file():
+            raise UsageError(f"There is no file {access.ca_bundle}. --ca-bundle takes certificates as PEM.")
+        boto3 = require("boto3", "obs")
+        self._core = require("botocore.session", "obs").get_session()
+        if self.endpoint:
+            for service in _AWS_KEY_SERVICES:
+                self._core.get_component("credential_provider").remove(service)
+        keys = _obs_keys() if self.endpoint else {}
+        self._session = boto3.Session(botocore_session=self._core, **keys)
+        self.has_keys = self._session.get_credentials() is not None
+
+    def client(self, read_seconds: float) -> Any:
+        import botocore
+        from botocore.config import Config
+        from botocore.handlers import set_list_objects_encoding_type_url
+
+        host = urlsplit(self.endpoint or "").hostname or ""
+        region = re.match(r"obs\.([a-z]+-[a-z0-9-]+)\.", host)
+        config = Config(
+            signature_version="s3v4" if self.has_keys else botocore.UNSIGNED,
+            s3={"addressing_style": self._addressing_style(host)},
+            # OBS rejects the chunked checksums that botocore would send.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+            # Requests are repeated one level up, where a cut body is noticed too.
+            retries={"total_max_attempts": 1},
+            connect_timeout=_CONNECT_SECONDS,
+            read_timeout=read_seconds,
+            max_pool_connections=2 * self._access.workers,
+        )
+        client = self._session.client(
+            "s3",
+            endpoint_url=self.endpoint,
+            region_name=region[1] if region else self._session.region_name or "us-east-1",
+            verify=os.fspath(self._access.ca_bundle) if self._access.ca_bundle else None,
+            config=config,
+        )
+        # Parallel file systems of OBS loop on listings that are URL-encoded.
+        client.meta.events.unregister(
+            "before-parameter-build.s3.ListObjects", set_list_objects_encoding_type_url
+        )
+        return client
+
+    def _addressing_style(self, host: str) -> str:
+        settings = self._core.get_scoped_config().get("s3")
+        if isinstance(settings, dict) and "addressing_style" in settings:
+            return str(settings["addressing_style"])
+        is_domain = re.search(r"\.[a-z][^.:]*$", host)
+        return "virtual" if is_domain and (self._scheme == "obs" or host.startswith("obs.")) else "auto"
+
+
+def _endpoint(scheme: str, given: str | None) -> str | None:
+    names = _OBS_ENDPOINTS + _AWS_ENDPOINTS if scheme == "obs" else _AWS_ENDPOINTS + _OBS_ENDPOINTS
+    name = "--endpoint" if given else next((name for name in names if _variable(name)), None)
+    if name is None:
+        if scheme == "obs":
+            raise UsageError(
+                "obs:// needs an endpoint. Give --endpoint https://obs.REGION.myhuaweicloud.com, "
+                "or set OBS_ENDPOINT."
+            )
+        return None
+    text = (given or _variable(name)).strip().rstrip("/")
+    if "://" not in text:
+        is_plain = name == "S3_ENDPOINT" and _variable("S3_USE_HTTPS") == "0"
+        text = f"{'http' if is_plain else 'https'}://{text}"
+    if not re.fullmatch(r"https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?(/[\w./-]*)?", text):
+        raise UsageError(
+            f"{name} is not an endpoint. Write it like https://obs.cn-north-4.myhuaweicloud.com."
+        )
+    return text
+
+
+def _obs_keys() -> dict[str, str | None]:
+    for names in _OBS_KEYS:
+        key, secret, token = map(_variable, names)
+        if bool(key) != bool(secret):
+            raise UsageError(f"Only one of {names[0]} and {names[1]} is set. Set both.")
+        for name, value in zip(names, (key, secret, token)):
+            # An HTTP library would quote such a value in its error.
+            if not (value.isascii() and value.isprintable()):
+                raise UsageError(f"{name} holds a character that no key has. Copy it again.")
+        if key:
+            return {
+                "aws_access_key_id": key,
+                "aws_secret_access_key": secret,
+                "aws_session_token": token or None,
+            }
+    return {}
+
+
+def _variable(name: str) -> str:
+    # A file of variables that was saved on Windows leaves a carriage return on each value.
+    return os.environ.get(name, "").strip()

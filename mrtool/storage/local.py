@@ -1,0 +1,108 @@
+"""A folder on a disk as a store."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+from mrtool.display import MIB, format_size
+from mrtool.files import is_litter, sync_file
+from mrtool.progress import Advance
+from mrtool.storage.base import Content, Entry, StorageError, changed, content_of
+
+_ZEROS = bytes(MIB)
+
+
+class LocalStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, key: str) -> Path:
+        return self.root / key
+
+    def locate(self, key: str) -> str:
+        return str(self.path(key))
+
+    def entry(self, key: str) -> Entry:
+        return _entry(key, self.path(key).stat())
+
+    def entries(self, folder: str = "", *, deep: bool = True) -> list[Entry]:
+        return sorted(self._walk(folder, deep), key=lambda entry: entry.key)
+
+    def read(self, entry: Entry, start: int, stop: int) -> bytes:
+        try:
+            with self.path(entry.key).open("rb") as file:
+                file.seek(start)
+                data = file.read(stop - start)
+            is_same = self.entry(entry.key) == entry
+        except FileNotFoundError:
+            is_same = False
+        if not is_same or len(data) != stop - start:
+            raise changed(self.locate(entry.key))
+        return data
+
+    def checksum(self, entry: Entry) -> None:
+        return None
+
+    def write(self, key: str, content: Content, advance: Advance) -> None:
+        path = self.path(key)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.part.db")
+        try:
+            with partial.open("wb") as file:
+                for chunk in content.chunks():
+                    file.write(chunk)
+                    advance(len(chunk))
+                sync_file(file)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def delete(self, key: str) -> None:
+        self.path(key).unlink(missing_ok=True)
+
+    def _walk(self, folder: str, deep: bool) -> Iterator[Entry]:
+        try:
+            with os.scandir(self.root / folder) as listing:
+                items = [item for item in listing if not is_litter(item.name)]
+        except (FileNotFoundError, NotADirectoryError):
+            return
+        for item in items:
+            if item.is_file():
+                yield _entry(folder + item.name, item.stat())
+            elif deep and item.is_dir(follow_symlinks=False):
+                yield from self._walk(f"{folder}{item.name}/", deep)
+
+
+def _entry(key: str, status: os.stat_result) -> Entry:
+    return Entry(key, status.st_size, str(status.st_mtime_ns))
+
+
+def file_content(path: Path) -> Content:
+    store = LocalStore(path.parent)
+    return content_of(store, store.entry(path.name))
+
+
+def write_sparsely(file: IO[bytes], chunks: Iterable[bytes]) -> None:
+    """Write to a part of a file that holds nothing yet, leaving holes for padding. The caller sets the length."""
+    for chunk in chunks:
+        for start in range(0, len(chunk), MIB):
+            if chunk.startswith(_ZEROS, start):
+                file.seek(MIB, os.SEEK_CUR)
+            else:
+                file.write(memoryview(chunk)[start : start + MIB])
+
+
+def check_space(folder: Path, needed: int) -> None:
+    """Refuse to start what the disk of `folder`, which need not exist yet, has no room for."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    usage = shutil.disk_usage(nearest)
+    # Some mounted buckets report a disk of no size at all.
+    if usage.total and needed > usage.free:
+        raise StorageError(
+            f"{folder} has {format_size(usage.free)} free, and {format_size(needed)} is needed. "
+            "Make room, or choose another disk."
+        )
