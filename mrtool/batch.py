@@ -33,6 +33,14 @@ class Batch:
     def __getitem__(self, rows: slice) -> Batch:
         return Batch(self.schema, {name: column[rows] for name, column in self.columns.items()})
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Batch]) -> Batch:
+        """The rows of all parts, one part after another."""
+        if len(parts) == 1:
+            return parts[0]
+        schema = parts[0].schema
+        return cls(schema, {name: _joined([part.columns[name] for part in parts]) for name in schema.names})
+
     def flat(self, name: str) -> Ragged:
         """A column as flat rows: numbers in C order, strings as UTF-8."""
         column = self.columns[name]
@@ -61,3 +69,9 @@ def values_of(field: Field, column: Column) -> Sequence[Any]:
     if field.shape is None:
         return column.to_bytes()
     return [row.reshape(field.shape) for row in column]
+
+
+def _joined(columns: Sequence[Any]) -> Column:
+    if isinstance(columns[0], list):
+        return [text for column in columns for text in column]
+    return Ragged.concatenate(columns) if isinstance(columns[0], Ragged) else np.concatenate(columns)

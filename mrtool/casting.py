@@ -59,12 +59,14 @@ def cast_rows(schema: Schema, columns: Mapping[str, Any]) -> Iterator[Batch | Ba
             yield Batch(schema, cast)
 
 
-def cast_or_raise(schema: Schema, columns: Mapping[str, Any], where: Callable[[int], str]) -> Iterator[Batch]:
-    """Like `cast_rows`, but the first bad value is an error. `where` names a row."""
+def cast_or_raise(schema: Schema, columns: Mapping[str, Any], where: Callable[[int], str]) -> Batch:
+    """One or more rows as one batch. The first bad value is an error, in which `where` names its row."""
+    batches = []
     for item in cast_rows(schema, columns):
         if isinstance(item, BadValue):
             raise DataError(f"{where(item.row)}, field {item.field}: {item.reason}.")
-        yield item
+        batches.append(item)
+    return Batch.concatenate(batches)
 
 
 def cast_value(schema: Schema, field: Field, value: Any) -> Any:

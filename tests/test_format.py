@@ -79,7 +79,7 @@ def test_interleaving_equals_joining(rows):
 def test_records_equal_plain_records_and_decode_to_the_same_rows(example):
     fields, rows = example
     schema = Schema.from_json(fields)
-    (batch,) = cast_or_raise(schema, {name: [row[name] for row in rows] for name in fields}, str)
+    batch = cast_or_raise(schema, {name: [row[name] for row in rows] for name in fields}, str)
     encoded = records.encode(batch)
     for row, blob, raw in zip(rows, encoded.blobs.to_bytes(), encoded.raws.to_bytes()):
         payloads = [

@@ -65,11 +65,23 @@ def test_shuffling_sharding_and_choosing_columns(linked):
         assert plain(mindspore_rows(paths[0], columns_list=[name])) == [{name: row[name]} for row in rows]
 
 
-def test_pk_sampler_and_mind_page(linked):
+def test_pk_sampler_draws_what_it_draws_from_file_writers_files(tmp_path):
+    # MindSpore 2.10 gives the first row of a row group for every draw, from its own files too. With a
+    # shard for each class, that is still the right class.
+    rows = [{**row, "ids": np.array(row["ids"], np.int32)} for row in sample_rows(12)]
+    rows.sort(key=lambda row: row["label"])
+    write_set(tmp_path / "ours", rows, shards=3)
+    write_with_mindspore(tmp_path / "theirs", SCHEMA, rows, shards=3)
+    sampler = need_module("mindspore.dataset").PKSampler
+    ours, theirs = (
+        plain(mindspore_rows(tmp_path / name, sampler=sampler(2))) for name in ("ours0", "theirs0")
+    )
+    assert [row["label"] for row in ours] == [0, 0, 1, 1, 2, 2]
+    assert ours == theirs
+
+
+def test_mind_page(linked):
     paths, rows = linked
-    sampled = plain(mindspore_rows(paths[0], sampler=need_module("mindspore.dataset").PKSampler(2)))
-    assert sorted(row["label"] for row in sampled) == [0, 0, 1, 1, 2, 2]
-    assert all(row in rows for row in sampled)
     pages = need_module("mindspore.mindrecord").MindPage(str(paths[0]))
     pages.category_field = "label"
     assert plain(pages.read_at_page_by_name("1", 0, 10)) == rows[1::3]

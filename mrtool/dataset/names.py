@@ -31,7 +31,7 @@ class Naming:
         path = Path(text)
         if re.match(r"\w{2,}://", text):
             raise UsageError(f"{text} is not on a disk. Write the set to a disk, then use mrtool relocate.")
-        if text.endswith(("/", os.sep)) or path.is_dir():
+        if text.endswith(("/", os.sep)) or os.path.isdir(text or os.curdir):  # noqa: PTH112 (Path raises on a long name)
             raise UsageError(
                 f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}."
             )

@@ -158,7 +158,7 @@ class Writer:
 
         while start < total:
             some = {name: column[start : start + self._step] for name, column in columns.items()}
-            (batch,) = cast_or_raise(self._schema, some, where)
+            batch = cast_or_raise(self._schema, some, where)
             encoded = records.encode(batch)
             for row, reason in self._sharding.oversized_rows(encoded).items():
                 raise DataError(f"{where(row)}: {reason}.")
