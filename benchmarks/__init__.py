@@ -1,0 +1,1 @@
+"""Speed, memory and detection rates. See docs/performance.md."""

@@ -1,0 +1,76 @@
+"""Running one job or command, and taking its time and memory. This process stays small, as children inherit its peak."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+PROJECT = Path(__file__).resolve().parents[1]
+WORK = PROJECT / ".tools" / "bench"
+REPEATS = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_bytes: int
+    """Of the largest process, workers included."""
+    value: Any = None
+
+
+def command(*arguments: object) -> Run:
+    """Earlier writes are flushed first, so that no run pays for another."""
+    os.sync()
+    log = WORK / "log.txt"
+    with log.open("wb") as file:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, arguments)), cwd=PROJECT, stdout=file, stderr=file)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{arguments} failed:\n{log.read_text()[-3000:]}")
+    return Run(seconds, usage.ru_maxrss * 1024)
+
+
+def mrtool(*arguments: object) -> Run:
+    return command(sys.executable, "-m", "mrtool", *arguments)
+
+
+def job(name: str, *arguments: object) -> Run:
+    """A function of `benchmarks.jobs`."""
+    result = WORK / "result.json"
+    run = command(sys.executable, "-m", "benchmarks.jobs", name, json.dumps(arguments, default=str), result)
+    return Run(run.seconds, run.peak_bytes, json.loads(result.read_text()))
+
+
+def fresh(name: str) -> Path:
+    """An output's path in an empty folder of this name."""
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    (WORK / name).mkdir()
+    return WORK / name / "out.mr"
+
+
+def first_shard(name: str) -> Path:
+    return min((WORK / name).glob("out.mr*"))
+
+
+def median(measure: Callable[[], float], repeats: int = REPEATS) -> float:
+    return statistics.median(measure() for _ in range(repeats))
+
+
+def best(measure: Callable[..., float], settings: Iterable[tuple[Any, ...]]) -> tuple[float, tuple[Any, ...]]:
+    """The median time of the setting that was fastest in a trial of each, and that setting."""
+    trials = {setting: measure(*setting) for setting in settings}
+    chosen = min(trials, key=trials.__getitem__)
+    print("   ", {setting: round(seconds, 2) for setting, seconds in trials.items()}, flush=True)
+    return statistics.median([trials[chosen], *(measure(*chosen) for _ in range(REPEATS - 1))]), chosen

@@ -1,0 +1,101 @@
+"""`make bench`: run all cases and write docs/performance.md. With names, run only those and write nothing."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import math
+import os
+import platform
+import re
+import sys
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+
+from benchmarks.cases import CASES, MB, Memory, Speed
+from benchmarks.measuring import WORK
+from scripts.doc_blocks import DOCS, replace_block, table
+
+
+def speed_table(results: Sequence[Speed]) -> str:
+    return table(
+        ["Work", "mrtool", "Against", "Its time", "Ratio", "Target"],
+        [
+            [
+                r.work,
+                f"{r.ours:.2f} s",
+                r.against,
+                f"{r.theirs:.2f} s",
+                f"**{r.ratio:.2f}×**",
+                f"{r.target:.2g}×{'' if r.ratio >= r.target else ', missed'}",
+            ]
+            for r in results
+        ],
+    )
+
+
+def memory_table(results: Sequence[Memory]) -> str:
+    cells = [
+        [r.work, *(f"{peak / MB:.0f} MB ({size})" for peak, size in zip(r.peaks, r.sizes))] for r in results
+    ]
+    return table(["Work", "Peak", "Peak at ten times the input"], cells)
+
+
+def chart(results: Sequence[Speed]) -> str:
+    """A bar for each ratio on a logarithmic axis, with a tick at its target."""
+
+    def x(ratio: float) -> float:
+        return 480 + 52 * math.log2(2 * max(ratio, 0.5))
+
+    height = 36 * len(results) + 34
+    shapes = [f'<rect width="980" height="{height}" fill="#fff"/>']
+    for ratio in (1, 2, 5, 10, 20, 50, 100):
+        shapes.append(f'<path d="M{x(ratio):.0f} 4V{height - 24}" stroke="#ddd"/>')
+        shapes.append(
+            f'<text x="{x(ratio):.0f}" y="{height - 8}" text-anchor="middle" fill="#666">{ratio}×</text>'
+        )
+    for place, result in enumerate(results):
+        top, end = 36 * place + 8, x(result.ratio)
+        work, against = (
+            escape(text.replace("`", "").partition(" (")[0]) for text in (result.work, result.against)
+        )
+        colour = "#2b6cb0" if result.ratio >= result.target else "#c05621"
+        shapes += [
+            f'<text x="470" y="{top + 10}" text-anchor="end">{work}</text>',
+            f'<text x="470" y="{top + 24}" text-anchor="end" fill="#666" font-size="11">against {against}</text>',
+            f'<rect x="480" y="{top + 3}" width="{end - 480:.0f}" height="18" fill="{colour}"/>',
+            f'<path d="M{x(result.target):.0f} {top}v24" stroke="#000" stroke-width="2"/>',
+            f'<text x="{max(end, x(result.target)) + 6:.0f}" y="{top + 17}">{result.ratio:.1f}×</text>',
+        ]
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" font-family="sans-serif" font-size="13">'
+    return "\n".join([start, *shapes, "</svg>\n"])
+
+
+def machine() -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("mindspore", "numpy", "tokenizers")
+    )
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return (
+        f"Measured on {len(os.sched_getaffinity(0))} cores ({processor[1] if processor else platform.machine()}) "
+        f"with {memory:.0f} GiB of memory, Linux, Python {platform.python_version()}, {versions}."
+    )
+
+
+def main(names: Sequence[str]) -> None:
+    WORK.mkdir(parents=True, exist_ok=True)
+    results = []
+    for name in names or CASES:
+        for result in CASES[name]():
+            print(result, f"{result.ratio:.2f}x" if isinstance(result, Speed) else "", flush=True)
+            results.append(result)
+    if not names:
+        speeds = [result for result in results if isinstance(result, Speed)]
+        replace_block("performance.md", "speed", f"{machine()}\n\n{speed_table(speeds)}")
+        replace_block("performance.md", "memory", memory_table([r for r in results if isinstance(r, Memory)]))
+        (DOCS / "performance.svg").write_text(chart(speeds), "utf-8")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
