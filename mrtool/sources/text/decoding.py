@@ -18,20 +18,13 @@ from mrtool.errors import DataError
 from mrtool.files import PathLike
 from mrtool.ragged import Array
 from mrtool.schema import Schema
+from mrtool.sources.text.layouts import IDS, IGNORED, LABELS, MASK, USUAL_NAMES
 from mrtool.sources.text.tokenizing.base import Backend
 from mrtool.sources.text.tokenizing.files import TokenizerFiles, find_tokenizer, from_hub, is_hub_name
 from mrtool.sources.text.tokenizing.tokenizer import BYTES, Tokenizer
 
 log = logging.getLogger("mrtool")
 
-IGNORED = -100
-"""The label of a token that is not learned."""
-
-USUAL_NAMES = {
-    "input_ids": ("input_ids", "target_sos_ids", "token_ids", "tokens", "ids"),
-    "attention_mask": ("attention_mask", "input_mask", "target_sos_mask"),
-    "labels": ("labels", "target_ids"),
-}
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _CONTEXT = 4
 
@@ -54,13 +47,16 @@ def row_decoder(
     """A function that gives a row's text without its padding. The tokenizer is by default the header's."""
     recorded = _section(header_metadata, "tokenizer")
     settings = _section(header_metadata, "settings")
-    fields = {role: _field_for(role, schema, _section(settings, "token_fields")) for role in USUAL_NAMES}
-    if fields["input_ids"] is None:
-        raise DataError(
-            f"There is no field of token ids, named like {listed(USUAL_NAMES['input_ids'])}, to decode."
-        )
+    fields = {
+        role: _field_for(role, schema, _section(settings, "token_fields")) for role in (IDS, MASK, LABELS)
+    }
+    if fields[IDS] is None:
+        raise DataError(f"There is no field of token ids, named like {listed(USUAL_NAMES[IDS])}, to decode.")
     backend = _open(recorded, tokenizer, download).backend
-    return partial(_spans, backend, fields, recorded.get("pad_id"), settings.get("shifted_labels"))
+    pad_id = recorded.get("pad_id")
+    return partial(
+        _spans, backend, fields, pad_id if isinstance(pad_id, int) else -1, settings.get("shifted_labels")
+    )
 
 
 def _section(metadata: Mapping[str, Any], key: str) -> Mapping[str, Any]:
@@ -97,20 +93,19 @@ def _from_header(recorded: Mapping[str, Any], download: bool) -> TokenizerFiles:
 
 
 def _spans(
-    backend: Backend, fields: Mapping[str, str | None], pad_id: object, shifted: object, row: Row
+    backend: Backend, fields: Mapping[str, str | None], pad_id: int, shifted: object, row: Row
 ) -> list[TextSpan]:
     arrays = {role: np.ravel(row[name]) for role, name in fields.items() if name}
-    ids = arrays["input_ids"]
+    ids = arrays[IDS]
     mask, labels = (
-        arrays[role] if role in arrays and len(arrays[role]) == len(ids) else None
-        for role in ("attention_mask", "labels")
+        arrays[role] if role in arrays and len(arrays[role]) == len(ids) else None for role in (MASK, LABELS)
     )
     learned = np.ones(len(ids), bool) if labels is None else _learned(ids, labels, shifted)
     if mask is not None:
         is_real = mask != 0
     else:
         # Padding may be the end token, and one that is learned is no padding.
-        is_padding = (ids == pad_id) & (labels is None or ~learned) if type(pad_id) is int else ids != ids
+        is_padding = (ids == pad_id) & (labels is None or ~learned)
         is_real = ~np.logical_and.accumulate(is_padding[::-1])[::-1]
     return list(_decoded(backend, ids[is_real].tolist(), learned[is_real].tolist()))
 

@@ -55,13 +55,13 @@ class TokenizerFiles:
         config: dict[str, Any] = {}
         for path in self.beside:
             if path.name in _TOKENIZER_CONFIGS:
-                config.update({key: value for key, value in _settings(path).items() if value is not None})
+                config.update({key: value for key, value in read_settings(path).items() if value is not None})
             elif path.name == _TEMPLATE:
                 config["chat_template"] = read_small_text(path, MIB)
         return config
 
     def model_config(self) -> Mapping[str, Any]:
-        return next((_settings(path) for path in self.beside if path.name == _MODEL_CONFIG), {})
+        return next((read_settings(path) for path in self.beside if path.name == _MODEL_CONFIG), {})
 
 
 def find_tokenizer(spec: PathLike, *, revision: str | None = None, download: bool = True) -> TokenizerFiles:
@@ -123,7 +123,7 @@ def _side_files(folder: Path) -> tuple[Path, ...]:
     return tuple(folder / name for name in _SIDE_NAMES if (folder / name).is_file())
 
 
-def _settings(path: Path) -> Mapping[str, Any]:
+def read_settings(path: Path) -> Mapping[str, Any]:
     try:
         settings = json.loads(read_small_text(path))
     except (json.JSONDecodeError, RecursionError) as error:

@@ -95,6 +95,11 @@ class Tokenizer:
             f"Give it with --{role}-id.{offer if markers else ''}"
         )
 
+    def unknown_id(self) -> int | None:
+        """What a character outside the vocabulary becomes, in a tokenizer that loses such characters."""
+        ids = self.backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
+        return next((id_ for id_ in ids if id_ in self.backend.markers.values()), None)
+
     def frame(self, pair: bool = False) -> Frame:
         """What the tokenizer adds to a text by itself."""
         if self.files is None or self.files.format != "sentencepiece":

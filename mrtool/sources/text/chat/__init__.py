@@ -1,0 +1,1 @@
+"""Conversations as tokens, with labels on what the assistant says."""

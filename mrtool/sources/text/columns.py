@@ -1,0 +1,100 @@
+"""Choosing the input's columns, and reading text or ready-made ids from them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mrtool.display import brief, listed
+from mrtool.errors import UsageError
+from mrtool.ragged import Array, Ragged
+from mrtool.sources.reading import Records
+from mrtool.sources.text.layouts import IGNORED, MASK
+from mrtool.sources.text.sequences import RecordError, each
+from mrtool.sources.text.tokenizing.tokenizer import MAX_ID, Tokenizer
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_IDS = np.empty(0, np.int32)
+
+
+def find_column(given: str | None, usual: Sequence[str], present: Sequence[str], option: str) -> str | None:
+    """The column that the user named, or else the first of the usual ones that is there, in any case."""
+    if given is not None:
+        if present and given not in present:
+            raise UsageError(f"{option} is {given}, but the input's columns are {listed(present, 20)}.")
+        return given
+    folded = {name.lower(): name for name in present}
+    return next((name if name in present else folded[name] for name in usual if name in folded), None)
+
+
+def required_column(given: str | None, usual: Sequence[str], present: Sequence[str], option: str) -> str:
+    """Where the input's start shows no column, the first usual name is hoped for."""
+    if not present:
+        return given or usual[0]
+    found = find_column(given, usual, present, option)
+    if found is None:
+        raise UsageError(
+            f"The input has no column {usual[0]}. Its columns are {listed(present, 20)}; choose one with {option}."
+        )
+    return found
+
+
+def as_text(column: str, value: Any) -> str:
+    if value is None:
+        raise RecordError(f"it has no {column}")
+    if not isinstance(value, str):
+        raise RecordError(f"{column} is {brief(value)}, which is not text")
+    if not value.isascii() and (half := _SURROGATE.search(value)):
+        raise RecordError(f"{column} holds {half[0]!a}, half of a character, which no tokenizer can encode")
+    return value
+
+
+def encode_column(records: Records, column: str, tokenizer: Tokenizer, faults: dict[int, str]) -> Ragged:
+    """The ids of each record's text."""
+    texts = records.values(column)
+    if set(map(type, texts)) == {str}:
+        # Looking for a lone surrogate in every text would take longer than failing on one.
+        with suppress(UnicodeEncodeError):
+            return tokenizer.encode(texts)
+    return tokenizer.encode(each(texts, partial(as_text, column), "", faults))
+
+
+def ready_ids(
+    records: Records, column: str, faults: dict[int, str], labels: str | None = None
+) -> list[Ragged]:
+    """A column of ids, and that of their labels, without what a record's `attention_mask` calls padding."""
+    names = [column, *filter(None, [labels])]
+    values = list(zip(records.values(MASK), *map(records.values, names)))
+    rows = each(values, partial(_unpadded, names), [_NO_IDS] * len(names), faults)
+    return [Ragged.from_arrays(arrays, np.int32) for arrays in zip(*rows)]
+
+
+def _unpadded(names: Sequence[str], values: Sequence[Any]) -> list[Array]:
+    mask, *given = values
+    arrays = [_integers(name, value, are_labels=name != names[0]) for name, value in zip(names, given)]
+    is_real = np.ones(len(arrays[0]), bool) if mask is None else _integers(MASK, mask) != 0
+    for name, array in ((MASK, is_real), *zip(names, arrays)):
+        if len(array) != len(arrays[0]):
+            raise RecordError(f"{names[0]} has {len(arrays[0]):,} values, but {name} has {len(array):,}")
+    return [array[is_real] for array in arrays]
+
+
+def _integers(column: str, value: Any, are_labels: bool = False) -> Array:
+    if value is None:
+        raise RecordError(f"it has no {column}")
+    numbers = value
+    if isinstance(value, str):
+        with suppress(ValueError):
+            numbers = list(map(int, value.strip().strip("[]").replace(",", " ").split()))
+    if not isinstance(numbers, list) or not set(map(type, numbers)) <= {int}:
+        raise RecordError(f"{column} is {brief(value)}, which is not a list of token ids")
+    distinct = set(numbers) - {IGNORED} if are_labels else numbers
+    for extreme in (min(distinct, default=0), max(distinct, default=0)):
+        if not 0 <= extreme <= MAX_ID:
+            raise RecordError(f"{column} holds {brief(extreme)}, which is no token id")
+    return np.array(numbers, np.int32)

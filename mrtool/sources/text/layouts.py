@@ -1,0 +1,121 @@
+"""How tokens are laid out in rows, and which layout a schema asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from mrtool.display import listed
+from mrtool.errors import UsageError
+from mrtool.schema import Field, Schema
+from mrtool.schema_files import SchemaTemplate, load_template
+from mrtool.sources.base import Request
+
+MAX_SEQ_LEN = 1 << 22
+IGNORED = -100
+"""The label of a token that is not learned."""
+
+IDS, MASK, LABELS, SEGMENTS, CLASS = "input_ids", "attention_mask", "labels", "token_type_ids", "label"
+USUAL_NAMES = {
+    IDS: (IDS, "target_sos_ids", "token_ids", "tokens", "ids"),
+    MASK: (MASK, "input_mask", "target_sos_mask"),
+    LABELS: (LABELS, "target_ids"),
+    SEGMENTS: (SEGMENTS, "segment_ids"),
+    CLASS: (CLASS, "label_ids"),
+}
+"""What a layout can give, and the names under which trainers know it."""
+
+# Each layout is also a built-in schema.
+_GIVES = {
+    "text": (IDS, MASK),
+    "gpt2": (IDS, MASK),
+    "pretrain": (IDS, MASK),
+    "sft": (IDS, MASK, LABELS),
+    "sft-qwen2": (IDS, MASK, LABELS),
+    "sft-glm4": (IDS, MASK, LABELS),
+    "bert-classify": (IDS, MASK, SEGMENTS, CLASS),
+}
+_ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A schema, and what goes into each of its fields."""
+
+    name: str
+    schema: Schema
+    roles: Mapping[str, str]
+    """For each column that the schema takes, a key of `USUAL_NAMES`."""
+    fields: Mapping[str, Field]
+    """A field of each role that has one."""
+    width: int
+    """The most tokens in a row."""
+    notes: tuple[str, ...]
+
+    @property
+    def is_chat(self) -> bool:
+        return self.name.startswith("sft")
+
+    @property
+    def is_padded(self) -> bool:
+        return not self.fields[IDS].is_variable
+
+    @classmethod
+    def choose(cls, request: Request, name: str | None, seq_len: int | None) -> Layout:
+        if name not in (None, *_GIVES):
+            raise UsageError(f"There is no layout {name!r}. They are {listed(_GIVES)}.")
+        if seq_len is not None and not 0 < seq_len <= MAX_SEQ_LEN:
+            raise UsageError(f"--seq-len must be from 1 to {MAX_SEQ_LEN:,}, not {seq_len}.")
+        template, notes = request.template(name or "text"), []
+        if template.builtin not in (None, *_GIVES):
+            raise UsageError(f"The schema {template.builtin} is not for text. Those are {listed(_GIVES)}.")
+        name = name or _same_as_builtin(template)
+        if name is None:
+            name = _by_columns([request.column_of(field) for field in template.fields])
+            notes.append(
+                f"By the names of its fields, the schema gets the layout {name}. --layout sets another."
+            )
+        builtin = load_template(name)
+        schema = replace(template, sizes={**builtin.sizes, **template.sizes}).resolve(seq_len=seq_len)
+        by_column = request.fields_by_column(schema, (n for role in _GIVES[name] for n in USUAL_NAMES[role]))
+        roles = {column: _ROLES[column] for column in by_column}
+        fields = {roles[column]: field for column, field in by_column.items()}
+        _check_shapes(schema, request, fields)
+        width = fields[IDS].size
+        if fields[IDS].is_variable:
+            width = builtin.resolve(seq_len=seq_len or template.sizes.get("seq_len")).fields[0].size
+            notes.append(f"{fields[IDS].name} has the shape [-1], so rows of up to {width:,} are not padded.")
+        elif seq_len is not None and not template.sizes and width not in (seq_len, seq_len + 1):
+            raise UsageError(f"--seq-len is {seq_len}, but the schema fixes rows at {width}. Leave it out.")
+        return cls(name, schema, roles, fields, width, tuple(notes))
+
+
+def _same_as_builtin(template: SchemaTemplate) -> str | None:
+    return template.builtin or next((n for n in _GIVES if load_template(n).fields == template.fields), None)
+
+
+def _by_columns(columns: list[str]) -> str:
+    roles = {_ROLES.get(column) for column in columns}
+    if roles & {SEGMENTS, CLASS}:
+        return "bert-classify"
+    if LABELS in roles:
+        return "sft"
+    if "target_sos_ids" in columns:
+        return "gpt2"
+    return "text" if MASK in roles else "pretrain"
+
+
+def _check_shapes(schema: Schema, request: Request, fields: Mapping[str, Field]) -> None:
+    if IDS not in fields:
+        raise UsageError(f"The schema has no field for the token ids. Name one with --map FIELD={IDS}.")
+    ids = fields[IDS]
+    if not ids.is_integer or len(ids.shape or ()) != 1:
+        raise UsageError(f"Field {ids.name} is {ids.type_and_shape}, but token ids need int32 [seq_len].")
+    for field in schema.fields:
+        if _ROLES[request.column_of(field.name)] == CLASS:
+            if not field.is_number or field.shape not in (None, (1,), (-1,)):
+                raise UsageError(f"Field {field.name} is {field.type_and_shape}, but a label is one number.")
+        elif field.shape != ids.shape:
+            raise UsageError(
+                f"Field {field.name} is {field.type_and_shape}, but needs the shape of {ids.name}."
+            )

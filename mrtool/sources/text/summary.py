@@ -1,0 +1,53 @@
+"""What a conversion of text counts, and how it is told."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from mrtool.display import counted
+
+DOCUMENTS = "documents"
+TOKENS = "tokens"
+PADDING = "padding"
+LABELLED = "labelled tokens"
+UNKNOWN = "unknown tokens"
+CONTINUED = "continued documents"
+CUT_DOCUMENTS = "cut documents"
+CUT_TOKENS = "cut tokens"
+REMAINDER = "tokens left over"
+EMPTY = "empty documents"
+
+_TOLD = {DOCUMENTS, TOKENS, PADDING, LABELLED, UNKNOWN, CONTINUED, CUT_DOCUMENTS, CUT_TOKENS, REMAINDER}
+
+
+def summarize(noun: str, amounts: Mapping[str, int]) -> Iterator[str]:
+    """`noun` is what one record is called."""
+    counts = Counter(amounts)
+    if tokens := counts[TOKENS]:
+        padding = counts[PADDING] / (tokens + counts[PADDING])
+        yield f"{counted(counts[DOCUMENTS], noun)}, {counted(tokens, 'token')}, {padding:.1%} padding."
+        yield from _details(noun, counts, tokens)
+    if counts[REMAINDER]:
+        yield (
+            f"Left out the last {counted(counts[REMAINDER], 'token')}, too few for a row. "
+            "--keep-remainder pads and keeps them."
+        )
+    if others := [f"{name}: {amount:,}" for name, amount in counts.items() if amount and name not in _TOLD]:
+        yield f"Also counted: {'; '.join(others)}."
+
+
+def _details(noun: str, counts: Counter[str], tokens: int) -> Iterator[str]:
+    if counts[LABELLED]:
+        yield f"Labels are on {counted(counts[LABELLED], 'token')} ({counts[LABELLED] / tokens:.1%})."
+    if counts[CONTINUED]:
+        yield f"{counted(counts[CONTINUED], noun)} went on in further rows."
+    if cut := counts[CUT_TOKENS]:
+        yield (
+            f"Cut {counted(cut, 'token')} ({cut / (tokens + cut):.1%}) from "
+            f"{counted(counts[CUT_DOCUMENTS], noun)}. A larger --seq-len keeps more."
+        )
+    elif not counts[REMAINDER]:
+        yield "Nothing was cut."
+    if unknown := counts[UNKNOWN]:
+        yield f"The tokenizer does not know {counted(unknown, 'token')} ({unknown / tokens:.1%})."
