@@ -172,14 +172,23 @@ def memory() -> Iterator[Memory]:
     peaks: dict[tuple[str, str, str], list[int]] = {}
     for scale in (1, 10):
         jpegs, source = _input("jpegs", 2000 * scale) / "images", _input("text", 200 * MB * scale)
-        from_text, output = ("from 200 MB of text", "from 2 GB"), fresh("memory")
-        for key, run in [
-            (("`convert text`, GPT-2, tokenizer included", "200 MB", "2 GB"), mrtool("convert", "text", source, "-o", output, *_PRETRAIN)),
-            (("full `inspect`", *from_text), mrtool("inspect", output.parent)),
-            (("`convert mindrecord --shuffle`", *from_text), mrtool("convert", "mindrecord", output.parent, "-o", fresh("other"), "--shuffle")),
-            (("`convert images`", "2,000 JPEGs", "20,000"), mrtool("convert", "images", jpegs, "-o", fresh("other"))),
-            (("`Writer`", "20,000 token rows", "200,000"), job("streaming_writer", fresh("other"), 20_000 * scale)),
-        ]:  # fmt: skip
+        tokens, from_text = fresh("memory").parent, ("from 200 MB of text", "from 2 GB")
+        runs = {
+            ("`convert text`, GPT-2 included", "200 MB", "2 GB"): mrtool(
+                "convert", "text", source, "-o", tokens / "a", *_PRETRAIN
+            ),
+            ("full `inspect`", *from_text): mrtool("inspect", tokens),
+            ("`convert mindrecord --shuffle`", *from_text): mrtool(
+                "convert", "mindrecord", tokens, "-o", fresh("other"), "--shuffle"
+            ),
+            ("`convert images`", "2,000 JPEGs", "20,000"): mrtool(
+                "convert", "images", jpegs, "-o", fresh("other")
+            ),
+            ("`Writer`", "20,000 token rows", "200,000"): job(
+                "streaming_writer", fresh("other"), 20_000 * scale
+            ),
+        }
+        for key, run in runs.items():
             peaks.setdefault(key, []).append(run.peak_bytes)
     fresh("memory"), fresh("other")
     return (Memory(work, (one, ten), (both[0], both[1])) for (work, one, ten), both in peaks.items())

@@ -1,4 +1,4 @@
-"""Running one job or command, and taking its time and memory. This process stays small, as children inherit its peak."""
+"""Timing one job or command. This process must stay small, since children inherit its peak memory."""
 
 from __future__ import annotations
 

@@ -67,7 +67,8 @@ def chart(results: Sequence[Speed]) -> str:
             f'<path d="M{x(result.target):.0f} {top}v24" stroke="#000" stroke-width="2"/>',
             f'<text x="{max(end, x(result.target)) + 6:.0f}" y="{top + 17}">{result.ratio:.1f}×</text>',
         ]
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" font-family="sans-serif" font-size="13">'
+    font = 'font-family="sans-serif" font-size="13"'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" {font}>'
     return "\n".join([start, *shapes, "</svg>\n"])
 
 

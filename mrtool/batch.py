@@ -41,6 +41,14 @@ class Batch:
         schema = parts[0].schema
         return cls(schema, {name: _joined([part.columns[name] for part in parts]) for name in schema.names})
 
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the values, counting one for a character."""
+        columns = (
+            column.values if isinstance(column, Ragged) else column for column in self.columns.values()
+        )
+        return sum(sum(map(len, column)) if isinstance(column, list) else column.nbytes for column in columns)
+
     def flat(self, name: str) -> Ragged:
         """A column as flat rows: numbers in C order, strings as UTF-8."""
         column = self.columns[name]

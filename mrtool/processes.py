@@ -1,4 +1,4 @@
-"""Starting another Python that sees the same modules as this one."""
+"""Processors, and starting another Python that sees the same modules as this one."""
 
 from __future__ import annotations
 
@@ -16,6 +16,10 @@ def python_command(module: str, function: str) -> list[str]:
     """
     code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import {function}; {function}()"
     return [sys.executable, "-c", code, *(entry for entry in sys.path if isinstance(entry, str))]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def private_stdout() -> IO[bytes]:

@@ -18,7 +18,7 @@ from typing import IO, Any, TypeVar
 
 from mrtool.conversion.answers import answer, unpack_answer
 from mrtool.errors import WorkerError
-from mrtool.processes import describe_exit, private_stdout, python_command
+from mrtool.processes import describe_exit, private_stdout, python_command, usable_cores
 
 T = TypeVar("T")
 
@@ -28,8 +28,7 @@ _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "RAYON_NUM_T
 
 
 def default_workers() -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(usable, _MOST_DEFAULT_WORKERS)
+    return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
 class LocalEngine:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -124,17 +125,16 @@ class Spool:
 
     def __init__(self, stem: Path) -> None:
         self._stem = stem
+        self._numbers = itertools.count()
         self._spans: list[Span] = []
         self._open: _SegmentWriter | None = None
-        self.rows = 0
 
     def add(self, records: Records, digests: Array | None = None) -> None:
         if not len(records):
             return
         if self._open is None:
-            self._open = _SegmentWriter(self._stem.with_name(f"{self._stem.name}-{len(self._spans)}"))
+            self._open = _SegmentWriter(self._stem.with_name(f"{self._stem.name}-{next(self._numbers)}"))
         self._open.add(records, digests)
-        self.rows += len(records)
         if self._open.nbytes >= SEGMENT_BYTES or self._open.rows >= _SEGMENT_ROWS:
             self.finish()
 
@@ -144,6 +144,10 @@ class Spool:
             self._spans.append(Span.of(self._open.finish()))
             self._open = None
         return self._spans
+
+    def truncate(self, rows: int) -> None:
+        """Forget all but the first rows."""
+        self._spans = cut(self.finish(), [rows])[0]
 
     def close(self) -> None:
         """Let go of the open file, after an error."""

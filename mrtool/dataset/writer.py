@@ -6,11 +6,13 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
+from mrtool.batch import Batch
 from mrtool.casting import cast_or_raise, count_rows
+from mrtool.dataset.encoding_queue import EncodingQueue
 from mrtool.dataset.layout import Sharding, lay_out
 from mrtool.dataset.names import Naming
 from mrtool.dataset.replacing import files_to_replace
@@ -23,10 +25,14 @@ from mrtool.display import MIB
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
 from mrtool.format import records
-from mrtool.format.records import Records
 from mrtool.schema_files import SchemaLike, load_schema
 
 log = logging.getLogger("mrtool")
+
+_BATCH_BYTES = 2 * MIB
+_BATCH_ROWS = 1 << 14
+# A record is smaller than this many times its values: a character can take four bytes.
+_MOST_GROWTH = 8
 
 
 class Writer:
@@ -68,7 +74,7 @@ class Writer:
         self._overwrite = overwrite
         self._buffer = RowBuffer(self._schema)
         # A row that may not fit in a page is encoded at once, so that the call that gave it fails.
-        self._large_row = min(MIB, self._sharding.largest_record // 4)
+        self._large_row = min(MIB, self._sharding.largest_record // _MOST_GROWTH)
         self._result: WrittenSet | None = None
         self._is_spoiled = False
         self._step = 16
@@ -76,14 +82,13 @@ class Writer:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
             self._staging.resume(None)
             files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
-            self._spool = Spool(self._staging.folder / "rows")
-            stack.callback(self._spool.close)
+            self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
             self._cleanup: ExitStack | None = stack.pop_all()
 
     @property
     def rows(self) -> int:
         """How many rows were taken so far."""
-        return self._spool.rows + len(self._buffer)
+        return self._queue.rows + len(self._buffer)
 
     def write(self, row: Mapping[str, Any]) -> None:
         """Add one row: a dict with a value for each field."""
@@ -97,7 +102,7 @@ class Writer:
             columns = self._buffer.take()
             self._add({name: column[:-1] for name, column in columns.items()})
             self._add({name: column[-1:] for name, column in columns.items()})
-        elif self._buffer.nbytes >= MIB:
+        elif self._buffer.nbytes >= _BATCH_BYTES:
             self._add(self._buffer.take())
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
@@ -109,7 +114,7 @@ class Writer:
         except DataError as error:
             raise DataError(f"{self._naming.path.name}, {error}") from None
         self._add(self._buffer.take())
-        self._add(columns)
+        self._add(columns, is_borrowed=True)
 
     def close(self) -> WrittenSet:
         """Write the shards and give them their names."""
@@ -138,33 +143,42 @@ class Writer:
         else:
             self.abort()
 
-    def _add(self, columns: Mapping[str, Any]) -> None:
-        encoded = list(self._encode(columns))
+    def _add(self, columns: Mapping[str, Any], *, is_borrowed: bool = False) -> None:
+        """Add all rows or none. Borrowed columns are done with when this returns."""
+        before, self._is_spoiled = self._queue.rows, True
         try:
-            for some in encoded:
-                self._spool.add(some)
-        except BaseException:
-            # Rows may be half written, so the set can never be whole.
-            self._is_spoiled = True
-            self.abort()
+            for batch in self._checked(columns):
+                self._queue.add(batch)
+            if is_borrowed:
+                self._queue.flush()
+            self._is_spoiled = False
+        except DataError:
+            self._queue.truncate(before)
+            self._is_spoiled = False
             raise
+        finally:
+            # After any other error rows may be half written, so the set can never be whole.
+            if self._is_spoiled:
+                self.abort()
 
-    def _encode(self, columns: Mapping[str, Any]) -> Iterator[Records]:
-        """About a MiB at a time, which stays in the processor's cache."""
+    def _checked(self, columns: Mapping[str, Any]) -> Iterator[Batch]:
+        """In batches that stay in the processor's cache."""
         total, start = count_rows(self._schema, columns), 0
 
         def where(row: int) -> str:
-            return self._where(self._spool.rows + start + row)
+            return self._where(self._queue.rows + row)
 
         while start < total:
-            some = {name: column[start : start + self._step] for name, column in columns.items()}
-            batch = cast_or_raise(self._schema, some, where)
-            encoded = records.encode(batch)
-            for row, reason in self._sharding.oversized_rows(encoded).items():
-                raise DataError(f"{where(row)}: {reason}.")
-            yield encoded
-            start += len(encoded)
-            self._step = max(1, MIB // 2 * len(encoded) // encoded.nbytes)
+            step = self._step
+            batch = cast_or_raise(
+                self._schema, {k: v[start : start + step] for k, v in columns.items()}, where
+            )
+            if self._sharding.like or batch.nbytes >= self._sharding.largest_record // _MOST_GROWTH:
+                for row, reason in self._sharding.oversized_rows(records.encode(batch)).items():
+                    raise DataError(f"{where(row)}: {reason}.")
+            yield batch
+            start += len(batch)
+            self._step = min(_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + batch.nbytes))
 
     def _publish(self) -> WrittenSet:
         if not self.rows:
@@ -172,7 +186,7 @@ class Writer:
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )
         (layouts,) = lay_out(
-            [(self._naming, self._spool.finish())], self._schema, self._sharding, self._metadata
+            [(self._naming, self._queue.finish())], self._schema, self._sharding, self._metadata
         )
         shards = [StagedShard.in_staging(self._staging, 0, layout) for layout in layouts]
         with ThreadPoolExecutor(2) as pool:

@@ -12,8 +12,10 @@ _COUNT_BYTES = 4
 _CODES_IN_BYTE = (np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3).astype(np.uint8)
 _CODES_AS_WORD = np.ascontiguousarray(_CODES_IN_BYTE).view("<u4").reshape(-1)
 _VALUE_BYTES_IN_BYTE = (1 << _CODES_IN_BYTE).sum(axis=1).astype(np.uint8)
-# For each code, a word that has a 1 in each byte that is kept.
-_KEPT_BYTES = np.array([0x01, 0x0101, 0x01010101, 0x0101010101010101], "<u8")
+# For each size of value and each byte of a map, which bytes of its four values are stored.
+_KEPT_BYTES = {
+    size: (np.arange(size) < 1 << _CODES_IN_BYTE[..., None]).reshape(256, -1) for size in (2, 4, 8)
+}
 # Multiplying four one-byte codes by this lines them up in the top byte, first code highest.
 _GATHER_CODES = np.uint32(0x40100401)
 # `take` first copies its overlapping view, at up to eight times the size; past this, index the view itself.
@@ -31,11 +33,10 @@ def pack(rows: Ragged) -> list[Ragged]:
         return [count_piece, maps, Ragged(values.view(np.uint8), rows.offsets)]
 
     codes = _width_codes(values)
-    words = _pad_rows(codes, rows, map_sizes).view("<u4")
-    maps = Ragged((words * _GATHER_CODES >> 24).astype(np.uint8), offsets_of(map_sizes))
+    maps = Ragged(_map_bytes(_pad_rows(codes, rows, map_sizes)), offsets_of(map_sizes))
     # Each padding code counts as one byte in the table.
     sizes = Ragged(_VALUE_BYTES_IN_BYTE.take(maps.values), maps.offsets).row_sums() - (4 * map_sizes - counts)
-    kept = _KEPT_BYTES.astype(f"<u{values.itemsize}").take(codes).view(np.bool_)
+    kept = _kept_bytes(codes, values.itemsize)
     return [count_piece, maps, Ragged(values.view(np.uint8).compress(kept), offsets_of(sizes))]
 
 
@@ -91,6 +92,18 @@ def _width_codes(values: Array) -> Array:
     if values.itemsize > 4:
         codes += (magnitudes > 0x7FFFFFFF).view(np.uint8)
     return codes
+
+
+def _kept_bytes(codes: Array, size: int) -> Array:
+    """Which bytes of values of this size are stored. They are looked up for four values at a time."""
+    fours = _map_bytes(np.concatenate([codes, np.zeros(-len(codes) % 4, np.uint8)]))
+    kept: Array = _KEPT_BYTES[size].take(fours, axis=0).reshape(-1)[: size * len(codes)]
+    return kept
+
+
+def _map_bytes(codes: Array) -> Array:
+    packed: Array = (codes.view("<u4") * _GATHER_CODES >> 24).astype(np.uint8)
+    return packed
 
 
 def _pad_rows(codes: Array, rows: Ragged, map_sizes: Array) -> Array:

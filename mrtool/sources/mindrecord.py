@@ -122,7 +122,7 @@ def _common_metadata(shards: Mapping[Path, Header]) -> tuple[dict[str, Any], lis
     for key, meaning in _MEANINGS.items():
         known = [(path, header.metadata[key]) for path, header in shards.items() if key in header.metadata]
         for path, value in known:
-            if value != known[0][1]:
+            if _identity(value) != _identity(known[0][1]):
                 raise DataError(
                     f"{known[0][0]} and {path} were made with different {meaning}, so their numbers "
                     "do not mean the same. Convert their sources again with the same ones."
@@ -130,7 +130,14 @@ def _common_metadata(shards: Mapping[Path, Header]) -> tuple[dict[str, Any], lis
         if 0 < len(known) < len(shards):
             notes.append(f"Only some of the sets record their {meaning}, so the new one does not.")
     common = {k: v for k, v in first.metadata.items() if all(h.metadata.get(k) == v for _, h in others)}
+    if all("tokenizer" in header.metadata for header in shards.values()):
+        common["tokenizer"] = first.metadata["tokenizer"]
     return common, notes
+
+
+def _identity(value: object) -> object:
+    """One tokenizer may be recorded under several names."""
+    return value.get("sha256", value) if isinstance(value, dict) else value
 
 
 def _with_box_field(metadata: dict[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
