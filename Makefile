@@ -1,23 +1,40 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+LOWEST := .tools/lowest
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-newest test-lowest compat bench docs system-packages
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
-test: lint system-packages
-	PATH="$(BIN):$$PATH" $(BIN)/pytest -n 2 -q
+test: lint test-newest test-lowest
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.PHONY: system-packages
+test-newest: $(VENV)/installed system-packages
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# Python 3.9 with the lowest versions that pyproject.toml allows.
+test-lowest: $(VENV)/installed system-packages
+	sh scripts/install-lowest.sh $(BIN)/python $(LOWEST)
+	test ! -e $(LOWEST)/installed || MRTOOL_TEST_LOWEST=1 $(LOWEST)/bin/python -m pytest -q -n 2 --dist loadfile
+
+compat: $(VENV)/installed
+	$(BIN)/python -m tests.compat.run
+
+bench: $(VENV)/installed system-packages
+	$(BIN)/pip install -q opencv-python-headless
+	$(BIN)/python -m benchmarks.run
+
+docs: $(VENV)/installed
+	$(BIN)/python -m scripts.command_reference
+
 system-packages:
-	sh tests/install-system-packages.sh
+	sh scripts/install-system-packages.sh
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,1 +1,1 @@
-"""What generates parts of the docs."""
+"""What the Makefile runs to set up tests and to generate parts of the docs."""

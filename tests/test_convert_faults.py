@@ -53,9 +53,8 @@ def assert_nothing_mixed_loads(folder, wholes):
 
 
 def findings(folder):
-    from mrtool.inspection.api import inspect_set
-
     from mrtool.dataset.discovery import find_sets
+    from mrtool.inspection.api import inspect_set
 
     return [finding for found in find_sets(folder) for finding in inspect_set(found).findings]
 

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 PROJECT = Path(__file__).resolve().parents[2]
+IS_LOWEST_RUN = bool(os.environ.get("MRTOOL_TEST_LOWEST"))
+"""The second run, on the oldest Python and libraries. It has no MindSpore, Ray or transformers."""
 
 
 def need(is_there, what):
     if not is_there:
-        # The run on the oldest Python and libraries leaves out what cannot be installed there.
-        is_required = os.environ.get("CI") == "true" and not os.environ.get("MRTOOL_TEST_LOWEST")
+        is_required = os.environ.get("CI") == "true" and not IS_LOWEST_RUN
         (pytest.fail if is_required else pytest.skip)(f"needs {what}")
 
 
