@@ -1,15 +1,174 @@
-"""`mrtool.inspect`."""
+"""`mrtool.inspect` and `mrtool.inspect_all`."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mrtool.dataset.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
-from mrtool.inspection.findings import worst_first
-from mrtool.inspection.measuring import measure
-from mrtool.inspection.report import Report
-from mrtool.inspection.rules import files
+from mrtool.display import listed
+from mrtool.errors import UsageError
+from mrtool.files import PathLike
+from mrtool.inspection.findings import Finding
+from mrtool.inspection.locating import locate
+from mrtool.inspection.measuring import Facts, measure_data, measure_files
+from mrtool.inspection.report import Report, report_of
+from mrtool.inspection.rules import expected, files, values
+from mrtool.inspection.survey import Survey, survey_of
+from mrtool.schema_files import SchemaLike, SchemaTemplate, load_template
+from mrtool.storage.mirror import is_remote
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How deep to look."""
+
+    quick: bool = False
+    schema: SchemaTemplate | None = None
+    sizes: Mapping[str, int] = field(default_factory=dict)
+    mindspore: bool = False
+    images: bool = False
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.quick and (self.mindspore or self.images):
+            raise UsageError("--quick reads no data, so it cannot go with --mindspore or --images.")
+        if self.sizes and not self.schema:
+            raise UsageError("--seq-len is a size of the expected schema, so it needs --schema.")
+        if self.mindspore:
+            require_mindspore()
+
+
+def inspect(
+    path: PathLike,
+    *,
+    quick: bool = False,
+    schema: SchemaLike | None = None,
+    seq_len: int | None = None,
+    mindspore: bool = False,
+    images: bool = False,
+    html: PathLike | None = None,
+    tokenizer: PathLike | None = None,
+    endpoint: str | None = None,
+    ca_bundle: PathLike | None = None,
+    progress: bool = False,
+) -> Report:
+    """Measure one set and report all that is wrong with it. The arguments are the options of `mrtool inspect`.
+
+    Damage is never raised: it is in the report's `findings`.
+    """
+    checks = _checks(quick, schema, seq_len, mindspore, images, progress)
+    return _survey([path], checks, html, tokenizer, endpoint, ca_bundle, is_single=True).sets[0]
+
+
+def inspect_all(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    quick: bool = False,
+    schema: SchemaLike | None = None,
+    seq_len: int | None = None,
+    mindspore: bool = False,
+    images: bool = False,
+    html: PathLike | None = None,
+    tokenizer: PathLike | None = None,
+    endpoint: str | None = None,
+    ca_bundle: PathLike | None = None,
+    progress: bool = False,
+) -> Survey:
+    """Like `inspect`, for every set of some paths or folders. It also tells which can be read together."""
+    given = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    if not given:
+        raise UsageError("There is no path to inspect. Give at least one.")
+    checks = _checks(quick, schema, seq_len, mindspore, images, progress)
+    return _survey(given, checks, html, tokenizer, endpoint, ca_bundle, is_single=False)
 
 
 def inspect_set(found: ShardSet, *, quick: bool = False, progress: bool = False) -> Report:
-    """Judge a set by its headers, indexes and file sizes."""
-    facts = measure(found)
-    return Report(facts.rows, worst_first(item for rule in files.RULES for item in rule(facts)))
+    """The report on a set that is already found. With `quick`, only headers, indexes and sizes are touched."""
+    return examine(measure_files(found), Checks(quick=quick, progress=progress))
+
+
+def examine(facts: Facts, checks: Checks) -> Report:
+    """Complete the facts of a set as far as `checks` asks, and apply the rules."""
+    findings: list[Finding] = []
+    has_images = False
+    if checks.images and facts.schema:
+        from mrtool.inspection.images import ImageMeter
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            images = ImageMeter(facts.schema, pool)
+            measure_data(facts, [images], progress=checks.progress)
+        findings += values.bad_images(facts, images.bad)
+        has_images = bool(images.bad)
+    elif not checks.quick:
+        measure_data(facts, progress=checks.progress)
+    findings += (found for rule in (*files.RULES, *values.RULES) for found in rule(facts))
+    if checks.schema:
+        findings += expected.unexpected_fields(facts, checks.schema, checks.sizes)
+    if checks.mindspore and facts.schema:
+        findings += expected.mindspore_differs(facts, compare_with_mindspore(facts.found.path))
+    return report_of(facts, findings, _coverage(facts, checks, has_images))
+
+
+def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]:
+    """Whether each check that applies to this set was made."""
+    was_read = bool(facts.fields)
+    has_checksums = all(shard.header and shard.header.stamp for shard in facts.shards)
+    made = {
+        "headers, names and file sizes": True,
+        "every index entry": was_read,
+        "checksums" if has_checksums else "checksums (the set has none)": was_read and has_checksums,
+        "dtypes, shapes and values": was_read,
+    }
+    if facts.schema and any(field.type == "bytes" for field in facts.schema.fields):
+        made["images (no field holds any)" if checks.images and not has_images else "images"] = has_images
+    if checks.schema:
+        made["the expected schema"] = bool(facts.schema)
+    if checks.mindspore:
+        made["the rows that MindDataset gives"] = bool(facts.schema)
+    return made
+
+
+def _checks(
+    quick: bool, schema: SchemaLike | None, seq_len: int | None, mindspore: bool, images: bool, progress: bool
+) -> Checks:
+    template = None if schema is None else load_template(schema)
+    return Checks(
+        quick, template, {} if seq_len is None else {"seq_len": seq_len}, mindspore, images, progress
+    )
+
+
+def _survey(
+    paths: list[PathLike],
+    checks: Checks,
+    html: PathLike | None,
+    tokenizer: PathLike | None,
+    endpoint: str | None,
+    ca_bundle: PathLike | None,
+    *,
+    is_single: bool,
+) -> Survey:
+    if not checks.quick and any(map(is_remote, paths)):
+        raise UsageError(
+            "Only headers and indexes can be inspected in a bucket. Add --quick, or first download the set "
+            "with mrtool relocate."
+        )
+    if html is not None:
+        from mrtool.inspection.page import writing
+
+        writing.check_target(Path(html))
+    with locate(paths, endpoint=endpoint, ca_bundle=ca_bundle) as located:
+        sets = [measure_files(item.found, item.url) for item in located]
+        if is_single and len(sets) > 1:
+            names = listed(facts.remedies.path for facts in sets)
+            raise UsageError(
+                f"{paths[0]} stands for {len(sets)} sets. Name one ({names}), or use inspect_all."
+            )
+        survey = survey_of(sets, [examine(facts, checks) for facts in sets])
+        if html is not None:
+            writing.write_page(Path(html), survey, sets, tokenizer)
+    return survey

@@ -32,12 +32,15 @@ class Remedies:
     def path(self) -> str:
         return self.shown(self.found.path.name)
 
+    @property
+    def output(self) -> str:
+        return f"repaired/{self._output_name}"
+
     def repair(self, *options: str) -> str:
-        output = f"repaired/{self._output_name}"
         if not self.url:
-            return command("mrtool", "repair", self.path, "-o", output, *options)
+            return command("mrtool", "repair", self.path, "-o", self.output, *options)
         copy = f"downloaded/{self.found.path.name}"
-        return f"{self.relocate()} && {command('mrtool', 'repair', copy, '-o', output, *options)}"
+        return f"{self.relocate()} && {command('mrtool', 'repair', copy, '-o', self.output, *options)}"
 
     def relocate(self) -> str:
         return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))

@@ -2,14 +2,144 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from mrtool.inspection.findings import Finding
+from mrtool.format.geometry import Geometry
+from mrtool.inspection.contents import Classes, Tokens
+from mrtool.inspection.fields import FieldMeter, FieldReport
+from mrtool.inspection.findings import ERROR, Finding, worst_first
+from mrtool.inspection.measuring import Facts
+from mrtool.inspection.shards import ShardFacts
+from mrtool.inspection.space import Space
+
+# A length, and a checksum each of it and of the record.
+_TFRECORD_FRAME = 16
+
+
+@dataclass(frozen=True)
+class ShardReport:
+    """One data file. `rows` is None if its header cannot be read."""
+
+    name: str
+    rows: int | None
+    bytes: int
+    index_bytes: int
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(vars(self))
 
 
 @dataclass(frozen=True)
 class Report:
-    """One set."""
+    """One set: what it holds, where its bytes go, and what is wrong with it."""
 
+    path: str
+    """The first shard."""
     rows: int
+    """As the headers that can be read have it."""
+    schema: Mapping[str, Any]
+    """In MindSpore's form. Empty if no header can be read."""
+    index_fields: tuple[str, ...]
+    version: str | None
+    geometry: Geometry | None
+    shards: tuple[ShardReport, ...]
+    space: Space
+    fields: Mapping[str, FieldReport]
+    tokens: Tokens | None
+    classes: Classes | None
+    metadata: Mapping[str, Any]
     findings: tuple[Finding, ...]
+    """Errors first, then warnings, then notes."""
+    checked: tuple[str, ...]
+    unchecked: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no finding is an error."""
+        return all(found.severity != ERROR for found in self.findings)
+
+    @property
+    def bytes_on_disk(self) -> int:
+        """Data files and indexes together."""
+        return self.space.total
+
+    @property
+    def bytes_per_sample(self) -> float | None:
+        return self.bytes_on_disk / self.rows if self.rows else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "ok": self.ok,
+            "findings": [found.to_json() for found in self.findings],
+            "rows": self.rows,
+            "schema": self.schema,
+            "index_fields": list(self.index_fields),
+            "version": self.version,
+            "geometry": dict(vars(self.geometry)) if self.geometry else None,
+            "shards": [shard.to_json() for shard in self.shards],
+            "bytes_on_disk": self.bytes_on_disk,
+            "bytes_per_sample": self.bytes_per_sample,
+            "space": self.space.to_json(),
+            "fields": {name: field.to_json() for name, field in self.fields.items()},
+            "tokens": self.tokens.to_json() if self.tokens else None,
+            "classes": self.classes.to_json() if self.classes else None,
+            "metadata": self.metadata,
+            "checked": list(self.checked),
+            "unchecked": list(self.unchecked),
+        }
+
+
+def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bool]) -> Report:
+    """`checks` says of each check whether it was made."""
+    header, meters = facts.found.header, facts.fields
+    schema = header.schema_entry.get("schema") if header else None
+    return Report(
+        path=facts.remedies.path,
+        rows=facts.rows,
+        schema=_strict(schema) if isinstance(schema, dict) else {},
+        index_fields=header.index_fields if header else (),
+        version=header.version if header else None,
+        geometry=header.geometry if header else None,
+        shards=tuple(map(_shard_report, facts.shards)),
+        space=replace(facts.space, as_tfrecord=_tfrecord_bytes(list(meters.values()))),
+        fields={
+            f.name: meters[f.name].report(facts.space.total) if meters else FieldReport(f.type, f.shape)
+            for f in (facts.schema.fields if facts.schema else ())
+        },
+        tokens=facts.contents.tokens() if facts.contents else None,
+        classes=facts.contents.classes() if facts.contents else None,
+        metadata=_strict(facts.metadata),
+        findings=worst_first(findings),
+        checked=tuple(name for name, was_made in checks.items() if was_made),
+        unchecked=tuple(name for name, was_made in checks.items() if not was_made),
+    )
+
+
+def _shard_report(shard: ShardFacts) -> ShardReport:
+    return ShardReport(shard.name, shard.header.rows if shard.header else None, shard.size, shard.index_size)
+
+
+def _strict(value: Mapping[str, Any]) -> dict[str, Any]:
+    """A part of a header without the NaN and Infinity that Python's JSON reader lets through."""
+    return dict(json.loads(json.dumps(value), parse_constant=str))
+
+
+def _tfrecord_bytes(meters: Sequence[FieldMeter]) -> int | None:
+    """Each field as a list in a `tf.train.Example`, framed as if every row had the mean size."""
+    rows = meters[0].sizes.count if meters else 0
+    if not rows:
+        return None
+    features = 0.0
+    for meter in meters:
+        values = _framed(_framed(_framed(meter.tfrecord_bytes / rows)))
+        features += _framed(_framed(len(meter.field.name)) + values)
+    return round(rows * (_framed(features) + _TFRECORD_FRAME))
+
+
+def _framed(size: float) -> float:
+    """With Protobuf's tag and length."""
+    return size + 1 + max(1, -(-int(size).bit_length() // 7))

@@ -1,0 +1,35 @@
+"""`mrtool head`."""
+
+from typing import Annotated, Optional
+
+import typer
+
+from mrtool.cli import output
+
+
+def command(
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A shard, its .db, a name without its number, or a folder.")
+    ],
+    n: Annotated[int, typer.Option("--rows", "-n", metavar="N", help="How many rows.")] = 5,
+    fields: Annotated[
+        Optional[list[str]],
+        typer.Option("--field", metavar="NAME", help="Print only this field. May be repeated."),
+    ] = None,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="Print token ids as text, with masked spans.")
+    ] = False,
+    tokenizer: Annotated[
+        Optional[str], typer.Option(metavar="T", help="The tokenizer to decode with. Default: the header's.")
+    ] = None,
+) -> None:
+    """Print the first rows of a set as JSON lines.
+
+    \b
+    Example:
+      mrtool head train.mindrecord -n 3 --decode
+    """
+    from mrtool.inspection.head import head
+
+    for row in head(path, n, fields=fields, decode=decode, tokenizer=tokenizer).to_json():
+        output.say_json(row, indent=None)

@@ -1,0 +1,73 @@
+"""Reports of `inspect` on a terminal."""
+
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from mrtool.cli.output import say, say_table
+from mrtool.display import counted, format_size, listed, printable
+from mrtool.inspection import wording
+from mrtool.inspection.findings import Finding
+from mrtool.inspection.report import Report
+from mrtool.inspection.survey import Survey
+
+_WIDEST = 110
+
+
+def say_survey(survey: Survey) -> None:
+    for report in survey.sets:
+        say_report(report)
+        say()
+    say(counted(len(survey.sets), "set"))
+    say_table([(r.path, counted(r.rows, "row"), wording.tally(r.findings)) for r in survey.sets], indent="  ")
+    say_findings(survey.findings)
+    say()
+    for line in wording.together(survey):
+        _say_wrapped(line)
+
+
+def say_report(report: Report) -> None:
+    """The findings come last, where a terminal leaves them in sight."""
+    say(f"{report.path}: {wording.headline(report)}")
+    if layout := wording.layout(report):
+        say(layout)
+    if table := wording.fields_table(report):
+        say()
+        say_table(table)
+        say()
+        parts = wording.space_parts(report).items()
+        total = report.bytes_on_disk
+        _say_wrapped(
+            "Space: "
+            + ", ".join(f"{n} {format_size(s)} ({wording.percent(s / total)})" for n, s in parts)
+            + "."
+        )
+        _say_wrapped(wording.estimates(report) or "")
+    if report.tokens:
+        _say_wrapped(f"Tokens: {wording.tokens_line(report.tokens)}")
+    if classes := report.classes:
+        counts = listed((f"{name}: {count:,}" for name, count in classes.counts.items()), 10)
+        _say_wrapped(f"Classes: {wording.classes_line(classes)} {counts}.")
+    say_findings(report.findings)
+    say()
+    for line in wording.coverage(report):
+        _say_wrapped(line)
+    say(f"{wording.tally(report.findings)}.")
+
+
+def say_findings(findings: Iterable[Finding]) -> None:
+    for found in findings:
+        say()
+        _say_wrapped(f"{found.severity} {found.code}: {found.message}")
+        if found.example:
+            say(f"  Example: {found.example}")
+        say(f"  Fix: {found.fix}")
+
+
+def _say_wrapped(text: str) -> None:
+    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    lines = textwrap.wrap(
+        printable(text), width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    for line in lines:
+        say(line)

@@ -1,0 +1,153 @@
+"""What the values mean to a trainer: how much is padding, and how the classes are filled."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.spread import Spread, Summary, count_values
+from mrtool.inspection.walking import Piece
+from mrtool.ragged import Array, Ragged
+from mrtool.schema import Field, Schema
+
+IGNORED_LABEL = -100
+_TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
+_MASK = re.compile(r"(?!loss).*mask")
+_LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)
+_MOST_CLASSES = 100_000
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The field of token ids."""
+
+    field: str
+    padding_share: float
+    padding_told_by: str
+    """The mask field, or the id that ends rows."""
+    lengths: Summary
+    """The tokens in a row, without its padding."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "lengths": self.lengths.to_json()}
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The field of labels or boxes."""
+
+    field: str
+    unit: str
+    """`rows` or `boxes`."""
+    counts: Mapping[str, int]
+    """By the name of the class, or by its label where it has none, in the order of the labels."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "counts": dict(self.counts)}
+
+
+class Roles:
+    """Which field is what, going by its name and by the header's metadata, which may hold anything."""
+
+    def __init__(self, schema: Schema, metadata: Mapping[str, Any]) -> None:
+        lists = [f for f in schema.fields if f.is_integer and len(f.shape or ()) == 1 and f.shape != (1,)]
+        lists.sort(key=lambda field: field.name != "input_ids")
+        self.tokens = next((f for f in lists if _TOKENS.fullmatch(f.name)), None)
+        masks = (f for f in lists if _MASK.fullmatch(f.name))
+        self.mask = next((f for f in masks if self.tokens and f.shape == self.tokens.shape), None)
+        singles = (
+            f for f in schema.fields if f.type == "string" or (f.is_integer and f.shape in (None, (1,)))
+        )
+        self.label = next((f for f in singles if _LABEL.fullmatch(f.name)), None)
+        self.pad_id: int | None = _entry(_entry(metadata, "tokenizer", dict), "pad_id", int)
+        self.class_names = list(map(str, _entry(metadata, "classes", list) or ()))
+        boxes = _entry(metadata, "boxes", dict)
+        self.box_columns: Sequence[str] = _entry(boxes, "columns", list) or ()
+        self.boxes: Field | None = None
+        if (name := _entry(boxes, "field", str)) in schema and "class" in self.box_columns:
+            self.boxes = schema[name] if (schema[name].shape or ())[1:] == (len(self.box_columns),) else None
+
+    def class_name(self, label: object) -> str:
+        names = self.class_names
+        return names[label] if isinstance(label, int) and 0 <= label < len(names) else str(label)
+
+
+def _entry(parent: Mapping[str, Any] | None, key: str, kind: type) -> Any:
+    value = (parent or {}).get(key)
+    return value if isinstance(value, kind) else None
+
+
+class ContentMeter:
+    """Takes the tokens and the labels of a set piece by piece."""
+
+    def __init__(self, roles: Roles) -> None:
+        self._roles = roles
+        self._pad_id = roles.pad_id
+        self._lengths, self._all_tokens = Spread(), 0
+        self._labels: Counter[Any] = Counter()
+
+    def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
+        roles = self._roles
+        if roles.tokens:
+            ids = arrays[(roles.mask or roles.tokens).name].words
+            self._all_tokens += len(ids.values)
+            self._lengths.add(_nonzero_counts(ids) if roles.mask else self._unpadded_lengths(ids))
+        if len(self._labels) > _MOST_CLASSES:
+            return
+        if roles.boxes and not arrays[roles.boxes.name].is_misshapen.any():
+            table = arrays[roles.boxes.name].words.values.reshape(-1, len(roles.box_columns))
+            labels = table[:, roles.box_columns.index("class")]
+            self._labels.update(count_values(labels[labels >= 0].astype(np.int64)))
+        elif roles.label and not roles.boxes:
+            column = piece.columns[roles.label.name]
+            self._labels.update(
+                column if isinstance(column, list) else arrays[roles.label.name].words.values.tolist()
+            )
+
+    def tokens(self) -> Tokens | None:
+        roles, lengths = self._roles, self._lengths.summary()
+        if not (roles.tokens and lengths and self._all_tokens):
+            return None
+        by_id = "no row ends in a run of one id" if self._pad_id is None else f"id {self._pad_id} at the end"
+        share = 1 - self._lengths.total / self._all_tokens
+        return Tokens(roles.tokens.name, share, f"0 in {roles.mask.name}" if roles.mask else by_id, lengths)
+
+    def classes(self) -> Classes | None:
+        roles = self._roles
+        field = roles.boxes or roles.label
+        if field is None or not 0 < len(self._labels) <= _MOST_CLASSES:
+            return None
+        unused = range(len(roles.class_names) if field.type != "string" else 0)
+        counts: Counter[str] = Counter()
+        for label in sorted({*self._labels, *unused}):
+            counts[roles.class_name(label)] += self._labels[label]
+        return Classes(field.name, "boxes" if roles.boxes else "rows", dict(counts))
+
+    def _unpadded_lengths(self, ids: Ragged) -> Array:
+        lengths = ids.lengths
+        ends = ids.offsets[1:][lengths > 2]
+        last = ids.values[ends - 1]
+        if self._pad_id is None:
+            # Unless the header names it, the pad is what a good share of the rows end with, three times over.
+            is_run = (last == ids.values[ends - 2]) & (last == ids.values[ends - 3])
+            for value, count in Counter(last[is_run].tolist()).most_common(1):
+                self._pad_id = value if 10 * count >= len(ids) else None
+        if self._pad_id is None:
+            return lengths
+        filled = np.flatnonzero(lengths)
+        padded = filled[ids.values[ids.offsets[filled + 1] - 1] == self._pad_id]
+        rows = ids.take(padded)
+        kept = np.concatenate([[-1], np.flatnonzero(rows.values != self._pad_id)])
+        last_kept = kept[np.searchsorted(kept, rows.offsets[1:]) - 1]
+        lengths[padded] = np.maximum(last_kept + 1 - rows.starts, 0)
+        return lengths
+
+
+def _nonzero_counts(rows: Ragged) -> Array:
+    return Ragged(rows.values != 0, rows.offsets).row_sums()

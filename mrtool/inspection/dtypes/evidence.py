@@ -1,0 +1,108 @@
+"""All the evidence on one array field, and what the fields of a set say about each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import xxhash
+
+from mrtool.inspection.dtypes.doubling import Doubling
+from mrtool.inspection.dtypes.narrowing import Narrowing
+from mrtool.inspection.dtypes.sizing import Sizing
+from mrtool.inspection.dtypes.stored import Sample, Stored
+from mrtool.inspection.dtypes.verdicts import LIKELY, POSSIBLE, Verdict
+from mrtool.inspection.spread import Spread
+from mrtool.schema import Field
+
+
+class Evidence:
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.sizes = Spread()
+        """The bytes of memory in each row."""
+        self.first: Sample | None = None
+        self.is_binary = field.is_integer
+        self._size_digest = xxhash.xxh3_64()
+        self._sizing = Sizing(field)
+        self._doubling = Doubling(field)
+        self._narrowing = Narrowing(field)
+
+    def add(self, stored: Stored) -> None:
+        self.sizes.add(stored.nbytes)
+        self._size_digest.update(stored.nbytes.tobytes())
+        self.first = self.first or stored.sample(0)
+        self.is_binary &= stored.extremes[0] >= 0 and stored.extremes[1] <= 1
+        if not self.field.is_variable:
+            self._sizing.add(stored)
+            return
+        if self.field.dtype.itemsize == 4:
+            self._doubling.add(stored)
+        self._narrowing.add(stored)
+
+    def own_verdicts(self) -> list[Verdict]:
+        if not self.field.is_variable:
+            return self._sizing.verdicts()
+        found = filter(None, (self._doubling.verdict(self.sizes), self._narrowing.verdict()))
+        return sorted(found, key=lambda verdict: verdict.confidence == POSSIBLE)[:1]
+
+    def is_twin_of(self, other: Evidence) -> bool:
+        """Whether two fields have one type and the same length in every row, as ids and their mask do."""
+        is_alike = self is not other and self.field.type == other.field.type
+        return is_alike and self._size_digest.digest() == other._size_digest.digest()
+
+    def allows(self, dtype: str) -> bool:
+        """Whether no row speaks against this dtype."""
+        if np.dtype(dtype).itemsize > self.field.dtype.itemsize:
+            return not self._doubling.sound_even_rows
+        return not self._narrowing.sound_rows
+
+
+def weigh(fields: Sequence[Evidence], confirmed: Collection[str] = ()) -> list[Verdict]:
+    """The verdicts on a set. Nothing is guessed about the fields whose dtype a user has `confirmed`."""
+    own = {evidence: evidence.own_verdicts() for evidence in fields}
+    verdicts = []
+    for evidence, found in own.items():
+        if not evidence.field.is_variable:
+            verdicts += found
+        elif evidence.field.name not in confirmed:
+            twins = {other: theirs for other, theirs in own.items() if evidence.is_twin_of(other)}
+            leaders = [v for theirs in twins.values() for v in theirs if v.confidence != POSSIBLE]
+            sound = [other for other, theirs in twins.items() if not theirs]
+            verdicts += (
+                _beside_damaged(evidence, found, leaders) if leaders else _beside(evidence, found, sound)
+            )
+    return verdicts
+
+
+def _beside_damaged(evidence: Evidence, found: list[Verdict], leaders: Sequence[Verdict]) -> list[Verdict]:
+    """A field that says little by itself, such as one of zeros, was damaged in the same rows as its twin."""
+    leader = next((verdict for verdict in leaders if verdict.is_settled), leaders[0])
+    if any(verdict.is_settled for verdict in found) or not evidence.first:
+        return found
+    if found and np.dtype(found[0].reading.dtype).itemsize == np.dtype(leader.reading.dtype).itemsize:
+        is_sign_open = found[0].reading.dtype.startswith("u") and found[0].open_question
+        if is_sign_open:
+            return found
+    elif not evidence.allows(leader.reading.dtype):
+        return found
+    return [
+        replace(
+            leader,
+            field=evidence.field,
+            reading=replace(leader.reading, leader=leader.field.name),
+            confidence=LIKELY,
+            evidence=f"its rows are as long as the damaged ones of {leader.field.name}",
+            sample=found[0].sample if found else evidence.first,
+        )
+    ]
+
+
+def _beside(evidence: Evidence, found: list[Verdict], twins: Iterable[Evidence]) -> list[Verdict]:
+    """A mask of 1, 0, 1, 0 that is as long as a clearly sound field may well be meant that way."""
+    for verdict in found if evidence.is_binary else ():
+        if sound := [twin.field.name for twin in twins if not twin.allows(verdict.reading.dtype)]:
+            reason = f"{verdict.evidence}, but its rows are as long as the sound ones of {sound[0]}"
+            return [replace(verdict, confidence=POSSIBLE, evidence=reason)]
+    return found

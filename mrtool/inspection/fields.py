@@ -1,0 +1,169 @@
+"""Measuring the sizes and values of one field."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mrtool.display import counted
+from mrtool.inspection.dtypes.evidence import Evidence
+from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.spread import Spread, Summary
+from mrtool.inspection.walking import Piece
+from mrtool.ragged import Array, Ragged
+from mrtool.schema import Field
+
+_INT32 = np.iinfo(np.int32)
+# From each bound on, MessagePack takes the next size for an integer, or for the length of a string.
+_INTEGER_SIZES = ([-(2**31), -(2**15), -(2**7), -32, 2**7, 2**8, 2**16, 2**32], [9, 5, 3, 2, 1, 2, 3, 5, 9])
+_LENGTH_SIZES = ([32, 2**8, 2**16], [1, 2, 3, 5])
+
+
+@dataclass(frozen=True)
+class FieldReport:
+    """One field, as it is stored. A quick inspection gives only its type and shape."""
+
+    type: str
+    shape: tuple[int, ...] | None
+    bytes: int | None = None
+    share: float | None = None
+    """Of the bytes of all files."""
+    bytes_per_sample: Summary | None = None
+    lengths: Summary | None = None
+    """The values in a row of an array."""
+    min: float | None = None
+    max: float | None = None
+    """Of the finite values."""
+
+    def to_json(self) -> dict[str, Any]:
+        known = {key: value for key, value in vars(self).items() if value is not None}
+        plain = {
+            key: value.to_json() if isinstance(value, Summary) else value for key, value in known.items()
+        }
+        return {**plain, "shape": list(self.shape)} if self.shape else plain
+
+
+class Affected:
+    """How many rows have some fault, and the first of them."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.shard: str | None = None
+        self.example: str | None = None
+
+    def add(self, piece: Piece, rows: Array, describe: Callable[[int], str]) -> None:
+        """`rows` is a mask. `describe` gives a clause on one row."""
+        if count := int(np.count_nonzero(rows)):
+            if not self.rows:
+                row = int(rows.argmax())
+                self.shard, self.example = piece.shard, f"{piece.where(row)} {describe(row)}"
+            self.rows += count
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """As a finding takes them."""
+        return dict(vars(self))
+
+
+class FieldMeter:
+    """Takes a field piece by piece."""
+
+    def __init__(self, field: Field, *, is_sole_blob: bool) -> None:
+        self.field = field
+        self.evidence = Evidence(field)
+        self.sizes, self.lengths = Spread(), Spread()
+        self.empty, self.misshapen, self.too_large, self.not_finite = (Affected() for _ in range(4))
+        self.tfrecord_bytes = 0
+        """What the values take in `tf.train.Example`, without its framing."""
+        self._is_sole_blob = is_sole_blob
+        self._least, self._most = math.inf, -math.inf
+
+    def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
+        column = piece.columns[self.field.name]
+        if isinstance(column, list):
+            self._add_raw(piece, column)
+            return
+        self.sizes.add(piece.blob_sizes[self.field.name])
+        if self.field.is_array:
+            self._add_array(piece, arrays[self.field.name])
+        else:
+            self.tfrecord_bytes += len(column.values)
+            if self._is_sole_blob:
+                self.empty.add(piece, column.lengths == 0, lambda _row: "is empty")
+
+    def report(self, bytes_on_disk: int) -> FieldReport:
+        has_values = self._least <= self._most
+        return FieldReport(
+            self.field.type,
+            self.field.shape,
+            self.sizes.total,
+            self.sizes.total / max(bytes_on_disk, 1),
+            self.sizes.summary(),
+            self.lengths.summary(),
+            self._least if has_values else None,
+            self._most if has_values else None,
+        )
+
+    def _add_raw(self, piece: Piece, column: Sequence[Any]) -> None:
+        field = self.field
+        if field.type == "string":
+            lengths = np.fromiter((len(text.encode()) for text in column), np.int64, len(column))
+            self.sizes.add(lengths + _sizes(lengths, *_LENGTH_SIZES))
+            self.tfrecord_bytes += int(lengths.sum())
+            return
+        values = np.array(column, np.int64 if field.is_integer else np.float64)
+        self.sizes.add(
+            _sizes(values, *_INTEGER_SIZES)
+            if field.is_integer
+            else np.full(len(values), 1 + field.dtype.itemsize)
+        )
+        self._add_numbers(piece, Ragged.from_matrix(values), values.min().item(), values.max().item())
+
+    def _add_array(self, piece: Piece, stored: Stored) -> None:
+        words, itemsize = stored.words, self.field.dtype.itemsize
+        self.lengths.add(words.lengths)
+        self.evidence.add(stored)
+        self.empty.add(piece, stored.nbytes == 0, lambda _row: "is empty")
+
+        def describe(row: int) -> str:
+            count, spare = divmod(int(stored.nbytes[row]), itemsize)
+            return f"holds {counted(count, 'value')}" + (f" and {counted(spare, 'byte')}" if spare else "")
+
+        self.misshapen.add(piece, stored.is_misshapen, describe)
+        if len(words.values):
+            self._add_numbers(piece, words, *stored.extremes)
+
+    def _add_numbers(self, piece: Piece, rows: Ragged, least: float, most: float) -> None:
+        values = rows.values
+        if self.field.type == "int32" and (least < _INT32.min or most > _INT32.max):
+            _note_values(self.too_large, piece, rows, (values < _INT32.min) | (values > _INT32.max))
+        if not (math.isfinite(least) and math.isfinite(most)):
+            is_finite = np.isfinite(values)
+            _note_values(self.not_finite, piece, rows, ~is_finite)
+            least = values[is_finite].min(initial=math.inf).item()
+            most = values[is_finite].max(initial=-math.inf).item()
+        self._least, self._most = min(self._least, least), max(self._most, most)
+        self.tfrecord_bytes += (
+            _varint_bytes(values, least, most) if self.field.is_integer else 4 * len(values)
+        )
+
+
+def _note_values(affected: Affected, piece: Piece, rows: Ragged, is_bad: Array) -> None:
+    first = rows.values[is_bad.argmax()]
+    affected.add(piece, Ragged(is_bad, rows.offsets).row_sums() > 0, lambda _row: f"holds {first}")
+
+
+def _sizes(numbers: Array, bounds: Sequence[int], sizes: Sequence[int]) -> Array:
+    return np.array(sizes).take(np.searchsorted(bounds, numbers, side="right"))
+
+
+def _varint_bytes(values: Array, least: float, most: float) -> int:
+    """A varint takes a byte for each seven bits, and ten bytes if it is negative."""
+    longer = sum(
+        np.count_nonzero(values >= 1 << bits) for bits in range(7, int(max(most, 0)).bit_length(), 7)
+    )
+    return int(len(values) + longer + (9 * np.count_nonzero(values < 0) if least < 0 else 0))

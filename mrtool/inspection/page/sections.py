@@ -1,0 +1,115 @@
+"""The parts of the page, in the order in which it shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from mrtool.display import counted, format_size
+from mrtool.inspection import wording
+from mrtool.inspection.contents import Classes
+from mrtool.inspection.findings import Finding
+from mrtool.inspection.page.charts import bars, histogram
+from mrtool.inspection.page.markup import Content, Html, shortened, tag
+from mrtool.inspection.report import Report
+from mrtool.inspection.survey import Survey
+
+# These keep the page small, whatever the set. The JSON report has no such limits.
+_FINDINGS, _FIELDS, _LARGEST_FIELDS, _CHARTS, _CLASSES, _SETS = 40, 100, 8, 6, 30, 200
+
+
+def overview(survey: Survey) -> Html:
+    rows = [(r.path, wording.headline(r), wording.tally(r.findings)) for r in survey.sets]
+    return tag(
+        "section",
+        tag("h1", counted(len(survey.sets), "set")),
+        (tag("p", line) for line in wording.together(survey)),
+        _findings(survey.findings),
+        _table([("Set", "Size", "Findings"), *rows], _SETS),
+    )
+
+
+def set_section(report: Report, samples: Content) -> Html:
+    return tag(
+        "section",
+        tag("h1", report.path),
+        tag("p", wording.headline(report), class_="lead"),
+        tag("p", wording.layout(report), class_="quiet"),
+        tag("h2", "Findings"),
+        tag("p", wording.tally(report.findings), class_="sound" if report.ok else "unsound"),
+        _findings(report.findings),
+        (tag("p", line, class_="quiet") for line in wording.coverage(report)),
+        _part("Where the bytes go", _space(report)),
+        _part("Fields", _table(wording.fields_table(report), _FIELDS)),
+        _part("Lengths", list(_lengths(report))),
+        _part("Classes", _classes(report.classes) if report.classes else None),
+        _part("Samples", samples),
+    )
+
+
+def _part(title: str, content: Content) -> Content:
+    return [tag("h2", title), content] if content else None
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[Content]:
+    for found in findings[:_FINDINGS]:
+        yield tag(
+            "div",
+            tag("b", f"{found.severity}: {found.code}"),
+            tag("p", shortened(found.message, 1000)),
+            found.example and tag("p", "Example: ", tag("code", shortened(found.example, 500))),
+            tag("p", "Fix: ", tag("span" if found.fix[0].isupper() else "code", shortened(found.fix, 2000))),
+            class_=f"finding {found.severity}",
+        )
+    yield _more(len(findings) - _FINDINGS)
+
+
+def _space(report: Report) -> Content:
+    parts = wording.space_parts(report)
+    if not parts:
+        return None
+    if values := parts.pop("values", 0):
+        largest = sorted(report.fields.items(), key=lambda item: -(item[1].bytes or 0))[:_LARGEST_FIELDS]
+        fields = {f"field {name}": field.bytes or 0 for name, field in largest}
+        rest = values - sum(fields.values())
+        parts = {**fields, **({"other fields": rest} if rest else {}), **parts}
+
+    def describe(size: int) -> str:
+        return f"{format_size(size)} · {wording.percent(size / report.bytes_on_disk)}"
+
+    return [bars(parts, describe), tag("p", wording.estimates(report))]
+
+
+def _lengths(report: Report) -> Iterator[Content]:
+    spreads = {}
+    if tokens := report.tokens:
+        yield tag("p", wording.tokens_line(tokens))
+        spreads[f"Tokens in {tokens.field}, without padding"] = tokens.lengths
+    for name, field in report.fields.items():
+        if field.lengths:
+            spreads[f"Values in {name}"] = field.lengths
+        elif field.type in ("bytes", "string") and field.bytes_per_sample:
+            spreads[f"Bytes in {name}"] = field.bytes_per_sample
+    if charts := [histogram(title, spread) for title, spread in spreads.items() if spread.min < spread.max]:
+        yield tag("div", charts[:_CHARTS], class_="charts")
+
+
+def _classes(classes: Classes) -> Content:
+    counts, note = classes.counts, ""
+    if len(counts) > _CLASSES:
+        ranked = sorted(counts.items(), key=lambda item: -item[1])
+        counts = dict(ranked[: _CLASSES // 2] + ranked[-_CLASSES // 2 :])
+        note = f" These are the {_CLASSES // 2} largest and the {_CLASSES // 2} smallest."
+    return [tag("p", wording.classes_line(classes) + note), bars(counts, "{:,}".format)]
+
+
+def _table(table: wording.Table, limit: int) -> Content:
+    if not table:
+        return None
+    heading, *rows = table
+    lines = (tag("tr", (tag("td", shortened(cell, 200)) for cell in row)) for row in rows[:limit])
+    element = tag("table", tag("tr", (tag("th", cell) for cell in heading)), lines)
+    return [tag("div", element, class_="wide"), _more(len(rows) - limit)]
+
+
+def _more(count: int) -> Html | None:
+    return tag("p", f"{count:,} more are in the --json report.", class_="quiet") if count > 0 else None

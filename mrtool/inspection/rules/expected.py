@@ -1,0 +1,91 @@
+"""Rules that hold a set against what a trainer expects, and against MindSpore itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from mrtool.dataset.mindspore_check import Comparison
+from mrtool.display import listed
+from mrtool.errors import SchemaError
+from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.measuring import Facts
+from mrtool.schema import Field, Schema
+from mrtool.schema_files import SchemaTemplate
+
+_NAME_OF_SIZE = str.maketrans("+-", "  ")
+
+
+def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str, int]) -> Iterator[Finding]:
+    """`sizes` are the named sizes that the user chose."""
+    if facts.schema is None:
+        return
+    actual = Schema(tuple(_as_found(facts, field) for field in facts.schema.fields))
+    expected = template.resolve(**{**_sizes_shown_by(actual, template), **sizes})
+    path = facts.remedies.path
+    for wanted in expected.fields:
+        name = wanted.name
+        if name not in actual:
+            message = f"Field {name} is expected, but the fields are {listed(actual.names, 20)}."
+            fix = f"If it has another name, use mrtool convert mindrecord {path} with --schema and --map {name}=FIELD."
+        elif not _satisfies(actual[name], wanted):
+            message = (
+                f"Field {name} is {actual[name].type_and_shape}, where {wanted.type_and_shape} is expected."
+            )
+            fix = f"Convert the source again with this schema, or cast with mrtool convert mindrecord {path} --schema."
+        else:
+            continue
+        yield finding("schema-mismatch", message, fix, field=name, rows=facts.rows)
+    if extra := [name for name in actual.names if name not in expected]:
+        fix = f"Pass columns_list={list(expected.names)} to MindDataset."
+        yield finding(
+            "extra-field", f"The expected schema has no field {listed(extra)}.", fix, field=extra[0]
+        )
+
+
+def mindspore_differs(facts: Facts, comparison: Comparison) -> Iterator[Finding]:
+    if comparison.problem:
+        version = f" {comparison.version}" if comparison.version else ""
+        yield finding(
+            "mindspore-mismatch",
+            f"MindSpore{version} and mrtool do not read the same rows: {comparison.problem.rstrip('.')}.",
+            facts.remedies.repair(),
+        )
+
+
+def _as_found(facts: Facts, field: Field) -> Field:
+    """A field with its -1 filled in, if all rows agree on it."""
+    lengths = facts.fields[field.name].lengths if field.name in facts.fields else None
+    if lengths and 0 < lengths.least == lengths.most and lengths.most % field.size == 0:
+        return with_length(field, lengths.most)
+    return field
+
+
+def with_length(field: Field, values: int) -> Field:
+    """The field of fixed shape whose rows hold this many values."""
+    shape = field.shape and tuple(values // field.size if size == -1 else size for size in field.shape)
+    return replace(field, shape=shape)
+
+
+def _satisfies(actual: Field, wanted: Field) -> bool:
+    have, want = actual.shape or (), wanted.shape or ()
+    is_same_rank = len(have) == len(want)
+    return actual.type == wanted.type and is_same_rank and all(b in (a, -1) for a, b in zip(have, want))
+
+
+def _sizes_shown_by(actual: Schema, template: SchemaTemplate) -> dict[str, int]:
+    """Each named size as the first field that uses it has it. A file's own values stand; a built-in's do not."""
+    sizes: dict[str, int] = {}
+    for name, entry in template.fields.items():
+        shape = entry.get("shape") if isinstance(entry, Mapping) else None
+        have = (actual[name].shape or ()) if name in actual else ()
+        for want, size in zip(shape, have) if isinstance(shape, (list, tuple)) else ():
+            size_name = "".join(str(want).translate(_NAME_OF_SIZE).split()[:1])
+            if isinstance(want, str) and (template.builtin or size_name not in template.sizes):
+                with suppress(SchemaError):
+                    probe = replace(template, fields={name: {**entry, "shape": [want]}}, index_fields=None)
+                    offset = probe.resolve(**{size_name: 1 << 20})[name].size - (1 << 20)
+                    if size > max(offset, 0):
+                        sizes.setdefault(size_name, size - offset)
+    return sizes

@@ -1,0 +1,94 @@
+"""Several sets, and whether one loader can read them together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mrtool.display import listed
+from mrtool.format.header import Header
+from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.measuring import Facts
+from mrtool.inspection.remedies import command
+from mrtool.inspection.report import Report
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Every set that some paths stand for."""
+
+    sets: tuple[Report, ...]
+    groups: tuple[tuple[str, ...], ...]
+    """The paths of the sets whose headers let MindDataset take them in one list."""
+    findings: tuple[Finding, ...]
+    """Those that concern several sets. Each report has its own."""
+
+    @property
+    def ok(self) -> bool:
+        return all(report.ok for report in self.sets)
+
+    @property
+    def readable_together(self) -> bool:
+        return self.ok and len(self.groups) == 1
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "readable_together": self.readable_together,
+            "groups": list(map(list, self.groups)),
+            "findings": [found.to_json() for found in self.findings],
+            "sets": [report.to_json() for report in self.sets],
+        }
+
+
+def survey_of(sets: Sequence[Facts], reports: Sequence[Report]) -> Survey:
+    groups: dict[str, list[Facts]] = {}
+    for facts in sets:
+        if facts.schema and facts.found.header:
+            groups.setdefault(facts.found.header.layout_key, []).append(facts)
+    paths = tuple(tuple(facts.remedies.path for facts in group) for group in groups.values())
+    return Survey(tuple(reports), paths, tuple(_differences(list(groups.values()))))
+
+
+def _differences(groups: Sequence[Sequence[Facts]]) -> Iterator[Finding]:
+    """Among sets with the same fields, the others should follow the group that has the most rows."""
+    models: list[tuple[Header, Facts]] = []
+    for group in sorted(groups, key=lambda group: -sum(facts.rows for facts in group)):
+        header = group[0].found.header
+        assert header
+        same_fields = (m for m in models if m[0].schema.to_json() == header.schema.to_json())
+        if model := next(same_fields, None):
+            yield from (_mismatch(facts, header, *model) for facts in group)
+        else:
+            models.append((header, group[0]))
+    if len(models) > 1:
+        yield finding(
+            "different-fields",
+            f"These sets have different fields: {listed(facts.remedies.path for _, facts in models)}.",
+            "If a trainer reads every file below a folder, give each kind of set its own.",
+        )
+
+
+def _mismatch(facts: Facts, header: Header, model_header: Header, model: Facts) -> Finding:
+    ours, theirs = _traits(header), _traits(model_header)
+    trait = next((name for name in ours if ours[name] != theirs[name]), "schema entry")
+    path, other = facts.remedies.path, model.remedies.path
+    return finding(
+        "geometry-mismatch",
+        f"{path} has the same fields as {other}, but not the same {trait}, so MindDataset cannot read the two "
+        "in one list.",
+        command("mrtool", "convert", "mindrecord", path, "-o", facts.remedies.output, "--like", other),
+        shard=facts.found.path.name,
+        rows=facts.rows,
+        example=f"{ours[trait]}, against {theirs[trait]}" if trait in ours else None,
+    )
+
+
+def _traits(header: Header) -> dict[str, str]:
+    return {
+        "geometry": f"header of {header.geometry.header_size:,} and pages of {header.geometry.page_size:,} bytes",
+        "format version": header.version,
+        "index fields": listed(header.index_fields) or "none",
+        "description": repr(header.schema.description),
+    }

@@ -1,0 +1,1 @@
+"""Writing a sound copy of a damaged set."""
