@@ -7,17 +7,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 
 import numpy as np
 
-from mrtool.display import KIB, MIB, brief, format_size
+from mrtool.display import KIB, brief, format_size
 from mrtool.errors import DataError
 from mrtool.files import BYTE_ORDER_MARKS
+from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.records import Read, Stretch
-from mrtool.sources.reading.streams import HEAD_BYTES, Stream, take
-
-MAX_RECORD_BYTES = 256 * MIB
+from mrtool.sources.reading.streams import HEAD_BYTES, Extent, Stream, take
 
 # Bytes that could not be decoded stand in the text as lone surrogates, so that only their record is lost.
 UNDECODED = re.compile("[\udc80-\udcff]")
@@ -36,21 +34,6 @@ class NotTextError(DataError):
 
 
 @dataclass(frozen=True)
-class _Extent:
-    path: Path
-    offset: int
-    size: int
-
-    def read(self) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            data = file.read(self.size)
-        if len(data) < self.size:
-            raise DataError(f"{self.path} changed while it was read. Run the command again.")
-        return data
-
-
-@dataclass(frozen=True)
 class Block:
     """Whole records of one file."""
 
@@ -58,11 +41,11 @@ class Block:
     encoding: str
     first_line: int
     is_last: bool
-    content: bytes | _Extent
+    content: bytes | Extent
 
     def text(self) -> tuple[str, bool]:
         """The text, and whether it holds anything `UNDECODED`."""
-        data = self.content if isinstance(self.content, bytes) else self.content.read()
+        data = bytes(self.content)
         try:
             return data.decode(), False
         except UnicodeDecodeError:
@@ -76,9 +59,9 @@ class Block:
 class Text:
     """A stream of text, without its byte order mark."""
 
-    def __init__(self, stream: Stream, encoding: str | None) -> None:
-        self.stream, self.name = stream, stream.name
-        self.encoding = _encoding_of(stream.head, encoding)
+    def __init__(self, stream: Stream, options: ReadOptions) -> None:
+        self.stream, self.name, self._limit = stream, stream.name, options.max_record_bytes
+        self.encoding = _encoding_of(stream.head, options.encoding)
         self.is_all_in_head = len(stream.head) < HEAD_BYTES
         head = b"".join(_as_utf8([stream.head], self.encoding, final=self.is_all_in_head))
         if head.count(0) > 1 + len(head) // 100 and not head.strip(b"\0").startswith(b"{"):
@@ -132,20 +115,23 @@ class Text:
             following = take(chunks, 1)
             end = find_end(data) if following else len(data)
             if end or not following:
-                content = _Extent(self.stream.path, offset, end) if is_in_place else data[:end]
+                content = Extent(self.stream.path, offset, end) if is_in_place else data[:end]
                 block = Block(self.name, self.encoding, line, not following, content)
-                yield Stretch(partial(parse, block), self.stream.progress())
+                share = self.stream.progress(offset + end, offset + len(data) + len(following))
+                yield Stretch(partial(parse, block), share)
                 if not following:
                     return
                 offset += end
                 line += int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
-            elif len(data) > MAX_RECORD_BYTES:
+            elif len(data) > self._limit:
                 raise DataError(
-                    f"{self.name}, line {line}: the record is over {format_size(MAX_RECORD_BYTES)}, "
+                    f"{self.name}, line {line}: the record is over {format_size(self._limit)}, "
                     f"the limit. {too_long}"
                 )
             # Growing by half keeps the search for the end of a long record linear.
-            data = take(chunks, max(size, (len(data) - end) * 3 // 2), data[end:], following)
+            data = take(
+                chunks, max(size, min((len(data) - end) * 3 // 2, self._limit + 1)), data[end:], following
+            )
 
     def _chunks(self) -> Iterator[bytes]:
         chunks = _as_utf8(self.stream.chunks(), self.encoding, final=True)

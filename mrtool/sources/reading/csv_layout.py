@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from mrtool.display import brief
 from mrtool.errors import DataError
-from mrtool.sources.reading.blocks import MAX_RECORD_BYTES, UNDECODED, Text
-from mrtool.sources.reading.options import ReadOptions
+from mrtool.sources.reading.blocks import UNDECODED, Text
+from mrtool.sources.reading.options import MAX_RECORD_BYTES, ReadOptions
 
 # Of delimiters that fit equally well, the one that is rarest inside values comes first.
 _DELIMITERS = "\t;,|"
@@ -189,7 +189,9 @@ def _is_label(rows: Sequence[_Row], place: int) -> bool:
         if len(above.cells) == above.width and not above.cells[0].startswith("# "):
             return False
         if len(below.cells) == below.width == row.width and not below.cells[0].startswith("# "):
-            return not _numbers(below) and (below.line > above.last_line + 1 or row.cells[0].endswith(":"))
+            # A lone comment may be a header, as NumPy writes it.
+            is_marked = row.cells[0].endswith(":") or (place > 0 and row.cells[0].startswith("# "))
+            return not _numbers(below) and (is_marked or below.line > above.last_line + 1)
     return False
 
 

@@ -15,7 +15,8 @@ from mrtool.sources.reading.numpy_files import NumpyFile
 from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.plain import PlainFile
 from mrtool.sources.reading.records import Opened
-from mrtool.sources.reading.streams import Stream, suffix_of
+from mrtool.sources.reading.streams import Stream, compression_of, suffix_of
+from mrtool.sources.reading.tfrecord_files import TFRecordFile, tfrecord_compression
 
 _SUFFIXES = {
     **dict.fromkeys((".txt", ".text", ".md"), "text"),
@@ -25,6 +26,7 @@ _SUFFIXES = {
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
     **{f".{name}": name for name in ("json", "csv", "npy", "npz")},
 }
+_TFRECORD_SUFFIX = re.compile(r"\.(tfrecords?|tfrec|tfr|records?)([-_]?\d.*)?")
 _MARKS = {
     "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
     "arrow": re.compile(ARROW_FILE_MARK + rb"\0|\xff{4}"),
@@ -44,15 +46,24 @@ _BINARY: dict[str, Callable[[Stream], Opened]] = {
     "arrow": ArrowFile,
     "npy": NumpyFile,
     "npz": NumpyFile,
+    "tfrecord": TFRecordFile,
 }
 
 
 def format_by_name(path: Path) -> str | None:
-    return _SUFFIXES.get(suffix_of(path))
+    suffix = suffix_of(path)
+    return "tfrecord" if _TFRECORD_SUFFIX.fullmatch(suffix) else _SUFFIXES.get(suffix)
+
+
+def stream_of(path: Path, options: ReadOptions) -> Stream:
+    is_tfrecord = (options.format or format_by_name(path)) == "tfrecord"
+    return Stream(path, detect=tfrecord_compression if is_tfrecord else compression_of)
 
 
 def open_records(stream: Stream, options: ReadOptions, default: str) -> tuple[str, Opened]:
     """The format and the file. `default` is the format of text that neither its name nor its start tells."""
+    if options.format == "tfrecord":
+        return options.format, TFRecordFile(stream)
     marked = next((name for name, mark in _MARKS.items() if mark.match(stream.head)), None)
     if not marked:
         for mark, what in _FOREIGN.items():
@@ -62,7 +73,7 @@ def open_records(stream: Stream, options: ReadOptions, default: str) -> tuple[st
     kind = marked or options.format or (None if named == "text" and default != "text" else named)
     if kind in _BINARY:
         return kind, _BINARY[kind](stream)
-    text = Text(stream, options.encoding)
+    text = Text(stream, options)
     if kind is None:
         kind = "jsonl" if looks_like_json(text.head) else "csv" if options.delimiter else default
     if kind != "text" or options.document != "file":

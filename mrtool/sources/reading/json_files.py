@@ -18,10 +18,10 @@ from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_lin
 from mrtool.sources.reading.plain import split_lines
 from mrtool.sources.reading.records import Harvest, Read, Stretch, in_order
 
-_ARRAY_START = re.compile(r"\s*\[")
+_ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*[\n{"\]])')
 _STRINGS_START = re.compile(r'\s*\[?\s*"')
 _RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
-_INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
+_INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n\s*"|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _MOST_COLUMNS = 10_000
 _SAMPLED_RECORDS = 200

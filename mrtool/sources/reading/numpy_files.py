@@ -19,7 +19,7 @@ from numpy.lib import format as npy
 from mrtool.display import MIB, listed
 from mrtool.errors import DataError
 from mrtool.ragged import Array
-from mrtool.sources.reading.blocks import MAX_RECORD_BYTES
+from mrtool.sources.reading.options import MAX_RECORD_BYTES
 from mrtool.sources.reading.records import Read, Records, Stretch, at_rows, in_order
 from mrtool.sources.reading.streams import Stream
 
@@ -45,6 +45,10 @@ class _Stored:
             raise DataError(
                 f"{where} holds pickled Python objects, which could run code and are never loaded. "
                 "Save rows of unequal length as JSONL or Parquet."
+            )
+        if dtype.base.kind == "c":
+            raise DataError(
+                f"{where} holds complex numbers, which no field can. Save their two parts as floats."
             )
         if major > 2 and dtype.names:
             # This version differs only in that the header is UTF-8.
@@ -144,7 +148,7 @@ def _common_rows(name: str, arrays: Mapping[str, _Stored]) -> int:
         shapes = listed(f"{key} {list(array.shape)}" for key, array in arrays.items())
         raise DataError(
             f"The arrays of {name} do not have one number of rows: {shapes}. "
-            "Choose those that belong together with --column."
+            "Choose those that belong together with --select."
         )
     return lengths.pop()[0]
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
-from mrtool.display import listed
+from mrtool.display import MIB, listed
 from mrtool.errors import UsageError
 
-FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz")
+MAX_RECORD_BYTES = 256 * MIB
+FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "tfrecord")
 DOCUMENTS = ("line", "paragraph", "file")
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -30,6 +31,8 @@ class ReadOptions:
     header_line: int | None = None
     quotes: bool = True
     """Whether `"` encloses values in CSV, or is a character like any other."""
+    max_record_bytes: int = MAX_RECORD_BYTES
+    """Of text formats: reading stops at a record that is longer."""
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from mrtool.sources.base import Count
 from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
@@ -49,11 +50,20 @@ def _after_last_paragraph(data: bytes) -> int:
 def _lines(block: Block) -> Iterator[Read]:
     text, is_damaged = block.text()
     lines = split_lines(text)
-    numbers = [number for number, line in enumerate(lines, block.first_line) if line and not line.isspace()]
-    if blank := len(lines) - len(numbers):
-        yield Count("blank lines", blank)
-        lines = [lines[number - block.first_line] for number in numbers]
-    yield from _documents(block, lines, numbers, len(text), is_damaged)
+    kept = list(filter(str.strip, lines))
+    if len(kept) < len(lines):
+        yield Count("blank lines", len(lines) - len(kept))
+
+    @cache
+    def numbers() -> list[int]:
+        return [number for number, line in enumerate(lines, block.first_line) if line.strip()]
+
+    if is_damaged:
+        yield from _documents(block, kept, numbers(), len(text), is_damaged)
+    else:
+        # Line numbers are worked out only if a message needs one.
+        records = Records({"text": kept}, len(kept), lambda row: at_lines(block.name, numbers())(row))
+        yield from in_order(records, len(text))
 
 
 def _paragraphs(block: Block) -> Iterator[Read]:

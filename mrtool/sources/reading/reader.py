@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,8 +12,8 @@ from mrtool.display import KIB, MIB
 from mrtool.files import PathLike
 from mrtool.sources.base import Reject
 from mrtool.sources.reading.blocks import NotTextError
-from mrtool.sources.reading.finding import find_files
-from mrtool.sources.reading.formats import format_by_name, open_records
+from mrtool.sources.reading.finding import STDIN, find_files
+from mrtool.sources.reading.formats import format_by_name, open_records, stream_of
 from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.records import Opened, Read, Stretch, joined
 from mrtool.sources.reading.streams import Stream
@@ -23,6 +24,11 @@ STRETCH_BYTES = 4 * MIB
 _COST_OF_A_FILE = 4 * KIB
 _SMALL_FILES_IN_A_STRETCH = 8
 _FILES_SEARCHED_FOR_COLUMNS = 20
+_KINDS = {
+    "text": "text file",
+    "csv": "CSV, TSV, JSON, Parquet, Arrow or NumPy file",
+    "tfrecord": "TFRecord file",
+}
 
 
 @dataclass(frozen=True)
@@ -56,19 +62,16 @@ class Reader:
         keep: Callable[[str], Path] | None = None,
     ) -> None:
         options = options or ReadOptions()
-        kind = "text file" if default == "text" else "CSV, TSV, JSON, Parquet, Arrow or NumPy file"
+        or_any = default == "text" or bool(options.format)
         found = find_files(
-            inputs,
-            partial(_is_wanted, options.format, default),
-            kind,
-            or_any=default == "text" or bool(options.format),
+            inputs, partial(_is_wanted, options.format, default), _KINDS[default], or_any=or_any
         )
         self.paths = found.files
         """For `Plan.inputs`."""
         self.notes = found.notes
         """For `Plan.notes`."""
         self._opener = _Opener(options, default, len(self.paths) > 1)
-        self._pipes = {s.path: s for s in map(Stream, self.paths) if not s.is_file}
+        self._pipes = {p: stream_of(p, options) for p in self.paths if p == STDIN or not p.is_file()}
         if keep:
             self._pipes = {
                 path: pipe.kept_in(keep(f"pipe-{number}"))
@@ -99,16 +102,20 @@ class Reader:
                 small.append(path)
                 stored += file_size or 0
             else:
-                yield from _stretches(self._opened.get(path) or self._open(path)[1], columns, size)
+                yield from stretches_of(self._opened.get(path) or self._open(path)[1], columns, size)
         if small:
             yield Stretch(partial(_read_small_files, self._opener, small, columns), stored)
+
+    def each_file(self) -> Iterator[tuple[Path, Opened | Reject]]:
+        """For what depends on the file that a record is in."""
+        return ((path, self._opened.get(path) or self._open(path)[1]) for path in self.paths)
 
     def _size_of(self, path: Path) -> int | None:
         pipe = self._pipes.get(path)
         return None if pipe and not pipe.is_file else (pipe.path if pipe else path).stat().st_size
 
     def _open(self, path: Path) -> tuple[str, Opened | Reject]:
-        opened = self._opener.open(self._pipes.get(path) or Stream(path))
+        opened = self._opener.open(self._pipes.get(path) or stream_of(path, self._opener.options))
         return (self.format, opened) if isinstance(opened, Reject) else opened
 
     def _look_at_start(self) -> None:
@@ -125,12 +132,14 @@ def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:
     named = format_by_name(path)
     if chosen == "text":
         return True
+    if chosen == "tfrecord" and re.fullmatch(r"[^.]*-\d+-of-\d+(\.gz)?", path.name):
+        return True
     if chosen:
         return named is not None and (named == chosen or {named, chosen} == {"json", "jsonl"})
-    return named not in ((None, "npy", "npz") if default == "text" else (None, "text"))
+    return named not in (None, "tfrecord", *(("npy", "npz") if default == "text" else ("text",)))
 
 
-def _stretches(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+def stretches_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
     if isinstance(opened, Reject):
         return iter([Stretch(partial(iter, [opened]), 0)])
     return opened.stretches(columns, size)
@@ -141,8 +150,8 @@ def _read_small_files(
 ) -> Iterator[Read]:
     def items() -> Iterator[Read]:
         for path in paths:
-            opened = opener.open(Stream(path))
-            for stretch in _stretches(
+            opened = opener.open(stream_of(path, opener.options))
+            for stretch in stretches_of(
                 opened if isinstance(opened, Reject) else opened[1], columns, STRETCH_BYTES
             ):
                 yield from stretch.read()

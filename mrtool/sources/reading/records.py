@@ -10,6 +10,7 @@ from itertools import accumulate, chain
 from typing import Any, Protocol, Union
 
 from mrtool.display import MIB
+from mrtool.ragged import Ragged
 from mrtool.sources.base import Count, Reject
 
 
@@ -18,7 +19,7 @@ class Records:
     """Some consecutive records, about a MiB of them."""
 
     columns: Mapping[str, Any]
-    """By name: a list with an item a record, or an array of Arrow or NumPy. See `values`."""
+    """By name: a list with an item a record, `Ragged`, or an array of Arrow or NumPy. See `values`."""
     count: int
     where: Callable[[int], str]
     """Names a record for a message, such as `a.csv, line 3`."""
@@ -35,6 +36,8 @@ class Records:
             return [None] * self.count
         if isinstance(column, list):
             return column
+        if isinstance(column, Ragged):
+            return [row.tolist() for row in column]
         return list(column.to_pylist() if hasattr(column, "to_pylist") else column.tolist())
 
     def rows(self) -> list[dict[str, Any]]:

@@ -6,9 +6,11 @@ import importlib
 import re
 import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import cached_property, partial
 from io import BytesIO
 from itertools import chain
@@ -21,6 +23,7 @@ from mrtool.sources.reading.finding import STDIN
 
 HEAD_BYTES = 256 * KIB
 
+_READ_STEP = 64 * KIB
 _MARKS = {
     "gzip": re.compile(rb"\x1f\x8b\x08"),
     "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
@@ -38,22 +41,45 @@ def suffix_of(path: Path) -> str:
     return Path(path.stem).suffix.lower() if suffix in _PACKED_SUFFIXES else suffix
 
 
+def compression_of(start: bytes) -> str | None:
+    return next((name for name, mark in _MARKS.items() if mark.match(start)), None)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Bytes that a worker reads for itself, so that they need not be sent to it."""
+
+    path: Path
+    offset: int
+    size: int
+
+    def __bytes__(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            data = file.read(self.size)
+        if len(data) < self.size:
+            raise DataError(f"{self.path} changed while it was read. Run the command again.")
+        return data
+
+
 class Stream:
     """One input. A file can be read again and again, a pipe only once."""
 
-    def __init__(self, path: Path, name: str | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, name: str | None = None, detect: Callable[[bytes], str | None] = compression_of
+    ) -> None:
+        self.path, self._detect = path, detect
         self.name = name or ("stdin" if path == STDIN else str(path))
         self.is_file = path != STDIN and path.is_file()
         self.compression: str | None = None
         """Known once `head` has been read."""
-        self._position = self._reported = 0
+        self._stored_bytes = self._reported = 0
         self._rest_of_pipe: Iterator[bytes] | None = None
 
     @cached_property
     def head(self) -> bytes:
         """At least the first `HEAD_BYTES`, if there are so many."""
-        chunks = self._unpacked(HEAD_BYTES)
+        chunks = self._unpacked()
         if self.is_file:
             with closing(chunks):
                 return take(chunks, HEAD_BYTES)
@@ -69,35 +95,31 @@ class Stream:
         """All bytes, from the start."""
         if self.is_file:
             self._reported = 0
-            return self._unpacked(MIB)
+            return self._unpacked()
         head, rest, self._rest_of_pipe = self.head, self._rest_of_pipe, None
         assert rest, "A pipe is read only once."
         return chain([head], rest)
 
-    def progress(self) -> int:
-        """How many bytes of the input as it is stored were read since the last call."""
-        amount, self._reported = self._position - self._reported, self._position
+    def progress(self, used: int, drawn: int) -> int:
+        """The stored bytes to report next, now that `used` of the `drawn` bytes of content are dealt with."""
+        amount = max(0, self._stored_bytes * used // max(drawn, 1) - self._reported)
+        self._reported += amount
         return amount
 
     def kept_in(self, path: Path) -> Stream:
         """A copy of a pipe that can be read more than once."""
         with self._open() as pipe, path.open("wb") as copy:
             shutil.copyfileobj(pipe, copy, MIB)
-        return Stream(path, self.name)
+        return Stream(path, self.name, self._detect)
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
         """For formats that have their table of contents at the end."""
-        import tempfile
-
         with self.path.open("rb") if self.is_seekable else tempfile.TemporaryFile() as file:
             if not self.is_seekable:
                 file.writelines(self.chunks())
                 file.seek(0)
             yield file
-
-    def compression_of(self, start: bytes) -> str | None:
-        return next((name for name, mark in _MARKS.items() if mark.match(start)), None)
 
     def _open(self) -> AbstractContextManager[IO[bytes]]:
         if self.path != STDIN:
@@ -106,18 +128,18 @@ class Stream:
             raise UsageError("The input - is stdin, but nothing is piped in. Pipe the data, or name a file.")
         return nullcontext(sys.stdin.buffer)
 
-    def _unpacked(self, step: int) -> Generator[bytes]:
+    def _unpacked(self) -> Generator[bytes]:
         with self._open() as file:
-            stored = self._stored(file, step)
+            stored = self._stored(file)
             first = next(stored, b"")
-            self.compression = self.compression_of(first)
+            self.compression = self._detect(first)
             chunks = chain([first], stored)
             yield from _decompressed(chunks, self.compression, self.name) if self.compression else chunks
 
-    def _stored(self, file: IO[bytes], step: int) -> Iterator[bytes]:
-        self._position = 0
-        while chunk := file.read(step):
-            self._position += len(chunk)
+    def _stored(self, file: IO[bytes]) -> Iterator[bytes]:
+        self._stored_bytes = 0
+        while chunk := file.read(_READ_STEP):
+            self._stored_bytes += len(chunk)
             yield chunk
 
 

@@ -1,0 +1,202 @@
+"""`mrtool.export`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mrtool.batch import Batch
+from mrtool.dataset.discovery import find_set
+from mrtool.dataset.reader import read_batches
+from mrtool.dataset.sets import ShardSet
+from mrtool.dataset.staging import Staging
+from mrtool.display import listed
+from mrtool.errors import OutputError, UsageError
+from mrtool.exporting.folders import ImageFolders, foreign_file
+from mrtool.exporting.tables import write_jsonl, write_parquet
+from mrtool.files import PathLike, sync_file, sync_folder
+from mrtool.format.index import index_path
+from mrtool.progress import Advance, progress_bar
+from mrtool.schema import Schema
+from mrtool.sources.table import carried
+
+log = logging.getLogger("mrtool")
+
+FORMATS = ("jsonl", "parquet", "images")
+_ENDINGS = {
+    ".jsonl": "jsonl",
+    ".jsonl.gz": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+}
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """What was exported."""
+
+    path: Path
+    format: str
+    rows: int
+    bytes_on_disk: int
+    schema: dict[str, dict[str, Any]]
+    seconds: float
+    warnings: tuple[str, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "path": str(self.path), "warnings": list(self.warnings)}
+
+
+def export(
+    path: PathLike,
+    output: PathLike,
+    *,
+    format: str | None = None,
+    fields: Sequence[str] | None = None,
+    limit: int | None = None,
+    image_field: str | None = None,
+    label_field: str | None = None,
+    save_schema: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> ExportResult:
+    """Write the rows of a set to a `.jsonl`, `.jsonl.gz` or `.parquet` file, or to a folder for each class.
+
+    The arguments are the options of `mrtool export`.
+    """
+    started = time.perf_counter()
+    kind = _format_of(os.fspath(output), format)
+    if limit is not None and limit < 1:
+        raise UsageError(f"The limit must be at least 1, not {limit}.")
+    if kind != "images" and (image_field or label_field):
+        raise UsageError("--image-field and --label-field go with a folder of images as the output.")
+    found = find_set(path)
+    headers = found.checked_headers()
+    schema, metadata = _with_fields(headers[0].schema, fields), headers[0].metadata
+    folders = ImageFolders(schema, metadata, image_field, label_field) if kind == "images" else None
+    target = Path(output)
+    _check_outputs(found, target, None if save_schema is None else Path(save_schema), kind, overwrite)
+    rows = sum(header.rows for header in headers)
+    rows = min(rows, limit or rows)
+
+    # A link stays, and what it leads to is replaced.
+    final = target.resolve()
+    with (
+        Staging(final.parent, final.name) as staging,
+        progress_bar("Exporting", rows, unit=" rows", show=progress) as advance,
+    ):
+        staging.resume(None)
+        unfinished, batches = staging.path("export"), _batches(found, schema, rows, advance)
+        if folders:
+            folders.find_classes(_batches(found, schema, rows, lambda _rows: None))
+            size = folders.write(unfinished, batches, rows)
+        else:
+            with unfinished.open("wb") as file:
+                if kind == "parquet":
+                    write_parquet(file, batches, carried.Carried(schema, metadata))
+                else:
+                    write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
+                sync_file(file)
+                size = file.tell()
+        _check_free(target, kind, overwrite)
+        if save_schema is not None:
+            carried.save_schema(schema, Path(save_schema), overwrite=overwrite)
+        _publish(unfinished, final, staging.path("replaced"))
+    warnings = tuple(folders.warnings) if folders else ()
+    for warning in warnings:
+        log.warning("%s", warning)
+    return ExportResult(target, kind, rows, size, schema.to_json(), time.perf_counter() - started, warnings)
+
+
+def _format_of(output: str, chosen: str | None) -> str:
+    if output in ("", "-"):
+        raise UsageError("Give the output a name. To print rows, use mrtool head.")
+    if chosen is not None:
+        if chosen not in FORMATS:
+            raise UsageError(f"There is no format {chosen!r}. They are {listed(FORMATS)}.")
+        return chosen
+    for ending, kind in _ENDINGS.items():
+        if output.lower().endswith(ending):
+            return kind
+    if not Path(output).suffix or output.endswith(("/", os.sep)) or Path(output).is_dir():
+        return "images"
+    raise UsageError(
+        f"The name {output} does not tell the format. End it in .jsonl or .parquet, or in / for a folder of "
+        "images; or give --format."
+    )
+
+
+def _with_fields(schema: Schema, names: Sequence[str] | None) -> Schema:
+    if names is None:
+        return schema
+    kept = dict.fromkeys([names] if isinstance(names, str) else names)
+    if unknown := [name for name in kept if name not in schema]:
+        raise UsageError(f"The set has no field {unknown[0]}. Its fields are {listed(schema.names, 20)}.")
+    index_fields = tuple(name for name in schema.index_fields or () if name in kept)
+    return replace(schema, fields=tuple(schema[name] for name in kept), index_fields=index_fields)
+
+
+def _check_outputs(
+    found: ShardSet, target: Path, schema_file: Path | None, kind: str, overwrite: bool
+) -> None:
+    inputs = {file.resolve() for shard in found.paths for file in (shard, index_path(shard))}
+    for path in filter(None, (target, schema_file)):
+        if path.resolve() in inputs:
+            raise OutputError(f"{path} belongs to the set, which is never replaced. Give another name.")
+    _check_free(target, kind, overwrite)
+    if schema_file:
+        if target.resolve() in (schema_file.resolve(), *schema_file.resolve().parents):
+            raise UsageError(f"--save-schema needs a name outside {target}.")
+        _check_free(schema_file, "schema", overwrite)
+
+
+def _check_free(target: Path, kind: str, overwrite: bool) -> None:
+    if not target.exists():
+        return
+    if not (target.is_dir() if kind == "images" else target.is_file()):
+        raise OutputError(
+            f"{target} exists and is not a {'folder' if kind == 'images' else 'file'}. Give another name."
+        )
+    if kind == "images":
+        if target.resolve() in (Path.cwd(), *Path.cwd().parents):
+            raise OutputError(f"{target} holds the current folder. Name a new folder for the images.")
+        if not any(target.iterdir()):
+            return
+        if foreign := foreign_file(target):
+            raise OutputError(
+                f"{target} holds {foreign.relative_to(target)}, which no export wrote, so it is never replaced. "
+                "Name a new folder."
+            )
+    if not overwrite:
+        raise OutputError(f"{target} exists. Give another name, or replace it with --overwrite.")
+
+
+def _batches(found: ShardSet, schema: Schema, rows: int, advance: Advance) -> Iterator[Batch]:
+    for path, header in zip(found.paths, found.checked_headers()):
+        for batch in read_batches(path, header):
+            kept = Batch(schema, {name: batch.columns[name] for name in schema.names})[:rows]
+            yield kept
+            advance(len(kept))
+            rows -= len(kept)
+            if not rows:
+                return
+
+
+def _publish(unfinished: Path, final: Path, aside: Path) -> None:
+    """A file is replaced in one step. A folder must first make way, and comes back if the new one cannot come."""
+    makes_way = final.is_dir()
+    if makes_way:
+        final.rename(aside)
+    try:
+        unfinished.replace(final)
+    except BaseException:
+        if makes_way and not final.exists():
+            aside.rename(final)
+        raise
+    sync_folder(final.parent)

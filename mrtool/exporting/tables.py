@@ -1,0 +1,103 @@
+"""Rows as JSONL and as Parquet."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import IO, Any
+
+import numpy as np
+
+from mrtool.batch import Batch, Column, values_of
+from mrtool.display import MIB
+from mrtool.errors import require
+from mrtool.json_rows import row_to_json
+from mrtool.ragged import Ragged, offsets_of
+from mrtool.schema import Field
+from mrtool.sources.table.carried import Carried
+
+_ROW_GROUP_BYTES = 32 * MIB
+# Several times as fast as gzip's default, for a file that is slightly larger.
+_GZIP_LEVEL = 3
+
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) -> None:
+    with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if compress else nullcontext(file) as lines:
+        for batch in batches:
+            lines.write(
+                json_lines({f.name: json_values(f, batch.columns[f.name]) for f in batch.schema.fields})
+            )
+
+
+def json_lines(columns: dict[str, list[Any]]) -> bytes:
+    text = "".join(f"{_encode(dict(zip(columns, row)))}\n" for row in zip(*columns.values()))
+    # JSON allows these as they are, but Python's splitlines and some editors take them for line ends.
+    for separator in "\x85\u2028\u2029":
+        text = text.replace(separator, f"\\u{ord(separator):04x}")
+    return text.encode()
+
+
+def json_values(field: Field, column: Column) -> list[Any]:
+    if isinstance(column, list):
+        return column
+    if isinstance(column, np.ndarray) and np.isfinite(column).all():
+        return list(column.tolist())
+    return [row_to_json({"": value})[""] for value in values_of(field, column)]
+
+
+def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: Carried) -> None:
+    pyarrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    fields = carried.schema.fields
+    schema = pyarrow.schema([(field.name, _arrow_type(field)) for field in fields], carried.to_arrow())
+    arrow_batches = (
+        pyarrow.record_batch(
+            [_arrow_array(field, batch.columns[field.name]) for field in fields], schema=schema
+        )
+        for batch in batches
+    )
+    with parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
+        for group in _row_groups(arrow_batches):
+            table = pyarrow.Table.from_batches(group, schema)
+            writer.write_table(table, row_group_size=len(table))
+
+
+def _row_groups(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    group: list[Any] = []
+    for batch in batches:
+        group.append(batch)
+        if sum(member.nbytes for member in group) >= _ROW_GROUP_BYTES:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _arrow_type(field: Field) -> Any:
+    pyarrow = require("pyarrow", "tables")
+    kind = pyarrow.type_for_alias("binary" if field.type == "bytes" else field.type)
+    for size in reversed(field.shape or ()):
+        kind = pyarrow.list_(kind, size)
+    return kind
+
+
+def _arrow_array(field: Field, column: Column) -> Any:
+    pyarrow = require("pyarrow", "tables")
+    if isinstance(column, list):
+        return pyarrow.array(column, pyarrow.string())
+    if isinstance(column, Ragged) and not field.is_array:
+        return pyarrow.array(column.to_bytes(), pyarrow.binary())
+    array = pyarrow.array(
+        np.ascontiguousarray(column.values if isinstance(column, Ragged) else column).reshape(-1)
+    )
+    shape = field.shape or ()
+    for depth in reversed(range(len(shape))):
+        if isinstance(column, Ragged) and shape[depth] == -1:
+            lengths = np.repeat(column.lengths // field.size, int(np.prod(shape[:depth])))
+            array = pyarrow.ListArray.from_arrays(offsets_of(lengths).astype(np.int32), array)
+        else:
+            array = pyarrow.FixedSizeListArray.from_arrays(array, shape[depth])
+    return array

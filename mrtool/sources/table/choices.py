@@ -1,0 +1,126 @@
+"""What the user may say about the columns of any table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Union
+
+from mrtool.display import listed
+from mrtool.errors import UsageError
+from mrtool.files import PathLike
+from mrtool.schema import TYPES, Field
+from mrtool.sources.table.spelling import MisspeltError, parse_number
+
+Names = Union[str, Sequence[str]]
+FillValue = Union[str, int, float]
+Fill = Union[FillValue, Mapping[str, FillValue], None]
+
+EVERY_NUMBER = "*"
+"""Among the fills by column, the one for all other columns of numbers."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    select: tuple[str, ...]
+    drop: tuple[str, ...]
+    load: tuple[str, ...]
+    types: Mapping[str, str]
+    fills: Mapping[str, str]
+    decimal: str | None
+    root: Path | None
+    save_schema: Path | None
+    has_only_lists: bool
+    """Whether a list of one number is how the format writes a scalar."""
+
+    @classmethod
+    def checked(
+        cls,
+        *,
+        select: Names,
+        drop: Names,
+        types: Mapping[str, str] | None,
+        fill: Fill,
+        save_schema: PathLike | None,
+        load: Names = (),
+        root: PathLike | None = None,
+        decimal: str | None = None,
+        has_only_lists: bool = False,
+    ) -> Choices:
+        for column, kind in (types or {}).items():
+            if kind not in (*TYPES, "json"):
+                raise UsageError(
+                    f"--type gives {column} the type {kind!r}. The types are {listed(TYPES)}, json."
+                )
+        if decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal is a point or a comma, not {decimal!r}.")
+        if root is not None and not (load and Path(root).is_dir()):
+            raise UsageError(
+                f"--root must be a folder, and goes with --load. {root} is where its paths would start."
+            )
+        fills = fill if isinstance(fill, Mapping) else {} if fill is None else {EVERY_NUMBER: fill}
+        return cls(
+            _names(select),
+            _names(drop),
+            _names(load),
+            dict(types or {}),
+            {column: str(value) for column, value in fills.items()},
+            decimal,
+            None if root is None else Path(root),
+            None if save_schema is None else Path(save_schema),
+            has_only_lists,
+        )
+
+    def check_names(self, columns: Collection[str], mapped: Iterable[str]) -> None:
+        named = {
+            "--select": self.select,
+            "--drop": self.drop,
+            "--load": self.load,
+            "--type": self.types,
+            "--fill": set(self.fills) - {EVERY_NUMBER},
+            "--map": mapped,
+        }
+        for option, names in named.items():
+            for name in names:
+                if not any(
+                    is_within(column, name) if option in _TAKE_STRUCTS else column == name
+                    for column in columns
+                ):
+                    raise UsageError(
+                        f"{option} names the column {name}, but the columns are {listed(columns, 20)}."
+                    )
+
+    def keeps(self, column: str) -> bool:
+        is_selected = not self.select or any(is_within(column, name) for name in self.select)
+        return is_selected and not any(is_within(column, name) for name in self.drop)
+
+    def fill_for(self, column: str, field: Field) -> FillValue | None:
+        """A fill for all numbers may be a fraction that an integer field has no use for, and the reverse."""
+        text = self.fills.get(column, self.fills.get(EVERY_NUMBER) if field.is_number else None)
+        if text is None or not field.is_number:
+            return text
+        try:
+            return parse_number(text, ".,", whole=not self.is_fraction(column))
+        except MisspeltError:
+            raise UsageError(f"--fill gives {text!r} for {column}, whose values are numbers.") from None
+
+    def is_fraction(self, column: str) -> bool:
+        """Whether the column's fill is a number that no integer field holds."""
+        try:
+            text = self.fills.get(column, self.fills.get(EVERY_NUMBER, "0"))
+            return not float(text.replace(",", ".")).is_integer()
+        except ValueError:
+            return False
+
+
+_TAKE_STRUCTS = ("--select", "--drop")
+
+
+def is_within(column: str, name: str) -> bool:
+    """`image.bytes` is within `image`."""
+    return column == name or column.startswith(f"{name}.")
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

@@ -1,0 +1,202 @@
+"""The columns of every format in two forms: a block of numbers, which is fast, and a list of any values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mrtool.errors import DataError, require
+from mrtool.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.sources.reading import Records
+from mrtool.sources.table.spelling import parse_all
+
+EXACT_IN_FLOAT64 = 2**53
+MOST_DIMENSIONS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Rows of numbers, none missing, whose shapes differ at most in their first size."""
+
+    rows: Array | Ragged
+    shape: tuple[int, ...]
+
+    @property
+    def flat(self) -> Array:
+        return self.rows.values if isinstance(self.rows, Ragged) else self.rows
+
+    @classmethod
+    def of(cls, flat: Array, levels: Sequence[Array]) -> Numbers | None:
+        """`levels` are the lengths of the lists at each depth."""
+        if not levels:
+            return cls(flat, ())
+        first, *inner = (common_length(lengths) or -1 for lengths in levels)
+        if -1 in inner or not levels[0].all() or len(levels) >= MOST_DIMENSIONS:
+            return None
+        if first > 0:
+            return cls(flat.reshape(-1, first, *inner), (first, *inner))
+        return cls(Ragged(flat, offsets_of(levels[0]) * int(np.prod(inner))), (-1, *inner))
+
+
+class Column:
+    """Python values, as JSON gives them."""
+
+    delimiter: str | None = None
+    """Set if the values are cells of CSV."""
+    dtype: np.dtype[Any] | None = None
+    """The type of the numbers, if the format declares it."""
+    holds: type | None = None
+    """`str` or `bytes`, if the format declares that every value is."""
+
+    def __init__(self, raw: Any) -> None:
+        self._raw = raw
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    @cached_property
+    def values(self) -> list[Any]:
+        return self._as_list()
+
+    def _as_list(self) -> list[Any]:
+        return list(self._raw)
+
+    def numbers(self) -> Numbers | None:
+        return _python_numbers(self.values)
+
+
+class _Cells(Column):
+    def __init__(self, raw: list[str], delimiter: str) -> None:
+        super().__init__(raw)
+        self.delimiter = delimiter
+
+    def numbers(self) -> Numbers | None:
+        values = parse_all(self._raw)
+        numbers = _python_numbers(values) if values else None
+        # Lists are numbers only if each cell is a whole list.
+        return numbers if numbers and bool(numbers.shape) == self._raw[0].startswith("[") else None
+
+
+class _NumpyColumn(Column):
+    def __init__(self, raw: Array) -> None:
+        super().__init__(raw.astype(str) if raw.dtype.kind in "mM" else raw)
+        self.dtype = raw.dtype if raw.dtype.kind in "biuf" else None
+
+    def _as_list(self) -> list[Any]:
+        return list(self._raw.tolist())
+
+    def numbers(self) -> Numbers | None:
+        return None if self.dtype is None else Numbers(self._raw, self._raw.shape[1:])
+
+
+class _RaggedColumn(Column):
+    def __init__(self, raw: Ragged) -> None:
+        super().__init__(raw)
+        self.dtype = raw.values.dtype
+
+    def numbers(self) -> Numbers | None:
+        return Numbers.of(self._raw.values, [self._raw.lengths])
+
+
+class _ArrowColumn(Column):
+    def __init__(self, raw: Any) -> None:
+        pyarrow = require("pyarrow", "tables")
+        types = pyarrow.types
+        raw = raw.dictionary_decode() if types.is_dictionary(raw.type) else raw
+        if isinstance(raw, pyarrow.ExtensionArray):
+            raw = _without_extension(raw)
+        if types.is_temporal(raw.type) or types.is_decimal(raw.type):
+            raw = raw.cast(pyarrow.string())
+        super().__init__(raw)
+        leaf = raw.type
+        while _is_list(leaf):
+            leaf = leaf.value_type
+        if types.is_integer(leaf) or types.is_floating(leaf) or types.is_boolean(leaf):
+            self.dtype = pyarrow.array([], leaf).to_numpy(zero_copy_only=False).dtype
+        elif not raw.null_count:
+            self.holds = {"string": str, "binary": bytes}.get(str(raw.type).removeprefix("large_"))
+
+    def _as_list(self) -> list[Any]:
+        return list(self._raw.to_pylist())
+
+    def numbers(self) -> Numbers | None:
+        if self.dtype is None:
+            return None
+        array, levels = self._raw, []
+        while not array.null_count and _is_list(array.type):
+            size = getattr(array.type, "list_size", None)
+            levels.append(np.diff(array.offsets.to_numpy()) if size is None else np.full(len(array), size))
+            array = array.flatten()
+        return None if array.null_count else Numbers.of(array.to_numpy(zero_copy_only=False), levels)
+
+
+def columns_of(records: Records) -> dict[str, Column]:
+    """The members of an Arrow struct are columns of their own, like `image.bytes`."""
+    columns: dict[str, Column] = {}
+    for name, raw in records.columns.items():
+        for key, column in _columns(name, raw, records.delimiter):
+            if columns.setdefault(key, column) is not column:
+                raise DataError(f"{records.where(0)}: two columns are named {key}. Rename one.")
+    return columns
+
+
+def arrow_names(fields: Any) -> list[str]:
+    """What `columns_of` calls the columns of an Arrow schema."""
+    is_struct = require("pyarrow", "tables").types.is_struct
+    return [
+        name
+        for field in fields
+        for name in (arrow_names(field.flatten()) if is_struct(field.type) else [field.name])
+    ]
+
+
+def _columns(name: str, raw: Any, delimiter: str | None) -> Iterator[tuple[str, Column]]:
+    if isinstance(raw, list):
+        yield name, _Cells(raw, delimiter) if delimiter else Column(raw)
+    elif isinstance(raw, Ragged):
+        yield name, _RaggedColumn(raw)
+    elif isinstance(raw, np.ndarray):
+        yield name, _NumpyColumn(raw)
+    elif require("pyarrow", "tables").types.is_struct(raw.type):
+        for field, member in zip(raw.type, raw.flatten()):
+            yield from _columns(f"{name}.{field.name}", member, None)
+    else:
+        yield name, _ArrowColumn(raw)
+
+
+def _is_list(kind: Any) -> bool:
+    types = require("pyarrow", "tables").types
+    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def _without_extension(array: Any) -> Any:
+    """A tensor is stored flat, with its shape in its type."""
+    shape, storage = getattr(array.type, "shape", None), array.storage
+    if not shape or array.null_count:
+        return storage
+    nested = storage.flatten()
+    for size in reversed(shape):
+        nested = require("pyarrow", "tables").FixedSizeListArray.from_arrays(nested, size)
+    return nested
+
+
+def _python_numbers(values: list[Any]) -> Numbers | None:
+    levels = []
+    while (kinds := set(map(type, values))) == {list}:
+        levels.append(np.fromiter(map(len, values), np.int64, len(values)))
+        values = list(chain.from_iterable(values))
+    if not kinds or not kinds <= {int, float}:
+        return None
+    try:
+        flat = np.fromiter(values, np.float64 if float in kinds else np.int64, len(values))
+    except OverflowError:
+        return None
+    # Beyond this, an integer among the floats may have been rounded, or text may have overflowed.
+    if float in kinds and not (np.abs(flat) < EXACT_IN_FLOAT64).all():
+        return None
+    return Numbers.of(flat, levels)

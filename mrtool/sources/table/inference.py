@@ -1,0 +1,107 @@
+"""The type and shape that hold every value of a column unchanged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mrtool.errors import DataError
+from mrtool.schema import FLOAT_TYPES, INTEGER_TYPES
+from mrtool.sources.table.profiles import Kind, Profile, Sighting, Survey
+
+_ABSENT = {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST}
+_INTEGERS = {Kind.BOOLEAN, Kind.INTEGER, Kind.LARGE}
+_FRACTIONS = {Kind.FLOAT, Kind.NOT_FINITE, Kind.POINT, Kind.COMMA, Kind.GROUPED}
+_NUMBERS = _INTEGERS | _FRACTIONS
+
+
+@dataclass(frozen=True)
+class Inferred:
+    type: str
+    shape: tuple[int, ...] | None = None
+    note: str | None = None
+    """A clause on what the user may not expect."""
+
+
+def has_decimal_commas(survey: Survey) -> bool:
+    """Whether files of semicolons write 1.5 as 1,5. One clear case settles it for all their columns."""
+    numeric = {n: p for n, p in survey.profiles.items() if set(p.kinds) <= _NUMBERS | _ABSENT}
+    if any(Kind.COMMA in profile.kinds for profile in numeric.values()):
+        return True
+    for name, profile in numeric.items():
+        if seen := profile.kinds.get(Kind.GROUPED):
+            raise DataError(
+                f"{seen.where}, column {name}: {seen.value} may have a decimal comma or a thousands comma. "
+                "Add --decimal , for the first, or --decimal . to keep the column as text."
+            )
+    return False
+
+
+def infer(
+    name: str, profile: Profile, *, decimal_commas: bool, is_filled_with_fraction: bool
+) -> Inferred | None:
+    """None for a column that holds no value at all."""
+    present = set(profile.kinds) - _ABSENT
+    if Kind.BYTE_STRINGS in present:
+        raise DataError(
+            f"{profile.kinds[Kind.BYTE_STRINGS].where}: {name} holds several byte strings, which no field can. "
+            f"Add --type {name}=json to keep them as JSON text, or --drop {name}."
+        )
+    if not present:
+        return Inferred("string") if set(profile.kinds) - {Kind.MISSING} else None
+    if _prevails(Kind.BYTES, profile):
+        return Inferred("bytes")
+    is_array = _prevails(Kind.ARRAY, profile)
+    kinds = profile.inside - _ABSENT if is_array else present
+    allowed = _NUMBERS - {Kind.POINT} if decimal_commas else _NUMBERS
+    if not kinds <= allowed or (kinds == {Kind.NOT_FINITE} and not is_array):
+        return Inferred("string", note=_why_text(name, profile, present - allowed))
+    is_float = is_filled_with_fraction or not kinds <= _INTEGERS
+    if is_float and Kind.LARGE in kinds:
+        return Inferred("string", note="is kept as text, since a float would round its integers above 2**53")
+    note = "holds true and false, which are stored as 1 and 0" if Kind.BOOLEAN in kinds else None
+    shape = shape_of(name, profile) if is_array else None
+    return Inferred(_number_type(profile, kinds, is_float), shape, note)
+
+
+def shape_of(name: str, profile: Profile) -> tuple[int, ...] | None:
+    """That of its arrays, if it holds mostly such."""
+    if profile.count([Kind.ARRAY]) <= profile.count(_NUMBERS):
+        return None
+    shape = profile.shapes[profile.ranks.most_common(1)[0][0]]
+    if shape.count(-1) > 1:
+        raise DataError(
+            f"The arrays of column {name} differ in more than one size ({list(shape)}), and MindRecord allows "
+            f"one. Pad them, add --type {name}=json to keep them as JSON text, or --drop {name}."
+        )
+    return shape
+
+
+def _prevails(kind: Kind, profile: Profile) -> bool:
+    """A few stray values should be reported, not turn a column into text. But a cell of CSV is text anyway."""
+    others = profile.count(set(profile.kinds) - _ABSENT - {kind})
+    return profile.count([kind]) >= max(others, 1) and not (profile.is_cells and others)
+
+
+def _number_type(profile: Profile, kinds: set[Kind], is_float: bool) -> str:
+    narrow, wide = FLOAT_TYPES if is_float else INTEGER_TYPES
+    return narrow if profile.dtypes == {narrow} or (kinds == {Kind.BOOLEAN} and not is_float) else wide
+
+
+def _why_text(name: str, profile: Profile, culprits: set[Kind]) -> str | None:
+    """Nothing for a column that is plainly text."""
+    if culprits == {Kind.STRAY_COMMA}:
+        seen = _first(profile, culprits)
+        return f"is kept as text; if {seen.value} ({seen.where}) has a decimal comma, add --decimal ,"
+    if not profile.is_cells and culprits & {Kind.NESTED, Kind.ARRAY}:
+        return "holds objects or lists that no field type can, so those are kept as JSON text"
+    numbers = profile.count((_NUMBERS - {Kind.NOT_FINITE}) | {Kind.HUGE, Kind.ARRAY})
+    is_surprise = numbers >= profile.count([Kind.TEXT, Kind.NESTED]) if profile.is_cells else numbers
+    if not (is_surprise and culprits):
+        return None
+    seen = _first(profile, culprits - {Kind.ARRAY} or culprits)
+    return f"is kept as text because of {seen.value} ({seen.where}); --type {name}=TYPE sets another type"
+
+
+def _first(profile: Profile, kinds: Iterable[Kind]) -> Sighting:
+    return next(seen for kind, seen in profile.kinds.items() if kind in set(kinds))

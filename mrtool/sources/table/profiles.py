@@ -1,0 +1,261 @@
+"""What kinds of value each column holds, gathered stretch by stretch."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from mrtool.display import brief
+from mrtool.sources.base import Reject
+from mrtool.sources.reading import Records, Stretch
+from mrtool.sources.reading.tfrecord_files import ByteStrings
+from mrtool.sources.table import spelling
+from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
+
+_MAY_NOT_BE_TEXT = re.compile(r"\s*([-+.,\[0-9]|(nan|NaN|inf|Inf|Infinity)?\s*\Z)")
+_LONGEST_INTEGER = 400
+
+
+class Kind(Enum):
+    MISSING = auto()
+    BLANK = auto()
+    """Empty text, which is a missing number but a good string."""
+    BOOLEAN = auto()
+    INTEGER = auto()
+    LARGE = auto()
+    """An integer that no float holds exactly."""
+    HUGE = auto()
+    """An integer beyond int64."""
+    FLOAT = auto()
+    NOT_FINITE = auto()
+    """Text like NaN, which is a float among numbers and a word among words."""
+    POINT = auto()
+    """A decimal point in a file of semicolons, where it may be a thousands mark."""
+    COMMA = auto()
+    """A decimal comma in such a file."""
+    GROUPED = auto()
+    """Like 1,234 in such a file."""
+    STRAY_COMMA = auto()
+    """Like 1,5 in any other file, where it may well be a list."""
+    TEXT = auto()
+    BYTES = auto()
+    BYTE_STRINGS = auto()
+    ARRAY = auto()
+    EMPTY_LIST = auto()
+    NESTED = auto()
+
+
+@dataclass
+class Sighting:
+    """How often a kind was seen, and the first time."""
+
+    count: int
+    where: str
+    value: str
+
+
+@dataclass
+class Profile:
+    """One column."""
+
+    kinds: dict[Kind, Sighting] = field(default_factory=dict)
+    inside: set[Kind] = field(default_factory=set)
+    """The kinds in its arrays."""
+    dtypes: set[str] = field(default_factory=set)
+    """The narrowest field types for its numbers."""
+    shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """By number of dimensions, with -1 for a size that differs."""
+    ranks: Counter[int] = field(default_factory=Counter)
+    is_cells: bool = False
+
+    def count(self, kinds: Iterable[Kind]) -> int:
+        return sum(self.kinds[kind].count for kind in kinds if kind in self.kinds)
+
+    def add_shape(self, shape: tuple[int, ...], count: int) -> None:
+        known = self.shapes.get(len(shape), shape)
+        self.shapes[len(shape)] = tuple(a if a == b else -1 for a, b in zip(known, shape))
+        self.ranks[len(shape)] += count
+
+    def update(self, later: Profile) -> None:
+        for kind, sighting in later.kinds.items():
+            self.kinds.setdefault(kind, Sighting(0, sighting.where, sighting.value)).count += sighting.count
+        for rank, shape in later.shapes.items():
+            self.add_shape(shape, later.ranks[rank])
+        self.inside |= later.inside
+        self.dtypes |= later.dtypes
+        self.is_cells |= later.is_cells
+
+
+@dataclass
+class Survey:
+    """All columns, in the order in which they first appear."""
+
+    profiles: dict[str, Profile] = field(default_factory=dict)
+    rows: int = 0
+    first_reject: str | None = None
+
+    def update(self, later: Survey) -> None:
+        for name, profile in later.profiles.items():
+            self.profiles.setdefault(name, Profile()).update(profile)
+        self.rows += later.rows
+        self.first_reject = self.first_reject or later.first_reject
+
+
+def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> Survey:
+    """Bad records are passed over here, and reported when the rows are converted."""
+    found = Survey()
+    for item in stretch.read():
+        if isinstance(item, Records):
+            profiles = {
+                name: Profile() if name in as_text else _profile(column, item.where, decimal)
+                for name, column in columns_of(item).items()
+            }
+            found.update(Survey(profiles, len(item)))
+        elif isinstance(item, Reject):
+            found.update(Survey(first_reject=str(item)))
+    return found
+
+
+def _profile(column: Column, where: Callable[[int], str], decimal: str | None) -> Profile:
+    profile = Profile(is_cells=bool(column.delimiter))
+    if column.holds:
+        profile.kinds[Kind.TEXT if column.holds is str else Kind.BYTES] = Sighting(
+            len(column), where(0), "text"
+        )
+        return profile
+    numbers = column.numbers()
+    if not (numbers and _add_numbers(profile, numbers, column, where, decimal)):
+        if column.delimiter:
+            kinds = _kinds_of_cells(profile, column.values, column.delimiter, decimal)
+        else:
+            kinds = [_kind_of(value, profile) for value in column.values]
+        for kind, count in Counter(kinds).items():
+            row = kinds.index(kind)
+            profile.kinds[kind] = Sighting(count, where(row), brief(column.values[row]))
+    if column.dtype is not None:
+        profile.dtypes = {field_type(column.dtype)}
+    return profile
+
+
+def field_type(dtype: np.dtype[Any]) -> str:
+    """The narrowest that holds every value of a dtype; for uint64, half of them."""
+    if dtype.kind == "f":
+        return "float32" if dtype.itemsize <= 4 else "float64"
+    return "int32" if np.can_cast(dtype, np.int32) else "int64"
+
+
+def _add_numbers(
+    profile: Profile, numbers: Numbers, column: Column, where: Callable[[int], str], decimal: str | None
+) -> bool:
+    """False if the values must be looked at one by one."""
+    flat = numbers.flat
+    if flat.dtype.kind == "f":
+        if column.delimiter and not numbers.shape and (decimal == "," or column.delimiter == ";"):
+            return False
+        kind = Kind.FLOAT
+    elif flat.dtype.kind == "b":
+        kind = Kind.BOOLEAN
+    else:
+        kind = _kind_of_integer(max(int(flat.max()), -int(flat.min()) - 1))
+        if kind is Kind.HUGE or (kind is Kind.LARGE and column.dtype is None and not numbers.shape):
+            return False
+    profile.dtypes.add(field_type(flat.dtype))
+    if numbers.shape:
+        profile.inside.add(kind)
+        profile.add_shape(numbers.shape, len(column))
+    profile.kinds[Kind.ARRAY if numbers.shape else kind] = Sighting(len(column), where(0), "a number")
+    return True
+
+
+def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal: str | None) -> list[Kind]:
+    known = {
+        cell: _kind_of_cell(cell.strip(), profile, delimiter, decimal)
+        for cell in filter(_MAY_NOT_BE_TEXT.match, dict.fromkeys(cells))
+    }
+    return [known.get(cell, Kind.TEXT) for cell in cells]
+
+
+def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | None) -> Kind:
+    if not cell:
+        return Kind.BLANK
+    if spelling.INTEGER.fullmatch(cell):
+        return _kind_of_integer(int(cell[:_LONGEST_INTEGER]))
+    if cell.startswith("["):
+        value = spelling.parse_list(cell)
+        return Kind.TEXT if value is None else _kind_of_list(value, profile)
+    if spelling.NOT_FINITE.fullmatch(cell):
+        return Kind.NOT_FINITE
+    with_point = cell.replace(",", ".")
+    if not spelling.DECIMAL.fullmatch(with_point) or math.isinf(float(with_point)):
+        return Kind.TEXT
+    mark = "," if "," in cell else "." if "." in cell else None
+    if decimal or not mark:
+        return Kind.FLOAT if mark in (decimal, None) else Kind.TEXT
+    if delimiter != ";":
+        return Kind.FLOAT if mark == "." else Kind.STRAY_COMMA
+    return (
+        Kind.POINT if mark == "." else Kind.GROUPED if spelling.MAYBE_GROUPED.fullmatch(cell) else Kind.COMMA
+    )
+
+
+def _kind_of_integer(value: int) -> Kind:
+    if abs(value) < EXACT_IN_FLOAT64:
+        return Kind.INTEGER
+    return Kind.LARGE if -(2**63) <= value < 2**63 else Kind.HUGE
+
+
+def _kind_of_scalar(value: object) -> Kind:
+    if isinstance(value, str):
+        if len(value) > len("-Infinity"):
+            return Kind.TEXT
+        return (
+            Kind.BLANK
+            if not value
+            else Kind.NOT_FINITE
+            if spelling.NOT_FINITE.fullmatch(value)
+            else Kind.TEXT
+        )
+    if isinstance(value, bool):
+        return Kind.BOOLEAN
+    if isinstance(value, int):
+        return _kind_of_integer(value)
+    if isinstance(value, (float, np.floating)):
+        return Kind.FLOAT
+    if value is None:
+        return Kind.MISSING
+    return Kind.BYTES if isinstance(value, bytes) or spelling.is_spelt_bytes(value) else Kind.NESTED
+
+
+def _kind_of(value: object, profile: Profile) -> Kind:
+    if isinstance(value, ByteStrings):
+        return Kind.EMPTY_LIST if not value else Kind.BYTES if len(value) == 1 else Kind.BYTE_STRINGS
+    if isinstance(value, np.ndarray):
+        profile.dtypes.add(field_type(value.dtype))
+        return _kind_of_list(value.tolist(), profile)
+    return _kind_of_list(value, profile) if isinstance(value, list) else _kind_of_scalar(value)
+
+
+def _kind_of_list(value: list[Any], profile: Profile) -> Kind:
+    shape: list[int] = []
+    items = [value]
+    while items and all(type(item) is list for item in items):
+        if len(set(map(len, items))) > 1 or len(shape) >= MOST_DIMENSIONS - 1:
+            return Kind.NESTED
+        shape.append(len(items[0]))
+        items = list(chain.from_iterable(items))
+    if not items:
+        return Kind.EMPTY_LIST
+    inside = set(map(_kind_of_scalar, items))
+    if not inside.isdisjoint({Kind.TEXT, Kind.BLANK, Kind.BYTES, Kind.NESTED, Kind.HUGE}):
+        return Kind.NESTED
+    profile.inside |= inside
+    profile.add_shape(tuple(shape), 1)
+    return Kind.ARRAY

@@ -1,0 +1,64 @@
+"""`mrtool.Table`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mrtool.errors import UsageError
+from mrtool.files import PathLike
+from mrtool.sources.base import Plan, Request
+from mrtool.sources.reading import Reader, ReadOptions
+from mrtool.sources.table.choices import Choices, Fill, Names
+from mrtool.sources.table.planning import Planner
+
+
+@dataclass(frozen=True)
+class Table:
+    """CSV, TSV, JSONL, JSON, Parquet, Arrow, npy or npz: files, folders, globs, or `-` for stdin."""
+
+    paths: PathLike | Sequence[PathLike]
+    select: Names = ()
+    """The columns to keep. By default all are."""
+    drop: Names = ()
+    types: Mapping[str, str] | None = None
+    """By column, a type to use instead of the inferred one. `json` keeps any value as JSON text."""
+    fill: Fill = None
+    """The value of every empty number; or values by column, with `*` for all other numbers."""
+    load: Names = ()
+    """Columns of paths, whose files are stored as bytes."""
+    root: PathLike | None = None
+    """Where those paths start. By default that is the folder of their table."""
+    save_schema: PathLike | None = None
+    """A file to write the schema to, on a dry run too."""
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool = True
+    header_line: int | None = None
+    quotes: bool = True
+
+    def plan(self, request: Request) -> Plan:
+        if self.format == "tfrecord":
+            raise UsageError("TFRecord has a command of its own: mrtool convert tfrecord.")
+        options = ReadOptions(
+            format=self.format,
+            encoding=self.encoding,
+            delimiter=self.delimiter,
+            header=self.header,
+            header_line=self.header_line,
+            quotes=self.quotes,
+        )
+        choices = Choices.checked(
+            select=self.select,
+            drop=self.drop,
+            types=self.types,
+            fill=self.fill,
+            save_schema=self.save_schema,
+            load=self.load,
+            root=self.root,
+            decimal=self.decimal,
+        )
+        reader = Reader(self.paths, options, default="csv", keep=request.scratch_file)
+        return Planner(reader, choices, request).plan("table")

@@ -1,0 +1,36 @@
+"""TFRecord files of `tf.train.Example`, read as a table with a column a feature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mrtool.files import PathLike
+from mrtool.sources.base import Plan, Request
+from mrtool.sources.reading import Reader, ReadOptions
+from mrtool.sources.table.choices import Choices, Fill, Names
+from mrtool.sources.table.planning import Planner
+
+
+@dataclass(frozen=True)
+class TFRecord:
+    """Files, folders, globs, or `-` for stdin. The options are those of `Table`, with features for columns."""
+
+    paths: PathLike | Sequence[PathLike]
+    select: Names = ()
+    drop: Names = ()
+    types: Mapping[str, str] | None = None
+    fill: Fill = None
+    save_schema: PathLike | None = None
+
+    def plan(self, request: Request) -> Plan:
+        choices = Choices.checked(
+            select=self.select,
+            drop=self.drop,
+            types=self.types,
+            fill=self.fill,
+            save_schema=self.save_schema,
+            has_only_lists=True,
+        )
+        reader = Reader(self.paths, ReadOptions("tfrecord"), default="tfrecord", keep=request.scratch_file)
+        return Planner(reader, choices, request).plan("tfrecord")
