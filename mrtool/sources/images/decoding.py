@@ -10,7 +10,7 @@ from functools import cache
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from mrtool.sources.images.headers import UPRIGHT, BadImageError, Header, exif_orientation
+from mrtool.sources.images.headers import UPRIGHT, BadImageError, Header, NotAnImageError, exif_orientation
 
 # Pillow knows more, among them EPS, for which it would start another program.
 _FORMATS = {
@@ -36,7 +36,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
     except (BadImageError, MemoryError):
         raise
     except UnidentifiedImageError:
-        raise BadImageError(_not_an_image(data)) from None
+        raise NotAnImageError(_not_an_image(data)) from None
     except Exception as error:  # Pillow's decoders raise nearly every kind of error on damaged files.
         problem = "cut short" if "truncated" in str(error).lower() else f"damaged ({error})"
         raise BadImageError(f"the image is {problem}") from None

@@ -1,4 +1,4 @@
-"""What the structure of a JPEG or PNG file tells, read ten times as fast as Pillow opens it."""
+"""What the structure of a JPEG or PNG file tells, read much faster than Pillow opens it."""
 
 from __future__ import annotations
 
@@ -26,6 +26,10 @@ class BadImageError(Exception):
     """An image cannot be used. The message is a clause with no full stop."""
 
 
+class NotAnImageError(BadImageError):
+    """A file has the mark of no image format."""
+
+
 class Header(NamedTuple):
     """What is known of an image without decoding it."""
 
@@ -41,6 +45,11 @@ class Header(NamedTuple):
     """Where the pixels of a JPEG begin."""
     is_one_scan: bool = False
     """Whether a JPEG has all its pixels in one scan, as a progressive one has not."""
+
+    @property
+    def is_sideways(self) -> bool:
+        """Whether turning it upright swaps its width and height."""
+        return self.orientation > 4
 
 
 def jpeg_header(data: bytes) -> Header:

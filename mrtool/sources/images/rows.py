@@ -1,0 +1,152 @@
+"""From a list of image files to tasks, and from a task to rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Optional, Union
+
+import numpy as np
+
+from mrtool.display import KIB, MIB
+from mrtool.ragged import Array
+from mrtool.schema import Field
+from mrtool.sources.base import Chunk, Count, Item, Reject, Task
+from mrtool.sources.images.checking import read_header
+from mrtool.sources.images.headers import BadImageError, NotAnImageError
+from mrtool.sources.images.recipe import Prepared, Recipe, Size
+from mrtool.sources.images.trees import Fetch, Folder, Tree, UnreadableError, has_image_suffix
+
+OTHER_FILES = "files left out that are not images"
+
+_TASK_BYTES = 16 * MIB
+# Tasks from an archive may carry their images, and several wait at a time.
+_ARCHIVE_TASK_BYTES = 4 * MIB
+_CHUNK_BYTES = MIB
+_COST_OF_A_FILE = 4 * KIB
+_FILES_TO_A_SAMPLE = 16
+
+
+class Picture(NamedTuple):
+    """An image file that is to become a row."""
+
+    name: str
+    """In its tree."""
+    file_name: str
+    """As it is stored."""
+    values: Mapping[str, Any]
+    """Its other columns."""
+    origin: str | None = None
+    """The list or annotation that names it. A file that was merely found may turn out to be no image."""
+    stated_size: Size | None = None
+    counts: Mapping[str, int] | None = None
+
+
+Entry = Union[Picture, Reject, Count]
+Labeller = Callable[[Optional[str]], Optional[Mapping[str, Any]]]
+"""The columns for a class or for no class. None if the user's classes lack it."""
+
+
+@dataclass(frozen=True)
+class RowMaker:
+    """Turns pictures into the columns of one schema."""
+
+    recipe: Recipe
+    fields: Mapping[str, Field]
+    """By the column that fills them."""
+
+    def tasks(self, tree: Tree, entries: Iterable[Entry]) -> Iterator[Task]:
+        """The size of each is the number of its pictures and rejects."""
+        is_folder = isinstance(tree, Folder)
+        most = _TASK_BYTES if is_folder else _ARCHIVE_TASK_BYTES
+        held: list[tuple[Entry, Fetch | None]] = []
+        pictures = records = cost = size = 0
+        for entry in entries:
+            records += not isinstance(entry, Count)
+            if isinstance(entry, Picture):
+                # Neighbours are much alike in size, and asking the disk for each takes time.
+                if not is_folder or pictures % _FILES_TO_A_SAMPLE == 0:
+                    size = tree.size_of(entry.name) or 0
+                pictures += 1
+                cost += size
+            held.append((entry, tree.fetch(entry.name) if isinstance(entry, Picture) else None))
+            if cost + len(held) * _COST_OF_A_FILE >= most:
+                yield Task(partial(self._items, tree.path.as_posix(), held), records)
+                held, pictures, records, cost = [], 0, 0, 0
+        if held:
+            yield Task(partial(self._items, tree.path.as_posix(), held), records)
+
+    def _items(self, top: str, entries: Iterable[tuple[Entry, Fetch | None]]) -> Iterator[Item]:
+        held: list[tuple[Picture, Prepared]] = []
+        size = 0
+        for entry, fetch in entries:
+            done = self._prepare(top, entry, fetch) if isinstance(entry, Picture) and fetch else entry
+            if isinstance(done, Prepared) and isinstance(entry, Picture):
+                held.append((entry, done))
+                size += len(done.image) if isinstance(done.image, bytes) else 4 * done.image.size
+            if held and (size >= _CHUNK_BYTES or isinstance(done, Reject)):
+                yield self._chunk(top, held)
+                held, size = [], 0
+            if isinstance(done, (Reject, Count)):
+                yield done
+        if held:
+            yield self._chunk(top, held)
+
+    def _prepare(self, top: str, picture: Picture, fetch: Fetch) -> Prepared | Reject | Count:
+        is_meant = picture.origin is not None or has_image_suffix(picture.name)
+        try:
+            data = fetch()
+            if not self.recipe.only_copies:
+                return self._fitting(self.recipe.prepare(data, picture.stated_size))
+            if is_meant and data and not ("width" in self.fields or "height" in self.fields):
+                return Prepared(data, (0, 0))
+            header = read_header(data)
+            return Prepared(data, (header.width, header.height))
+        except (BadImageError, UnreadableError) as error:
+            if is_meant or not isinstance(error, (NotAnImageError, UnreadableError)):
+                return Reject(_where(top, picture), str(error))
+            return Count(OTHER_FILES)
+
+    def _fitting(self, prepared: Prepared) -> Prepared:
+        if self.recipe.channels:
+            (height, width, *_), size = self.fields["image"].shape or (), prepared.size
+            if width not in (-1, size[0]) or height not in (-1, size[1]):
+                raise BadImageError(
+                    f"it is {size[0]} x {size[1]}, but the schema holds {width} x {height} pixels; "
+                    "give all one size with --resize WIDTHxHEIGHT or --crop"
+                )
+        return prepared
+
+    def _chunk(self, top: str, rows: Sequence[tuple[Picture, Prepared]]) -> Chunk:
+        counts: defaultdict[str, Array] = defaultdict(partial(np.zeros, len(rows), np.int64))
+        for row, (picture, prepared) in enumerate(rows):
+            for name in prepared.changes:
+                counts[name][row] = 1
+            for name, amount in picture.counts.items() if picture.counts else ():
+                counts[name][row] = amount
+        columns = {column: self._column(column, rows) for column in self.fields}
+        return Chunk(columns, lambda row: _where(top, rows[row][0]), counts)
+
+    def _column(self, column: str, rows: Sequence[tuple[Picture, Prepared]]) -> list[Any]:
+        shape = self.fields[column].shape
+        if column == "image":
+            images = [prepared.image for _, prepared in rows]
+            return [_shaped(image, shape) for image in images] if shape else images
+        if column == "file_name":
+            return [picture.file_name for picture, _ in rows]
+        if column in ("width", "height"):
+            values = [prepared.size[column == "height"] for _, prepared in rows]
+        else:
+            values = [picture.values[column] for picture, _ in rows]
+        return [[value] for value in values] if shape == (1,) else values
+
+
+def _shaped(pixels: Any, shape: tuple[int, ...]) -> Any:
+    return pixels[..., 0] if len(shape) == 2 else pixels
+
+
+def _where(top: str, picture: Picture) -> str:
+    path = picture.name if top == "." or picture.name.startswith("/") else f"{top}/{picture.name}"
+    return f"{path} (from {picture.origin})" if picture.origin else path

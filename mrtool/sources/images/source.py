@@ -1,0 +1,232 @@
+"""`mrtool.Images`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, Union
+
+from mrtool.display import brief, format_size, listed
+from mrtool.errors import DataError, UsageError
+from mrtool.files import PathLike
+from mrtool.schema import Field, Schema
+from mrtool.sources.base import WHOLE, Plan, Request, Task
+from mrtool.sources.images.archives import open_tree, require_tree
+from mrtool.sources.images.checking import MAX_PIXELS
+from mrtool.sources.images.classes import WHOLE_NUMBER, Classes, ClassesLike, load_classes, require_known
+from mrtool.sources.images.folders import LAYOUTS, FolderImages, find_parts
+from mrtool.sources.images.headers import BadImageError
+from mrtool.sources.images.lists import ListedImages, ListOptions
+from mrtool.sources.images.parts import are_parts, in_order_of_use
+from mrtool.sources.images.recipe import Recipe, Size, parse_size
+from mrtool.sources.images.rows import Labeller, Picture, RowMaker
+from mrtool.sources.images.trees import UnreadableError
+
+_Group = Union[FolderImages, ListedImages]
+
+NO_LABEL = -1
+_COLUMNS = ("image", "file_name", "width", "height")
+_LABEL_COLUMNS = ("label", "class_name")
+_IMAGES_TRIED_FOR_A_SIZE = 100
+# A packed value takes two bits, and one byte below 128 or two from there on.
+_BYTES_A_VALUE = (1.25, 2.25)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Image files in folders, in zip or tar archives, or named by lists of path and label."""
+
+    inputs: PathLike | Sequence[PathLike]
+    layout: str = "auto"
+    """What the top folders are: `classes`, `splits`, or `flat` for no labels."""
+    classes: ClassesLike | None = None
+    """Names in order, a map from name to label, a file of either, or an earlier set."""
+    numeric_labels: bool = False
+    """Give a class named `10` the label 10."""
+    check: str = "decode"
+    exif: str = "report"
+    resize: int | str | None = None
+    """The shorter side, or `WIDTHxHEIGHT`."""
+    crop: int | str | None = None
+    quality: int = 95
+    max_pixels: int = MAX_PIXELS
+    root: PathLike | None = None
+    """The folder or archive that a list's paths start from, if not the list's own folder."""
+    path_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.layout not in LAYOUTS:
+            raise UsageError(f"--layout is one of {listed(LAYOUTS)}, not {brief(self.layout)}.")
+        if self.numeric_labels and self.classes is not None:
+            raise UsageError("--numeric-labels and --classes both set the labels. Give one of them.")
+        self._recipe()
+
+    def plan(self, request: Request) -> Plan:
+        parts = self._parts(request)
+        groups = list(chain.from_iterable(parts.values()))
+        notes = [note for group in groups for note in group.notes]
+        found = sorted({name for group in groups for name in group.classes})
+        classes = self._number(groups, found, request.skip_errors, notes)
+        notes += _notes_on_parts(parts, found)
+        schema, maker = self._settle(request, groups, bool(found), notes)
+        labeller = cache(partial(_values_of, classes, classes.names))
+        is_named = self.classes is not None or not all(group.labels_are_numbers for group in groups)
+        return Plan(
+            schema,
+            {name: _tasks(maker, some, labeller) for name, some in parts.items()},
+            inputs=chain.from_iterable(group.inputs() for group in groups),
+            total=sum(group.count for group in groups),
+            unit=" images",
+            metadata={
+                **(classes.metadata if is_named else {}),
+                "settings": {"source": "images", **maker.recipe.settings},
+            },
+            notes=notes,
+        )
+
+    def _recipe(self) -> Recipe:
+        resize, crop = parse_size("--resize", self.resize), parse_size("--crop", self.crop)
+        crop = (crop, crop) if isinstance(crop, int) else crop
+        return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
+
+    def _parts(self, request: Request) -> dict[str, list[_Group]]:
+        """Inputs are joined part by part, unless they are themselves named like train and val."""
+        given = [self.inputs] if isinstance(self.inputs, (str, os.PathLike)) else self.inputs
+        paths = [Path(path) for path in given]
+        if not paths:
+            raise UsageError("Give a folder of images, an archive or a list.")
+        found = [self._parts_of(path, request) for path in paths]
+        if all(isinstance(group, FolderImages) for some in found for group in some.values()) and (
+            self.root or self.path_column or self.label_column
+        ):
+            raise UsageError("--root, --path-column and --label-column go with a list, and no input is one.")
+        names = [path.absolute().name.partition(".")[0] for path in paths]
+        if len(paths) > 1 and are_parts(names) and all(WHOLE in some for some in found):
+            found = [{name: some[WHOLE]} for name, some in zip(names, found)]
+        order = in_order_of_use({name for some in found for name in some})
+        if WHOLE in order and len(order) > 1:
+            raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
+        return {name: [some[name] for some in found if name in some] for name in order}
+
+    def _parts_of(self, path: Path, request: Request) -> Mapping[str, _Group]:
+        if tree := open_tree(path, request.scratch_file):
+            return find_parts(tree, self.layout)
+        root = require_tree(Path(self.root or path.parent), request.scratch_file)
+        options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
+        return {WHOLE: ListedImages(path, root, options)}
+
+    def _number(self, groups: Sequence[_Group], found: list[str], skips: bool, notes: list[str]) -> Classes:
+        words = [name for name in found if not WHOLE_NUMBER.fullmatch(name)]
+        if self.classes is not None:
+            classes = load_classes(self.classes, found)
+            if not words and not any(name in classes.labels for name in found):
+                # The input has the labels themselves, and these are their names.
+                used = set(classes.labels.values())
+                classes = Classes({**classes.labels, **{n: int(n) for n in found if int(n) in used}})
+            if not skips:
+                require_known(classes, found)
+            return classes
+        if self.numeric_labels and words:
+            raise DataError(f"--numeric-labels needs classes named by numbers, unlike {listed(words)}.")
+        if self.numeric_labels or (not words and all(g.labels_are_numbers for g in groups if g.classes)):
+            return Classes({name: int(name) for name in found})
+        moved = [(name, label) for label, name in enumerate(found) if not words and int(name) != label]
+        if moved:
+            notes.append(
+                "The classes are named by numbers but numbered in text order, as by ImageFolderDataset, so "
+                f"{moved[0][0]} gets the label {moved[0][1]}. Add --numeric-labels to use the numbers."
+            )
+        return Classes.in_order(found)
+
+    def _settle(
+        self, request: Request, groups: Sequence[_Group], has_labels: bool, notes: list[str]
+    ) -> tuple[Schema, RowMaker]:
+        """The schema, and what it asks of the images."""
+        recipe = self._recipe()
+        template = request.template("images" if has_labels else "images-unlabelled")
+        if template.builtin and not has_labels:
+            fields = {name: entry for name, entry in template.fields.items() if name != "label"}
+            template = replace(template, fields=fields)
+        sizes = template.sizes
+        if {"height", "width"} & _size_names(template.fields) and (template.builtin or "height" not in sizes):
+            width, height = _fixed_size(recipe) or _first_size(recipe, groups[0])
+            sizes = {**sizes, "height": height, "width": width}
+        schema = template.resolve(**sizes)
+        columns = request.fields_by_column(schema, _COLUMNS + _LABEL_COLUMNS * has_labels)
+        image = columns.get("image")
+        if image and image.type != "bytes":
+            recipe = replace(recipe, channels=_channels(image))
+            notes += _cost_of_pixels(image, sum(group.count for group in groups))
+        return schema, RowMaker(recipe, columns)
+
+
+def _tasks(maker: RowMaker, groups: Sequence[_Group], labeller: Labeller) -> Iterator[Task]:
+    for group in groups:
+        yield from maker.tasks(group.tree, group.entries(labeller))
+
+
+def _values_of(classes: Classes, names: Sequence[str], name: str | None) -> Mapping[str, Any] | None:
+    if name is None:
+        return {"label": NO_LABEL, "class_name": ""}
+    if (label := classes.labels.get(name)) is None:
+        return None
+    return {"label": label, "class_name": names[label] if 0 <= label < len(names) else name}
+
+
+def _notes_on_parts(parts: Mapping[str, Sequence[_Group]], found: Sequence[str]) -> Iterator[str]:
+    for part, groups in parts.items():
+        own = {name for group in groups for name in group.classes}
+        if found and not all(group.classes for group in groups):
+            yield f"Images{f' in {part}' if part else ''} that have no class get the label {NO_LABEL}."
+        elif lacking := [name for name in found if name not in own]:
+            yield f"{part} has no {listed(lacking)}. All parts share one numbering all the same."
+
+
+def _size_names(fields: Mapping[str, Any]) -> set[str]:
+    shapes = (entry.get("shape") for entry in fields.values() if isinstance(entry, Mapping))
+    return {
+        size
+        for shape in shapes
+        if isinstance(shape, (list, tuple))
+        for size in shape
+        if isinstance(size, str)
+    }
+
+
+def _fixed_size(recipe: Recipe) -> Size | None:
+    return recipe.crop or (recipe.resize if isinstance(recipe.resize, tuple) else None)
+
+
+def _first_size(recipe: Recipe, group: _Group) -> Size:
+    pictures = (entry for entry in group.entries(lambda _name: {}) if isinstance(entry, Picture))
+    for picture in islice(pictures, _IMAGES_TRIED_FOR_A_SIZE):
+        with suppress(BadImageError, UnreadableError):
+            return replace(recipe, channels=3).prepare(group.tree.fetch(picture.name)()).size
+    raise DataError(f"None of the first files in {group.tree.path} is a sound image. Check the path.")
+
+
+def _channels(image: Field) -> int:
+    shape = image.shape or ()
+    if len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3)):
+        return 1 if len(shape) == 2 else shape[2]
+    raise UsageError(
+        f"Field {image.name} is {image.type_and_shape}, which cannot hold an image. "
+        "Use bytes, or numbers of the shape [height, width, 3], [height, width, 1] or [height, width]."
+    )
+
+
+def _cost_of_pixels(image: Field, count: int) -> Iterator[str]:
+    if not image.is_variable:
+        widths = _BYTES_A_VALUE if image.is_integer else (image.dtype.itemsize,)
+        each, total = (" to ".join(format_size(image.size * w * n) for w in widths) for n in (1, count))
+        yield (
+            f"Decoded pixels of the shape {list(image.shape or ())} take {each} an image, {total} in all. "
+            "The default schema stores the files instead, which for JPEG is several times smaller."
+        )

@@ -1,0 +1,167 @@
+"""Files by name, in a folder or an archive alike."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from mrtool.display import MIB, format_size
+from mrtool.errors import DataError
+from mrtool.files import is_litter
+
+MAX_FILE_BYTES = 256 * MIB
+IMAGE_SUFFIXES = (
+    ".jpg", ".png", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".gif",
+    ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
+)  # fmt: skip
+
+# Without the last, opening a named pipe would wait for a writer.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+Fetch = Callable[[], bytes]
+"""Gives the content of one file in any process, or raises `UnreadableError`."""
+
+
+class UnreadableError(Exception):
+    """A file cannot be read. The message is a clause with no full stop."""
+
+
+class Listing(NamedTuple):
+    """The names in one folder, each kind in code-point order."""
+
+    folders: list[str]
+    files: list[str]
+    litter_folders: list[str]
+    litter_files: int
+
+    @classmethod
+    def of(cls, folders: Iterable[str], files: list[str]) -> Listing:
+        folders = sorted(folders, key=readable)
+        kept = sorted((name for name in files if not is_litter(name)), key=readable)
+        litter = [name for name in folders if is_litter(name)]
+        return cls([name for name in folders if not is_litter(name)], kept, litter, len(files) - len(kept))
+
+    @property
+    def litter(self) -> int:
+        return len(self.litter_folders) + self.litter_files
+
+
+class Tree(Protocol):
+    """Names have `/` between their parts. A folder's name ends in one, and the top is the empty name."""
+
+    path: Path
+
+    def listing(self, folder: str) -> Listing: ...
+
+    def size_of(self, name: str) -> int | None:
+        """None if there is no such file."""
+
+    def fetch(self, name: str) -> Fetch: ...
+
+    def inputs(self, names: Iterable[str]) -> Iterable[Path]:
+        """The files on disk that hold these."""
+
+
+class Folder:
+    """A tree on disk. Links are followed, as ImageFolderDataset follows them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def listing(self, folder: str) -> Listing:
+        folders, files = [], []
+        with os.scandir(self.path / folder) as entries:
+            for entry in entries:
+                if not entry.is_dir():
+                    files.append(entry.name)
+                    continue
+                if entry.is_symlink() and not is_litter(entry.name):
+                    self._refuse_loop(folder, Path(entry.path))
+                folders.append(entry.name)
+        return Listing.of(folders, files)
+
+    def size_of(self, name: str) -> int | None:
+        with suppress(OSError, ValueError):
+            status = (self.path / name).stat()
+            return status.st_size if stat.S_ISREG(status.st_mode) else None
+        return None
+
+    def fetch(self, name: str) -> Fetch:
+        # A `Path` for each of a million files would take longer than reading a small one.
+        return partial(_read_file, os.path.join(self.path, name))  # noqa: PTH118
+
+    def inputs(self, names: Iterable[str]) -> Iterable[Path]:
+        return map(self.path.joinpath, names)
+
+    def _refuse_loop(self, folder: str, link: Path) -> None:
+        target = link.resolve()
+        if any((self.path / above).resolve().is_relative_to(target) for above in Path(folder, "_").parents):
+            raise DataError(f"{link} is a link to a folder that holds it, which has no end. Remove the link.")
+
+
+def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
+    """Each folder from `top` down, before those inside it. Litter is not entered."""
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        listing = tree.listing(folder)
+        yield folder, listing
+        pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
+
+
+def content_of(tree: Tree, name: str) -> bytes:
+    """A file without which the whole input is of no use."""
+    try:
+        return tree.fetch(name)()
+    except UnreadableError as error:
+        raise DataError(f"{tree.path / name}: {error}.") from None
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def readable(name: str) -> str:
+    """A name as text. Unpacking an archive from Chinese Windows leaves names in GBK on the disk."""
+    if name.isascii() or name.isprintable():
+        return name
+    return "/".join(map(_readable_part, name.split("/")))
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UnreadableError(f"it is {format_size(size)}, over the limit of {format_size(MAX_FILE_BYTES)}")
+
+
+def _readable_part(name: str) -> str:
+    with suppress(UnicodeError):
+        return os.fsencode(name).decode()
+    with suppress(UnicodeError):
+        return os.fsencode(name).decode("gb18030")
+    return name
+
+
+def _read_file(path: str) -> bytes:
+    """With the fewest system calls, which decide the speed on small images."""
+    try:
+        descriptor = os.open(path, _OPEN_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise UnreadableError("it is not a regular file")
+            check_size(status.st_size)
+            data = os.read(descriptor, status.st_size)
+            while len(data) < status.st_size and (more := os.read(descriptor, status.st_size - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, ValueError):
+        raise UnreadableError("there is no such file") from None
+    except OSError as error:
+        raise UnreadableError(f"it cannot be read ({error.strerror})") from None
