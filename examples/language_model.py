@@ -36,7 +36,7 @@ class Model(nn.Cell):
     def __init__(self, vocabulary, length):
         super().__init__()
         self.embed = nn.Embedding(vocabulary, WIDTH)
-        self.places = ms.Parameter(ops.randn(length, WIDTH) * 0.02)
+        self.places = ms.Parameter(ms.common.initializer.initializer("normal", [length, WIDTH]))
         self.layers = nn.SequentialCell(
             Block(length), Block(length), nn.LayerNorm([WIDTH]), nn.Dense(WIDTH, vocabulary)
         )

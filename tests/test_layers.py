@@ -10,7 +10,8 @@ from tests.support.needs import PROJECT
 
 # Top first. Packages on one line may not import each other. Single modules lie below all of them.
 LAYERS = [
-    {"cli", "__main__"},
+    {"__main__"},
+    {"cli"},
     {"__init__"},
     {"repairing", "relocation", "exporting"},
     {"inspection", "conversion"},
