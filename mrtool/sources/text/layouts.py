@@ -77,7 +77,13 @@ class Layout:
             )
         builtin = load_template(name)
         schema = replace(template, sizes={**builtin.sizes, **template.sizes}).resolve(seq_len=seq_len)
-        by_column = request.fields_by_column(schema, (n for role in _GIVES[name] for n in USUAL_NAMES[role]))
+        by_column = {request.column_of(field.name): field for field in schema.fields}
+        for column, field in by_column.items():
+            if _ROLES.get(column) not in _GIVES[name]:
+                raise UsageError(
+                    f"The layout {name} makes {listed(_GIVES[name])}, and no {column}. Fill the field from one "
+                    f"of those, as in --map {field.name}={IDS}. The input's text is chosen with --text-column."
+                )
         roles = {column: _ROLES[column] for column in by_column}
         fields = {roles[column]: field for column, field in by_column.items()}
         _check_shapes(schema, request, fields)

@@ -13,7 +13,7 @@ from mrtool.display import MIB, counted, listed
 from mrtool.errors import UsageError
 from mrtool.sources.base import WHOLE, Plan, Request, Task
 from mrtool.sources.reading import Reader, ReadOptions
-from mrtool.sources.text.chat.conversations import FORMS, ConversationForms
+from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
 from mrtool.sources.text.chat.labelling import Chats
 from mrtool.sources.text.chat.template import ChatTemplate
 from mrtool.sources.text.classification import Examples, Labels, find_classes
@@ -25,6 +25,7 @@ from mrtool.sources.text.rows import OVERFLOWS, RowCutter, RowFormat
 from mrtool.sources.text.sequences import Sequencer
 from mrtool.sources.text.summary import summarize
 from mrtool.sources.text.tokenizing.base import Frame
+from mrtool.sources.text.tokenizing.files import TOKENIZER_FORMS
 from mrtool.sources.text.tokenizing.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -62,9 +63,14 @@ class Planner:
             header=text.header,
             header_line=text.header_line,
             quotes=text.quotes,
+            max_record_bytes=MAX_RECORD_BYTES,
         )
         self._reader = Reader(text.inputs, options, keep=request.scratch_file if reads_twice else None)
         self._ids_column = self._find_ids_column()
+        if text.tokenizer is None and not self._ids_column:
+            raise UsageError(
+                f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
+            )
         self._tokenizer = Tokenizer.open(text.tokenizer, lowercase=text.lowercase).with_ids(
             {"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id}
         )
@@ -202,7 +208,7 @@ class Planner:
             forms = replace(forms, turns=[text.text_column], pairs=())
         if present and not forms.fit(present):
             raise UsageError(
-                f"Conversations are records with {FORMS}, but the input's columns are {listed(present, 20)}. "
+                f"Conversations are records with {RECORD_FORMS}, but the input's columns are {listed(present, 20)}. "
                 "Name the prompt with --text-column and the answer with --answer-column."
             )
         template = ChatTemplate.open(text.chat_template, self._tokenizer)

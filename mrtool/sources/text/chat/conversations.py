@@ -16,7 +16,7 @@ Message = dict[str, Any]
 TURN_COLUMNS = ("messages", "conversations", "conversation")
 PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), ("prompt", "completion"),
                 ("prompt", "response"), ("query", "response"), ("question", "answer"))  # fmt: skip
-FORMS = "messages, conversations, or instruction and output"
+RECORD_FORMS = "messages, conversations, or instruction and output"
 
 _ROLES = {
     **{

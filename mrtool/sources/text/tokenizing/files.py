@@ -16,7 +16,9 @@ from mrtool.errors import DataError, UsageError, require
 from mrtool.files import PathLike, read_small_text
 
 MAX_FILE_BYTES = 256 * MIB
-FORMS = "a tokenizer.json, a model folder, a Hugging Face name, a SentencePiece .model, a vocab.txt, or bytes"
+TOKENIZER_FORMS = (
+    "a tokenizer.json, a model folder, a Hugging Face name, a SentencePiece .model, a vocab.txt, or bytes"
+)
 
 # In order of preference.
 _MAIN_NAMES = ("tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "vocab.txt")
@@ -71,11 +73,11 @@ def find_tokenizer(spec: PathLike, *, revision: str | None = None, download: boo
         return _in_folder(path, Path(os.path.normpath(path.absolute())).name)
     if path.is_file():
         if path.suffix.lower() not in _FORMATS:
-            raise UsageError(f"{path} is no tokenizer that mrtool reads. Give {FORMS}.")
+            raise UsageError(f"{path} is no tokenizer that mrtool reads. Give {TOKENIZER_FORMS}.")
         # Beside a file of another name, a config may well be another tokenizer's.
         return TokenizerFiles(path.name, path, _side_files(path.parent) if path.name in _MAIN_NAMES else ())
     if not isinstance(spec, str) or not is_hub_name(spec) or path.suffix.lower() in _FORMATS:
-        raise DataError(f"The tokenizer {path} does not exist. Give {FORMS}.")
+        raise DataError(f"The tokenizer {path} does not exist. Give {TOKENIZER_FORMS}.")
     return from_hub(spec, revision=revision, download=download)
 
 

@@ -16,7 +16,7 @@ from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike
 from mrtool.ragged import Ragged, offsets_of
 from mrtool.sources.text.tokenizing.base import Backend, Bytes, Frame
-from mrtool.sources.text.tokenizing.files import FORMS, TokenizerFiles, find_tokenizer
+from mrtool.sources.text.tokenizing.files import TokenizerFiles, find_tokenizer
 from mrtool.sources.text.tokenizing.hugging_face import HuggingFace, read_vocab
 from mrtool.sources.text.tokenizing.long_texts import PIECE_CHARACTERS, encode_long
 from mrtool.sources.text.tokenizing.sentence_piece import SentencePiece
@@ -72,8 +72,7 @@ class Tokenizer:
 
     @property
     def backend(self) -> Backend:
-        if self.name is None:
-            raise UsageError(f"Text needs --tokenizer: {FORMS}.")
+        assert self.name, "ready-made ids are neither encoded nor decoded"
         return Bytes() if self.files is None else _load(self.files, self.digest, self.lowercase)
 
     @property
