@@ -52,10 +52,11 @@ def measure_space(shards: Sequence[ShardFacts]) -> Space:
             for page in header.pages
         }
         blobs = sum(size for page, size in used.items() if page.page_type == BLOB_PAGE)
-        records += sum(used.values())
+        own = sum(used.values())
+        records += own
         headers += min(len(header.to_bytes()), shard.size)
         index = shard.index_size if header.stamp else 0
-        compacted += MIN_HEADER_SIZE + max(MIN_PAGE_SIZE - blobs, 0) + sum(used.values())
+        compacted += MIN_HEADER_SIZE + max(MIN_PAGE_SIZE - max(blobs, own - blobs), 0) + own
         compacted += index or _EMPTY_INDEX + header.rows * (_INDEX_ROW + 4 * len(header.index_fields))
     padding = sum(shard.size for shard in shards) - records - headers - unreadable
     return Space(records, headers, padding, sum(shard.index_size for shard in shards), unreadable, compacted)

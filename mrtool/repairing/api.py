@@ -120,6 +120,12 @@ def _new_schema(
     if told or fix_shapes:
         rows = (item for item in mender if isinstance(item, Mended))
         schema = reshaping.fitted(schema, rows, told, fix_shapes=fix_shapes)
+    for name, dtype in told.items():
+        if dtype != old[name].type and not mender.reread[name, dtype]:
+            raise DataError(
+                f"No row of field {name} has a size that makes {list(old[name].shape or ())} as {dtype}. "
+                "Check --stored-as."
+            )
     for field in schema.fields if fix_shapes else ():
         if field.is_variable:
             log.warning("Field %s keeps its -1, because its rows differ in length.", field.name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrtool.display import counted
-from mrtool.inspection.dtypes.stored import Sample, Stored
+from mrtool.inspection.dtypes.stored import Sample, Stored, is_filled
 from mrtool.inspection.dtypes.verdicts import LIKELY, POSSIBLE, Reading, Verdict
 from mrtool.inspection.spread import Spread
 from mrtool.ragged import Array, Ragged
@@ -17,11 +17,13 @@ from mrtool.schema import Field
 
 _ENOUGH_BITS = 12
 """Of evidence, when no row speaks against it. A repeated row counts once."""
-_LONE_ROW_BITS = 20
-"""Of evidence in one row among sound ones, beyond what the number of rows explains."""
+_CONVINCING_BITS, _SUSPICIOUS_BITS = 20, 8
+"""Of surprise at some rows among sound ones."""
 _LEAST_CHANCE = 1 / 64
 """No pair counts as rarer than this in sound rows, since they may differ among themselves."""
-_CLEARLY_SOUND, _PROBABLY_SOUND, _TOP_SCORE = -12, -6, 63
+_PLAIN_BY_CHANCE = 1 / 6
+"""How often a float64 looks like two plain float32."""
+_CLEARLY_SOUND, _TOP_SCORE = -12, 63
 _WORDS_SAMPLED, _MOST_PAIRS_SAMPLED = 8192, 1 << 18
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -43,7 +45,7 @@ class _Pairs:
 def _integer_pairs(pairs: Ragged) -> _Pairs:
     values = pairs.values
     fits = values == values.astype(np.int32)
-    filled = (values != 0) & (values != -1)
+    filled = is_filled(values)
     return _sparse_pairs(pairs, fits, filled, fits & filled, is_rich=(values > 1) | (values < 0))
 
 
@@ -154,8 +156,7 @@ class Doubling:
         fitting, against = self._rows(), self._rows(below=0)
         if not fitting:
             return None
-        # One float64 in six looks like two plain float32 by chance.
-        if self.sound_rows or against > 0.3 * fitting + 2:
+        if self.sound_rows or against > 2 * _PLAIN_BY_CHANCE * fitting + 2:
             return self._by_size(sizes) or self._among_sound_rows(sizes)
         # Sound pairs, such as points on an axis, can fit as well; but then not in every row count.
         may_be_pairs = (self._field.shape or ())[-1] == 2 and len(sizes.counts) < 8
@@ -174,30 +175,52 @@ class Doubling:
         if set(sizes.counts) - {0} != {long, long / 2} or self._rows(nbytes=long) < rows:
             return None
         is_common = rows >= 16 and self._bits >= _ENOUGH_BITS and self._rows(below=0, nbytes=long) < rows / 3
-        if is_common or self._rows(least=self._convincing_score, nbytes=long):
+        if is_common or self._surprise(long) >= _CONVINCING_BITS:
             evidence = f"each is twice as long as the others, and {self._pattern}"
             return self._verdict(Reading(self._dtype, nbytes=long), LIKELY, rows, evidence)
         return None
 
     def _among_sound_rows(self, sizes: Spread) -> Verdict | None:
         reading, leaning = Reading(self._dtype, test=leaning_rows), self._rows(least=0)
-        total, marked = self.sound_rows + self._rows(), self._rows(least=2)
-        is_common = marked >= 8 + 20 * total * max(self._chance, _LEAST_CHANCE) ** 2
-        if not is_common and not self._rows(least=self._convincing_score):
-            if marked <= total / 2:
-                return None
-            if self.sound_even_rows == self.sound_rows:
-                reading, leaning = Reading(self._dtype), total
-            return self._verdict(reading, POSSIBLE, leaning, f"nearly every row {self._pattern}")
-        convincing = self._convincing_score
-        undecided = sum(
-            rows
-            for (nbytes, score), rows in self._fitting.items()
-            if _PROBABLY_SOUND < score < convincing
-            and (score <= 0 or sizes.counts.get(nbytes, total) * self._chance**score > 0.01)
-        )
-        question = f"{counted(undecided, 'row')} could be either" if undecided else None
-        return self._verdict(reading, LIKELY, leaning, f"each {self._pattern}, unlike the others", question)
+        total, surprise = self.sound_rows + self._rows(), self._surprise()
+        evidence = f"each {self._pattern}, unlike the others"
+        if surprise >= _CONVINCING_BITS:
+            undecided = self._undecided_rows(sizes)
+            question = f"{counted(undecided, 'row')} could be either" if undecided else None
+            return self._verdict(reading, LIKELY, leaning, evidence, question)
+        # The few rows that do not fit may hold values too large for the field.
+        if self._rows(least=2) > total / 2 and self.sound_even_rows == self.sound_rows:
+            return self._verdict(Reading(self._dtype), POSSIBLE, total, f"nearly every row {self._pattern}")
+        if self._rows(least=2) > total / 2 or surprise >= _SUSPICIOUS_BITS:
+            return self._verdict(reading, POSSIBLE, leaning, f"{evidence}, which may be chance")
+        return None
+
+    def _surprise(self, nbytes: int | None = None) -> float:
+        """In bits: how unlikely it is that so many sound rows would score so high."""
+        total, chance = self.sound_rows + self._rows(), max(self._chance, _LEAST_CHANCE)
+        bits = [0.0]
+        for score in range(2, _TOP_SCORE + 1) if chance <= 1 / 2 else ():
+            found, expected = self._rows(least=score, nbytes=nbytes), total * chance**score
+            if not found:
+                break
+            # A bound on the tail of a Poisson count. The margin allows for rows that differ among themselves.
+            if found >= 20 * expected:
+                bits.append(found * math.log2(found / math.e / expected))
+        return max(bits)
+
+    def _undecided_rows(self, sizes: Spread) -> int:
+        """The fitting rows whose score the other kind of row may well reach too."""
+        leaning: Counter[int] = Counter()
+        for (nbytes, score), rows in self._fitting.items():
+            leaning[nbytes] += rows if score >= 0 else 0
+        undecided = 0
+        for (nbytes, score), rows in self._fitting.items():
+            if score > 0:
+                others = sizes.counts.get(nbytes, sizes.count) * self._chance**score
+            else:
+                others = max(leaning[nbytes], 1) * _PLAIN_BY_CHANCE**-score
+            undecided += rows if others > 0.01 else 0
+        return undecided
 
     def _verdict(
         self, reading: Reading, confidence: str, rows: int, evidence: str, question: str | None = None
@@ -224,13 +247,6 @@ class Doubling:
     def _chance(self) -> float:
         """That a pair of a sound row scores."""
         return (self._sound_marks + 1) / (self._sound_pairs + 2)
-
-    @property
-    def _convincing_score(self) -> float:
-        if self._chance > 1 / 4:
-            return math.inf
-        bits = _LONE_ROW_BITS + math.log2(self.sound_rows + self._rows())
-        return bits / -math.log2(max(self._chance, _LEAST_CHANCE))
 
     def _sample_sound(self, stored: Stored, sound: Array) -> None:
         words = stored.words

@@ -12,12 +12,13 @@ import numpy as np
 
 from mrtool.display import counted
 from mrtool.inspection.dtypes.signs import ByteCounts
-from mrtool.inspection.dtypes.stored import Sample, Stored
+from mrtool.inspection.dtypes.stored import Sample, Stored, is_filled
 from mrtool.inspection.dtypes.verdicts import LIKELY, POSSIBLE, Reading, Verdict
 from mrtool.ragged import Array, Ragged
 from mrtool.schema import Field
 
 _WORDS_SAMPLED = 4096
+_CLEARLY_NARROW = 32
 _FEWEST_WORDS, _ENOUGH_WORDS, _DECISIVE_WORDS = 8, 48, 2048
 # Small bytes and 255 each have a bin, since high bytes take few values. The rest share one in sixteens.
 _BIN_STARTS = np.array([*range(16), *range(16, 256, 16), 255])
@@ -46,12 +47,13 @@ class _Lanes:
         self._counts = np.zeros((itemsize, 256), np.int64)
         self._changes = np.zeros(2, np.int64)
         """How often each half differs from that of the word before."""
-        self.words = self._filled_words = 0
+        self.words = self._filled_words = self._small_words = 0
 
     def add(self, words: Array) -> None:
-        words = np.ascontiguousarray(words[(words != 0) & (words != -1)][:_WORDS_SAMPLED])
+        words = np.ascontiguousarray(words[is_filled(words)][:_WORDS_SAMPLED])
         halves = words.view(f"<i{words.itemsize // 2}").reshape(-1, 2)
-        halves = halves[((halves != 0) & (halves != -1)).all(axis=1)]
+        self._small_words += int((~is_filled(halves[:, 1])).sum())
+        halves = halves[is_filled(halves).all(axis=1)]
         for lane, values in enumerate(halves.view(np.uint8).reshape(-1, words.itemsize).T):
             self._counts[lane] += np.bincount(values, minlength=256)
         self._changes += (halves[1:] != halves[:-1]).sum(axis=0)
@@ -62,7 +64,12 @@ class _Lanes:
         """The width of the narrowest values that explain the bytes."""
         # A few large words among small ones are markers; a half that seldom changes is part of a key.
         is_marker = 3 * self.words < self._filled_words
-        if self.words < _FEWEST_WORDS or is_marker or self._changes.max() > 2 * self._changes.min() + 4:
+        if self.words < _FEWEST_WORDS or is_marker:
+            return None
+        # Padding sets the bytes of a mask apart, but no other data is all zeros and ones in every byte.
+        if not self._counts[:, 2:].any() and self._counts[:, 1].all():
+            return 1
+        if self._changes.max() > 2 * self._changes.min() + 4:
             return None
         fine = self._counts / self.words
         coarse = np.add.reduceat(fine, _BIN_STARTS, axis=1)
@@ -78,6 +85,11 @@ class _Lanes:
             if is_alike and (_distances(fine, others) <= 0.08 + fine_noise).all():
                 return width
         return None
+
+    @property
+    def small_share(self) -> float:
+        """Of the words that hold something, those that hold it in their lower half alone."""
+        return (self._small_words + 1) / (self._filled_words + 2)
 
     @property
     def may_be_flags(self) -> bool:
@@ -98,14 +110,15 @@ class Narrowing:
         self._field = field
         self._lanes = _Lanes(field.dtype.itemsize)
         self._bytes = ByteCounts()
-        self._wide_rows = self._blank_rows = self._misshapen_rows = 0
-        self.sound_rows = 0
+        self._wide_rows = self._misshapen_rows = 0
+        self._narrow_rows = np.zeros(_CLEARLY_NARROW + 1, np.int64)
+        """By how many of their words hold something."""
         self._is_ruled_out = self._is_uneven = False
         self._sample: Sample | None = None
 
     def add(self, stored: Stored) -> None:
         if self._is_ruled_out or stored.overflows:
-            self.sound_rows += len(stored)
+            self._narrow_rows[-1] += len(stored)
             return
         wide, words = wide_rows(stored), _bit_patterns(stored)
         self._misshapen_rows += int(stored.is_misshapen.sum())
@@ -134,20 +147,31 @@ class Narrowing:
         is_clear = self._field.is_integer and not (width == 1 and self._lanes.may_be_flags)
         is_clear = (is_clear or self._misshapen_rows > 0) and self._lanes.words >= _ENOUGH_WORDS
         confidence = LIKELY if is_clear and not self._is_uneven else POSSIBLE
-        if not self.sound_rows or not self._field.is_integer:
-            rows = self._wide_rows + self._blank_rows + self.sound_rows
+        narrow, sound = int(self._narrow_rows.sum()), self.sound_rows
+        if not sound or not self._field.is_integer:
+            rows = self._wide_rows + narrow
             return Verdict(self._field, Reading(dtype), confidence, rows, evidence, self._sample, question)
-        if self._blank_rows:
-            question = f"{counted(self._blank_rows, 'row')} could be either"
+        if narrow > sound:
+            question = f"{counted(narrow - sound, 'row')} could be either"
         reading = Reading(dtype, test=wide_rows)
         return Verdict(self._field, reading, confidence, self._wide_rows, evidence, self._sample, question)
 
+    @property
+    def sound_rows(self) -> int:
+        """Those with more small words than narrow values would leave by chance."""
+        rows, chance = self._wide_rows + int(self._narrow_rows.sum()), self._lanes.small_share
+        fewest = max(2, math.ceil(math.log(1000 * rows + 1) / -math.log(chance))) if self._wide_rows else 2
+        return int(self._narrow_rows[min(fewest, _CLEARLY_NARROW) :].sum())
+
     def _count_narrow(self, words: Ragged, narrow: Array) -> None:
-        """Two small words in a row are no narrow values. Most rows start with two."""
-        unclear, long = narrow.copy(), narrow & (words.lengths > 1)
-        starts = words.starts[long]
-        unclear[long] = (words.values[starts] == 0) | (words.values[starts + 1] == 0)
-        rest = words if unclear.all() else words.take(np.flatnonzero(unclear))
-        blank = int((Ragged(rest.values != 0, rest.offsets).row_sums() < 2).sum())
-        self._blank_rows += blank
-        self.sound_rows += int(narrow.sum()) - blank
+        rows = np.flatnonzero(narrow)
+        starts, lengths = words.starts[rows], words.lengths[rows]
+        # The start of a row mostly settles it.
+        counts = _filled_counts(Ragged.gather(words.values, starts, np.minimum(lengths, 2 * _CLEARLY_NARROW)))
+        unsettled = (counts < _CLEARLY_NARROW) & (lengths > 2 * _CLEARLY_NARROW)
+        counts[unsettled] = _filled_counts(words.take(rows[unsettled]))
+        self._narrow_rows += np.bincount(np.minimum(counts, _CLEARLY_NARROW), minlength=_CLEARLY_NARROW + 1)
+
+
+def _filled_counts(words: Ragged) -> Array:
+    return Ragged(is_filled(words.values), words.offsets).row_sums()

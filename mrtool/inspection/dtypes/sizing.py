@@ -9,7 +9,7 @@ import numpy as np
 from mrtool.display import counted
 from mrtool.inspection.dtypes.doubling import fitting_rows
 from mrtool.inspection.dtypes.signs import ByteCounts
-from mrtool.inspection.dtypes.stored import Sample, Stored
+from mrtool.inspection.dtypes.stored import Sample, Stored, is_filled
 from mrtool.inspection.dtypes.verdicts import CERTAIN, Reading, Verdict
 from mrtool.ragged import Array
 from mrtool.schema import Field
@@ -81,7 +81,7 @@ class Sizing:
         if self._field.is_integer:
             # Narrow values land in either half of a word alike; those of a row that is just short, in the lower.
             halves = memory.view(f"<i{self._field.dtype.itemsize // 2}").reshape(-1, 2)
-            lower, upper = ((halves != 0) & (halves != -1)).sum(axis=0)
+            lower, upper = is_filled(halves).sum(axis=0)
             return np.array([lower < 4 or 4 * upper >= lower])
         if width == 1:
             return np.ones(1, bool)

@@ -81,3 +81,9 @@ def misshapen(field: Field, sizes: Array, itemsize: int = 1) -> Array:
     unit = field.size * itemsize
     wrong: Array = sizes % unit != 0 if field.is_variable else (sizes != unit) & (sizes > 0)
     return wrong
+
+
+def is_filled(integers: Array) -> Array:
+    """Which are more than what extends the sign of a neighbour."""
+    filled: Array = (integers != 0) & (integers != -1)
+    return filled

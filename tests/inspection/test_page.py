@@ -1,0 +1,99 @@
+"""`inspect --html`."""
+
+import io
+from html.parser import HTMLParser
+
+import numpy as np
+from PIL import Image
+
+from tests.support.files import snapshot, write_set
+
+MARKUP = '"><script>alert(1)</script><img src=x>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.elements, self.text = [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.elements.append({"tag": tag, **dict(attrs)})
+
+    def handle_data(self, data):
+        self.text += data
+
+    def having(self, key, value):
+        return [element for element in self.elements if element.get(key) == value]
+
+
+def page_of(cli, folder):
+    cli("inspect", folder, "--html", "page.html")
+    page = Page(folder / "page.html")
+    assert not page.having("tag", "script")
+    assert all(element.get("src", "data:").startswith("data:") for element in page.elements)
+    assert not any("href" in element for element in page.elements)
+    return page
+
+
+def test_images_with_boxes_and_class_names(cli, tmp_path):
+    data = io.BytesIO()
+    Image.new("RGB", (200, 100), "red").save(data, "JPEG")
+    schema = {"image": {"type": "bytes"}, "annotation": {"type": "int32", "shape": [2, 5]}}
+    boxes = {"field": "annotation", "columns": ["ymin", "xmin", "ymax", "xmax", "class"]}
+    rows = [
+        {"image": image, "annotation": [[10, 50, 60, 150, 1], [0, 0, 0, 0, -1]]}
+        for image in (data.getvalue(), b"x")
+    ]
+    write_set(tmp_path / "x.mr", rows, schema, metadata={"boxes": boxes, "classes": [MARKUP, "<b>cat"]})
+    page = page_of(cli, tmp_path)
+    (box,) = page.having("class", "box")
+    assert box["style"].startswith("left:25.00%;top:10.00%;width:50.00%;height:50.00%")
+    assert len(page.having("tag", "img")) == 1
+    assert all(text in page.text for text in (MARKUP, "<b>cat", "cannot be decoded"))
+    titles = ["Findings", "Where the bytes go", "Classes", "Samples"]
+    assert sorted(titles, key=page.text.index) == titles
+
+
+def test_text_with_masked_spans(cli, tmp_path):
+    ids = list(f"{MARKUP}answer".encode())
+    field = {"type": "int32", "shape": [len(ids)]}
+    rows = [{"input_ids": ids, "labels": [-100] * len(MARKUP) + ids[len(MARKUP) :]}]
+    write_set(
+        tmp_path / "x.mr",
+        rows,
+        {"input_ids": field, "labels": field},
+        metadata={"tokenizer": {"format": "bytes"}},
+    )
+    page = page_of(cli, tmp_path)
+    assert f"{MARKUP}answer" in page.text
+    assert page.having("class", "masked")
+
+
+def test_without_the_tokenizer_ids_are_shown(cli, tmp_path):
+    rows, schema = (
+        [{"ids": [50256, 52], "s": MARKUP}],
+        {"ids": {"type": "int32", "shape": [2]}, "s": {"type": "string"}},
+    )
+    write_set(tmp_path / "x.mr", rows, schema, metadata={"tokenizer": {"name": "gone.json"}})
+    assert f"[50256, 52]{MARKUP}" in page_of(cli, tmp_path).text
+
+
+def test_the_page_stays_small(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    schema = {"image": {"type": "int32", "shape": [8, 8, 3]}, "label": {"type": "int32"}}
+    rows = [{"image": rng.integers(0, 256, (8, 8, 3)), "label": n} for n in range(3000)]
+    write_set(tmp_path / "x.mr", rows, schema, metadata={"classes": [f"{n}" * 100 for n in range(3000)]})
+    assert len(page_of(cli, tmp_path).having("tag", "img")) == 24
+    assert (tmp_path / "page.html").stat().st_size < 50_000
+
+
+def test_only_an_earlier_page_is_replaced(cli, tmp_path):
+    write_set(tmp_path / "x.mr")
+    before = snapshot(tmp_path)
+    for target in ("x.mr", "x.mr.db", ".", "no/page.html"):
+        assert target in cli("inspect", "x.mr", "--html", target, code=1).err
+    assert snapshot(tmp_path) == before
+    write_set(tmp_path / "y.mr")
+    cli("inspect", "x.mr", "--quick", "--html", "page.html")
+    assert "2 sets" in page_of(cli, tmp_path).text
