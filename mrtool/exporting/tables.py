@@ -34,7 +34,10 @@ def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) ->
 
 
 def json_lines(columns: dict[str, list[Any]]) -> bytes:
-    text = "".join(f"{_encode(dict(zip(columns, row)))}\n" for row in zip(*columns.values()))
+    """Encoded by column, since setting the encoder up for each row would take most of the time."""
+    line = "{" + ",".join(f'"{name}":%s' for name in columns) + "}\n"
+    encoded = [map(repr if set(map(type, c)) <= {int, float} else _encode, c) for c in columns.values()]
+    text = "".join(map(line.__mod__, zip(*encoded)))
     # JSON allows these as they are, but Python's splitlines and some editors take them for line ends.
     for separator in "\x85\u2028\u2029":
         text = text.replace(separator, f"\\u{ord(separator):04x}")

@@ -98,6 +98,7 @@ def test_crlf_inside_quotes_is_data_unless_the_whole_file_was_converted():
     text = 'text,n\n"a\nb",1\n'
     converted = read(save("a.csv", text.replace("\n", "\r\n")))
     assert (converted.texts, converted.counts) == (["a\nb"], {"rows whose quoted CRLF became LF": 1})
+    assert read(save("a.csv", 'text,n\r"a\nb",1\r')).texts == ["a\nb"]
     assert read(save("a.csv", text.replace("a\n", "a\r\n"))).texts == ["a\r\nb"]
 
 

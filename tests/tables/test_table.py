@@ -167,6 +167,12 @@ def test_what_may_not_be_a_decimal_mark_stays_text(table):
     assert column_in("labels") == ["8,20", "3"]
 
 
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "$5", "(5)", "5%", "１２"])
+def test_formatted_numbers_stay_text_with_a_note(table, cell):
+    assert "save them unformatted" in table("a.tsv", f"k\ta\nx\t{cell}\n").err
+    assert column_in("a") == [cell]
+
+
 def test_files_of_both_conventions_convert_together(cli):
     cli("convert", "table", save("a.csv", "k,a\nx,1.5\n"), save("b.csv", "a;k\n2,5;y\n"), "-o", "t.mr")
     assert column_in("a") == [1.5, 2.5]

@@ -67,7 +67,7 @@ class Text:
         if head.count(0) > 1 + len(head) // 100 and not head.strip(b"\0").startswith(b"{"):
             raise NotTextError(f"{self.name} is not text. If it is UTF-16, add --encoding utf-16-le.")
         self._mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-        self._ends_lines_with_cr = b"\n" not in head and b"\r" in head[:-1]
+        self._ends_lines_with_cr = _has_cr_line_ends(head)
         self._head = (
             head[self._mark :].replace(b"\r", b"\n") if self._ends_lines_with_cr else head[self._mark :]
         )
@@ -140,6 +140,12 @@ class Text:
 
 def after_last_line(data: bytes) -> int:
     return data.rfind(b"\n") + 1
+
+
+def _has_cr_line_ends(head: bytes) -> bool:
+    """As Excel for Mac writes them, with LF only inside cells."""
+    first_line = head[:-1].partition(b"\n")[0]
+    return b"\r" in first_line and b"\r\n" not in head and head.count(b"\r") >= head.count(b"\n")
 
 
 def _encoding_of(head: bytes, chosen: str | None) -> str:

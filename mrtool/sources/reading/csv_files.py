@@ -6,6 +6,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import repeat
 
@@ -17,7 +18,7 @@ from mrtool.sources.base import Count
 from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
 from mrtool.sources.reading.csv_layout import Dialect, Layout, find_layout
 from mrtool.sources.reading.options import ReadOptions
-from mrtool.sources.reading.plain import split_lines
+from mrtool.sources.reading.plain import split_lines, with_lf
 from mrtool.sources.reading.records import Harvest, Read, Records, Stretch, at_lines, in_order
 
 _QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
@@ -71,7 +72,7 @@ def _parse(layout: Layout, wanted: Collection[str] | None, block: Block) -> Iter
     text, is_damaged = block.text()
     width, delimiter = len(layout.names), layout.dialect.delimiter
     places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
-    if not is_damaged and (cells := _simple_cells(layout, text)):
+    if width and not is_damaged and (cells := _simple_cells(layout, text)):
         lines = range(block.first_line, block.first_line + len(cells) // width)
         columns = {name: cells[place::width] for name, place in places.items()}
         yield from in_order(Records(columns, len(lines), at_lines(block.name, lines), delimiter), len(text))
@@ -83,25 +84,41 @@ def _parse(layout: Layout, wanted: Collection[str] | None, block: Block) -> Iter
         elif len(row) < width or (len(row) > width and "".join(row[width:]).strip()):
             harvest.reject(line, _misfit(layout, row))
         else:
-            harvest.add(line, row)
+            # The garbage collector stops watching a tuple of strings, but would visit a list again and again.
+            harvest.add(line, tuple(row))
     yield from (Count(name, amount) for name, amount in counts.items())
     columns = {name: [row[place] for row in harvest.items] for name, place in places.items()}
     yield from in_order(harvest.records(columns, delimiter), len(text), harvest.rejects)
 
 
 def _simple_cells(layout: Layout, text: str) -> list[str] | None:
-    """All cells, row after row, if each line is a record and nothing is quoted."""
+    """All cells, row after row, if each line is a sound record."""
     dialect, width = layout.dialect, len(layout.names)
-    if dialect.is_spaced or (dialect.quotes and '"' in text):
+    text = with_lf(text)
+    if "\r" in text or "\ufeff" in text:
         return None
     lines = split_lines(text)
-    if set(map(str.count, lines, repeat(dialect.delimiter))) != {width - 1}:
+    if dialect.is_spaced or (dialect.quotes and '"' in text):
+        cells = _parsed_cells(dialect, lines, width)
+    elif set(map(str.count, lines, repeat(dialect.delimiter))) == {width - 1}:
+        cells = dialect.delimiter.join(lines).split(dialect.delimiter)
+    else:
         return None
-    flat = dialect.delimiter.join(lines)
-    cells = flat.split(dialect.delimiter)
     firsts = set(map(str.strip, cells[::width]))
     may_skip_rows = "" in firsts or not firsts.isdisjoint(layout.header[:1])
-    return None if may_skip_rows or "\r" in flat or "\ufeff" in flat else cells
+    return None if may_skip_rows or len(cells) != len(lines) * width else cells
+
+
+def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
+    """Those before the first line that is not one whole row."""
+    cells: list[str] = []
+    reader = dialect.reader(lines)
+    with suppress(csv.Error):
+        for number, row in enumerate(reader, 1):
+            if len(row) != width or reader.line_num != number:
+                break
+            cells += row
+    return cells
 
 
 def _rows(

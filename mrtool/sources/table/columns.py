@@ -82,6 +82,13 @@ class _Cells(Column):
         return numbers if numbers and bool(numbers.shape) == self._raw[0].startswith("[") else None
 
 
+def with_decimal_points(column: Column) -> Column | None:
+    """Cells that have decimal commas, respelt. None if some have points already."""
+    if "." in "".join(column.values):
+        return None
+    return _Cells([cell if "[" in cell else cell.replace(",", ".") for cell in column.values], ",")
+
+
 class _NumpyColumn(Column):
     def __init__(self, raw: Array) -> None:
         super().__init__(raw.astype(str) if raw.dtype.kind in "mM" else raw)

@@ -16,7 +16,7 @@ from mrtool.sources.base import Chunk, Item, Reject
 from mrtool.sources.reading import Records, Stretch
 from mrtool.sources.reading.tfrecord_files import ByteStrings
 from mrtool.sources.table import spelling
-from mrtool.sources.table.columns import MOST_DIMENSIONS, Column, Numbers, columns_of
+from mrtool.sources.table.columns import MOST_DIMENSIONS, Column, Numbers, columns_of, with_decimal_points
 from mrtool.sources.table.spelling import MisspeltError
 
 
@@ -101,11 +101,12 @@ def _at_once(column: Column, target: Target, decimal: str) -> Any:
     """The whole column, if no value needs a look of its own."""
     field = target.field
     if field.is_number:
-        numbers = column.numbers()
-        if not numbers:
+        pointed = with_decimal_points(column) if decimal == "," else column
+        numbers = pointed.numbers() if pointed else None
+        # A float would hide a tiny fraction that an integer field must refuse.
+        if not numbers or (column.delimiter and field.is_integer and numbers.flat.dtype.kind == "f"):
             return None
-        has_decimals = column.delimiter and not numbers.shape and numbers.flat.dtype.kind == "f"
-        return None if has_decimals and (field.is_integer or "." not in decimal) else _shaped(numbers, field)
+        return _shaped(numbers, field)
     if target.chosen_type == "json" or (column.delimiter and target.fill is not None):
         return None
     wanted = str if field.type == "string" or target.is_path else bytes

@@ -93,6 +93,9 @@ def _why_text(name: str, profile: Profile, culprits: set[Kind]) -> str | None:
     if culprits == {Kind.STRAY_COMMA}:
         seen = _first(profile, culprits)
         return f"is kept as text; if {seen.value} ({seen.where}) has a decimal comma, add --decimal ,"
+    if Kind.FORMATTED in culprits and Kind.TEXT not in culprits:
+        seen = profile.kinds[Kind.FORMATTED]
+        return f"is kept as text because of {seen.value} ({seen.where}); for numbers, save them unformatted"
     if not profile.is_cells and culprits & {Kind.NESTED, Kind.ARRAY}:
         return "holds objects or lists that no field type can, so those are kept as JSON text"
     numbers = profile.count((_NUMBERS - {Kind.NOT_FINITE}) | {Kind.HUGE, Kind.ARRAY})

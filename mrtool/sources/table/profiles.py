@@ -20,7 +20,7 @@ from mrtool.sources.reading.tfrecord_files import ByteStrings
 from mrtool.sources.table import spelling
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
 
-_MAY_NOT_BE_TEXT = re.compile(r"\s*([-+.,\[0-9]|(nan|NaN|inf|Inf|Infinity)?\s*\Z)")
+_MAY_NOT_BE_TEXT = re.compile(r"\s*([-+.,\[\d−($€£¥]|(nan|NaN|inf|Inf|Infinity)?\s*\Z)")
 _LONGEST_INTEGER = 400
 
 
@@ -45,6 +45,8 @@ class Kind(Enum):
     """Like 1,234 in such a file."""
     STRAY_COMMA = auto()
     """Like 1,5 in any other file, where it may well be a list."""
+    FORMATTED = auto()
+    """Like $1,234.50."""
     TEXT = auto()
     BYTES = auto()
     BYTE_STRINGS = auto()
@@ -195,7 +197,7 @@ def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | No
         return Kind.NOT_FINITE
     with_point = cell.replace(",", ".")
     if not spelling.DECIMAL.fullmatch(with_point) or math.isinf(float(with_point)):
-        return Kind.TEXT
+        return Kind.FORMATTED if spelling.FORMATTED.fullmatch(cell) else Kind.TEXT
     mark = "," if "," in cell else "." if "." in cell else None
     if decimal or not mark:
         return Kind.FLOAT if mark in (decimal, None) else Kind.TEXT

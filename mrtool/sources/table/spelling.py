@@ -17,6 +17,8 @@ DECIMAL = re.compile(
 NOT_FINITE = re.compile(r"[+-]?(inf|Inf|Infinity)|nan|NaN")
 MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 """A thousand and more, or a little over one."""
+FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!0\d)\d+)([.,．]\d+)?([)%-]|\s?€)?")
+"""A number as a spreadsheet shows it."""
 
 _ANY_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
