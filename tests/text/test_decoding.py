@@ -11,13 +11,16 @@ SFT = load_schema("sft", seq_len=3)
 
 
 @pytest.mark.parametrize("schema", ["sft", "sft-qwen2", "sft-glm4"])
-def test_every_variant_shows_the_same_spans(cli, schema):
+def test_head_shows_the_same_spans_for_every_variant(cli, schema):
     need_module("jinja2")
     model(SMOL)
     write_jsonl("c.jsonl", [{"system": "S", "messages": chat("你好", "您好！")}])
     convert(cli, "c.jsonl", "--schema", schema, "--seq-len", 40, tokenizer=SMOL)
     prompt = "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\n你好<|im_end|>\n<|im_start|>assistant\n"
-    assert marked() == [f"{prompt}«您好！<|im_end|>\n»"]
+    assert cli("head", "o.mr", "--decode").json["spans"] == [
+        {"text": prompt, "masked": True},
+        {"text": "您好！<|im_end|>\n", "masked": False},
+    ]
 
 
 @pytest.mark.parametrize("labels", [[-100, -100, 99, END], [-100, 99, END, -100]])

@@ -74,6 +74,11 @@ def test_a_document_of_many_chunks_comes_back_whole(cli):
     assert (first, "".join(middle), last) == ("x", line, "y")
 
 
+def test_a_line_past_the_limit_is_refused(cli):
+    write("a.txt", "a\n" + "word " * 3_400_000)
+    assert "a.txt, line 2: the record is over 16.0 MiB" in convert(cli, "a.txt", code=1).err
+
+
 def test_the_counts_are_those_of_the_rows_within_the_limit(cli):
     counts = convert(cli, write("a.txt", "a\nbcd\ne\n"), "--seq-len", 2, "--limit", 2, "--json").json[
         "counts"
@@ -169,6 +174,8 @@ def test_ready_made_ids_get_the_end_token_only_once(cli):
     write_jsonl("a.jsonl", [{"ids": [9, 1, 9]}, {"ids": []}, {"ids": [2]}])
     convert(cli, "a.jsonl", "--schema", "pretrain", "--seq-len", 4, "--eos-id", 9, tokenizer=None)
     assert stored()["input_ids"] == [[9, 1, 9, 2, 9]]
+    convert(cli, "a.jsonl", "--seq-len", 3, "--bos-id", 9, "--pad-id", 0, tokenizer=None)
+    assert unpadded(stored()) == [[9, 1, 9], [9, 2]]
     convert(cli, "a.jsonl", "--schema", "gpt2", "--seq-len", 3, "--eos-id", 9, tokenizer=None)
     assert unpadded(stored(), "target_sos_ids", "target_sos_mask") == [[9, 1, 9], [9, 2]]
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.sources.text.tokenizing.long_texts import _pieces, encode_long
+from mrtool.sources.text.tokenizing.long_texts import encode_long, pieces
 from mrtool.sources.text.tokenizing.tokenizer import Tokenizer
 from tests.support.needs import PROJECT, need_module
 from tests.text.helpers import (
@@ -191,8 +191,15 @@ def test_a_tokenizer_that_marks_only_the_first_word_is_not_given_joined_texts(tm
 def test_a_long_text_in_pieces_gets_the_ids_of_the_whole(name, file):
     backend = Tokenizer.open(model(name) / file).backend
     text = "\n".join(fortunes()[::8])
-    assert len(list(_pieces(backend, text, 500))) > len(text) // 1000
+    assert len(list(pieces(backend, text, 500))) > len(text) // 1000
     assert encode_long(backend, text, 500).tolist() == backend.encode([text]).values.tolist()
+
+
+def test_a_text_with_no_break_between_words_is_refused_past_the_limit(cli):
+    write("a.txt", f"a\n{'ab' * 1_100_000}\nb")
+    result = convert(cli, "a.txt", "--on-error", "skip", tokenizer=model(GPT2))
+    assert "line 2: it runs for over 2,097,152 characters" in result.err
+    assert unpadded(stored()) == [[64], [65]]
 
 
 def test_long_texts_keep_their_place_among_short_ones():

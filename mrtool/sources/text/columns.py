@@ -16,6 +16,7 @@ from mrtool.ragged import Array, Ragged
 from mrtool.sources.reading import Records
 from mrtool.sources.text.layouts import IGNORED, MASK
 from mrtool.sources.text.sequences import RecordError, each
+from mrtool.sources.text.tokenizing.long_texts import MAX_CHARACTERS, UnbrokenTextError
 from mrtool.sources.text.tokenizing.tokenizer import MAX_ID, Tokenizer
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -59,9 +60,19 @@ def encode_column(records: Records, column: str, tokenizer: Tokenizer, faults: d
     texts = records.values(column)
     if set(map(type, texts)) == {str}:
         # Looking for a lone surrogate in every text would take longer than failing on one.
-        with suppress(UnicodeEncodeError):
+        with suppress(UnicodeEncodeError, UnbrokenTextError):
             return tokenizer.encode(texts)
-    return tokenizer.encode(each(texts, partial(as_text, column), "", faults))
+    return tokenizer.encode(each(texts, partial(_encodable, column, tokenizer), "", faults))
+
+
+def _encodable(column: str, tokenizer: Tokenizer, value: Any) -> str:
+    text = as_text(column, value)
+    if len(text) > MAX_CHARACTERS:
+        try:
+            tokenizer.encode([text])
+        except UnbrokenTextError as error:
+            raise RecordError(error) from None
+    return text
 
 
 def ready_ids(

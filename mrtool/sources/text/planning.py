@@ -41,6 +41,7 @@ _DOCUMENTS = ("text", "gpt2", "pretrain")
 _OPTIONS_FOR = {
     "overflow": ("text", "gpt2", *_CHAT, "bert-classify"),
     "keep_remainder": ("pretrain",),
+    "bos_id": ("text", "pretrain", *_CHAT, "bert-classify"),
     "ids_column": (*_DOCUMENTS, *_CHAT),
     **dict.fromkeys(("pair_column", "label_column", "classes"), ("bert-classify",)),
     **dict.fromkeys(("answer_column", "chat_template", "system"), _CHAT),
@@ -116,7 +117,7 @@ class Planner:
         """Returns what becomes of a long record."""
         text, name = self._text, self._layout.name
         for option, layouts in _OPTIONS_FOR.items():
-            if getattr(text, option) not in (None, False) and name not in layouts:
+            if getattr(text, option) is not getattr(type(text), option) and name not in layouts:
                 raise UsageError(
                     f"--{option.replace('_', '-')} does not go with the schema {name}, but with {listed(layouts)}."
                 )
@@ -136,7 +137,10 @@ class Planner:
         text, present = self._text, self._reader.columns
         if self._layout.name == "bert-classify":
             return None
-        if text.ids_column or text.text_column in USUAL_NAMES[IDS]:
+        names_ids = text.text_column in USUAL_NAMES[IDS] and (
+            text.text_column != "tokens" or not text.tokenizer
+        )
+        if text.ids_column or names_ids:
             return find_column(text.ids_column or text.text_column, (), present, "--ids-column")
         has_text = find_column(text.text_column, _TEXT_COLUMNS, present, "--text-column")
         if text.text_column or (text.tokenizer and (has_text or ConversationForms().fit(present))):
@@ -193,6 +197,8 @@ class Planner:
                 raise UsageError(
                     f"Beside the ids in {column}, {self._layout.name} needs a column named labels."
                 )
+        elif self._text.bos_id is not None:
+            return ReadyIds(column, first=self._tokenizer.ids["bos"], last=self._end_id("pretrain"))
         return ReadyIds(column, labels, self._end_id("gpt2"), self._end_id("pretrain"))
 
     def _chats(self) -> Chats:

@@ -15,11 +15,11 @@ from mrtool.sources.text.chat.template import ChatTemplate, Rendered
 from mrtool.sources.text.layouts import IGNORED, LABELS
 from mrtool.sources.text.sequences import RecordError, Sequences, each
 from mrtool.sources.text.tokenizing.base import Backend
+from mrtool.sources.text.tokenizing.long_texts import MAX_CHARACTERS
 from mrtool.sources.text.tokenizing.tokenizer import Tokenizer
 
-# Each turn is rendered with all before it, and a tokenizer's memory grows with the text.
+# Each turn is rendered with all before it.
 MAX_TURNS = 2000
-MAX_CHARACTERS = 1 << 21
 
 _COUNTED = ("end tokens added", "empty answers", "prompts that the template changed or left out")
 _NOTHING = np.empty(0, np.int32)

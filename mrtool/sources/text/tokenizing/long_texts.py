@@ -8,26 +8,39 @@ from itertools import islice
 
 import numpy as np
 
+from mrtool.errors import DataError
 from mrtool.ragged import Array
 from mrtool.sources.text.tokenizing.base import Backend
 
 PIECE_CHARACTERS = 1 << 18
+MAX_CHARACTERS = 1 << 21
+"""The most that a tokenizer is given at once."""
+
 _CONTEXT = 256
 _TRIES = 16
 _WORD_END = re.compile(r"(?<=\w)[\s，。,]")
 
 
+class UnbrokenTextError(DataError):
+    """A text has no place to cut it at for too long. The message is a clause with no full stop."""
+
+
 def encode_long(backend: Backend, text: str, piece: int = PIECE_CHARACTERS) -> Array:
     """The same ids as one call would give."""
-    return np.concatenate([backend.encode([part]).values for part in _pieces(backend, text, piece)])
+    return np.concatenate([backend.encode([part]).values for part in pieces(backend, text, piece)])
 
 
-def _pieces(backend: Backend, text: str, piece: int) -> Iterator[str]:
+def pieces(backend: Backend, text: str, piece: int = PIECE_CHARACTERS) -> Iterator[str]:
+    """Parts of the text whose ids, one after another, are those of the whole."""
     start = 0
     for target in range(piece, len(text), piece):
         if cut := _harmless_cut(backend, text, max(start, target), target + piece):
             yield text[start : cut[0]]
             start = cut[1]
+        elif min(target + piece, len(text)) - start > MAX_CHARACTERS:
+            raise UnbrokenTextError(
+                f"it runs for over {MAX_CHARACTERS:,} characters, the limit, with no break between words"
+            )
     yield text[start:]
 
 

@@ -111,7 +111,7 @@ class Tokenizer:
         return Frame(before, after + before if pair else (), after)
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        """The ids of each text, with nothing added. A lone surrogate raises `UnicodeEncodeError`."""
+        """The ids of each text, with nothing added. May raise `UnicodeEncodeError` or `UnbrokenTextError`."""
         backend = self.backend
         if self.files is None:
             return backend.encode(texts)

@@ -1,0 +1,21 @@
+import json
+
+from tests.support.needs import need_module
+
+TEMPLATE = """\
+{% for message in messages %}{{ message.role }}: {{ message.content }}{{ eos_token }}{% endfor %}
+{% if add_generation_prompt %}assistant: {% endif %}
+"""
+
+
+def prepare(folder):
+    need_module("jinja2")
+    files = {
+        "poem.txt": "The fog comes\non little cat feet.\n\nIt sits looking\nover harbor and city\n",
+        "alpaca.json": json.dumps([{"instruction": "Add the numbers.", "input": "2 3", "output": "5"}]),
+        "plain.jinja": TEMPLATE,
+        "reviews.csv": "review,mood\nWorks well,good\nBroke at once,bad\n",
+        "ids.jsonl": '{"input_ids": [52, 13, 50, 13]}\n{"input_ids": [15496, 995]}\n',
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text, "utf-8")
