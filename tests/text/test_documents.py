@@ -23,9 +23,7 @@ def ids_field(shape):
 
 
 def test_a_line_is_a_document_and_a_long_one_continues(cli):
-    result = convert(
-        cli, write("a.txt", "abc\n\n  \nabcdef\nabcd"), "--seq-len", 4, "--verify-with-mindspore"
-    )
+    result = convert(cli, write("a.txt", "abc\n\n  \nabcdef\nabcd"), "--seq-len", 4, "--verify")
     assert judged() == {
         "input_ids": [[97, 98, 99, 0], [97, 98, 99, 100], [101, 102, 0, 0], [97, 98, 99, 100]],
         "attention_mask": [[1, 1, 1, 0], [1, 1, 1, 1], [1, 1, 0, 0], [1, 1, 1, 1]],
