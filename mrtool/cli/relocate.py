@@ -1,0 +1,93 @@
+"""`mrtool relocate`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Optional
+
+import typer
+
+from mrtool.cli.output import say, say_json
+from mrtool.display import counted, format_size
+
+if TYPE_CHECKING:
+    from mrtool.relocation.result import RelocatedSet, RelocateResult
+
+_DONE = {"mended": "Mended", "copied": "Copied", "moved": "Moved", "unchanged": "Nothing to do for"}
+_PLANNED = {**_DONE, "mended": "Would mend", "copied": "Would copy", "moved": "Would move"}
+
+
+def command(
+    source: Annotated[
+        str, typer.Argument(metavar="SRC", help="A set, a folder, an archive, or an obs:// or s3:// URL.")
+    ],
+    destination: Annotated[
+        Optional[str],
+        typer.Argument(
+            metavar="[DST]",
+            help="A new name, a folder/, an archive or a URL. Without it, SRC is mended in place.",
+        ),
+    ] = None,
+    move: Annotated[
+        bool, typer.Option("--move", help="Delete the source once the copy is verified.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace another set of the same name.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and report, but change nothing.")] = False,
+    endpoint: Annotated[
+        Optional[str], typer.Option(metavar="URL", help="The bucket's server. Default: $OBS_ENDPOINT.")
+    ] = None,
+    ca_bundle: Annotated[
+        Optional[str], typer.Option(metavar="FILE", help="Trust this private CA for TLS.")
+    ] = None,
+    workers: Annotated[int, typer.Option(metavar="N", help="Parts in transit at once.")] = 8,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Rename, copy, upload, download or pack sets, so that MindSpore opens them there.
+
+    Files that are already there are skipped, so an interrupted run is finished by running it again.
+
+    \b
+    Example:
+      mrtool relocate renamed.mindrecord
+      mrtool relocate train.mindrecord obs://bucket/v1/
+      mrtool relocate obs://bucket/v1/ /cache/data/
+      mrtool relocate train.mindrecord train.zip
+    """
+    from mrtool.relocation.api import relocate
+
+    result = relocate(
+        source,
+        destination,
+        move=move,
+        overwrite=overwrite,
+        dry_run=dry_run,
+        endpoint=endpoint,
+        ca_bundle=ca_bundle,
+        workers=workers,
+        progress=True,
+    )
+    if as_json:
+        say_json(result.to_json())
+    else:
+        _say_result(result)
+
+
+def _say_result(result: "RelocateResult") -> None:
+    for found in result.sets:
+        say(_headline(found, result.dry_run))
+        for change in found.changes:
+            say(f"  {change}")
+    if result.dry_run:
+        say("Dry run: nothing was changed.")
+    elif on_disk := [found.paths[0] for found in result.sets if Path(found.paths[0]).is_file()]:
+        say("Open it with" if len(on_disk) == 1 else "Open them with")
+        for path in on_disk:
+            say(f"  mindspore.dataset.MindDataset({json.dumps(path, ensure_ascii=False)})")
+
+
+def _headline(found: "RelocatedSet", is_planned: bool) -> str:
+    verb = (_PLANNED if is_planned else _DONE)[found.action]
+    route = f"{found.source} to {found.paths[0]}" if found.action in ("copied", "moved") else found.paths[0]
+    facts = counted(found.rows, "row"), counted(len(found.paths), "shard"), format_size(found.bytes_on_disk)
+    return f"{verb} {route}: {', '.join(facts)}"

@@ -1,0 +1,185 @@
+"""A folder that many processes fetch into: the lock they queue at, and the record of what came from where."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mrtool.format.checksums import digest, digest_json
+from mrtool.format.index import INDEX_SUFFIX
+from mrtool.relocation.job import Job, log
+from mrtool.relocation.places import Place
+from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.result import RelocatedSet
+from mrtool.storage.base import Content, Entry, is_visible
+from mrtool.storage.local import LocalStore
+
+_RECORD, _LOCK = ".mrtool-cache.db", ".mrtool-cache-lock.db"
+_QUIET_WAIT_SECONDS = 5
+# File times advance in steps, and a change within the step of our own last write would not show.
+_TIME_STEP_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """A shard in the cache."""
+
+    source: str
+    """Empty for a set that was checked where it lay, which is nobody's copy."""
+    origin: str
+    """Stands for the files that it was made from."""
+    status: list[list[int]]
+    """Of the data file and of the index, when they were verified."""
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    """A finished request."""
+
+    listing: list[Entry]
+    source_keys: list[str]
+    origins: dict[str, str]
+    sets: list[RelocatedSet]
+    """With keys as their paths."""
+
+
+class Cache:
+    def __init__(self, source: Place, destination: Place, folder: Path, job: Job) -> None:
+        self._folder, self._destination, self._job = folder, destination, job
+        self._source = str(source) if source.folder is None else str(source.folder.resolve() / source.name)
+        self._request = digest_json([self._source, destination.name])
+        self._copies: dict[str, _Copy] = {}
+        self._fetches: dict[str, _Fetch] = {}
+        self._load()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for our turn. The system frees the lock of a process that dies, so the next one takes over."""
+        lock = FileLock(self._folder / _LOCK, thread_local=False)
+        if self._is_writable():
+            # Some network disks have no locks, and a single process should still work there.
+            with suppress(NotImplementedError):
+                try:
+                    lock.acquire(timeout=_QUIET_WAIT_SECONDS)
+                except Timeout:
+                    log.warning(f"Waiting for another process that is fetching into {self._folder}.")
+                    lock.acquire()
+        try:
+            self._load()
+            yield
+        finally:
+            lock.release()
+
+    def current(self, entries: Sequence[Entry]) -> list[RelocatedSet] | None:
+        """The sets of this request, if neither the source nor the copies have changed since it was served.
+
+        For a move, the source may have lost files: deleting it was interrupted.
+        """
+        fetch = self._fetches.get(self._request)
+        if fetch is None:
+            return None
+        listing, known = set(_relevant(entries, fetch.source_keys)), set(fetch.listing)
+        if not (listing <= known if self._job.move else listing == known):
+            return None
+        if not all(self._is_intact(key, origin) for key, origin in fetch.origins.items()):
+            return None
+        locate, action = self._destination.store.locate, "moved" if self._job.move else "unchanged"
+        return [
+            replace(one, paths=tuple(map(locate, one.paths)), action=action, changes=()) for one in fetch.sets
+        ]
+
+    def source_entries(self) -> list[Entry]:
+        fetch = self._fetches[self._request]
+        return [entry for entry in fetch.listing if entry.key in set(fetch.source_keys)]
+
+    def holds(self, shard: ShardPlan) -> bool:
+        return self._is_intact(shard.key, self._origin(shard))
+
+    @property
+    def replaceable(self) -> set[str]:
+        """Copies of this source, or for `fetch` of any, which may give way to newer ones."""
+        sources = {copy.source for copy in self._copies.values()} if self._job.is_fetch else {self._source}
+        return {key for key, copy in self._copies.items() if copy.source and copy.source in sources}
+
+    def claim(self, shards: Sequence[ShardPlan]) -> None:
+        """Note that these are about to be written, so that a later run may replace what a kill leaves."""
+        self._copies.update((shard.key, _Copy(self._source, "", [])) for shard in shards)
+        self._save()
+
+    def record(
+        self,
+        plans: Sequence[SetPlan],
+        sets: Sequence[RelocatedSet],
+        entries: Sequence[Entry],
+        keys: Sequence[str],
+    ) -> None:
+        """Note a finished request. `keys` are those of the `entries` that it was served from."""
+        origins = {shard.key: self._origin(shard) for plan in plans for shard in plan.shards}
+        for key, origin in origins.items():
+            # Files that were already there are somebody else's, and are never replaced unasked.
+            is_copy = key in self._copies and self._copies[key].source
+            self._copies[key] = _Copy(self._source if is_copy else "", origin, self._status(key))
+        self._copies = {key: copy for key, copy in self._copies.items() if (self._folder / key).exists()}
+        keyed = [replace(one, paths=tuple(s.key for s in plan.shards)) for plan, one in zip(plans, sets)]
+        self._fetches[self._request] = _Fetch(_relevant(entries, keys), list(keys), origins, keyed)
+        self._save()
+        time.sleep(_TIME_STEP_SECONDS)
+
+    def forget(self) -> None:
+        """The source is gone, so these files are no longer mere copies."""
+        for key in self._fetches.pop(self._request).origins:
+            self._copies.pop(key, None)
+        self._save()
+
+    def _origin(self, shard: ShardPlan) -> str:
+        patches = [patch and digest(patch.head) for patch in (shard.data_patch, shard.index_patch)]
+        return digest_json([self._source, list(map(asdict, shard.entries)), patches])
+
+    def _is_intact(self, key: str, origin: str) -> bool:
+        copy = self._copies.get(key)
+        return copy is not None and (copy.origin, copy.status) == (origin, self._status(key))
+
+    def _status(self, key: str) -> list[list[int]]:
+        try:
+            found = [(self._folder / name).stat() for name in (key, key + INDEX_SUFFIX)]
+        except OSError:
+            return []
+        return [[status.st_size, status.st_mtime_ns, status.st_ctime_ns] for status in found]
+
+    def _is_writable(self) -> bool:
+        if self._job.dry_run:
+            return False
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return os.access(self._folder, os.W_OK)
+
+    def _load(self) -> None:
+        self._copies, self._fetches = {}, {}
+        # Without a readable record, files are compared with their source instead.
+        with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
+            document = json.loads((self._folder / _RECORD).read_bytes())
+            self._copies = {key: _Copy(**copy) for key, copy in document["copies"].items() if is_visible(key)}
+            for request, fetch in document["fetches"].items():
+                listing = [Entry(**entry) for entry in fetch["listing"]]
+                sets = [RelocatedSet(**one) for one in fetch["sets"]]
+                origins = {key: fetch["origins"][key] for one in sets for key in one.paths}
+                self._fetches[request] = _Fetch(listing, list(fetch["source_keys"]), origins, sets)
+
+    def _save(self) -> None:
+        if self._is_writable():
+            document = {"copies": self._copies, "fetches": self._fetches}
+            text = json.dumps(document, default=asdict).encode()
+            content = Content(len(text), lambda start, stop: text[start:stop])
+            LocalStore(self._folder).write(_RECORD, content, lambda _size: None)
+
+
+def _relevant(entries: Sequence[Entry], keys: Sequence[str]) -> list[Entry]:
+    """The files that a set came from, and every index, because a new one is the sign of a new set."""
+    known = set(keys)
+    return [entry for entry in entries if entry.key in known or entry.key.endswith(INDEX_SUFFIX)]

@@ -1,0 +1,51 @@
+"""Refusing what is wrong with a set beyond its names, by the rules of `inspect`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from mrtool.dataset.scan import damaged_blocks, scan
+from mrtool.dataset.sets import ShardSet
+from mrtool.errors import FormatError
+from mrtool.format.checksums import BLOCK_SIZE
+from mrtool.format.header import Header
+from mrtool.inspection.api import inspect_set
+from mrtool.relocation.job import Job
+from mrtool.relocation.places import Found
+
+_MENDED_HERE = ("name-mismatch", "index-missing")
+_PASSED_ON = ("shards-unlinked", "stale-shards")
+
+
+def refuse_faults(
+    found: ShardSet, source: Found, job: Job, *, quick: bool, counts_padding: bool = False
+) -> None:
+    place = source.store.locate(source.key(found.path))
+    findings = inspect_set(found, quick=quick, progress=job.progress and not quick).findings
+    for finding in findings:
+        # A command for the temporary stand-in of a set would be of no use.
+        fix = f" Fix: {finding.fix}" if source.has_data else ""
+        if finding.severity == "error" and finding.code not in _MENDED_HERE:
+            message = f"{place} is not relocated ({finding.code}). {finding.message}"
+            raise FormatError(source.shown(message + (fix or " Replace it from a sound copy.")), finding.code)
+        if quick and (finding.code in _PASSED_ON or (counts_padding and finding.code == "oversized")):
+            job.warn(source.shown(f"{place}: {finding.message}{fix}"))
+
+
+def damaged_extents(path: Path, header: Header) -> list[tuple[int, int]]:
+    """The stretches of a data file that fail the checksums in its header, if it has any."""
+    with path.open("rb") as file:
+        starts = [
+            header.geometry.page_offset(page) + n * BLOCK_SIZE for page, n in damaged_blocks(file, header)
+        ]
+    return [(start, start + BLOCK_SIZE) for start in starts]
+
+
+def check_records(path: Path, header: Header, place: str) -> None:
+    """Walk all records, which checks their lengths and any checksums."""
+    try:
+        with path.open("rb") as file:
+            for _ in scan(file, header):
+                pass
+    except FormatError as error:
+        raise FormatError(f"{place} is damaged: {error}. Replace it from a sound copy.", error.code) from None

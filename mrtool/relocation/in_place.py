@@ -1,0 +1,126 @@
+"""Mending, renaming and deleting sets where they lie. No data is copied."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from mrtool.errors import OutputError
+from mrtool.format.index import INDEX_SUFFIX, index_path
+from mrtool.progress import progress_bar
+from mrtool.relocation.job import Job
+from mrtool.relocation.mending import build_index
+from mrtool.relocation.places import Place
+from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.result import RelocatedSet
+from mrtool.relocation.transactions import Transaction, interrupted_folders, transaction
+from mrtool.storage.base import Entry, changed
+from mrtool.storage.local import LocalStore
+
+
+def recover(source: Place, job: Job) -> None:
+    """Put back what a killed run left half done at a source."""
+    if source.folder is None:
+        return
+    for folder in interrupted_folders(source.folder, deep=not source.name):
+        if job.dry_run:
+            job.warn(f"A run in {folder} has not finished. A real run would first undo its changes.")
+        else:
+            with transaction(folder):
+                pass
+
+
+def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Job) -> list[RelocatedSet]:
+    """Give each set the names of its plan, in the folder where it lies."""
+    changing = [plan for plan in plans if any(s.is_mended or s.name != s.path.name for s in plan.shards)]
+    for plan in changing:
+        if reason := obstacle(plan):
+            raise OutputError(f"{reason}. Make a mended copy instead: mrtool relocate SRC DST")
+    if not job.dry_run:
+        for plan in changing:
+            _edit(plan.shards, job)
+    results = []
+    for plan in plans:
+        is_renamed = any(shard.name != shard.path.name for shard in plan.shards)
+        action = "moved" if is_renamed else "mended" if plan in changing else "unchanged"
+        indexes = (shard.path.with_name(shard.name + INDEX_SUFFIX) for shard in plan.shards)
+        size = None if job.dry_run else sum(path.stat().st_size for path in indexes)
+        results.append(plan.described(destination, action, size))
+    return results
+
+
+def obstacle(plan: SetPlan) -> str | None:
+    """Why the files of a set cannot be edited where they lie, if so."""
+    if not os.access(plan.found.path.parent, os.W_OK):
+        return f"{plan.found.path.parent} is read-only"
+    edited = [shard.path for shard in plan.shards if shard.data_patch]
+    edited += [index_path(shard.path) for shard in plan.shards if shard.index_patch]
+    for path in edited:
+        if path.is_symlink() or path.stat().st_nlink > 1:
+            return f"{path} is a link, so mending it would spoil the file under its other name"
+        if not os.access(path, os.W_OK):
+            return f"{path} is read-only"
+    return None
+
+
+def _edit(shards: Sequence[ShardPlan], job: Job) -> None:
+    """The indexes are away while anything changes, so MindSpore refuses every state in between."""
+    with transaction(shards[0].path.parent) as work:
+        indexes = [_new_index(work, shard, number, job) for number, shard in enumerate(shards)]
+        for shard in shards:
+            _check_unchanged(shard.path.parent, shard.entries)
+        for number, shard in enumerate(shards):
+            if shard.index_entry:
+                work.rename(index_path(shard.path), work.work_path(f"index-{number}"))
+        for shard, index in zip(shards, indexes):
+            if shard.index_patch:
+                work.edit(index_path(shard.path), shard.index_patch, lying_at=index)
+            if shard.data_patch:
+                work.edit(shard.path, shard.data_patch, lying_at=shard.path)
+            if shard.name != shard.path.name:
+                work.rename(shard.path, shard.path.with_name(shard.name))
+        for shard, index in zip(shards, indexes):
+            work.rename(index, shard.path.with_name(shard.name + INDEX_SUFFIX))
+        work.commit()
+
+
+def _new_index(work: Transaction, shard: ShardPlan, number: int, job: Job) -> Path:
+    """Where the index that the shard ends up with waits for its name."""
+    if not shard.needs_index:
+        return work.work_path(f"index-{number}")
+    path = work.work_path(f"built-{number}")
+    with progress_bar(f"Indexing {shard.name}", shard.entry.size, show=job.progress) as advance:
+        build_index(shard.path, shard.header, path, shard.name, advance)
+    return path
+
+
+def delete_source(source: Place, entries: Iterable[Entry]) -> None:
+    """Delete files that were copied. Indexes go first, so that no part of a set ever loads."""
+    ordered = sorted(entries, key=lambda entry: not entry.key.endswith(INDEX_SUFFIX))
+    if source.folder is None:
+        present = {entry.key: entry for entry in source.entries()}
+        for entry in ordered:
+            if present.get(entry.key, entry) != entry:
+                raise changed(source.store.locate(entry.key))
+        for entry in ordered:
+            source.store.delete(entry.key)
+        return
+    by_folder = defaultdict(list)
+    for entry in ordered:
+        by_folder[(source.folder / entry.key).parent].append(entry)
+    for folder, own in by_folder.items():
+        with transaction(folder) as work:
+            _check_unchanged(folder, own)
+            for number, entry in enumerate(own):
+                work.rename(source.folder / entry.key, work.work_path(f"deleted-{number}"))
+            work.commit()
+
+
+def _check_unchanged(folder: Path, entries: Iterable[Entry]) -> None:
+    for entry in entries:
+        name = entry.key.rpartition("/")[2]
+        now = LocalStore(folder).entry(name)
+        if (now.size, now.version) != (entry.size, entry.version):
+            raise changed(str(folder / name))

@@ -1,0 +1,128 @@
+"""Sending sets from a disk to a bucket or into an archive. Names are mended on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import xxhash
+
+from mrtool.dataset.staging import Staging
+from mrtool.errors import OutputError
+from mrtool.files import sync_folder
+from mrtool.format.index import INDEX_SUFFIX
+from mrtool.progress import progress_bar
+from mrtool.relocation.checks import refuse_faults
+from mrtool.relocation.comparing import Comparison
+from mrtool.relocation.job import Job
+from mrtool.relocation.mending import build_index
+from mrtool.relocation.places import Found, Place
+from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.result import RelocatedSet
+from mrtool.storage.archives import members, write_archive
+from mrtool.storage.base import Content, StorageError, holds
+from mrtool.storage.local import check_space, file_content
+from mrtool.storage.parallel import files_at_once, in_parallel
+
+
+class Departure:
+    def __init__(self, found: Found, plans: Sequence[SetPlan], destination: Place, job: Job) -> None:
+        self._found, self._plans, self._destination, self._job = found, plans, destination, job
+        self._data = cache(ShardPlan.data)
+        self._index = cache(self._make_index)
+
+    def upload(self) -> list[RelocatedSet]:
+        """Old indexes go first and new ones come last, so that no state in between passes for a set."""
+        store, job = self._destination.store, self._job
+        difference = Comparison(self._plans, self._destination, job).difference(
+            lambda shard, entry: holds(store, entry, self._data(shard)),
+            lambda shard, entry: holds(store, entry, self._index(shard)),
+        )
+        self._refuse_faults([plan for plan in self._plans if job.move or plan in difference.changing])
+        if not job.dry_run:
+            data = {shard.key: self._data(shard) for shard in difference.data}
+            indexes = {s.index_key: self._index(s) for s in (*difference.data, *difference.indexes)}
+            for suffix in (INDEX_SUFFIX, ""):
+                in_parallel(store.delete, [key + suffix for key in difference.replaced], job.access.workers)
+            total = sum(content.size for content in (*data.values(), *indexes.values()))
+            with progress_bar("Uploading", total, show=job.progress) as advance:
+                for files in (data, indexes):
+                    at_once = files_at_once(files.values(), job.access.workers)
+                    in_parallel(lambda file: store.write(*file, advance), files.items(), at_once)
+        return [self._described(plan, difference.action(plan, job)) for plan in self._plans]
+
+    def pack(self, path: Path) -> list[RelocatedSet]:
+        job = self._job
+        if job.dry_run:
+            is_there = self._is_packed(path)
+        else:
+            with Staging(path.parent, path.name) as staging:
+                staging.resume(None)
+                is_there = self._is_packed(path)
+                if not is_there:
+                    self._write_archive(staging.path("archive"), path)
+        action = "moved" if job.move else "unchanged" if is_there else "copied"
+        return [self._described(plan, action) for plan in self._plans]
+
+    def _is_packed(self, path: Path) -> bool:
+        """Whether the archive is there already. If not, it is checked that it may be written."""
+        with suppress(StorageError):
+            if path.is_file() and _holds_exactly(path, self._files()):
+                return True
+        if path.exists() and not self._job.overwrite:
+            raise OutputError(
+                f"{path} exists and differs. Choose another name, or replace it with --overwrite."
+            )
+        self._refuse_faults(self._plans)
+        return False
+
+    def _write_archive(self, staged: Path, path: Path) -> None:
+        files = self._files()
+        shards = [shard for plan in self._plans for shard in plan.shards]
+        # Padding shrinks to almost nothing.
+        check_space(path.parent, sum(page.page_size for shard in shards for page in shard.header.pages))
+        total = sum(content.size for content in files.values())
+        with progress_bar(f"Packing {path.name}", total, show=self._job.progress) as advance:
+            write_archive(staged, path.name, files, advance)
+        if not _holds_exactly(staged, files):
+            raise OutputError(f"{path} did not read back as it was written. Check the disk.")
+        staged.replace(path)
+        sync_folder(path.parent)
+
+    def _files(self) -> dict[str, Content]:
+        """Indexes come last, so that what a lenient tool unpacks from a cut archive does not load."""
+        shards = [shard for plan in self._plans for shard in plan.shards]
+        return {s.key: self._data(s) for s in shards} | {s.index_key: self._index(s) for s in shards}
+
+    def _refuse_faults(self, plans: Sequence[SetPlan]) -> None:
+        for plan in plans:
+            refuse_faults(plan.found, self._found, self._job, quick=False)
+
+    def _make_index(self, shard: ShardPlan) -> Content:
+        if not shard.needs_index:
+            return shard.kept_index()
+        path = self._job.scratch() / "index"
+        with progress_bar(f"Indexing {shard.name}", shard.entry.size, show=self._job.progress) as advance:
+            build_index(shard.path, shard.header, path, shard.name, advance)
+        return file_content(path)
+
+    def _described(self, plan: SetPlan, action: str) -> RelocatedSet:
+        size = None if self._job.dry_run else sum(self._index(shard).size for shard in plan.shards)
+        return plan.described(self._destination, action, size)
+
+
+def _holds_exactly(archive: Path, files: Mapping[str, Content]) -> bool:
+    seen = set()
+    for member in members(archive):
+        content = files.get(member.key)
+        if content is None or content.size != member.size:
+            return False
+        hasher = xxhash.xxh3_128()
+        for chunk in member.chunks:
+            hasher.update(chunk)
+        if hasher.hexdigest() != content.checksum.digest:
+            return False
+        seen.add(member.key)
+    return seen == files.keys()

@@ -1,0 +1,166 @@
+"""What the source and the destination that a user wrote stand for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrtool.dataset.discovery import find_sets
+from mrtool.dataset.names import Naming, check_shard_name
+from mrtool.dataset.sets import ShardSet
+from mrtool.display import counted, listed
+from mrtool.errors import DataError, OutputError, UsageError
+from mrtool.files import PathLike
+from mrtool.relocation.job import Job
+from mrtool.storage.base import Entry, Store
+from mrtool.storage.bucket import BucketStore, open_bucket
+from mrtool.storage.local import LocalStore
+from mrtool.storage.outline import outlined
+from mrtool.storage.urls import Url, is_remote
+
+_ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar")
+_OTHER_ARCHIVES = (".7z", ".rar", ".gz", ".bz2", ".xz", ".zst")
+_SET_NAME = re.compile(r"\.(mr|mindrecord)$|\{shard")
+
+
+class NoSetError(DataError):
+    """There is nothing at a source."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A store, and in it a set or an archive or, if `name` is empty, everything."""
+
+    store: LocalStore | BucketStore
+    name: str
+    is_archive: bool = False
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder, if it is on a disk."""
+        return self.store.root if isinstance(self.store, LocalStore) else None
+
+    @property
+    def is_remote(self) -> bool:
+        return self.folder is None
+
+    def entries(self) -> list[Entry]:
+        entries = self.store.entries(deep=not self.name)
+        return [entry for entry in entries if entry.key == self.name] if self.is_archive else entries
+
+    def __str__(self) -> str:
+        return self.store.locate(self.name)
+
+
+@dataclass(frozen=True)
+class Found:
+    """The sets of a source. Their paths lie below `root`, which holds their data only if `has_data`."""
+
+    store: Store
+    root: Path
+    sets: Sequence[ShardSet]
+    entry: Callable[[str], Entry]
+    has_data: bool = True
+    shown: Callable[[str], str] = str
+    """Puts the true place instead of `root` in a message."""
+
+    def key(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+
+def source_at(source: PathLike, job: Job) -> Place:
+    text = _checked(source)
+    if is_remote(text):
+        return Place(*open_bucket(Url.parse(text), job.access))
+    path = Path(text)
+    if path.is_dir():
+        return Place(LocalStore(path), "")
+    return Place(LocalStore(path.parent), path.name, is_archive=path.name.lower().endswith(_ARCHIVES))
+
+
+def destination_at(destination: PathLike, source: Place, job: Job) -> Place:
+    text = _checked(destination)
+    is_folder = job.is_fetch or text.endswith(("/", os.sep))
+    name = Url.parse(text).name if is_remote(text) else Path(text).name
+    is_archive = name.lower().endswith(_ARCHIVES)
+    # What comes from a folder or an archive goes to a folder, unless it is plainly given a name.
+    is_folder |= (source.is_archive or not source.name) and not (is_archive or _SET_NAME.search(name))
+    if is_remote(text):
+        store, name = open_bucket(Url.parse(text), job.access)
+        place = Place(store.below(name), "") if name and is_folder else Place(store, name)
+    elif is_folder or Path(text).is_dir():
+        place = Place(LocalStore(Path(text)), "")
+    else:
+        place = Place(LocalStore(Path(text).parent), name, is_archive)
+    if place.folder and place.folder.is_file():
+        raise OutputError(f"{place.folder} is a file, where a folder is needed. Choose another destination.")
+    if re.search(r"\{(shard|split)", place.store.locate("")):
+        raise UsageError(f"{text} has a placeholder in a folder's name. Write the folder out.")
+    if place.name and not place.is_archive:
+        check_shard_name(Naming(Path(place.name)).names(1)[0])
+    return place
+
+
+def find_at(
+    source: Place, job: Job, work: Callable[[], Path], entries: Sequence[Entry] | None = None
+) -> Found:
+    """The sets at a source. An archive is unpacked into the folder that `work` gives."""
+    path = source.folder and source.folder / source.name
+    if path and source.is_archive:
+        if not path.is_file():
+            raise NoSetError(f"There is no archive {path}. Check the path.")
+        return _unpack(path, work(), job)
+    try:
+        if source.folder is None:
+            return _outline(source.store, source.name, source.entries() if entries is None else entries, job)
+        store = LocalStore(source.folder)
+        return Found(store, source.folder, find_sets(source.folder / source.name), store.entry)
+    except DataError as error:
+        raise error if path and path.is_file() else NoSetError(str(error)) from None
+
+
+def _unpack(path: Path, folder: Path, job: Job) -> Found:
+    from mrtool.storage.unpacking import UnpackedArchive
+
+    unpacked = UnpackedArchive(path, folder, progress=job.progress)
+    found = _outline(unpacked, "", unpacked.entries(), job)
+    taken = {found.key(shard) + suffix for one in found.sets for shard in one.paths for suffix in ("", ".db")}
+    if others := unpacked.passed_over + [entry.key for entry in unpacked.entries() if entry.key not in taken]:
+        held = f"{path} also holds {counted(len(others), 'file')} of no set ({listed(others, 3)})"
+        if job.move:
+            raise UsageError(f"{held}, which --move would delete with it. Leave out --move.")
+        job.warn(f"{held}. Only sets are unpacked.")
+    return found
+
+
+def _outline(store: Store, name: str, entries: Sequence[Entry], job: Job) -> Found:
+    outline = job.cleanup.enter_context(outlined(store, entries, job.access.workers))
+    sets = outline.find(name)
+    outline.add_indexes(sets)
+    by_key = {entry.key: entry for entry in entries}
+    return Found(store, outline.root, sets, by_key.__getitem__, has_data=False, shown=outline.shown)
+
+
+def _checked(place: PathLike) -> str:
+    text = os.fspath(place)
+    if not text:
+        raise UsageError("A path is empty. Write . for this folder.")
+    scheme = re.match(r"\w{2,}://", text)
+    if scheme and not is_remote(text):
+        raise UsageError(
+            f"{scheme[0]} is not supported. Write a bucket as obs://bucket/folder/ or s3://bucket/folder/."
+        )
+    if is_remote(text) and text.lower().endswith(_ARCHIVES):
+        raise UsageError(
+            "An archive must be on a disk. A bucket takes the set as it is: end the URL with a slash."
+        )
+    if (
+        text.lower().endswith(_OTHER_ARCHIVES)
+        and not text.lower().endswith(_ARCHIVES)
+        and not Path(text).is_dir()
+    ):
+        raise UsageError(f"{text} is not a kind of archive that mrtool knows. It takes {listed(_ARCHIVES)}.")
+    return text

@@ -1,0 +1,218 @@
+"""For each shard: its name at the destination, and what must be mended on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from mrtool.dataset.names import Naming, family
+from mrtool.dataset.sets import ShardFile, ShardSet
+from mrtool.display import counted, format_size, listed
+from mrtool.errors import DataError, UsageError
+from mrtool.format.header import Header
+from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
+from mrtool.relocation.checks import refuse_faults
+from mrtool.relocation.job import Job
+from mrtool.relocation.mending import Patch, header_patch, index_patch, index_trailer_size
+from mrtool.relocation.places import Found, Place
+from mrtool.relocation.result import RelocatedSet
+from mrtool.storage.base import Content, Entry, content_of
+from mrtool.storage.local import file_content
+
+
+@dataclass(frozen=True, eq=False)
+class ShardPlan:
+    path: Path
+    """Where its header and its index can be read."""
+    header: Header
+    entry: Entry
+    index_entry: Entry | None
+    key: str
+    """Its place at the destination."""
+    original: Content
+    data_patch: Patch | None = None
+    index_patch: Patch | None = None
+    needs_index: bool = False
+    """Whether the index must be built from the data."""
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def index_key(self) -> str:
+        return self.key + INDEX_SUFFIX
+
+    @property
+    def is_mended(self) -> bool:
+        return bool(self.data_patch or self.index_patch or self.needs_index)
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Its files at the source."""
+        return [self.entry, self.index_entry] if self.index_entry else [self.entry]
+
+    def data(self) -> Content:
+        return self.data_patch.over(self.original) if self.data_patch else self.original
+
+    def kept_index(self) -> Content:
+        """The mended index, unless it `needs_index`."""
+        content = file_content(index_path(self.path))
+        return self.index_patch.over(content) if self.index_patch else content
+
+
+@dataclass(frozen=True, eq=False)
+class SetPlan:
+    found: ShardSet
+    source: str
+    shards: tuple[ShardPlan, ...]
+    naming: Naming
+    """Fits the shards of any set that this one takes the place of."""
+    changes: tuple[str, ...]
+
+    @property
+    def folder(self) -> str:
+        """Its folder at the destination: empty, or ending in a slash."""
+        return self.shards[0].key.removesuffix(self.shards[0].name)
+
+    def described(self, destination: Place, action: str, index_bytes: int | None = None) -> RelocatedSet:
+        store = destination.store
+        paths = [
+            f"{destination}/{s.key}" if destination.is_archive else store.locate(s.key) for s in self.shards
+        ]
+        if index_bytes is None:
+            index_bytes = sum(s.index_entry.size for s in self.shards if s.index_entry)
+        size = index_bytes + sum(shard.data().size for shard in self.shards)
+        rows = sum(shard.header.rows for shard in self.shards)
+        return RelocatedSet(
+            self.source, tuple(paths), rows, size, action, () if action == "unchanged" else self.changes
+        )
+
+
+def plan_sets(source: Found, destination: Place | None, job: Job) -> list[SetPlan]:
+    """A plan for each set, if none has a fault that relocating cannot mend."""
+    sets = _outside(destination, source)
+    name = destination.name if destination and not destination.is_archive else ""
+    if len(sets) > 1 and (name or job.is_fetch):
+        paths = listed(source.store.locate(source.key(found.path)) for found in sets)
+        advice = (
+            "Fetch one at a time" if job.is_fetch else "One name cannot serve them all; give a folder, or one"
+        )
+        raise UsageError(f"The source holds {len(sets):,} sets. {advice}: {paths}.")
+    is_leaving = bool(destination and (destination.is_remote or destination.is_archive))
+    for found in sets:
+        refuse_faults(found, source, job, quick=True, counts_padding=is_leaving)
+    scratch = cache(lambda: job.scratch() / "index")
+    return [_Planner(source, found, name, scratch).plan() for found in sets]
+
+
+def _outside(destination: Place | None, source: Found) -> Sequence[ShardSet]:
+    """The sets but those that an earlier run copied to a folder within the source."""
+    if not (destination and destination.folder and not destination.name):
+        return source.sets
+    inner = destination.folder.resolve()
+    if source.root.resolve() not in inner.parents:
+        return source.sets
+    return [found for found in source.sets if inner not in found.path.resolve().parents] or source.sets
+
+
+class _Planner:
+    def __init__(self, source: Found, found: ShardSet, name: str, scratch: Callable[[], Path]) -> None:
+        self._source, self._found, self._scratch = source, found, scratch
+        present = [shard.name for shard in found.shards]
+        self._naming = Naming(Path(name)) if name else _naming_of(present)
+        self._names = self._naming.names(len(present)) if name else present
+        self._folder = "" if name else source.key(found.path).removesuffix(present[0])
+
+    def plan(self) -> SetPlan:
+        shards = [self._shard(file, name) for file, name in zip(self._found.shards, self._names)]
+        has_wrong_names = any(
+            shard.header.shard_addresses != self._addresses(shard) or self._indexed_name(shard) != shard.name
+            for shard in shards
+            if shard.index_entry or shard.header.shard_addresses != self._addresses(shard)
+        )
+        if has_wrong_names:
+            shards = list(map(self._renamed, shards))
+        source = self._source.store.locate(shards[0].entry.key)
+        return SetPlan(
+            self._found, source, tuple(shards), self._naming, self._changes(shards, has_wrong_names)
+        )
+
+    def _shard(self, file: ShardFile, name: str) -> ShardPlan:
+        source, key = self._source, self._source.key(file.path)
+        if "\\" in name or name != name.encode(errors="replace").decode():
+            raise DataError(
+                f"The name of {source.store.locate(key)} is not UTF-8, or holds a backslash, so MindSpore cannot "
+                "store it. Give the set a new name, like: mrtool relocate SRC train.mindrecord --move"
+            )
+        entry = source.entry(key)
+        index = source.entry(key + INDEX_SUFFIX) if index_path(file.path).is_file() else None
+        content = content_of(source.store, entry)
+        return ShardPlan(
+            file.path,
+            file.checked_header(),
+            entry,
+            index,
+            self._folder + name,
+            content,
+            needs_index=index is None,
+        )
+
+    def _addresses(self, shard: ShardPlan) -> tuple[str, ...]:
+        return (shard.name,) if self._found.unlinked else tuple(self._names)
+
+    def _indexed_name(self, shard: ShardPlan) -> str | None:
+        with closing(IndexReader(index_path(shard.path))) as index:
+            return index.shard_name()
+
+    def _renamed(self, shard: ShardPlan) -> ShardPlan:
+        patch = header_patch(shard.path, shard.header, self._addresses(shard))
+        if patch is None:
+            raise DataError(
+                f"The header of {self._source.store.locate(shard.entry.key)} has no room for these names in its "
+                f"{format_size(shard.header.geometry.header_size)}. Choose a shorter name, or use mrtool repair."
+            )
+        if shard.header.shard_addresses != self._addresses(shard) or patch.size != shard.entry.size:
+            shard = replace(shard, data_patch=patch)
+        if shard.index_entry is None:
+            return shard
+        path = index_path(shard.path)
+        with path.open("rb") as file:
+            if self._indexed_name(shard) == shard.name and not index_trailer_size(file):
+                return shard
+        patch = index_patch(path, shard.name, self._scratch()) if self._is_own_index(shard) else None
+        return replace(shard, index_patch=patch, needs_index=patch is None)
+
+    def _is_own_index(self, shard: ShardPlan) -> bool:
+        """Its name may be all that shows an index to be another shard's, and renaming would hide that."""
+        listed_names = shard.header.shard_names
+        made_for = (self._indexed_name(shard) or "").replace("\\", "/").rpartition("/")[2]
+        if made_for in listed_names:
+            return made_for == listed_names[shard.header.shard_id]
+        return made_for == shard.path.name
+
+    @staticmethod
+    def _changes(shards: Sequence[ShardPlan], has_wrong_names: bool) -> tuple[str, ...]:
+        changes = []
+        if has_wrong_names:
+            headers = counted(sum(bool(shard.data_patch) for shard in shards), "header")
+            indexes = counted(sum(bool(shard.index_patch) for shard in shards), "index", "indexes")
+            changes.append(f"Stored the names in {headers} and {indexes}.")
+        if built := sum(shard.needs_index for shard in shards):
+            changes.append(f"Built {counted(built, 'index', 'indexes')} from the data.")
+        patches = [(s.data_patch, s.entry) for s in shards] + [(s.index_patch, s.index_entry) for s in shards]
+        if cut := sum(patch.size < entry.size for patch, entry in patches if patch and entry):
+            changes.append(
+                f"Dropped the hash trailer of {counted(cut, 'file')}, which covered the old names."
+            )
+        return tuple(changes)
+
+
+def _naming_of(names: Sequence[str]) -> Naming:
+    if len(names) == 1:
+        return Naming(Path(names[0]))
+    before, after = family(names[0])
+    return Naming(Path(f"{before}{{shard}}{after}" if after or not before else before))
