@@ -17,7 +17,7 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
 from mrtool.display import listed
 from mrtool.errors import OutputError, UsageError
-from mrtool.exporting.folders import ImageFolders, foreign_file
+from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.tables import write_jsonl, write_parquet
 from mrtool.files import PathLike, sync_file, sync_folder
 from mrtool.format.index import index_path
@@ -105,6 +105,10 @@ def export(
                 sync_file(file)
                 size = file.tell()
         _check_free(target, kind, overwrite)
+        if folders and final.is_dir() and (name := file_at_risk(final, unfinished)):
+            raise OutputError(
+                f"{target} holds {name}, which is no part of this export, so it was left as it is. Name a new folder."
+            )
         if save_schema is not None:
             carried.save_schema(schema, Path(save_schema), overwrite=overwrite)
         _publish(unfinished, final, staging.path("replaced"))
@@ -168,11 +172,6 @@ def _check_free(target: Path, kind: str, overwrite: bool) -> None:
             raise OutputError(f"{target} holds the current folder. Name a new folder for the images.")
         if not any(target.iterdir()):
             return
-        if foreign := foreign_file(target):
-            raise OutputError(
-                f"{target} holds {foreign.relative_to(target)}, which no export wrote, so it is never replaced. "
-                "Name a new folder."
-            )
     if not overwrite:
         raise OutputError(f"{target} exists. Give another name, or replace it with --overwrite.")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import json
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import suppress
+from itertools import chain, count
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -16,44 +16,30 @@ import numpy as np
 from mrtool.batch import Batch, values_of
 from mrtool.display import brief, counted, listed
 from mrtool.errors import DataError, UsageError
+from mrtool.exporting.file_names import image_suffix, path_in_class, safe_name, unlike
 from mrtool.exporting.tables import json_lines, json_values
-from mrtool.files import is_litter
 from mrtool.ragged import Array
 from mrtool.schema import Field, Schema
 
 _METADATA, _CLASSES = "metadata.jsonl", "classes.json"
-_IMAGE_NAME = re.compile(r"row-\d+\.[a-z]+")
-_MARKS = {
-    "jpg": re.compile(rb"\xff\xd8\xff"),
-    "png": re.compile(rb"\x89PNG"),
-    "bmp": re.compile(rb"BM"),
-    "gif": re.compile(rb"GIF8"),
-    "tiff": re.compile(rb"II\*\0|MM\0\*"),
-    "webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
-    "avif": re.compile(rb".{4}ftypavi[fs]", re.DOTALL),
-    "ppm": re.compile(rb"P[1-6]\s"),
-}
-# What Windows forbids, so that the tree can be copied anywhere.
-_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]\Z')
-_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
-_LONGEST_NAME_BYTES = 200
+_FILE_NAME = "file_name"
+_USUAL_LABELS = ("label", "fine_label")
+_DISPENSABLE = re.compile(r"row-\d+(_\d+)?\.[a-z]+|metadata\.jsonl|classes\.json|\.DS_Store|Thumbs\.db")
 _MOST_NUMBERED_CLASSES = 100_000
 
 
-def foreign_file(folder: Path) -> Path | None:
-    """Something in a folder that an export would not have put there."""
-    for path in sorted(folder.iterdir()):
-        if path.name in (_METADATA, _CLASSES) and path.is_file():
-            continue
-        for file in path.iterdir() if path.is_dir() and not path.is_symlink() else [path]:
-            is_ours = _IMAGE_NAME.fullmatch(file.name) or file.name in (".DS_Store", "Thumbs.db")
-            if not (is_ours and file.is_file()):
-                return file
+def file_at_risk(old: Path, new: Path) -> Path | None:
+    """A file of the folder `old` that `new` does not have, and that only a person can have put there."""
+    for path in old.rglob("*"):
+        name = path.relative_to(old)
+        is_replaced = path.is_dir() or (new / name).is_file() or _DISPENSABLE.fullmatch(path.name)
+        if path.is_symlink() or not is_replaced:
+            return name
     return None
 
 
 class ImageFolders:
-    """Files are named by their row, so within a class their order is that of the set."""
+    """A file is named by the field `file_name`, or else by its row."""
 
     def __init__(
         self, schema: Schema, metadata: Mapping[str, Any], image: str | None, label: str | None
@@ -61,16 +47,17 @@ class ImageFolders:
         self._schema = schema
         self._image = _choose(schema, image, _holds_images, "image", ("image", "data", "img"))
         self._label = None
-        if label or any(name in schema and _holds_labels(schema[name]) for name in ("label", "fine_label")):
-            self._label = _choose(schema, label, _holds_labels, "label", ("label", "fine_label"))
-        classes = (
-            metadata.get("classes") if self._label and self._label.name in ("label", "fine_label") else None
-        )
+        classes = None
+        if label or any(name in schema and _holds_labels(schema[name]) for name in _USUAL_LABELS):
+            self._label = _choose(schema, label, _holds_labels, "label", _USUAL_LABELS)
+            name = self._label.name
+            classes = metadata.get("classes" if name in _USUAL_LABELS else name.replace("label", "classes"))
         self._classes = list(map(str, classes)) if isinstance(classes, list) else []
+        self._has_names = _FILE_NAME in schema and schema[_FILE_NAME].type == "string"
         self._folders: dict[int | str, str] = {}
         self._taken = {_METADATA, _CLASSES}
-        self._renamed: list[str] = []
-        self._unknown = 0
+        self._renamed_classes: list[str] = []
+        self._renamed_files = self._unknown_formats = 0
         self.warnings: list[str] = []
 
     def find_classes(self, batches: Iterable[Batch]) -> None:
@@ -81,70 +68,73 @@ class ImageFolders:
     def write(self, root: Path, batches: Iterable[Batch], rows: int) -> int:
         """Make the folder `root`, and return the bytes in it."""
         root.mkdir()
-        others = [field.name for field in self._schema.fields if field not in (self._image, self._label)]
         if self._label and self._label.is_integer:
             for number in range(len(self._classes)):
                 self._folder(root, number)
         first = size = 0
-        with ExitStack() as stack:
-            listing = stack.enter_context((root / _METADATA).open("wb")) if others else None
+        with (root / _METADATA).open("wb") as listing:
             for batch in batches:
-                names, written = self._write_images(root, batch, first, len(str(rows)))
+                paths, written = self._write_images(root, batch, first, len(str(rows)))
                 first, size = first + len(batch), size + written
-                if listing:
-                    columns = {
-                        field.name: names
-                        if field == self._image
-                        else json_values(field, batch.columns[field.name])
-                        for field in self._schema.fields
-                    }
-                    size += listing.write(json_lines(columns))
-        if others:
-            self.warnings.append(
-                f"The other fields ({listed(others)}) are in {_METADATA}, beside each image's path."
-            )
-        return size + self._finish(root)
+                columns = {
+                    field.name: paths
+                    if field == self._image
+                    else json_values(field, batch.columns[field.name])
+                    for field in self._schema.fields
+                }
+                listing.write(json_lines(columns))
+        if self._unknown_formats:
+            self.warnings.append(f"{counted(self._unknown_formats, 'value')} had no known image format.")
+        return size + self._settle_metadata(root) + self._settle_classes(root)
 
     def _write_images(self, root: Path, batch: Batch, first: int, digits: int) -> tuple[list[str], int]:
-        labels = (
-            np.array(batch.columns[self._label.name], object).reshape(-1).tolist() if self._label else None
+        nothing = [None] * len(batch)
+        labels = np.array(batch.columns[self._label.name], object).reshape(-1) if self._label else nothing
+        names: Iterable[Any] = batch.columns[_FILE_NAME] if self._has_names else nothing
+        images = values_of(self._image, batch.columns[self._image.name])
+        paths, size = [], 0
+        for row, image, label, name in zip(count(first), images, labels, names):
+            is_encoded = isinstance(image, bytes)
+            data = image if is_encoded else _png(image, f"Row {row:,}, field {self._image.name}")
+            suffix = image_suffix(data)
+            self._unknown_formats += suffix is None
+            folder = "" if label is None else f"{self._folder(root, label)}/"
+            own = path_in_class(name or "", None if label is None else self._class_name(label))
+            own = str(PurePosixPath(own).with_suffix(".png")) if own and not is_encoded else own
+            paths.append(_save(root, folder, own, f"row-{row:0{digits}}", suffix or "bin", data))
+            self._renamed_files += name not in (None, paths[-1])
+            size += len(data)
+        return paths, size
+
+    def _class_name(self, label: int | str) -> str:
+        return (
+            self._classes[label] if isinstance(label, int) and 0 <= label < len(self._classes) else str(label)
         )
-        names, size = [], 0
-        for row, image in enumerate(values_of(self._image, batch.columns[self._image.name]), first):
-            data = (
-                image if isinstance(image, bytes) else _png(image, f"Row {row:,}, field {self._image.name}")
-            )
-            suffix = next((suffix for suffix, mark in _MARKS.items() if mark.match(data)), "bin")
-            self._unknown += suffix == "bin"
-            folder = f"{self._folder(root, labels[row - first])}/" if labels else ""
-            names.append(f"{folder}row-{row:0{digits}}.{suffix}")
-            size += (root / names[-1]).write_bytes(data)
-        return names, size
 
     def _folder(self, root: Path, label: int | str) -> str:
         if label not in self._folders:
-            is_named = isinstance(label, int) and 0 <= label < len(self._classes)
-            name = self._classes[int(label)] if is_named else str(label)
-            stem = folder = _safe(name)
-            copy = 1
-            # Some disks tell neither case nor composed accents apart.
-            while (key := unicodedata.normalize("NFC", folder).casefold()) in self._taken:
-                copy += 1
-                folder = f"{stem}_{copy}"
-            self._taken.add(key)
-            self._renamed += [f"{brief(name)} to {folder}"] if folder != name else []
+            name = self._class_name(label)
+            folder = self._folders[label] = unlike(safe_name(name), self._taken)
+            self._renamed_classes += [f"{brief(name)} to {folder}"] if folder != name else []
             (root / folder).mkdir()
-            self._folders[label] = folder
         return self._folders[label]
 
-    def _finish(self, root: Path) -> int:
-        if self._unknown:
+    def _settle_metadata(self, root: Path) -> int:
+        """Keep the table of all fields only if the paths do not tell them."""
+        told = {self._image.name, self._label.name if self._label else None}
+        told |= {_FILE_NAME} if self._has_names and not self._renamed_files else set()
+        others = [name for name in self._schema.names if name not in told]
+        if not others:
+            (root / _METADATA).unlink()
+            return 0
+        self.warnings.append(f"What the paths do not tell ({listed(others)}) is in {_METADATA}.")
+        return (root / _METADATA).stat().st_size
+
+    def _settle_classes(self, root: Path) -> int:
+        """Write the number of each folder down if its place in the order of names does not tell it."""
+        if self._renamed_classes:
             self.warnings.append(
-                f"{counted(self._unknown, 'value')} in no known image format got the suffix .bin."
-            )
-        if self._renamed:
-            self.warnings.append(
-                f"Some class names are unfit for folders, and were changed: {listed(self._renamed)}."
+                f"Some class names are unfit for folders, and were changed: {listed(self._renamed_classes)}."
             )
         numbers = {folder: label for label, folder in self._folders.items() if isinstance(label, int)}
         if [numbers[folder] for folder in sorted(numbers)] == list(range(len(numbers))):
@@ -156,6 +146,19 @@ class ImageFolders:
         return (root / _CLASSES).write_bytes(
             json.dumps(numbers, ensure_ascii=False, indent=2).encode() + b"\n"
         )
+
+
+def _save(root: Path, folder: str, own: str, stem: str, suffix: str, data: bytes) -> str:
+    """Write to the first free path: the file's own, or else one made of `stem`. The disk knows which are taken."""
+    numbered = (f"{stem}{f'_{copy}' if copy > 1 else ''}.{suffix}" for copy in count(1))
+    names = chain([own] if own and own.lower() not in (_METADATA, _CLASSES) else [], numbered)
+    while True:
+        path = folder + next(names)
+        with suppress(FileExistsError, NotADirectoryError):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            with (root / path).open("xb") as file:
+                file.write(data)
+            return path
 
 
 def _numbered_classes(label: str, batches: Iterable[Batch]) -> list[str]:
@@ -191,12 +194,6 @@ def _choose(
     raise UsageError(
         f"No field can be the {role} ({listed(schema.names, 20)}). Export to .jsonl or .parquet."
     )
-
-
-def _safe(name: str) -> str:
-    """One step of a path, which no loader takes for litter."""
-    safe = _FORBIDDEN.sub("_", name.encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore"))
-    return f"_{safe}" if not safe or is_litter(safe) or _DEVICE.fullmatch(safe) else safe
 
 
 def _png(pixels: Array, where: str) -> bytes:

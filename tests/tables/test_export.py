@@ -125,6 +125,42 @@ def test_class_names_never_lead_outside_or_into_each_other(cli):
     assert "unfit for folders" in result.err
 
 
+@pytest.mark.parametrize("options", [(), ("--classes", "dog,cat")])
+def test_a_tree_of_images_comes_back_as_it_was(cli, options):
+    for shade, name in enumerate(["cat/b.png", "cat/deep/猫.png", "dog/b.png"]):
+        save(f"in/{name}", picture(shade))
+    cli("convert", "images", "in", "-o", "s.mr", *options)
+    cli("export", "s.mr", "-o", "out")
+    files = snapshot(Path("out"))
+    assert bool(files.pop("classes.json", None)) == bool(options)
+    assert files == snapshot(Path("in"))
+    cli("convert", "images", "out", "-o", "t.mr", *(["--classes", "out/classes.json"] if options else []))
+    assert rows_in() == rows_in("s.mr")
+
+
+def test_file_names_never_lead_outside_or_onto_each_other(cli):
+    names = [
+        "row-01.png",
+        "",
+        "../../a.png",
+        "/etc/a.png",
+        "C:\\b.png",
+        "..",
+        "d",
+        "d/e.png",
+        "f/g",
+        "f",
+        "metadata.jsonl",
+    ]
+    rows = [{"image": picture(shade), "file_name": name} for shade, name in enumerate(names)]
+    write_set("s.mr", rows, {"image": {"type": "bytes"}, "file_name": {"type": "string"}})
+    cli("export", "s.mr", "-o", "out")
+    assert sorted(path.name for path in Path().iterdir()) == ["out", "s.mr", "s.mr.db"]
+    assert len(snapshot(Path("out"))) == len(names) + 1
+    cli("convert", "table", "out/metadata.jsonl", "--load", "image", "-o", "t.mr")
+    assert rows_in() == rows
+
+
 def test_other_fields_go_to_a_table_that_converts_back(cli):
     schema = {"data": {"type": "bytes"}, "label": {"type": "string"}, "box": {"type": "int64", "shape": [2]}}
     rows = [
@@ -132,7 +168,7 @@ def test_other_fields_go_to_a_table_that_converts_back(cli):
         {"data": b"??", "label": "cat", "box": [3, 4]},
     ]
     write_set("s.mr", rows, schema)
-    assert "1 value in no known image format" in cli("export", "s.mr", "-o", "out").err
+    assert "1 value had no known image format" in cli("export", "s.mr", "-o", "out").err
     assert set(snapshot(Path("out"))) == {"dog/row-0.jpg", "cat/row-1.bin", "metadata.jsonl"}
     cli("convert", "table", "out/metadata.jsonl", "--load", "data", "-o", "t.mr")
     assert (plain(mindspore_rows("t.mr")), types_in()) == (rows, types_in("s.mr"))

@@ -182,7 +182,19 @@ def test_a_column_of_paths_is_loaded_from_beside_its_table(cli):
     for part in "ab":
         save(f"in/{part}/pics/1.bin", part * 3)
         save(f"in/{part}/list.csv", "file,label\npics/1.bin,0\ngone.bin,1\npics\\1.bin,2\npics,3\n")
-    arguments = ("convert", "table", "in", "-o", "t.mr", "--load", "file", "--map", "image=file")
+    arguments = (
+        "convert",
+        "table",
+        "in",
+        "-o",
+        "t.mr",
+        "--load",
+        "file",
+        "--map",
+        "image=file",
+        "--workers",
+        "1",
+    )
     assert "list.csv, line 3, field image: there is no file" in cli(*arguments, code=1).err
     cli(*arguments, "--on-error", "skip", "--workers", "2")
     assert plain(mindspore_rows("t.mr")) == [

@@ -1,0 +1,13 @@
+import io
+
+from PIL import Image
+
+from tests.support.files import write_set
+
+
+def prepare(folder):
+    file = io.BytesIO()
+    Image.new("RGB", (4, 4)).save(file, "PNG")
+    rows = [{"image": file.getvalue(), "label": label} for label in (0, 1)]
+    schema = {"image": {"type": "bytes"}, "label": {"type": "int32"}}
+    write_set(folder / "pets.mindrecord", rows, schema, metadata={"classes": ["cat", "dog"]})
