@@ -110,7 +110,7 @@ def examine(facts: Facts, checks: Checks) -> Report:
     if checks.schema:
         findings += expected.unexpected_fields(facts, checks.schema, checks.sizes)
     if checks.mindspore and facts.schema:
-        findings += expected.mindspore_differs(facts, compare_with_mindspore(facts.found.path))
+        findings += expected.mindspore_differs(compare_with_mindspore(facts.found.path), tuple(findings))
     return report_of(facts, findings, _coverage(facts, checks, has_images))
 
 
@@ -156,6 +156,10 @@ def _survey(
         raise UsageError(
             "Only headers and indexes can be inspected in a bucket. Add --quick, or first download the set "
             "with mrtool relocate."
+        )
+    if html is None and tokenizer is not None:
+        raise UsageError(
+            "--tokenizer decodes the samples of the page, so it needs --html. Or use head --decode."
         )
     if html is not None:
         from mrtool.inspection.page import writing

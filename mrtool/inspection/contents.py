@@ -16,7 +16,6 @@ from mrtool.inspection.walking import Piece
 from mrtool.ragged import Array, Ragged
 from mrtool.schema import Field, Schema
 
-IGNORED_LABEL = -100
 _TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
 _MASK = re.compile(r"(?!loss).*mask")
 _LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)

@@ -17,7 +17,7 @@ from mrtool.inspection.walking import Piece
 from mrtool.ragged import Array, Ragged
 from mrtool.schema import Field
 
-_INT32 = np.iinfo(np.int32)
+_LIMITS = {"int32": (-(2**31), 2**31 - 1), "float32": (-3.4028235e38, 3.4028235e38)}
 # From each bound on, MessagePack takes the next size for an integer, or for the length of a string.
 _INTEGER_SIZES = ([-(2**31), -(2**15), -(2**7), -32, 2**7, 2**8, 2**16, 2**32], [9, 5, 3, 2, 1, 2, 3, 5, 9])
 _LENGTH_SIZES = ([32, 2**8, 2**16], [1, 2, 3, 5])
@@ -139,13 +139,17 @@ class FieldMeter:
 
     def _add_numbers(self, piece: Piece, rows: Ragged, least: float, most: float) -> None:
         values = rows.values
-        if self.field.type == "int32" and (least < _INT32.min or most > _INT32.max):
-            _note_values(self.too_large, piece, rows, (values < _INT32.min) | (values > _INT32.max))
         if not (math.isfinite(least) and math.isfinite(most)):
             is_finite = np.isfinite(values)
             _note_values(self.not_finite, piece, rows, ~is_finite)
             least = values[is_finite].min(initial=math.inf).item()
             most = values[is_finite].max(initial=-math.inf).item()
+        if values.itemsize > self.field.dtype.itemsize:
+            low, high = _LIMITS[self.field.type]
+            if least < low or most > high:
+                _note_values(
+                    self.too_large, piece, rows, np.isfinite(values) & ((values < low) | (values > high))
+                )
         self._least, self._most = min(self._least, least), max(self._most, most)
         self.tfrecord_bytes += (
             _varint_bytes(values, least, most) if self.field.is_integer else 4 * len(values)

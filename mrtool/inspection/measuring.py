@@ -61,6 +61,13 @@ class Facts:
         names = self.metadata.get(CONFIRMED_KEY)
         return list(map(str, names)) if isinstance(names, list) else []
 
+    def verdicts_given(self, stated: Mapping[str, str]) -> list[Verdict]:
+        """The verdicts on dtypes, if a user vouches for these, beside those that the header says are right."""
+        arrays = [meter.evidence for meter in self.fields.values() if meter.field.is_array]
+        guessed = (evidence.field for evidence in arrays if evidence.field.is_variable)
+        confirmed = {field.name: field.type for field in guessed if field.name in self.confirmed_fields}
+        return weigh(arrays, {**confirmed, **stated})
+
     @cached_property
     def space(self) -> Space:
         return measure_space(self.shards)
@@ -88,8 +95,7 @@ def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = 
                 for meter in meters:
                     meter.add(piece, arrays)
                 advance(len(piece))
-    evidence = [meter.evidence for meter in facts.fields.values() if meter.field.is_array]
-    facts.verdicts = weigh(evidence, facts.confirmed_fields)
+    facts.verdicts = facts.verdicts_given({})
 
 
 def _checked_pieces(shard: ShardFacts) -> Iterator[Piece]:

@@ -97,6 +97,9 @@ def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bo
     """`checks` says of each check whether it was made."""
     header, meters = facts.found.header, facts.fields
     schema = header.schema_entry.get("schema") if header else None
+    tokens = facts.contents.tokens() if facts.contents else None
+    # Interleaved zeros would pass for padding.
+    misread = {verdict.field.name for verdict in facts.verdicts}
     return Report(
         path=facts.remedies.path,
         rows=facts.rows,
@@ -110,7 +113,7 @@ def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bo
             f.name: meters[f.name].report(facts.space.total) if meters else FieldReport(f.type, f.shape)
             for f in (facts.schema.fields if facts.schema else ())
         },
-        tokens=facts.contents.tokens() if facts.contents else None,
+        tokens=None if tokens and tokens.field in misread else tokens,
         classes=facts.contents.classes() if facts.contents else None,
         metadata=_strict(facts.metadata),
         findings=worst_first(findings),

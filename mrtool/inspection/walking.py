@@ -92,10 +92,26 @@ class Walk:
             row = group.start_row
             try:
                 for locations, some in scan_group(self._file, self._header, group):
+                    if self._strays(locations):
+                        self._settle_dispute(group)
                     yield from self._decoded(locations, some)
                     row += len(some)
             except FormatError as fault:
                 yield from self._rest_of(group, row, fault)
+
+    def _strays(self, locations: Locations) -> bool:
+        """Without checksums, only the index shows that a changed length has led the walk astray."""
+        if self._header.stamp or not self._index:
+            return False
+        last = _part(locations, len(locations) - 1, len(locations))
+        listed = self._indexed(locations.group, last.first_row, last.first_row + 1)
+        return listed is not None and not np.array_equal(listed.to_table(), last.to_table())
+
+    def _settle_dispute(self, group: RowGroup) -> None:
+        """Raise the group's fault. If its records fill it exactly, it is the index that is wrong."""
+        for _ in scan_group(self._file, self._header, group):
+            pass
+        self._index = None
 
     def _decoded(self, locations: Locations, some: Records) -> Iterator[Piece | Loss]:
         step = -(-len(some) // max(1, round(some.nbytes / _PIECE_BYTES)))

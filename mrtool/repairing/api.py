@@ -69,7 +69,7 @@ def repair(
     if not salvage:
         planning.check_nothing_is_lost(before, told)
     image_fields = [found.field for found in before.findings if found.code == "bad-image" and found.field]
-    mender = Mender(facts, facts.schema, planning.choose_readings(facts, facts.schema, told), image_fields)
+    mender = Mender(facts, facts.schema, planning.choose_readings(facts, told), image_fields)
     schema = _new_schema(facts, facts.schema, mender, told, fix_shapes=fix_shapes)
 
     if shards is None and shard_size is None:

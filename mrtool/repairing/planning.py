@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
@@ -14,7 +11,7 @@ from mrtool.inspection.findings import ERROR
 from mrtool.inspection.measuring import Facts
 from mrtool.inspection.report import Report
 from mrtool.inspection.rules.values import describe_verdict
-from mrtool.schema import Field, Schema
+from mrtool.schema import Schema
 
 DTYPES = (
     "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "float16", "float32", "float64",
@@ -57,34 +54,15 @@ def check_nothing_is_lost(report: Report, stored_as: Mapping[str, str]) -> None:
             raise DataError(f"{found.message} Rows are given up only with --salvage, so nothing was written.")
 
 
-def choose_readings(facts: Facts, schema: Schema, stored_as: Mapping[str, str]) -> Readings:
+def choose_readings(facts: Facts, stored_as: Mapping[str, str]) -> Readings:
     """The readings of each field that holds another dtype, by the evidence or by the user's word."""
+    verdicts = facts.verdicts_given(stored_as)
+    if unsettled := [verdict for verdict in verdicts if not verdict.is_settled]:
+        raise DataError(" ".join(_questions(unsettled, facts.rows)))
     readings: dict[str, list[Reading]] = {}
-    open_verdicts = []
-    for verdict in facts.verdicts:
-        name = verdict.field.name
-        if name not in stored_as:
-            readings.setdefault(name, []).append(verdict.reading)
-            if not verdict.is_settled:
-                open_verdicts.append(verdict)
-    if open_verdicts:
-        raise DataError(" ".join(_questions(open_verdicts, facts.rows)))
-    for name, dtype in stored_as.items():
-        if dtype != schema[name].type:
-            readings[name] = _as_told(
-                schema[name], dtype, [v for v in facts.verdicts if v.field.name == name]
-            )
+    for verdict in verdicts:
+        readings.setdefault(verdict.field.name, []).append(verdict.reading)
     return readings
-
-
-def _as_told(field: Field, dtype: str, verdicts: Sequence[Verdict]) -> list[Reading]:
-    """The user names the dtype. Which rows have it still follows from the evidence, where there is any."""
-    width = np.dtype(dtype).itemsize
-    alike = [verdict for verdict in verdicts if np.dtype(verdict.reading.dtype).itemsize == width]
-    if field.is_variable:
-        return [replace(alike[0].reading, dtype=dtype) if alike else Reading(dtype)]
-    others = [verdict.reading for verdict in verdicts if verdict.is_settled and verdict not in alike]
-    return [Reading(dtype, nbytes=width * field.size), *others]
 
 
 def _questions(verdicts: Sequence[Verdict], rows: int) -> Iterator[str]:

@@ -16,8 +16,13 @@ from mrtool.schema import Field, Schema
 
 
 def widened(schema: Schema, facts: Facts) -> Schema:
-    """With int64 for each field in which the inspection found a value too large."""
-    fields = (replace(f, type="int64") if facts.fields[f.name].too_large.rows else f for f in schema.fields)
+    """With 64 bits for each field in which the inspection found a value too large."""
+    fields = (
+        replace(field, type=field.type.replace("32", "64"))
+        if facts.fields[field.name].too_large.rows
+        else field
+        for field in schema.fields
+    )
     return replace(schema, fields=tuple(fields))
 
 

@@ -136,3 +136,16 @@ def test_damage_far_into_a_large_set(tmp_path):
     assert found.rows == 2
     assert "row 1,000" in found.example
     assert column(repair(path, tmp_path / "new" / "x.mr").output.paths[0], "ids") == lists(meant)
+
+
+@pytest.mark.parametrize(("stated", "length"), [("int64", 1), ("int32", 2)])
+def test_a_twin_follows_what_the_user_states(stated, length, tmp_path):
+    path = uncast(tmp_path, "int32", ids=[np.array([7])] * 9, segments=[np.array([0])] * 9)
+    new = repair(path, tmp_path / "new" / "x.mr", stored_as={"ids": stated}).output.paths[0]
+    assert column(new, "segments") == [[0] * length] * 9
+
+
+def test_a_stated_dtype_spares_the_rows_that_cannot_have_it(tmp_path):
+    given = [np.array([1, 2, 3], np.int32), np.array([4, 5], np.int32), np.array([6], np.int64)]
+    result = repair(uncast(tmp_path, "int32", x=given), tmp_path / "new" / "x.mr", stored_as={"x": "int64"})
+    assert column(result.output.paths[0], "x") == lists(given)

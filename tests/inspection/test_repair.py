@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mrtool
+from benchmarks.damage import write_uncast
 from mrtool.inspection.api import inspect
 from mrtool.repairing.api import repair
 from tests.inspection.support import column, faults, flip, lists, only, token_rows, uncast
@@ -142,3 +143,22 @@ def test_a_fault_leaves_the_old_output_or_the_new_or_one_that_is_refused(fault, 
         cli(*arguments)
         assert sorted(snapshot(folder / "out")) == ["x.mr", "x.mr.db"]
         assert unordered(mrtool.open("out")) == unordered(case.rows)
+
+
+def test_zeros_over_the_lengths_of_another_writers_records_cost_only_those_rows(tmp_path):
+    blobs = [bytes([n + 1]) * 92 for n in range(60)]
+    path = write_uncast(tmp_path / "x.mr", BLOBS, {"blob": blobs, "label": range(60)})
+    with path.open("r+b") as file:
+        file.seek(inspect(path).geometry.header_size + 1000)
+        file.write(bytes(400))
+    assert faults(inspect(path)) == {"corrupt"}
+    kept = mrtool.open(repair(path, tmp_path / "new" / "x.mr", salvage=True).output.paths[0])
+    assert list(kept) == [{"blob": blobs[n], "label": n} for n in (*range(10), *range(14, 60))]
+
+
+def test_a_float_that_overflowed_is_widened(tmp_path):
+    write_with_mindspore(tmp_path / "x.mr", {"x": {"type": "float32"}}, [{"x": 1e300}, {"x": 0.5}])
+    assert only(inspect(tmp_path / "x.mr"), "value-out-of-range").rows == 1
+    assert (
+        mindspore_rows(repair(tmp_path / "x.mr", tmp_path / "new" / "x.mr").output.paths[0])[0]["x"] == 1e300
+    )

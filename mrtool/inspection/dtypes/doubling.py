@@ -121,7 +121,7 @@ class Doubling:
 
     def __init__(self, field: Field) -> None:
         self._field = field
-        self._dtype = "int64" if field.is_integer else "float64"
+        self.dtype = "int64" if field.is_integer else "float64"
         self._fitting: Counter[tuple[int, int]] = Counter()
         """Rows by their bytes and their score."""
         self.sound_rows = 0
@@ -153,20 +153,28 @@ class Doubling:
 
     def verdict(self, sizes: Spread) -> Verdict | None:
         """`sizes` has the bytes of all rows."""
-        fitting, against = self._rows(), self._rows(below=0)
+        fitting = self._rows()
         if not fitting:
             return None
-        if self.sound_rows or against > 2 * _PLAIN_BY_CHANCE * fitting + 2:
+        if self.sound_rows or self._has_plain_rows():
             return self._by_size(sizes) or self._among_sound_rows(sizes)
         # Sound pairs, such as points on an axis, can fit as well; but then not in every row count.
         may_be_pairs = (self._field.shape or ())[-1] == 2 and len(sizes.counts) < 8
         if self._bits >= _ENOUGH_BITS and not may_be_pairs:
-            return self._verdict(Reading(self._dtype), LIKELY, fitting, f"every row {self._pattern}")
+            return self._verdict(Reading(self.dtype), LIKELY, fitting, f"each {self._pattern}")
         total = sum(score * rows for (_, score), rows in self._fitting.items())
         if total > 0 or (total == 0 and self._bits):
-            evidence = f"every row {self._pattern}, but sound data this plain could do so too"
-            return self._verdict(Reading(self._dtype), POSSIBLE, fitting, evidence)
+            evidence = f"each {self._pattern}, but sound data this plain could do so too"
+            return self._verdict(Reading(self.dtype), POSSIBLE, fitting, evidence)
         return None
+
+    def _has_plain_rows(self) -> bool:
+        """Whether more fitting rows look like plain floats than damage would leave by chance."""
+        fitting = self._rows()
+        return any(
+            self._rows(below=1 - depth) > 3 * fitting * _PLAIN_BY_CHANCE**depth + (depth == 1)
+            for depth in range(1, -_CLEARLY_SOUND)
+        )
 
     def _by_size(self, sizes: Spread) -> Verdict | None:
         """Rows of one length, of which some were doubled."""
@@ -177,11 +185,11 @@ class Doubling:
         is_common = rows >= 16 and self._bits >= _ENOUGH_BITS and self._rows(below=0, nbytes=long) < rows / 3
         if is_common or self._surprise(long) >= _CONVINCING_BITS:
             evidence = f"each is twice as long as the others, and {self._pattern}"
-            return self._verdict(Reading(self._dtype, nbytes=long), LIKELY, rows, evidence)
+            return self._verdict(Reading(self.dtype, nbytes=long), LIKELY, rows, evidence)
         return None
 
     def _among_sound_rows(self, sizes: Spread) -> Verdict | None:
-        reading, leaning = Reading(self._dtype, test=leaning_rows), self._rows(least=0)
+        reading, leaning = Reading(self.dtype, test=leaning_rows), self._rows(least=0)
         total, surprise = self.sound_rows + self._rows(), self._surprise()
         evidence = f"each {self._pattern}, unlike the others"
         if surprise >= _CONVINCING_BITS:
@@ -190,7 +198,7 @@ class Doubling:
             return self._verdict(reading, LIKELY, leaning, evidence, question)
         # The few rows that do not fit may hold values too large for the field.
         if self._rows(least=2) > total / 2 and self.sound_even_rows == self.sound_rows:
-            return self._verdict(Reading(self._dtype), POSSIBLE, total, f"nearly every row {self._pattern}")
+            return self._verdict(Reading(self.dtype), POSSIBLE, total, f"nearly every row {self._pattern}")
         if self._rows(least=2) > total / 2 or surprise >= _SUSPICIOUS_BITS:
             return self._verdict(reading, POSSIBLE, leaning, f"{evidence}, which may be chance")
         return None

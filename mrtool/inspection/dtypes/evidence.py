@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import xxhash
 
-from mrtool.inspection.dtypes.doubling import Doubling
+from mrtool.inspection.dtypes.doubling import Doubling, leaning_rows
 from mrtool.inspection.dtypes.narrowing import Narrowing
 from mrtool.inspection.dtypes.sizing import Sizing
 from mrtool.inspection.dtypes.stored import Sample, Stored
-from mrtool.inspection.dtypes.verdicts import LIKELY, POSSIBLE, Verdict
+from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Reading, Verdict
 from mrtool.inspection.spread import Spread
 from mrtool.schema import Field
 
@@ -52,28 +52,49 @@ class Evidence:
         is_alike = self is not other and self.field.type == other.field.type
         return is_alike and self._size_digest.digest() == other._size_digest.digest()
 
-    def allows(self, dtype: str) -> bool:
-        """Whether no row speaks against this dtype."""
-        if np.dtype(dtype).itemsize > self.field.dtype.itemsize:
+    def unproven(self, dtype: str) -> Reading:
+        """All rows as `dtype`, unless rows of odd length prove that only some can have been doubled."""
+        is_mixed = self._doubling.sound_rows > self._doubling.sound_even_rows
+        return Reading(dtype, test=leaning_rows if is_mixed and dtype == self._doubling.dtype else None)
+
+    def allows(self, reading: Reading) -> bool:
+        """Whether no row speaks against this reading."""
+        if reading.width > self.field.dtype.itemsize:
             return not self._doubling.sound_even_rows
         return not self._narrowing.sound_rows
 
 
-def weigh(fields: Sequence[Evidence], confirmed: Collection[str] = ()) -> list[Verdict]:
-    """The verdicts on a set. Nothing is guessed about the fields whose dtype a user has `confirmed`."""
+def weigh(fields: Sequence[Evidence], stated: Mapping[str, str]) -> list[Verdict]:
+    """The verdicts on a set. `stated` has the dtypes that a user vouches for, which overrule the evidence."""
     own = {evidence: evidence.own_verdicts() for evidence in fields}
+    for evidence in fields:
+        if evidence.field.name in stated:
+            own[evidence] = _as_stated(evidence, own[evidence], stated[evidence.field.name])
     verdicts = []
     for evidence, found in own.items():
-        if not evidence.field.is_variable:
+        if not evidence.field.is_variable or evidence.field.name in stated:
             verdicts += found
-        elif evidence.field.name not in confirmed:
-            twins = {other: theirs for other, theirs in own.items() if evidence.is_twin_of(other)}
-            leaders = [v for theirs in twins.values() for v in theirs if v.confidence != POSSIBLE]
-            sound = [other for other, theirs in twins.items() if not theirs]
-            verdicts += (
-                _beside_damaged(evidence, found, leaders) if leaders else _beside(evidence, found, sound)
-            )
+            continue
+        twins = {other: theirs for other, theirs in own.items() if evidence.is_twin_of(other)}
+        if leaders := [v for theirs in twins.values() for v in theirs if v.confidence != POSSIBLE]:
+            verdicts += _beside_damaged(evidence, found, leaders)
+        else:
+            verdicts += _beside_sound(evidence, found, [other for other in twins if not twins[other]])
     return verdicts
+
+
+def _as_stated(evidence: Evidence, found: Sequence[Verdict], dtype: str) -> list[Verdict]:
+    """The user names the dtype. Which rows have it still follows from the evidence, where there is any."""
+    field, width = evidence.field, np.dtype(dtype).itemsize
+    if dtype == field.type or not evidence.first:
+        return []
+    alike = [verdict for verdict in found if verdict.reading.width == width]
+    if field.is_variable:
+        reading, others = replace(alike[0].reading, dtype=dtype) if alike else evidence.unproven(dtype), []
+    else:
+        reading, others = Reading(dtype, width * field.size), [v for v in found if v not in alike]
+    rows = alike[0].rows if alike else evidence.sizes.count
+    return [Verdict(field, reading, CERTAIN, rows, "--stored-as says so", evidence.first), *others]
 
 
 def _beside_damaged(evidence: Evidence, found: list[Verdict], leaders: Sequence[Verdict]) -> list[Verdict]:
@@ -81,11 +102,11 @@ def _beside_damaged(evidence: Evidence, found: list[Verdict], leaders: Sequence[
     leader = next((verdict for verdict in leaders if verdict.is_settled), leaders[0])
     if any(verdict.is_settled for verdict in found) or not evidence.first:
         return found
-    if found and np.dtype(found[0].reading.dtype).itemsize == np.dtype(leader.reading.dtype).itemsize:
+    if found and found[0].reading.width == leader.reading.width:
         is_sign_open = found[0].reading.dtype.startswith("u") and found[0].open_question
         if is_sign_open:
             return found
-    elif not evidence.allows(leader.reading.dtype):
+    elif not evidence.allows(leader.reading):
         return found
     return [
         replace(
@@ -99,10 +120,10 @@ def _beside_damaged(evidence: Evidence, found: list[Verdict], leaders: Sequence[
     ]
 
 
-def _beside(evidence: Evidence, found: list[Verdict], twins: Iterable[Evidence]) -> list[Verdict]:
+def _beside_sound(evidence: Evidence, found: list[Verdict], twins: Iterable[Evidence]) -> list[Verdict]:
     """A mask of 1, 0, 1, 0 that is as long as a clearly sound field may well be meant that way."""
     for verdict in found if evidence.is_binary else ():
-        if sound := [twin.field.name for twin in twins if not twin.allows(verdict.reading.dtype)]:
+        if sound := [twin.field.name for twin in twins if not twin.allows(verdict.reading)]:
             reason = f"{verdict.evidence}, but its rows are as long as the sound ones of {sound[0]}"
             return [replace(verdict, confidence=POSSIBLE, evidence=reason)]
     return found

@@ -86,6 +86,12 @@ class _Lanes:
                 return width
         return None
 
+    def is_distinct(self, width: int) -> bool:
+        """Whether values of half this width are clearly a worse explanation."""
+        coarse = np.add.reduceat(self._counts, _BIN_STARTS, axis=1) / self.words
+        own, half = (_distances(coarse, np.roll(coarse, n, axis=0)).max() for n in (width, width // 2))
+        return width == 1 or bool(half > 2 * own + 0.1)
+
     @property
     def small_share(self) -> float:
         """Of the words that hold something, those that hold it in their lower half alone."""
@@ -146,7 +152,9 @@ class Narrowing:
         # Floats fill their words whether they are sound or not, so nothing tells such rows apart.
         is_clear = self._field.is_integer and not (width == 1 and self._lanes.may_be_flags)
         is_clear = (is_clear or self._misshapen_rows > 0) and self._lanes.words >= _ENOUGH_WORDS
-        confidence = LIKELY if is_clear and not self._is_uneven else POSSIBLE
+        confidence = (
+            LIKELY if is_clear and self._lanes.is_distinct(width) and not self._is_uneven else POSSIBLE
+        )
         narrow, sound = int(self._narrow_rows.sum()), self.sound_rows
         if not sound or not self._field.is_integer:
             rows = self._wide_rows + narrow

@@ -26,9 +26,13 @@ class Reading:
     leader: str | None = None
     """The field whose rows must meet these conditions, if not this one's own."""
 
+    @property
+    def width(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
     def chosen(self, name: str, arrays: Mapping[str, Stored]) -> Array:
         own, judged = arrays[name], arrays[self.leader or name]
-        rows: Array = (own.nbytes > 0) & (own.nbytes % np.dtype(self.dtype).itemsize == 0)
+        rows: Array = (own.nbytes > 0) & (own.nbytes % self.width == 0)
         if own.overflows:
             return np.zeros_like(rows)
         if self.nbytes is not None:
@@ -59,7 +63,7 @@ class Verdict:
     def code(self) -> str:
         if not self.field.is_integer:
             return "float-width"
-        is_wider = np.dtype(self.reading.dtype).itemsize > self.field.dtype.itemsize
+        is_wider = self.reading.width > self.field.dtype.itemsize
         return "interleaved-zeros" if is_wider else "packed-integers"
 
     @property

@@ -75,7 +75,7 @@ def _figure(image: Html | None, number: int, row: Row, roles: Roles) -> Html:
     label = np.ravel(row[roles.label.name])[0].item() if roles.label else None
     name = None if label is None else tag("b", shortened(roles.class_name(label), 40))
     frame = tag("div", image or "cannot be decoded", class_="frame")
-    return tag("figure", frame, tag("figcaption", name, f" row {number:,}"))
+    return tag("figure", frame, tag("figcaption", name, name and " · ", f"row {number:,}"))
 
 
 def _texts(rows: Mapping[int, Row], facts: Facts, tokenizer: PathLike | None) -> Content:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from mrtool.dataset.mindspore_check import Comparison
 from mrtool.display import listed
 from mrtool.errors import SchemaError
-from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measuring import Facts
 from mrtool.schema import Field, Schema
 from mrtool.schema_files import SchemaTemplate
@@ -44,13 +44,16 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
         )
 
 
-def mindspore_differs(facts: Facts, comparison: Comparison) -> Iterator[Finding]:
+def mindspore_differs(comparison: Comparison, others: Iterable[Finding]) -> Iterator[Finding]:
     if comparison.problem:
         version = f" {comparison.version}" if comparison.version else ""
+        # One of our own errors ends with the advice to inspect the set.
+        problem = comparison.problem.partition(". Run mrtool inspect")[0].rstrip(".")
+        cause = next((found for found in others if found.severity == ERROR), None)
         yield finding(
             "mindspore-mismatch",
-            f"MindSpore{version} and mrtool do not read the same rows: {comparison.problem.rstrip('.')}.",
-            facts.remedies.repair(),
+            f"The comparison with MindSpore{version} failed: {problem}.",
+            cause.fix if cause else "Check that this MindSpore reads other sets, and report the difference.",
         )
 
 

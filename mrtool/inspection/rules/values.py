@@ -30,6 +30,8 @@ def describe_verdict(verdict: Verdict, all_rows: int) -> str:
     field = verdict.field
     verb = {CERTAIN: "holds", POSSIBLE: "may hold"}.get(verdict.confidence, "very likely holds")
     question = f" But {verdict.open_question}." if verdict.open_question else ""
+    if verdict.code == "packed-integers" and field.is_variable and verdict.confidence != POSSIBLE:
+        question += " Values that did not fill a row's last word were dropped by the writer, and are gone."
     return (
         f"Field {field.name} is {field.type}, but {verb} {verdict.reading.dtype} values in "
         f"{_share(verdict.rows, all_rows)}: {verdict.evidence}.{question}"
@@ -55,7 +57,7 @@ def values_out_of_range(facts: Facts) -> Iterator[Finding]:
         if rows := meter.too_large.rows:
             yield finding(
                 "value-out-of-range",
-                f"Field {name} is int32, but holds a value that needs int64 in {_share(rows, facts.rows)}. "
+                f"Field {name} holds a value too large for {meter.field.type} in {_share(rows, facts.rows)}. "
                 "MindDataset fails there, or gives a wrong number.",
                 facts.remedies.repair(),
                 field=name,
