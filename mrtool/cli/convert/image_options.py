@@ -1,5 +1,6 @@
 """The options that the conversions of images and of boxes share."""
 
+from pathlib import Path
 from typing import Annotated, Optional
 
 import typer
@@ -19,3 +20,19 @@ Exif = Annotated[
     typer.Option(metavar="report|apply", help="Count photos with an EXIF rotation, or turn them upright."),
 ]
 MaxPixels = Annotated[int, typer.Option(metavar="N", help="Refuse images of more pixels.")]
+ImagesPlace = Annotated[
+    Optional[Path],
+    typer.Option(metavar="FOLDER|ARCHIVE", help="Where the images are, if not in a usual place."),
+]
+Trainer = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="yolov3|ssd|faster-rcnn", help="Whose order of coordinates a schema of your own takes."
+    ),
+]
+MaxBoxes = Annotated[
+    Optional[int], typer.Option(metavar="N", help="Pad each image to N boxes, for a fixed shape.")
+]
+Overflow = Annotated[
+    str, typer.Option(metavar="fail|truncate", help="What becomes of an image with more boxes than that.")
+]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Generic, NamedTuple, TypeVar, cast
 
 from mrtool.errors import DataError
+from mrtool.sources.images.names import decode, has_undecoded, readable
 from mrtool.sources.images.trees import (
     MAX_FILE_BYTES,
     Fetch,
@@ -21,7 +22,6 @@ from mrtool.sources.images.trees import (
     Tree,
     UnreadableError,
     check_size,
-    readable,
 )
 from mrtool.sources.reading.streams import Stream
 
@@ -29,6 +29,7 @@ Member = TypeVar("Member")
 
 _ZIP_ENCRYPTED = 0x1
 _ZIP_UTF8_NAME = 0x800
+_ZIP_WINDOWS = 0
 _ZIP_LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -76,6 +77,9 @@ class _Archive(Generic[Member]):
     def listing(self, folder: str) -> Listing:
         return Listing.of(self._folders.get(folder, ()), list(self._files.get(folder, ())))
 
+    def readable(self, name: str) -> str:
+        return name
+
     def inputs(self, names: Iterable[str]) -> Iterable[Path]:
         return [self.path]
 
@@ -115,7 +119,9 @@ _LINK = _Extent(-1, 0)
 
 class _Tar(_Archive[_Extent]):
     def __init__(self, stream: Stream) -> None:
-        super().__init__(stream.path, _tar_members(stream))
+        members = list(_tar_members(stream))
+        has_gbk = has_undecoded(name for name, _ in members)
+        super().__init__(stream.path, ((readable(name, has_gbk), extent) for name, extent in members))
 
     def size_of(self, name: str) -> int | None:
         extent = self._member(name)
@@ -219,7 +225,7 @@ def _tar_members(stream: Stream) -> Iterator[tuple[str, _Extent | None]]:
                 if member.isreg() and not member.issparse():
                     extents[member.name] = _Extent(member.offset_data, member.size)
                 extent = extents.get(member.linkname if member.islnk() else member.name, _LINK)
-                yield readable(member.name), None if member.isdir() else extent
+                yield member.name, None if member.isdir() else extent
     except tarfile.TarError:
         raise DataError(
             f"{stream.path} is a tar archive that is damaged or cut short. Get it again."
@@ -231,16 +237,16 @@ def _tar_members(stream: Stream) -> Iterator[tuple[str, _Extent | None]]:
 
 def _zip_names(members: list[zipfile.ZipInfo]) -> Iterator[str]:
     """Names that are not marked as UTF-8 are UTF-8 all the same from macOS, and GBK from Chinese Windows."""
-    unmarked = "/".join(m.orig_filename for m in members if not m.flag_bits & _ZIP_UTF8_NAME).encode("cp437")
-    encoding = "cp437"
-    for candidate in ("gb18030", "utf-8"):
-        with suppress(UnicodeError):
-            unmarked.decode(candidate)
-            encoding = candidate
+    unmarked = [member for member in members if not member.flag_bits & _ZIP_UTF8_NAME]
+    names: Iterator[str] = (member.orig_filename for member in unmarked)
+    with suppress(UnicodeError):
+        # As one text, since the more there is, the surer the encoding.
+        data = "\0".join(member.orig_filename.partition("\0")[0] for member in unmarked).encode("cp437")
+        names = iter(
+            decode(data, any(member.create_system == _ZIP_WINDOWS for member in unmarked)).split("\0")
+        )
     for member in members:
-        name = member.orig_filename
-        name = name if member.flag_bits & _ZIP_UTF8_NAME else name.encode("cp437").decode(encoding)
-        yield name.replace("\\", "/")
+        yield (member.orig_filename if member.flag_bits & _ZIP_UTF8_NAME else next(names)).replace("\\", "/")
 
 
 def _parts(name: str) -> list[str]:

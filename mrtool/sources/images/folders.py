@@ -12,7 +12,7 @@ from mrtool.errors import DataError
 from mrtool.sources.base import WHOLE, Count, Reject
 from mrtool.sources.images.parts import are_parts, in_order_of_use, role_of
 from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
-from mrtool.sources.images.trees import Folder, Listing, Tree, has_image_suffix, readable, walk
+from mrtool.sources.images.trees import Folder, Listing, Tree, has_image_suffix, walk
 
 LAYOUTS = ("auto", "classes", "splits", "flat")
 LITTER = "hidden and system files or folders left out"
@@ -36,9 +36,12 @@ class FolderImages:
         in_folders = sum(self._files.values())
         self.is_flat = self.is_flat or not in_folders
         self.count = in_folders + len(listing.files) * self.is_flat
-        self.classes = [] if self.is_flat else list(map(readable, listing.folders))
         if not self.is_flat:
             self._account_for(listing, in_folders)
+
+    @property
+    def classes(self) -> list[str]:
+        return [] if self.is_flat else list(map(self.tree.readable, self._files))
 
     def inputs(self) -> Iterator[Path]:
         names = (folder + name for folder, listing in walk(self.tree, self.top) for name in listing.files)
@@ -47,7 +50,7 @@ class FolderImages:
     def entries(self, values_of: Labeller) -> Iterator[Entry]:
         yield from (Count(name, amount) for name, amount in self.left_out.items() if amount)
         for top in [self.top] if self.is_flat else [f"{self.top}{name}/" for name in self._files]:
-            name = None if self.is_flat else readable(top[len(self.top) : -1])
+            name = None if self.is_flat else self.tree.readable(top[len(self.top) : -1])
             values = values_of(name)
             for folder, listing in walk(self.tree, top):
                 if listing.litter:
@@ -57,7 +60,7 @@ class FolderImages:
                     if values is None:
                         yield Reject(str(self.tree.path / folder / file), f"--classes lacks {name!r}")
                     else:
-                        yield Picture(folder + file, readable(inside + file), values)
+                        yield Picture(folder + file, self.tree.readable(inside + file), values)
 
     def _count(self, top: str) -> int:
         return sum(len(listing.files) for _, listing in walk(self.tree, top))
@@ -89,7 +92,7 @@ def find_parts(tree: Tree, layout: str) -> dict[str, FolderImages]:
     if layout == "splits" or (layout == "auto" and _has_parts(tree, top, listing)):
         loose = _leave_out_files(listing, left_out)
         parts = {
-            readable(name): FolderImages(tree, f"{top}{name}/", False)
+            tree.readable(name): FolderImages(tree, f"{top}{name}/", False)
             for name in in_order_of_use(listing.folders)
         }
         notes = [f"Left out {listed(loose, 3)}, which no part of {tree.path} holds."] if loose else []

@@ -135,9 +135,13 @@ def _open(path: Path, encoding: str | None) -> Reader:
         raise UsageError(f"{path} is one image. Give the folder that holds the images, or a list of them.")
     as_text = Reader(path, ReadOptions("text", encoding))
     lines = [line.strip() for line in _first_records(as_text).values("text")[:_SAMPLED_LINES]]
-    if lines and _PATH_THEN_SPACE.fullmatch(lines[0]) and not lines[0].startswith('"'):
-        return as_text
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
+    first = lines[has_header] if len(lines) > has_header else ""
+    if _PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
+        if not has_header:
+            return as_text
+        if " " in lines[0] and not has_image_suffix(first):
+            return Reader(path, ReadOptions(encoding=encoding, delimiter=" "), default="csv")
     return Reader(path, ReadOptions(encoding=encoding, header=has_header), default="csv")
 
 

@@ -19,6 +19,7 @@ from mrtool.sources.base import WHOLE, Plan, Request, Task
 from mrtool.sources.images.archives import open_tree, require_tree
 from mrtool.sources.images.checking import MAX_PIXELS
 from mrtool.sources.images.classes import WHOLE_NUMBER, Classes, ClassesLike, load_classes, require_known
+from mrtool.sources.images.exported import CLASSES_FILE, ExportedImages, exported_labels
 from mrtool.sources.images.folders import LAYOUTS, FolderImages, find_parts
 from mrtool.sources.images.headers import BadImageError
 from mrtool.sources.images.lists import ListedImages, ListOptions
@@ -27,7 +28,7 @@ from mrtool.sources.images.recipe import Recipe, Size, parse_size
 from mrtool.sources.images.rows import Labeller, Picture, RowMaker
 from mrtool.sources.images.trees import UnreadableError
 
-_Group = Union[FolderImages, ListedImages]
+_Group = Union[FolderImages, ExportedImages, ListedImages]
 
 NO_LABEL = -1
 _COLUMNS = ("image", "file_name", "width", "height")
@@ -103,7 +104,7 @@ class Images:
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")
         found = [self._parts_of(path, request) for path in paths]
-        if all(isinstance(group, FolderImages) for some in found for group in some.values()) and (
+        if not any(isinstance(group, ListedImages) for some in found for group in some.values()) and (
             self.root or self.path_column or self.label_column
         ):
             raise UsageError("--root, --path-column and --label-column go with a list, and no input is one.")
@@ -117,7 +118,10 @@ class Images:
 
     def _parts_of(self, path: Path, request: Request) -> Mapping[str, _Group]:
         if tree := open_tree(path, request.scratch_file):
-            return find_parts(tree, self.layout)
+            return {
+                name: ExportedImages.if_unchanged(part)
+                for name, part in find_parts(tree, self.layout).items()
+            }
         root = require_tree(Path(self.root or path.parent), request.scratch_file)
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
         return {WHOLE: ListedImages(path, root, options)}
@@ -137,6 +141,10 @@ class Images:
             raise DataError(f"--numeric-labels needs classes named by numbers, unlike {listed(words)}.")
         if self.numeric_labels or (not words and all(g.labels_are_numbers for g in groups if g.classes)):
             return Classes({name: int(name) for name in found})
+        only = groups[0].folders if isinstance(groups[0], ExportedImages) else groups[0]
+        if len(groups) == 1 and isinstance(only, FolderImages) and (labels := exported_labels(only)):
+            notes.append(f"The labels are those in {only.tree.path / only.top / CLASSES_FILE}.")
+            return Classes(labels)
         moved = [(name, label) for label, name in enumerate(found) if not words and int(name) != label]
         if moved:
             notes.append(

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 from mrtool.display import MIB, format_size
 from mrtool.errors import DataError
 from mrtool.files import is_litter
+from mrtool.sources.images.names import has_undecoded, readable
 
 MAX_FILE_BYTES = 256 * MIB
 IMAGE_SUFFIXES = (
@@ -58,6 +59,9 @@ class Tree(Protocol):
 
     def listing(self, folder: str) -> Listing: ...
 
+    def readable(self, name: str) -> str:
+        """A name as it is stored and shown."""
+
     def size_of(self, name: str) -> int | None:
         """None if there is no such file."""
 
@@ -72,6 +76,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._has_gbk = False
 
     def listing(self, folder: str) -> Listing:
         folders, files = [], []
@@ -83,7 +88,11 @@ class Folder:
                 if entry.is_symlink() and not is_litter(entry.name):
                     self._refuse_loop(folder, Path(entry.path))
                 folders.append(entry.name)
+        self._has_gbk = self._has_gbk or has_undecoded(folders) or has_undecoded(files)
         return Listing.of(folders, files)
+
+    def readable(self, name: str) -> str:
+        return readable(name, self._has_gbk)
 
     def size_of(self, name: str) -> int | None:
         with suppress(OSError, ValueError):
@@ -126,24 +135,9 @@ def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def readable(name: str) -> str:
-    """A name as text. Unpacking an archive from Chinese Windows leaves names in GBK on the disk."""
-    if name.isascii() or name.isprintable():
-        return name
-    return "/".join(map(_readable_part, name.split("/")))
-
-
 def check_size(size: int) -> None:
     if size > MAX_FILE_BYTES:
         raise UnreadableError(f"it is {format_size(size)}, over the limit of {format_size(MAX_FILE_BYTES)}")
-
-
-def _readable_part(name: str) -> str:
-    with suppress(UnicodeError):
-        return os.fsencode(name).decode()
-    with suppress(UnicodeError):
-        return os.fsencode(name).decode("gb18030")
-    return name
 
 
 def _read_file(path: str) -> bytes:

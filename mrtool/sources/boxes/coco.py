@@ -1,0 +1,120 @@
+"""`mrtool.Coco`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mrtool.display import listed
+from mrtool.errors import DataError, UsageError
+from mrtool.files import PathLike, is_litter
+from mrtool.sources.base import Plan, Request
+from mrtool.sources.boxes.coco_file import read_coco
+from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
+from mrtool.sources.images.archives import require_tree
+from mrtool.sources.images.checking import MAX_PIXELS
+from mrtool.sources.images.classes import ClassesLike
+from mrtool.sources.images.parts import in_order_of_use
+from mrtool.sources.images.recipe import Recipe
+from mrtool.sources.images.trees import Tree
+
+# The first that matches anything is taken.
+_USUAL_PLACES = (
+    "annotations/instances_*.json", "instances_*.json", "*/_annotations.coco.json", "annotations/*.json", "*.json",
+)  # fmt: skip
+_NOT_THE_PART = re.compile(r"^instances_|_?annotations?|(\.coco)?\.json(\.\w+)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Coco:
+    """Files of COCO annotations, each of which becomes a part, or a folder that holds them."""
+
+    inputs: PathLike | Sequence[PathLike]
+    images: PathLike | None = None
+    """The folder or archive of the images, if they are not in a usual place."""
+    classes: ClassesLike | None = None
+    """As for `Images`. Boxes of other classes are left out."""
+    trainer: str | None = None
+    """Whose order of coordinates a schema of one's own takes: `yolov3`, `ssd` or `faster-rcnn`."""
+    max_boxes: int | None = None
+    overflow: str = "fail"
+    skip_crowds: bool = False
+    check: str = "decode"
+    exif: str = "report"
+    max_pixels: int = MAX_PIXELS
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        self._choices()
+
+    def plan(self, request: Request) -> Plan:
+        planner = BoxPlanner(self._choices(), request)
+        files = self._files()
+        given = require_tree(Path(self.images), request.scratch_file) if self.images else None
+        parts = {
+            name: read_coco(
+                path, self.encoding, self.skip_crowds, partial(_find_images, request, path, given)
+            )
+            for name, path in files.items()
+        }
+        return planner.plan(parts, list(dict.fromkeys(name for p in parts.values() for name in p.classes)))
+
+    def _choices(self) -> BoxChoices:
+        recipe = Recipe(self.check, self.exif, self.max_pixels)
+        return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
+
+    def _files(self) -> dict[str, Path]:
+        given = [self.inputs] if isinstance(self.inputs, (str, os.PathLike)) else self.inputs
+        paths = [file for path in given for file in _annotation_files(Path(path))]
+        files = {_part_name(path): path for path in paths}
+        if len(files) < max(len(paths), 1):
+            raise UsageError(
+                f"Give files whose names tell their parts apart, unlike {listed(paths) or 'none'}."
+            )
+        return {name: files[name] for name in in_order_of_use(files)}
+
+
+def _annotation_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise DataError(
+            f"{path} does not exist. Give a JSON file of COCO annotations, or the dataset's folder."
+        )
+    if not path.is_dir():
+        if not path.is_file() or path.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz")):
+            raise DataError(f"{path} is not a JSON file. Unpack the annotations; the images may stay packed.")
+        return [path]
+    for pattern in _USUAL_PLACES:
+        if files := [file for file in sorted(path.glob(pattern)) if not is_litter(file.name)]:
+            return files
+    raise DataError(f"{path} has no annotations, such as annotations/instances_val2017.json. Name the file.")
+
+
+def _part_name(path: Path) -> str:
+    return _NOT_THE_PART.sub("", path.name).strip("-_. ") or path.absolute().parent.name
+
+
+def _find_images(request: Request, path: Path, given: Tree | None, names: Sequence[str]) -> tuple[Tree, str]:
+    part = _part_name(path)
+    for tree in [given] if given else _usual_trees(request, path, part):
+        wrappers = tree.listing("").folders if given else []
+        tops = ["", *(f"{name}/" for name in wrappers if len(wrappers) == 1)]
+        # The part's own folder comes first, since train and val may both have a 1.jpg.
+        inner = (f"{part}/", f"images/{part}/", f"{part}/images/", "", "images/", "data/", "JPEGImages/")
+        for folder in (top + name for top in tops for name in inner):
+            if not names or any(tree.size_of(folder + name) is not None for name in names):
+                return tree, folder
+    place = f"in {given.path}" if given else "in the usual places"
+    raise DataError(
+        f"The images of {path}, such as {names[0]}, are not {place}. Name their folder or archive with --images."
+    )
+
+
+def _usual_trees(request: Request, path: Path, part: str) -> Iterator[Tree]:
+    above = path.parent.parent if path.parent.name not in ("", "..") else path.parent / ".."
+    for place in (path.parent, above, path.parent / f"{part}.zip", above / f"{part}.zip"):
+        if place.exists():
+            yield require_tree(place, request.scratch_file)

@@ -1,0 +1,204 @@
+"""`mrtool.Voc`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from mrtool.display import listed
+from mrtool.errors import DataError
+from mrtool.files import PathLike
+from mrtool.sources.base import WHOLE, Plan, Reject, Request
+from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, BadAnnotationError, inner_name
+from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
+from mrtool.sources.boxes.voc_file import VocFile, decoded, read_voc_files
+from mrtool.sources.images.archives import require_tree
+from mrtool.sources.images.checking import MAX_PIXELS
+from mrtool.sources.images.classes import ClassesLike
+from mrtool.sources.images.names import readable
+from mrtool.sources.images.parts import are_parts, in_order_of_use
+from mrtool.sources.images.recipe import Recipe
+from mrtool.sources.images.trees import Tree, content_of, has_image_suffix, walk
+
+_IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
+_USUAL_SETS = ("train", "val", "test")
+_FILES_A_CALL = 500
+
+
+@dataclass(frozen=True)
+class Voc:
+    """A folder or an archive with an XML file for each image, as Pascal VOC and labelImg have them."""
+
+    path: PathLike
+    image_sets: str | Sequence[str] | None = None
+    """Lists in `ImageSets/Main`, each of which becomes a part, or `all`. By default train, val and test."""
+    images: PathLike | None = None
+    """The folder or archive of the images, if they are not in a usual place."""
+    classes: ClassesLike | None = None
+    """As for `Images`. Boxes of other classes are left out."""
+    trainer: str | None = None
+    """Whose order of coordinates a schema of one's own takes: `yolov3`, `ssd` or `faster-rcnn`."""
+    max_boxes: int | None = None
+    overflow: str = "fail"
+    skip_difficult: bool = False
+    zero_based: bool = False
+    """Take 1 from each coordinate, since VOC counts pixels from 1."""
+    check: str = "decode"
+    exif: str = "report"
+    max_pixels: int = MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        self._choices()
+
+    def plan(self, request: Request) -> Plan:
+        planner = BoxPlanner(self._choices(), request)
+        tree = require_tree(Path(self.path), request.scratch_file)
+        images = require_tree(Path(self.images), request.scratch_file) if self.images else None
+        parts = {}
+        for home, folder in _annotation_folders(tree).items():
+            layout = _Layout(tree, folder, images)
+            sets = layout.sets("all" if home else self.image_sets)
+            for name, stems in sets.items():
+                parts[home or name] = last = self._read(request, layout, stems)
+            listed_stems = set(chain.from_iterable(sets.values()))
+            last.left_out["annotations left out that no chosen image set lists"] = len(
+                layout.annotations.keys() - listed_stems
+            )
+            last.left_out["images left out that have no annotation"] = layout.unannotated(listed_stems)
+        return planner.plan(parts, sorted({name for part in parts.values() for name in part.classes}))
+
+    def _choices(self) -> BoxChoices:
+        recipe = Recipe(self.check, self.exif, self.max_pixels)
+        return BoxChoices("voc", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
+
+    def _read(self, request: Request, layout: _Layout, stems: Sequence[str]) -> Annotations:
+        tree = layout.tree
+        names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
+        part = Annotations(layout.image_tree, tree.inputs(names))
+        calls = (
+            partial(read_voc_files, list(map(tree.fetch, names[start : start + _FILES_A_CALL])))
+            for start in range(0, len(names), _FILES_A_CALL)
+        )
+        files = chain.from_iterable(request.engine.run(calls))
+        ids = layout.ids
+        kinds: dict[str, int] = {}
+        for place, (stem, name, file) in enumerate(zip(stems, names, files)):
+            origin = str(tree.path / name)
+            if isinstance(file, str):
+                part.images.append(Reject(origin, file))
+                continue
+            image = layout.image_of(stem, file)
+            file_name = layout.image_tree.readable(image[len(layout.image_folder) :])
+            part.images.append(AnnotatedImage(image, file_name, ids[stem], origin, file.size))
+            for kind, corners, is_difficult in file.objects:
+                number = kinds.setdefault(kind, len(kinds))
+                if is_difficult and self.skip_difficult:
+                    part.left_out["difficult boxes left out"] += 1
+                else:
+                    part.add_box(place, [corner - self.zero_based for corner in corners], number)
+        part.classes = list(kinds)
+        return part
+
+
+class _Layout:
+    """One folder of annotations, and the images and lists that go with it."""
+
+    def __init__(self, tree: Tree, folder: str, images: Tree | None) -> None:
+        self.tree, self.folder, self.image_tree = tree, folder, images or tree
+        self.annotations = {
+            _stem(name): folder + name for name in tree.listing(folder).files if _is_xml(name)
+        }
+        self._above = folder[: folder.rfind("/", 0, -1) + 1]
+        self.image_folder, files = self._find_images(images)
+        self._by_name = {self.image_tree.readable(name): self.image_folder + name for name in files}
+        # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
+        ordered = sorted(files, key=lambda name: name.lower().endswith((".jpg", ".jpeg")))
+        self._by_stem = {_stem(name): self.image_folder + name for name in ordered}
+        self._taken: set[str] = set()
+
+    @property
+    def ids(self) -> Mapping[str, int]:
+        """The number in each name, as in `2008_000123`, if all have their own; or else its place."""
+        digits = {stem: stem.replace("_", "") for stem in self.annotations}
+        numbers = {stem: int(text) for stem, text in digits.items() if text.isdecimal() and int(text) < 2**31}
+        is_enough = len(set(numbers.values())) == len(digits)
+        return numbers if is_enough else {stem: place for place, stem in enumerate(digits)}
+
+    def image_of(self, stem: str, file: VocFile) -> str:
+        """The file's own name counts first, since `<filename>` is seldom changed when files are renamed."""
+        stated = self._by_name.get(file.file_name)
+        name = stated if stated and _stem(file.file_name) == stem else self._by_stem.get(stem, stated)
+        name = name or self.image_folder + (file.file_name or f"{stem}.jpg")
+        self._taken.add(name)
+        return name
+
+    def unannotated(self, listed_stems: set[str]) -> int:
+        known = self.annotations.keys() | listed_stems
+        return sum(stem not in known and name not in self._taken for stem, name in self._by_stem.items())
+
+    def sets(self, chosen: str | Sequence[str] | None) -> dict[str, list[str]]:
+        """The stems of each part."""
+        folder = f"{self._above}ImageSets/Main/"
+        names = chosen.split(",") if isinstance(chosen, str) else list(chosen or ())
+        if not names:
+            names = [name for name in _USUAL_SETS if self.tree.size_of(f"{folder}{name}.txt")]
+            if "train" not in names and self.tree.size_of(f"{folder}trainval.txt"):
+                names = ["trainval", *(name for name in names if name == "test")]
+        if names in ([], ["all"]):
+            return {WHOLE: list(self.annotations)}
+        return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in map(str.strip, names)}
+
+    def _stems_in(self, name: str) -> Iterator[str]:
+        try:
+            lines = decoded(content_of(self.tree, name)).splitlines()
+        except BadAnnotationError as error:
+            raise DataError(f"{self.tree.path / name}: {error}. Save it as UTF-8.") from None
+        for line in lines:
+            stem = inner_name(line)
+            stem = _stem(stem.rpartition("/")[2]) if has_image_suffix(stem) or _is_xml(stem) else stem
+            # The list of one class has 1, 0 or -1 after each name.
+            first, _, flag = stem.rpartition(" ")
+            if stem not in self.annotations and flag in ("1", "0", "-1"):
+                stem = first.strip() if flag != "-1" else ""
+            if stem:
+                yield stem
+
+    def _find_images(self, given: Tree | None) -> tuple[str, list[str]]:
+        if given:
+            places = (folder for folder, _ in walk(given, ""))
+        else:
+            siblings = {name.lower(): name for name in self.tree.listing(self._above).folders}
+            usual = [f"{self._above}{siblings[name]}/" for name in _IMAGE_FOLDERS if name in siblings]
+            places = (folder for folder in (self.folder, *usual, self._above))
+        for folder in places:
+            if files := list(filter(has_image_suffix, self.image_tree.listing(folder).files)):
+                return folder, files
+        raise DataError(
+            f"Found no images for the annotations in {self.tree.path / self.folder}. Give the folder that "
+            "holds both Annotations and JPEGImages, or name the images' folder with --images."
+        )
+
+
+def _annotation_folders(tree: Tree) -> dict[str, str]:
+    """The one folder with XML files, or one for each part where the top folders are train, val and the like."""
+    folders = [folder for folder, listing in walk(tree, "") if any(map(_is_xml, listing.files))]
+    folders = [folder for folder in folders if f"/{folder}".lower().endswith("/annotations/")] or folders
+    if not folders:
+        raise DataError(f"{tree.path} holds no XML annotations. Give a folder like VOCdevkit/VOC2007.")
+    if len(folders) == 1:
+        return {WHOLE: folders[0]}
+    for names in zip(*(folder.split("/") for folder in folders)):
+        if are_parts(names):
+            return {name: folders[names.index(name)] for name in in_order_of_use(names)}
+    raise DataError(f"{tree.path} holds annotations in {listed(folders)}. Give the folder of one dataset.")
+
+
+def _is_xml(name: str) -> bool:
+    return name.lower().endswith(".xml")
+
+
+def _stem(name: str) -> str:
+    return readable(name).rpartition(".")[0]

@@ -1,0 +1,273 @@
+"""CIFAR-10 and CIFAR-100, in their binary and Python editions."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrtool.display import brief, listed
+from mrtool.errors import DataError
+from mrtool.files import PathLike
+from mrtool.ragged import Array
+from mrtool.schema import Field
+from mrtool.sources.base import Chunk, Item, Plan, Reject, Request, Task
+from mrtool.sources.images.archives import open_tree
+from mrtool.sources.images.trees import Folder, Tree, content_of, walk
+
+_PIXELS = 32 * 32 * 3
+_TASK_IMAGES = 1024
+_CHUNK_IMAGES = 128
+
+
+@dataclass(frozen=True)
+class _Label:
+    """One label of an image, and where each edition keeps it."""
+
+    column: str
+    count: int
+    key: str
+    names_key: str
+    names_file: str
+    metadata_key: str = "classes"
+
+
+@dataclass(frozen=True)
+class _Kind:
+    schema: str
+    labels: tuple[_Label, ...]
+    """In the order of the binary edition. The last is the class."""
+    batch_name: re.Pattern[str]
+    meta_file: str
+
+
+_KINDS = (
+    _Kind(
+        "cifar10",
+        (_Label("label", 10, "labels", "label_names", "batches.meta.txt"),),
+        re.compile(r"(data_batch_\d+|test_batch)(\.bin)?"),
+        "batches.meta",
+    ),
+    _Kind(
+        "cifar100",
+        (
+            _Label(
+                "coarse_label",
+                20,
+                "coarse_labels",
+                "coarse_label_names",
+                "coarse_label_names.txt",
+                "coarse_classes",
+            ),
+            _Label("fine_label", 100, "fine_labels", "fine_label_names", "fine_label_names.txt"),
+        ),
+        re.compile(r"(train|test)(\.bin)?"),
+        "meta",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Cifar:
+    """A folder or an archive of CIFAR-10 or CIFAR-100, or one of their batch files."""
+
+    path: PathLike
+
+    def plan(self, request: Request) -> Plan:
+        tree, folder, kind, names = _find(Path(self.path), request)
+        schema = request.template(kind.schema).resolve()
+        fields = request.fields_by_column(
+            schema, dict.fromkeys(["image", *(x.column for x in kind.labels), "label"])
+        )
+        parts: dict[str, list[str]] = {}
+        for name in sorted(names, key=lambda name: (name.startswith("test"), len(name), name)):
+            parts.setdefault("test" if name.startswith("test") else "train", []).append(folder + name)
+        classes = {label.metadata_key: _class_names(tree, folder, kind, label) for label in kind.labels}
+        of_class = fields.get(kind.labels[-1].column)
+        return Plan(
+            schema,
+            {part: _tasks(tree, batches, kind, fields.get("image")) for part, batches in parts.items()},
+            inputs=tree.inputs(folder + name for name in names),
+            total=sum(tree.size_of(folder + name) or 0 for name in names),
+            metadata={**{k: v for k, v in classes.items() if v}, "settings": {"source": kind.schema}},
+            label_field=of_class.name if of_class else None,
+            notes=list(_missing_batches(tree, folder, names)),
+        )
+
+
+def _find(path: Path, request: Request) -> tuple[Tree, str, _Kind, list[str]]:
+    """The folder that holds the batches, their kind and their names."""
+    tree = open_tree(path, request.scratch_file)
+    places = ((folder, listing.files) for folder, listing in walk(tree, "")) if tree else [("", [path.name])]
+    found = [
+        (folder, kind, names)
+        for folder, files in places
+        for kind in _KINDS
+        for suffix in (".bin", None)
+        if (names := [m[0] for m in map(kind.batch_name.fullmatch, files) if m and m[2] == suffix])
+    ]
+    if not found:
+        raise DataError(
+            f"{path} has no CIFAR batch, named like data_batch_1, test_batch.bin or train.bin. "
+            "Give the archive as it was published, or its folder."
+        )
+    if len(found) > 1:
+        firsts = listed(folder + names[0] for folder, _, names in found)
+        raise DataError(f"{path} holds more than one CIFAR set ({firsts}). Give the folder of one.")
+    return tree or Folder(path.parent), *found[0]
+
+
+def _missing_batches(tree: Tree, folder: str, names: Sequence[str]) -> Iterator[str]:
+    numbers = {int(match[1]) for name in names if (match := re.match(r"data_batch_(\d+)", name))}
+    if len(names) > 1 and numbers and (missing := sorted({1, 2, 3, 4, 5} - numbers)):
+        yield f"{tree.path / folder} lacks the training batch {listed(missing)} of CIFAR-10's five."
+
+
+def _class_names(tree: Tree, folder: str, kind: _Kind, label: _Label) -> list[str]:
+    if tree.size_of(folder + label.names_file):
+        return content_of(tree, folder + label.names_file).decode("utf-8-sig", "replace").split()
+    if tree.size_of(name := folder + kind.meta_file):
+        names = _unpickle(content_of(tree, name), tree.path / name).get(label.names_key)
+        return list(map(_text, names)) if isinstance(names, list) else []
+    return []
+
+
+def _tasks(tree: Tree, names: Sequence[str], kind: _Kind, image: Field | None) -> Iterator[Task]:
+    for name in names:
+        path, read = tree.path / name, _read_binary if name.endswith(".bin") else _read_pickled
+        pixels, labels = read(content_of(tree, name), path, kind)
+        size, count = tree.size_of(name) or 0, len(pixels)
+        for start in range(0, count, _TASK_IMAGES):
+            stop = min(start + _TASK_IMAGES, count)
+            items = partial(_items, path, start, pixels[start:stop].copy(), labels[start:stop], kind, image)
+            yield Task(items, size * stop // count - size * start // count)
+
+
+def _items(
+    path: Path, first: int, pixels: Array, labels: Array, kind: _Kind, image: Field | None
+) -> Iterator[Item]:
+    images = pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    is_wrong = (labels < 0) | (labels >= [label.count for label in kind.labels])
+    start = 0
+    for stop in [*np.flatnonzero(is_wrong.any(axis=1)).tolist(), len(labels)]:
+        for at in range(start, stop, _CHUNK_IMAGES):
+            rows = slice(at, min(at + _CHUNK_IMAGES, stop))
+            columns = {label.column: labels[rows, place] for place, label in enumerate(kind.labels)}
+            yield Chunk(
+                {"image": _as_field(images[rows], image), "label": labels[rows, -1], **columns},
+                partial(_where, path, first + at),
+            )
+        if stop < len(labels):
+            place = int(is_wrong[stop].argmax())
+            label = kind.labels[place]
+            reason = f"{labels[stop, place]} is not from 0 to {label.count - 1}, so the file is damaged"
+            yield Reject(_where(path, first, stop), reason, label.column)
+        start = stop + 1
+
+
+def _where(path: Path, first: int, row: int) -> str:
+    return f"{path}, image {first + row:,}"
+
+
+def _as_field(images: Array, field: Field | None) -> Any:
+    """PNG for a bytes field; otherwise pixels, with the channels first or flat where the shape says so."""
+    if field and field.type == "bytes":
+        from PIL import Image
+
+        from mrtool.sources.images.transforming import png_of
+
+        return [png_of(Image.fromarray(image)) for image in images]
+    shape = field.shape if field else None
+    if shape == (3, 32, 32):
+        return images.transpose(0, 3, 1, 2)
+    return images.reshape(len(images), -1) if len(shape or ()) == 1 else np.ascontiguousarray(images)
+
+
+def _read_binary(data: bytes, path: Path, kind: _Kind) -> tuple[Array, Array]:
+    """Each image is its labels, a byte each, and then its red, green and blue planes."""
+    count = len(kind.labels)
+    if not data or len(data) % (count + _PIXELS):
+        raise DataError(
+            f"{path} has {len(data):,} bytes, which make no whole number of images of {count + _PIXELS:,}. "
+            "It is cut short or not CIFAR; get it again."
+        )
+    records = np.frombuffer(data, np.uint8).reshape(-1, count + _PIXELS)
+    return records[:, count:], records[:, :count].copy()
+
+
+def _read_pickled(data: bytes, path: Path, kind: _Kind) -> tuple[Array, Array]:
+    batch = _unpickle(data, path)
+    keys = ["data", *(label.key for label in kind.labels)]
+    try:
+        pixels, *labels = (_PickledArray.values_of(batch[key]) for key in keys)
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise DataError(f"{path} is not a CIFAR batch, which holds arrays named {listed(keys)}.") from None
+    if pixels.dtype != np.uint8 or pixels.shape[1:] != (_PIXELS,):
+        raise DataError(
+            f"{path} holds {pixels.dtype} {list(pixels.shape)}, not CIFAR's uint8 [n, {_PIXELS}]."
+        )
+    if any(column.dtype.kind not in "iu" or column.shape != (len(pixels),) for column in labels):
+        raise DataError(f"{path} does not have one whole number as the label of each of its images.")
+    return pixels, np.stack([column.astype(np.int64) for column in labels], axis=1)
+
+
+class _PickledArray:
+    """Stands in for an array or a dtype, so that not even NumPy acts on what a file says."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+        self.state: Any = None
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+    @classmethod
+    def values_of(cls, value: Any) -> Array:
+        if isinstance(value, list):
+            return np.array([cls.values_of(x).item() if isinstance(x, cls) else x for x in value])
+        if not isinstance(value, cls):
+            raise TypeError
+        if value.state:
+            _, shape, dtype, is_fortran, data = value.state
+        elif len(value.arguments) == 2:
+            (dtype, data), shape, is_fortran = value.arguments, (), False
+        else:
+            data, dtype, shape, order = value.arguments
+            is_fortran = order == "F"
+        code = _text(dtype.state[1]) + _text(dtype.arguments[0]) if isinstance(dtype, cls) else ""
+        if not re.fullmatch(r"[<>|][iuf][1248]", code):
+            raise TypeError
+        return np.frombuffer(data, code).reshape(shape, order="F" if is_fortran else "C")
+
+
+class _RestrictedUnpickler(pickle.Unpickler):
+    _NUMPY_NAMES = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.partition(".")[0] == "numpy" and name in self._NUMPY_NAMES:
+            return _PickledArray
+        # Python 3 writes bytes this way in the oldest protocols.
+        if (module, name) == ("_codecs", "encode"):
+            return lambda text, _encoding: str(text).encode("latin-1")
+        raise DataError(f"it asks to run {brief(f'{module}.{name}')}, which no CIFAR batch does")
+
+
+def _unpickle(data: bytes, path: Path) -> Mapping[str, Any]:
+    try:
+        content = _RestrictedUnpickler(io.BytesIO(data), encoding="bytes").load()
+        return {_text(key): value for key, value in content.items()}
+    except DataError as error:
+        raise DataError(f"{path} was not read: {error}. Get it from CIFAR's own site.") from None
+    except Exception:  # A damaged pickle can raise nearly anything.
+        raise DataError(f"{path} is cut short, or is not a pickled CIFAR batch. Get it again.") from None
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
