@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 
 import mrtool
 from mrtool.sources.reading import Reader
+from mrtool.sources.reading.reader import STRETCH_BYTES
 from mrtool.sources.text.packing import Packer
 from mrtool.sources.text.source import Text
 from tests.support.faults import each_fault
-from tests.text.helpers import END, convert, judged, stored, write, write_jsonl
+from tests.text.helpers import END, GPT2, convert, fortunes, judged, model, stored, write, write_jsonl
 
 PRETRAIN = ["--schema", "pretrain", "--seq-len"]
 NUMBERS = [str(number) for number in range(100)]
@@ -123,6 +124,17 @@ def test_an_interrupted_run_tokenizes_only_what_is_left_or_damaged(cli, monkeypa
     assert "Went on" in convert(cli, *options).err
     assert stored()["input_ids"] == packed(NUMBERS, 10)
     assert [seen.count(path) for path in seen[:3]] == [1, 1, 1 + is_damaged]
+
+
+def test_one_large_file_is_shared_among_workers(cli):
+    lines = [" ".join(text.split()) for text in fortunes()[:200]] * 120
+    assert Path(write("a.txt", "\n".join(lines))).stat().st_size > STRETCH_BYTES
+    outputs = set()
+    for workers in (1, 2):
+        result = convert(cli, "a.txt", *PRETRAIN, 1024, "--workers", workers, "--json", tokenizer=model(GPT2))
+        assert result.json["counts"]["documents"] == len(lines)
+        outputs.add(Path("o.mr").read_bytes())
+    assert len(outputs) == 1
 
 
 def test_a_run_killed_at_any_step_ends_the_same_when_run_again(tmp_path, cli):

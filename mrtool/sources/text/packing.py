@@ -141,9 +141,11 @@ class Packer:
             yield from [self._chunk(held[None])] if self.keep_remainder else _left_over(held)
 
     def _chunk(self, stored: Array) -> Chunk:
-        is_end = stored < 0
-        ids = Ragged.from_matrix(stored ^ (stored >> 31))
-        counts = {summary.DOCUMENTS: np.count_nonzero(is_end, axis=1)}
+        """Uses up `stored`, which has a row along its first axis."""
+        ids = Ragged.from_matrix(stored)
+        ends = np.flatnonzero(ids.values < 0)
+        ids.values[ends] = ~ids.values[ends]
+        counts = {summary.DOCUMENTS: np.bincount(ends // stored.shape[1], minlength=len(stored))}
         return self.format.chunk({IDS: ids}, {}, lambda _row: "a packed row", counts)
 
 

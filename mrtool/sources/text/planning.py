@@ -13,6 +13,7 @@ from mrtool.display import MIB, counted, listed
 from mrtool.errors import UsageError
 from mrtool.sources.base import WHOLE, Plan, Request, Task
 from mrtool.sources.reading import Reader, ReadOptions
+from mrtool.sources.reading.reader import STRETCH_BYTES
 from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
 from mrtool.sources.text.chat.labelling import Chats
 from mrtool.sources.text.chat.template import ChatTemplate
@@ -72,9 +73,10 @@ class Planner:
             raise UsageError(
                 f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
             )
-        self._tokenizer = Tokenizer.open(text.tokenizer, lowercase=text.lowercase).with_ids(
-            {"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id}
-        )
+        needs_workers = (self._reader.total or 0) > STRETCH_BYTES and not self._layout.is_chat
+        self._tokenizer = Tokenizer.open(
+            text.tokenizer, lowercase=text.lowercase, engine=request.engine if needs_workers else None
+        ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
         self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
         self._metadata: dict[str, Any] = {}
         self._settings: dict[str, Any] = {}
@@ -92,7 +94,7 @@ class Planner:
             self._notes.append(
                 f"Of the input's columns, this reads {listed(used)}, and not {listed(unused)}."
             )
-        row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id())
+        row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
         padding = {} if row_format.pad_id is None else {"pad_id": row_format.pad_id}
         template = self._text.chat_template
         noun = (

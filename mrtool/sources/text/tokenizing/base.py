@@ -40,7 +40,8 @@ class Backend(Protocol):
     def declared_ids(self) -> Mapping[str, int]:
         """Those of `bos`, `eos` and `pad` that the vocabulary's own file names."""
 
-    def frame(self, pair: bool) -> Frame: ...
+    def frame(self, pair: bool) -> Frame | None:
+        """None if it cannot be told."""
 
     def id_of(self, token: str) -> int | None: ...
 

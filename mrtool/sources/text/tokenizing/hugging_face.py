@@ -100,18 +100,17 @@ class HuggingFace:
     def size(self) -> int:
         return int(max(self._tokenizer.get_vocab().values(), default=-1)) + 1
 
-    def frame(self, pair: bool) -> Frame:
+    def frame(self, pair: bool) -> Frame | None:
         # The library has no way to ask, so the frame is read off two texts of different lengths.
         first, second = (row.tolist() for row in self._encode_each(["a", "b c"]))
         framed = self._tokenizer.encode(*self._arguments("a", "b c" if pair else None))
-        ids = framed.ids
-        start = _find(first, ids, 0)
-        end = start + len(first)
+        if (around_first := _split_at(first, framed.ids)) is None:
+            return None
+        before, rest = around_first
         if not pair:
-            return Frame(tuple(ids[:start]), (), tuple(ids[end:]))
-        middle = _find(second, ids, end)
-        after = tuple(ids[middle + len(second) :])
-        return Frame(tuple(ids[:start]), tuple(ids[end:middle]), after, framed.type_ids[-1])
+            return Frame(before, (), rest)
+        around_second = _split_at(second, list(rest))
+        return None if around_second is None else Frame(before, *around_second, framed.type_ids[-1])
 
     def id_of(self, token: str) -> int | None:
         id_: int | None = self._tokenizer.token_to_id(token)
@@ -183,11 +182,12 @@ def _all_ids(encodings: Sequence[Any]) -> Array:
     return np.array(ids, np.int32)
 
 
-def _find(part: list[int], whole: list[int], start: int) -> int:
-    for place in range(start, len(whole) - len(part) + 1):
+def _split_at(part: list[int], whole: list[int]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """What stands before the first `part` in `whole`, and what after."""
+    for place in range(len(whole) - len(part) + 1):
         if part and whole[place : place + len(part)] == part:
-            return place
-    raise DataError("It is not clear which special tokens this tokenizer adds. Use --no-special-tokens.")
+            return tuple(whole[:place]), tuple(whole[place + len(part) :])
+    return None
 
 
 def _obey_thread_limit() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from mrtool.display import brief, listed
 from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike
 from mrtool.ragged import Ragged, offsets_of
+from mrtool.sources.base import Engine
 from mrtool.sources.text.tokenizing.base import Backend, Bytes, Frame
 from mrtool.sources.text.tokenizing.files import TokenizerFiles, find_tokenizer
 from mrtool.sources.text.tokenizing.hugging_face import HuggingFace, read_vocab
@@ -39,11 +40,22 @@ class Tokenizer:
     """Only for a vocab.txt."""
     ids: Mapping[str, int] = field(default_factory=dict)
     """Those of `ROLES` that are known."""
+    size: int | None = None
+    unknown_id: int | None = None
+    """What a character outside the vocabulary becomes, in a tokenizer that loses such characters."""
+    frames: tuple[Frame | None, Frame | None] = (None, None)
+    """Of one text and of a pair, where they are clear."""
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def open(cls, spec: PathLike | TokenizerFiles | None, *, lowercase: bool | None = None) -> Tokenizer:
-        """Load it, with the special ids that its files give."""
+    def open(
+        cls,
+        spec: PathLike | TokenizerFiles | None,
+        *,
+        lowercase: bool | None = None,
+        engine: Engine | None = None,
+    ) -> Tokenizer:
+        """Load it and find its special ids. With an `engine` the workers do that, who need it loaded anyway."""
         if spec is None or spec == BYTES:
             files = None
         else:
@@ -51,7 +63,7 @@ class Tokenizer:
         if lowercase is not None and (files is None or files.format != "wordpiece"):
             raise UsageError("--lowercase and --no-lowercase go with a vocab.txt, which does not say which.")
         if files is None:
-            return cls(None) if spec is None else cls(BYTES, ids=Bytes.declared_ids)
+            return cls(None) if spec is None else _examined(cls(BYTES))
         digest, notes = files.digest(), []
         if files.format == "wordpiece" and lowercase is None:
             lowercase = files.config().get("do_lower_case")
@@ -63,7 +75,9 @@ class Tokenizer:
                     else f"{files.name} has capitals, so text keeps its case. --lowercase changes that."
                 )
         tokenizer = cls(files.name, files, digest, lowercase, notes=tuple(notes))
-        return replace(tokenizer, ids=dict(_configured_ids(tokenizer.backend, files)))
+        examine = partial(_examined, tokenizer)
+        # An engine makes a lone call in this process.
+        return next(engine.run([examine, examine])) if engine else examine()
 
     def with_ids(self, chosen: Mapping[str, int | str | None]) -> Tokenizer:
         """With the user's special ids, each a number or a token, in place of its own."""
@@ -94,15 +108,14 @@ class Tokenizer:
             f"Give it with --{role}-id.{offer if markers else ''}"
         )
 
-    def unknown_id(self) -> int | None:
-        """What a character outside the vocabulary becomes, in a tokenizer that loses such characters."""
-        ids = self.backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
-        return next((id_ for id_ in ids if id_ in self.backend.markers.values()), None)
-
     def frame(self, pair: bool = False) -> Frame:
         """What the tokenizer adds to a text by itself."""
         if self.files is None or self.files.format != "sentencepiece":
-            return self.backend.frame(pair)
+            if (frame := self.frames[pair]) is None:
+                raise DataError(
+                    f"It is not clear which special tokens {self.name} adds. Use --no-special-tokens."
+                )
+            return frame
         config = self.config()
         before, after = (
             (self.required_id(role, "frame a text"),) if config.get(f"add_{role}_token") is True else ()
@@ -138,7 +151,7 @@ class Tokenizer:
             "revision": files and files.revision,
             "sha256": self.digest,
             "lowercase": self.lowercase,
-            "vocab_size": self.backend.size if self.name else None,
+            "vocab_size": self.size,
             "bos_id": self.ids.get("bos"),
             "eos_id": self.ids.get("eos"),
         }
@@ -185,6 +198,19 @@ def _load(files: TokenizerFiles, digest: str, lowercase: bool | None) -> Backend
     if files.format == "sentencepiece":
         return SentencePiece(files.main, added)
     return HuggingFace.from_json(files.main, added)
+
+
+def _examined(tokenizer: Tokenizer) -> Tokenizer:
+    """With all that planning needs to know of the loaded tokenizer."""
+    backend, files = tokenizer.backend, tokenizer.files
+    rare = backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
+    return replace(
+        tokenizer,
+        ids=dict(_configured_ids(backend, files) if files else backend.declared_ids),
+        size=backend.size,
+        unknown_id=next((id_ for id_ in rare if id_ in backend.markers.values()), None),
+        frames=(backend.frame(pair=False), backend.frame(pair=True)),
+    )
 
 
 def _configured_ids(backend: Backend, files: TokenizerFiles) -> Iterator[tuple[str, int]]:
