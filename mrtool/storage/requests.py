@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -89,9 +90,9 @@ class Requests:
         from botocore.exceptions import ConnectTimeoutError, ParamValidationError, ReadTimeoutError
 
         code, status = _code_and_status(error)
-        if status:
+        if status and (self._has_answered or not code.isdigit()):
             return len(PAUSES) if status in (200, 408, 429, 500, 502, 503, 504) or code in _GARBLED else 0
-        if isinstance(error, ParamValidationError):
+        if isinstance(error, ParamValidationError) or 300 <= status < 500:
             return 0
         if self._has_answered:
             return len(PAUSES)
@@ -111,7 +112,7 @@ class Requests:
                 f"The connection to {self.endpoint} kept failing at {place} ({type(error).__name__}). "
                 "Run again to go on from there."
             )
-        if isinstance(error, SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        if isinstance(error, SSLError) and re.search("CERTIFICATE_VERIFY_FAILED|doesn't match", str(error)):
             return StorageError(
                 f"The TLS certificate of {self.endpoint} is not trusted, or is for another host. "
                 "If a private CA signed it, give that with --ca-bundle."
@@ -143,7 +144,8 @@ class Requests:
             return f"{place} needs keys, and none were found. Set {_SET_KEYS}."
         if status in (401, 403):
             return f"Access to {place} is denied ({code}). Check the keys and the bucket's policy."
-        advice = "Run again to go on from there." if status >= 500 else "Check the URL and the endpoint."
+        is_passing = status >= 500 and self._has_answered
+        advice = "Run again to go on from there." if is_passing else "Check the URL and the endpoint."
         return f"{endpoint} answered {code} (HTTP {status}) for {place}. {advice}"
 
 
