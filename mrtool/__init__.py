@@ -24,9 +24,27 @@ if TYPE_CHECKING:
     from mrtool.dataset.training import mindspore_dataset
     from mrtool.dataset.writer import Writer
     from mrtool.dataset.written import WrittenSet
+    from mrtool.exporting.api import ExportResult, export
+    from mrtool.inspection.api import inspect, inspect_all
+    from mrtool.inspection.findings import Finding
+    from mrtool.inspection.head import Head, head
+    from mrtool.inspection.report import Report
+    from mrtool.inspection.survey import Survey
+    from mrtool.relocation.api import fetch, relocate
+    from mrtool.relocation.result import RelocatedSet, RelocateResult
+    from mrtool.repairing.api import repair
+    from mrtool.repairing.result import RepairResult
     from mrtool.schema_files import schemas
+    from mrtool.sources.boxes.coco import Coco
+    from mrtool.sources.boxes.voc import Voc
+    from mrtool.sources.cifar import Cifar
+    from mrtool.sources.images.source import Images
     from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
+    from mrtool.sources.table.source import Table
+    from mrtool.sources.text.source import Text
+    from mrtool.sources.tfrecord import TFRecord
+    from mrtool.storage.base import StorageError
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -36,15 +54,36 @@ _HOMES = {
     "dataset.training": ["mindspore_dataset"],
     "dataset.writer": ["Writer"],
     "dataset.written": ["WrittenSet"],
+    "exporting.api": ["ExportResult", "export"],
+    "inspection.api": ["inspect", "inspect_all"],
+    "inspection.findings": ["Finding"],
+    "inspection.head": ["Head", "head"],
+    "inspection.report": ["Report"],
+    "inspection.survey": ["Survey"],
+    "relocation.api": ["fetch", "relocate"],
+    "relocation.result": ["RelocatedSet", "RelocateResult"],
+    "repairing.api": ["repair"],
+    "repairing.result": ["RepairResult"],
     "schema_files": ["schemas"],
+    "sources.boxes.coco": ["Coco"],
+    "sources.boxes.voc": ["Voc"],
+    "sources.cifar": ["Cifar"],
+    "sources.images.source": ["Images"],
     "sources.mindrecord": ["MindRecord"],
     "sources.mnist": ["Mnist"],
+    "sources.table.source": ["Table"],
+    "sources.text.source": ["Text"],
+    "sources.tfrecord": ["TFRecord"],
+    "storage.base": ["StorageError"],
 }
 
 __all__ = [
-    "ConvertResult", "DataError", "Dataset", "FormatError", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError",
-    "OutputError", "Preview", "SchemaError", "UsageError", "WorkerError", "Writer", "WrittenSet", "__version__",
-    "convert", "mindspore_dataset", "open", "schemas",
+    "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding", "FormatError",
+    "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview",
+    "RelocateResult", "RelocatedSet", "RepairResult", "Report", "SchemaError", "StorageError", "Survey",
+    "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "__version__",
+    "convert", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate",
+    "repair", "schemas",
 ]  # fmt: skip
 
 
