@@ -1,0 +1,38 @@
+"""Records this version's interface and a few sets in tests/released: `python -m scripts.record_release`."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import mrtool
+from mrtool.json_rows import row_to_json
+from tests.compat.run import ROWS, SCHEMA
+from tests.images.samples import write_images
+from tests.support.files import write_set
+from tests.support.interface import facts
+from tests.support.needs import PROJECT
+
+
+def main() -> None:
+    release = PROJECT / "tests" / "released" / mrtool.__version__
+    if release.exists():
+        raise SystemExit(f"{release} exists, and a release is never recorded twice. Raise the version.")
+    with tempfile.TemporaryDirectory() as name:
+        os.chdir(name)
+        interface = sorted(facts(Path(name)))
+        write_set(release / "every-type/a.mr", ROWS[14:30], SCHEMA, shards=2)
+        write_images(Path("photos"), "猫/1.jpg", "猫/2.jpg", "dog/3.jpg")
+        mrtool.convert(mrtool.Images("photos"), release / "images/a.mr")
+        Path("a.txt").write_text("Hello.\n你好，世界。\n", "utf-8")
+        mrtool.convert(mrtool.Text("a.txt", tokenizer="bytes", seq_len=12), release / "text/a.mr")
+        os.chdir(PROJECT)
+    for folder in list(release.iterdir()):
+        data = mrtool.open(folder)
+        content = {"schema": data.schema, "metadata": data.metadata, "rows": list(map(row_to_json, data))}
+        (release / f"{folder.name}.json").write_text(json.dumps(content, separators=(",", ":")) + "\n")
+    (release / "interface.txt").write_text("\n".join(interface) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
