@@ -28,7 +28,8 @@ GOOD = {
     "optimised.jpg": jpeg(optimize=True, quality=30),
     "trailer.jpg": JPEG + b"a video, as phones append",
     "stray bytes.jpg": JPEG[:20] + b"ab" + JPEG[20:],
-    "no end marker.jpg": jpeg(quality=90)[:-2] + bytes(16),
+    "no end marker.jpg": JPEG[:-2],
+    "half an end marker.jpg": JPEG[:-1],
     "really a png.jpg": PNG,
     "no suffix": JPEG,
     "bad comment.png": PNG[:33] + TEXT_CHUNK_WITH_WRONG_CHECKSUM + PNG[33:],
@@ -36,6 +37,7 @@ GOOD = {
 FOREIGN = {
     "a.gif": saved(RGB, "GIF"),
     "moving.gif": saved(RGB, "GIF", save_all=True, append_images=[picture(1)]),
+    "dim.pgm": b"P5 64 48 15\n" + (np.asarray(RGB.convert("L")) >> 4).tobytes(),
     "a.tga": saved(RGB, "TGA"),
     "alpha.tiff": saved(RGBA, "TIFF"),
     "really a webp.jpg": saved(RGB, "WEBP"),
@@ -76,7 +78,7 @@ def test_mindspore_decodes_all_that_is_kept_and_nothing_that_is_refused(cli, tmp
     refused = [*FOREIGN.values(), *(BAD[name][0] for name in SAFE_TO_TRY)]
     decoded = decoded_by_mindspore([*(kept[name] for name in originals), *refused])
     for name, pixels in zip(originals, decoded):
-        expected = pixels_of(PNG if name == "bad comment.png" else originals[name])
+        expected = pixels_of(JPEG if "end marker" in name else PNG if "comment" in name else originals[name])
         assert np.abs(pixels.astype(int) - expected).max() <= 2, name
         assert decode_problem(kept[name]) is None
     for data, pixels in zip(refused, decoded[len(originals) :]):
@@ -100,6 +102,10 @@ def test_a_faster_check_finds_less(cli, tmp_path, check, kept):
     write_files(tmp_path / "in", {f"{name}.jpg": data for name, data in zip("abcde", contents)})
     cli("convert", "images", "in", "-o", "a.mr", "--check", check, "--on-error", "skip")
     assert "".join(row["file_name"][0] for row in rows_in("a.mr")) == kept
+
+
+def test_a_jpeg_is_cut_from_the_first_byte_before_its_end_marker():
+    assert [cut for cut in range(200) if not decode_problem(JPEG[: len(JPEG) - cut])] == [0, 1, 2]
 
 
 def test_a_process_that_allows_cut_images_does_not_blind_the_check(monkeypatch):

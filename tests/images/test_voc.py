@@ -18,7 +18,9 @@ CAT = voc_xml("old name.jpg", ("猫", (1, 2, 3, 4), 0))
 
 
 def test_rows_equal_those_of_voc_dataset(cli, tmp_path):
-    cli("convert", "voc", write_voc(tmp_path / "in"), "-o", "{split}.mr")
+    # VOCDataset stops at an image that has no box.
+    write_files(write_voc(tmp_path / "in"), {"ImageSets/Main/val.txt": "000005\n"})
+    cli("convert", "voc", "in", "-o", "{split}.mr")
     loader = need_module("mindspore.dataset").VOCDataset
     for part in ("train", "val"):
         expected, found = (

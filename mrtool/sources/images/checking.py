@@ -18,6 +18,7 @@ MAX_PIXELS = 128_000_000
 _LONGEST_SIDE = 1_000_000
 # More than the decoder reads ahead, and less than it needs for the blocks of a missing row.
 _READ_AHEAD = bytes(16)
+_OTHER_READ_AHEAD = b"\xaa" * 16
 
 
 def decode_problem(data: bytes) -> str | None:
@@ -64,6 +65,13 @@ def check_pixels(data: bytes, header: Header) -> None:
     """Decode the image, as cheaply as still reads every byte."""
     from mrtool.sources.images.decoding import opened
 
+    if may_be_cut(data, header):
+        # It is whole if its pixels do not depend on what follows it.
+        body = data.removesuffix(JPEG_END[:1])
+        with opened(body + _READ_AHEAD) as one, opened(body + _OTHER_READ_AHEAD) as other:
+            if one.tobytes() != other.tobytes():
+                raise BadImageError("the JPEG is cut short")
+        return
     with opened(for_strict_decoding(data, header)) as image:
         image.draft("L", (1, 1))
         image.load()
@@ -73,7 +81,8 @@ def for_strict_decoding(data: bytes, header: Header) -> bytes:
     """The same image, in a form of which Pillow notices the faults that MindSpore would meet."""
     if header.format == "PNG":
         return bare_png(data)
-    if header.is_one_scan and (end := data.rfind(JPEG_END, header.scan_start)) >= 0:
-        # At an end marker that comes too early the decoder paints the rest grey. Without one, it complains.
-        return data[:end] + _READ_AHEAD
-    return data
+    if not header.is_one_scan:
+        return data
+    # At an end marker that comes too early the decoder paints the rest grey. Without one, it complains.
+    end = data.rfind(JPEG_END, header.scan_start)
+    return (data.removesuffix(JPEG_END[:1]) if end < 0 else data[:end]) + _READ_AHEAD

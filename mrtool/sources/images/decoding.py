@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any, cast
 
 from PIL import Image, ImageFile, UnidentifiedImageError
 
@@ -59,8 +60,12 @@ def other_header(data: bytes) -> Header:
 
 
 def _obstacle(image: Image.Image) -> str | None:
-    if image.format in ("BMP", "PPM"):
+    if image.format == "BMP":
         return None
+    if image.format == "PPM":
+        # MindSpore does not scale binary values by the maximum that the file states.
+        decoder, _, _, arguments = cast(Any, image).tile[0]
+        return "PPM with an unusual maximum" if decoder == "ppm" and arguments[-1] != 0xFFFF else None
     if image.format != "TIFF":
         return _FORMATS[image.format or ""]
     if (compression := image.info.get("compression")) not in _TIFF_COMPRESSIONS:

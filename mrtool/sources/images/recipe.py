@@ -82,13 +82,13 @@ class Recipe:
         is_cut = (self.resize or self.crop) and not self.resized(size) == size == (self.crop or size)
         must_decode = bool(is_cut or header.obstacle or self.channels)
         turn = header.orientation != UPRIGHT and self._turns(header, stated, must_decode)
+        if (self.check == "decode" and not (turn or must_decode)) or may_be_cut(data, header):
+            check_pixels(data, header)
         if turn or must_decode:
             from mrtool.sources.images.transforming import transform
 
             prepared = transform(data, header, self, turn)
         else:
-            if self.check == "decode" or (self.check == "header" and may_be_cut(data, header)):
-                check_pixels(data, header)
             prepared = Prepared(data, size)
         if header.orientation != UPRIGHT and (turn or not must_decode):
             prepared = prepared._replace(changes=(*prepared.changes, TURNED if turn else NOT_TURNED))

@@ -1,0 +1,23 @@
+from tests.images.samples import (
+    jpeg,
+    pack,
+    picture,
+    saved,
+    write_cifar,
+    write_coco,
+    write_files,
+    write_images,
+    write_voc,
+)
+
+
+def prepare(folder):
+    pets = write_images(folder / "pets", "cat/1.jpg", "cat/2.jpg", "dog/1.jpg")
+    write_files(pets, {"dog/2.gif": saved(picture(), "GIF"), "dog/.DS_Store": b""})
+    pack(write_images(folder / "more", "cat/3.jpg", "dog/3.jpg"), folder / "more-pets.zip")
+    write_files(folder, {"labels.csv": "path,label\ncat/1.jpg,asleep\ndog/1.jpg,awake\n"})
+    write_files(folder / "downloads", {"cat/1.jpg": jpeg(), "cat/2.jpg": jpeg()[:-300]})
+    write_cifar(folder / "cifar" / "cifar-100-python", "python", hundred=True)
+    pack(folder / "cifar", folder / "cifar-100-python.tar.gz")
+    write_coco(folder / "coco")
+    write_voc(folder / "VOCdevkit" / "VOC2007")
