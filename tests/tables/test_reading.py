@@ -159,6 +159,7 @@ def test_stdin_streams_once_or_is_kept(pipe_in, small_steps):
         (b"PK\x03\x04" + bytes(26) + b"[Content_Types].xml", "office document"),
         (b"PK\x03\x04" + bytes(26) + b"a.txt", "archive"),
         (b"version https://git-lfs.github.com/spec/v1\n", "LFS pointer"),
+        (b"\x40" + bytes(7) + b'{"header_size":16384}', "convert mindrecord"),
         (bytes(range(8)) * 50, "not text"),
     ],
 )

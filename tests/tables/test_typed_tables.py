@@ -116,6 +116,11 @@ def test_npz_has_a_column_an_array(cli, write):
     assert (types_in()["x"], types_in()["f"]) == (("int32", 3, 4), ("float32", 3, 4))
 
 
+def test_parquet_is_cut_by_the_size_of_its_values_not_of_their_dictionary(pa):
+    found = read(save("a", stored(pa, {"text": ["word " * 200] * 1000})), size=10_000)
+    assert (len(found.rows), found.stretches >= 100) == (1000, True)
+
+
 def test_npy_is_one_column_or_a_column_a_member(cli):
     np.save("a.npy", np.eye(2))
     np.save("b.npy", np.array([(1, [2, 3])], [("n", "i2"), ("v", "f8", 2)]))

@@ -18,6 +18,7 @@ ARROW_FILE_MARK = b"ARROW1"
 # A larger row group is decoded by the parent and dealt out, so that all workers have a share of it.
 _STRETCHES_IN_A_GROUP = 16
 _MOST_BATCH_ROWS = 65_536
+_SAMPLED_ROWS = 16
 
 
 class _ArrowLike:
@@ -33,7 +34,7 @@ class _ArrowLike:
         self._copy = None if stream.is_file else self._holding.enter_context(stream.seekable())
         with self._open() as file:
             self.schema = self._schema(file)
-        self.columns: list[str] = self.schema.names
+            self.columns: list[str] = self.schema.names
         if len(set(self.columns)) < len(self.columns):
             raise DataError(f"{stream.name} has two columns of one name. Rename one.")
 
@@ -70,7 +71,9 @@ class ParquetFile(_ArrowLike):
         with self._open() as file:
             parquet = _parquet(file)
             total, first = max(parquet.metadata.num_rows, 1), 0
-            for groups, rows, unpacked in _runs_of_groups(parquet.metadata, size):
+            for groups, rows, unpacked in _runs_of_groups(
+                parquet.metadata, _row_bytes(parquet, chosen), size
+            ):
                 if self._stream.is_seekable and unpacked <= _STRETCHES_IN_A_GROUP * size:
                     step = _rows_in(MIB, rows, unpacked)
                     read = partial(_read_groups, self._stream.path, name, groups, chosen, first, step)
@@ -133,14 +136,24 @@ def _ipc(file: IO[bytes]) -> tuple[Any, Iterator[Any]]:
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches)) if is_file_form else reader
 
 
-def _runs_of_groups(metadata: Any, size: int) -> Iterator[tuple[list[int], int, int]]:
+def _row_bytes(parquet: Any, columns: Sequence[str]) -> int:
+    """Of the first rows. The sizes that a file states are those before dictionaries are expanded."""
+    sample = next(parquet.iter_batches(_SAMPLED_ROWS, columns=columns, use_threads=False), None)
+    if not sample:
+        return 0
+    # A column that stays a dictionary in memory would count all of that for these few rows.
+    sizes = (getattr(column, "indices", column).nbytes for column in sample.columns)
+    return int(sum(sizes)) // len(sample)
+
+
+def _runs_of_groups(metadata: Any, row_bytes: int, size: int) -> Iterator[tuple[list[int], int, int]]:
     """Neighbouring row groups of about `size` bytes together, with their rows and bytes."""
     groups, rows, unpacked = [], 0, 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
         groups.append(number)
         rows += group.num_rows
-        unpacked += group.total_byte_size
+        unpacked += max(group.total_byte_size, group.num_rows * row_bytes)
         if rows and (unpacked >= size or number == metadata.num_row_groups - 1):
             yield groups, rows, unpacked
             groups, rows, unpacked = [], 0, 0

@@ -65,7 +65,9 @@ class Text:
         self.is_all_in_head = len(stream.head) < HEAD_BYTES
         head = b"".join(_as_utf8([stream.head], self.encoding, final=self.is_all_in_head))
         if head.count(0) > 1 + len(head) // 100 and not head.strip(b"\0").startswith(b"{"):
-            raise NotTextError(f"{self.name} is not text. If it is UTF-16, add --encoding utf-16-le.")
+            raise NotTextError(
+                f"{self.name} is not text, nor in a known binary format. Is it the right file?"
+            )
         self._mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self._ends_lines_with_cr = _has_cr_line_ends(head)
         self._head = (

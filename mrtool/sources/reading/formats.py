@@ -39,7 +39,7 @@ _FOREIGN = {
     ),
     rb"PK\x03\x04|Rar!\x1a|7z\xbc\xaf|.{257}ustar[\0 ]": "an archive. Unpack it, and give the folder",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run git lfs pull",
-    rb".{8}\{\"(blob_page_size|compression_size|header_size)": "a MindRecord file. Use convert mindrecord",
+    rb".{4}\0{4}\{\"": "a MindRecord file. Use convert mindrecord",
 }
 _BINARY: dict[str, Callable[[Stream], Opened]] = {
     "parquet": ParquetFile,

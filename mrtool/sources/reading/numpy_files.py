@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from shutil import copyfileobj
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -24,6 +25,16 @@ from mrtool.sources.reading.records import Read, Records, Stretch, at_rows, in_o
 from mrtool.sources.reading.streams import Stream
 
 _LONE_COLUMN = "data"
+# A header is Python source, and a damaged zip file may claim any method or a password.
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    EOFError,
+    SyntaxError,
+    TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+    RuntimeError,
+)
 
 
 @dataclass(frozen=True)
@@ -138,7 +149,7 @@ class NumpyFile:
                 }
         except DataError:
             raise
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except _SIGNS_OF_DAMAGE as error:
             raise DataError(f"{name} is not a sound NumPy file ({error}). Get it again.") from None
 
 

@@ -12,11 +12,11 @@ from mrtool.display import KIB, MIB
 from mrtool.files import PathLike
 from mrtool.sources.base import Reject
 from mrtool.sources.reading.blocks import NotTextError
-from mrtool.sources.reading.finding import STDIN, find_files
+from mrtool.sources.reading.finding import find_files
 from mrtool.sources.reading.formats import format_by_name, open_records, stream_of
 from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.records import Opened, Read, Stretch, joined
-from mrtool.sources.reading.streams import Stream
+from mrtool.sources.reading.streams import Stream, is_lasting_file
 
 STRETCH_BYTES = 4 * MIB
 
@@ -71,7 +71,7 @@ class Reader:
         self.notes = found.notes
         """For `Plan.notes`."""
         self._opener = _Opener(options, default, len(self.paths) > 1)
-        self._pipes = {p: stream_of(p, options) for p in self.paths if p == STDIN or not p.is_file()}
+        self._pipes = {p: stream_of(p, options) for p in self.paths if not is_lasting_file(p)}
         if keep:
             self._pipes = {
                 path: pipe.kept_in(keep(f"pipe-{number}"))

@@ -41,6 +41,11 @@ def suffix_of(path: Path) -> str:
     return Path(path.stem).suffix.lower() if suffix in _PACKED_SUFFIXES else suffix
 
 
+def is_lasting_file(path: Path) -> bool:
+    """Whether a path gives the same bytes each time, and to each process."""
+    return path != STDIN and path.is_file() and not str(path).startswith(("/dev/stdin", "/dev/fd/"))
+
+
 def compression_of(start: bytes) -> str | None:
     return next((name for name, mark in _MARKS.items() if mark.match(start)), None)
 
@@ -70,7 +75,7 @@ class Stream:
     ) -> None:
         self.path, self._detect = path, detect
         self.name = name or ("stdin" if path == STDIN else str(path))
-        self.is_file = path != STDIN and path.is_file()
+        self.is_file = is_lasting_file(path)
         self.compression: str | None = None
         """Known once `head` has been read."""
         self._stored_bytes = self._reported = 0

@@ -49,7 +49,7 @@ def save_schema(schema: Schema, path: Path, *, overwrite: bool = False) -> None:
             file.write(text)
     except FileExistsError:
         raise OutputError(
-            f"{path} exists and may have been edited. Remove it, or save to another name."
+            f"{path} exists, and may have been edited. Give --save-schema another name."
         ) from None
 
 

@@ -117,7 +117,7 @@ class _ArrowColumn(Column):
         raw = raw.dictionary_decode() if types.is_dictionary(raw.type) else raw
         if isinstance(raw, pyarrow.ExtensionArray):
             raw = _without_extension(raw)
-        if types.is_temporal(raw.type) or types.is_decimal(raw.type):
+        if types.is_decimal(raw.type) or (types.is_temporal(raw.type) and not types.is_interval(raw.type)):
             raw = raw.cast(pyarrow.string())
         super().__init__(raw)
         leaf = raw.type
@@ -129,7 +129,12 @@ class _ArrowColumn(Column):
             self.holds = {"string": str, "binary": bytes}.get(str(raw.type).removeprefix("large_"))
 
     def _as_list(self) -> list[Any]:
-        return list(self._raw.to_pylist())
+        try:
+            return list(self._raw.to_pylist())
+        except (ValueError, OverflowError):
+            raise DataError(
+                f"A column of the type {self._raw.type} cannot be read. Leave it out with --drop."
+            ) from None
 
     def numbers(self) -> Numbers | None:
         if self.dtype is None:

@@ -13,6 +13,7 @@ from mrtool.sources.base import Chunk, Item, Reject, Task
 from mrtool.sources.reading import Reader
 from mrtool.sources.reading.options import MAX_RECORD_BYTES
 from mrtool.sources.reading.reader import stretches_of
+from mrtool.sources.reading.streams import is_lasting_file
 from mrtool.sources.table.converting import Converter, part_of
 
 _FILES_IN_A_TASK = 256
@@ -54,7 +55,7 @@ class Loader:
 
     def _stretches(self) -> Iterator[tuple[Path, list[Item], int]]:
         for path, opened in self.reader.each_file():
-            folder = self.root or (path.parent if path.is_file() else Path())
+            folder = self.root or (path.parent if is_lasting_file(path) else Path())
             for stretch in stretches_of(opened, self.wanted, MIB):
                 yield folder, list(self.converter.read(stretch)), stretch.size
 
