@@ -5,6 +5,7 @@ from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli import output
 from mrtool.display import counted, format_size
 
@@ -45,9 +46,7 @@ def command(
     Example:
       mrtool export train.mindrecord -o train.parquet
     """
-    from mrtool.exporting import export
-
-    result = export(
+    result = mrtool.export(
         path,
         out,
         format=file_format,

@@ -1,15 +1,13 @@
 """`mrtool convert table`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.convert import columns, saved
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.table import Table
 
 
 @converts
@@ -42,7 +40,7 @@ def command(
     header_line: saved.HeaderLine = None,
     no_header: saved.NoHeader = False,
     no_quotes: saved.NoQuotes = False,
-) -> "Table":
+) -> "mrtool.Table":
     """CSV, TSV, JSONL, JSON, Parquet, Arrow, npy and npz.
 
     Without --schema, each column gets the type that holds all its values unchanged.
@@ -51,9 +49,7 @@ def command(
     Example:
       mrtool convert table reviews.csv -o reviews.mindrecord --fill 0
     """
-    from mrtool.sources.table import Table
-
-    return Table(
+    return mrtool.Table(
         paths,
         select=columns.names(select),
         drop=columns.names(drop),

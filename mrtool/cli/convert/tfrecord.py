@@ -1,12 +1,8 @@
 """`mrtool convert tfrecord`."""
 
-from typing import TYPE_CHECKING
-
+import mrtool
 from mrtool.cli.convert import columns
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.tfrecord import TFRecord
 
 
 @converts
@@ -17,7 +13,7 @@ def command(
     types: columns.Types = None,
     fill: columns.Fill = None,
     save_schema: columns.SaveSchema = None,
-) -> "TFRecord":
+) -> "mrtool.TFRecord":
     """TFRecord files of Example records, without TensorFlow.
 
     Each feature is a column. Checksums are verified, and compression is told by content.
@@ -26,9 +22,7 @@ def command(
     Example:
       mrtool convert tfrecord 'train-*' -o train.mindrecord --map image=image/encoded
     """
-    from mrtool.sources.tfrecord import TFRecord
-
-    return TFRecord(
+    return mrtool.TFRecord(
         paths,
         columns.names(select),
         columns.names(drop),
