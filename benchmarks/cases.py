@@ -7,13 +7,13 @@ import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from benchmarks.measuring import WORK, best, command, first_shard, fresh, job, median, mrtool
 
 MB = 10**6
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
-_PRETRAIN = ("--tokenizer", "openai-community/gpt2", "--schema", "pretrain", "--seq-len", 1024)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,16 @@ def _input(maker: str, size: int) -> Path:
         job(f"make_{maker}", path, size)
         path.with_name(f"{path.name}.made").touch()
     return path
+
+
+@cache
+def _tokenizer() -> str:
+    """Both sides load it from this folder."""
+    return job("tokenizer_folder").value
+
+
+def _pretrain() -> tuple[object, ...]:
+    return "--tokenizer", _tokenizer(), "--schema", "pretrain", "--seq-len", 1024
 
 
 def _check_same_rows(ours: str, theirs: str, fields: list[str] | None = None) -> None:
@@ -101,12 +111,12 @@ def mnist() -> Iterator[Speed]:
 
 
 def text() -> Iterator[Speed]:
-    source, tokenizer = _input("text", 200 * MB), job("tokenizer_file").value
+    source, tokenizer = _input("text", 200 * MB), f"{_tokenizer()}/tokenizer.json"
     settings = [(1000, 1, False), (10_000, 1, False), (10_000, 2, False), (1000, 2, True), (10_000, 2, True)]
     theirs, setting = best(
         lambda *s: job("text_script", fresh("their-text"), source, tokenizer, *s).seconds, settings
     )
-    ours = median(lambda: mrtool("convert", "text", source, "-o", fresh("text"), *_PRETRAIN).seconds)
+    ours = median(lambda: mrtool("convert", "text", source, "-o", fresh("text"), *_pretrain()).seconds)
     _check_same_rows("text", "their-text")
     yield Speed(
         "`convert text`, 200 MB, GPT-2, `pretrain`", ours, f"a script with {_file_writer(setting)}", theirs, 4
@@ -175,7 +185,7 @@ def memory() -> Iterator[Memory]:
         tokens, from_text = fresh("memory").parent, ("from 200 MB of text", "from 2 GB")
         runs = {
             ("`convert text`, GPT-2 included", "200 MB", "2 GB"): mrtool(
-                "convert", "text", source, "-o", tokens / "a", *_PRETRAIN
+                "convert", "text", source, "-o", tokens / "a", *_pretrain()
             ),
             ("full `inspect`", *from_text): mrtool("inspect", tokens),
             ("`convert mindrecord --shuffle`", *from_text): mrtool(

@@ -61,10 +61,11 @@ def imagenet_to_mr(output, folder, shards):
     ImageNetToMR(f"{folder}/map.txt", f"{folder}/images", output, shards).transform()
 
 
-def tokenizer_file():
+def tokenizer_folder():
     from huggingface_hub import hf_hub_download
 
-    return hf_hub_download("openai-community/gpt2", "tokenizer.json")
+    files = [hf_hub_download("openai-community/gpt2", name) for name in ("tokenizer.json", "config.json")]
+    return str(Path(files[0]).parent)
 
 
 def text_script(output, text, tokenizer_path, batch, shards, parallel):

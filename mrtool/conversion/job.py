@@ -31,7 +31,14 @@ class Job:
         self._scratch_files: dict[str, Path] = {}
         self._has_started = False
         self.plan = source.plan(
-            Request(options.schema, options.columns, options.skip_errors, engine, self._scratch_file)
+            Request(
+                options.schema,
+                options.columns,
+                options.skip_errors,
+                engine,
+                self._scratch_file,
+                options.progress,
+            )
         )
         self.schema = options.sharding.settle(self.plan.schema)
         if unknown := [name for name in options.columns if name not in self.schema]:

@@ -112,6 +112,8 @@ class Request:
 
     A resumed run finds the files of the run before, except those that are asked for during `plan` itself.
     """
+    progress: bool = False
+    """Whether a pass ahead of the tasks should draw a bar."""
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

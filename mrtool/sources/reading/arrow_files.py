@@ -113,8 +113,12 @@ def _explaining(name: str, kind: str) -> Iterator[None]:
     pyarrow = require("pyarrow", "tables")
     try:
         yield
+    except MemoryError:
+        raise DataError(
+            f"{name} claims a batch that does not fit in memory. If it is damaged, get it again."
+        ) from None
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+        if getattr(error, "errno", None):
             raise
         cause = str(error).partition("\n")[0].rstrip(".")
         raise DataError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import tempfile
 import zipfile
@@ -149,7 +150,10 @@ class NumpyFile:
                 }
         except DataError:
             raise
-        except _SIGNS_OF_DAMAGE as error:
+        except (*_SIGNS_OF_DAMAGE, OSError) as error:
+            # A damaged offset shows as a seek that the system refuses.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
             raise DataError(f"{name} is not a sound NumPy file ({error}). Get it again.") from None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 
 from mrtool.display import counted, listed
 from mrtool.errors import DataError, UsageError
+from mrtool.progress import progress_bar
 from mrtool.schema import TYPES, Field, Schema
 from mrtool.sources.base import WHOLE, Plan, Reject, Request, Task
 from mrtool.sources.reading import Reader, Records
@@ -129,9 +131,17 @@ class Planner:
             choices.check_names(self._first_columns(), ())
         as_text = {*choices.load, *choices.drop}
         found = Survey()
-        calls = (partial(survey, stretch, choices.decimal, as_text) for stretch in reader.stretches(wanted))
-        for part in self._request.engine.run(calls):
-            found.update(part)
+        sizes: deque[int] = deque()
+
+        def calls() -> Iterator[partial[Survey]]:
+            for stretch in reader.stretches(wanted):
+                sizes.append(stretch.size)
+                yield partial(survey, stretch, choices.decimal, as_text)
+
+        with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
+            for part in self._request.engine.run(calls()):
+                found.update(part)
+                advance(sizes.popleft())
         if not found.rows:
             raise self._no_rows(found)
         return found
