@@ -100,6 +100,5 @@ def _say_result(result: "RepairResult") -> None:
             say(f"  {loss.shard}, {loss.describe_rows()}: {loss.reason}")
         if len(losses) > _RANGES_SHOWN:
             say(f"  and {len(losses) - _RANGES_SHOWN:,} more ranges, which --json lists")
-    faults = [found for found in result.after.findings if found.severity != "note"]
-    say(f"Inspected the new set. {wording.tally(faults)}.")
-    say_findings(faults)
+    say(f"Inspected the new set. {wording.tally(result.after)}.")
+    say_findings(result.after.findings)

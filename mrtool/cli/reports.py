@@ -19,7 +19,7 @@ def say_survey(survey: Survey) -> None:
         say_report(report)
         say()
     say(counted(len(survey.sets), "set"))
-    say_table([(r.path, counted(r.rows, "row"), wording.tally(r.findings)) for r in survey.sets], indent="  ")
+    say_table([(r.path, counted(r.rows, "row"), wording.tally(r)) for r in survey.sets], indent="  ")
     say_findings(survey.findings)
     say()
     for line in wording.together(survey):
@@ -52,7 +52,7 @@ def say_report(report: Report) -> None:
     say()
     for line in wording.coverage(report):
         _say_wrapped(line)
-    say(f"{wording.tally(report.findings)}.")
+    say(f"{wording.tally(report)}.")
 
 
 def say_findings(findings: Iterable[Finding]) -> None:

@@ -117,7 +117,7 @@ def examine(facts: Facts, checks: Checks) -> Report:
 def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]:
     """Whether each check that applies to this set was made."""
     was_read = bool(facts.fields)
-    has_checksums = all(shard.header and shard.header.stamp for shard in facts.shards)
+    has_checksums = all(shard.header.stamp for shard in facts.shards if shard.header)
     made = {
         "headers, names and file sizes": True,
         "every index entry": was_read,

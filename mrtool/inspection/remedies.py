@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mrtool.dataset.names import check_shard_name, family
@@ -32,15 +32,11 @@ class Remedies:
     def path(self) -> str:
         return self.shown(self.found.path.name)
 
-    @property
-    def output(self) -> str:
-        return f"repaired/{self._output_name}"
-
     def repair(self, *options: str) -> str:
-        if not self.url:
-            return command("mrtool", "repair", self.path, "-o", self.output, *options)
-        copy = f"downloaded/{self.found.path.name}"
-        return f"{self.relocate()} && {command('mrtool', 'repair', copy, '-o', self.output, *options)}"
+        return self._on_disk(["repair"], "-o", f"repaired/{self._output_name}", *options)
+
+    def make_like(self, model: str) -> str:
+        return self._on_disk(["convert", "mindrecord"], "-o", f"matched/{self._output_name}", "--like", model)
 
     def relocate(self) -> str:
         return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))
@@ -53,6 +49,14 @@ class Remedies:
 
     def make_readable(self, names: Iterable[str]) -> str:
         return command("chmod", "a+r", *map(self.shown, names))
+
+    def _on_disk(self, verb: Sequence[str], *options: str) -> str:
+        """A command that needs the set's data, after a download if that is remote."""
+        if not self.url:
+            return command("mrtool", *verb, self.path, *options)
+        return (
+            f"{self.relocate()} && {command('mrtool', *verb, f'downloaded/{self.found.path.name}', *options)}"
+        )
 
     @property
     def _output_name(self) -> str:

@@ -53,6 +53,8 @@ class Report:
     metadata: Mapping[str, Any]
     findings: tuple[Finding, ...]
     """Errors first, then warnings, then notes."""
+    quick: bool
+    """Whether the data was left unread."""
     checked: tuple[str, ...]
     unchecked: tuple[str, ...]
 
@@ -88,6 +90,7 @@ class Report:
             "tokens": self.tokens.to_json() if self.tokens else None,
             "classes": self.classes.to_json() if self.classes else None,
             "metadata": self.metadata,
+            "quick": self.quick,
             "checked": list(self.checked),
             "unchecked": list(self.unchecked),
         }
@@ -117,6 +120,7 @@ def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bo
         classes=facts.contents.classes() if facts.contents else None,
         metadata=_strict(facts.metadata),
         findings=worst_first(findings),
+        quick=facts.quick,
         checked=tuple(name for name, was_made in checks.items() if was_made),
         unchecked=tuple(name for name, was_made in checks.items() if not was_made),
     )

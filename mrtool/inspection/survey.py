@@ -10,7 +10,6 @@ from mrtool.display import listed
 from mrtool.format.header import Header
 from mrtool.inspection.findings import Finding, finding
 from mrtool.inspection.measuring import Facts
-from mrtool.inspection.remedies import command
 from mrtool.inspection.report import Report
 
 
@@ -78,7 +77,7 @@ def _mismatch(facts: Facts, header: Header, model_header: Header, model: Facts) 
         "geometry-mismatch",
         f"{path} has the same fields as {other}, but not the same {trait}, so MindDataset cannot read the two "
         "in one list.",
-        command("mrtool", "convert", "mindrecord", path, "-o", facts.remedies.output, "--like", other),
+        facts.remedies.make_like(other),
         shard=facts.found.path.name,
         rows=facts.rows,
         example=f"{ours[trait]}, against {theirs[trait]}" if trait in ours else None,

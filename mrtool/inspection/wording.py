@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 
 from mrtool.display import counted, format_size, listed
 from mrtool.inspection.contents import Classes, Tokens
 from mrtool.inspection.fields import FieldReport
-from mrtool.inspection.findings import SEVERITIES, Finding
+from mrtool.inspection.findings import SEVERITIES
 from mrtool.inspection.report import Report
 from mrtool.inspection.spread import Summary
 from mrtool.inspection.survey import Survey
@@ -17,7 +16,8 @@ Table = list[tuple[str, ...]]
 
 
 def headline(report: Report) -> str:
-    parts = [f"{counted(report.rows, 'row')} in {counted(len(report.shards), 'shard')}"]
+    shards = counted(len(report.shards), "shard")
+    parts = [f"{counted(report.rows, 'row')} in {shards}" if report.version else shards]
     parts.append(f"{format_size(report.bytes_on_disk)} on disk")
     if report.bytes_per_sample:
         parts.append(f"{format_size(report.bytes_per_sample)} a sample")
@@ -32,11 +32,11 @@ def layout(report: Report) -> str | None:
     )
 
 
-def tally(findings: Iterable[Finding]) -> str:
-    counts = Counter(found.severity for found in findings)
+def tally(report: Report) -> str:
+    counts = Counter(found.severity for found in report.findings)
     parts = [counted(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
     if counts.keys() <= {"note"}:
-        parts.insert(0, "No faults found")
+        parts.insert(0, "No faults in headers and indexes" if report.quick else "No faults found")
     return ", ".join(parts)
 
 

@@ -88,6 +88,8 @@ def repair(
             mender, schema, writer, facts.rows, salvage=salvage, progress=progress
         )
     written = writer.close()
+    # The writer's paths are absolute, and the user's own are shorter.
+    written = replace(written, paths=tuple(naming.path.with_name(shard.name) for shard in written.paths))
 
     after = inspect_set(find_set(written.paths[0]), progress=progress)
     changes = (*field_changes(facts.schema, schema, mender.reread), *file_changes(before, after))

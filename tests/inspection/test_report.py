@@ -201,7 +201,7 @@ def test_sets_of_a_folder_and_whether_they_load_together(cli, tmp_path):
     assert (survey.ok, survey.readable_together, len(survey.groups)) == (True, False, 3)
     assert [found.code for found in survey.findings] == ["geometry-mismatch", "different-fields"]
     cli(*shlex.split(survey.findings[0].fix)[1:])
-    assert inspect_all(["data/a.mr", "repaired"]).readable_together
+    assert inspect_all(["data/a.mr", "matched"]).readable_together
     assert "cannot read them all in one list" in cli("inspect", "data").out
 
 

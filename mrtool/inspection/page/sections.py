@@ -18,7 +18,7 @@ _FINDINGS, _FIELDS, _LARGEST_FIELDS, _CHARTS, _CLASSES, _SETS = 40, 100, 8, 6, 3
 
 
 def overview(survey: Survey) -> Html:
-    rows = [(r.path, wording.headline(r), wording.tally(r.findings)) for r in survey.sets]
+    rows = [(r.path, wording.headline(r), wording.tally(r)) for r in survey.sets]
     return tag(
         "section",
         tag("h1", counted(len(survey.sets), "set")),
@@ -35,7 +35,7 @@ def set_section(report: Report, samples: Content) -> Html:
         tag("p", wording.headline(report), class_="lead"),
         tag("p", wording.layout(report), class_="quiet"),
         tag("h2", "Findings"),
-        tag("p", wording.tally(report.findings), class_="sound" if report.ok else "unsound"),
+        tag("p", wording.tally(report), class_="sound" if report.ok else "unsound"),
         _findings(report.findings),
         (tag("p", line, class_="quiet") for line in wording.coverage(report)),
         _part("Where the bytes go", _space(report)),
