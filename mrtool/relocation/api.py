@@ -11,7 +11,6 @@ from pathlib import Path
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
 from mrtool.relocation.in_place import delete_source, edit_in_place, recover
-from mrtool.relocation.incoming import Arrival, bring
 from mrtool.relocation.job import Job
 from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
 from mrtool.relocation.plans import plan_sets
@@ -104,6 +103,8 @@ def _mend(source: Place, job: Job) -> list[RelocatedSet]:
 
 
 def _copy(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
+    from mrtool.relocation.incoming import bring
+
     try:
         if destination.folder and not destination.is_archive:
             return bring(source, destination, destination.folder, job)
@@ -132,6 +133,8 @@ def _send(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
 
 def _send_by_way_of_a_disk(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
     """A set is inspected before it is sent, which needs its data on a disk."""
+    from mrtool.relocation.incoming import Arrival
+
     folder = job.scratch()
     stopover = Place(LocalStore(folder), "")
     arrival = Arrival(source, stopover, folder, replace(job, move=False, dry_run=False))

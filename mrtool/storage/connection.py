@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -50,6 +51,7 @@ class Connection:
             raise UsageError(f"There is no file {access.ca_bundle}. --ca-bundle takes certificates as PEM.")
         boto3 = require("boto3", "obs")
         self._core = require("botocore.session", "obs").get_session()
+        self._core.register_component("data_loader", _service_descriptions())
         if self.endpoint:
             for service in _AWS_KEY_SERVICES:
                 self._core.get_component("credential_provider").remove(service)
@@ -87,6 +89,7 @@ class Connection:
         client.meta.events.unregister(
             "before-parameter-build.s3.ListObjects", set_list_objects_encoding_type_url
         )
+        client.meta.events.register("before-call.s3.HeadBucket", _forbid_redirect)
         return client
 
     def _addressing_style(self, host: str) -> str:
@@ -95,6 +98,17 @@ class Connection:
             return str(settings["addressing_style"])
         is_domain = re.search(r"\.[a-z][^.:]*$", host)
         return "virtual" if is_domain and (self._scheme == "obs" or host.startswith("obs.")) else "auto"
+
+
+@cache
+def _service_descriptions() -> Any:
+    """Parsing them is most of what a session costs, so all sessions share them."""
+    return require("botocore.loaders", "obs").create_loader()
+
+
+def _forbid_redirect(context: dict[str, Any], **_: object) -> None:
+    """botocore asks for a bucket's region after a redirect, and would ask for ever if that is redirected too."""
+    context.setdefault("s3_redirect", {})["redirected"] = True
 
 
 def _endpoint(scheme: str, given: str | None) -> str | None:

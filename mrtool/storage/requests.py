@@ -74,7 +74,8 @@ class Requests:
 
         tries = 0
         while True:
-            client = self._client if self._has_answered else self._first_client
+            is_first = operation == "list_objects" and not self._has_answered
+            client = self._first_client if is_first else self._client
             try:
                 answer = getattr(client, operation)(Bucket=self._url.bucket, **parameters)
                 self._has_answered = True
