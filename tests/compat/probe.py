@@ -36,7 +36,7 @@ def pk_sampler(path):
 
 
 def file_reader(path):
-    reader = mindrecord.FileReader(path)
+    reader = mindrecord.FileReader(path, num_consumer=1)
     rows = [{name: simple(value) for name, value in row.items()} for row in reader.get_next()]
     reader.close()
     return rows
@@ -46,8 +46,15 @@ def write_int64_as_int32(path):
     """What a script does that leaves the dtype to NumPy."""
     writer = mindrecord.FileWriter(path, 1)
     writer.add_schema({"ids": {"type": "int32", "shape": [-1]}, "label": {"type": "int32"}}, "")
-    writer.write_raw_data([{"ids": np.array([50256, 52 + n, 13, 50]), "label": n % 3} for n in range(64)])
+    rows = [{"ids": np.array([50256, 52 + n, 13, 50]), "label": n % 3} for n in range(64)]
+    was_taken = True
+    try:
+        writer.write_raw_data(rows)
+    except RuntimeError:
+        was_taken = False
+        writer.write_raw_data([dict(row, ids=row["ids"].astype(np.int32)) for row in rows])
     writer.commit()
+    return was_taken
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ ROWS = [
         "weights": [0.5, n / 4],
         "data": bytes([n, 0, 255, 0]),
         "label": n % 3,
-        "score": n / 7,
+        "score": (n + 0.5) / 7,
         "name": f"猫{n}",
     }
     for n in range(60)
@@ -87,10 +87,9 @@ def check(release, folder):
     assert unordered(release.probe(release.reader, folder / "moved" / "b.mr0")) == unordered(ROWS)
 
     theirs = folder / "theirs.mr"
-    release.probe("write_int64_as_int32", theirs)
-    stored = release.probe(release.reader, theirs)
-    bug = "does not have it"
-    if unordered(stored) != unordered(MEANT):
+    bug = "none: it refuses such rows"
+    if release.probe("write_int64_as_int32", theirs):
+        stored = release.probe(release.reader, theirs)
         assert np.array_equal(stored[0]["ids"][:4], [50256, 0, 52, 0])
         assert "interleaved-zeros" in {finding.code for finding in mrtool.inspect(theirs).findings}
         mrtool.repair(theirs, folder / "repaired.mr")
