@@ -49,7 +49,8 @@ def write_int64_as_int32(path):
     rows = [{"ids": np.array([50256, 52 + n, 13, 50]), "label": n % 3} for n in range(64)]
     was_taken = True
     try:
-        writer.write_raw_data(rows)
+        # It removes the rows that it refuses from the list.
+        writer.write_raw_data(list(rows))
     except RuntimeError:
         was_taken = False
         writer.write_raw_data([dict(row, ids=row["ids"].astype(np.int32)) for row in rows])
