@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,17 @@ from mrtool.schema import Field, Schema
 
 Check = Callable[[Any], Any]
 
+# About what Python takes for a value besides its content.
+_VALUE_BYTES = 48
+
 
 class RowBuffer:
     """Holds its own copy of each value, so the caller may reuse its arrays."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._checks = [(field.name, _check_for(schema, field)) for field in schema.fields]
+        self._checks = [(field.name, _check_for(schema, field), _size_of(field)) for field in schema.fields]
+        self._fixed_bytes = sum(_VALUE_BYTES + field.size * field.dtype.itemsize for field in schema.fields)
         self._values: list[Any] = []
         self.nbytes = 0
 
@@ -31,14 +35,18 @@ class RowBuffer:
 
     def add(self, row: Mapping[str, Any]) -> int:
         """Keep a row and return about how many bytes it takes. The message of an error starts with `field`."""
+        values, size = [], self._fixed_bytes
         try:
-            values = [check(row[name]) for name, check in self._checks]
+            for name, check, size_of in self._checks:
+                value = check(row[name])
+                values.append(value)
+                if size_of:
+                    size += size_of(value)
         except (KeyError, TypeError, IndexError):
             self.check_names(row)
             raise
         if len(row) > len(values):
             self.check_names(row)
-        size = sum(map(sys.getsizeof, values))
         self._values += values
         self.nbytes += size
         return size
@@ -46,7 +54,7 @@ class RowBuffer:
     def take(self) -> dict[str, list[Any]]:
         """The columns of all rows, which the buffer then forgets."""
         values, self._values, self.nbytes = self._values, [], 0
-        return {name: values[place :: len(self._checks)] for place, (name, _) in enumerate(self._checks)}
+        return {name: values[place :: len(self._checks)] for place, (name, *_) in enumerate(self._checks)}
 
     def check_names(self, row: object) -> None:
         """Refuse anything but a dict of exactly the schema's fields."""
@@ -71,10 +79,17 @@ def _check_for(schema: Schema, field: Field) -> Check:
         return lambda v: v if type(v) is bytes and v else cast(v)
     if field.type == "string":
         return lambda v: v if type(v) is str and v.isprintable() else cast(v)
-    own = field.dtype.type
     if field.is_integer:
-        low, high = int(np.iinfo(own).min), int(np.iinfo(own).max)
-        integers = (int, np.int32, np.int64, np.uint8)
-        return lambda v: int(v) if type(v) in integers and low <= int(v) <= high else int(cast(v))
-    limit = float(np.finfo(own).max)
-    return lambda v: float(v) if type(v) in (float, own) and -limit <= v <= limit else float(cast(v))
+        low, high = int(np.iinfo(field.dtype).min), int(np.iinfo(field.dtype).max)
+
+        def other(value: Any) -> int:
+            return int(value if isinstance(value, np.integer) and low <= int(value) <= high else cast(value))
+
+        return lambda v: v if type(v) is int and low <= v <= high else other(v)
+    floats, limit = (float, field.dtype.type), float(np.finfo(field.dtype).max)
+    return lambda v: float(v) if type(v) in floats and -limit <= v <= limit else float(cast(v))
+
+
+def _size_of(field: Field) -> Callable[[Any], int] | None:
+    """How to measure a value, for a field whose values differ in size."""
+    return attrgetter("nbytes") if field.is_variable else None if field.is_number else len
