@@ -5,7 +5,6 @@ import pytest
 
 import mrtool
 from mrtool.sources.images import rows
-from mrtool.sources.images.source import Images
 from tests.images.samples import jpeg, labels_in, metadata_of, pack, rows_in, write_files, write_images
 from tests.support.files import snapshot
 from tests.support.judge import mindspore_rows, rows_of
@@ -51,6 +50,14 @@ def test_litter_changes_no_row_and_is_counted(cli, tmp_path):
     for count in ("system files or folders left out: 5", "not images: 1", "in no class folder: 1"):
         assert count in result.out
     assert "ImageFolderDataset would take that for a class" in result.err
+
+
+def test_a_folder_of_outputs_inside_the_input_is_no_class(cli, tmp_path):
+    write_images(tmp_path, *PETS)
+    for output in ("a/first.mr", "b/second.mr"):
+        result = cli("convert", "images", ".", "-o", output, "--json").json
+        assert (result["warnings"], result["counts"]) == ([], {})
+        assert labels_in(output) == list(zip(PETS, [0, 0, 1]))
 
 
 def test_the_top_folder_is_the_class_of_nested_images(cli, tmp_path):
@@ -137,7 +144,7 @@ def test_classes_from_an_earlier_set(cli, tmp_path, earlier):
 
 
 def test_a_class_that_is_not_given_is_an_error_or_skipped(tmp_path):
-    source = Images(write_images(tmp_path / "in", *PETS), classes={"dog": 4})
+    source = mrtool.Images(write_images(tmp_path / "in", *PETS), classes={"dog": 4})
     with pytest.raises(mrtool.DataError, match="--classes lacks 'cat'"):
         mrtool.convert(source, tmp_path / "a.mr")
     assert mrtool.convert(source, tmp_path / "a.mr", on_error="skip").skipped == 2

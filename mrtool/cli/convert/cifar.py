@@ -1,14 +1,12 @@
 """`mrtool convert cifar`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import mrtool
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.cifar import Cifar
 
 
 @converts
@@ -16,7 +14,7 @@ def command(
     path: Annotated[
         Path, typer.Argument(metavar="INPUT", help="The archive, its folder, or one batch file.")
     ],
-) -> "Cifar":
+) -> "mrtool.Cifar":
     """CIFAR-10 and CIFAR-100, binary or Python edition, without loss.
 
     The schemas are cifar10 and cifar100 (defaults), cifar10-png and cifar100-png. The columns are image and
@@ -26,6 +24,4 @@ def command(
     Example:
       mrtool convert cifar cifar-10-python.tar.gz -o 'cifar10_{split}.mindrecord'
     """
-    from mrtool.sources.cifar import Cifar
-
-    return Cifar(path)
+    return mrtool.Cifar(path)

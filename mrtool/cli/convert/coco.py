@@ -1,15 +1,13 @@
 """`mrtool convert coco`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.convert import image_options as shared
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.boxes.coco import Coco
 
 
 @converts
@@ -32,7 +30,7 @@ def command(
     encoding: Annotated[
         Optional[str], typer.Option(metavar="NAME", help="The encoding of the JSON, such as gbk.")
     ] = None,
-) -> "Coco":
+) -> "mrtool.Coco":
     """Images with boxes in COCO's format, as a detector expects them.
 
     The schemas are yolov3 (default), ssd and faster-rcnn. The columns are image, annotation, img_id,
@@ -42,9 +40,7 @@ def command(
     Example:
       mrtool convert coco coco/annotations/instances_train2017.json -o ssd.mindrecord --schema ssd --shards 8
     """
-    from mrtool.sources.boxes.coco import Coco
-
-    return Coco(
+    return mrtool.Coco(
         inputs, images=images, classes=classes, trainer=trainer, max_boxes=max_boxes, overflow=overflow,
         skip_crowds=skip_crowds, check=check, exif=exif, max_pixels=max_pixels, encoding=encoding,
     )  # fmt: skip

@@ -1,15 +1,13 @@
 """`mrtool convert images`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.convert.image_options import MAX_PIXELS, Check, Classes, Exif, MaxPixels
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.images.source import Images
 
 
 @converts
@@ -51,7 +49,7 @@ def command(
     encoding: Annotated[
         Optional[str], typer.Option(metavar="NAME", help="The encoding of a list, such as gbk.")
     ] = None,
-) -> "Images":
+) -> "mrtool.Images":
     """Images in class folders, archives or lists, each checked so that MindSpore will decode it.
 
     The schemas are images (default), images-unlabelled and images-pixels. The columns are image, label,
@@ -61,9 +59,7 @@ def command(
     Example:
       mrtool convert images flowers/ -o flowers.mindrecord --split train=0.9,val=0.1
     """
-    from mrtool.sources.images.source import Images
-
-    return Images(
+    return mrtool.Images(
         inputs,
         layout=layout,
         classes=classes,

@@ -1,15 +1,13 @@
 """`mrtool convert voc`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.convert import image_options as shared
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.boxes.voc import Voc
 
 
 @converts
@@ -33,7 +31,7 @@ def command(
     check: shared.Check = "decode",
     exif: shared.Exif = "report",
     max_pixels: shared.MaxPixels = shared.MAX_PIXELS,
-) -> "Voc":
+) -> "mrtool.Voc":
     """Images with boxes in Pascal VOC's format, as a detector expects them.
 
     The schemas and columns are those of convert coco.
@@ -42,9 +40,7 @@ def command(
     Example:
       mrtool convert voc VOCdevkit/VOC2007 -o 'voc_{split}.mindrecord' --image-sets trainval,test
     """
-    from mrtool.sources.boxes.voc import Voc
-
-    return Voc(
+    return mrtool.Voc(
         path, image_sets=image_sets, images=images, classes=classes, trainer=trainer, max_boxes=max_boxes,
         overflow=overflow, skip_difficult=skip_difficult, zero_based=zero_based, check=check, exif=exif,
         max_pixels=max_pixels,

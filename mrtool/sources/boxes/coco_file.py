@@ -95,7 +95,7 @@ class _CocoReader:
 
     def add_category(self, item: Mapping[str, Any]) -> None:
         key = self._id(item, "id", "a category")
-        name = str(item.get("name", key)).strip()
+        name = str(item.get("name") or key).strip()
         if self._names.setdefault(key, name) != name:
             raise DataError(f"{self._path} has two categories with the id {key}. Give each its own.")
 

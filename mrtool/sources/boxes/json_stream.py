@@ -81,7 +81,9 @@ class _Scanner:
                 may_go_on = error.pos + _MARGIN > len(self._text) or error.msg.startswith("Unterminated")
                 if not (may_go_on and self._read_more()):
                     self._at = error.pos
-                    self.fail("the file is cut short or damaged" if may_go_on else error.msg.lower())
+                    self.fail(
+                        error.msg.lower().removesuffix(" at") + ", or the file is cut short" * may_go_on
+                    )
             except (RecursionError, ValueError):
                 self.fail("a value is nested too deeply or is too long")
             else:

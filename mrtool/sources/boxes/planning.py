@@ -17,7 +17,7 @@ from mrtool.schema import Field, Schema
 from mrtool.sources.base import Count, Plan, Reject, Request
 from mrtool.sources.boxes.annotations import CLASS, COLUMNS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.trainers import TRAINERS
-from mrtool.sources.images.classes import Classes, ClassesLike, load_classes
+from mrtool.sources.images.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.sources.images.recipe import Recipe
 from mrtool.sources.images.rows import Entry, Picture, RowMaker
 
@@ -75,7 +75,7 @@ class BoxPlanner:
         return Plan(
             self._schema,
             {name: maker.tasks(part.tree, self._entries(part, classes)) for name, part in parts.items()},
-            inputs=chain.from_iterable(map(_inputs, parts.values())),
+            inputs=chain(files_of(self._choices.classes), *map(_inputs, parts.values())),
             total=sum(len(part.images) for part in parts.values()),
             unit=" images",
             metadata={

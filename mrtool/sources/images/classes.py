@@ -64,6 +64,12 @@ def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
     return _from_value(names, str(path))
 
 
+def files_of(given: ClassesLike | None) -> list[Path]:
+    """The file that `--classes` names, if it names one."""
+    is_file = isinstance(given, (str, os.PathLike)) and os.path.isfile(given)  # noqa: PTH113
+    return [Path(str(given))] if is_file else []
+
+
 def require_known(classes: Classes, found: Iterable[str]) -> None:
     if unknown := [name for name in found if name not in classes.labels]:
         raise DataError(

@@ -12,7 +12,7 @@ from mrtool.errors import DataError
 from mrtool.sources.base import WHOLE, Count, Reject
 from mrtool.sources.images.parts import are_parts, in_order_of_use, role_of
 from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
-from mrtool.sources.images.trees import Folder, Listing, Tree, has_image_suffix, walk
+from mrtool.sources.images.trees import Folder, Listing, Tree, has_image_suffix, is_output_folder, walk
 
 LAYOUTS = ("auto", "classes", "splits", "flat")
 LITTER = "hidden and system files or folders left out"
@@ -31,7 +31,7 @@ class FolderImages:
     labels_are_numbers = False
 
     def __post_init__(self) -> None:
-        listing = self.tree.listing(self.top)
+        listing = _listing(self.tree, self.top)
         self._files = {name: self._count(f"{self.top}{name}/") for name in listing.folders}
         in_folders = sum(self._files.values())
         self.is_flat = self.is_flat or not in_folders
@@ -88,7 +88,7 @@ def find_parts(tree: Tree, layout: str) -> dict[str, FolderImages]:
     """The images of each part: of train, val and so on, or of the whole."""
     left_out: Counter[str] = Counter()
     top = _unwrapped(tree, layout, left_out)
-    listing = tree.listing(top)
+    listing = _listing(tree, top)
     if layout == "splits" or (layout == "auto" and _has_parts(tree, top, listing)):
         loose = _leave_out_files(listing, left_out)
         parts = {
@@ -111,11 +111,21 @@ def find_parts(tree: Tree, layout: str) -> dict[str, FolderImages]:
     return parts
 
 
+def _listing(tree: Tree, top: str) -> Listing:
+    """Without the folders of outputs, which as classes would shift the labels."""
+    listing = tree.listing(top)
+    if not isinstance(tree, Folder):
+        return listing
+    return listing._replace(
+        folders=[name for name in listing.folders if not is_output_folder(tree.path / top / name)]
+    )
+
+
 def _unwrapped(tree: Tree, layout: str, left_out: Counter[str]) -> str:
     """Go down through folders that only wrap the data, as nearly every archive has one."""
-    top, listing = "", tree.listing("")
+    top, listing = "", _listing(tree, "")
     while len(listing.folders) == 1 and not any(map(has_image_suffix, listing.files)):
-        inner = tree.listing(f"{top}{listing.folders[0]}/")
+        inner = _listing(tree, f"{top}{listing.folders[0]}/")
         only_has_folders = bool(inner.folders) and not any(map(has_image_suffix, inner.files))
         is_archives_own = not top and not isinstance(tree, Folder)
         if not (is_archives_own or (layout == "auto" and only_has_folders)):

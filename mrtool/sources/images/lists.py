@@ -16,6 +16,7 @@ from mrtool.sources.images.classes import WHOLE_NUMBER
 from mrtool.sources.images.rows import Entry, Labeller, Picture
 from mrtool.sources.images.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
 from mrtool.sources.reading import Reader, ReadOptions, Records
+from mrtool.sources.reading.blocks import NotTextError
 from mrtool.sources.reading.formats import format_by_name
 
 _PATH_COLUMNS = (
@@ -133,7 +134,12 @@ def _open(path: Path, encoding: str | None) -> Reader:
         start = file.read(16)
     if has_image_suffix(path.name) or start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         raise UsageError(f"{path} is one image. Give the folder that holds the images, or a list of them.")
-    as_text = Reader(path, ReadOptions("text", encoding))
+    try:
+        as_text = Reader(path, ReadOptions("text", encoding))
+    except NotTextError:
+        raise DataError(
+            f"{path} is not a folder, a zip or tar archive, or a list. Give one of those."
+        ) from None
     lines = [line.strip() for line in _first_records(as_text).values("text")[:_SAMPLED_LINES]]
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
     first = lines[has_header] if len(lines) > has_header else ""
@@ -151,6 +157,8 @@ def _first_records(reader: Reader) -> Records:
 
 
 def _choose_columns(path: Path, reader: Reader, options: ListOptions) -> tuple[str, str | None]:
+    if {"images", "annotations"} <= set(reader.columns):
+        raise UsageError(f"{path} holds COCO annotations. Use convert coco.")
     first = _first_records(reader)
     if not len(first):
         raise DataError(f"{path} names no image. Write a path and a label on each line.")
@@ -166,7 +174,9 @@ def _choose_columns(path: Path, reader: Reader, options: ListOptions) -> tuple[s
     if paths is None:
         raise UsageError(f"{shown}. Name the one with the images' paths with --path-column.")
     others = [name for name in columns if name != paths]
-    labels = options.label_column or _named(others, _LABEL_COLUMNS)
+    labels = options.label_column or _named(
+        [name for name in reader.columns if name != paths], _LABEL_COLUMNS
+    )
     if options.is_flat or not (labels or others):
         return paths, None
     if labels is None and len(others) > 1:

@@ -18,7 +18,14 @@ from mrtool.schema import Field, Schema
 from mrtool.sources.base import WHOLE, Plan, Request, Task
 from mrtool.sources.images.archives import open_tree, require_tree
 from mrtool.sources.images.checking import MAX_PIXELS
-from mrtool.sources.images.classes import WHOLE_NUMBER, Classes, ClassesLike, load_classes, require_known
+from mrtool.sources.images.classes import (
+    WHOLE_NUMBER,
+    Classes,
+    ClassesLike,
+    files_of,
+    load_classes,
+    require_known,
+)
 from mrtool.sources.images.exported import CLASSES_FILE, ExportedImages, exported_labels
 from mrtool.sources.images.folders import LAYOUTS, FolderImages, find_parts
 from mrtool.sources.images.headers import BadImageError
@@ -82,7 +89,7 @@ class Images:
         return Plan(
             schema,
             {name: _tasks(maker, some, labeller) for name, some in parts.items()},
-            inputs=chain.from_iterable(group.inputs() for group in groups),
+            inputs=chain(files_of(self.classes), *(group.inputs() for group in groups)),
             total=sum(group.count for group in groups),
             unit=" images",
             metadata={

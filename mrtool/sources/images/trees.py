@@ -21,6 +21,7 @@ IMAGE_SUFFIXES = (
     ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
 )  # fmt: skip
 
+_WORK_FOLDER_SUFFIX = ".mrtool.db"
 # Without the last, opening a named pipe would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -87,7 +88,8 @@ class Folder:
                     continue
                 if entry.is_symlink() and not is_litter(entry.name):
                     self._refuse_loop(folder, Path(entry.path))
-                folders.append(entry.name)
+                if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
+                    folders.append(entry.name)
         self._has_gbk = self._has_gbk or has_undecoded(folders) or has_undecoded(files)
         return Listing.of(folders, files)
 
@@ -121,6 +123,21 @@ def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
         listing = tree.listing(folder)
         yield folder, listing
         pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
+
+
+def is_output_folder(path: Path) -> bool:
+    """Whether a folder holds no image, but a MindRecord set or the work on one."""
+    pending, has_set = [path], False
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if has_image_suffix(entry.name):
+                    return False
+                if entry.name.endswith(".db"):
+                    has_set |= entry.name.endswith(_WORK_FOLDER_SUFFIX) or Path(entry.path[:-3]).is_file()
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append(Path(entry.path))
+    return has_set
 
 
 def content_of(tree: Tree, name: str) -> bytes:
