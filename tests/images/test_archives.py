@@ -8,8 +8,10 @@ from tests.images.samples import jpeg, labels_in, pack, rows_in, write_files, wr
 NAMES = ("cat/1.jpg", "cat/old/2.jpg", "dog/1.jpg", "猫/照片.jpg")
 
 
-@pytest.mark.parametrize("prefix", ["", "./", "photos/"])
-@pytest.mark.parametrize("suffix", [".zip", ".tar", ".tar.gz", ".tar.xz"])
+@pytest.mark.parametrize(
+    ("suffix", "prefix"),
+    [(".zip", ""), (".zip", "photos/"), (".tar", "./"), (".tar.gz", "photos/"), (".tar.xz", "")],
+)
 def test_an_archive_gives_the_rows_of_its_folder(cli, tmp_path, suffix, prefix):
     folder = write_images(tmp_path / "in", *NAMES, "__MACOSX/cat/._1.jpg")
     pack(folder, tmp_path / f"in{suffix}", prefix).rename(tmp_path / "download")

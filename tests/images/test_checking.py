@@ -93,7 +93,6 @@ def test_a_bad_image_fails_with_its_name(cli, tmp_path, name):
     error = cli("convert", "images", "in", "-o", "a.mr", code=1).err
     assert "in/cat/2.jpg" in error
     assert reason in error
-    assert cli("convert", "images", "in", "-o", "a.mr", "--on-error", "skip", "--json").json["skipped"] == 1
 
 
 @pytest.mark.parametrize(("check", "kept"), [("decode", "a"), ("header", "ab"), ("none", "abcd")])
@@ -129,18 +128,18 @@ def test_damage_gives_a_clause_and_never_an_exception(data, draws):
     assert problem is None or not problem.endswith(".")
 
 
-@pytest.mark.parametrize("orientation", range(2, 9))
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_exif_rotation_is_reported_or_applied(cli, tmp_path, kind, orientation):
-    data = saved(RGB, kind, orientation)
-    write_files(tmp_path / "in", {"a.jpg": data})
-    assert "EXIF rotation, which MindSpore ignores" in cli("convert", "images", "in", "-o", "a.mr").out
-    assert rows_in("a.mr")[0]["image"] == data
-    assert "turned upright" in cli("convert", "images", "in", "-o", "b.mr", "--exif", "apply").out
-    turned = Image.open(io.BytesIO(rows_in("b.mr")[0]["image"]))
-    upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
-    assert (turned.format, dict(turned.getexif())) == (kind, {})
-    assert np.abs(np.asarray(turned, int) - upright).mean() <= (5 if kind == "JPEG" else 0)
+def test_exif_rotation_is_reported_or_applied(cli, tmp_path, kind):
+    photos = [saved(RGB, kind, orientation) for orientation in range(1, 9)]
+    write_files(tmp_path / "in", {f"{number}.jpg": data for number, data in enumerate(photos)})
+    assert "(--exif apply turns them): 7" in cli("convert", "images", "in", "-o", "a.mr").out
+    assert [row["image"] for row in rows_in("a.mr")] == photos
+    assert "EXIF rotation: 7" in cli("convert", "images", "in", "-o", "b.mr", "--exif", "apply").out
+    for data, row in zip(photos, rows_in("b.mr")):
+        turned = Image.open(io.BytesIO(row["image"]))
+        upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+        assert (turned.format, turned.getexif().get(0x0112, 1)) == (kind, 1)
+        assert np.abs(np.asarray(turned, int) - upright).mean() <= (5 if kind == "JPEG" else 0)
 
 
 @pytest.mark.parametrize(

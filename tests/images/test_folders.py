@@ -165,19 +165,11 @@ def test_the_output_is_the_same_for_any_workers(cli, tmp_path, monkeypatch, arch
 @pytest.mark.parametrize("options", [[], ["--classes", "dog,owl,cat"], ["--layout", "flat"]])
 def test_export_and_convert_give_the_same_rows(cli, tmp_path, options):
     write_images(tmp_path / "in", *PETS, "dog/2.jpg", "cat/3.jpg")
-    cli("convert", "images", "in", "-o", "a.mr", "--shuffle", *options)
+    cli("convert", "images", "in", "-o", "a.mr", *options)
     cli("export", "a.mr", "-o", "out")
     cli("convert", "images", "out", "-o", "b.mr")
     assert rows_in("b.mr") == rows_in("a.mr")
     assert metadata_of("b.mr").get("classes") == metadata_of("a.mr").get("classes")
-
-
-def test_an_export_that_was_sorted_anew_is_taken_as_it_stands(cli, tmp_path):
-    cli("convert", "images", write_images(tmp_path / "in", *PETS), "-o", "a.mr")
-    cli("export", "a.mr", "-o", "out")
-    (tmp_path / "out/cat/row-0.jpg").rename(tmp_path / "out/dog/row-0.jpg")
-    cli("convert", "images", "out", "-o", "b.mr")
-    assert labels_in("b.mr") == [("cat/row-1.jpg", 0), ("dog/row-0.jpg", 1), ("dog/row-2.jpg", 1)]
 
 
 @posix_only

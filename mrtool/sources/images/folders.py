@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,9 +14,18 @@ from mrtool.errors import DataError
 from mrtool.sources.base import WHOLE, Count, Reject
 from mrtool.sources.images.parts import are_parts, in_order_of_use, role_of
 from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
-from mrtool.sources.images.trees import Folder, Listing, Tree, has_image_suffix, is_output_folder, walk
+from mrtool.sources.images.trees import (
+    Folder,
+    Listing,
+    Tree,
+    UnreadableError,
+    has_image_suffix,
+    is_output_folder,
+    walk,
+)
 
 LAYOUTS = ("auto", "classes", "splits", "flat")
+CLASSES_FILE = "classes.json"
 LITTER = "hidden and system files or folders left out"
 LOOSE = "images left out that are in no class folder"
 
@@ -42,6 +53,14 @@ class FolderImages:
     @property
     def classes(self) -> list[str]:
         return [] if self.is_flat else list(map(self.tree.readable, self._files))
+
+    def exported_labels(self) -> dict[str, int] | None:
+        """The labels that `mrtool export` wrote down, if they are for exactly these classes."""
+        with suppress(UnreadableError, ValueError, RecursionError):
+            labels = json.loads(self.tree.fetch(self.top + CLASSES_FILE)())
+            if isinstance(labels, dict) and set(labels) == set(self.classes):
+                return labels if set(map(type, labels.values())) == {int} else None
+        return None
 
     def inputs(self) -> Iterator[Path]:
         names = (folder + name for folder, listing in walk(self.tree, self.top) for name in listing.files)

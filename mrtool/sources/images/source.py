@@ -26,8 +26,7 @@ from mrtool.sources.images.classes import (
     load_classes,
     require_known,
 )
-from mrtool.sources.images.exported import CLASSES_FILE, ExportedImages, exported_labels
-from mrtool.sources.images.folders import LAYOUTS, FolderImages, find_parts
+from mrtool.sources.images.folders import CLASSES_FILE, LAYOUTS, FolderImages, find_parts
 from mrtool.sources.images.headers import BadImageError
 from mrtool.sources.images.lists import ListedImages, ListOptions
 from mrtool.sources.images.parts import are_parts, in_order_of_use
@@ -35,7 +34,7 @@ from mrtool.sources.images.recipe import Recipe, Size, parse_size
 from mrtool.sources.images.rows import Labeller, Picture, RowMaker
 from mrtool.sources.images.trees import UnreadableError
 
-_Group = Union[FolderImages, ExportedImages, ListedImages]
+_Group = Union[FolderImages, ListedImages]
 
 NO_LABEL = -1
 _COLUMNS = ("image", "file_name", "width", "height")
@@ -125,10 +124,7 @@ class Images:
 
     def _parts_of(self, path: Path, request: Request) -> Mapping[str, _Group]:
         if tree := open_tree(path, request.scratch_file):
-            return {
-                name: ExportedImages.if_unchanged(part)
-                for name, part in find_parts(tree, self.layout).items()
-            }
+            return find_parts(tree, self.layout)
         root = require_tree(Path(self.root or path.parent), request.scratch_file)
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
         return {WHOLE: ListedImages(path, root, options)}
@@ -148,10 +144,10 @@ class Images:
             raise DataError(f"--numeric-labels needs classes named by numbers, unlike {listed(words)}.")
         if self.numeric_labels or (not words and all(g.labels_are_numbers for g in groups if g.classes)):
             return Classes({name: int(name) for name in found})
-        only = groups[0].folders if isinstance(groups[0], ExportedImages) else groups[0]
-        if len(groups) == 1 and isinstance(only, FolderImages) and (labels := exported_labels(only)):
+        only = groups[0]
+        if len(groups) == 1 and isinstance(only, FolderImages) and (labels := only.exported_labels()):
             notes.append(f"The labels are those in {only.tree.path / only.top / CLASSES_FILE}.")
-            return Classes(labels)
+            return load_classes(labels, found)
         moved = [(name, label) for label, name in enumerate(found) if not words and int(name) != label]
         if moved:
             notes.append(
