@@ -167,7 +167,7 @@ def test_export_and_convert_give_the_same_rows(cli, tmp_path, options):
     write_images(tmp_path / "in", *PETS, "dog/2.jpg", "cat/3.jpg")
     cli("convert", "images", "in", "-o", "a.mr", *options)
     cli("export", "a.mr", "-o", "out")
-    cli("convert", "images", "out", "-o", "b.mr")
+    cli("convert", "images", "out", "-o", "b.mr", *(options if "flat" in options else []))
     assert rows_in("b.mr") == rows_in("a.mr")
     assert metadata_of("b.mr").get("classes") == metadata_of("a.mr").get("classes")
 
