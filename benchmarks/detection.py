@@ -12,8 +12,7 @@ import numpy as np
 
 import mrtool
 from benchmarks.damage import DAMAGED, SOUND, write_uncast
-from mrtool.inspection.api import inspect
-from mrtool.repairing.api import repair
+from mrtool import inspect, repair
 
 ROW_COUNTS = (16, 64, 256)
 SOUND_OUTCOMES = ("passed", "doubted", "false alarm")

@@ -4,6 +4,7 @@ from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli import output
 
 
@@ -29,7 +30,5 @@ def command(
     Example:
       mrtool head train.mindrecord -n 3 --decode
     """
-    from mrtool.inspection.head import head
-
-    for row in head(path, n, fields=fields, decode=decode, tokenizer=tokenizer).to_json():
+    for row in mrtool.head(path, n, fields=fields, decode=decode, tokenizer=tokenizer).to_json():
         output.say_json(row, indent=None)

@@ -4,6 +4,7 @@ from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli import output
 
 
@@ -53,9 +54,8 @@ def command(
       mrtool inspect train.mindrecord --html report.html
     """
     from mrtool.cli.reports import say_report, say_survey
-    from mrtool.inspection.api import inspect_all
 
-    survey = inspect_all(
+    survey = mrtool.inspect_all(
         paths,
         quick=quick,
         schema=schema,

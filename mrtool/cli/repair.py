@@ -1,15 +1,13 @@
 """`mrtool repair`."""
 
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.output import say, say_json
 from mrtool.cli.pairs import parse_pairs
 from mrtool.display import counted
-
-if TYPE_CHECKING:
-    from mrtool.repairing.result import RepairResult
 
 _RANGES_SHOWN = 20
 
@@ -60,9 +58,7 @@ def command(
     Example:
       mrtool repair old/train.mindrecord -o repaired/train.mindrecord
     """
-    from mrtool.repairing.api import repair
-
-    result = repair(
+    result = mrtool.repair(
         path,
         out,
         stored_as=parse_pairs(stored_as, "--stored-as", "FIELD=DTYPE"),
@@ -83,7 +79,7 @@ def command(
     raise typer.Exit(0 if result.after.ok else 1)
 
 
-def _say_result(result: "RepairResult") -> None:
+def _say_result(result: "mrtool.RepairResult") -> None:
     from mrtool.cli.reports import say_findings
     from mrtool.inspection import wording
 

@@ -51,12 +51,12 @@ class Remedies:
         return command("chmod", "a+r", *map(self.shown, names))
 
     def _on_disk(self, verb: Sequence[str], *options: str) -> str:
-        """A command that needs the set's data, after a download if that is remote."""
+        """A command that needs the set's data on a disk."""
         if not self.url:
             return command("mrtool", *verb, self.path, *options)
-        return (
-            f"{self.relocate()} && {command('mrtool', *verb, f'downloaded/{self.found.path.name}', *options)}"
-        )
+        # relocate refuses to copy a damaged set.
+        local = command("mrtool", *verb, self.found.path.name, *options)
+        return f"Download the set's files from {self.url} with any OBS or S3 client, then run: {local}"
 
     @property
     def _output_name(self) -> str:

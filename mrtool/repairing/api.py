@@ -55,7 +55,7 @@ def repair(
     `salvage`, it raises `DataError` and writes nothing.
     """
     if is_remote(path):
-        raise UsageError("A set cannot be repaired in a bucket. First download it with mrtool relocate.")
+        raise UsageError("A set cannot be repaired in a bucket. First download it with any OBS or S3 client.")
     naming, told = Naming.for_output(output), dict(stored_as or {})
     Sharding.chosen(shards, shard_size, geometry, like)
     facts = measure_files(find_set(path))

@@ -5,9 +5,8 @@ import shlex
 
 import pytest
 
-from mrtool.inspection.api import inspect
+from mrtool import inspect, repair
 from mrtool.inspection.findings import CODES
-from mrtool.repairing.api import repair
 from tests.inspection.support import faults
 from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import snapshot

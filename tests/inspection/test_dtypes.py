@@ -6,8 +6,7 @@ import pytest
 import mrtool
 from benchmarks import detection
 from benchmarks.damage import DAMAGED, SOUND
-from mrtool.inspection.api import inspect
-from mrtool.repairing.api import repair
+from mrtool import inspect, repair
 from tests.inspection.support import column, faults, lists, only, token_rows, uncast
 
 

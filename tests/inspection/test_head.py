@@ -1,6 +1,6 @@
 import json
 
-from mrtool.inspection.head import head
+from mrtool import head
 from tests.support.corpus import copy_case
 from tests.support.files import sample_rows, write_set
 from tests.support.judge import plain

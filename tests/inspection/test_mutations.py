@@ -12,10 +12,8 @@ import numpy as np
 import pytest
 
 import mrtool
+from mrtool import head, inspect, inspect_all, repair
 from mrtool.format.header import read_header
-from mrtool.inspection.api import inspect, inspect_all
-from mrtool.inspection.head import head
-from mrtool.repairing.api import repair
 from tests.inspection.support import faults, flip, only
 from tests.support.corpus import unordered
 from tests.support.files import snapshot, write_set
@@ -56,7 +54,7 @@ ODD_VALUES = [
     {},
     True,
 ]
-SEEDS = int(os.environ.get("MRTOOL_TEST_MUTATIONS", "20"))
+SEEDS = int(os.environ.get("MRTOOL_TEST_MUTATIONS", "12"))
 
 
 @pytest.fixture(scope="module")

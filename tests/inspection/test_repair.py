@@ -7,8 +7,7 @@ import pytest
 
 import mrtool
 from benchmarks.damage import write_uncast
-from mrtool.inspection.api import inspect
-from mrtool.repairing.api import repair
+from mrtool import inspect, repair
 from tests.inspection.support import column, faults, flip, lists, only, token_rows, uncast
 from tests.support.corpus import copy_case, unordered
 from tests.support.faults import FAULTS, each_fault

@@ -4,16 +4,16 @@ import io
 import os
 import shlex
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import mrtool
-from mrtool.inspection import measuring
-from mrtool.inspection.api import inspect, inspect_all
+from mrtool import inspect, inspect_all, repair
+from mrtool.inspection import locating, measuring
 from mrtool.inspection.spread import Spread
-from mrtool.repairing.api import repair
 from tests.inspection.support import faults, flip, only
 from tests.support.corpus import copy_case
 from tests.support.files import sample_rows, snapshot, write_set
@@ -220,7 +220,17 @@ def test_what_is_hardly_there_still_gives_json(cli, tmp_path):
     assert "There is no MindRecord file" in cli("inspect", "nothing", code=1).err
 
 
+def test_a_report_on_a_bucket_shows_its_url_and_not_the_mirror(cli, tmp_path, monkeypatch):
+    for name in ("renamed-set", "truncated"):
+        copy_case(name, tmp_path / "mirror" / name)
+    monkeypatch.setattr(locating, "mirror", lambda *_, **__: nullcontext(tmp_path / "mirror"))
+    printed = cli("inspect", "obs://bucket/data/", "--quick", "--html", "page.html", code=1).out
+    assert "mrtool relocate obs://bucket/data/renamed-set/part-1.mindrecord downloaded/" in printed
+    assert "from obs://bucket/data/truncated/ with" in printed
+    assert "mirror" not in printed + (tmp_path / "page.html").read_text("utf-8")
+
+
 def test_a_bucket_needs_quick(cli):
     assert "Add --quick" in cli("inspect", "obs://bucket/x.mr", code=2).err
     assert "mrtool relocate" in cli("head", "obs://bucket/x.mr", code=2).err
-    assert "mrtool relocate" in cli("repair", "obs://bucket/x.mr", "-o", "y", code=2).err
+    assert "First download" in cli("repair", "obs://bucket/x.mr", "-o", "y", code=2).err
