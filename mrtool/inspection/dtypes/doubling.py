@@ -60,6 +60,8 @@ def _float_pairs(pairs: Ragged) -> _Pairs:
     is_huge, is_tiny = is_usual & (exponent > 45), is_usual & (exponent < -40) & (low != 0)
     is_plain = (np.abs(exponent) <= 20) & (low != np.roll(low, 1))
     is_plain[pairs.starts] = np.abs(exponent[pairs.starts]) <= 20
+    # A float64 that was once a float32 has just three bits in its low word, which may spell 2.0.
+    is_plain &= low & 0x1FFFFFFF != 0
     score = round_values.score + (is_huge | is_tiny).view(np.int8) - is_plain.view(np.int8)
     marked, bits = round_values.marked | is_huge | is_tiny, round_values.bits + 4 * is_huge.view(np.int8)
     return _Pairs(fits, round_values.filled, marked, score, bits)
