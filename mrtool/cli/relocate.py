@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
 
+import mrtool
 from mrtool.cli.output import say, say_json
 from mrtool.display import counted, format_size
 
@@ -23,7 +24,7 @@ def command(
     destination: Annotated[
         Optional[str],
         typer.Argument(
-            metavar="[DST]",
+            metavar="DST",
             help="A new name, a folder/, an archive or a URL. Without it, SRC is mended in place.",
         ),
     ] = None,
@@ -54,9 +55,7 @@ def command(
       mrtool relocate obs://bucket/v1/ /cache/data/
       mrtool relocate train.mindrecord train.zip
     """
-    from mrtool.relocation.api import relocate
-
-    result = relocate(
+    result = mrtool.relocate(
         source,
         destination,
         move=move,

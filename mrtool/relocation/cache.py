@@ -97,7 +97,8 @@ class Cache:
 
     def source_entries(self) -> list[Entry]:
         fetch = self._fetches[self._request]
-        return [entry for entry in fetch.listing if entry.key in set(fetch.source_keys)]
+        keys = set(fetch.source_keys)
+        return [entry for entry in fetch.listing if entry.key in keys]
 
     def holds(self, shard: ShardPlan) -> bool:
         return self._is_intact(shard.key, self._origin(shard))

@@ -23,6 +23,7 @@ from mrtool.relocation.mending import build_index
 from mrtool.relocation.places import Found, Place, find_at
 from mrtool.relocation.plans import SetPlan, ShardPlan, plan_sets
 from mrtool.relocation.result import RelocatedSet
+from mrtool.relocation.transactions import folder_staging
 from mrtool.storage.base import Entry, holds
 from mrtool.storage.local import LocalStore, check_space, file_content
 from mrtool.storage.outline import damaged
@@ -91,7 +92,7 @@ class Arrival:
     @cached_property
     def _staging(self) -> Staging:
         """Taking it undoes what a killed run had half published."""
-        staging = self._stack.enter_context(Staging(self._folder, _WORK_NAME))
+        staging = self._stack.enter_context(folder_staging(self._folder, _WORK_NAME))
         self._stack.enter_context(self._keeping_parts(staging))
         staging.resume("parts" if self._source.is_remote else None)
         return staging
@@ -128,10 +129,9 @@ class Arrival:
                 )
         if not (is_same_folder and self._job.move) or any(map(obstacle, plans)):
             return False
-        leftover = Staging(self._folder, _WORK_NAME)
-        if leftover.folder.exists() and not self._job.dry_run:
+        if Staging(self._folder, _WORK_NAME).folder.exists() and not self._job.dry_run:
             # A killed overwrite may have put the old set aside, and this puts it back.
-            with leftover:
+            with folder_staging(self._folder, _WORK_NAME):
                 pass
         return self._comparison(found, plans).is_vacant
 

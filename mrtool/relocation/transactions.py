@@ -6,7 +6,7 @@ import base64
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -144,9 +144,20 @@ class Transaction:
 
 
 @contextmanager
+def folder_staging(folder: Path, purpose: str) -> Iterator[Staging]:
+    """A work folder that serves all the sets in `folder`, so its errors name that and no single set."""
+    with ExitStack() as stack:
+        try:
+            staging = stack.enter_context(Staging(folder, purpose))
+        except OutputError as error:
+            raise OutputError(str(error).replace(f"{folder / purpose}", str(folder))) from error
+        yield staging
+
+
+@contextmanager
 def transaction(folder: Path) -> Iterator[Transaction]:
     """Lock a folder, and undo what a killed run left half done."""
-    with Staging(folder, _WORK_NAME) as staging:
+    with folder_staging(folder, _WORK_NAME) as staging:
         work = Transaction(staging)
         work.roll_back()
         staging.resume(None)

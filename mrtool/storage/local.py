@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -72,7 +73,9 @@ class LocalStore:
             return
         for item in items:
             if item.is_file():
-                yield _entry(folder + item.name, item.stat())
+                # Another process may have just taken the file away.
+                with suppress(FileNotFoundError):
+                    yield _entry(folder + item.name, item.stat())
             elif deep and item.is_dir(follow_symlinks=False):
                 yield from self._walk(f"{folder}{item.name}/", deep)
 

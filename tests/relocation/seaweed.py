@@ -1,7 +1,6 @@
 """SeaweedFS, a real S3 server, installed from conda-forge and run on loopback."""
 
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -49,10 +48,7 @@ def running_seaweed(folder):
                 "-volume.max=100", "-volume.preStopSeconds=0",
             ]  # fmt: skip
             log = stack.enter_context((folder / "log").open("wb"))
-            environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
-            server = stack.enter_context(
-                subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-            )
+            server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
             # It takes 25 seconds to stop of its own accord.
             stack.callback(server.kill)
             _wait_until_it_stores(f"http://127.0.0.1:{s3}", server, folder / "log")

@@ -176,6 +176,7 @@ def test_free_space_is_checked_first(cli, tmp_path, data, monkeypatch):
         (["data/a.mr", "{split}.mr"], 2, "cannot name"),
         (["data/a.mr", "{shard}/b.mr"], 2, "placeholder"),
         (["data", "data/a.mr0/"], 1, "is a file"),
+        (["data", "data/a.mr0/in/"], 1, "in cannot be written"),
         (["data", "out.7z"], 2, ".zip"),
         (["data", "ftp://host/x"], 2, "obs://"),
         (["data", "out", "--workers", "0"], 2, "--workers"),
