@@ -2,10 +2,12 @@
 
 import io
 import json
+import os
 import pickle
 import subprocess
 import sys
 import tarfile
+import tempfile
 import zipfile
 
 import numpy as np
@@ -93,11 +95,15 @@ def decode_stdin():
 
     answers, results = private_stdout(), []
     decode = need_module("mindspore.dataset.vision").Decode()
-    for data in pickle.load(sys.stdin.buffer):
-        try:
-            results.append(decode(np.frombuffer(data, np.uint8)))
-        except RuntimeError:
-            results.append(None)
+    # MindSpore saves what it cannot decode in the current folder.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for data in pickle.load(sys.stdin.buffer):
+            try:
+                results.append(decode(np.frombuffer(data, np.uint8)))
+            except RuntimeError:
+                results.append(None)
+        os.chdir(PROJECT)
     with answers:
         pickle.dump(results, answers)
 

@@ -193,7 +193,7 @@ def test_a_printed_schema_keeps_its_layout(cli):
 def test_a_schema_of_the_users_own_sets_names_types_and_width(cli):
     schema = {"x": {"type": "int64", "shape": [3]}, "m": {"type": "float32", "shape": [3]}}
     maps = ["--map", "x=input_ids", "--map", "m=attention_mask"]
-    assert "the layout text" in convert(cli, write("a.txt", "ab"), "--schema", json.dumps(schema), *maps).err
+    assert "filled like text" in convert(cli, write("a.txt", "ab"), "--schema", json.dumps(schema), *maps).err
     assert judged() == {"x": [[97, 98, 0]], "m": [[1.0, 1.0, 0.0]]}
 
 
@@ -215,7 +215,7 @@ def test_rows_of_variable_shape_are_not_padded(cli):
         (["--schema", "sft", "--overflow", "continue"], "one of truncate, fail"),
         (["--keep-remainder"], "but with pretrain"),
         (["--schema", "mnist"], "is not for text"),
-        (["--layout", "bert"], "no layout 'bert'"),
+        (["--trainer", "bert"], "--trainer is one of text, gpt2"),
         (["--text-column", "body"], "columns are id, text"),
         (["--eos-id", "</s>"], "neither a number nor a known token"),
         (["--pad-id", "-1"], "must be from 0"),

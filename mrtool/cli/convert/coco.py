@@ -12,7 +12,7 @@ from mrtool.cli.convert.shared import converts
 
 @converts
 def command(
-    inputs: Annotated[
+    paths: Annotated[
         list[Path],
         typer.Argument(metavar="INPUT...", help="JSON files of annotations, or the dataset's folder."),
     ],
@@ -41,6 +41,6 @@ def command(
       mrtool convert coco coco/annotations/instances_train2017.json -o ssd.mindrecord --schema ssd --shards 8
     """
     return mrtool.Coco(
-        inputs, images=images, classes=classes, trainer=trainer, max_boxes=max_boxes, overflow=overflow,
+        paths, images=images, classes=classes, trainer=trainer, max_boxes=max_boxes, overflow=overflow,
         skip_crowds=skip_crowds, check=check, exif=exif, max_pixels=max_pixels, encoding=encoding,
     )  # fmt: skip

@@ -12,7 +12,7 @@ from mrtool.cli.convert.shared import converts
 
 @converts
 def command(
-    inputs: Annotated[
+    paths: Annotated[
         list[Path], typer.Argument(metavar="INPUT...", help="Folders, zip or tar archives, or lists.")
     ],
     layout: Annotated[
@@ -60,7 +60,7 @@ def command(
       mrtool convert images flowers/ -o flowers.mindrecord --split train=0.9,val=0.1
     """
     return mrtool.Images(
-        inputs,
+        paths,
         layout=layout,
         classes=classes,
         numeric_labels=numeric_labels,

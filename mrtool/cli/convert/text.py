@@ -1,14 +1,12 @@
 """`mrtool convert text`."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
-from mrtool.cli.convert import saved
+import mrtool
+from mrtool.cli.convert import columns, saved
 from mrtool.cli.convert.shared import converts
-
-if TYPE_CHECKING:
-    from mrtool.sources.text.source import Text
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -17,9 +15,7 @@ def _option(metavar: str, text: str) -> Any:
 
 @converts
 def command(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, or - for stdin.")
-    ],
+    paths: columns.Inputs,
     tokenizer: Annotated[
         Optional[str],
         _option(
@@ -34,7 +30,7 @@ def command(
     keep_remainder: Annotated[
         bool, typer.Option("--keep-remainder", help="In pretrain, pad and keep the last part-row.")
     ] = False,
-    layout: Annotated[Optional[str], _option("NAME", "Fill your own schema like this built-in one.")] = None,
+    trainer: Annotated[Optional[str], _option("NAME", "Fill your own schema like this built-in one.")] = None,
     text_column: Annotated[Optional[str], _option("NAME", "The column of the text, prompt or turns.")] = None,
     ids_column: Annotated[Optional[str], _option("NAME", "A column of ready-made token ids.")] = None,
     pair_column: Annotated[Optional[str], _option("NAME", "In bert-classify, the second text.")] = None,
@@ -71,7 +67,7 @@ def command(
     header_line: saved.HeaderLine = None,
     no_header: saved.NoHeader = False,
     no_quotes: saved.NoQuotes = False,
-) -> "Text":
+) -> "mrtool.Text":
     """Text, conversations or token ids, as rows for a language model.
 
     It reads plain text, JSONL, JSON, CSV, TSV and Parquet, compressed or not. The schemas are text (default),
@@ -82,11 +78,9 @@ def command(
       mrtool convert text corpus/ -o wiki.mindrecord --schema pretrain --tokenizer openai-community/gpt2
       mrtool convert text alpaca.json -o sft.mindrecord --schema sft --tokenizer my-model/ --seq-len 4096
     """
-    from mrtool.sources.text.source import Text
-
-    return Text(
-        tuple(inputs), tokenizer=tokenizer, seq_len=seq_len, overflow=overflow, keep_remainder=keep_remainder,
-        layout=layout, text_column=text_column, ids_column=ids_column, pair_column=pair_column,
+    return mrtool.Text(
+        tuple(paths), tokenizer=tokenizer, seq_len=seq_len, overflow=overflow, keep_remainder=keep_remainder,
+        trainer=trainer, text_column=text_column, ids_column=ids_column, pair_column=pair_column,
         label_column=label_column, answer_column=answer_column,
         classes=None if classes is None else tuple(classes.split(",")), chat_template=chat_template,
         system=system, bos_id=bos_id, eos_id=eos_id, pad_id=pad_id, special_tokens=not no_special_tokens,

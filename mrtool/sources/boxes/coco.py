@@ -33,7 +33,7 @@ _NOT_THE_PART = re.compile(r"^instances_|_?annotations?|(\.coco)?\.json(\.\w+)?$
 class Coco:
     """Files of COCO annotations, each of which becomes a part, or a folder that holds them."""
 
-    inputs: PathLike | Sequence[PathLike]
+    paths: PathLike | Sequence[PathLike]
     images: PathLike | None = None
     """The folder or archive of the images, if they are not in a usual place."""
     classes: ClassesLike | None = None
@@ -68,7 +68,7 @@ class Coco:
         return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _files(self) -> dict[str, Path]:
-        given = [self.inputs] if isinstance(self.inputs, (str, os.PathLike)) else self.inputs
+        given = [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths
         paths = [file for path in given for file in _annotation_files(Path(path))]
         files = {_part_name(path): path for path in paths}
         if len(files) < max(len(paths), 1):

@@ -48,7 +48,7 @@ _BYTES_A_VALUE = (1.25, 2.25)
 class Images:
     """Image files in folders, in zip or tar archives, or named by lists of path and label."""
 
-    inputs: PathLike | Sequence[PathLike]
+    paths: PathLike | Sequence[PathLike]
     layout: str = "auto"
     """What the top folders are: `classes`, `splits`, or `flat` for no labels."""
     classes: ClassesLike | None = None
@@ -105,7 +105,7 @@ class Images:
 
     def _parts(self, request: Request) -> dict[str, list[_Group]]:
         """Inputs are joined part by part, unless they are themselves named like train and val."""
-        given = [self.inputs] if isinstance(self.inputs, (str, os.PathLike)) else self.inputs
+        given = [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths
         paths = [Path(path) for path in given]
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")

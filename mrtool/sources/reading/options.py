@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 from dataclasses import dataclass
+from typing import Any
 
 from mrtool.display import MIB, listed
 from mrtool.errors import UsageError
@@ -12,6 +13,7 @@ MAX_RECORD_BYTES = 256 * MIB
 FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "tfrecord")
 DOCUMENTS = ("line", "paragraph", "file")
 
+_SHARED_CHOICES = ("format", "encoding", "delimiter", "header", "header_line", "quotes")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 # Files said to be in the older Chinese encodings often hold characters that only their superset has.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "utf-8-sig": "utf-8"}
@@ -34,6 +36,11 @@ class ReadOptions:
     max_record_bytes: int = MAX_RECORD_BYTES
     """Of text formats: reading stops at a record that is longer."""
 
+    @classmethod
+    def of(cls, source: object, **more: Any) -> ReadOptions:
+        """The choices that `Text` and `Table` share, from either."""
+        return cls(**{name: getattr(source, name) for name in _SHARED_CHOICES}, **more)
+
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
             raise UsageError(f"There is no format {self.format!r}. They are {listed(FORMATS, 20)}.")
@@ -49,7 +56,8 @@ class ReadOptions:
 
 def _codec(name: str) -> str:
     try:
-        "a".encode(name)
+        # Codecs for other things than files, such as idna, take no error handler.
+        "a".encode(name).decode(name, "backslashreplace")
     except (LookupError, ValueError):
         raise UsageError(f"There is no encoding {name!r}. Try utf-8, gbk, utf-16, big5 or cp1252.") from None
     codec = codecs.lookup(name).name

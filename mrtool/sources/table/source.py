@@ -42,14 +42,7 @@ class Table:
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":
             raise UsageError("TFRecord has a command of its own: mrtool convert tfrecord.")
-        options = ReadOptions(
-            format=self.format,
-            encoding=self.encoding,
-            delimiter=self.delimiter,
-            header=self.header,
-            header_line=self.header_line,
-            quotes=self.quotes,
-        )
+        options = ReadOptions.of(self)
         choices = Choices.checked(
             select=self.select,
             drop=self.drop,

@@ -63,7 +63,7 @@ class Layout:
     @classmethod
     def choose(cls, request: Request, name: str | None, seq_len: int | None) -> Layout:
         if name not in (None, *_GIVES):
-            raise UsageError(f"There is no layout {name!r}. They are {listed(_GIVES)}.")
+            raise UsageError(f"--trainer is one of {listed(_GIVES)}; not {name!r}.")
         if seq_len is not None and not 0 < seq_len <= MAX_SEQ_LEN:
             raise UsageError(f"--seq-len must be from 1 to {MAX_SEQ_LEN:,}, not {seq_len}.")
         template, notes = request.template(name or "text"), []
@@ -73,7 +73,7 @@ class Layout:
         if name is None:
             name = _by_columns([request.column_of(field) for field in template.fields])
             notes.append(
-                f"By the names of its fields, the schema gets the layout {name}. --layout sets another."
+                f"By the names of its fields, the schema is filled like {name}. --trainer sets another."
             )
         builtin = load_template(name)
         schema = replace(template, sizes={**builtin.sizes, **template.sizes}).resolve(seq_len=seq_len)

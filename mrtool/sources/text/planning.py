@@ -54,20 +54,11 @@ class Planner:
 
     def __init__(self, text: Text, request: Request) -> None:
         self._text, self._request = text, request
-        self._layout = Layout.choose(request, text.layout, text.seq_len)
+        self._layout = Layout.choose(request, text.trainer, text.seq_len)
         self._overflow = self._check_options()
         reads_twice = CLASS in self._layout.fields and not text.classes
-        options = ReadOptions(
-            format=text.format,
-            encoding=text.encoding,
-            document=text.document,
-            delimiter=text.delimiter,
-            header=text.header,
-            header_line=text.header_line,
-            quotes=text.quotes,
-            max_record_bytes=MAX_RECORD_BYTES,
-        )
-        self._reader = Reader(text.inputs, options, keep=request.scratch_file if reads_twice else None)
+        options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
+        self._reader = Reader(text.paths, options, keep=request.scratch_file if reads_twice else None)
         self._ids_column = self._find_ids_column()
         if text.tokenizer is None and not self._ids_column:
             raise UsageError(

@@ -18,7 +18,7 @@ class Text:
     `bert-classify`.
     """
 
-    inputs: PathLike | Sequence[PathLike]
+    paths: PathLike | Sequence[PathLike]
     tokenizer: PathLike | None = None
     """A file, a model's folder, a name on Hugging Face, or `bytes`. Ready-made ids need none."""
     seq_len: int | None = None
@@ -26,8 +26,8 @@ class Text:
     """What becomes of a record that is longer than a row: `continue`, `truncate` or `fail`."""
     keep_remainder: bool = False
     """Whether `pretrain` pads and keeps the tokens that do not fill a last row."""
-    layout: str | None = None
-    """For a schema of the user's own, the built-in one whose layout it takes."""
+    trainer: str | None = None
+    """For a schema of the user's own, the built-in one that it is filled like."""
 
     text_column: str | None = None
     ids_column: str | None = None
