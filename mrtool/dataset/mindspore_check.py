@@ -16,7 +16,6 @@ import numpy as np
 
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import Dataset
-from mrtool.dataset.training import mindspore_dataset
 from mrtool.display import brief, counted
 from mrtool.errors import MrtoolError, require
 from mrtool.processes import describe_exit, private_stdout, python_command
@@ -62,10 +61,12 @@ def _child() -> None:
 def _compare(path: Path) -> Comparison:
     version, rows = require("mindspore", "mindspore").__version__, 0
     try:
-        theirs = mindspore_dataset(path, shuffle=False, num_parallel_workers=1)
-        pairs = zip_longest(
-            theirs.create_dict_iterator(num_epochs=1, output_numpy=True), Dataset(find_set(path))
+        found = find_set(path)
+        files = list(map(str, found.paths)) if found.unlinked else str(found.path)
+        theirs = require("mindspore.dataset", "mindspore").MindDataset(
+            files, shuffle=False, num_parallel_workers=1
         )
+        pairs = zip_longest(theirs.create_dict_iterator(num_epochs=1, output_numpy=True), Dataset(found))
         for their_row, our_row in pairs:
             if their_row is None or our_row is None:
                 more = "mrtool" if their_row is None else "MindDataset"
