@@ -50,7 +50,7 @@ def command(
         path,
         out,
         format=file_format,
-        fields=None if fields is None else [name.strip() for name in fields.split(",")],
+        fields=None if fields is None else [name.strip() for name in fields.split(",") if name.strip()],
         limit=limit,
         image_field=image_field,
         label_field=label_field,

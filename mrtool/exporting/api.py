@@ -91,8 +91,12 @@ def export(
         Staging(final.parent, final.name) as staging,
         progress_bar("Exporting", rows, unit=" rows", show=progress) as advance,
     ):
+        unfinished, aside = staging.path("export"), staging.path("replaced")
+        # A run that was killed between its two renames left the earlier folder here.
+        if unfinished.exists() and aside.is_dir() and not final.exists():
+            aside.rename(final)
         staging.resume(None)
-        unfinished, batches = staging.path("export"), _batches(found, schema, rows, advance)
+        batches = _batches(found, schema, rows, advance)
         if folders:
             folders.find_classes(_batches(found, schema, rows, lambda _rows: None))
             size = folders.write(unfinished, batches, rows)
@@ -111,7 +115,7 @@ def export(
             )
         if save_schema is not None:
             carried.save_schema(schema, Path(save_schema), overwrite=overwrite)
-        _publish(unfinished, final, staging.path("replaced"))
+        _publish(unfinished, final, aside)
     warnings = tuple(folders.warnings) if folders else ()
     for warning in warnings:
         log.warning("%s", warning)
@@ -140,8 +144,10 @@ def _with_fields(schema: Schema, names: Sequence[str] | None) -> Schema:
     if names is None:
         return schema
     kept = dict.fromkeys([names] if isinstance(names, str) else names)
+    if not kept:
+        raise UsageError(f"--fields names no field. Choose among {listed(schema.names, 20)}.")
     if unknown := [name for name in kept if name not in schema]:
-        raise UsageError(f"The set has no field {unknown[0]}. Its fields are {listed(schema.names, 20)}.")
+        raise UsageError(f"The set has no field {unknown[0]!r}. Its fields are {listed(schema.names, 20)}.")
     index_fields = tuple(name for name in schema.index_fields or () if name in kept)
     return replace(schema, fields=tuple(schema[name] for name in kept), index_fields=index_fields)
 
@@ -190,9 +196,9 @@ def _batches(found: ShardSet, schema: Schema, rows: int, advance: Advance) -> It
 def _publish(unfinished: Path, final: Path, aside: Path) -> None:
     """A file is replaced in one step. A folder must first make way, and comes back if the new one cannot come."""
     makes_way = final.is_dir()
-    if makes_way:
-        final.rename(aside)
     try:
+        if makes_way:
+            final.rename(aside)
         unfinished.replace(final)
     except BaseException:
         if makes_way and not final.exists():
