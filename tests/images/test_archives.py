@@ -77,3 +77,20 @@ def test_several_archives_are_joined(cli, tmp_path):
         pack(write_images(tmp_path / str(number), *names), tmp_path / f"{number}.zip")
     cli("convert", "images", "0.zip", "1.zip", "-o", "a.mr")
     assert [label for _, label in labels_in("a.mr")] == [1, 2, 0, 1]
+
+
+def test_a_file_that_a_later_one_replaces_is_reported(cli, tmp_path):
+    with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+        for seed, name in enumerate(["cat/1.jpg", "dog/1.jpg", "./dog/1.jpg"]):
+            archive.writestr(name, jpeg(seed))
+    note = cli("convert", "images", "in.zip", "-o", "a.mr").err
+    assert "Left out 1 file of in.zip, since a later one has the same name: dog/1.jpg" in note
+    assert [row["image"] for row in rows_in("a.mr")] == [jpeg(0), jpeg(2)]
+
+
+def test_the_only_folder_of_an_archive_can_be_a_class(cli, tmp_path):
+    pack(write_images(tmp_path / "in", "dog/1.jpg"), tmp_path / "in.zip")
+    command = ["convert", "images", "in.zip", "--classes", "cat,dog", "-o"]
+    assert "add --layout classes" in cli(*command, "a.mr").err
+    cli(*command, "b.mr", "--layout", "classes")
+    assert labels_in("b.mr") == [("dog/1.jpg", 1)]

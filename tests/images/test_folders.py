@@ -192,3 +192,13 @@ def test_gbk_names_on_the_disk_become_text(cli, tmp_path):
 def test_what_is_no_file_is_an_error_and_never_a_hang(cli, tmp_path, make, message):
     make(write_images(tmp_path / "in", *PETS) / "cat" / "odd.jpg")
     assert message in cli("convert", "images", "in", "-o", "a.mr", code=1).err
+
+
+def test_an_input_that_is_named_twice_is_read_once(cli, tmp_path):
+    cli("convert", "images", "in", write_images(tmp_path / "in", "cat/1.jpg", "dog/1.jpg"), "-o", "a.mr")
+    assert labels_in("a.mr") == [("cat/1.jpg", 0), ("dog/1.jpg", 1)]
+
+
+def test_an_empty_list_of_classes_is_not_the_current_folder(cli, tmp_path):
+    write_images(tmp_path / "in", "cat/1.jpg")
+    assert "--classes is empty" in cli("convert", "images", "in", "-o", "a.mr", "--classes", "", code=2).err

@@ -120,3 +120,17 @@ def test_a_bad_annotation_costs_one_image(cli, tmp_path, content, message):
 def test_a_wrong_place_is_explained(cli, tmp_path, arguments, message):
     write_voc(tmp_path / "in")
     assert message in cli("convert", "voc", *arguments.split(), "-o", "a.mr", code=1).err
+
+
+def test_a_listed_annotation_in_another_folder_is_a_bad_record(cli, tmp_path):
+    files = {"Annotations/old/1.xml": CAT, "ImageSets/Main/train.txt": "old/1\n"}
+    write_files(write_voc(tmp_path / "in"), files)
+    assert "1.xml: an image set lists it, but" in cli("convert", "voc", "in", "-o", "a.mr", code=1).err
+
+
+def test_image_sets_that_cannot_be_used_are_explained(cli, tmp_path):
+    write_voc(tmp_path / "in/train")
+    write_voc(tmp_path / "in/val")
+    options = ["-o", "a.mr", "--image-sets", "absent"]
+    assert "Give --image-sets the names" in cli("convert", "voc", "in/val", *options, code=1).err
+    assert "Leave out --image-sets" in cli("convert", "voc", "in", *options, code=2).err

@@ -54,7 +54,26 @@ def test_given_classes_set_the_numbers(cli):
     assert stored()["label_ids"] == [[2], [0], [1]]
     error = convert(cli, "a.csv", *CLASSIFY, "--classes", "正面,负面", code=1).err
     assert "a.csv, line 4: label is ' neutral', not one of 正面, 负面" in error
-    assert "each class once" in convert(cli, "a.csv", *CLASSIFY, "--classes", "a,a", code=2).err
+    assert "'a' twice" in convert(cli, "a.csv", *CLASSIFY, "--classes", "a,a", code=1).err
+
+
+@pytest.mark.parametrize("classes", ["names.txt", "map.json", "earlier.mr"])
+def test_classes_come_from_a_file_or_a_set_as_for_images(cli, classes):
+    write("names.txt", "top 10\ntop 5\n")
+    write("map.json", '{"top 5": 1, "top 10": 0}')
+    write("a.csv", "text,label\na,top 5\nb,top 10\n")
+    mrtool.convert(mrtool.Text("a.csv", tokenizer="bytes"), "earlier.mr", schema="bert-classify")
+    convert(cli, write("b.csv", "text,label\na,top 5\n"), *CLASSIFY, "--classes", classes)
+    assert stored()["label_ids"] == [[1]]
+    assert mrtool.open("o.mr").metadata["classes"] == ["top 10", "top 5"]
+
+
+def test_classes_name_labels_that_are_numbers_already(cli):
+    convert(cli, write("a.csv", "text,label\na,1\nb,0\n"), *CLASSIFY, "--classes", "bad,good")
+    assert stored()["label_ids"] == [[1], [0]]
+    assert mrtool.open("o.mr").metadata["classes"] == ["bad", "good"]
+    convert(cli, "a.csv", *CLASSIFY, "--classes", "1,0")
+    assert stored()["label_ids"] == [[0], [1]]
 
 
 def test_numbers_stay_as_they_are(cli):

@@ -219,6 +219,7 @@ def test_rows_of_variable_shape_are_not_padded(cli):
         (["--text-column", "body"], "columns are id, text"),
         (["--eos-id", "</s>"], "neither a number nor a known token"),
         (["--pad-id", "-1"], "must be from 0"),
+        (["--encoding", "idna"], "no encoding 'idna'"),
         (["--lowercase"], "go with a vocab.txt"),
         (["--map", "input_ids=text"], "--text-column"),
         (["--schema", json.dumps({"input_ids": ids_field([8])}), "--seq-len", 4], "fixes rows at 8"),
@@ -240,3 +241,7 @@ def test_the_python_api(tmp_path):
     result = mrtool.convert(source, tmp_path / "o.mr")
     assert (result.rows, result.counts["tokens"]) == (5, len("".join(LINES).encode()))
     assert texts(tmp_path / "o.mr") == LINES
+
+
+def test_a_unit_of_plain_text_is_not_silently_ignored_for_records(cli):
+    assert "plain text only" in convert(cli, write_jsonl("a.jsonl", RECORDS), "--document", "file").err

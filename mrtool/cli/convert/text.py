@@ -6,6 +6,7 @@ import typer
 
 import mrtool
 from mrtool.cli.convert import columns, saved
+from mrtool.cli.convert.image_options import Classes
 from mrtool.cli.convert.shared import converts
 
 
@@ -35,7 +36,7 @@ def command(
     ids_column: Annotated[Optional[str], _option("NAME", "A column of ready-made token ids.")] = None,
     pair_column: Annotated[Optional[str], _option("NAME", "In bert-classify, the second text.")] = None,
     label_column: Annotated[Optional[str], _option("NAME", "In bert-classify, the label.")] = None,
-    classes: Annotated[Optional[str], _option("A,B,...", "The names of labels 0, 1 and so on.")] = None,
+    classes: Classes = None,
     answer_column: Annotated[Optional[str], _option("NAME", "In sft, the answer to --text-column.")] = None,
     chat_template: Annotated[
         Optional[str], _option("FILE|chatml", "A Jinja template, in place of the tokenizer's.")
@@ -82,7 +83,7 @@ def command(
         tuple(paths), tokenizer=tokenizer, seq_len=seq_len, overflow=overflow, keep_remainder=keep_remainder,
         trainer=trainer, text_column=text_column, ids_column=ids_column, pair_column=pair_column,
         label_column=label_column, answer_column=answer_column,
-        classes=None if classes is None else tuple(classes.split(",")), chat_template=chat_template,
+        classes=classes, chat_template=chat_template,
         system=system, bos_id=bos_id, eos_id=eos_id, pad_id=pad_id, special_tokens=not no_special_tokens,
         lowercase=lowercase, format=file_format, document=document, encoding=encoding, delimiter=delimiter,
         header=not no_header, header_line=header_line, quotes=not no_quotes,

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from mrtool.display import listed
-from mrtool.errors import DataError
+from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike
 from mrtool.sources.base import WHOLE, Plan, Reject, Request
 from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, BadAnnotationError, inner_name
@@ -59,6 +59,10 @@ class Voc:
         images = require_tree(Path(self.images), request.scratch_file) if self.images else None
         parts = {}
         for home, folder in _annotation_folders(tree).items():
+            if home and self.image_sets not in (None, "all"):
+                raise UsageError(
+                    f"The parts of {tree.path} are its folders. Leave out --image-sets, or give one of them."
+                )
             layout = _Layout(tree, folder, images)
             sets = layout.sets("all" if home else self.image_sets)
             for name, stems in sets.items():
@@ -87,8 +91,9 @@ class Voc:
         kinds: dict[str, int] = {}
         for place, (stem, name, file) in enumerate(zip(stems, names, files)):
             origin = str(tree.path / name)
-            if isinstance(file, str):
-                part.images.append(Reject(origin, file))
+            if isinstance(file, str) or stem not in ids:
+                reason = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
+                part.images.append(Reject(origin, file if isinstance(file, str) else reason))
                 continue
             image = layout.image_of(stem, file)
             file_name = layout.image_tree.readable(image[len(layout.image_folder) :])
@@ -142,14 +147,20 @@ class _Layout:
     def sets(self, chosen: str | Sequence[str] | None) -> dict[str, list[str]]:
         """The stems of each part."""
         folder = f"{self._above}ImageSets/Main/"
-        names = chosen.split(",") if isinstance(chosen, str) else list(chosen or ())
+        given = chosen.split(",") if isinstance(chosen, str) else chosen or ()
+        names = [name.strip() for name in given if name.strip()]
         if not names:
             names = [name for name in _USUAL_SETS if self.tree.size_of(f"{folder}{name}.txt")]
             if "train" not in names and self.tree.size_of(f"{folder}trainval.txt"):
                 names = ["trainval", *(name for name in names if name == "test")]
         if names in ([], ["all"]):
             return {WHOLE: list(self.annotations)}
-        return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in map(str.strip, names)}
+        if absent := [name for name in names if self.tree.size_of(f"{folder}{name}.txt") is None]:
+            raise DataError(
+                f"{self.tree.path / folder / absent[0]}.txt: there is no such file. "
+                "Give --image-sets the names of lists in that folder, or all."
+            )
+        return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in names}
 
     def _stems_in(self, name: str) -> Iterator[str]:
         try:

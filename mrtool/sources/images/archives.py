@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import struct
 import tarfile
 import zipfile
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, Generic, NamedTuple, TypeVar, cast
 
+from mrtool.display import counted, listed
 from mrtool.errors import DataError
 from mrtool.sources.images.names import decode, has_undecoded, readable
 from mrtool.sources.images.trees import (
@@ -24,6 +26,8 @@ from mrtool.sources.images.trees import (
     check_size,
 )
 from mrtool.sources.reading.streams import Stream
+
+log = logging.getLogger("mrtool")
 
 Member = TypeVar("Member")
 
@@ -66,13 +70,21 @@ class _Archive(Generic[Member]):
         self.path = path
         self._folders: defaultdict[str, set[str]] = defaultdict(set)
         self._files: defaultdict[str, dict[str, Member]] = defaultdict(dict)
+        repeated = []
         for name, member in members:
             parts, folder = _parts(name), ""
             for part in parts if member is None else parts[:-1]:
                 self._folders[folder].add(part)
                 folder += f"{part}/"
             if member is not None and parts:
+                if parts[-1] in self._files[folder]:
+                    repeated.append(folder + parts[-1])
                 self._files[folder][parts[-1]] = member
+        if repeated:
+            log.warning(
+                "Left out %s of %s, since a later one has the same name: %s.",
+                counted(len(repeated), "file"), path, listed(repeated, 3),
+            )  # fmt: skip
 
     def listing(self, folder: str) -> Listing:
         return Listing.of(self._folders.get(folder, ()), list(self._files.get(folder, ())))

@@ -32,6 +32,13 @@ class Classes:
     def in_order(cls, names: Iterable[str]) -> Classes:
         return cls({name: label for label, name in enumerate(names)})
 
+    def or_numbered(self, found: Collection[str]) -> Classes:
+        """An input may have the labels themselves, and these be their names."""
+        if not all(WHOLE_NUMBER.fullmatch(name) and name not in self.labels for name in found):
+            return self
+        used = set(self.labels.values())
+        return Classes({**self.labels, **{name: int(name) for name in found if int(name) in used}})
+
     @property
     def names(self) -> list[str]:
         """By label. Of classes that share one the first gives the name, and an unused label is its own."""
@@ -51,6 +58,8 @@ def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
     """What `--classes` names. The classes `found` in the input tell `Boeing 737` from a name and its label."""
     if not isinstance(given, (str, os.PathLike)):
         return _from_value(given, "classes")
+    if not str(given).strip(", "):
+        raise UsageError("--classes is empty. Give a file, an earlier set or names like cat,dog.")
     path = Path(given)
     if os.path.isfile(path) and path.suffix != ".db" and not read_shard_file(path):  # noqa: PTH113
         return _from_text(read_small_text(path), str(path), found)

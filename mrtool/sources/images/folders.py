@@ -149,6 +149,8 @@ def _unwrapped(tree: Tree, layout: str, left_out: Counter[str]) -> str:
         is_archives_own = not top and not isinstance(tree, Folder)
         if not (is_archives_own or (layout == "auto" and only_has_folders)):
             break
+        if layout == "classes" and not inner.folders:
+            break
         if layout != "classes" and inner.folders and role_of(listing.folders[0]) and not is_archives_own:
             break
         _leave_out_files(listing, left_out)

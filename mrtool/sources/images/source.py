@@ -106,7 +106,8 @@ class Images:
     def _parts(self, request: Request) -> dict[str, list[_Group]]:
         """Inputs are joined part by part, unless they are themselves named like train and val."""
         given = [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths
-        paths = [Path(path) for path in given]
+        # An input that is named twice is read once.
+        paths = list({os.path.realpath(path): Path(path) for path in given}.values())
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")
         found = [self._parts_of(path, request) for path in paths]
@@ -132,11 +133,12 @@ class Images:
     def _number(self, groups: Sequence[_Group], found: list[str], skips: bool, notes: list[str]) -> Classes:
         words = [name for name in found if not WHOLE_NUMBER.fullmatch(name)]
         if self.classes is not None:
-            classes = load_classes(self.classes, found)
-            if not words and not any(name in classes.labels for name in found):
-                # The input has the labels themselves, and these are their names.
-                used = set(classes.labels.values())
-                classes = Classes({**classes.labels, **{n: int(n) for n in found if int(n) in used}})
+            classes = load_classes(self.classes, found).or_numbered(found)
+            if not found and self.layout == "auto":
+                notes.append(
+                    "The input has no classes, so --classes labels no image. If an archive's only folder is "
+                    "a class, add --layout classes."
+                )
             if not skips:
                 require_known(classes, found)
             return classes

@@ -106,6 +106,11 @@ def find_classes(stretches: Iterable[Stretch], column: str, engine: Engine) -> l
     return sorted(names)
 
 
+def first_names(stretches: Iterable[Stretch], column: str) -> set[str]:
+    """Those of the first stretch that has any."""
+    return next(filter(None, (_names_in(stretch, column)[0] for stretch in stretches)), set())
+
+
 def _names_in(stretch: Stretch, column: str) -> tuple[set[str], bool]:
     """The labels, and whether any is a number: among numbers, a name is more likely a fault than a class."""
     names: set[str] = set()

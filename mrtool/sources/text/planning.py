@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 from mrtool.display import MIB, counted, listed
 from mrtool.errors import UsageError
 from mrtool.sources.base import WHOLE, Plan, Request, Task
+from mrtool.sources.images.classes import Classes, files_of, load_classes
 from mrtool.sources.reading import Reader, ReadOptions
 from mrtool.sources.reading.reader import STRETCH_BYTES
 from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
 from mrtool.sources.text.chat.labelling import Chats
 from mrtool.sources.text.chat.template import ChatTemplate
-from mrtool.sources.text.classification import Examples, Labels, find_classes
+from mrtool.sources.text.classification import Examples, Labels, find_classes, first_names
 from mrtool.sources.text.columns import find_column, required_column
 from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.layouts import CLASS, IDS, LABELS, MASK, USUAL_NAMES, Layout
@@ -56,7 +57,7 @@ class Planner:
         self._text, self._request = text, request
         self._layout = Layout.choose(request, text.trainer, text.seq_len)
         self._overflow = self._check_options()
-        reads_twice = CLASS in self._layout.fields and not text.classes
+        reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
         options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
         self._reader = Reader(text.paths, options, keep=request.scratch_file if reads_twice else None)
         self._ids_column = self._find_ids_column()
@@ -85,6 +86,8 @@ class Planner:
             self._notes.append(
                 f"Of the input's columns, this reads {listed(used)}, and not {listed(unused)}."
             )
+        if self._text.document != "line" and reader.format != "text":
+            self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
         padding = {} if row_format.pad_id is None else {"pad_id": row_format.pad_id}
         template = self._text.chat_template
@@ -94,7 +97,12 @@ class Planner:
         return Plan(
             layout.schema,
             {WHOLE: self._tasks(sequencer, row_format)},
-            inputs=[*reader.paths, *tokenizer.paths, *([Path(template)] if template else [])],
+            inputs=[
+                *reader.paths,
+                *tokenizer.paths,
+                *files_of(self._text.classes),
+                *([Path(template)] if template else []),
+            ],
             total=reader.total,
             metadata={
                 **self._metadata,
@@ -235,21 +243,23 @@ class Planner:
         column = required_column(
             self._text.label_column, _LABEL_COLUMNS, self._reader.columns, "--label-column"
         )
-        classes = [
-            str(name).strip() for name in (given.split(",") if isinstance(given, str) else given or ())
-        ]
-        if len(set(classes)) < len(classes) or "" in classes:
-            raise UsageError(f"--classes must name each class once, not {listed(classes, 20)}.")
-        if not classes and field.is_integer:
-            classes = find_classes(self._reader.stretches([column]), column, self._request.engine)
-            if classes:
+        classes = Classes({})
+        if given is not None:
+            found = first_names(self._reader.stretches([column]), column) if files_of(given) else set()
+            classes = load_classes(given, found)
+        elif field.is_integer:
+            classes = Classes.in_order(
+                find_classes(self._reader.stretches([column]), column, self._request.engine)
+            )
+            if classes.labels:
                 self._notes.append(
-                    f"The labels are numbered {listed(f'{n} {name}' for n, name in enumerate(classes))}. "
-                    "To number another file alike, give it the same --classes."
+                    f"The labels are numbered {listed(f'{n} {name}' for name, n in classes.labels.items())}. "
+                    "To number another file alike, give this set as its --classes."
                 )
-        if classes:
-            self._metadata["classes"] = classes
-        return Labels(column, {name: number for number, name in enumerate(classes)}, field.is_array)
+        self._metadata.update(classes.metadata)
+        # The input may have the labels themselves, and the classes be their names.
+        labels = classes.or_numbered([str(label) for label in classes.labels.values()]).labels
+        return Labels(column, labels, field.is_array)
 
     def _pad_id(self) -> int | None:
         layout, tokenizer = self._layout, self._tokenizer

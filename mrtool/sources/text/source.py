@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mrtool.files import PathLike
 from mrtool.sources.base import Plan, Request
+from mrtool.sources.images.classes import ClassesLike
 from mrtool.sources.text.planning import Planner
 
 
@@ -34,8 +35,8 @@ class Text:
     pair_column: str | None = None
     label_column: str | None = None
     answer_column: str | None = None
-    classes: Sequence[str] | None = None
-    """The names of labels 0, 1 and so on."""
+    classes: ClassesLike | None = None
+    """Names in order, a map from name to label, a file of either, or an earlier set."""
 
     chat_template: PathLike | None = None
     """A Jinja file, a tokenizer_config.json, a template's text, or `chatml`."""
