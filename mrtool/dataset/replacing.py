@@ -7,9 +7,11 @@ from pathlib import Path
 
 from mrtool.dataset.discovery import read_shard_file, sets_in
 from mrtool.dataset.names import Naming
-from mrtool.dataset.sets import ShardFile
 from mrtool.errors import OutputError
+from mrtool.format.header import header_length
 from mrtool.format.index import index_path
+from mrtool.format.records import LENGTH_BYTES
+from mrtool.format.trailers import is_encrypted
 
 _SQLITE_MARK = b"SQLite format 3\0"
 
@@ -25,7 +27,8 @@ def files_to_replace(
     old = []
     for found in sets_in(naming.path.parent, naming.fits):
         count = len(found.shards) + len(found.missing)
-        if {shard.name for shard in found.shards} <= set(naming.names(count)):
+        is_ours = found.header or _is_damaged_shard(found.path)
+        if is_ours and {shard.name for shard in found.shards} <= set(naming.names(count)):
             old += [shard.path for shard in (*found.shards, *found.stale)]
     for target in targets:
         if target not in old and (target.exists() or index_path(target).exists()):
@@ -46,12 +49,21 @@ def _check_is_debris(target: Path) -> None:
     if target.is_dir() or index.is_dir():
         raise OutputError(f"{target if target.is_dir() else index} is a folder. Choose another output.")
     if target.exists() and target.stat().st_size:
-        file: ShardFile | None = read_shard_file(target)
-        if file is None or file.header:
-            kind = "belongs to another set" if file else "is not a MindRecord file"
+        file = read_shard_file(target)
+        if file is None or file.header or not _is_damaged_shard(target):
+            kind = "belongs to another set" if file and file.header else "is not a MindRecord file"
             raise OutputError(f"{target} {kind}, so it is not replaced. Choose another output, or remove it.")
     elif index.exists() and not _is_index(index):
         raise OutputError(f"{index} is not a MindRecord index, so it is not replaced. Choose another output.")
+
+
+def _is_damaged_shard(path: Path) -> bool:
+    """For a file with no readable header. A `.db` beside it proves nothing: that may be anyone's database."""
+    index = index_path(path)
+    if index.is_file() and index.stat().st_size and _is_index(index):
+        return True
+    with path.open("rb") as file:
+        return header_length(file.read(LENGTH_BYTES + 1)) is not None or is_encrypted(file)
 
 
 def _is_index(path: Path) -> bool:
