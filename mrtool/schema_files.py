@@ -19,8 +19,9 @@ from mrtool.schema import Schema
 SchemaLike = Union[str, "os.PathLike[str]", Mapping[str, Any], Schema]
 
 _NAMED_SIZE = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([+-])\s*(\d{1,9}))?\s*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _OUTER_KEYS = {"schema", "description", "index_fields", "sizes", "desc", "blob_fields"}
-_ASSIGNMENT = re.compile(r"\A\s*\w+\s*=\s*")
+_ASSIGNMENT = re.compile(r"\A(?:\s|#.*\n)*[\w.]+\s*=\s*")
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,10 @@ def load_template(spec: SchemaLike) -> SchemaTemplate:
     builtins = builtin_schemas()
     if isinstance(spec, str) and spec in builtins:
         return _template(json.loads(builtins[spec].read_bytes()), spec, builtin=spec)
-    if isinstance(spec, str) and spec.lstrip().startswith("{"):
+    if isinstance(spec, str) and _ASSIGNMENT.sub("", spec).lstrip().startswith("{"):
         return _template(_parse(spec, "The schema"), "The schema")
     path = Path(spec)
-    if not path.is_file():
+    if path.is_dir() or not path.exists():
         raise SchemaError(f"{path} is neither a file nor a built-in schema ({', '.join(builtins)}).")
     return _template(_parse(read_small_text(path, MIB), str(path)), str(path))
 
@@ -123,7 +124,7 @@ def _template(document: object, origin: str, builtin: str | None = None) -> Sche
     description = document.get("description", document.get("desc", ""))
     index_fields = document.get("index_fields")
     sizes = document.get("sizes", {})
-    if not isinstance(description, str):
+    if not isinstance(description, str) or _SURROGATE.search(description):
         raise SchemaError(f"{origin}: the description must be text.")
     if index_fields is not None and not (
         isinstance(index_fields, (list, tuple)) and all(isinstance(name, str) for name in index_fields)

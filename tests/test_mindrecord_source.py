@@ -63,3 +63,28 @@ def test_an_input_is_never_replaced(cli, tmp_path):
     before = snapshot(tmp_path)
     assert "is an input" in cli("convert", "mindrecord", "a.mr0", "-o", "a.mr", "--overwrite", code=1).err
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "fits"),
+    [("boxes", [3, 2], True), ("boxes", [2, 3], False), ("boxes", [3, -1], False), ("data", [2], False)],
+)
+def test_a_schema_never_rearranges_or_reinterprets_values(cli, tmp_path, name, shape, fits):
+    schema = {"boxes": {"type": "int32", "shape": [-1, 2]}, "data": {"type": "bytes"}}
+    with mrtool.Writer(tmp_path / "a.mr", schema) as writer:
+        writer.write({"boxes": [[0, 1], [2, 3], [4, 5]], "data": b"ab"})
+    new = str({name: {"type": "int64", "shape": shape}})
+    result = cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--schema", new, code=0 if fits else 1)
+    assert ("cannot become" in result.err) != fits
+
+
+def test_fields_are_not_chosen_in_two_ways(cli, tmp_path):
+    write_set(tmp_path / "a.mr")
+    options = ["--fields", "ids", "--schema", '{"label": {"type": "int32"}}']
+    assert "not both" in cli("convert", "mindrecord", "a.mr", "-o", "b.mr", *options, code=2).err
+
+
+def test_a_writers_own_settings_are_carried_over(cli, tmp_path):
+    write_set(tmp_path / "a.mr", metadata={"settings": "lr=1"})
+    cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--shuffle")
+    assert mrtool.open("b.mr").metadata == {"settings": "lr=1"}

@@ -1,5 +1,6 @@
 import gzip
 import io
+import os
 
 import numpy as np
 import pytest
@@ -115,3 +116,11 @@ def test_a_damaged_file_is_an_error_that_names_it(cli, tmp_path, name, change, m
 
 def test_mindspores_miscounted_test_files_are_refused(cli):
     assert "promises" in cli("convert", "mnist", upstream("testMnistData"), "-o", "a.mr", code=1).err
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_instead_of_being_opened_twice(cli, tmp_path):
+    write_pair(tmp_path)
+    os.mkfifo(tmp_path / "pipe")
+    result = cli("convert", "mnist", "pipe", "--labels", "train-labels-idx1-ubyte", "-o", "a.mr", code=1)
+    assert "pipe. Give an idx file" in result.err

@@ -55,3 +55,13 @@ def test_each_built_in_schema_is_listed_and_prints_as_a_usable_file(cli, tmp_pat
     assert f"\n{name} " in "\n" + cli("schemas").out
     (tmp_path / "s.json").write_text(cli("schemas", name).out)
     assert load_schema(tmp_path / "s.json") == load_schema(name)
+
+
+@pytest.mark.parametrize("start", ["schema = ", "# Mine\nself.schema="])
+def test_an_assignment_may_be_given_as_text(start):
+    assert load_schema(f"{start}{SCHEMA}").to_json() == SCHEMA
+
+
+def test_a_description_that_utf_8_cannot_hold_is_refused():
+    with pytest.raises(mrtool.SchemaError, match="description"):
+        load_schema({"description": "\ud800", "schema": SCHEMA})

@@ -16,7 +16,7 @@ from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
-from mrtool.schema import Schema
+from mrtool.schema import Field, Schema
 from mrtool.sources.base import WHOLE, Chunk, Plan, Request, Task
 
 # If sets disagree on one of these, the same number means different things in them.
@@ -32,6 +32,8 @@ class MindRecord:
     """The fields to keep, by their old names. By default all are."""
 
     def plan(self, request: Request) -> Plan:
+        if request.schema and self.fields is not None:
+            raise UsageError("Give either --fields or --schema, not both: a schema names the fields to keep.")
         shards = self._shards()
         first = next(iter(shards.values())).schema
         schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
@@ -39,6 +41,7 @@ class MindRecord:
             request.fields_by_column(schema, header.schema.names)
             if not request.schema:
                 self._check_alike(path, header.schema, first, next(iter(shards)))
+            _check_castable(path, header.schema, schema, request)
         taken = {request.column_of(name) for name in schema.names}
         dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
         metadata, notes = _common_metadata(shards)
@@ -102,6 +105,24 @@ class MindRecord:
                     f"Field {name} is {theirs} in {first_path} but {ours} in {path}. "
                     "Choose fields with --fields, or give a --schema that fits both."
                 )
+
+
+def _check_castable(path: Path, old: Schema, new: Schema, request: Request) -> None:
+    """Bytes and arrays of varying shape are read as flat rows, which casting would take for any array."""
+    for field in new.fields:
+        stored = old[request.column_of(field.name)]
+        if (stored.type == "bytes" and field.is_number) or not _keeps_shape(stored, field):
+            raise DataError(
+                f"Field {stored.name} is {stored.type_and_shape} in {path}, so it cannot become "
+                f"{field.type_and_shape}. Change the schema."
+            )
+
+
+def _keeps_shape(stored: Field, field: Field) -> bool:
+    if not stored.is_variable:
+        return True
+    old, new = stored.shape or (), field.shape or ()
+    return len(old) == len(new) and all(a in (-1, b) for a, b in zip(old, new))
 
 
 def _chunks(path: Path, header: Header, group: RowGroup) -> Iterator[Chunk]:

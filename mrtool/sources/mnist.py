@@ -17,7 +17,7 @@ from typing import IO, Any
 import numpy as np
 
 from mrtool.display import MIB, counted, listed
-from mrtool.errors import DataError
+from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike, is_litter
 from mrtool.ragged import Array
 from mrtool.schema import MAX_ARRAY_VALUES, Field
@@ -62,7 +62,7 @@ class Mnist:
         if not path.is_dir():
             return {_part_name(path): (path, Path(self.labels) if self.labels else _labels_beside(path))}
         if self.labels:
-            raise DataError(f"{path} is a folder, but --labels goes with one file of images.")
+            raise UsageError(f"{path} is a folder, but --labels goes with one file of images.")
         found: dict[str, Path] = {}
         for file in _images_in(path):
             first = found.setdefault(_part_name(file), file)
@@ -85,6 +85,8 @@ class _Idx:
 
     @classmethod
     def read(cls, path: Path) -> _Idx:
+        if path.exists() and not path.is_file():
+            raise DataError(f"{path} is a folder or a pipe. Give an idx file, which may be gzipped.")
         with _open(path) as file:
             magic = file.read(4)
             sizes = file.read(4 * magic[3]) if len(magic) == 4 else b""
