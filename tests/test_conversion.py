@@ -1,9 +1,12 @@
 """What the pipeline does for every source."""
 
 import json
+import os
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -179,3 +182,64 @@ def test_ray_that_is_not_installed_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(mrtool.MissingExtraError, match=r"pip install .*\[ray\]"):
         convert(Numbers(5), tmp_path / "a.mr", engine="ray")
+
+
+def test_a_file_beside_someone_elses_database_is_not_replaced(tmp_path):
+    (tmp_path / "notes").write_text("Not a shard at all.")
+    with closing(sqlite3.connect(tmp_path / "notes.db")) as database:
+        database.execute("CREATE TABLE notes (text)")
+    before = snapshot(tmp_path)
+    with pytest.raises(mrtool.OutputError, match="not a MindRecord file"):
+        convert(Numbers(5), tmp_path / "notes", overwrite=True)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_shard_that_lost_its_header_is_replaced(tmp_path):
+    convert(Numbers(5), tmp_path / "a.mr")
+    (tmp_path / "a.mr").write_bytes(bytes(100))
+    assert convert(Numbers(3), tmp_path / "a.mr", overwrite=True).rows == 3
+
+
+def test_rejects_never_replace_an_input_under_another_name(tmp_path):
+    write_set(tmp_path / "a.mr")
+    os.link(tmp_path / "a.mr", tmp_path / "link")
+    source = mrtool.MindRecord(tmp_path / "a.mr")
+    with pytest.raises(mrtool.OutputError, match="is an input"):
+        convert(source, tmp_path / "b.mr", on_error="skip", rejects=tmp_path / "link", overwrite=True)
+
+
+def test_a_dry_run_accepts_rejects_in_the_new_output_folder(tmp_path):
+    out = tmp_path / "out"
+    assert convert(Numbers(5), out / "a.mr", on_error="skip", rejects=out / "r.jsonl", dry_run=True).preview
+
+
+def test_the_seed_decides_a_split_of_labels_that_all_differ(tmp_path):
+    with mrtool.Writer(tmp_path / "a.mr", {"n": {"type": "int32"}, "label": {"type": "int32"}}) as writer:
+        writer.write_batch({"n": np.arange(50), "label": np.arange(50)})
+    source = mrtool.MindRecord(tmp_path / "a.mr")
+    first, second = (
+        numbers(convert(source, tmp_path / f"{seed}.mr", split="a=0.8,b=0.2", seed=seed).sets[1])
+        for seed in (1, 2)
+    )
+    assert len(first) == len(second) == 10
+    assert first != second
+
+
+def test_a_split_can_draw_from_billions_of_rows():
+    unfilled = [9 * 10**9, 0, 10**9]
+    drawn = arranging._draw(np.random.default_rng(0), unfilled, 1000)
+    assert drawn == [pytest.approx(900, abs=50), 0, 1000 - drawn[0]]
+    assert sum(unfilled) == 10**10 - 1000
+
+
+def test_numpy_integers_serve_as_options(tmp_path):
+    two = np.int64(2)
+    assert convert(Numbers(5), tmp_path / "a.mr", limit=two, seed=two, shards=two, shuffle=True).rows == 2
+
+
+@pytest.mark.parametrize(
+    "options", [{"seed": None}, {"limit": 1e1}, {"split": 0.9}, {"split": "db=0.5,b=0.5"}]
+)
+def test_options_that_cannot_work_are_usage_errors(tmp_path, options):
+    with pytest.raises(mrtool.UsageError):
+        convert(Numbers(20), tmp_path / ("a.{split}" if "split" in options else "a.mr"), **options)

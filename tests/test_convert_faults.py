@@ -92,8 +92,8 @@ def test_a_run_that_fails_after_a_kill_first_puts_the_old_set_back(cli, tmp_path
     ):
         was_whole = visible(folder / "out")
         cli("convert", "mnist", "absent", "-o", folder / "out/a.mindrecord", code=1)
-        assert snapshot(folder / "out") in (old, was_whole)
-        restored += was_whole != snapshot(folder / "out")
+        assert visible(folder / "out") in (old, was_whole)
+        restored += was_whole != visible(folder / "out")
     assert restored >= 9
 
 
@@ -112,6 +112,7 @@ def test_a_rerun_goes_on_from_the_finished_shards(cli, tmp_path, monkeypatch, ex
     source = mrtool.Mnist(write_input(tmp_path, 10))
     mrtool.convert(source, tmp_path / "new/a.mindrecord", shards=2, shuffle=bool(extra))
     monkeypatch.chdir(killed_with_one_shard_written(tmp_path, CONVERT + extra))
+    assert "interrupted run stays" in cli(*CONVERT, "--map", "lable=label", code=2).err
     assert "written 1 of 2 shards" in cli(*CONVERT, *extra).err
     assert snapshot(tmp_path.cwd() / "out") == snapshot(tmp_path / "new")
 

@@ -1,7 +1,6 @@
 """The list of commands, and how errors become messages and exit codes."""
 
 import importlib
-import importlib.util
 import logging
 import os
 import sys
@@ -34,8 +33,7 @@ def build_app() -> typer.Typer:
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
-            if importlib.util.find_spec(f"{package}.{name}"):
-                group.command(name)(importlib.import_module(f"{package}.{name}").command)
+            group.command(name)(importlib.import_module(f"{package}.{name}").command)
     return app
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 import time
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from mrtool.conversion.job import Job
 from mrtool.conversion.local_engine import LocalEngine, default_workers
-from mrtool.conversion.options import Options, parse_split
+from mrtool.conversion.options import Options, parse_split, whole_number
 from mrtool.conversion.previewing import preview
 from mrtool.conversion.ray_engine import RayEngine
 from mrtool.conversion.result import ConvertResult
@@ -24,6 +25,8 @@ from mrtool.errors import UsageError, WorkerError
 from mrtool.files import PathLike
 from mrtool.schema_files import SchemaLike, load_template
 from mrtool.sources.base import Engine, Source
+
+log = logging.getLogger("mrtool")
 
 
 def convert(
@@ -68,9 +71,9 @@ def convert(
         schema=None if schema is None else load_template(schema),
         columns=dict(columns or {}),
         sharding=Sharding.chosen(shards, shard_size, geometry, like),
-        limit=limit,
-        shuffle=shuffle,
-        seed=seed,
+        limit=None if limit is None else whole_number(limit, "limit", 1),
+        shuffle=bool(shuffle),
+        seed=whole_number(seed, "seed", 0),
         split=parse_split(split),
         skip_errors=on_error == "skip",
         rejects=None if rejects is None else Path(rejects),
@@ -82,12 +85,19 @@ def convert(
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
         staging = stack.enter_context(Staging(root, options.naming.stem))
-        # The engine is closed first, so that no worker writes to a folder that is being removed.
-        if engine == "ray" and not dry_run:
-            runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
-        else:
-            runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
-        job = Job(source, options, runner, staging)
+        try:
+            # The engine is closed first, so that no worker writes to a folder that is being removed.
+            if engine == "ray" and not dry_run:
+                runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
+            else:
+                runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
+            job = Job(source, options, runner, staging)
+        except BaseException:
+            # A mistyped command must not cost the hours that an earlier run put in.
+            if staging.was_interrupted:
+                staging.keep()
+                log.warning("The work of an interrupted run stays in %s.", staging.folder)
+            raise
         return _dry_run(job, started) if dry_run else _real_run(job, started)
 
 

@@ -71,7 +71,8 @@ class Arranger:
         for counts in group_counts:
             totals.update(counts)
         step = self._step("split", 0, 0)
-        unfilled, random = _quotas(totals, shares), step.random()
+        random = step.random()
+        unfilled = _quotas(random, totals, shares)
 
         def calls() -> Iterator[partial[list[list[Span]]]]:
             for number, (group, counts) in enumerate(zip(groups, group_counts)):
@@ -183,10 +184,14 @@ def _count_labels(spans: Sequence[Span], label: Label | None) -> Counter[Any]:
     return Counter(_labels(spans, label))
 
 
-def _quotas(totals: Mapping[Any, int], shares: Sequence[float]) -> dict[Any, list[int]]:
+def _quotas(
+    random: np.random.Generator, totals: Mapping[Any, int], shares: Sequence[float]
+) -> dict[Any, list[int]]:
     """The rows of each label for each part. Leftovers go to the parts that are furthest behind."""
     quotas, behind = {}, np.zeros(len(shares))
-    for key in sorted(totals):
+    # In random order, or else the labels of a single row would go to the same parts for every seed.
+    keys = sorted(totals)
+    for key in map(keys.__getitem__, random.permutation(len(keys))):
         exact = totals[key] * np.array(shares) / sum(shares)
         quota = np.floor(exact).astype(np.int64)
         behind += exact - quota
@@ -201,6 +206,9 @@ def _quotas(totals: Mapping[Any, int], shares: Sequence[float]) -> dict[Any, lis
 
 def _draw(random: np.random.Generator, unfilled: list[int], count: int) -> list[int]:
     """Take `count` random places out of the unfilled ones, and say how many belong to each part."""
-    drawn: list[int] = random.multivariate_hypergeometric(unfilled, count).tolist()
+    # NumPy's multivariate_hypergeometric would do, but refuses a billion rows.
+    ends = np.cumsum(unfilled, dtype=np.int64)
+    parts = ends.searchsorted(random.choice(ends[-1], count, replace=False), side="right")
+    drawn: list[int] = np.bincount(parts, minlength=len(unfilled)).tolist()
     unfilled[:] = [left - taken for left, taken in zip(unfilled, drawn)]
     return drawn

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,11 +18,16 @@ from mrtool.version import __version__
 class InputSurvey:
     """One look at every input file."""
 
-    def __init__(self, inputs: Iterable[Path], may_be_output: Callable[[str], bool]) -> None:
+    def __init__(
+        self, inputs: Iterable[Path], may_be_output: Callable[[str], bool], rejects: Path | None
+    ) -> None:
         self._hash = xxhash.xxh3_128()
         self._is_repeatable = True
         self.at_risk: set[Path] = set()
         """The resolved paths of those inputs whose names an output might take."""
+        self.holds_rejects = False
+        """Whether the file for the rejects is an input, under whatever name."""
+        rejects_status = rejects.stat() if rejects and rejects.is_file() else None
         for path in inputs:
             try:
                 status = path.lstat()
@@ -34,6 +40,8 @@ class InputSurvey:
                 continue
             self._is_repeatable &= stat.S_ISREG(status.st_mode)
             self._hash.update(f"{path!a} {status.st_size} {status.st_mtime_ns} {status.st_ino}".encode())
+            if rejects_status and os.path.samestat(status, rejects_status):
+                self.holds_rejects = True
             if is_link or may_be_output(path.name):
                 self.at_risk.add(path.resolve())
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ class Job:
         self.encoder = Encoder(
             self.schema, options.columns, options.sharding, options.skip_errors, options.verify
         )
-        self.inputs = InputSurvey(self.plan.inputs, self._may_be_output)
+        self.inputs = InputSurvey(self.plan.inputs, self._may_be_output, options.rejects)
         self.fingerprint = self.inputs.fingerprint(source, self.schema, self.plan.metadata, options.recipe)
         for naming in self.namings.values():
             targets = naming.paths(options.sharding.count or 1)
@@ -83,7 +84,11 @@ class Job:
         """The source's own, with the shared choices that decide which rows there are added to its settings."""
         options = self.options
         chosen = {"limit": options.limit, "shuffle": options.shuffle, "split": dict(options.split)}
-        settings = {**self.plan.metadata.get("settings", {}), **{k: v for k, v in chosen.items() if v}}
+        own = self.plan.metadata.get("settings", {})
+        # A Writer's metadata may hold anything under that name.
+        if not isinstance(own, Mapping):
+            return self.plan.metadata
+        settings = {**own, **{k: v for k, v in chosen.items() if v}}
         if options.shuffle or options.split:
             settings["seed"] = options.seed
         return {**self.plan.metadata, "settings": settings} if settings else self.plan.metadata
@@ -103,28 +108,25 @@ class Job:
 
     def remove_scratch_files(self) -> None:
         for path in self.staging.folder.glob("source-*"):
-            path.unlink(missing_ok=True)
+            # On Windows, a worker that ran ahead of the limit may hold it open. It then goes with the folder.
+            with suppress(PermissionError):
+                path.unlink(missing_ok=True)
 
     def _scratch_file(self, name: str) -> Path:
-        path = self.staging.path(f"source-{name}")
-        # Until the fingerprint is known, a file that is there may come from a run on other input.
+        # Until the fingerprint is known, the work folder may belong to a run on other input.
         if not self._has_started and name not in self._scratch_files:
-            self._scratch_files[name] = path
-            path.unlink(missing_ok=True)
-        return path
+            self._scratch_files[name] = self.staging.path(f"source-plan-{name}")
+            self._scratch_files[name].unlink(missing_ok=True)
+        return self._scratch_files.get(name) or self.staging.path(f"source-{name}")
 
     def _may_be_output(self, name: str) -> bool:
-        rejects = self.options.rejects
-        shard_name = name.removesuffix(".db")
-        return bool(rejects and name == rejects.name) or any(
-            n.fits(shard_name) for n in self.namings.values()
-        )
+        return any(naming.fits(name.removesuffix(".db")) for naming in self.namings.values())
 
     def _check_rejects_file(self) -> None:
         path = self.options.rejects
         if path is None:
             return
-        if path.resolve() in self.inputs.at_risk:
+        if self.inputs.holds_rejects:
             raise OutputError(f"{path} is an input, which is never replaced. Give --rejects another name.")
         for naming in self.namings.values():
             if (
@@ -132,7 +134,10 @@ class Job:
                 and path.resolve().parent == naming.path.resolve().parent
             ):
                 raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
-        if path.is_dir() or not os.access(path.absolute().parent, os.W_OK):
+        # A dry run does not make the output's folder.
+        folder = path.absolute().parent
+        will_be_made = not folder.exists() and folder == self.options.naming.root.absolute()
+        if path.is_dir() or not (will_be_made or os.access(folder, os.W_OK)):
             raise OutputError(f"{path} cannot be written. Give --rejects a file in a folder that exists.")
         if path.exists() and not self.options.overwrite:
             raise OutputError(f"{path} exists. Give --rejects another name, or replace it with --overwrite.")

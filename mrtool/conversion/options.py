@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 
 from mrtool.dataset.layout import Sharding
@@ -35,10 +36,6 @@ class Options:
     progress: bool
 
     def __post_init__(self) -> None:
-        if self.limit is not None and self.limit < 1:
-            raise UsageError(f"The limit must be 1 or more, not {self.limit}.")
-        if self.seed < 0:
-            raise UsageError(f"The seed must be 0 or more, not {self.seed}.")
         if self.rejects and not self.skip_errors:
             raise UsageError("--rejects lists the records that are skipped, so it needs --on-error skip.")
 
@@ -67,18 +64,25 @@ class Options:
         )  # fmt: skip
 
 
+def whole_number(value: object, name: str, least: int) -> int:
+    """As a plain int, which a header can hold and NumPy's cannot."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"The {name} must be {least} or more, and a whole number, not {value!r}.")
+    return int(value)
+
+
 def parse_split(split: str | Mapping[str, float] | None) -> dict[str, float]:
     """The share of each part in `train=0.9,val=0.1`."""
     if split is None:
         return {}
     pairs = (
-        [item.partition("=")[::2] for item in split.split(",")]
-        if isinstance(split, str)
-        else list(split.items())
+        list(split.items())
+        if isinstance(split, Mapping)
+        else [item.partition("=")[::2] for item in str(split).split(",")]
     )
     try:
         shares = {name.strip(): float(share) for name, share in pairs}
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, AttributeError):
         shares = {}
     if len(shares) < max(2, len(pairs)) or not all(0 < share < 1 for share in shares.values()):
         raise UsageError(f"{split!r} is not a split. Give two or more parts, like train=0.9,val=0.1.")

@@ -49,6 +49,7 @@ class Sharding:
             raise UsageError(f"A set has 1 to {MAX_SHARDS:,} shards, not {shards!r}.")
         if geometry not in ("fit", "stock"):
             raise UsageError(f"The geometry is fit or stock, not {geometry!r}.")
+        shards = None if shards is None else int(shards)
         size = None if shard_size is None else parse_size(shard_size)
         if like is None:
             return cls(shards, size, STOCK if geometry == "stock" else None)

@@ -58,7 +58,7 @@ class Naming:
         """The naming of a part such as `train`: it replaces `{split}`, or else goes before the suffix."""
         check_shard_name(part)
         if self.has_split:
-            return Naming(Path(str(self.path).replace(_SPLIT, part)))
+            return Naming.for_output(str(self.path).replace(_SPLIT, part))
         return Naming(self.path.with_name(f"{self.path.stem}_{part}{self.path.suffix}"))
 
     def names(self, count: int) -> list[str]:

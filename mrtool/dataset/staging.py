@@ -30,6 +30,8 @@ class Staging:
         self._lock = FileLock(self.path(_LOCK), timeout=0, thread_local=False)
         self._made_folders: list[Path] = []
         self._is_kept = False
+        self.was_interrupted = False
+        """Whether an earlier run left work here that `resume` could take up."""
 
     def path(self, name: str) -> Path:
         """Where the work file of this name goes."""
@@ -48,8 +50,10 @@ class Staging:
             raise OutputError(f"Another run is writing {self._output}. Wait for it, or stop it.") from None
         try:
             moves = self._read_journal()
-            if moves and not moves[-1].is_done():
+            was_published = bool(moves) and moves[-1].is_done()
+            if not was_published:
                 self._undo(moves)
+            self.was_interrupted = not was_published and self.path(_FINGERPRINT).is_file()
             self.path(_JOURNAL).unlink(missing_ok=True)
         except BaseException:
             self._lock.release()
