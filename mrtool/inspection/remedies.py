@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
-import subprocess
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from mrtool.dataset.names import check_shard_name, family
 from mrtool.dataset.sets import ShardSet
@@ -33,10 +34,10 @@ class Remedies:
         return self.shown(self.found.path.name)
 
     def repair(self, *options: str) -> str:
-        return self._on_disk(["repair"], "-o", f"repaired/{self._output_name}", *options)
+        return self._on_disk(["repair"], "-o", self._output_in("repaired"), *options)
 
     def make_like(self, model: str) -> str:
-        return self._on_disk(["convert", "mindrecord"], "-o", f"matched/{self._output_name}", "--like", model)
+        return self._on_disk(["convert", "mindrecord"], "-o", self._output_in("matched"), "--like", model)
 
     def relocate(self) -> str:
         return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))
@@ -58,6 +59,11 @@ class Remedies:
         local = command("mrtool", *verb, self.found.path.name, *options)
         return f"Download the set's files from {self.url} with any OBS or S3 client, then run: {local}"
 
+    def _output_in(self, folder: str) -> str:
+        """A place for a copy. The set may itself be the output of an earlier fix."""
+        is_taken = self.found.path.parent.resolve() == Path(folder).resolve()
+        return f"{folder}{'-again' if is_taken else ''}/{self._output_name}"
+
     @property
     def _output_name(self) -> str:
         """The name under which a copy keeps its style of numbering."""
@@ -74,4 +80,9 @@ class Remedies:
 
 def command(*words: str) -> str:
     """Words as one line for this system's shell."""
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return " ".join(map(quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
+
+
+def quoted_for_windows(word: str) -> str:
+    """`subprocess.list2cmdline` would leave `&` and braces bare. No file name there holds a double quote."""
+    return word if re.fullmatch(r"[\w./\\:=-]+", word) else f'"{word}"'

@@ -11,6 +11,7 @@ from mrtool.display import listed
 from mrtool.errors import SchemaError
 from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measuring import Facts
+from mrtool.inspection.remedies import command
 from mrtool.schema import Field, Schema
 from mrtool.schema_files import SchemaTemplate
 
@@ -23,17 +24,17 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
         return
     actual = Schema(tuple(_as_found(facts, field) for field in facts.schema.fields))
     expected = template.resolve(**{**_sizes_shown_by(actual, template), **sizes})
-    path = facts.remedies.path
+    convert = command("mrtool", "convert", "mindrecord", facts.remedies.path)
     for wanted in expected.fields:
         name = wanted.name
         if name not in actual:
             message = f"Field {name} is expected, but the fields are {listed(actual.names, 20)}."
-            fix = f"If it has another name, use mrtool convert mindrecord {path} with --schema and --map {name}=FIELD."
+            fix = f"If it has another name, use {convert} with --schema and --map {name}=FIELD."
         elif not _satisfies(actual[name], wanted):
             message = (
                 f"Field {name} is {actual[name].type_and_shape}, where {wanted.type_and_shape} is expected."
             )
-            fix = f"Convert the source again with this schema, or cast with mrtool convert mindrecord {path} --schema."
+            fix = f"Convert the source again with this schema, or cast with {convert} and --schema."
         else:
             continue
         yield finding("schema-mismatch", message, fix, field=name, rows=facts.rows)
