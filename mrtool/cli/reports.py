@@ -4,17 +4,15 @@ import shutil
 import textwrap
 from collections.abc import Iterable
 
+import mrtool
 from mrtool.cli.output import say, say_table
 from mrtool.display import counted, format_size, listed, printable
 from mrtool.inspection import wording
-from mrtool.inspection.findings import Finding
-from mrtool.inspection.report import Report
-from mrtool.inspection.survey import Survey
 
 _WIDEST = 110
 
 
-def say_survey(survey: Survey) -> None:
+def say_survey(survey: mrtool.Survey) -> None:
     for report in survey.sets:
         say_report(report)
         say()
@@ -26,7 +24,7 @@ def say_survey(survey: Survey) -> None:
         _say_wrapped(line)
 
 
-def say_report(report: Report) -> None:
+def say_report(report: mrtool.Report) -> None:
     """The findings come last, where a terminal leaves them in sight."""
     say(f"{report.path}: {wording.headline(report)}")
     if layout := wording.layout(report):
@@ -55,7 +53,7 @@ def say_report(report: Report) -> None:
     say(f"{wording.tally(report)}.")
 
 
-def say_findings(findings: Iterable[Finding]) -> None:
+def say_findings(findings: Iterable[mrtool.Finding]) -> None:
     for found in findings:
         say()
         _say_wrapped(f"{found.severity} {found.code}: {found.message}")

@@ -1,12 +1,16 @@
 """`inspect --html`."""
 
 import io
+import os
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 from PIL import Image
 
 from tests.support.files import snapshot, write_set
+from tests.support.needs import need
 
 MARKUP = '"><script>alert(1)</script><img src=x>'
 
@@ -97,3 +101,32 @@ def test_only_an_earlier_page_is_replaced(cli, tmp_path):
     write_set(tmp_path / "y.mr")
     cli("inspect", "x.mr", "--quick", "--html", "page.html")
     assert "2 sets" in page_of(cli, tmp_path).text
+
+
+def test_a_browser_draws_the_page_and_takes_class_names_for_text(cli, tmp_path):
+    browser = shutil.which("chromium")
+    need(browser, "Chromium")
+    data = io.BytesIO()
+    Image.new("RGB", (32, 32), (255, 0, 255)).save(data, "PNG")
+    rows = [{"image": data.getvalue(), "label": n} for n in range(2)]
+    schema = {"image": {"type": "bytes"}, "label": {"type": "int32"}}
+    write_set(tmp_path / "x.mr", rows, schema, metadata={"classes": [MARKUP, "</div><h6>cat"]})
+    cli("inspect", "x.mr", "--html", "page.html")
+    flags = [
+        "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+        "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}",
+        "--window-size=1000,2000", f"--screenshot={tmp_path / 'page.png'}", "--dump-dom",
+    ]  # fmt: skip
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    command = [browser, *flags, (tmp_path / "page.html").as_uri()]
+    (tmp_path / "dom.html").write_bytes(
+        subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
+    )
+
+    page = Page(tmp_path / "dom.html")
+    assert MARKUP in page.text
+    assert "</div><h6>cat" in page.text
+    assert [len(page.having("tag", name)) for name in ("script", "h6", "img")] == [0, 0, 2]
+    pixels = np.asarray(Image.open(tmp_path / "page.png").convert("RGB"))
+    assert (pixels == (255, 0, 255)).all(axis=2).sum() >= 2 * 32 * 32

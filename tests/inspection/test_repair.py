@@ -12,7 +12,7 @@ from tests.inspection.support import column, faults, flip, lists, only, token_ro
 from tests.support.corpus import copy_case, unordered
 from tests.support.faults import FAULTS, each_fault
 from tests.support.files import snapshot, write_set
-from tests.support.judge import mindspore_rows, write_with_mindspore
+from tests.support.judge import mind_dataset, mindspore_rows, rows_of, write_with_mindspore
 
 BLOBS = {"blob": {"type": "bytes"}, "label": {"type": "int32"}}
 
@@ -135,9 +135,11 @@ def test_a_fault_leaves_the_old_output_or_the_new_or_one_that_is_refused(fault, 
         assert [path.name for path in left] in ([], ["x.mr"])
         if left and (folder / "out" / "x.mr.db").exists():
             assert not faults(inspect(left[0]))
-            assert unordered(mrtool.open(left[0])) in (old, unordered(case.rows))
+            assert unordered(mindspore_rows(left[0])) in (old, unordered(case.rows))
         elif left:
             assert not inspect(left[0]).ok
+            with pytest.raises(RuntimeError, match=r"x\.mr"):
+                rows_of(mind_dataset(left[0]))
         monkeypatch.chdir(folder)
         cli(*arguments)
         assert sorted(snapshot(folder / "out")) == ["x.mr", "x.mr.db"]
