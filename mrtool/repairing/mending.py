@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from mrtool.errors import DataError
 from mrtool.inspection.dtypes.stored import Stored, misshapen, stored_arrays
 from mrtool.inspection.index_check import IndexCheck
 from mrtool.inspection.measuring import Facts
@@ -97,6 +98,9 @@ class Mender:
 
 def _meant(stored: Stored, chosen: Mapping[str, Array]) -> tuple[Ragged, Array]:
     """The values of all rows, and which rows still contradict the field's shape."""
+    if "bool" in chosen and stored.read_as("uint8", chosen["bool"]).values.max(initial=0) > 1:
+        name = stored.field.name
+        raise DataError(f"Field {name} has bytes other than 0 and 1. Try --stored-as {name}=uint8.")
     parts = [(rows, stored.read_as(dtype, rows)) for dtype, rows in chosen.items() if rows.any()]
     if not parts:
         return stored.words, stored.is_misshapen

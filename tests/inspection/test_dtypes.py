@@ -148,3 +148,12 @@ def test_a_stated_dtype_spares_the_rows_that_cannot_have_it(tmp_path):
     given = [np.array([1, 2, 3], np.int32), np.array([4, 5], np.int32), np.array([6], np.int64)]
     result = repair(uncast(tmp_path, "int32", x=given), tmp_path / "new" / "x.mr", stored_as={"x": "int64"})
     assert column(result.output.paths[0], "x") == lists(given)
+
+
+def test_bytes_are_taken_as_bool_only_if_they_are_0_or_1(tmp_path):
+    path = uncast(tmp_path, "int32", x=[np.uint8([1, 0, 7, 1])])
+    with pytest.raises(mrtool.DataError, match="x=uint8"):
+        repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "bool"})
+    path = uncast(tmp_path, "int32", x=[np.bool_([1, 0, 1, 1])])
+    repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "bool"})
+    assert column(tmp_path / "new", "x") == [[1, 0, 1, 1]]
