@@ -24,6 +24,8 @@ from mrtool.schema import Schema
 
 CONFIRMED_KEY = "confirmed_fields"
 """In a header's metadata: the fields whose dtype a user has stated, so that it is not doubted again."""
+COPIED_KEY = "copied_from_other_writer"
+"""In a header's metadata: the rows come from a writer that may not have cast them."""
 
 
 class Meter(Protocol):
@@ -61,12 +63,18 @@ class Facts:
         names = self.metadata.get(CONFIRMED_KEY)
         return list(map(str, names)) if isinstance(names, list) else []
 
+    @property
+    def was_cast(self) -> bool:
+        """Whether mrtool wrote the rows from values, and so gave each its declared type."""
+        headers = [shard.header for shard in self.shards if shard.header]
+        return all(header.stamp and not header.metadata.get(COPIED_KEY) for header in headers)
+
     def verdicts_given(self, stated: Mapping[str, str]) -> list[Verdict]:
         """The verdicts on dtypes, if a user vouches for these, beside those that the header says are right."""
         arrays = [meter.evidence for meter in self.fields.values() if meter.field.is_array]
         guessed = (evidence.field for evidence in arrays if evidence.field.is_variable)
         confirmed = {field.name: field.type for field in guessed if field.name in self.confirmed_fields}
-        return weigh(arrays, {**confirmed, **stated})
+        return weigh(arrays, {**confirmed, **stated}, was_cast=self.was_cast)
 
     @cached_property
     def space(self) -> Space:

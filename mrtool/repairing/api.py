@@ -20,7 +20,7 @@ from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
 from mrtool.format.index import index_path
 from mrtool.inspection.api import Checks, examine, inspect_set
-from mrtool.inspection.measuring import CONFIRMED_KEY, Facts, measure_files
+from mrtool.inspection.measuring import CONFIRMED_KEY, COPIED_KEY, Facts, measure_files
 from mrtool.inspection.walking import Loss, add_loss
 from mrtool.progress import progress_bar
 from mrtool.repairing import planning, reshaping
@@ -79,7 +79,7 @@ def repair(
         schema,
         shards=shards,
         shard_size=shard_size,
-        metadata=_metadata(before.metadata, [*facts.confirmed_fields, *told]),
+        metadata=_metadata(before.metadata, facts, told),
         geometry=geometry,
         like=like,
         overwrite=overwrite,
@@ -134,8 +134,9 @@ def _new_schema(
     return schema
 
 
-def _metadata(old: Mapping[str, Any], confirmed: list[str]) -> dict[str, Any]:
-    return {**old, CONFIRMED_KEY: sorted(set(confirmed))} if confirmed else dict(old)
+def _metadata(old: Mapping[str, Any], facts: Facts, told: Mapping[str, str]) -> dict[str, Any]:
+    added = {CONFIRMED_KEY: sorted({*facts.confirmed_fields, *told}), COPIED_KEY: not facts.was_cast}
+    return {**old, **{key: value for key, value in added.items() if value}}
 
 
 def _copy(

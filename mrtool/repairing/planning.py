@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
-from mrtool.inspection.dtypes.verdicts import POSSIBLE, Reading, Verdict
+from mrtool.inspection.dtypes.verdicts import CERTAIN, Reading, Verdict
 from mrtool.inspection.findings import ERROR
 from mrtool.inspection.measuring import Facts
 from mrtool.inspection.report import Report
@@ -71,5 +71,5 @@ def _questions(verdicts: Sequence[Verdict], rows: int) -> Iterator[str]:
         sound = f", or --stored-as {field.name}={field.type} if it is sound"
         yield describe_verdict(verdict, rows)
         yield f"For example, {verdict.example}."
-        yield f"Add --stored-as {field.name}={verdict.reading.dtype}{sound if verdict.confidence == POSSIBLE else ''}."
+        yield f"Add --stored-as {field.name}={verdict.reading.dtype}{'' if verdict.confidence == CERTAIN else sound}."
     yield "Nothing was written."

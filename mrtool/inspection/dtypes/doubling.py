@@ -197,7 +197,9 @@ class Doubling:
         if surprise >= _CONVINCING_BITS:
             undecided = self._undecided_rows(sizes)
             question = f"{counted(undecided, 'row')} could be either" if undecided else None
-            return self._verdict(reading, LIKELY, leaning, evidence, question)
+            verdict = self._verdict(reading, LIKELY, leaning, evidence, question)
+            # Such as the first row of a table of sines and cosines. Doubling would have made it longer.
+            return verdict.doubted("all rows have one length") if sizes.least == sizes.most else verdict
         # The few rows that do not fit may hold values too large for the field.
         if self._rows(least=2) > total / 2 and self.sound_even_rows == self.sound_rows:
             return self._verdict(Reading(self.dtype), POSSIBLE, total, f"nearly every row {self._pattern}")

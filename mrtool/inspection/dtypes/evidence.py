@@ -64,10 +64,15 @@ class Evidence:
         return not self._narrowing.sound_rows
 
 
-def weigh(fields: Sequence[Evidence], stated: Mapping[str, str]) -> list[Verdict]:
-    """The verdicts on a set. `stated` has the dtypes that a user vouches for, which overrule the evidence."""
+def weigh(fields: Sequence[Evidence], stated: Mapping[str, str], *, was_cast: bool) -> list[Verdict]:
+    """The verdicts on a set. `stated` has the dtypes that a user vouches for, which overrule the evidence.
+
+    In a set that `was_cast`, a pattern is either meant or came with the input, so it is only ever a doubt.
+    """
     own = {evidence: evidence.own_verdicts() for evidence in fields}
     for evidence in fields:
+        if was_cast:
+            own[evidence] = [v.doubted("mrtool wrote the values as it was given them") for v in own[evidence]]
         if evidence.field.name in stated:
             own[evidence] = _as_stated(evidence, own[evidence], stated[evidence.field.name])
     verdicts = []
@@ -124,6 +129,5 @@ def _beside_sound(evidence: Evidence, found: list[Verdict], twins: Iterable[Evid
     """A mask of 1, 0, 1, 0 that is as long as a clearly sound field may well be meant that way."""
     for verdict in found if evidence.is_binary else ():
         if sound := [twin.field.name for twin in twins if not twin.allows(verdict.reading)]:
-            reason = f"{verdict.evidence}, but its rows are as long as the sound ones of {sound[0]}"
-            return [replace(verdict, confidence=POSSIBLE, evidence=reason)]
+            return [verdict.doubted(f"its rows are as long as the sound ones of {sound[0]}")]
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,12 @@ class Verdict:
     def is_settled(self) -> bool:
         """Whether a repair may go ahead without asking."""
         return self.confidence != POSSIBLE and not self.open_question
+
+    def doubted(self, objection: str) -> Verdict:
+        """No more than possible, for the reason in this clause. Proof stands."""
+        if self.confidence != LIKELY:
+            return self
+        return replace(self, confidence=POSSIBLE, evidence=f"{self.evidence}, but {objection}")
 
     @property
     def code(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from mrtool.display import counted
-from mrtool.inspection.dtypes.verdicts import CERTAIN, POSSIBLE, Verdict
+from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Verdict
 from mrtool.inspection.fields import Affected, FieldMeter
 from mrtool.inspection.findings import Finding, finding
 from mrtool.inspection.measuring import Facts
@@ -15,9 +15,16 @@ def wrong_dtypes(facts: Facts) -> Iterator[Finding]:
     for verdict in facts.verdicts:
         name = verdict.field.name
         asked = [] if verdict.is_settled else ["--stored-as", f"{name}={verdict.reading.dtype}"]
+        message = describe_verdict(verdict, facts.rows)
+        if verdict.confidence == LIKELY:
+            message += (
+                f" If the stored values are meant, repair with --stored-as {name}={verdict.field.type}."
+            )
+        elif verdict.confidence == POSSIBLE:
+            message += " If the stored values are meant, nothing needs to be done."
         yield finding(
             "doubtful-dtype" if verdict.confidence == POSSIBLE else verdict.code,
-            describe_verdict(verdict, facts.rows),
+            message,
             facts.remedies.repair(*asked),
             field=name,
             rows=verdict.rows,
