@@ -202,3 +202,11 @@ def test_streaming_finds_what_json_finds_wherever_chunks_end(document, step, ind
     assert found == [
         (key, item) for key, items in document.items() if isinstance(items, list) for item in items
     ]
+
+
+@pytest.mark.parametrize(("name", "stored"), [("crane", "crane"), ("\ud800", "\\ud800")])
+def test_categories_of_one_name_are_merged_with_a_note(cli, tmp_path, name, stored):
+    document = coco_document()
+    document["categories"] = [{**category, "name": name} for category in document["categories"]]
+    assert "become one class" in cli("convert", "coco", write_coco(tmp_path, document), "-o", "a.mr").err
+    assert metadata_of("a.mr")["classes"] == [stored]

@@ -254,3 +254,9 @@ def test_a_wide_table_is_read_by_mindspore():
     path = save("a.csv", ",".join(names) + "\n" + ",".join(map(str, range(1101))) + "\n")
     mrtool.convert(Table(path), "t.mr")
     assert plain(mindspore_rows("t.mr")) == [dict(zip(names, range(1101)))]
+
+
+def test_a_key_with_half_a_character_is_recorded_as_its_escape(cli):
+    save("a.jsonl", b'{"\\ud800": 1}\n')
+    cli("convert", "table", "a.jsonl", "-o", "a.mr")
+    assert mrtool.open("a.mr").metadata["columns"] == {"column_1": "\\ud800"}

@@ -144,3 +144,10 @@ def test_pickles_complex_numbers_and_short_files_are_refused(table):
     assert "complex" in table("a.npy", Path("a.npy").read_bytes(), code=1).err
     np.save("a.npy", np.arange(10))
     assert "ends at row 9 of 10" in table("a.npy", Path("a.npy").read_bytes()[:-1], code=1).err
+
+
+def test_a_date_beyond_the_calendar_is_not_replaced_by_a_remark(cli, pa):
+    save("a.parquet", stored(pa, {"id": [1], "when": pa.array([2**60], pa.timestamp("ms"))}))
+    assert "beyond the calendar" in cli("convert", "table", "a.parquet", "-o", "a.mr", code=1).err
+    cli("convert", "table", "a.parquet", "-o", "a.mr", "--drop", "when")
+    assert rows_in("a.mr") == [{"id": 1}]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import brief
+from mrtool.display import brief, listed
 from mrtool.errors import DataError
 from mrtool.sources.base import Reject
 from mrtool.sources.boxes.annotations import (
@@ -25,6 +27,8 @@ from mrtool.sources.boxes.annotations import (
 from mrtool.sources.boxes.json_stream import array_items
 from mrtool.sources.images.classes import WHOLE_NUMBER
 from mrtool.sources.images.trees import Folder, Tree
+
+log = logging.getLogger("mrtool")
 
 _NAMES_TRIED = 20
 
@@ -105,6 +109,10 @@ class _CocoReader:
             raise DataError(f"{self._path} lists no {'categories' if part.images else 'images'}. Is it COCO?")
         ids = sorted(self._names, key=lambda key: (isinstance(key, str), key))
         part.classes = [self._names[key] for key in ids]
+        if shared := [name for name, count in Counter(part.classes).items() if count > 1]:
+            log.warning(
+                "%s has categories of one name, which become one class: %s.", self._path, listed(shared)
+            )
         self._match_classes(ids)
         self._match_images()
         for number, fault in self._faults.items():

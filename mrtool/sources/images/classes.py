@@ -50,7 +50,8 @@ class Classes:
 
     @property
     def metadata(self) -> dict[str, list[str]]:
-        names = self.names
+        # JSON can spell half of a character, which a header cannot hold.
+        names = [name.encode(errors="backslashreplace").decode() for name in self.names]
         return {"classes": names} if names else {}
 
 

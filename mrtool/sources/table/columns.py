@@ -117,7 +117,8 @@ class _ArrowColumn(Column):
         raw = raw.dictionary_decode() if types.is_dictionary(raw.type) else raw
         if isinstance(raw, pyarrow.ExtensionArray):
             raw = _without_extension(raw)
-        if types.is_decimal(raw.type) or (types.is_temporal(raw.type) and not types.is_interval(raw.type)):
+        self._is_time = types.is_temporal(raw.type) and not types.is_interval(raw.type)
+        if self._is_time or types.is_decimal(raw.type):
             raw = raw.cast(pyarrow.string())
         super().__init__(raw)
         leaf = raw.type
@@ -129,6 +130,11 @@ class _ArrowColumn(Column):
             self.holds = {"string": str, "binary": bytes}.get(str(raw.type).removeprefix("large_"))
 
     def _as_list(self) -> list[Any]:
+        if self._is_time and _has_unspelt_date(self._raw):
+            raise DataError(
+                "A column of dates or times has a value beyond the calendar; its unit may be wrong. "
+                "Save it as integers, or leave it out with --drop."
+            )
         try:
             return list(self._raw.to_pylist())
         except (ValueError, OverflowError):
@@ -179,6 +185,12 @@ def _columns(name: str, raw: Any, delimiter: str | None) -> Iterator[tuple[str, 
             yield from _columns(f"{name}.{field.name}", member, None)
     else:
         yield name, _ArrowColumn(raw)
+
+
+def _has_unspelt_date(texts: Any) -> bool:
+    """For a date that it cannot spell, Arrow gives a remark in its place."""
+    compute = require("pyarrow.compute", "tables")
+    return bool(compute.any(compute.starts_with(texts, "<value out of range")).as_py())
 
 
 def _is_list(kind: Any) -> bool:

@@ -50,13 +50,15 @@ class Planner:
             loader = Loader(reader, converter, wanted, choices.root)
             tasks, inputs = loader.tasks(), chain(inputs, loader.files())
         renamed = {name: column for name, column in columns.items() if name != column}
+        # JSON can spell half of a character, which a header cannot hold.
+        recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
         metadata = {**self._carried_metadata(schema), "settings": {"source": source}}
         return Plan(
             schema,
             {WHOLE: tasks},
             inputs=inputs,
             total=reader.total,
-            metadata={**metadata, "columns": renamed} if renamed else metadata,
+            metadata={**metadata, "columns": recorded} if renamed else metadata,
             notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
         )
 
