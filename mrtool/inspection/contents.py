@@ -102,7 +102,7 @@ class ContentMeter:
         if roles.boxes and not arrays[roles.boxes.name].is_misshapen.any():
             table = arrays[roles.boxes.name].words.values.reshape(-1, len(roles.box_columns))
             labels = table[:, roles.box_columns.index("class")]
-            self._labels.update(count_values(labels[labels >= 0].astype(np.int64)))
+            self._labels.update(count_values(labels[np.isfinite(labels) & (labels >= 0)].astype(np.int64)))
         elif roles.label and not roles.boxes:
             column = piece.columns[roles.label.name]
             self._labels.update(

@@ -234,3 +234,10 @@ def test_a_bucket_needs_quick(cli):
     assert "Add --quick" in cli("inspect", "obs://bucket/x.mr", code=2).err
     assert "mrtool relocate" in cli("head", "obs://bucket/x.mr", code=2).err
     assert "First download" in cli("repair", "obs://bucket/x.mr", "-o", "y", code=2).err
+
+
+def test_a_box_whose_class_is_not_finite_is_not_counted(tmp_path):
+    boxes = {"field": "b", "columns": ["xmin", "ymin", "xmax", "ymax", "class"]}
+    rows = [{"b": [[0, 0, 1, 1, float("inf")], [0, 0, 1, 1, 2]]}]
+    write_set(tmp_path / "x.mr", rows, {"b": {"type": "float32", "shape": [2, 5]}}, metadata={"boxes": boxes})
+    assert inspect(tmp_path / "x.mr").classes.counts == {"2": 1}
