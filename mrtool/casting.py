@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from mrtool.ragged import Array, Ragged
 from mrtool.schema import Field, Schema
 
 _EXACT_IN_FLOAT64 = 2**53
+_NOT_REAL = (complex, np.complexfloating, np.timedelta64)
+_MASKED = "the value is masked, and MindRecord has no missing values"
 _EMPTY_ARRAY = "the array is empty, and MindSpore would read it as one arbitrary number"
 
 
@@ -197,7 +200,7 @@ def _numbers(field: Field, values: Any) -> Array:
 
 def _as_array(values: Any, exact: bool) -> Array:
     if hasattr(values, "mask") and np.ma.is_masked(values):
-        raise _UnfitError("the value is masked, and MindRecord has no missing values")
+        raise _UnfitError(_MASKED)
     if isinstance(values, (bytes, bytearray, str)):
         raise _wrong_kind(values, "a number")
     try:
@@ -206,6 +209,8 @@ def _as_array(values: Any, exact: bool) -> Array:
         raise _UnfitError(f"{brief(values)} is not a rectangular array of numbers") from None
     # NumPy makes floats of a list that mixes kinds, which rounds integers above 2**53.
     guessed_floats = array.dtype.kind == "f" and isinstance(values, (list, tuple))
+    if guessed_floats and np.isnan(array).any() and any(item is np.ma.masked for item in values):
+        raise _UnfitError(_MASKED)
     if exact and guessed_floats and (np.abs(array.astype(np.float64)) >= _EXACT_IN_FLOAT64).any():
         return np.array(values, dtype=object)
     return array
@@ -217,7 +222,7 @@ def _from_objects(field: Field, array: Array) -> Array:
 
 
 def _from_object(field: Field, item: Any) -> int | float:
-    is_number = isinstance(item, (numbers.Number, np.bool_)) and not isinstance(item, complex)
+    is_number = isinstance(item, (numbers.Number, np.bool_)) and not isinstance(item, _NOT_REAL)
     if not is_number:
         raise _wrong_kind(item, "a number")
     try:
@@ -227,6 +232,8 @@ def _from_object(field: Field, item: Any) -> int | float:
     if field.is_integer and number != item:
         raise _not_whole(field, item)
     if field.is_integer and not -(2**63) <= number < 2**63:
+        raise _out_of_range(field, item)
+    if math.isinf(number) and number != item:
         raise _out_of_range(field, item)
     return number
 

@@ -88,3 +88,11 @@ def test_a_writers_own_settings_are_carried_over(cli, tmp_path):
     write_set(tmp_path / "a.mr", metadata={"settings": "lr=1"})
     cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--shuffle")
     assert mrtool.open("b.mr").metadata == {"settings": "lr=1"}
+
+
+def test_a_flat_array_may_be_given_a_shape(tmp_path):
+    with mrtool.Writer(tmp_path / "a.mr", {"x": {"type": "int32", "shape": [-1]}}) as writer:
+        writer.write({"x": [0, 1, 2, 3]})
+    schema = {"x": {"type": "int32", "shape": [-1, 2]}}
+    mrtool.convert(mrtool.MindRecord(tmp_path / "a.mr"), tmp_path / "b.mr", schema=schema)
+    assert mrtool.open(tmp_path / "b.mr")[0]["x"].tolist() == [[0, 1], [2, 3]]

@@ -1,6 +1,7 @@
 import os
 import re
 import stat
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -226,3 +227,18 @@ def test_a_neighbour_of_another_geometry_gets_a_note(tmp_path, caplog):
     assert not caplog.text
     write_set(tmp_path / "c.mr", sample_rows(5000))
     assert "another geometry" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*converting a masked element")
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ([1.0, np.ma.masked], "is masked"),
+        ([1, Decimal("1e400")], "does not fit"),
+        (np.array([1, np.complex64(1 + 2j)], object), "is not a number"),
+    ],
+)
+def test_what_no_float_can_hold_is_refused(tmp_path, column, message):
+    writer = mrtool.Writer(tmp_path / "a.mr", {"x": {"type": "float64"}})
+    with pytest.raises(mrtool.DataError, match=f"row 1, field x: .*{message}"), writer:
+        writer.write_batch({"x": column})

@@ -119,7 +119,8 @@ def _check_castable(path: Path, old: Schema, new: Schema, request: Request) -> N
 
 
 def _keeps_shape(stored: Field, field: Field) -> bool:
-    if not stored.is_variable:
+    """A flat array has no layout to lose, and casting checks those of fixed shape."""
+    if not stored.is_variable or stored.shape == (-1,):
         return True
     old, new = stored.shape or (), field.shape or ()
     return len(old) == len(new) and all(a in (-1, b) for a, b in zip(old, new))
