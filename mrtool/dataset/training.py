@@ -52,5 +52,10 @@ def _as_indexed(path: Path, header: Header) -> Path:
 def _lasting_folder() -> Path:
     """Removed when this process ends, and not when a forked worker does."""
     folder, owner = Path(tempfile.mkdtemp(prefix="mrtool-")), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder
