@@ -111,7 +111,7 @@ def export(
         _check_free(target, kind, overwrite)
         if folders and final.is_dir() and (name := file_at_risk(final, unfinished)):
             raise OutputError(
-                f"{target} holds {name}, which is no part of this export, so it was left as it is. Name a new folder."
+                f"{target} holds {name}, which this export lacks or would change. Name a new folder."
             )
         if save_schema is not None:
             carried.save_schema(schema, Path(save_schema), overwrite=overwrite)

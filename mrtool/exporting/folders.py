@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import io
 import json
 import re
@@ -29,11 +30,13 @@ _MOST_NUMBERED_CLASSES = 100_000
 
 
 def file_at_risk(old: Path, new: Path) -> Path | None:
-    """A file of the folder `old` that `new` does not have, and that only a person can have put there."""
+    """A file of the folder `old` that `new` does not have byte for byte, and that may be someone's original."""
     for path in old.rglob("*"):
         name = path.relative_to(old)
-        is_replaced = path.is_dir() or (new / name).is_file() or _DISPENSABLE.fullmatch(path.name)
-        if path.is_symlink() or not is_replaced:
+        if path.is_symlink():
+            return name
+        is_dispensable = path.is_dir() or _DISPENSABLE.fullmatch(path.name)
+        if not (is_dispensable or ((new / name).is_file() and filecmp.cmp(path, new / name, shallow=False))):
             return name
     return None
 

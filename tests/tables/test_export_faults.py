@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mrtool
-from tests.images.samples import jpeg
+from tests.images.samples import jpeg, write_images
 from tests.support.faults import FAULTS, each_fault
 from tests.support.files import snapshot, write_set
 from tests.support.needs import need_module
@@ -58,3 +58,10 @@ def test_a_folder_that_made_way_is_not_lost_to_a_later_run_that_fails(tmp_path, 
         with pytest.raises(mrtool.DataError, match="beyond 0 to 255"):
             mrtool.export(tmp_path / "bad.mr", path, overwrite=True)
         assert content(path) in (old, new)
+
+
+def test_the_originals_of_resized_images_are_not_replaced(cli, tmp_path):
+    before = snapshot(write_images(tmp_path / "photos", "cat/1.jpg", "dog/2.jpg"))
+    cli("convert", "images", "photos", "-o", "a.mr", "--resize", 16)
+    assert "would change" in cli("export", "a.mr", "-o", "photos", "--overwrite", code=1).err
+    assert snapshot(tmp_path / "photos") == before
