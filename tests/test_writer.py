@@ -1,6 +1,8 @@
+import gc
 import os
 import re
 import stat
+from collections import deque
 from decimal import Decimal
 
 import numpy as np
@@ -167,6 +169,13 @@ def test_a_closed_writer_takes_no_rows(tmp_path):
         writer.write(sample_rows(1)[0])
     with pytest.raises(mrtool.OutputError, match="is closed"):
         writer.write(sample_rows(1)[0])
+
+
+def test_a_writer_that_is_never_closed_says_so_and_leaves_nothing(tmp_path, caplog):
+    mrtool.Writer(tmp_path / "a.mr", BYTES).write_batch({"data": deque([b"a"])})
+    gc.collect()
+    assert "never closed" in caplog.text
+    assert not list(tmp_path.iterdir())
 
 
 def test_overwrite_replaces_the_whole_old_set_and_nothing_else(tmp_path):

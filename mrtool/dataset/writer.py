@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
+import os
+import weakref
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -80,10 +83,16 @@ class Writer:
         self._step = 16
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
+            try:
+                files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
+            except OutputError:
+                if self._staging.was_interrupted:
+                    self._staging.keep()
+                raise
             self._staging.resume(None)
-            files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
             self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
             self._cleanup: ExitStack | None = stack.pop_all()
+        self._if_forgotten = weakref.finalize(self, _abandon, self._cleanup, path, os.getpid())
 
     @property
     def rows(self) -> int:
@@ -114,7 +123,8 @@ class Writer:
         except DataError as error:
             raise DataError(f"{self._naming.path.name}, {error}") from None
         self._add(self._buffer.take())
-        self._add(columns, is_borrowed=True)
+        # Of the sequences, only a deque cannot be sliced.
+        self._add({k: list(v) if isinstance(v, deque) else v for k, v in columns.items()}, is_borrowed=True)
 
     def close(self) -> WrittenSet:
         """Write the shards and give them their names."""
@@ -131,6 +141,7 @@ class Writer:
     def abort(self) -> None:
         """Throw away the rows of a writer that is not closed."""
         cleanup, self._cleanup = self._cleanup, None
+        self._if_forgotten.detach()
         if cleanup:
             cleanup.close()
 
@@ -203,6 +214,15 @@ class Writer:
     def _closed(self) -> OutputError:
         state = "is closed" if self._result else "was stopped, and wrote nothing"
         return OutputError(f"The writer of {self._naming.path} {state}.")
+
+
+def _abandon(cleanup: ExitStack, path: PathLike, owner: int) -> None:
+    # A forked child holds a copy of the writer, but not its files.
+    if os.getpid() == owner:
+        log.warning(
+            "The writer of %s was never closed, so nothing was written. Use it in a with block.", path
+        )
+        cleanup.close()
 
 
 def _checked_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
