@@ -21,11 +21,10 @@ from mrtool.inspection.space import Space, measure_space
 from mrtool.inspection.walking import Loss, Piece, Walk, add_loss
 from mrtool.progress import progress_bar
 from mrtool.schema import Schema
+from mrtool.sources.mindrecord import COPIED_KEY
 
 CONFIRMED_KEY = "confirmed_fields"
 """In a header's metadata: the fields whose dtype a user has stated, so that it is not doubted again."""
-COPIED_KEY = "copied_from_other_writer"
-"""In a header's metadata: the rows come from a writer that may not have cast them."""
 
 
 class Meter(Protocol):

@@ -20,13 +20,14 @@ from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
 from mrtool.format.index import index_path
 from mrtool.inspection.api import Checks, examine, inspect_set
-from mrtool.inspection.measuring import CONFIRMED_KEY, COPIED_KEY, Facts, measure_files
+from mrtool.inspection.measuring import CONFIRMED_KEY, Facts, measure_files
 from mrtool.inspection.walking import Loss, add_loss
 from mrtool.progress import progress_bar
 from mrtool.repairing import planning, reshaping
 from mrtool.repairing.mending import Mended, Mender
 from mrtool.repairing.result import RepairResult, field_changes, file_changes
 from mrtool.schema import Schema
+from mrtool.sources.mindrecord import COPIED_KEY
 from mrtool.storage.mirror import is_remote
 
 log = logging.getLogger("mrtool")

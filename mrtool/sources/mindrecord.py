@@ -19,6 +19,9 @@ from mrtool.format.pages import RowGroup
 from mrtool.schema import Field, Schema
 from mrtool.sources.base import WHOLE, Chunk, Plan, Request, Task
 
+COPIED_KEY = "copied_from_other_writer"
+"""In a header's metadata: the rows come from a writer that may not have cast them."""
+
 # If sets disagree on one of these, the same number means different things in them.
 _MEANINGS = {"classes": "class names", "tokenizer": "tokenizers", "boxes": "orders of box coordinates"}
 
@@ -154,6 +157,8 @@ def _common_metadata(shards: Mapping[Path, Header]) -> tuple[dict[str, Any], lis
     common = {k: v for k, v in first.metadata.items() if all(h.metadata.get(k) == v for _, h in others)}
     if all("tokenizer" in header.metadata for header in shards.values()):
         common["tokenizer"] = first.metadata["tokenizer"]
+    if any(not header.stamp or header.metadata.get(COPIED_KEY) for header in shards.values()):
+        common[COPIED_KEY] = True
     return common, notes
 
 

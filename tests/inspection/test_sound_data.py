@@ -52,3 +52,9 @@ def test_the_first_row_of_a_table_of_sines_and_cosines_is_not_halved(tmp_path):
     assert inspect(tmp_path / "x.mr").ok
     with pytest.raises(mrtool.DataError, match="x=float32 if it is sound"):
         repair(tmp_path / "x.mr", tmp_path / "new" / "x.mr")
+
+
+def test_convert_does_not_hide_another_writers_damage(cli, tmp_path):
+    cli("convert", "mindrecord", uncast(tmp_path, "int32", ids=token_rows()), "-o", "once/x.mr")
+    cli("convert", "mindrecord", "once", "-o", "twice/x.mr")
+    assert faults(inspect("once")) == faults(inspect("twice")) == {"interleaved-zeros"}
