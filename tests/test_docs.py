@@ -29,7 +29,7 @@ def runs_something(page):
     return any(language == "python" or mrtool_lines(text) for language, text in blocks(page, "sh", "python"))
 
 
-@pytest.mark.parametrize("page", filter(runs_something, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(runs_something, PAGES)), ids=lambda page: page.name)
 def test_commands_and_python_run_in_page_order(page, cli, tmp_path):
     """Blocks marked `console` or `py` need a network or the reader's own data, and are only parsed."""
     importlib.import_module(f"tests.doc_inputs.{page.name.partition('.')[0].lower()}").prepare(tmp_path)

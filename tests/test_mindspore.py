@@ -102,8 +102,12 @@ def test_mindspore_appends_and_the_set_stays_sound(linked, cli):
     writer.commit()
     with mrtool.open(paths[0]) as data:
         assert by_name(mindspore_rows(paths[0])) == by_name(data) == by_name(data[:]) == by_name(rows + more)
+    # Appending sets the mode to 0600.
     findings = cli("inspect", paths[0], "--json").json["findings"]
-    assert {finding["code"] for finding in findings if finding["severity"] != "note"} <= {"oversized"}
+    assert {finding["code"] for finding in findings if finding["severity"] != "note"} <= {
+        "oversized",
+        "unreadable-mode",
+    }
 
 
 def test_like_makes_a_set_that_loads_in_one_list_with_file_writers(tmp_path):
