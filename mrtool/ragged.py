@@ -16,6 +16,17 @@ Array = NDArray[Any]
 _LONG_ROW = 48
 
 
+def _keep_freed_memory() -> None:
+    """Batches make and free arrays of a MiB or two, which glibc would map afresh from the kernel each time.
+
+    It stops that for sizes up to the largest block that it has seen freed. Elsewhere this does nothing.
+    """
+    np.empty(16 << 20, np.uint8)
+
+
+_keep_freed_memory()
+
+
 def offsets_of(lengths: Array | Sequence[int]) -> Array:
     """Where each row starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

@@ -10,5 +10,6 @@ pins = set()
 for requirement in requires("mrtool"):
     extra = re.search(r"extra == ['\"](\w+)", requirement)
     if not extra or extra[1] not in _LEFT_OUT:
-        pins.add(requirement.partition(";")[0].strip().replace(">=", "=="))
+        name, lowest = re.match(r"([\w-]+).*?>=([\w.]+)", requirement).groups()
+        pins.add(f"{name}=={lowest}")
 print(*sorted(pins))

@@ -9,6 +9,8 @@ from mrtool.cli import main
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# Reports wrap at the width of the terminal.
+os.environ["COLUMNS"] = "200"
 
 settings.register_profile(
     "seeded",

@@ -57,6 +57,8 @@ def _options(
 def main(arguments: Optional[Sequence[str]] = None) -> int:
     """Run a command, and return 0, 1 for a fault in the data or the environment, or 2 for wrong usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)
+    # Nothing here multiplies matrices, and NumPy starts sooner without a thread for each core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     handler = output.WarningHandler()
     logging.getLogger("mrtool").addHandler(handler)
     try:

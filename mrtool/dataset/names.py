@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mrtool.errors import UsageError
@@ -73,10 +74,12 @@ class Naming:
 
     def fits(self, name: str) -> bool:
         """Whether some shard of some count could have this name."""
+        return bool(self._pattern.fullmatch(name))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
         before, _, after = self._pieces()
-        return name == self.path.name or bool(
-            re.fullmatch(f"{re.escape(before)}[0-9]+{re.escape(after)}", name)
-        )
+        return re.compile(f"{re.escape(self.path.name)}|{re.escape(before)}[0-9]+{re.escape(after)}")
 
     def _pieces(self) -> tuple[str, int, str]:
         name = self.path.name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from mrtool.casting import cast_value
 from mrtool.display import brief, listed
 from mrtool.errors import DataError
+from mrtool.ragged import Ragged
 from mrtool.schema import Field, Schema
 
 Check = Callable[[Any], Any]
@@ -25,7 +25,10 @@ class RowBuffer:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._checks = [(field.name, _check_for(schema, field), _size_of(field)) for field in schema.fields]
+        self._checks = [
+            (field.name, _check_for(schema, field), field.is_variable or not field.is_number)
+            for field in schema.fields
+        ]
         self._fixed_bytes = sum(_VALUE_BYTES + field.size * field.dtype.itemsize for field in schema.fields)
         self._values: list[Any] = []
         self.nbytes = 0
@@ -37,11 +40,11 @@ class RowBuffer:
         """Keep a row and return about how many bytes it takes. The message of an error starts with `field`."""
         values, size = [], self._fixed_bytes
         try:
-            for name, check, size_of in self._checks:
+            for name, check, differs_in_size in self._checks:
                 value = check(row[name])
                 values.append(value)
-                if size_of:
-                    size += size_of(value)
+                if differs_in_size:
+                    size += len(value)
         except (KeyError, TypeError, IndexError):
             self.check_names(row)
             raise
@@ -51,10 +54,13 @@ class RowBuffer:
         self.nbytes += size
         return size
 
-    def take(self) -> dict[str, list[Any]]:
+    def take(self) -> dict[str, Any]:
         """The columns of all rows, which the buffer then forgets."""
         values, self._values, self.nbytes = self._values, [], 0
-        return {name: values[place :: len(self._checks)] for place, (name, *_) in enumerate(self._checks)}
+        fields = self._schema.fields
+        return {
+            field.name: _column(field, values[place :: len(fields)]) for place, field in enumerate(fields)
+        }
 
     def check_names(self, row: object) -> None:
         """Refuse anything but a dict of exactly the schema's fields."""
@@ -72,9 +78,10 @@ def _check_for(schema: Schema, field: Field) -> Check:
     cast: Check = partial(cast_value, schema, field)
     if field.is_array:
         dtype, shape = field.dtype, field.shape
+        # Unlike `copy`, `tobytes` keeps the GIL, which would be slow to come back from the encoding threads.
         return lambda v: (
             v if type(v) is np.ndarray and v.dtype == dtype and v.shape == shape else cast(v)
-        ).copy()
+        ).tobytes()
     if field.type == "bytes":
         return lambda v: v if type(v) is bytes and v else cast(v)
     if field.type == "string":
@@ -90,6 +97,6 @@ def _check_for(schema: Schema, field: Field) -> Check:
     return lambda v: float(v) if type(v) in floats and -limit <= v <= limit else float(cast(v))
 
 
-def _size_of(field: Field) -> Callable[[Any], int] | None:
-    """How to measure a value, for a field whose values differ in size."""
-    return attrgetter("nbytes") if field.is_variable else None if field.is_number else len
+def _column(field: Field, values: list[Any]) -> Any:
+    """Arrays are kept as their bytes."""
+    return Ragged.from_bytes(values).view(field.dtype) if field.is_array else values

@@ -32,7 +32,7 @@ from mrtool.schema_files import SchemaLike, load_schema
 
 log = logging.getLogger("mrtool")
 
-_BATCH_BYTES = 2 * MIB
+_BATCH_BYTES = 4 * MIB
 _BATCH_ROWS = 1 << 14
 # A record is smaller than this many times its values: a character can take four bytes.
 _MOST_GROWTH = 8

@@ -3,11 +3,9 @@
 A server process imports mrtool once and forks for each run, so that trying every step stays quick.
 """
 
-import contextlib
 import errno
 import functools
 import importlib
-import io
 import itertools
 import json
 import os
@@ -72,9 +70,6 @@ def _serve():
     for module in pkgutil.walk_packages(mrtool.__path__, "mrtool."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
-    # Typer imports more when it first parses an option.
-    with contextlib.redirect_stdout(io.StringIO()):
-        mrtool.cli.main(["schemas", "mnist"])
     sys.dont_write_bytecode = True
     for line in sys.stdin:
         with tempfile.TemporaryFile() as err, tempfile.TemporaryFile() as hit:
