@@ -1,0 +1,3 @@
+from tests.doc_inputs.converting import prepare
+
+__all__ = ["prepare"]
