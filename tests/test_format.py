@@ -96,3 +96,19 @@ def test_records_equal_plain_records_and_decode_to_the_same_rows(example):
         }
         assert repr(msgpack.unpackb(raw[8:])) == repr(scalars or {"id": 0})
     assert_same_rows(records.decode(encoded, schema).rows(), rows)
+
+
+@given(
+    st.lists(
+        st.tuples(strategies.integers("int64"), st.sampled_from([0, 31, 32, 200, 256, 40_000, 70_000])),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_index_values_are_found_behind_fields_of_any_width(pairs):
+    types = {"a": "string", "b": "int64", "c": "float32", "d": "float64", "e": "int64"}
+    schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()}, index_fields=["e", "b"])
+    numbers, lengths = map(list, zip(*pairs))
+    columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
+    raws = records.encode(cast_or_raise(schema, columns, str)).raws
+    assert records.read_own_index_values(raws, schema) == [numbers[::-1], numbers]

@@ -7,6 +7,7 @@ import typer
 
 import mrtool
 from mrtool.cli import output
+from mrtool.cli.values import parse_names
 from mrtool.display import counted, format_size
 
 
@@ -50,7 +51,7 @@ def command(
         path,
         out,
         format=file_format,
-        fields=None if fields is None else [name.strip() for name in fields.split(",") if name.strip()],
+        fields=parse_names(fields),
         limit=limit,
         image_field=image_field,
         label_field=label_field,

@@ -6,6 +6,7 @@ import typer
 
 import mrtool
 from mrtool.cli import output
+from mrtool.cli.values import parse_names
 
 
 def command(
@@ -13,10 +14,7 @@ def command(
         str, typer.Argument(metavar="PATH", help="A shard, its .db, a name without its number, or a folder.")
     ],
     n: Annotated[int, typer.Option("--rows", "-n", metavar="N", help="How many rows.")] = 5,
-    fields: Annotated[
-        Optional[list[str]],
-        typer.Option("--field", metavar="NAME", help="Print only this field. May be repeated."),
-    ] = None,
+    fields: Annotated[Optional[str], typer.Option(metavar="A,B", help="Print only these fields.")] = None,
     decode: Annotated[
         bool, typer.Option("--decode", help="Print token ids as text, with masked spans.")
     ] = False,
@@ -30,5 +28,5 @@ def command(
     Example:
       mrtool head train.mindrecord -n 3 --decode
     """
-    for row in mrtool.head(path, n, fields=fields, decode=decode, tokenizer=tokenizer).to_json():
+    for row in mrtool.head(path, n, fields=parse_names(fields), decode=decode, tokenizer=tokenizer).to_json():
         output.say_json(row, indent=None)

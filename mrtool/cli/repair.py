@@ -6,7 +6,7 @@ import typer
 
 import mrtool
 from mrtool.cli.output import say, say_json
-from mrtool.cli.pairs import parse_pairs
+from mrtool.cli.values import parse_pairs
 from mrtool.display import counted
 
 _RANGES_SHOWN = 20

@@ -17,7 +17,7 @@ from mrtool.format import checksums
 from mrtool.format.header import Header, Stamp
 from mrtool.format.index import IndexWriter, Locations
 from mrtool.format.pages import RowGroup
-from mrtool.format.records import read_raw_fields
+from mrtool.format.records import read_own_index_values
 
 _INDEX_ROWS = 1 << 14
 
@@ -55,8 +55,9 @@ class StagedShard:
             try:
                 pages = pool.submit(self._write_pages, groups, abandoned)
                 for locations, span in _locations(groups):
-                    values = read_raw_fields(span.read_raws(), fields) if fields else {}
-                    index.add(locations, list(values.values()))
+                    index.add(
+                        locations, read_own_index_values(span.read_raws(), header.schema) if fields else []
+                    )
                 digests = pages.result()
             except BaseException:
                 abandoned.set()

@@ -10,6 +10,7 @@ import numpy as np
 
 from mrtool.batch import Batch
 from mrtool.errors import FormatError
+from mrtool.format.integers import read_words
 from mrtool.ragged import Array, Ragged, common_length, offsets_of
 from mrtool.schema import Field
 
@@ -25,6 +26,9 @@ _STRING_LENGTH_FORMS = (
     np.array([0xA0, 0xD9, 0xDA, 0xDB], np.uint8),
     np.array([0, 1, 2, 4]),
 )
+_WIDTH_OF_TAG = np.zeros(256, np.int64)
+_WIDTH_OF_TAG[_INTEGER_FORMS[1]] = _INTEGER_FORMS[2]
+_WIDTH_OF_TAG[_STRING_LENGTH_FORMS[1]] = _STRING_LENGTH_FORMS[2]
 _FLOAT_FORMS = {"float32": (0xCA, ">f4"), "float64": (0xCB, ">f8")}
 _NO_RAW_FIELDS = msgpack.packb({"id": 0})
 _ARRAY_32 = b"\xdd"
@@ -66,6 +70,37 @@ def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
         raise FormatError(f"a raw record lacks the field {error.args[0]}") from None
     except TypeError:
         raise FormatError("a raw record is not a map") from None
+
+
+def read_own_integers(data: Array, starts: Array, fields: Sequence[Field]) -> dict[str, Array]:
+    """The integer fields of the maps at `starts`, which `encode` made from these fields.
+
+    It trusts their form, and so needs no Python object for each row.
+    """
+    data = np.concatenate([data, np.zeros(8, np.uint8)])
+    places, found = starts + len(msgpack.Packer().pack_map_header(len(fields))), {}
+    for field in fields:
+        places = places + len(msgpack.packb(field.name))
+        if field.type in _FLOAT_FORMS:
+            places += 1 + field.dtype.itemsize
+            continue
+        numbers, places = _untagged(data, places)
+        if field.is_integer:
+            found[field.name] = numbers
+        else:
+            places += numbers
+    return found
+
+
+def _untagged(data: Array, places: Array) -> tuple[Array, Array]:
+    """The integer or string length at each place, and the place after it."""
+    tags = data[places]
+    widths, words = _WIDTH_OF_TAG[tags], read_words(data, places + 1, ">i8")
+    spare_bits = (64 - 8 * widths) % 64
+    unsigned = (words.view(np.uint64) >> spare_bits.astype(np.uint64)).view(np.int64)
+    in_tag = np.where(tags & 0xE0 == 0xA0, tags.astype(np.int64) & 0x1F, tags.view(np.int8))
+    after_tag = np.where(tags & 0xFC == 0xD0, words >> spare_bits, unsigned)
+    return np.where(widths == 0, in_tag, after_tag), places + 1 + widths
 
 
 def repeated(data: bytes, rows: int) -> Ragged:

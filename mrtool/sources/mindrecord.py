@@ -80,13 +80,9 @@ class MindRecord:
         return shards
 
     def _kept(self, schema: Schema) -> Sequence[str]:
-        return (
-            schema.names
-            if self.fields is None
-            else [self.fields]
-            if isinstance(self.fields, str)
-            else self.fields
-        )
+        if self.fields is None:
+            return schema.names
+        return [self.fields] if isinstance(self.fields, str) else self.fields
 
     def _schema(self, old: Schema, columns: Mapping[str, str]) -> Schema:
         """The old schema with the kept fields, renamed where `columns` fills a new name from an old one."""

@@ -11,7 +11,7 @@ def test_rows_come_in_order_across_shards(cli, tmp_path):
     assert list(map(json.loads, cli("head", "x.mr", "-n", 7).out.splitlines())) == sample_rows(7)
     assert plain(head("x.mr2", 100)) == sample_rows(12)
     assert cli("head", "x.mr", "-n", 0).out == ""
-    assert cli("head", "x.mr", "-n", 1, "--field", "label").out == '{"label": 0}\n'
+    assert cli("head", "x.mr", "-n", 1, "--fields", "label").out == '{"label": 0}\n'
 
 
 def test_a_fault_further_on_does_not_hide_the_first_rows(cli, tmp_path):
@@ -34,4 +34,4 @@ def test_decoding(cli, tmp_path):
 def test_wrong_options(cli, tmp_path):
     write_set(tmp_path / "x.mr")
     assert "0 or more" in cli("head", "x.mr", "-n", -1, code=2).err
-    assert "ids, label" in cli("head", "x.mr", "--field", "lable", code=2).err
+    assert "ids, label" in cli("head", "x.mr", "--fields", "lable", code=2).err

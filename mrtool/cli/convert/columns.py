@@ -6,7 +6,7 @@ from typing import Annotated, Optional
 
 import typer
 
-from mrtool.cli.pairs import parse_pairs
+from mrtool.cli.values import parse_pairs
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders, globs, or - for stdin.")

@@ -7,6 +7,7 @@ import typer
 
 import mrtool
 from mrtool.cli.convert.shared import converts
+from mrtool.cli.values import parse_names
 
 
 @converts
@@ -24,4 +25,4 @@ def command(
     Example:
       mrtool convert mindrecord 2024.mr0 2025.mr0 -o all.mr --shards 8 --shuffle
     """
-    return mrtool.MindRecord(paths, None if fields is None else [name.strip() for name in fields.split(",")])
+    return mrtool.MindRecord(paths, parse_names(fields))

@@ -9,7 +9,7 @@ import typer
 import mrtool
 from mrtool.cli import output
 from mrtool.cli.convert.summary import say_result
-from mrtool.cli.pairs import parse_pairs
+from mrtool.cli.values import parse_pairs
 
 if TYPE_CHECKING:
     from mrtool.sources.base import Source

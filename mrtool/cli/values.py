@@ -1,9 +1,13 @@
-"""Options of the form KEY=VALUE."""
+"""Options that hold several values: `A,B`, or a repeated `KEY=VALUE`."""
 
 from collections.abc import Iterable
 from typing import Optional
 
 from mrtool.errors import UsageError
+
+
+def parse_names(text: Optional[str]) -> Optional[list[str]]:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
 def parse_pairs(items: Optional[Iterable[str]], option: str, form: str) -> dict[str, str]:
