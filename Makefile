@@ -28,7 +28,7 @@ compat: $(VENV)/installed
 
 bench: $(VENV)/installed system-packages
 	$(BIN)/pip install -q opencv-python-headless
-	$(BIN)/python -m benchmarks.run
+	$(BIN)/python -m benchmarks.run $(CASES)
 
 docs: $(VENV)/installed
 	$(BIN)/python -m scripts.command_reference

@@ -1,8 +1,10 @@
-"""`make bench`: run all cases and write docs/performance.md. With names, run only those and write nothing."""
+"""`make bench`: run all cases, or only those named, and write docs/performance.md."""
 
 from __future__ import annotations
 
+import compileall
 import importlib.metadata
+import json
 import math
 import os
 import platform
@@ -13,7 +15,7 @@ from html import escape
 from pathlib import Path
 
 from benchmarks.cases import CASES, MB, Memory, Speed
-from benchmarks.measuring import WORK
+from benchmarks.measuring import PROJECT, WORK
 from scripts.doc_blocks import DOCS, replace_block, table
 
 
@@ -86,16 +88,21 @@ def machine() -> str:
 
 def main(names: Sequence[str]) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
-    results = []
+    # As pip does for an installed package. Otherwise every process might compile the sources again.
+    compileall.compile_dir(PROJECT / "mrtool", quiet=1)
     for name in names or CASES:
-        for result in CASES[name]():
-            print(result, f"{result.ratio:.2f}x" if isinstance(result, Speed) else "", flush=True)
-            results.append(result)
-    if not names:
-        speeds = [result for result in results if isinstance(result, Speed)]
-        replace_block("performance.md", "speed", f"{machine()}\n\n{speed_table(speeds)}")
-        replace_block("performance.md", "memory", memory_table([r for r in results if isinstance(r, Memory)]))
-        (DOCS / "performance.svg").write_text(chart(speeds), "utf-8")
+        results = list(CASES[name]())
+        print(*results, sep="\n", flush=True)
+        (WORK / f"{name}.json").write_text(json.dumps(list(map(vars, results))))
+    if all((WORK / f"{name}.json").exists() for name in CASES):
+        write_page([row for name in CASES for row in json.loads((WORK / f"{name}.json").read_text())])
+
+
+def write_page(rows: Sequence[dict]) -> None:
+    speeds = [Speed(**row) for row in rows if "target" in row]
+    replace_block("performance.md", "speed", f"{machine()}\n\n{speed_table(speeds)}")
+    replace_block("performance.md", "memory", memory_table([Memory(**row) for row in rows if "peaks" in row]))
+    (DOCS / "performance.svg").write_text(chart(speeds), "utf-8")
 
 
 if __name__ == "__main__":
