@@ -8,13 +8,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from mrtool.dataset.names import Naming
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
+from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.in_place import delete_source, edit_in_place, recover
 from mrtool.relocation.job import Job
 from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
 from mrtool.relocation.plans import plan_sets
 from mrtool.relocation.result import RelocatedSet, RelocateResult
+from mrtool.storage.base import StorageError
 from mrtool.storage.connection import Access
 from mrtool.storage.local import LocalStore
 from mrtool.storage.parallel import DEFAULT_WORKERS
@@ -111,10 +114,13 @@ def _copy(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
         if source.is_remote or source.is_archive:
             return _send_by_way_of_a_disk(source, destination, job)
         return _send(source, destination, job)
-    except NoSetError:
-        if not (job.move and _was_moved(source, destination, job)):
+    except NoSetError as error:
+        if not (job.move and _may_have_moved(source, destination, job)):
             raise
-    job.warn(f"There is no set at {source}, and there is one at {destination}. Nothing is left to move.")
+        job.warn(
+            f"Nothing was moved. {error} {destination} already holds a set: "
+            "either an earlier run finished this move, or the source is mistyped."
+        )
     return []
 
 
@@ -127,7 +133,8 @@ def _send(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
     departure = Departure(found, plans, destination, job)
     sets = departure.pack(destination.folder / destination.name) if destination.folder else departure.upload()
     if job.move and not job.dry_run:
-        delete_source(source, [entry for plan in plans for shard in plan.shards for entry in shard.entries])
+        entries = [entry for plan in plans for shard in plan.shards for entry in shard.entries]
+        delete_source(source, entries, destination, sets)
     return sets
 
 
@@ -137,12 +144,12 @@ def _send_by_way_of_a_disk(source: Place, destination: Place, job: Job) -> list[
 
     folder = job.scratch()
     stopover = Place(LocalStore(folder), "")
-    arrival = Arrival(source, stopover, folder, replace(job, move=False, dry_run=False))
+    arrival = Arrival(source, stopover, folder, replace(job, dry_run=False))
     arrived = {found.paths[0]: found for found in arrival.run()}
     _check_apart(source, [entry.key for entry in arrival.copied_entries], stopover, destination, job)
     sets = _send(stopover, destination, replace(job, move=False))
     if job.move and not job.dry_run:
-        delete_source(source, arrival.copied_entries)
+        delete_source(source, arrival.copied_entries, destination, sets)
     return [
         replace(
             found,
@@ -175,10 +182,17 @@ def _check_apart(source: Place, keys: Sequence[str], stopover: Place, destinatio
         )
 
 
-def _was_moved(source: Place, destination: Place, job: Job) -> bool:
-    if destination.is_archive:
-        return bool(destination.entries())
-    with suppress(DataError):
-        name = destination.name or ("" if source.is_archive else source.name)
-        return bool(find_at(replace(destination, name=name), job, job.scratch).sets)
+def _may_have_moved(source: Place, destination: Place, job: Job) -> bool:
+    """Whether things are as this move would leave them, so that a rerun cannot be told from a typo."""
+    from mrtool.storage.archives import members
+
+    # A move deletes no folder.
+    if source.folder and not source.folder.is_dir():
+        return False
+    name = "" if source.is_archive else source.name.removesuffix(INDEX_SUFFIX)
+    with suppress(DataError, StorageError, FileNotFoundError):
+        if destination.is_archive:
+            keys = (member.key for member in members(Path(str(destination))))
+            return any(Naming(Path(name)).fits(key) if name else key.endswith(INDEX_SUFFIX) for key in keys)
+        return bool(find_at(replace(destination, name=destination.name or name), job, job.scratch).sets)
     return False

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mrtool.display import listed
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.job import Job, log
@@ -109,8 +110,14 @@ class Cache:
         sources = {copy.source for copy in self._copies.values()} if self._job.is_fetch else {self._source}
         return {key for key, copy in self._copies.items() if copy.source and copy.source in sources}
 
-    def claim(self, shards: Sequence[ShardPlan]) -> None:
+    def claim(self, shards: Sequence[ShardPlan], replaced: Sequence[str]) -> None:
         """Note that these are about to be written, so that a later run may replace what a kill leaves."""
+        earlier = {self._copies[key].source for key in replaced if key in self._copies} - {"", self._source}
+        if earlier and not self._job.overwrite:
+            self._job.warn(
+                f"{self._source} replaces the set of the same name that {self._folder} has from "
+                f"{listed(sorted(earlier))}. To use both, fetch each into its own folder."
+            )
         self._copies.update((shard.key, _Copy(self._source, "", [])) for shard in shards)
         self._save()
 

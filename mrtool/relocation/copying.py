@@ -10,6 +10,8 @@ from pathlib import Path
 from mrtool.dataset.staging import Staging
 from mrtool.files import start_writeback, sync_file
 from mrtool.format.checksums import digest, digest_json
+from mrtool.format.header import header_length
+from mrtool.format.records import LENGTH_BYTES
 from mrtool.progress import Advance
 from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.job import Job
@@ -94,6 +96,10 @@ class DataCopy:
             ]
         if checksum:
             return [] if checksum.matches(file_content(self.path)) else parts
+        # The checksums in a header cover only the pages.
+        head = _head(self._shard.path)
+        if _head(self.path) != head:
+            return [part for part in parts if part[0] < len(head)]
         return self._unwritten_parts()
 
     def _unwritten_parts(self) -> list[Extent]:
@@ -113,3 +119,10 @@ class DataCopy:
                 if start.isdigit():
                     digests[int(start)] = written
         return digests
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        length = header_length(file.read(LENGTH_BYTES + 1)) or 0
+        file.seek(0)
+        return file.read(LENGTH_BYTES + length)

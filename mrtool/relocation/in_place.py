@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from mrtool.errors import OutputError
@@ -96,8 +97,10 @@ def _new_index(work: Transaction, shard: ShardPlan, number: int, job: Job) -> Pa
     return path
 
 
-def delete_source(source: Place, entries: Iterable[Entry]) -> None:
-    """Delete files that were copied. Indexes go first, so that no part of a set ever loads."""
+def delete_source(
+    source: Place, entries: Iterable[Entry], destination: Place, sets: Sequence[RelocatedSet]
+) -> None:
+    """Delete the files that `sets` were copied from. Indexes go first, so that no part of a set ever loads."""
     ordered = sorted(entries, key=lambda entry: not entry.key.endswith(INDEX_SUFFIX))
     if source.folder is None:
         present = {entry.key: entry for entry in source.entries()}
@@ -115,7 +118,24 @@ def delete_source(source: Place, entries: Iterable[Entry]) -> None:
             _check_unchanged(folder, own)
             for number, entry in enumerate(own):
                 work.rename(source.folder / entry.key, work.work_path(f"deleted-{number}"))
-            work.commit()
+            copies = [found for found in sets if source.is_archive or Path(found.source).parent == folder]
+            work.commit(partial(_check_still_there, destination, copies))
+
+
+def _check_still_there(destination: Place, sets: Sequence[RelocatedSet]) -> None:
+    """Paths do not show that two mounts or spellings are one place, but the copy going with its source does."""
+    paths = [path + suffix for found in sets for path in found.paths for suffix in ("", INDEX_SUFFIX)]
+    if destination.is_remote:
+        store = destination.store
+        folders = {path[: path.rfind("/") + 1].removeprefix(store.locate("")) for path in paths}
+        there = {store.locate(entry.key) for folder in folders for entry in store.entries(folder, deep=False)}
+        gone = [path for path in paths if path not in there]
+    else:
+        gone = [p for p in ([str(destination)] if destination.is_archive else paths) if not Path(p).is_file()]
+    if gone:
+        raise OutputError(
+            f"{gone[0]} is a file of the source under another name, so nothing is deleted. Choose another place."
+        )
 
 
 def _check_unchanged(folder: Path, entries: Iterable[Entry]) -> None:

@@ -38,7 +38,7 @@ def bring(source: Place, destination: Place, folder: Path, job: Job) -> list[Rel
         arrival = Arrival(source, destination, folder, job)
         sets = arrival.run()
         if job.move and not job.dry_run:
-            delete_source(source, arrival.copied_entries)
+            delete_source(source, arrival.copied_entries, destination, sets)
         return sets
     cache = Cache(source, destination, folder, job)
     entries = source.entries()
@@ -50,7 +50,7 @@ def bring(source: Place, destination: Place, folder: Path, job: Job) -> list[Rel
         entries = source.entries()
         sets = cache.current(entries) or Arrival(source, destination, folder, job, cache).run(entries)
         if job.move and not job.dry_run:
-            delete_source(source, cache.source_entries())
+            delete_source(source, cache.source_entries(), destination, sets)
             cache.forget()
     return sets
 
@@ -193,7 +193,7 @@ class Arrival:
         for shard, path in indexes.items():
             self._write_index(shard, data[shard], path)
         if self._cache:
-            self._cache.claim(difference.data)
+            self._cache.claim(difference.data, difference.replaced)
         for shard in difference.indexes:
             indexes[shard].replace(self._folder / shard.index_key)
         self._staging.publish(

@@ -78,6 +78,8 @@ def source_at(source: PathLike, job: Job) -> Place:
     path = Path(text)
     if path.is_dir():
         return Place(LocalStore(path), "")
+    if text.endswith(("/", os.sep)) and not path.exists():
+        raise DataError(f"There is no folder {path}. Check the path.")
     return Place(LocalStore(path.parent), path.name, is_archive=path.name.lower().endswith(_ARCHIVES))
 
 
@@ -153,7 +155,8 @@ def _checked(place: PathLike) -> str:
         raise UsageError(
             f"{scheme[0]} is not supported. Write a bucket as obs://bucket/folder/ or s3://bucket/folder/."
         )
-    if is_remote(text) and text.lower().endswith(_ARCHIVES):
+    # Parsing refuses a URL with keys in it, before a message can quote them.
+    if is_remote(text) and Url.parse(text).name.lower().endswith(_ARCHIVES):
         raise UsageError(
             "An archive must be on a disk. A bucket takes the set as it is: end the URL with a slash."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,7 +87,8 @@ class Transaction:
             file.seek(patch.size)
             self._steps.append(_Edit(lying_at.absolute(), patch, head, file.read(), path.stat().st_size))
 
-    def commit(self) -> None:
+    def commit(self, check: Callable[[], None] | None = None) -> None:
+        """If a step fails, or `check` raises afterwards, everything is put back."""
         with self._log.open("wb") as file:
             file.write(json.dumps(list(map(self._to_json, self._steps))).encode())
             sync_file(file)
@@ -96,6 +97,8 @@ class Transaction:
             for step in self._steps:
                 step.do()
             sync_folder(self._folder)
+            if check:
+                check()
         except BaseException:
             self.roll_back()
             raise

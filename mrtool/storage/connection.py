@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ _OBS_KEYS = (
     ("OBS_ACCESS_KEY_ID", "OBS_SECRET_ACCESS_KEY", "OBS_SECURITY_TOKEN"),
     ("AccessKeyID", "SecretAccessKey", "SecurityToken"),
 )
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 # These ask AWS, or a machine's metadata address, for keys.
 _AWS_KEY_SERVICES = (
     "assume-role",
@@ -30,6 +32,11 @@ _AWS_KEY_SERVICES = (
     "iam-role",
 )
 _CONNECT_SECONDS = 5
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_ENDPOINT = re.compile(
+    rf"https?://(({_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:]+\])(:(?P<port>\d{{1,5}}))?(/[\w./-]*)?"
+)
+_LAST_PORT = 65535
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,10 @@ class Connection:
         if self.endpoint:
             for service in _AWS_KEY_SERVICES:
                 self._core.get_component("credential_provider").remove(service)
-        keys = _obs_keys() if self.endpoint else {}
+        keys = _keys(_OBS_KEYS) if self.endpoint else {}
+        # botocore reads its own variables, but would put a carriage return in a header, and quote that.
+        if not keys and not all(os.environ.get(name, "").isprintable() for name in _AWS_KEYS):
+            keys = _keys([_AWS_KEYS])
         self._session = boto3.Session(botocore_session=self._core, **keys)
         self.has_keys = self._session.get_credentials() is not None
 
@@ -125,15 +135,16 @@ def _endpoint(scheme: str, given: str | None) -> str | None:
     if "://" not in text:
         is_plain = name == "S3_ENDPOINT" and _variable("S3_USE_HTTPS") == "0"
         text = f"{'http' if is_plain else 'https'}://{text}"
-    if not re.fullmatch(r"https?://([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,5})?(/[\w./-]*)?", text):
+    match = _ENDPOINT.fullmatch(text)
+    if not match or int(match["port"] or 0) > _LAST_PORT:
         raise UsageError(
             f"{name} is not an endpoint. Write it like https://obs.cn-north-4.myhuaweicloud.com."
         )
     return text
 
 
-def _obs_keys() -> dict[str, str | None]:
-    for names in _OBS_KEYS:
+def _keys(choices: Iterable[tuple[str, str, str]]) -> dict[str, str | None]:
+    for names in choices:
         key, secret, token = map(_variable, names)
         if bool(key) != bool(secret):
             raise UsageError(f"Only one of {names[0]} and {names[1]} is set. Set both.")

@@ -85,14 +85,17 @@ class Outline:
     def _add_header(self, key: str) -> None:
         entry, path = self._entries[key], self.root / key
         head = self._steady_head(entry)
-        path.parent.mkdir(parents=True, exist_ok=True)
         has_index = key + INDEX_SUFFIX in self._entries
+        # Another kind of file may have a name that this disk refuses, or that a folder has too.
+        if not (has_index or header_length(head)):
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
         if has_index:
             (self.root / (key + INDEX_SUFFIX)).touch()
         with path.open("wb") as file:
             file.write(head)
             file.truncate(entry.size)
-            if entry.size != _data_end(head) and (has_index or header_length(head)):
+            if entry.size != _data_end(head):
                 start = file.seek(max(entry.size - _LONGEST_TRAILER, len(head)))
                 file.write(self._store.read(entry, start, entry.size))
 
@@ -109,11 +112,14 @@ class Outline:
         raise damaged(self._store.locate(entry.key))
 
     def _add_index(self, entry: Entry) -> None:
-        checksum = self._store.checksum(entry)
-        for _ in range(TRIES):
+        """An index that comes over a network with no checksum is read until it is the same twice."""
+        checksum = expected = self._store.checksum(entry)
+        for _ in range(TRIES if checksum else TRIES + 1):
             LocalStore(self.root).write(entry.key, content_of(self._store, entry), lambda _size: None)
-            if checksum is None or checksum.matches(file_content(self.root / entry.key)):
+            copy = file_content(self.root / entry.key)
+            if isinstance(self._store, LocalStore) or (expected and expected.matches(copy)):
                 return
+            expected = checksum or copy.checksum
         raise damaged(self._store.locate(entry.key))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +15,11 @@ from mrtool.storage.base import Entry, StorageError, is_visible
 from mrtool.storage.local import LocalStore, check_space, write_sparsely
 from mrtool.storage.outline import has_shard_name
 
+# Any other hidden file may be the user's own work, which --move must not delete with the archive.
+_SYSTEM_LITTER = re.compile(
+    r"(^|/)(__MACOSX/|@eaDir/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$|\.mrtool-cache)"
+)
+
 
 class UnpackedArchive(LocalStore):
     """A store whose keys are the names in the archive. Its files lie in `folder`."""
@@ -23,10 +29,12 @@ class UnpackedArchive(LocalStore):
         self._archive = archive
         self._numbers: dict[str, int] = {}
         self.passed_over: list[str] = []
-        """The files that are neither MindRecord nor litter."""
+        """The files that are neither MindRecord nor a system's litter."""
         with progress_bar(f"Unpacking {archive.name}", None, show=progress) as advance:
             for member in members(archive):
                 if not is_visible(member.key):
+                    if not _SYSTEM_LITTER.search(member.key):
+                        self.passed_over.append(member.key)
                     continue
                 start = next(member.chunks, b"")
                 if not (

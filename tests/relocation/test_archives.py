@@ -152,3 +152,11 @@ def test_links_in_a_tar_are_not_made(cli, tmp_path, files):
             archive.addfile(info, io.BytesIO(data))
     cli("relocate", "a.tar", "out")
     assert (snapshot(tmp_path / "elsewhere"), snapshot(tmp_path / "out/sub")) == ({}, files)
+
+
+@pytest.mark.parametrize(("other", "destination"), [("README.md", "b.tgz"), (".notes/todo", "out")])
+def test_no_move_deletes_other_files_with_an_archive(cli, tmp_path, files, other, destination):
+    write_zip(tmp_path / "a.zip", {**files, other: "mine", "sub/.DS_Store": "litter"})
+    before = snapshot(tmp_path)
+    assert f"1 file of no set ({other})" in cli("relocate", "a.zip", destination, "--move", code=2).err
+    assert snapshot(tmp_path) == before

@@ -245,3 +245,24 @@ def test_eight_processes_share_one_download_although_the_first_dies(tmp_path, bu
             process.wait()
     assert parts_fetched(relay.take()) == [1, 2, 2, 3]
     assert visible(cache) == snapshot(large[0])
+
+
+@pytest.mark.parametrize("name", ["a.mr", "a.mr.db"])
+def test_a_flipped_byte_in_a_header_or_an_index_is_noticed_without_an_etag(tmp_path, bucket, name):
+    write_blobs(tmp_path / "data/a.mr", 4, 50_000)
+    files = snapshot(tmp_path / "data")
+    bucket.put(files)
+    spoiled = []
+
+    def answer(request):
+        reply = bucket.relay.forward(request)
+        reply.headers["x-amz-server-side-encryption"] = "aws:kms"
+        if (request.name, request.extent) == (name, (0, len(files[name]))) and not spoiled:
+            spoiled.append(request)
+            return dataclasses.replace(reply, body=reply.body[:75] + b"?" + reply.body[76:])
+        return reply
+
+    bucket.relay.answer = answer
+    fetch(bucket.url, tmp_path / "cache")
+    assert spoiled
+    assert visible(tmp_path / "cache") == files

@@ -10,6 +10,7 @@ from mrtool.display import KIB
 from mrtool.errors import OutputError
 from mrtool.relocation.api import fetch, relocate
 from tests.relocation.helpers import OTHER_ROWS, ROWS, assert_sound, flip, visible, write_blobs, write_other
+from tests.relocation.relay import Answer
 from tests.relocation.seaweed import KEY, SECRET
 from tests.support.corpus import copy_case, unordered
 from tests.support.files import snapshot, write_set
@@ -115,7 +116,7 @@ def test_moves_through_a_bucket(cli, tmp_path, bucket, files):
     assert sorted(bucket.files()) == ["v2/b.mr0", "v2/b.mr0.db", "v2/b.mr1", "v2/b.mr1.db"]
     cli("relocate", bucket.url + "v2/", "back", "--move")
     assert bucket.files() == {}
-    assert "Nothing is left" in cli("relocate", bucket.url + "v2/", "back", "--move").err
+    assert "Nothing was moved" in cli("relocate", bucket.url + "v2/", "back", "--move").err
     assert_sound(tmp_path / "back/b.mr0")
 
 
@@ -223,3 +224,30 @@ def test_the_example_job_on_a_mounted_folder(tmp_path, files):
     done = subprocess.run([*command, "--train_url", "out"], cwd=tmp_path, capture_output=True, text=True)
     assert "Rank 0 of 1 read 12 rows" in done.stdout, done.stderr
     assert visible(tmp_path / "cache") == files
+
+
+def test_another_file_with_a_name_that_no_disk_takes_does_no_harm(tmp_path, bucket, files):
+    bucket.put({**files, "stranger": b"a log"})
+
+    def answer(request):
+        if request.name == "x" * 300:
+            return Answer.of(206, "a log")
+        reply = bucket.relay.forward(request)
+        is_listing = request.name == "data"
+        return Answer.of(200, reply.body.decode().replace("stranger", "x" * 300)) if is_listing else reply
+
+    bucket.relay.answer = answer
+    assert_sound(fetch(bucket.url, tmp_path / "cache")[0])
+
+
+def test_a_move_from_a_mount_of_the_bucket_keeps_the_source(cli, tmp_path, bucket, files):
+    bucket.put(files)
+
+    def as_mounted(request):
+        if not (tmp_path / "data/训练 集.mr0").exists():
+            bucket.client.delete_object(Bucket="data", Key=bucket.prefix + "训练 集.mr0")
+        return bucket.relay.forward(request)
+
+    bucket.relay.answer = as_mounted
+    assert "under another name" in cli("relocate", "data", bucket.url, "--move", code=1).err
+    assert snapshot(tmp_path / "data") == files

@@ -93,6 +93,9 @@ def test_obs_keys_come_first_and_sign_for_the_endpoints_region(first_request):
         ("obs://bucket/v1/", [], "needs an endpoint"),
         ("obs://", [], "bucket's name"),
         (f"obs://{KEY}:{SECRET}@bucket/", [], "no keys"),
+        (f"obs://{KEY}:{SECRET}@bucket/a.gz", [], "no keys"),
+        ("obs://bucket/", ["--endpoint", "http://127.0.0.1:90000"], "not an endpoint"),
+        ("obs://bucket/", ["--endpoint", "store..example"], "not an endpoint"),
         ("obs://bucket/a/../b/", [], "relative"),
         ("obs://bucket/a.zip", [], "on a disk"),
         ("obs://bucket/", ["--endpoint", f"https://{KEY}:{SECRET}@{OBS}"], "not an endpoint"),
@@ -233,3 +236,12 @@ assert main(["relocate", "a.mr", "obs://bucket/", "--endpoint", "http://127.0.0.
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "pip install" in done.stderr
+
+
+def test_aws_variables_that_were_saved_on_windows(tmp_path, bucket, monkeypatch):
+    write_set(tmp_path / "a.mr")
+    for name, value in (("ACCESS_KEY_ID", KEY), ("SECRET_ACCESS_KEY", SECRET)):
+        monkeypatch.delenv(f"OBS_{name}")
+        monkeypatch.setenv(f"AWS_{name}", value + "\r")
+    relocate(tmp_path / "a.mr", bucket.url)
+    assert sorted(bucket.files()) == ["a.mr", "a.mr.db"]

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -110,7 +111,7 @@ def test_a_move_can_be_repeated(cli, tmp_path, data, monkeypatch, can_link):
     assert cli("relocate", "data/a.mr", "out/", "--move").out.startswith("Moved")
     assert ((tmp_path / "out/a.mr0").stat().st_ino == inode) == can_link
     assert snapshot(data) == {}
-    assert "Nothing is left to move" in cli("relocate", "data/a.mr", "out/", "--move").err
+    assert "Nothing was moved" in cli("relocate", "data/a.mr", "out/", "--move").err
     assert "no MindRecord file" in cli("relocate", "data/typo.mr", "out/", "--move", code=1).err
     assert_sound(tmp_path / "out/a.mr0")
 
@@ -242,3 +243,51 @@ def test_a_broken_cache_record_does_no_harm(tmp_path, data, record):
     (tmp_path / "cache/.mrtool-cache.db").write_bytes(record)
     assert fetch(data, tmp_path / "cache") == files
     assert visible(tmp_path / "cache") == snapshot(data)
+
+
+@pytest.mark.parametrize(
+    ("source", "destination"),
+    [("dta/a.mr", "out/a.mr"), ("dta/", "out/a.mr"), ("data/typo.mr", "a.zip"), ("empty", "notes.zip")],
+)
+def test_a_mistyped_move_is_an_error_where_it_cannot_be_a_rerun(cli, tmp_path, data, source, destination):
+    cli("relocate", "data", "out")
+    cli("relocate", "data", "a.zip")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "notes.zip").write_text("my notes")
+    assert cli("relocate", source, destination, "--move", code=1).err.startswith("error:")
+
+
+def test_a_move_that_may_be_mistyped_says_so_and_names_what_is_there(cli, data):
+    cli("relocate", "data", "out")
+    note = cli("relocate", "data/typo.mr", "out/a.mr", "--move").err
+    assert note.startswith("note: Nothing was moved.")
+    assert "a.mr0" in note
+    assert "mistyped" in note
+
+
+@pytest.mark.parametrize("name", ["a.mr", "a.zip"])
+def test_a_move_onto_another_mount_of_the_source_keeps_it(cli, tmp_path, data, monkeypatch, name):
+    cli("relocate", "data", "data/a.zip")
+    before = snapshot(data)
+    (tmp_path / "mount").symlink_to(data)
+    # As with a bind mount, or another case on macOS, the paths give nothing away.
+    monkeypatch.setattr(Path, "resolve", lambda path, strict=False: path.absolute())
+    assert "under another name" in cli("relocate", f"data/{name}", f"mount/{name}", "--move", code=1).err
+    assert snapshot(data) == before
+
+
+def test_a_move_keeps_an_index_that_the_destination_links_to(cli, tmp_path, data):
+    shutil.copytree(data, tmp_path / "out")
+    (tmp_path / "out/a.mr1.db").unlink()
+    (tmp_path / "out/a.mr1.db").symlink_to(data / "a.mr1.db")
+    assert "under another name" in cli("relocate", "data", "out", "--move", code=1).err
+    assert snapshot(data) == snapshot(tmp_path / "out")
+
+
+def test_fetch_warns_when_it_replaces_the_set_of_another_source(tmp_path, data, caplog):
+    write_other(tmp_path / "val/a.mr", shards=2)
+    fetch(data, tmp_path / "cache")
+    fetch(data / "a.mr", tmp_path / "cache")
+    assert caplog.text == ""
+    fetch(tmp_path / "val", tmp_path / "cache")
+    assert "its own folder" in caplog.text
