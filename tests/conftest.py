@@ -47,3 +47,13 @@ def cli(capsys, tmp_path, monkeypatch):
         return finished
 
     return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A lone surrogate in what a test logged would crash xdist."""
+    report = yield
+    report.sections = [
+        (title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections
+    ]
+    return report

@@ -111,7 +111,9 @@ class _CocoReader:
         part.classes = [self._names[key] for key in ids]
         if shared := [name for name, count in Counter(part.classes).items() if count > 1]:
             log.warning(
-                "%s has categories of one name, which become one class: %s.", self._path, listed(shared)
+                "%s has categories of one name, which become one class: %s.",
+                self._path,
+                listed(map(repr, shared)),
             )
         self._match_classes(ids)
         self._match_images()
