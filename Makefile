@@ -8,7 +8,9 @@ LOWEST := .tools/lowest
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
-test: lint test-newest test-lowest
+test:
+	$(MAKE) -j2 $(VENV)/installed system-packages
+	$(MAKE) lint test-newest test-lowest
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -18,10 +20,11 @@ lint: $(VENV)/installed
 test-newest: $(VENV)/installed system-packages
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# Python 3.9 with the lowest versions that pyproject.toml allows.
+# Python 3.9 with the lowest versions that pyproject.toml allows. The slow sweeps of faults run only once.
 test-lowest: $(VENV)/installed system-packages
 	sh scripts/install-lowest.sh $(BIN)/python $(LOWEST)
-	test ! -e $(LOWEST)/installed || MRTOOL_TEST_LOWEST=1 $(LOWEST)/bin/python -m pytest -q -n 2 --dist loadfile
+	test ! -e $(LOWEST)/installed || MRTOOL_TEST_LOWEST=1 $(LOWEST)/bin/python -m pytest -q -n 2 --dist loadfile \
+		--ignore-glob='*_faults.py' --ignore=tests/inspection/test_mutations.py
 
 compat: $(VENV)/installed
 	$(BIN)/python -m tests.compat.run
