@@ -86,7 +86,7 @@ def _writing(kind: str, rows: int, label: str, target: float, batches: tuple[int
         [job("mind_dataset", first_shard(name)).value for name in (kind, f"their-{kind}")] for _ in range(5)
     ]
     ours, theirs = map(statistics.median, zip(*pairs))
-    yield Speed(f"MindDataset, shuffled, on our {label}", ours, "on FileWriter's", theirs, 1)
+    yield Speed(f"MindDataset, shuffled, on our {label}", ours, "reading FileWriter's", theirs, 1)
 
 
 def tokens() -> Iterator[Speed]:
