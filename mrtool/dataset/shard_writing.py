@@ -14,7 +14,7 @@ from mrtool.dataset.spool import Span, cut
 from mrtool.dataset.staging import Staging
 from mrtool.files import start_writeback, sync_file
 from mrtool.format import checksums
-from mrtool.format.header import Header, Stamp
+from mrtool.format.header import Stamp
 from mrtool.format.index import IndexWriter, Locations
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import read_own_index_values
@@ -89,17 +89,15 @@ class StagedShard:
         return tuple(hasher.digests() for hasher in hashers)
 
 
-def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> list[Header]:
+def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> None:
     """Finish the shards of one set. Their headers come last, because the set's id follows from all its data."""
     set_id = checksums.digest_json([checksums.digest_json(digests) for digests in page_digests])
-    headers = []
     for shard, digests in zip(shards, page_digests):
         planned = shard.layout.header
-        headers.append(replace(planned, stamp=Stamp(set_id, tuple(digests), planned.metadata)).sealed())
+        header = replace(planned, stamp=Stamp(set_id, tuple(digests), planned.metadata)).sealed()
         with shard.data_path.open("r+b") as file:
-            file.write(headers[-1].to_bytes())
+            file.write(header.to_bytes())
             sync_file(file)
-    return headers
 
 
 def _locations(groups: Sequence[tuple[RowGroup, list[Span]]]) -> Iterator[tuple[Locations, Span]]:

@@ -12,7 +12,7 @@ from mrtool.dataset.mindspore_check import compare_with_mindspore, require_minds
 from mrtool.dataset.sets import ShardSet
 from mrtool.display import listed
 from mrtool.errors import UsageError
-from mrtool.files import PathLike
+from mrtool.files import PathLike, path_list
 from mrtool.inspection.findings import Finding
 from mrtool.inspection.locating import locate
 from mrtool.inspection.measuring import Facts, measure_data, measure_files
@@ -80,7 +80,7 @@ def inspect_all(
     progress: bool = False,
 ) -> Survey:
     """Like `inspect`, for every set of some paths or folders. It also tells which can be read together."""
-    given = [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+    given = path_list(paths)
     if not given:
         raise UsageError("There is no path to inspect. Give at least one.")
     checks = _checks(quick, schema, seq_len, mindspore, images, progress)

@@ -13,7 +13,7 @@ from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.reader import read_batches
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike
+from mrtool.files import PathLike, path_list
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 from mrtool.schema import Field, Schema
@@ -69,7 +69,7 @@ class MindRecord:
         """A set that is named twice, as a shell pattern does with its shards and indexes, is read once."""
         shards: dict[Path, Header] = {}
         seen: set[Path] = set()
-        for path in [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths:
+        for path in path_list(self.paths):
             if Path(os.fspath(path).removesuffix(".db")).resolve() not in seen:
                 for found in find_sets(path):
                     if found.path.resolve() not in seen:

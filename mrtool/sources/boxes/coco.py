@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, is_litter
+from mrtool.files import PathLike, is_litter, path_list
 from mrtool.sources.base import Plan, Request
 from mrtool.sources.boxes.coco_file import read_coco
 from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
@@ -68,7 +67,7 @@ class Coco:
         return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _files(self) -> dict[str, Path]:
-        given = [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths
+        given = path_list(self.paths)
         paths = [file for path in given for file in _annotation_files(Path(path))]
         files = {_part_name(path): path for path in paths}
         if len(files) < max(len(paths), 1):

@@ -13,7 +13,7 @@ from typing import Any, Union
 
 from mrtool.display import brief, format_size, listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike
+from mrtool.files import PathLike, path_list
 from mrtool.schema import Field, Schema
 from mrtool.sources.base import WHOLE, Plan, Request, Task
 from mrtool.sources.images.archives import open_tree, require_tree
@@ -105,7 +105,7 @@ class Images:
 
     def _parts(self, request: Request) -> dict[str, list[_Group]]:
         """Inputs are joined part by part, unless they are themselves named like train and val."""
-        given = [self.paths] if isinstance(self.paths, (str, os.PathLike)) else self.paths
+        given = path_list(self.paths)
         # An input that is named twice is read once.
         paths = list({os.path.realpath(path): Path(path) for path in given}.values())
         if not paths:

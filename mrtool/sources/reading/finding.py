@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mrtool.display import counted, listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, is_litter
+from mrtool.files import PathLike, is_litter, path_list
 
 STDIN = Path("-")
 
@@ -54,7 +54,7 @@ def find_files(
     or_any: bool = False,
 ) -> Found:
     """A folder gives its wanted files or, with `or_any`, all if it has none. `kind` names them for a message."""
-    given = [inputs] if isinstance(inputs, (str, os.PathLike)) else list(inputs)
+    given = path_list(inputs)
     if not given or "" in given:
         raise UsageError("Give an input: a file, a folder, a glob, or - for stdin.")
     found = Found()
