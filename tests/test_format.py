@@ -1,6 +1,7 @@
 """Each vectorised routine against a plain one."""
 
 import struct
+from unittest import mock
 
 import msgpack
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from mrtool.casting import cast_or_raise
 from mrtool.errors import FormatError
-from mrtool.format import integers, records
+from mrtool.format import checksums, integers, records
 from mrtool.ragged import Ragged, interleave
 from mrtool.schema import Schema
 from tests.support import strategies
@@ -112,3 +113,10 @@ def test_index_values_are_found_behind_fields_of_any_width(pairs):
     columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
     assert records.read_own_index_values(raws, schema) == [numbers[::-1], numbers]
+
+
+@given(st.lists(st.binary(max_size=20), max_size=8))
+def test_blocks_do_not_depend_on_how_a_page_arrives(pieces):
+    page = b"".join(pieces)
+    with mock.patch.object(checksums, "BLOCK_SIZE", 6):
+        assert list(checksums.blocks(pieces)) == [page[n : n + 6] for n in range(0, len(page), 6)]

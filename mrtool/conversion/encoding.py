@@ -12,6 +12,7 @@ from typing import Any
 from mrtool.batch import Batch
 from mrtool.casting import BadValue, cast_rows
 from mrtool.dataset.layout import Sharding
+from mrtool.dataset.originals import Original
 from mrtool.dataset.spool import Span, Spool
 from mrtool.display import listed
 from mrtool.errors import DataError, MrtoolError
@@ -45,6 +46,25 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class _Rows:
+    """Good rows of a chunk, from its row `first` on."""
+
+    chunk: Chunk
+    first: int
+    batch: Batch
+    records: Records
+
+    @property
+    def place(self) -> slice:
+        return slice(self.first, self.first + len(self.batch))
+
+    def part(self, start: int, stop: int) -> _Rows:
+        if start == 0 and stop >= len(self.batch):
+            return self
+        return _Rows(self.chunk, self.first + start, self.batch[start:stop], self.records[start:stop])
+
+
+@dataclass(frozen=True)
 class Encoder:
     """What all tasks of a conversion share."""
 
@@ -59,16 +79,15 @@ class Encoder:
         outcome = Outcome()
         with closing(Spool(stem)) as spool:
             try:
-                for batch, encoded in self._kept_rows(read(), limit, outcome):
-                    spool.add(encoded, batch.digests() if self.with_digests else None)
+                for rows in self._kept_rows(read(), limit, outcome):
+                    digests = rows.batch.digests() if self.with_digests else None
+                    spool.add(rows.records, digests, self._originals(rows))
             except MrtoolError as error:
                 outcome.error = error
             outcome.spans = spool.finish()
         return outcome
 
-    def _kept_rows(
-        self, items: Iterable[Item], limit: int | None, outcome: Outcome
-    ) -> Iterator[tuple[Batch, Records]]:
+    def _kept_rows(self, items: Iterable[Item], limit: int | None, outcome: Outcome) -> Iterator[_Rows]:
         for item in items:
             if isinstance(item, Count):
                 outcome.counts[item.name] += item.amount
@@ -79,33 +98,43 @@ class Encoder:
                         raise DataError(f"{piece} To leave out such records, add --on-error skip.")
                     outcome.rejects.append(piece)
                     continue
-                batch, encoded, counts = piece
-                kept = len(batch) if limit is None else min(len(batch), limit - outcome.rows)
-                outcome.rows += kept
-                outcome.counts.update({name: int(amounts[:kept].sum()) for name, amounts in counts.items()})
-                yield (batch, encoded) if kept == len(batch) else (batch[:kept], encoded[:kept])
+                rows = piece if limit is None else piece.part(0, limit - outcome.rows)
+                outcome.rows += len(rows.batch)
+                for name, amounts in rows.chunk.counts.items():
+                    outcome.counts[name] += int(amounts[rows.place].sum())
+                yield rows
                 if outcome.rows == limit:
                     return
 
-    def _checked(self, chunk: Chunk) -> Iterator[tuple[Batch, Records, Mapping[str, Any]] | Reject]:
-        """In order: each run of good rows with its counts, and each bad row."""
+    def _checked(self, chunk: Chunk) -> Iterator[_Rows | Reject]:
+        """In order: each run of good rows, and each bad row."""
         first = 0
         for cast in cast_rows(self.schema, self._columns_of(chunk)):
             if isinstance(cast, BadValue):
                 yield Reject(chunk.where(cast.row), cast.reason, cast.field)
                 first += 1
                 continue
-            encoded, start = records.encode(cast), 0
-            for stop, reason in [*self.sharding.oversized_rows(encoded).items(), (len(cast), None)]:
+            rows, start = _Rows(chunk, first, cast, records.encode(cast)), 0
+            for stop, reason in [*self.sharding.oversized_rows(rows.records).items(), (len(cast), None)]:
                 if stop > start:
-                    counts = {
-                        name: amounts[first + start : first + stop] for name, amounts in chunk.counts.items()
-                    }
-                    yield cast[start:stop], encoded[start:stop], counts
+                    yield rows.part(start, stop)
                 if reason:
                     yield Reject(chunk.where(first + stop), reason)
                 start = stop + 1
             first += len(cast)
+
+    def _originals(self, rows: _Rows) -> list[Original]:
+        if not rows.chunk.files:
+            return []
+        blobs, originals = rows.records.blobs, []
+        for name, (starts, sizes) in records.locate_fields(blobs, self.schema).items():
+            paths = rows.chunk.files.get(self.columns.get(name, name), ())[rows.place]
+            originals += [
+                Original.of(blobs.values.data, start, size, path)
+                for start, size, path in zip(starts.tolist(), sizes.tolist(), paths)
+                if path
+            ]
+        return sorted(originals)
 
     def _columns_of(self, chunk: Chunk) -> dict[str, Any]:
         columns = {}

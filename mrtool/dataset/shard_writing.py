@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from mrtool.dataset.layout import ShardLayout
@@ -18,8 +19,13 @@ from mrtool.format.header import Stamp
 from mrtool.format.index import IndexWriter, Locations
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import read_own_index_values
+from mrtool.threads import drawn_ahead
 
 _INDEX_ROWS = 1 << 14
+_BLOCKS_AHEAD = 4
+_BLOCKS_TO_A_WRITEBACK = 8
+
+_Groups = Sequence[tuple[RowGroup, list[Span]]]
 
 
 @dataclass(frozen=True)
@@ -65,28 +71,25 @@ class StagedShard:
             index.finish(Stamp("", digests, {}))
         return digests
 
-    def _write_pages(
-        self, groups: Sequence[tuple[RowGroup, list[Span]]], abandoned: threading.Event
-    ) -> tuple[str, ...]:
-        header = self.layout.header
-        hashers = [checksums.PageHasher() for _ in header.pages]
+    def _write_pages(self, groups: _Groups, abandoned: threading.Event) -> tuple[str, ...]:
+        geometry, digests = self.layout.header.geometry, []
         with self.data_path.open("wb") as file:
-            for group, spans in groups:
-                for page_id, start, pieces_of in (
-                    (group.blob_page, 0, Span.blob_pieces),
-                    (group.raw_page, group.raw_start, Span.raw_pieces),
-                ):
-                    file.seek(header.geometry.page_offset(page_id) + start)
-                    for span in spans:
+            for page_id, pieces in sorted(_page_contents(groups).items()):
+                unsynced = file.seek(geometry.page_offset(page_id))
+                block_digests = []
+                with closing(drawn_ahead(_hashed_blocks(pieces), _BLOCKS_AHEAD)) as blocks:
+                    for block, digest in blocks:
                         if abandoned.is_set():
                             return ()
-                        position = file.tell()
-                        for piece in pieces_of(span):
-                            hashers[page_id].update(piece)
-                            file.write(piece)
-                        start_writeback(file, position)
+                        file.write(block)
+                        block_digests.append(digest)
+                        if len(block_digests) % _BLOCKS_TO_A_WRITEBACK == 0:
+                            start_writeback(file, unsynced)
+                            unsynced = file.tell()
+                start_writeback(file, unsynced)
+                digests.append("".join(block_digests))
             sync_file(file)
-        return tuple(hasher.digests() for hasher in hashers)
+        return tuple(digests)
 
 
 def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> None:
@@ -100,7 +103,20 @@ def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence
             sync_file(file)
 
 
-def _locations(groups: Sequence[tuple[RowGroup, list[Span]]]) -> Iterator[tuple[Locations, Span]]:
+def _page_contents(groups: _Groups) -> dict[int, list[Iterator[bytes]]]:
+    """By page id, the pieces of each span that lies in that page. Nothing is read until they are drawn."""
+    contents: dict[int, list[Iterator[bytes]]] = {}
+    for group, spans in groups:
+        contents.setdefault(group.blob_page, []).extend(span.blob_pieces() for span in spans)
+        contents.setdefault(group.raw_page, []).extend(span.raw_pieces() for span in spans)
+    return contents
+
+
+def _hashed_blocks(pieces: Iterable[Iterable[bytes]]) -> Iterator[tuple[bytes, str]]:
+    return ((block, checksums.digest(block)) for block in checksums.blocks(chain.from_iterable(pieces)))
+
+
+def _locations(groups: _Groups) -> Iterator[tuple[Locations, Span]]:
     for group, spans in groups:
         row, blob_offset, raw_offset = group.start_row, 0, group.raw_start
         for whole in spans:

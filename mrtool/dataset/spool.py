@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
+from mrtool.dataset.originals import Original
 from mrtool.display import MIB
 from mrtool.errors import OutputError
 from mrtool.format.records import Records
@@ -23,12 +25,16 @@ _SEGMENT_ROWS = 1 << 18
 
 @dataclass(frozen=True)
 class Segment:
-    """Two files. One holds all blob records, then all raw records; the other their sizes, then row digests."""
+    """Two files. One holds all blob records, then all raw records; the other their sizes, then row digests.
+
+    The first lacks the `bytes_in_originals`, and ends with a list of those originals if there are any.
+    """
 
     stem: Path
     rows: int
     blob_bytes: int
     raw_bytes: int
+    bytes_in_originals: int
     largest_record: int
     records_digest: str
     sizes_digest: str
@@ -40,6 +46,20 @@ class Segment:
     @property
     def sizes_path(self) -> Path:
         return _sizes_path(self.stem)
+
+    @property
+    def raws_position(self) -> int:
+        return self.blob_bytes - self.bytes_in_originals
+
+    def originals(self) -> list[Original]:
+        if not self.bytes_in_originals:
+            return []
+        with self.records_path.open("rb") as file:
+            file.seek(self.raws_position + self.raw_bytes)
+            try:
+                return [Original(*entry) for entry in json.load(file)]
+            except ValueError:
+                raise _cut_short(file) from None
 
     def is_intact(self, *, records: bool = True) -> bool:
         """Whether the files are as they were written. They are never synced, so a power cut can spoil them."""
@@ -93,19 +113,28 @@ class Span:
             self.segment, start, stop, blob_start, blob_end - blob_start, raw_start, raw_end - raw_start
         )
 
-    def blob_pieces(self) -> Iterator[bytes]:
-        return _pieces(self.segment.records_path, self.blob_start, self.blob_bytes)
+    def blob_pieces(self, step: int = MIB) -> Iterator[bytes]:
+        originals = self.segment.originals()
+        done, stop = self.blob_start, self.blob_start + self.blob_bytes
+        with self.segment.records_path.open("rb") as file:
+            file.seek(done - sum(original.size for original in originals if original.start < done))
+            for original in originals:
+                if done <= original.start < stop:
+                    yield from _next_pieces(file, original.start - done, step)
+                    yield original.read()
+                    done = original.stop
+            yield from _next_pieces(file, stop - done, step)
 
-    def raw_pieces(self) -> Iterator[bytes]:
-        return _pieces(self.segment.records_path, self.segment.blob_bytes + self.raw_start, self.raw_bytes)
+    def raw_pieces(self, step: int = MIB) -> Iterator[bytes]:
+        start = self.segment.raws_position + self.raw_start
+        return _pieces(self.segment.records_path, start, self.raw_bytes, step)
 
     def read_raws(self) -> Ragged:
-        start = self.segment.blob_bytes + self.raw_start
-        return Ragged(_read(self.segment.records_path, start, self.raw_bytes), self.offsets()[1])
+        return Ragged(_joined(self.raw_pieces(self.raw_bytes)), self.offsets()[1])
 
     def read(self) -> Records:
-        blobs = _read(self.segment.records_path, self.blob_start, self.blob_bytes)
-        return Records(Ragged(blobs, self.offsets()[0]), self.read_raws())
+        blobs = Ragged(_joined(self.blob_pieces(self.blob_bytes)), self.offsets()[0])
+        return Records(blobs, self.read_raws())
 
     def read_digests(self) -> Array:
         """The digest of each row, for a segment that was given them."""
@@ -129,12 +158,13 @@ class Spool:
         self._spans: list[Span] = []
         self._open: _SegmentWriter | None = None
 
-    def add(self, records: Records, digests: Array | None = None) -> None:
+    def add(self, records: Records, digests: Array | None = None, originals: Sequence[Original] = ()) -> None:
+        """`originals` are stretches of these records' blobs, in order."""
         if not len(records):
             return
         if self._open is None:
             self._open = _SegmentWriter(self._stem.with_name(f"{self._stem.name}-{next(self._numbers)}"))
-        self._open.add(records, digests)
+        self._open.add(records, digests, originals)
         if self._open.nbytes >= SEGMENT_BYTES or self._open.rows >= _SEGMENT_ROWS:
             self.finish()
 
@@ -188,38 +218,49 @@ class _SegmentWriter:
         self._blob_sizes: list[Array] = []
         self._raw_sizes: list[Array] = []
         self._digests: list[Array] = []
-        self.rows = self.nbytes = 0
+        self._originals: list[Original] = []
+        self._blob_bytes = self.rows = self.nbytes = 0
 
-    def add(self, records: Records, digests: Array | None) -> None:
-        self._write(records.blobs.values)
+    def add(self, records: Records, digests: Array | None, originals: Sequence[Original]) -> None:
+        blobs = np.ascontiguousarray(records.blobs.values).data
+        starts, stops = [0, *(o.stop for o in originals)], [*(o.start for o in originals), len(blobs)]
+        self._write(b"".join(blobs[a:b] for a, b in zip(starts, stops)) if originals else blobs)
+        self._originals += [o._replace(start=self._blob_bytes + o.start) for o in originals]
         self._raws.append(records.raws.values)
         self._blob_sizes.append(records.blobs.lengths)
         self._raw_sizes.append(records.raws.lengths)
         if digests is not None:
             self._digests.append(digests)
+        self._blob_bytes += len(blobs)
         self.rows += len(records)
         self.nbytes += records.nbytes
 
     def finish(self) -> Segment:
         for raws in self._raws:
-            self._write(raws)
+            self._write(np.ascontiguousarray(raws).data)
+        if self._originals:
+            self._write(json.dumps(self._originals).encode())
         self.close()
         sizes = np.concatenate(self._blob_sizes + self._raw_sizes)
         table = b"".join(
             [sizes.astype("<u4").tobytes(), *(part.astype("<u8").tobytes() for part in self._digests)]
         )
         _sizes_path(self._stem).write_bytes(table)
-        blob_bytes = int(sizes[: self.rows].sum())
-        digests = self._hash.hexdigest(), xxhash.xxh3_64_hexdigest(table)
         return Segment(
-            self._stem, self.rows, blob_bytes, self.nbytes - blob_bytes, int(sizes.max()), *digests
+            self._stem,
+            self.rows,
+            blob_bytes=self._blob_bytes,
+            raw_bytes=self.nbytes - self._blob_bytes,
+            bytes_in_originals=sum(original.size for original in self._originals),
+            largest_record=int(sizes.max()),
+            records_digest=self._hash.hexdigest(),
+            sizes_digest=xxhash.xxh3_64_hexdigest(table),
         )
 
     def close(self) -> None:
         self._file.close()
 
-    def _write(self, values: Array) -> None:
-        data = np.ascontiguousarray(values).data
+    def _write(self, data: bytes | memoryview) -> None:
         self._hash.update(data)
         while len(data):
             data = data[self._file.write(data) :]
@@ -240,18 +281,30 @@ def _offsets(segment: Segment) -> tuple[Array, Array]:
 
 
 def _read(path: Path, start: int, size: int) -> Array:
-    return np.frombuffer(b"".join(_pieces(path, start, size, size)), np.uint8)
+    return _joined(_pieces(path, start, size, size))
+
+
+def _joined(pieces: Iterable[bytes]) -> Array:
+    return np.frombuffer(b"".join(pieces), np.uint8)
 
 
 def _pieces(path: Path, start: int, size: int, step: int = MIB) -> Iterator[bytes]:
-    with path.open("rb", buffering=0) as file:
+    with path.open("rb") as file:
         file.seek(start)
-        while size:
-            piece = file.read(min(step, size))
-            if not piece:
-                raise OutputError(f"The work file {path} was cut short during the run. Run it again.")
-            size -= len(piece)
-            yield piece
+        yield from _next_pieces(file, size, step)
+
+
+def _next_pieces(file: IO[bytes], size: int, step: int) -> Iterator[bytes]:
+    while size:
+        piece = file.read(min(step, size))
+        if not piece:
+            raise _cut_short(file)
+        size -= len(piece)
+        yield piece
+
+
+def _cut_short(file: IO[bytes]) -> OutputError:
+    return OutputError(f"The work file {file.name} was cut short during the run. Run it again.")
 
 
 def _file_digest(path: Path) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Iterator
 
 import xxhash
 
@@ -30,25 +31,16 @@ def block_digest(page_digests: str, block: int) -> str:
     return page_digests[block * DIGEST_CHARS : (block + 1) * DIGEST_CHARS]
 
 
-class PageHasher:
-    """Hashes one page, which arrives in pieces of any size."""
-
-    def __init__(self) -> None:
-        self._finished: list[str] = []
-        self._block = xxhash.xxh3_64()
-        self._filled = 0
-
-    def update(self, data: bytes | memoryview) -> None:
-        rest = memoryview(data)
-        while len(rest):
-            piece, rest = rest[: BLOCK_SIZE - self._filled], rest[BLOCK_SIZE - self._filled :]
-            self._block.update(piece)
-            self._filled += len(piece)
-            if self._filled == BLOCK_SIZE:
-                self._finished.append(self._block.hexdigest())
-                self._block.reset()
-                self._filled = 0
-
-    def digests(self) -> str:
-        """The digests of all blocks, joined."""
-        return "".join(self._finished) + (self._block.hexdigest() if self._filled else "")
+def blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The blocks of one page, which arrives in pieces of any size."""
+    held: list[memoryview] = []
+    room = BLOCK_SIZE
+    for data in pieces:
+        piece, start = memoryview(data), 0
+        while len(piece) - start >= room:
+            yield b"".join([*held, piece[start : start + room]])
+            held, start, room = [], start + room, BLOCK_SIZE
+        held.append(piece[start:])
+        room -= len(piece) - start
+    if room < BLOCK_SIZE:
+        yield b"".join(held)

@@ -95,11 +95,16 @@ def read_own_index_values(raws: Ragged, schema: Schema) -> list[list[Any]]:
 
 def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:
     """The stored bytes of each blob field."""
+    return {name: Ragged.gather(blobs.values, *place) for name, place in locate_fields(blobs, schema).items()}
+
+
+def locate_fields(blobs: Ragged, schema: Schema) -> dict[str, tuple[Array, Array]]:
+    """Where the stored bytes of each blob field start in `blobs.values`, and their lengths."""
     fields = schema.blob_fields
     starts, ends = blobs.starts + LENGTH_BYTES, blobs.offsets[1:]
     if len(fields) == 1:
-        return {fields[0].name: Ragged.gather(blobs.values, starts, ends - starts)}
-    payloads = {}
+        return {fields[0].name: (starts, ends - starts)}
+    places = {}
     for field in fields:
         starts = starts + LENGTH_BYTES
         if (starts > ends).any():
@@ -107,11 +112,11 @@ def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:
         lengths = integers.read_words(blobs.values, starts - LENGTH_BYTES, ">i8")
         if ((lengths < 0) | (lengths > ends - starts)).any():
             raise FormatError(f"field {field.name} runs past the end of its blob record")
-        payloads[field.name] = Ragged.gather(blobs.values, starts, lengths)
+        places[field.name] = starts, lengths
         starts = starts + lengths
     if fields and (starts != ends).any():
         raise FormatError("a blob record is longer than its fields")
-    return payloads
+    return places
 
 
 def as_declared(field: Field, stored: StoredColumn) -> Column:

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar, Union
 
 from mrtool.display import listed
 from mrtool.errors import UsageError
+from mrtool.files import PathLike
 from mrtool.ragged import Array
 from mrtool.schema import Field, Schema
 from mrtool.schema_files import SchemaTemplate, load_template
@@ -29,6 +30,8 @@ class Chunk:
     """Names a row of this chunk for a message, such as `a.txt, line 3`."""
     counts: Mapping[str, Array] = field(default_factory=dict)
     """An amount for each row, such as its tokens. The summary adds up those of the rows that are kept."""
+    files: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """For a column of bytes: the file that each value is, where reading it again is quicker than spooling it."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Plan:
     schema: Schema
     parts: Mapping[str, Iterable[Task]]
     """The tasks of each output set in row order, under `WHOLE` or a name. Drawn once, and only as needed."""
-    inputs: Iterable[Path]
+    inputs: Iterable[PathLike]
     """Every file that is read; drawn once. A run is resumed only if all are regular files, unchanged."""
     total: int | None = None
     unit: str = "B"

@@ -8,12 +8,12 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrtool.display import brief
+from mrtool.files import PathLike
 from mrtool.ragged import Array, offsets_of
 from mrtool.sources.base import Reject
 from mrtool.sources.images.recipe import Size
@@ -43,7 +43,7 @@ class Annotations:
     """A box takes 56 bytes here, since COCO lists boxes in no order and all must be held."""
 
     tree: Tree
-    files: Iterable[Path]
+    files: Iterable[PathLike]
     """Those that the boxes were read from."""
     images: list[AnnotatedImage | Reject] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)

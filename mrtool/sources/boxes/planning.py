@@ -6,12 +6,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
 from mrtool.display import brief, listed
 from mrtool.errors import UsageError
+from mrtool.files import PathLike
 from mrtool.ragged import Array
 from mrtool.schema import Field, Schema
 from mrtool.sources.base import Count, Plan, Reject, Request
@@ -171,6 +171,6 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     return field
 
 
-def _inputs(part: Annotations) -> Iterator[Path]:
+def _inputs(part: Annotations) -> Iterator[PathLike]:
     yield from part.files
     yield from part.tree.inputs(image.name for image in part.images if isinstance(image, AnnotatedImage))

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from mrtool.display import counted, listed
 from mrtool.errors import DataError
+from mrtool.files import PathLike
 from mrtool.sources.base import WHOLE, Count, Reject
 from mrtool.sources.images.parts import are_parts, in_order_of_use, role_of
 from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
@@ -62,7 +62,7 @@ class FolderImages:
                 return labels if set(map(type, labels.values())) == {int} else None
         return None
 
-    def inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[PathLike]:
         names = (folder + name for folder, listing in walk(self.tree, self.top) for name in listing.files)
         return iter(self.tree.inputs(names))
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from mrtool.display import brief, listed
 from mrtool.errors import DataError, UsageError
+from mrtool.files import PathLike
 from mrtool.sources.base import Count, Reject
 from mrtool.sources.images.classes import WHOLE_NUMBER
 from mrtool.sources.images.rows import Entry, Labeller, Picture
@@ -79,7 +80,7 @@ class ListedImages:
             self.notes.append(f"{path} has the label {words} among numbers, so all are taken as names.")
         self._suffix = self._missing_suffix()
 
-    def inputs(self) -> Iterator[Path]:
+    def inputs(self) -> Iterator[PathLike]:
         yield self._path
         yield from self.tree.inputs(line.path for line in self._lines() if isinstance(line, _Line))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,16 +18,20 @@ from mrtool.sources.base import Chunk, Count, Item, Reject, Task
 from mrtool.sources.images.checking import read_header
 from mrtool.sources.images.headers import BadImageError, NotAnImageError
 from mrtool.sources.images.recipe import Prepared, Recipe, Size
-from mrtool.sources.images.trees import Fetch, Folder, Tree, UnreadableError, has_image_suffix
+from mrtool.sources.images.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError, has_image_suffix
 
 OTHER_FILES = "files left out that are not images"
 
 _TASK_BYTES = 16 * MIB
 # Tasks from an archive may carry their images, and several wait at a time.
 _ARCHIVE_TASK_BYTES = 4 * MIB
-_CHUNK_BYTES = MIB
+_CHUNK_BYTES = 2 * MIB
 _COST_OF_A_FILE = 4 * KIB
 _FILES_TO_A_SAMPLE = 16
+# A file this large that was read at this many bytes a second is cheaper to read again than to spool. One from a
+# network or a spinning disk is not. The output is the same either way.
+_WORTH_READING_AGAIN = 32 * KIB
+_QUICK_READ = 200 * MIB
 
 
 class Picture(NamedTuple):
@@ -97,17 +102,25 @@ class RowMaker:
     def _prepare(self, top: str, picture: Picture, fetch: Fetch) -> Prepared | Reject | Count:
         is_meant = picture.origin is not None or has_image_suffix(picture.name)
         try:
+            started = time.perf_counter()
             data = fetch()
-            if not self.recipe.only_copies:
-                return self._fitting(self.recipe.prepare(data, picture.stated_size))
-            if is_meant and data and not ("width" in self.fields or "height" in self.fields):
-                return Prepared(data, (0, 0))
-            header = read_header(data)
-            return Prepared(data, (header.width, header.height))
+            is_quick = len(data) >= max(_WORTH_READING_AGAIN, _QUICK_READ * (time.perf_counter() - started))
+            prepared = self._from_content(data, picture, is_meant)
         except (BadImageError, UnreadableError) as error:
             if is_meant or not isinstance(error, (NotAnImageError, UnreadableError)):
                 return Reject(_where(top, picture), str(error))
             return Count(OTHER_FILES)
+        if is_quick and prepared.image is data and isinstance(fetch, FileOnDisk):
+            return prepared._replace(file=fetch.path)
+        return prepared
+
+    def _from_content(self, data: bytes, picture: Picture, is_meant: bool) -> Prepared:
+        if not self.recipe.only_copies:
+            return self._fitting(self.recipe.prepare(data, picture.stated_size))
+        if is_meant and data and not ("width" in self.fields or "height" in self.fields):
+            return Prepared(data, (0, 0))
+        header = read_header(data)
+        return Prepared(data, (header.width, header.height))
 
     def _fitting(self, prepared: Prepared) -> Prepared:
         if self.recipe.channels:
@@ -127,7 +140,10 @@ class RowMaker:
             for name, amount in picture.counts.items() if picture.counts else ():
                 counts[name][row] = amount
         columns = {column: self._column(column, rows) for column in self.fields}
-        return Chunk(columns, lambda row: _where(top, rows[row][0]), counts)
+        files = [prepared.file for _, prepared in rows]
+        return Chunk(
+            columns, lambda row: _where(top, rows[row][0]), counts, {"image": files} if any(files) else {}
+        )
 
     def _column(self, column: str, rows: Sequence[tuple[Picture, Prepared]]) -> list[Any]:
         shape = self.fields[column].shape

@@ -6,13 +6,13 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mrtool.display import MIB, format_size
 from mrtool.errors import DataError
-from mrtool.files import is_litter
+from mrtool.files import PathLike, is_litter
 from mrtool.sources.images.names import has_undecoded, readable
 
 MAX_FILE_BYTES = 256 * MIB
@@ -31,6 +31,16 @@ Fetch = Callable[[], bytes]
 
 class UnreadableError(Exception):
     """A file cannot be read. The message is a clause with no full stop."""
+
+
+@dataclass(frozen=True)
+class FileOnDisk:
+    """The `Fetch` of a file in a folder."""
+
+    path: str
+
+    def __call__(self) -> bytes:
+        return _read_file(self.path)
 
 
 class Listing(NamedTuple):
@@ -68,7 +78,7 @@ class Tree(Protocol):
 
     def fetch(self, name: str) -> Fetch: ...
 
-    def inputs(self, names: Iterable[str]) -> Iterable[Path]:
+    def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
         """The files on disk that hold these."""
 
 
@@ -103,11 +113,14 @@ class Folder:
         return None
 
     def fetch(self, name: str) -> Fetch:
-        # A `Path` for each of a million files would take longer than reading a small one.
-        return partial(_read_file, os.path.join(self.path, name))  # noqa: PTH118
+        return FileOnDisk(self._path_of(name))
 
-    def inputs(self, names: Iterable[str]) -> Iterable[Path]:
-        return map(self.path.joinpath, names)
+    def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
+        return map(self._path_of, names)
+
+    def _path_of(self, name: str) -> str:
+        # A `Path` for each of a million files would take longer than reading a small one.
+        return os.path.join(self.path, name)  # noqa: PTH118
 
     def _refuse_loop(self, folder: str, link: Path) -> None:
         target = link.resolve()
