@@ -112,7 +112,7 @@ def test_index_values_are_found_behind_fields_of_any_width(pairs):
     numbers, lengths = map(list, zip(*pairs))
     columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
-    assert records.read_own_index_values(raws, schema) == [numbers[::-1], numbers]
+    assert list(map(list, records.read_own_index_values(raws, schema))) == [numbers[::-1], numbers]
 
 
 @given(st.lists(st.binary(max_size=20), max_size=8))

@@ -16,7 +16,8 @@ from mrtool.dataset.staging import Staging
 from mrtool.files import start_writeback, sync_file
 from mrtool.format import checksums
 from mrtool.format.header import Stamp
-from mrtool.format.index import IndexWriter, Locations
+from mrtool.format.index import Locations
+from mrtool.format.index_writing import IndexWriter
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import read_own_index_values
 from mrtool.threads import drawn_ahead
@@ -56,7 +57,7 @@ class StagedShard:
         # The pages wait on the disk and the index on the processor, so they are made side by side.
         with (
             ThreadPoolExecutor(1) as pool,
-            closing(IndexWriter(self.index_path, self.layout.path.name, fields)) as index,
+            closing(IndexWriter(self.index_path, self.layout.path.name, fields, checked=True)) as index,
         ):
             try:
                 pages = pool.submit(self._write_pages, groups, abandoned)

@@ -12,8 +12,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from mrtool.errors import FormatError, OutputError
-from mrtool.files import sync_file
+from mrtool.errors import FormatError
 from mrtool.format.header import Stamp
 from mrtool.format.pages import RowGroup
 from mrtool.ragged import Array
@@ -25,10 +24,6 @@ LOCATION_COLUMNS = (
     "ROW_GROUP_ID", "PAGE_ID_BLOB", "PAGE_OFFSET_BLOB", "PAGE_OFFSET_BLOB_END",
 )  # fmt: skip
 APPLICATION_ID = int.from_bytes(b"mrtl", "big")
-
-_SQL_TYPES = {"int32": "INTEGER", "int64": "INTEGER", "float32": "REAL", "float64": "REAL", "string": "TEXT"}
-# The most that SQLite before 3.32 binds in one statement.
-_MAX_VARIABLES = 999
 
 
 def index_path(data_path: Path) -> Path:
@@ -55,8 +50,8 @@ class Locations:
     def __len__(self) -> int:
         return len(self.blob_offsets) - 1
 
-    def to_table(self) -> Array:
-        """The rows that a right index holds, with the columns of `LOCATION_COLUMNS`."""
+    def columns(self) -> list[Array]:
+        """The `LOCATION_COLUMNS` of a right index."""
         group, raws, blobs = self.group, self.raw_offsets, self.blob_offsets
         ids = self.first_row + np.arange(len(self))
         columns = (
@@ -69,73 +64,10 @@ class Locations:
             blobs[:-1],
             blobs[1:],
         )
-        return np.column_stack(np.broadcast_arrays(*columns))
+        return list(np.broadcast_arrays(*columns))
 
-
-class IndexWriter:
-    """Builds a new index. The file is whole only after `finish`."""
-
-    def __init__(self, path: Path, shard_name: str, fields: Sequence[Field]) -> None:
-        self._path = path
-        self._fields = fields
-        self._rows_per_statement = max(1, min(128, _MAX_VARIABLES // (2 + len(fields))))
-        # SQLite would create the file as 0644 whatever the umask allows.
-        path.write_bytes(b"")
-        columns = ["ROW_ID INTEGER PRIMARY KEY", *(f"{name} INT NOT NULL" for name in LOCATION_COLUMNS[1:])]
-        for place, field in enumerate(fields):
-            columns += [f"INC_{place} INT", f"{field.name}_0 {_SQL_TYPES[field.type]}"]
-        with _writing(path):
-            self._db = _connect_for_writing(path)
-            self._db.execute("BEGIN")
-            self._db.execute("CREATE TABLE SHARD_NAME(NAME TEXT NOT NULL)")
-            self._db.execute("INSERT INTO SHARD_NAME VALUES (?)", (shard_name,))
-            self._db.execute(f"CREATE TABLE INDEXES({', '.join(columns)})")
-
-    def add(self, locations: Locations, values: Sequence[Sequence[Any]]) -> None:
-        """Add the next rows. `values` has a list for each index field."""
-        # Binding is most of the cost, so a record's start and end travel as one number.
-        extents = (
-            offsets[:-1] << 32 | offsets[1:] for offsets in (locations.raw_offsets, locations.blob_offsets)
-        )
-        columns = [*(extent.tolist() for extent in extents), *values]
-        width, rows = len(columns), len(locations)
-        cells: list[Any] = [None] * (rows * width)
-        for place, column in enumerate(columns):
-            cells[place::width] = column
-        # Row ids count on by themselves, but from 1 in an empty table.
-        done = 1 if locations.first_row == 0 else 0
-        with _writing(self._path):
-            if done:
-                self._db.execute(self._insert(locations.group, 1, row_id="0"), cells[:width])
-            for count in (self._rows_per_statement, 8, 1):
-                stop = done + (rows - done) // count * count
-                batches = (cells[row * width : (row + count) * width] for row in range(done, stop, count))
-                if stop > done:
-                    self._db.executemany(self._insert(locations.group, count), batches)
-                done = stop
-
-    def _insert(self, group: RowGroup, rows: int, row_id: str = "NULL") -> str:
-        values = "".join(f", 0, column{3 + place}" for place in range(len(self._fields)))
-        marks = ",".join([f"({','.join('?' * (2 + len(self._fields)))})"] * rows)
-        return (
-            f"INSERT INTO INDEXES SELECT {row_id}, {group.raw_page}, column1 >> 32, column1 & 4294967295, "
-            f"{group.group_id}, {group.blob_page}, column2 >> 32, column2 & 4294967295{values} "
-            f"FROM (VALUES {marks})"
-        )
-
-    def finish(self, stamp: Stamp | None) -> None:
-        """Tie the index to the shard with this stamp, and put it on the disk."""
-        with _writing(self._path):
-            if stamp:
-                self._db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                self._db.execute(f"PRAGMA user_version = {tag_of(stamp)}")
-            self._db.execute("COMMIT")
-        self.close()
-        with self._path.open("r+b") as file:
-            sync_file(file)
-
-    def close(self) -> None:
-        self._db.close()
+    def to_table(self) -> Array:
+        return np.column_stack(self.columns())
 
 
 class IndexReader:
@@ -146,7 +78,9 @@ class IndexReader:
             raise FormatError(f"its index {path.name} is missing", "index-missing")
         self._path = path
         with self._reading():
-            self._db = sqlite3.connect(_uri(path, "mode=ro&immutable=1"), uri=True, check_same_thread=False)
+            self._db = sqlite3.connect(
+                sqlite_uri(path, "mode=ro&immutable=1"), uri=True, check_same_thread=False
+            )
             self._db.text_factory = lambda data: data.decode(errors="replace")
 
     def shard_name(self) -> str | None:
@@ -195,36 +129,6 @@ class IndexReader:
             ) from None
 
 
-def set_shard_name(path: Path, shard_name: str) -> None:
-    """Change the name in an index. There is no journal, so call this on a copy and rename that."""
-    with _writing(path):
-        db = _connect_for_writing(path)
-        try:
-            db.execute("BEGIN")
-            db.execute("CREATE TABLE IF NOT EXISTS SHARD_NAME(NAME TEXT NOT NULL)")
-            db.execute("DELETE FROM SHARD_NAME")
-            db.execute("INSERT INTO SHARD_NAME VALUES (?)", (shard_name,))
-            db.execute("COMMIT")
-        finally:
-            db.close()
-
-
-def _connect_for_writing(path: Path) -> sqlite3.Connection:
-    # Locks fail on network disks, and nobody else knows of the file yet.
-    db = sqlite3.connect(_uri(path, "mode=rw&nolock=1"), uri=True, isolation_level=None)
-    db.execute("PRAGMA journal_mode = OFF")
-    db.execute("PRAGMA synchronous = OFF")
-    return db
-
-
-def _uri(path: Path, options: str) -> str:
+def sqlite_uri(path: Path, options: str) -> str:
     location = quote(path.absolute().as_posix().encode(errors="surrogateescape"))
     return f"file://{'' if location.startswith('/') else '/'}{location}?{options}"
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise OutputError(f"The index {path} cannot be written: {error}.") from error

@@ -84,13 +84,13 @@ def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any
     return scalars.decode(payloads, fields)
 
 
-def read_own_index_values(raws: Ragged, schema: Schema) -> list[list[Any]]:
+def read_own_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any]]:
     """The values of each index field, in raw records that `encode` made."""
     fields = [schema[name] for name in schema.index_fields or ()]
     if not (fields and all(field.is_integer for field in fields)):
         return list(read_raw_fields(raws, fields).values())
     found = scalars.read_own_integers(raws.values, raws.starts + LENGTH_BYTES, schema.raw_fields)
-    return [found[field.name].tolist() for field in fields]
+    return [found[field.name] for field in fields]
 
 
 def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:

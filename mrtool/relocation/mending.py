@@ -13,7 +13,7 @@ from mrtool.dataset.sets import unreadable
 from mrtool.errors import FormatError, OutputError
 from mrtool.files import sync_file
 from mrtool.format.header import Header
-from mrtool.format.index import IndexWriter, set_shard_name
+from mrtool.format.index_writing import IndexWriter, set_shard_name
 from mrtool.format.records import LENGTH_BYTES, read_raw_fields
 from mrtool.format.trailers import hash_trailer_size
 from mrtool.progress import Advance
