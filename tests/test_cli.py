@@ -51,6 +51,7 @@ def test_a_bar_is_drawn_only_on_a_terminal(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal)
     cli("convert", "mindrecord", "a.mr", "-o", "sub/c")
     assert "Reading:" in terminal.getvalue()
+    assert "Writing:" in terminal.getvalue()
 
 
 def test_the_summary_and_the_dry_run(cli, tmp_path):

@@ -138,6 +138,26 @@ def test_a_dry_run_writes_nothing_and_estimates_the_size(tmp_path):
     )
 
 
+def test_a_shard_size_that_needs_too_many_shards_is_noted_at_the_start(tmp_path, caplog):
+    source = Numbers(3000, row_bytes=2000, trouble=((25, "raise"),))
+    (note,) = convert(source, tmp_path / "a.mr", shard_size="4KiB", dry_run=True).warnings
+    assert "about 1,484, but a set has at most 1,000" in note
+    assert not convert(source, tmp_path / "a.mr", shard_size="8KiB", dry_run=True).warnings
+    caplog.clear()
+    with pytest.raises(mrtool.DataError, match="Row 25"):
+        convert(source, tmp_path / "a.mr", shard_size="4KiB")
+    assert caplog.messages == [note]
+
+
+def test_shards_grow_past_their_size_to_stay_within_the_limit(tmp_path, monkeypatch):
+    for module in ("layout", "written"):
+        monkeypatch.setattr(f"mrtool.dataset.{module}.MAX_SHARDS", 12)
+    result = convert(Numbers(50, row_bytes=2000), tmp_path / "a.mr", shard_size="1KiB")
+    assert len(result.sets[0].paths) == 12
+    assert "more than was asked for" in result.warnings[0]
+    assert [row["n"] for row in mindspore_rows(result.sets[0].paths[0])] == list(range(50))
+
+
 def test_verify_withdraws_an_output_that_differs(tmp_path, monkeypatch):
     write_set(tmp_path / "a.mr")
     before = snapshot(tmp_path)

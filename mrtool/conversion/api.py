@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from mrtool.conversion.job import Job
@@ -14,6 +14,7 @@ from mrtool.conversion.local_engine import LocalEngine, default_workers
 from mrtool.conversion.options import Options, parse_split, whole_number
 from mrtool.conversion.previewing import preview
 from mrtool.conversion.ray_engine import RayEngine
+from mrtool.conversion.reading import Tally
 from mrtool.conversion.result import ConvertResult
 from mrtool.conversion.running import Run
 from mrtool.dataset.layout import Sharding
@@ -25,8 +26,6 @@ from mrtool.errors import UsageError, WorkerError
 from mrtool.files import PathLike
 from mrtool.schema_files import SchemaLike, load_template
 from mrtool.sources.base import Engine, Source
-
-log = logging.getLogger("mrtool")
 
 
 def convert(
@@ -85,19 +84,12 @@ def convert(
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
         staging = stack.enter_context(Staging(root, options.naming.stem))
-        try:
-            # The engine is closed first, so that no worker writes to a folder that is being removed.
-            if engine == "ray" and not dry_run:
-                runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
-            else:
-                runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
-            job = Job(source, options, runner, staging)
-        except BaseException:
-            # A mistyped command must not cost the hours that an earlier run put in.
-            if staging.was_interrupted:
-                staging.keep()
-                log.warning("The work of an interrupted run stays in %s.", staging.folder)
-            raise
+        # The engine is closed first, so that no worker writes to a folder that is being removed.
+        if engine == "ray" and not dry_run:
+            runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
+        else:
+            runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
+        job = Job(source, options, runner, staging)
         return _dry_run(job, started) if dry_run else _real_run(job, started)
 
 
@@ -112,18 +104,7 @@ def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:
     found, tally = preview(job)
-    summary = job.summary(tally)
-    seconds = time.perf_counter() - started
-    return ConvertResult(
-        (),
-        job.schema.to_json(),
-        seconds,
-        tally.skipped,
-        dict(tally.counts),
-        summary,
-        tuple(job.warnings),
-        preview=found,
-    )
+    return replace(_result(job, tally, started), preview=found)
 
 
 def _real_run(job: Job, started: float) -> ConvertResult:
@@ -135,17 +116,13 @@ def _real_run(job: Job, started: float) -> ConvertResult:
             job.staging.keep()
             job.warn(f"The work so far is in {job.staging.folder}. The same command goes on from there.")
         raise
-    tally, options = run.tally, job.options
-    summary = job.summary(tally)
+    options = job.options
     verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
-    seconds = time.perf_counter() - started
+    return replace(_result(job, run.tally, started), sets=sets, verified=verified)
+
+
+def _result(job: Job, tally: Tally, started: float) -> ConvertResult:
+    summary, seconds = job.summary(tally), time.perf_counter() - started
     return ConvertResult(
-        sets,
-        job.schema.to_json(),
-        seconds,
-        tally.skipped,
-        dict(tally.counts),
-        summary,
-        tuple(job.warnings),
-        verified,
+        (), job.schema.to_json(), seconds, tally.skipped, dict(tally.counts), summary, tuple(job.warnings)
     )

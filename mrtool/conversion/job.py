@@ -16,8 +16,9 @@ from mrtool.conversion.options import Options
 from mrtool.conversion.reading import Tally
 from mrtool.dataset.replacing import files_to_replace
 from mrtool.dataset.staging import Staging
-from mrtool.display import counted, listed
+from mrtool.display import counted, format_size, listed
 from mrtool.errors import OutputError, UsageError
+from mrtool.format.geometry import MAX_SHARDS
 from mrtool.sources.base import Engine, Request, Source
 
 log = logging.getLogger("mrtool")
@@ -65,6 +66,18 @@ class Job:
     def warn(self, message: str) -> None:
         self.warnings.append(message)
         log.warning("%s", message)
+
+    def foresee_shards(self, record_bytes: int, size_read: int) -> None:
+        """Warn if the whole input, judged by the records of its start, needs more shards than a set can have."""
+        size, total = self.options.sharding.size, self.plan.total
+        if size and total and size_read and not self.options.limit:
+            a_set = record_bytes * total // size_read // len(self.namings)
+            if a_set > size * MAX_SHARDS:
+                self.warn(
+                    f"Shards of {format_size(size)} would number about {a_set // size:,}, but a set has at most "
+                    f"{MAX_SHARDS:,}, so each will take about {format_size(a_set // MAX_SHARDS)}. "
+                    "For smaller ones, stop now and convert the input as several sets."
+                )
 
     @property
     def label(self) -> Label | None:

@@ -15,10 +15,11 @@ from mrtool.conversion.encoding import Encoder, Outcome
 from mrtool.dataset.spool import Span
 from mrtool.dataset.staging import Staging
 from mrtool.errors import MrtoolError
-from mrtool.progress import Advance
 from mrtool.sources.base import Engine, Task
 
 _EXAMPLES = 3
+
+OnDone = Callable[[Task, Outcome], None]
 
 
 @dataclass
@@ -43,9 +44,9 @@ class TaskRunner:
     """Turns tasks into spooled rows. A task that an earlier run finished is not run again."""
 
     def __init__(
-        self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], advance: Advance
+        self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], on_done: OnDone
     ) -> None:
-        self._encoder, self._engine, self._rejects, self._advance = encoder, engine, rejects, advance
+        self._encoder, self._engine, self._rejects, self._on_done = encoder, engine, rejects, on_done
         self._folder = staging.folder
         self._checkpoints = Checkpoints(staging)
         self._parts = count()
@@ -65,7 +66,7 @@ class TaskRunner:
             rows += outcome.rows
             self.tally.add(outcome)
             self._rejects.writelines(_json_line(vars(reject)) for reject in outcome.rejects)
-            self._advance(task.size)
+            self._on_done(task, outcome)
             if rows == limit:
                 break
         return spans

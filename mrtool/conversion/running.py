@@ -11,6 +11,7 @@ from pathlib import Path
 
 from mrtool.conversion.arranging import Arranger
 from mrtool.conversion.checkpoints import Checkpoints
+from mrtool.conversion.encoding import Outcome
 from mrtool.conversion.job import Job
 from mrtool.conversion.reading import Tally, TaskRunner
 from mrtool.conversion.verifying import verify
@@ -21,7 +22,8 @@ from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.dataset.written import WrittenSet, geometry_warning, layout_warnings
 from mrtool.display import MIB, counted
 from mrtool.errors import DataError
-from mrtool.progress import progress_bar
+from mrtool.progress import Advance, progress_bar, watching_bar
+from mrtool.sources.base import Task
 
 # Below this, starting workers takes longer than writing the shards.
 _WORTH_WORKERS = 16 * MIB
@@ -34,6 +36,7 @@ class Run:
         self._job = job
         self._checkpoints = Checkpoints(job.staging)
         self._rejects_file = job.staging.path("rejects")
+        self._has_foreseen = False
         self.tally = Tally()
 
     def finish(self) -> tuple[WrittenSet, ...]:
@@ -67,7 +70,9 @@ class Run:
             progress_bar("Reading", job.plan.total, unit=job.plan.unit, show=options.progress) as advance,
             self._rejects_file.open("wb") as rejects,
         ):
-            runner = TaskRunner(job.encoder, job.engine, job.staging, rejects, advance)
+            runner = TaskRunner(
+                job.encoder, job.engine, job.staging, rejects, partial(self._after_task, advance)
+            )
             parts = [
                 runner.read(tasks, None if options.shuffle else options.limit)
                 for tasks in job.plan.parts.values()
@@ -85,6 +90,12 @@ class Run:
             "rows", {"parts": [[span.to_json() for span in p] for p in parts], "tally": tally}
         )
         return parts
+
+    def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
+        if outcome.rows and not self._has_foreseen:
+            self._has_foreseen = True
+            self._job.foresee_shards(byte_count(outcome.spans), task.size)
+        advance(task.size)
 
     def _arrange(self, parts: list[list[Span]]) -> list[list[Span]]:
         job, options = self._job, self._job.options
@@ -162,7 +173,12 @@ class Run:
         size = sum(byte_count(shard.layout.spans) for shard in unfinished)
         calls = [shard.write for shard in unfinished]
         results = self._job.engine.run(calls) if size >= _WORTH_WORKERS else (call() for call in calls)
-        with progress_bar("Writing", size, show=self._job.options.progress) as advance:
+        with watching_bar(
+            "Writing",
+            sum(shard.layout.header.data_end for shard in unfinished),
+            lambda: sum(shard.bytes_written() for shard in unfinished),
+            show=self._job.options.progress,
+        ):
             for shard, page_digests in zip(unfinished, results):
                 digests[shard.name] = page_digests
                 self._checkpoints.save(shard.name, page_digests)
@@ -171,7 +187,6 @@ class Run:
                     readers[span.segment] -= 1
                     if not readers[span.segment]:
                         span.segment.records_path.unlink()
-                advance(byte_count(shard.layout.spans))
         for some in sets:
             write_headers(some, [digests[shard.name] for shard in some])
 

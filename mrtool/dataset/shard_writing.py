@@ -48,6 +48,13 @@ class StagedShard:
         """As `Staging.publish` takes them."""
         return self.data_path, self.index_path, self.layout.path
 
+    def bytes_written(self) -> int:
+        """How far `write` has come, in whatever process it runs."""
+        try:
+            return self.data_path.stat().st_size
+        except OSError:
+            return 0
+
     def write(self) -> tuple[str, ...]:
         """Write all but the header, and return the digests of the pages."""
         header = self.layout.header

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,8 @@ from filelock import FileLock, Timeout
 from mrtool.errors import OutputError
 from mrtool.files import sync_file, sync_folder
 from mrtool.format.index import INDEX_SUFFIX, index_path
+
+log = logging.getLogger("mrtool")
 
 _LOCK, _JOURNAL, _FINGERPRINT = "lock", "journal", "fingerprint"
 
@@ -30,8 +33,7 @@ class Staging:
         self._lock = FileLock(self.path(_LOCK), timeout=0, thread_local=False)
         self._made_folders: list[Path] = []
         self._is_kept = False
-        self.was_interrupted = False
-        """Whether an earlier run left work here that `resume` could take up."""
+        self._holds_earlier_work = False
 
     def path(self, name: str) -> Path:
         """Where the work file of this name goes."""
@@ -53,7 +55,7 @@ class Staging:
             was_published = bool(moves) and moves[-1].is_done()
             if not was_published:
                 self._undo(moves)
-            self.was_interrupted = not was_published and self.path(_FINGERPRINT).is_file()
+            self._holds_earlier_work = not was_published and self.path(_FINGERPRINT).is_file()
             self.path(_JOURNAL).unlink(missing_ok=True)
         except BaseException:
             self._lock.release()
@@ -62,6 +64,7 @@ class Staging:
 
     def resume(self, fingerprint: str | None, spare: Collection[Path] = ()) -> bool:
         """Whether a run with this fingerprint left its files here. If not, all but `spare` are removed."""
+        self._holds_earlier_work = False
         marker = self.path(_FINGERPRINT)
         if fingerprint and marker.is_file() and marker.read_bytes() == fingerprint.encode():
             return True
@@ -111,7 +114,11 @@ class Staging:
         self.path(_JOURNAL).unlink()
         self._is_kept = False
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type and self._holds_earlier_work:
+            # A mistyped command must not cost the hours that an earlier run put in.
+            self.keep()
+            log.warning("The work of an interrupted run stays in %s.", self.folder)
         # A journal that is still there marks an undo that failed, and the old set's files with it.
         if self._is_kept or self.path(_JOURNAL).exists():
             self._lock.release()

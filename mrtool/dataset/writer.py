@@ -83,12 +83,7 @@ class Writer:
         self._step = 16
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
-            try:
-                files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
-            except OutputError:
-                if self._staging.was_interrupted:
-                    self._staging.keep()
-                raise
+            files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
             self._staging.resume(None)
             self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
             self._cleanup: ExitStack | None = stack.pop_all()
