@@ -131,10 +131,10 @@ def _send(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
     found = find_at(source, job, job.scratch)
     plans = plan_sets(found, destination, job)
     departure = Departure(found, plans, destination, job)
-    sets = departure.pack(destination.folder / destination.name) if destination.folder else departure.upload()
+    folder = destination.folder
+    sets = departure.pack(folder / destination.name) if folder else departure.upload(source)
     if job.move and not job.dry_run:
-        entries = [entry for plan in plans for shard in plan.shards for entry in shard.entries]
-        delete_source(source, entries, destination, sets)
+        delete_source(source, [entry for plan in plans for entry in plan.entries], destination, sets)
     return sets
 
 

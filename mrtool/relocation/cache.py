@@ -101,6 +101,9 @@ class Cache:
         keys = set(fetch.source_keys)
         return [entry for entry in fetch.listing if entry.key in keys]
 
+    def copied_keys(self) -> list[str]:
+        return [key + suffix for key in self._fetches[self._request].origins for suffix in ("", INDEX_SUFFIX)]
+
     def holds(self, shard: ShardPlan) -> bool:
         return self._is_intact(shard.key, self._origin(shard))
 

@@ -37,6 +37,13 @@ class Difference:
     def action(self, plan: SetPlan, job: Job) -> str:
         return "moved" if job.move else "copied" if plan in self.changing else "unchanged"
 
+    def keys_at_stake(self, plans: Sequence[SetPlan], job: Job) -> list[str]:
+        """The files that must not be the source's: those that are replaced, and what a move counts on."""
+        keys = self.replaced + [shard.index_key for shard in self.indexes]
+        if job.move:
+            keys += [key for plan in plans for shard in plan.shards for key in (shard.key, shard.index_key)]
+        return keys
+
 
 class Comparison:
     """`replaceable` keys give way without `overwrite`. `spared` ones are the source's own."""

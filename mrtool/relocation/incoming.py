@@ -13,6 +13,7 @@ from mrtool.errors import OutputError
 from mrtool.files import sync_file
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.progress import progress_bar
+from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.cache import Cache
 from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.comparing import Comparison, Difference
@@ -48,7 +49,10 @@ def bring(source: Place, destination: Place, folder: Path, job: Job) -> list[Rel
         find_at(source, job, job.scratch, entries)
     with cache.locked():
         entries = source.entries()
-        sets = cache.current(entries) or Arrival(source, destination, folder, job, cache).run(entries)
+        known = cache.current(entries)
+        if known and job.move:
+            refuse_aliases(source, cache.source_entries(), destination, cache.copied_keys(), job)
+        sets = known or Arrival(source, destination, folder, job, cache).run(entries)
         if job.move and not job.dry_run:
             delete_source(source, cache.source_entries(), destination, sets)
             cache.forget()
@@ -174,6 +178,8 @@ class Arrival:
         if not job.dry_run:
             _ = self._staging
         difference = self._comparison(found, plans).difference(has_data, has_index)
+        inputs = [entry for plan in plans for entry in plan.entries]
+        refuse_aliases(self._source, inputs, self._destination, difference.keys_at_stake(plans, job), job)
         if difference.changing and not job.dry_run:
             self._write(found, difference)
         return [

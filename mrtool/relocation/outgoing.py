@@ -14,6 +14,7 @@ from mrtool.errors import OutputError
 from mrtool.files import sync_folder
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.progress import progress_bar
+from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.checks import refuse_faults
 from mrtool.relocation.comparing import Comparison
 from mrtool.relocation.job import Job
@@ -33,13 +34,15 @@ class Departure:
         self._data = cache(ShardPlan.data)
         self._index = cache(self._make_index)
 
-    def upload(self) -> list[RelocatedSet]:
+    def upload(self, source: Place) -> list[RelocatedSet]:
         """Old indexes go first and new ones come last, so that no state in between passes for a set."""
         store, job = self._destination.store, self._job
         difference = Comparison(self._plans, self._destination, job).difference(
             lambda shard, entry: holds(store, entry, self._data(shard)),
             lambda shard, entry: holds(store, entry, self._index(shard)),
         )
+        inputs = [entry for plan in self._plans for entry in plan.entries]
+        refuse_aliases(source, inputs, self._destination, difference.keys_at_stake(self._plans, job), job)
         self._refuse_faults([plan for plan in self._plans if job.move or plan in difference.changing])
         if not job.dry_run:
             data = {shard.key: self._data(shard) for shard in difference.data}

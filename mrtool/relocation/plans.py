@@ -78,6 +78,11 @@ class SetPlan:
         """Its folder at the destination: empty, or ending in a slash."""
         return self.shards[0].key.removesuffix(self.shards[0].name)
 
+    @property
+    def entries(self) -> list[Entry]:
+        """Its files at the source."""
+        return [entry for shard in self.shards for entry in shard.entries]
+
     def described(self, destination: Place, action: str, index_bytes: int | None = None) -> RelocatedSet:
         store = destination.store
         paths = [

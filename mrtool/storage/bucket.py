@@ -33,8 +33,9 @@ class BucketStore:
     def locate(self, key: str) -> str:
         return f"{self.url}{key}"
 
-    def has_folder(self, name: str) -> bool:
-        answer = self._requests.send("list_objects", Prefix=f"{self.url.key}{name}/", MaxKeys=1)
+    def has_prefix(self, prefix: str) -> bool:
+        """Whether any key, even a hidden one, starts like this."""
+        answer = self._requests.send("list_objects", Prefix=self.url.key + prefix, MaxKeys=1)
         return bool(answer.get("Contents"))
 
     def entries(self, folder: str = "", *, deep: bool = True) -> list[Entry]:
@@ -111,4 +112,5 @@ def _bare(etag: str) -> str:
 def open_bucket(url: Url, access: Access) -> tuple[BucketStore, str]:
     """The store that a URL points into, and the name in it, which is empty if the URL is a folder."""
     store = BucketStore(url, access)
-    return (store.below(url.name), "") if url.name and store.has_folder(url.name) else (store, url.name)
+    is_folder = url.name and store.has_prefix(f"{url.name}/")
+    return (store.below(url.name), "") if is_folder else (store, url.name)
