@@ -79,10 +79,11 @@ def _say_result(result: "RelocateResult") -> None:
             say(f"  {change}")
     if result.dry_run:
         say("Dry run: nothing was changed.")
-    elif on_disk := [found.paths[0] for found in result.sets if Path(found.paths[0]).is_file()]:
+    elif on_disk := [found for found in result.sets if Path(found.paths[0]).is_file()]:
         say("Open it with" if len(on_disk) == 1 else "Open them with")
-        for path in on_disk:
-            say(f"  mindspore.dataset.MindDataset({json.dumps(path, ensure_ascii=False)})")
+        for found in on_disk:
+            files = found.paths if found.unlinked else found.paths[0]
+            say(f"  mindspore.dataset.MindDataset({json.dumps(files, ensure_ascii=False)})")
 
 
 def _headline(found: "RelocatedSet", is_planned: bool) -> str:

@@ -16,10 +16,11 @@ from mrtool.display import listed
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.job import Job, log
+from mrtool.relocation.placeholders import is_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
 from mrtool.relocation.result import RelocatedSet
-from mrtool.storage.base import Content, Entry, is_visible
+from mrtool.storage.base import Content, Entry, content_of, is_visible
 from mrtool.storage.local import LocalStore
 
 _RECORD, _LOCK = ".mrtool-cache.db", ".mrtool-cache-lock.db"
@@ -55,6 +56,7 @@ class Cache:
     def __init__(self, source: Place, destination: Place, folder: Path, job: Job) -> None:
         self._folder, self._destination, self._job = folder, destination, job
         self._source = str(source) if source.folder is None else str(source.folder.resolve() / source.name)
+        self._store = source.store
         self._request = digest_json([self._source, destination.name])
         self._copies: dict[str, _Copy] = {}
         self._fetches: dict[str, _Fetch] = {}
@@ -81,13 +83,15 @@ class Cache:
     def current(self, entries: Sequence[Entry]) -> list[RelocatedSet] | None:
         """The sets of this request, if neither the source nor the copies have changed since it was served.
 
-        For a move, the source may have lost files: deleting it was interrupted.
+        For a move, the source may have lost files, or hold placeholders: deleting it was interrupted.
         """
         fetch = self._fetches.get(self._request)
         if fetch is None:
             return None
         listing, known = set(_relevant(entries, fetch.source_keys)), set(fetch.listing)
-        if not (listing <= known if self._job.move else listing == known):
+        if listing != known and not (
+            self._job.move and all(is_placeholder(content_of(self._store, e)) for e in listing - known)
+        ):
             return None
         if not all(self._is_intact(key, origin) for key, origin in fetch.origins.items()):
             return None
@@ -178,7 +182,8 @@ class Cache:
             self._copies = {key: _Copy(**copy) for key, copy in document["copies"].items() if is_visible(key)}
             for request, fetch in document["fetches"].items():
                 listing = [Entry(**entry) for entry in fetch["listing"]]
-                sets = [RelocatedSet(**one) for one in fetch["sets"]]
+                # An older record does not say whether shards are unlinked, and counts as unreadable.
+                sets = [RelocatedSet(unlinked=one.pop("unlinked"), **one) for one in fetch["sets"]]
                 origins = {key: fetch["origins"][key] for one in sets for key in one.paths}
                 self._fetches[request] = _Fetch(listing, list(fetch["source_keys"]), origins, sets)
 

@@ -9,9 +9,12 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.errors import FormatError
 from mrtool.format.checksums import BLOCK_SIZE
 from mrtool.format.header import Header
+from mrtool.format.index import index_path
 from mrtool.inspection.api import inspect_set
 from mrtool.relocation.job import Job
+from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
 from mrtool.relocation.places import Found
+from mrtool.relocation.transactions import half_published
 
 _MENDED_HERE = ("name-mismatch", "index-missing")
 _PASSED_ON = ("shards-unlinked", "stale-shards")
@@ -30,6 +33,25 @@ def refuse_faults(
             raise FormatError(source.shown(message + (fix or " Replace it from a sound copy.")), finding.code)
         if quick and (finding.code in _PASSED_ON or (counts_padding and finding.code == "oversized")):
             job.warn(source.shown(f"{place}: {finding.message}{fix}"))
+
+
+def refuse_unfinished(found: ShardSet, source: Found) -> None:
+    """Refuse unlinked shards that a run of ours left in part, which building indexes would make look whole."""
+    for shard in found.shards:
+        place = source.store.locate(source.key(shard.path))
+        if is_placeholder_file(shard):
+            raise FormatError(
+                f"{place} is only a placeholder: an upload or a move of its set has not finished. "
+                "Run that command again.",
+                "truncated",
+            )
+        may_be_part = lists_only_itself(shard.header) and not index_path(shard.path).exists()
+        if may_be_part and source.has_data and (top := half_published(shard.path.parent)):
+            raise FormatError(
+                f"{place} may be only a part of its set: a copy into {top} has not finished. "
+                "Run that command again.",
+                "shard-missing",
+            )
 
 
 def damaged_extents(path: Path, header: Header) -> list[tuple[int, int]]:

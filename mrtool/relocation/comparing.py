@@ -13,6 +13,7 @@ from mrtool.display import KIB
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.job import Job
+from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
 from mrtool.storage.base import Entry
@@ -33,6 +34,8 @@ class Difference:
     replaced: list[str] = field(default_factory=list)
     """The keys of the data files to remove with their indexes. Either may be absent."""
     changing: set[SetPlan] = field(default_factory=set)
+    unlinked: dict[str, Path] = field(default_factory=dict)
+    """Those of `replaced` that are unlinked shards or placeholders, and where their headers can be read."""
 
     def action(self, plan: SetPlan, job: Job) -> str:
         return "moved" if job.move else "copied" if plan in self.changing else "unchanged"
@@ -66,6 +69,8 @@ class Comparison:
             entry.key: entry for folder in folders for entry in store.entries(folder, deep=False)
         }
         self._shard_keys: set[str] = set()
+        self._placeholders: set[str] = set()
+        self._unlinked: dict[str, Path] = {}
         self._neighbours = {folder: self._sets_in(folder) for folder in folders}
 
     @property
@@ -105,6 +110,7 @@ class Comparison:
             if not (is_same and is_same_index):
                 (difference.indexes if is_same else difference.data).append(shard)
                 difference.changing.add(plan)
+        difference.unlinked = {k: self._unlinked[k] for k in difference.replaced if k in self._unlinked}
         return difference
 
     def _sets_in(self, folder: str) -> list[ShardSet]:
@@ -133,6 +139,12 @@ class Comparison:
         self._shard_keys.update(
             folder + shard.name for found in sets for shard in (*found.shards, *found.stale)
         )
+        for found in sets:
+            for shard in found.shards:
+                if is_placeholder_file(shard):
+                    self._placeholders.add(folder + shard.name)
+                if found.unlinked or folder + shard.name in self._placeholders:
+                    self._unlinked[folder + shard.name] = shard.path
         return sets
 
     def _surplus(self, plan: SetPlan) -> list[str]:
@@ -147,8 +159,14 @@ class Comparison:
                 continue
             is_touched = bool(names & own) and not found.unlinked
             is_namesake = names <= set(plan.naming.names(len(names) + len(found.missing)))
-            if is_namesake or (is_touched and all(map(plan.naming.fits, names))):
+            is_leftover = self._placeholders.issuperset(keys)
+            if is_namesake or ((is_touched or is_leftover) and all(map(plan.naming.fits, names))):
                 surplus += others
+            elif _would_join(found, plan):
+                raise OutputError(
+                    f"{self._destination.store.locate(others[0])} would pass for one more of these unlinked "
+                    "shards. Move it away, or choose another name."
+                )
             elif is_touched and not all(key in self._replaceable for key in keys):
                 place = self._destination.store.locate(plan.folder + min(names & own))
                 raise OutputError(
@@ -159,7 +177,7 @@ class Comparison:
     def _check_replaceable(self, entry: Entry) -> None:
         store = self._destination.store
         place, data_key = store.locate(entry.key), entry.key.removesuffix(INDEX_SUFFIX)
-        if data_key in self._replaceable:
+        if data_key in self._replaceable or data_key in self._placeholders:
             return
         if entry.size and data_key not in self._shard_keys:
             is_index = entry.key != data_key and b"PAGE_OFFSET_BLOB" in store.read(
@@ -174,3 +192,11 @@ class Comparison:
             raise OutputError(
                 f"{place} exists and differs. Choose another place, or replace its set with {option}."
             )
+
+
+def _would_join(found: ShardSet, plan: SetPlan) -> bool:
+    """Whether a stranger has the name and the layout of the shard after the last planned one."""
+    if not (plan.found.unlinked and found.header and lists_only_itself(found.header)):
+        return False
+    is_next = found.path.name == plan.naming.names(len(plan.shards) + 1)[-1]
+    return is_next and found.header.layout_key == plan.shards[0].header.layout_key

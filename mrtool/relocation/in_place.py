@@ -8,17 +8,20 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from mrtool.dataset.names import family
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.progress import progress_bar
 from mrtool.relocation.job import Job
 from mrtool.relocation.mending import build_index
+from mrtool.relocation.placeholders import is_placeholder, put_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
 from mrtool.relocation.result import RelocatedSet
 from mrtool.relocation.transactions import Transaction, interrupted_folders, transaction
-from mrtool.storage.base import Entry, changed
+from mrtool.storage.base import Entry, changed, content_of
 from mrtool.storage.local import LocalStore
+from mrtool.storage.requests import RefusedError
 
 
 def recover(source: Place, job: Job) -> None:
@@ -103,12 +106,7 @@ def delete_source(
     """Delete the files that `sets` were copied from. Indexes go first, so that no part of a set ever loads."""
     ordered = sorted(entries, key=lambda entry: not entry.key.endswith(INDEX_SUFFIX))
     if source.folder is None:
-        present = {entry.key: entry for entry in source.entries()}
-        for entry in ordered:
-            if present.get(entry.key, entry) != entry:
-                raise changed(source.store.locate(entry.key))
-        for entry in ordered:
-            source.store.delete(entry.key)
+        _delete_from_bucket(source, ordered, sets)
         return
     by_folder = defaultdict(list)
     for entry in ordered:
@@ -120,6 +118,31 @@ def delete_source(
                 work.rename(source.folder / entry.key, work.work_path(f"deleted-{number}"))
             copies = [found for found in sets if source.is_archive or Path(found.source).parent == folder]
             work.commit(partial(_check_still_there, destination, copies))
+
+
+def _delete_from_bucket(source: Place, entries: Sequence[Entry], sets: Sequence[RelocatedSet]) -> None:
+    store = source.store
+    present = {entry.key: entry for entry in source.entries()}
+    for entry in entries:
+        now = present.get(entry.key, entry)
+        if now != entry and not is_placeholder(content_of(store, now)):
+            raise changed(store.locate(entry.key))
+    data = [entry for entry in entries if not entry.key.endswith(INDEX_SUFFIX)]
+    for entry in entries:
+        if entry.key.endswith(INDEX_SUFFIX):
+            store.delete(entry.key)
+    unlinked = {family(found.source) for found in sets if found.unlinked}
+    for entry in data:
+        if present.get(entry.key) == entry and family(store.locate(entry.key)) in unlinked:
+            try:
+                put_placeholder(store, entry.key, content_of(store, entry))
+            except RefusedError as error:
+                # Keys that may delete need not be allowed to write.
+                if error.status != 403:
+                    raise
+                break
+    for entry in data:
+        store.delete(entry.key)
 
 
 def _check_still_there(destination: Place, sets: Sequence[RelocatedSet]) -> None:

@@ -24,13 +24,11 @@ from mrtool.relocation.mending import build_index
 from mrtool.relocation.places import Found, Place, find_at
 from mrtool.relocation.plans import SetPlan, ShardPlan, plan_sets
 from mrtool.relocation.result import RelocatedSet
-from mrtool.relocation.transactions import folder_staging
+from mrtool.relocation.transactions import INCOMING, folder_staging, half_published
 from mrtool.storage.base import Entry, holds
 from mrtool.storage.local import LocalStore, check_space, file_content
 from mrtool.storage.outline import damaged
 from mrtool.storage.parallel import files_at_once, in_parallel
-
-_WORK_NAME = "incoming"
 
 
 def bring(source: Place, destination: Place, folder: Path, job: Job) -> list[RelocatedSet]:
@@ -72,6 +70,11 @@ class Arrival:
     def run(self, entries: Sequence[Entry] | None = None) -> list[RelocatedSet]:
         source, job = self._source, self._job
         recover(source, job)
+        if not job.dry_run and half_published(self._folder) == self._folder.resolve():
+            # This is undone before the source is looked at, which may lie in the same folder.
+            with folder_staging(self._folder, INCOMING) as staging:
+                if source.is_remote:
+                    staging.keep()
         archive = source.entries() if source.is_archive else []
         with self._stack:
             found = find_at(
@@ -96,7 +99,7 @@ class Arrival:
     @cached_property
     def _staging(self) -> Staging:
         """Taking it undoes what a killed run had half published."""
-        staging = self._stack.enter_context(folder_staging(self._folder, _WORK_NAME))
+        staging = self._stack.enter_context(folder_staging(self._folder, INCOMING))
         self._stack.enter_context(self._keeping_parts(staging))
         staging.resume("parts" if self._source.is_remote else None)
         return staging
@@ -133,9 +136,9 @@ class Arrival:
                 )
         if not (is_same_folder and self._job.move) or any(map(obstacle, plans)):
             return False
-        if Staging(self._folder, _WORK_NAME).folder.exists() and not self._job.dry_run:
+        if Staging(self._folder, INCOMING).folder.exists() and not self._job.dry_run:
             # A killed overwrite may have put the old set aside, and this puts it back.
-            with folder_staging(self._folder, _WORK_NAME):
+            with folder_staging(self._folder, INCOMING):
                 pass
         return self._comparison(found, plans).is_vacant
 
@@ -181,7 +184,7 @@ class Arrival:
         inputs = [entry for plan in plans for entry in plan.entries]
         refuse_aliases(self._source, inputs, self._destination, difference.keys_at_stake(plans, job), job)
         if difference.changing and not job.dry_run:
-            self._write(found, difference)
+            self._write(found, plans, difference)
         return [
             plan.described(self._destination, difference.action(plan, job), self._index_bytes(plan))
             for plan in plans
@@ -192,14 +195,25 @@ class Arrival:
             return None
         return sum((self._folder / shard.index_key).stat().st_size for shard in plan.shards)
 
-    def _write(self, found: Found, difference: Difference) -> None:
-        data = self._stage_data(found, difference)
+    def _write(self, found: Found, plans: Sequence[SetPlan], difference: Difference) -> None:
+        new = difference.data
+        # Unlinked shards that stay would load without the others, so they are published again with them.
+        unlinked = [
+            s for plan in plans if plan.found.unlinked and plan in difference.changing for s in plan.shards
+        ]
+        staying = [shard for shard in unlinked if shard not in new and (new or difference.replaced)]
+        difference = Difference(
+            new + staying,
+            [shard for shard in difference.indexes if shard not in staying],
+            difference.replaced + [shard.key for shard in staying],
+        )
+        data = self._stage_data(found, difference, staying)
         data.update((shard, self._folder / shard.key) for shard in difference.indexes)
         indexes = {shard: self._staging.path(f"index-{number}") for number, shard in enumerate(data)}
         for shard, path in indexes.items():
             self._write_index(shard, data[shard], path)
         if self._cache:
-            self._cache.claim(difference.data, difference.replaced)
+            self._cache.claim(new, difference.replaced)
         for shard in difference.indexes:
             indexes[shard].replace(self._folder / shard.index_key)
         self._staging.publish(
@@ -207,13 +221,20 @@ class Arrival:
             [self._folder / key for key in difference.replaced],
         )
 
-    def _stage_data(self, found: Found, difference: Difference) -> dict[ShardPlan, Path]:
+    def _stage_data(
+        self, found: Found, difference: Difference, staying: Sequence[ShardPlan]
+    ) -> dict[ShardPlan, Path]:
         """A verified and mended data file in the work folder for each shard."""
         job, staging = self._job, self._staging
         linked = {}
         for number, shard in enumerate(difference.data):
-            if self._link(found, shard, staging.path(f"linked-{number}")):
-                linked[shard] = staging.path(f"linked-{number}")
+            path = staging.path(f"linked-{number}")
+            # A download that is taken up again may have left one.
+            path.unlink(missing_ok=True)
+            if (shard in staying and _hard_link(self._folder / shard.key, path)) or self._link(
+                found, shard, path
+            ):
+                linked[shard] = path
         copies = {s: DataCopy(s, found.store, staging, job) for s in difference.data if s not in linked}
         wanted = {path for copy in copies.values() for path in (copy.path, copy.log_path)}
         for path in {*staging.folder.glob("data-*"), *staging.folder.glob("parts-*")} - wanted:
@@ -240,11 +261,7 @@ class Arrival:
             if shard.data_patch:
                 shard.data_patch.apply(staged)
             return True
-        if self._job.move and not shard.data_patch and not path.is_symlink():
-            with suppress(OSError):
-                os.link(path, staged)
-                return True
-        return False
+        return self._job.move and not shard.data_patch and _hard_link(path, staged)
 
     def _write_index(self, shard: ShardPlan, data: Path, path: Path) -> None:
         if shard.needs_index:
@@ -259,3 +276,11 @@ class Arrival:
             raise OutputError(
                 f"The copy of {shard.name}{INDEX_SUFFIX} did not read back as written. Check the disk."
             )
+
+
+def _hard_link(path: Path, link: Path) -> bool:
+    with suppress(OSError):
+        if not path.is_symlink():
+            os.link(path, link)
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,14 +16,16 @@ from mrtool.format.index import INDEX_SUFFIX
 from mrtool.progress import progress_bar
 from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.checks import refuse_faults
-from mrtool.relocation.comparing import Comparison
+from mrtool.relocation.comparing import Comparison, Difference
 from mrtool.relocation.job import Job
 from mrtool.relocation.mending import build_index
+from mrtool.relocation.placeholders import put_placeholder
 from mrtool.relocation.places import Found, Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.archives import members, write_archive
 from mrtool.storage.base import Content, StorageError, holds
+from mrtool.storage.bucket import NotStoredError
 from mrtool.storage.local import check_space, file_content
 from mrtool.storage.parallel import files_at_once, in_parallel
 
@@ -35,7 +37,6 @@ class Departure:
         self._index = cache(self._make_index)
 
     def upload(self, source: Place) -> list[RelocatedSet]:
-        """Old indexes go first and new ones come last, so that no state in between passes for a set."""
         store, job = self._destination.store, self._job
         difference = Comparison(self._plans, self._destination, job).difference(
             lambda shard, entry: holds(store, entry, self._data(shard)),
@@ -45,15 +46,7 @@ class Departure:
         refuse_aliases(source, inputs, self._destination, difference.keys_at_stake(self._plans, job), job)
         self._refuse_faults([plan for plan in self._plans if job.move or plan in difference.changing])
         if not job.dry_run:
-            data = {shard.key: self._data(shard) for shard in difference.data}
-            indexes = {s.index_key: self._index(s) for s in (*difference.data, *difference.indexes)}
-            for suffix in (INDEX_SUFFIX, ""):
-                in_parallel(store.delete, [key + suffix for key in difference.replaced], job.access.workers)
-            total = sum(content.size for content in (*data.values(), *indexes.values()))
-            with progress_bar("Uploading", total, show=job.progress) as advance:
-                for files in (data, indexes):
-                    at_once = files_at_once(files.values(), job.access.workers)
-                    in_parallel(lambda file: store.write(*file, advance), files.items(), at_once)
+            self._write(difference)
         return [self._described(plan, difference.action(plan, job)) for plan in self._plans]
 
     def pack(self, path: Path) -> list[RelocatedSet]:
@@ -68,6 +61,41 @@ class Departure:
                     self._write_archive(staging.path("archive"), path)
         action = "moved" if job.move else "unchanged" if is_there else "copied"
         return [self._described(plan, action) for plan in self._plans]
+
+    def _write(self, difference: Difference) -> None:
+        """Old indexes go first and new ones come last, so that no state in between passes for a set."""
+        store, job = self._destination.store, self._job
+        data = {shard.key: self._data(shard) for shard in difference.data}
+        indexes = {s.index_key: self._index(s) for s in (*difference.data, *difference.indexes)}
+        unlinked = {s.key for plan in self._plans if plan.found.unlinked for s in plan.shards} & data.keys()
+        self._clear(difference, unlinked | (difference.unlinked.keys() & data.keys()))
+        # In order, because a gap in the numbers would cut the placeholders off from shards that stay.
+        for key in sorted(unlinked):
+            put_placeholder(store, key, data[key])
+
+        def send(file: tuple[str, Content]) -> None:
+            key, content = file
+            try:
+                store.write(key, content, advance)
+            except NotStoredError:
+                if key in unlinked:
+                    put_placeholder(store, key, content)
+                raise
+
+        total = sum(content.size for content in (*data.values(), *indexes.values()))
+        with progress_bar("Uploading", total, show=job.progress) as advance:
+            for files in (data, indexes):
+                in_parallel(send, files.items(), files_at_once(files.values(), job.access.workers))
+
+    def _clear(self, difference: Difference, written_over: Set[str]) -> None:
+        """Remove what is replaced, in such a way that no smaller set of unlinked shards is ever left."""
+        store, workers, unlinked = self._destination.store, self._job.access.workers, difference.unlinked
+        in_parallel(store.delete, [key + INDEX_SUFFIX for key in difference.replaced], workers)
+        in_parallel(lambda key: put_placeholder(store, key, file_content(unlinked[key])), unlinked, workers)
+        doomed = [key for key in difference.replaced if key not in written_over]
+        in_parallel(store.delete, [key for key in doomed if key not in unlinked], workers)
+        for key in sorted(unlinked.keys() & doomed, reverse=True):
+            store.delete(key)
 
     def _is_packed(self, path: Path) -> bool:
         """Whether the archive is there already. If not, it is checked that it may be written."""

@@ -14,7 +14,7 @@ from mrtool.display import counted, format_size, listed
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
-from mrtool.relocation.checks import refuse_faults
+from mrtool.relocation.checks import refuse_faults, refuse_unfinished
 from mrtool.relocation.job import Job
 from mrtool.relocation.mending import Patch, header_patch, index_patch, index_trailer_size
 from mrtool.relocation.places import Found, Place
@@ -92,14 +92,15 @@ class SetPlan:
             index_bytes = sum(s.index_entry.size for s in self.shards if s.index_entry)
         size = index_bytes + sum(shard.data().size for shard in self.shards)
         rows = sum(shard.header.rows for shard in self.shards)
-        return RelocatedSet(
-            self.source, tuple(paths), rows, size, action, () if action == "unchanged" else self.changes
-        )
+        changes = () if action == "unchanged" else self.changes
+        return RelocatedSet(self.source, tuple(paths), rows, size, action, changes, self.found.unlinked)
 
 
 def plan_sets(source: Found, destination: Place | None, job: Job) -> list[SetPlan]:
     """A plan for each set, if none has a fault that relocating cannot mend."""
     sets = _outside(destination, source)
+    for found in sets:
+        refuse_unfinished(found, source)
     name = destination.name if destination and not destination.is_archive else ""
     if len(sets) > 1 and (name or job.is_fetch):
         paths = listed(source.store.locate(source.key(found.path)) for found in sets)
@@ -111,7 +112,26 @@ def plan_sets(source: Found, destination: Place | None, job: Job) -> list[SetPla
     for found in sets:
         refuse_faults(found, source, job, quick=True, counts_padding=is_leaving)
     scratch = cache(lambda: job.scratch() / "index")
-    return [_Planner(source, found, name, scratch).plan() for found in sets]
+    plans = [_Planner(source, found, name, scratch).plan() for found in sets]
+    for plan in plans:
+        if plan.found.unlinked:
+            _warn_of_parts(plan, job)
+    return plans
+
+
+def _warn_of_parts(plan: SetPlan, job: Job) -> None:
+    """Only their names hold unlinked shards together, and nothing counts them."""
+    names = [shard.name for shard in plan.shards]
+    if not all(shard.index_entry for shard in plan.shards):
+        job.warn(
+            f"{plan.source} is one of {len(names):,} unlinked shards that lack indexes, as after a copy that "
+            "was cut short. Nothing records how many there should be, so check that none is missing."
+        )
+    if names != Naming(Path(family(names[0])[0] + "{shard}")).names(len(names)):
+        job.warn(
+            f"Under the names {listed(names, 3)}, mrtool takes each unlinked shard for a set of its own. "
+            "Always give all of them, or link them with mrtool repair."
+        )
 
 
 def _outside(destination: Place | None, source: Found) -> Sequence[ShardSet]:

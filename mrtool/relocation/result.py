@@ -21,6 +21,8 @@ class RelocatedSet:
     """`unchanged`, `mended`, `copied` or `moved`."""
     changes: tuple[str, ...] = ()
     """What was mended, as sentences."""
+    unlinked: bool = False
+    """Whether each shard lists only itself, so that MindDataset needs all of `paths`, in a list."""
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "paths": list(self.paths), "changes": list(self.changes)}

@@ -18,6 +18,8 @@ from mrtool.relocation.mending import Patch
 from mrtool.storage.base import is_plain_name
 
 _WORK_NAME = "in-place"
+INCOMING = "incoming"
+"""The purpose of the work folder in which copies wait for their names."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,13 @@ def transaction(folder: Path) -> Iterator[Transaction]:
         work.roll_back()
         staging.resume(None)
         yield work
+
+
+def half_published(folder: Path) -> Path | None:
+    """This folder or one above it, if copies were getting their names there when a run was killed."""
+    folder = folder.resolve()
+    journals = ((top, Staging(top, INCOMING).path("journal")) for top in (folder, *folder.parents))
+    return next((top for top, journal in journals if os.path.lexists(journal)), None)
 
 
 def interrupted_folders(top: Path, *, deep: bool) -> list[Path]:

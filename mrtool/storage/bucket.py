@@ -15,6 +15,10 @@ from mrtool.storage.uploads import CHECKSUM_KEY, Upload
 from mrtool.storage.urls import Url
 
 
+class NotStoredError(StorageError):
+    """An upload arrived wrong, so its key now holds nothing."""
+
+
 class BucketStore:
     def __init__(self, url: Url, access: Access, requests: Requests | None = None) -> None:
         """The store of `url.folder`."""
@@ -79,7 +83,7 @@ class BucketStore:
         upload = Upload(self._requests, self.url.key + key, content, self._access.workers)
         if not upload.run(advance):
             self.delete(key)
-            raise StorageError(
+            raise NotStoredError(
                 f"{self.locate(key)} was not stored as it was sent, and is removed. Run again."
             )
 

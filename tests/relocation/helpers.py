@@ -7,9 +7,10 @@ import pytest
 from mrtool.dataset.discovery import find_set
 from mrtool.inspection.api import inspect_set
 from tests.support.files import sample_rows, snapshot, write_set
-from tests.support.judge import mindspore_rows, plain
+from tests.support.judge import mindspore_rows, plain, write_with_mindspore
 
 BLOBS = {"data": {"type": "bytes"}, "label": {"type": "int32"}}
+LABELS = {"label": {"type": "int32"}}
 
 
 def blob_rows(count, size, seed=0):
@@ -27,6 +28,17 @@ def write_blobs(path, count, size, seed=0, **options):
 def write_other(path, **options):
     """A set like that of `write_set`, of the same size, with the rows of `OTHER_ROWS`."""
     return write_set(path, OTHER_ROWS, **options)
+
+
+def write_unlinked(folder, firsts):
+    """The shards x.mr0, x.mr1 and so on, each of which lists only itself and has two labels from its first."""
+    folder.mkdir(parents=True)
+    for number, first in enumerate(firsts):
+        write_with_mindspore(folder / f"x.mr{number}", LABELS, [{"label": first}, {"label": first + 1}])
+
+
+def labels(rows):
+    return [int(row["label"]) for row in rows]
 
 
 ROWS, OTHER_ROWS = sample_rows(12), sample_rows(12, first=50)
