@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from mrtool.dataset.discovery import read_shard_file
 from mrtool.display import listed
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
@@ -39,6 +40,8 @@ class _Copy:
     """Stands for the files that it was made from."""
     status: list[list[int]]
     """Of the data file and of the index, when they were verified."""
+    header: str = ""
+    """Stands for its header at that time."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,11 @@ class Cache:
     def replaceable(self) -> set[str]:
         """Copies of this source, or for `fetch` of any, which may give way to newer ones."""
         sources = {copy.source for copy in self._copies.values()} if self._job.is_fetch else {self._source}
-        return {key for key, copy in self._copies.items() if copy.source and copy.source in sources}
+        return {
+            key
+            for key, copy in self._copies.items()
+            if copy.source and copy.source in sources and not self._is_taken_over(key, copy)
+        }
 
     def claim(self, shards: Sequence[ShardPlan], replaced: Sequence[str]) -> None:
         """Note that these are about to be written, so that a later run may replace what a kill leaves."""
@@ -140,15 +147,23 @@ class Cache:
         for key, origin in origins.items():
             # Files that were already there are somebody else's, and are never replaced unasked.
             is_copy = key in self._copies and self._copies[key].source
-            self._copies[key] = _Copy(self._source if is_copy else "", origin, self._status(key))
+            self._copies[key] = _Copy(
+                self._source if is_copy else "", origin, self._status(key), self._header(key)
+            )
         self._copies = {key: copy for key, copy in self._copies.items() if (self._folder / key).exists()}
         keyed = [replace(one, paths=tuple(s.key for s in plan.shards)) for plan, one in zip(plans, sets)]
         self._fetches[self._request] = _Fetch(_relevant(entries, keys), list(keys), origins, keyed)
         self._save()
         time.sleep(_TIME_STEP_SECONDS)
 
+    def release(self) -> None:
+        """The source is about to go, so these files are no longer mere copies that may be replaced."""
+        for key in self._fetches[self._request].origins:
+            self._copies[key] = replace(self._copies[key], source="")
+        self._save()
+
     def forget(self) -> None:
-        """The source is gone, so these files are no longer mere copies."""
+        """The source is gone."""
         for key in self._fetches.pop(self._request).origins:
             self._copies.pop(key, None)
         self._save()
@@ -160,6 +175,21 @@ class Cache:
     def _is_intact(self, key: str, origin: str) -> bool:
         copy = self._copies.get(key)
         return copy is not None and (copy.origin, copy.status) == (origin, self._status(key))
+
+    def _is_taken_over(self, key: str, copy: _Copy) -> bool:
+        """Whether another sound shard has been put in its place. That is somebody's work, and not damage."""
+        return (
+            bool(copy.header)
+            and copy.status != self._status(key)
+            and self._header(key) not in ("", copy.header)
+        )
+
+    def _header(self, key: str) -> str:
+        """Empty if the header is damaged. Names are left out, because no checksum covers them."""
+        file = read_shard_file(self._folder / key)
+        if not (file and file.header and file.header.is_intact):
+            return ""
+        return digest_json({**file.header.to_json(), "shard_addresses": None})
 
     def _status(self, key: str) -> list[list[int]]:
         try:

@@ -52,6 +52,7 @@ def bring(source: Place, destination: Place, folder: Path, job: Job) -> list[Rel
             refuse_aliases(source, cache.source_entries(), destination, cache.copied_keys(), job)
         sets = known or Arrival(source, destination, folder, job, cache).run(entries)
         if job.move and not job.dry_run:
+            cache.release()
             delete_source(source, cache.source_entries(), destination, sets)
             cache.forget()
     return sets

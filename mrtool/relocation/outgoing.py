@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 import xxhash
 
 from mrtool.dataset.staging import Staging
+from mrtool.display import listed
 from mrtool.errors import OutputError
 from mrtool.files import sync_folder
 from mrtool.format.index import INDEX_SUFFIX
@@ -100,7 +101,7 @@ class Departure:
     def _is_packed(self, path: Path) -> bool:
         """Whether the archive is there already. If not, it is checked that it may be written."""
         with suppress(StorageError):
-            if path.is_file() and _holds_exactly(path, self._files()):
+            if path.is_file() and self._is_all_in(path):
                 return True
         if path.exists() and not self._job.overwrite:
             raise OutputError(
@@ -108,6 +109,23 @@ class Departure:
             )
         self._refuse_faults(self._plans)
         return False
+
+    def _is_all_in(self, path: Path) -> bool:
+        files = self._files()
+        if not self._job.move:
+            return _holds_exactly(path, files)
+        held = dict(_compared(path, files))
+        lacking = [key for key in files if not held.get(key)]
+        others = sorted(held.keys() - files.keys())
+        # A move that was stopped as it deleted leaves a part of the source, and the only copy of the rest here.
+        if others and all(key.endswith(INDEX_SUFFIX) for key in lacking):
+            if lacking:
+                raise OutputError(
+                    f"{path} holds these shards and more ({listed(others, 3)}), as after a move that was "
+                    "stopped, so it is not replaced. Choose another name, or remove the source by hand."
+                )
+            self._job.warn(f"{path} already holds these sets, and is kept with its {listed(others, 3)}.")
+        return not lacking
 
     def _write_archive(self, staged: Path, path: Path) -> None:
         files = self._files()
@@ -146,14 +164,21 @@ class Departure:
 
 def _holds_exactly(archive: Path, files: Mapping[str, Content]) -> bool:
     seen = set()
+    for key, is_same in _compared(archive, files):
+        if not is_same:
+            return False
+        seen.add(key)
+    return seen == files.keys()
+
+
+def _compared(archive: Path, files: Mapping[str, Content]) -> Iterator[tuple[str, bool]]:
+    """Each name in an archive, and whether it has the content that `files` has for it."""
     for member in members(archive):
         content = files.get(member.key)
         if content is None or content.size != member.size:
-            return False
+            yield member.key, False
+            continue
         hasher = xxhash.xxh3_128()
         for chunk in member.chunks:
             hasher.update(chunk)
-        if hasher.hexdigest() != content.checksum.digest:
-            return False
-        seen.add(member.key)
-    return seen == files.keys()
+        yield member.key, hasher.hexdigest() == content.checksum.digest

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.display import counted, format_size, listed
@@ -19,7 +20,7 @@ from mrtool.relocation.job import Job
 from mrtool.relocation.mending import Patch, header_patch, index_patch, index_trailer_size
 from mrtool.relocation.places import Found, Place
 from mrtool.relocation.result import RelocatedSet
-from mrtool.storage.base import Content, Entry, content_of
+from mrtool.storage.base import Content, Entry, changed, content_of
 from mrtool.storage.local import file_content
 
 
@@ -194,6 +195,10 @@ class _Planner:
             return index.shard_name()
 
     def _renamed(self, shard: ShardPlan) -> ShardPlan:
+        # The header was read before the file's version was noted, and must not be put on newer data.
+        now = read_shard_file(shard.path)
+        if now is None or now.header != shard.header:
+            raise changed(self._source.store.locate(shard.entry.key))
         patch = header_patch(shard.path, shard.header, self._addresses(shard))
         if patch is None:
             raise DataError(
