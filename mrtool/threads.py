@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def drawn_ahead(items: Iterator[T], depth: int) -> Generator[T, None, None]:
+def drawn_ahead(items: Generator[T, None, None], depth: int) -> Generator[T, None, None]:
     """The same items, of which another thread draws up to `depth` while the caller works on one."""
 
     def draw() -> list[T]:
         return list(islice(items, 1))
 
-    with ThreadPoolExecutor(1) as pool:
+    with closing(items), ThreadPoolExecutor(1) as pool:
         pending = deque(pool.submit(draw) for _ in range(depth))
         while drawn := pending.popleft().result():
             pending.append(pool.submit(draw))

@@ -140,9 +140,15 @@ def test_a_dry_run_writes_nothing_and_estimates_the_size(tmp_path):
 
 def test_a_shard_size_that_needs_too_many_shards_is_noted_at_the_start(tmp_path, caplog):
     source = Numbers(3000, row_bytes=2000, trouble=((25, "raise"),))
-    (note,) = convert(source, tmp_path / "a.mr", shard_size="4KiB", dry_run=True).warnings
-    assert "about 1,484, but a set has at most 1,000" in note
-    assert not convert(source, tmp_path / "a.mr", shard_size="8KiB", dry_run=True).warnings
+
+    def notes(source=source, shard_size="4KiB", **options):
+        return convert(source, tmp_path / "a.mr", shard_size=shard_size, dry_run=True, **options).warnings
+
+    (note,) = notes()
+    assert "about 1,484 shards of 4.0 KiB. A set has at most 1,000" in note
+    assert all([notes(limit=2900), notes(split="a=0.9,b=0.1")])
+    assert not any([notes(shard_size="8KiB"), notes(limit=1000), notes(split="a=0.5,b=0.5")])
+    assert not notes(Numbers(900, row_bytes=9000))
     caplog.clear()
     with pytest.raises(mrtool.DataError, match="Row 25"):
         convert(source, tmp_path / "a.mr", shard_size="4KiB")

@@ -3,6 +3,7 @@
 import sqlite3
 import sys
 from contextlib import closing
+from dataclasses import fields
 from unittest import mock
 
 import numpy as np
@@ -12,7 +13,11 @@ from hypothesis import strategies as st
 
 import mrtool
 from mrtool.format import sqlite_table
+from mrtool.format.index import Locations
+from mrtool.format.index_writing import IndexWriter
+from mrtool.format.pages import RowGroup
 from mrtool.format.sqlite_table import MAX_COLUMNS, PAGE_SIZE, IntegerTable
+from mrtool.schema import Field
 from tests.support.judge import mindspore_rows, plain
 
 EDGES = sorted({sign * 2**bits + step for sign in (1, -1) for bits in range(7, 63, 8) for step in (-1, 0)})
@@ -92,11 +97,38 @@ def test_the_page_of_locks_stays_empty(tmp_path):
         assert file.read(PAGE_SIZE) == bytes(PAGE_SIZE)
 
 
-@pytest.mark.parametrize("fields", [(MAX_COLUMNS - 8) // 2, (MAX_COLUMNS - 8) // 2 + 1])
-def test_mindspore_reads_an_index_on_either_side_of_the_limit(tmp_path, fields):
-    rows = [{f"n{place}": row * place for place in range(fields)} for row in range(300)]
+@pytest.mark.parametrize("count", [(MAX_COLUMNS - 8) // 2, (MAX_COLUMNS - 8) // 2 + 1])
+def test_mindspore_reads_an_index_on_either_side_of_the_limit(tmp_path, count):
+    rows = [{f"n{place}": row * place for place in range(count)} for row in range(300)]
     with mrtool.Writer(tmp_path / "a.mr", {key: {"type": "int64"} for key in rows[0]}) as writer:
         for row in rows:
             writer.write(row)
     assert plain(mindspore_rows(tmp_path / "a.mr")) == rows
-    assert query(tmp_path / "a.mr.db", f"SELECT n{fields - 1}_0 FROM INDEXES")[-1] == (299 * (fields - 1),)
+    assert query(tmp_path / "a.mr.db", f"SELECT n{count - 1}_0 FROM INDEXES")[-1] == (299 * (count - 1),)
+
+
+@pytest.mark.parametrize("index_field", ["n", "name"])
+def test_a_rebuilt_index_has_the_bytes_of_the_written_one(tmp_path, index_field):
+    schema = {"n": {"type": "int64"}, "name": {"type": "string"}}
+    with mrtool.Writer(tmp_path / "a.mr", schema, index_fields=[index_field]) as writer:
+        writer.write_batch({"n": np.arange(20_000) ** 3, "name": list(map(str, range(20_000)))})
+    written = (tmp_path / "a.mr.db").read_bytes()
+    (tmp_path / "a.mr.db").unlink()
+    mrtool.relocate(tmp_path / "a.mr")
+    assert (tmp_path / "a.mr.db").read_bytes() == written
+
+
+@pytest.mark.parametrize("first", [0, 200])
+@pytest.mark.parametrize("stranger", [1.5, "x", None])
+def test_an_integer_field_that_holds_something_else_is_indexed_as_it_is(tmp_path, first, stranger):
+    group, field = RowGroup(*[0] * len(fields(RowGroup))), Field("n", "int32")
+    with closing(IndexWriter(tmp_path / "a.db", "a", [field])) as index:
+        start = 0
+        for values in filter(None, [list(range(first)), [7, stranger], [8]]):
+            offsets = np.arange(len(values) + 1)
+            index.add(Locations(group, start, offsets, offsets), [values])
+            start += len(values)
+        index.finish(None)
+    expected = list(enumerate([*range(first), 7, stranger, 8]))
+    assert query(tmp_path / "a.db", "SELECT ROW_ID, n_0 FROM INDEXES") == expected
+    assert query(tmp_path / "a.db", "PRAGMA integrity_check") == [("ok",)]

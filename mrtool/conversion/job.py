@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from mrtool.conversion.encoding import Encoder
 from mrtool.conversion.options import Options
 from mrtool.conversion.reading import Tally
 from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.dataset.staging import Staging
 from mrtool.display import counted, format_size, listed
 from mrtool.errors import OutputError, UsageError
@@ -67,17 +68,20 @@ class Job:
         self.warnings.append(message)
         log.warning("%s", message)
 
-    def foresee_shards(self, record_bytes: int, size_read: int) -> None:
-        """Warn if the whole input, judged by the records of its start, needs more shards than a set can have."""
-        size, total = self.options.sharding.size, self.plan.total
-        if size and total and size_read and not self.options.limit:
-            a_set = record_bytes * total // size_read // len(self.namings)
-            if a_set > size * MAX_SHARDS:
-                self.warn(
-                    f"Shards of {format_size(size)} would number about {a_set // size:,}, but a set has at most "
-                    f"{MAX_SHARDS:,}, so each will take about {format_size(a_set // MAX_SHARDS)}. "
-                    "For smaller ones, stop now and convert the input as several sets."
-                )
+    def foresee_shards(self, spans: Sequence[Span], size_read: int) -> None:
+        """Warn if the input, judged by the rows of its start, needs more shards than a set can have."""
+        options, size = self.options, self.options.sharding.size
+        if not (size and spans and size_read and self.plan.total):
+            return
+        rows = row_count(spans) * self.plan.total / size_read / len(self.plan.parts)
+        rows = min(rows, options.limit or rows) * max(options.split.values(), default=1)
+        largest_set = rows * byte_count(spans) / row_count(spans)
+        if (count := int(min(rows, largest_set / size))) > MAX_SHARDS:
+            self.warn(
+                f"If the input goes on as it starts, it makes about {count:,} shards of {format_size(size)}. A set "
+                f"has at most {MAX_SHARDS:,}, so each would take about {format_size(largest_set / MAX_SHARDS)}. "
+                "For smaller ones, convert the input as several sets."
+            )
 
     @property
     def label(self) -> Label | None:

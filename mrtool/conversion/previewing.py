@@ -38,7 +38,7 @@ def preview(job: Job) -> tuple[Preview, Tally]:
                 break
         is_complete &= rows == options.limit or next(tasks, None) is None
 
-    job.foresee_shards(byte_count(spans), size_read)
+    job.foresee_shards(spans, size_read)
     scale = 1.0 if is_complete else job.plan.total / size_read if job.plan.total and size_read else None
     outputs = tuple(naming.path for naming in job.namings.values())
     if scale is None or not spans:

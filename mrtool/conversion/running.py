@@ -94,7 +94,7 @@ class Run:
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
         if outcome.rows and not self._has_foreseen:
             self._has_foreseen = True
-            self._job.foresee_shards(byte_count(outcome.spans), task.size)
+            self._job.foresee_shards(outcome.spans, task.size)
         advance(task.size)
 
     def _arrange(self, parts: list[list[Span]]) -> list[list[Span]]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
 
 from mrtool.errors import DataError
+
+_ADVICE = "Run the command again, and leave the input as it is until it ends."
 
 
 class Original(NamedTuple):
@@ -28,14 +31,16 @@ class Original(NamedTuple):
 
     def read(self) -> bytes:
         """The very bytes that were checked, or an error."""
+        path, data = Path(self.path), b""
         try:
-            with Path(self.path).open("rb") as file:
-                data = file.read(self.size + 1)
+            # Opening a named pipe that took the file's place would wait for ever.
+            if stat.S_ISREG(path.stat().st_mode):
+                with path.open("rb") as file:
+                    data = file.read(self.size + 1)
         except OSError as error:
-            raise self._changed(f" ({error.strerror})") from None
+            raise DataError(
+                f"{path} was read once, but not a second time: {error.strerror}. {_ADVICE}"
+            ) from None
         if xxhash.xxh3_64_intdigest(data) != self.digest:
-            raise self._changed("")
+            raise DataError(f"{path} changed during the run. {_ADVICE}")
         return data
-
-    def _changed(self, how: str) -> DataError:
-        return DataError(f"{self.path} changed during the run{how}. Run it again once the input is at rest.")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 from mrtool.dataset.layout import ShardLayout
@@ -26,6 +25,7 @@ _INDEX_ROWS = 1 << 14
 _BLOCKS_AHEAD = 4
 _BLOCKS_TO_A_WRITEBACK = 8
 
+_Reader = Callable[[], Iterator[bytes]]
 _Groups = Sequence[tuple[RowGroup, list[Span]]]
 
 
@@ -64,7 +64,7 @@ class StagedShard:
         # The pages wait on the disk and the index on the processor, so they are made side by side.
         with (
             ThreadPoolExecutor(1) as pool,
-            closing(IndexWriter(self.index_path, self.layout.path.name, fields, checked=True)) as index,
+            closing(IndexWriter(self.index_path, self.layout.path.name, fields)) as index,
         ):
             try:
                 pages = pool.submit(self._write_pages, groups, abandoned)
@@ -82,10 +82,10 @@ class StagedShard:
     def _write_pages(self, groups: _Groups, abandoned: threading.Event) -> tuple[str, ...]:
         geometry, digests = self.layout.header.geometry, []
         with self.data_path.open("wb") as file:
-            for page_id, pieces in sorted(_page_contents(groups).items()):
+            for page_id, readers in sorted(_page_contents(groups).items()):
                 unsynced = file.seek(geometry.page_offset(page_id))
                 block_digests = []
-                with closing(drawn_ahead(_hashed_blocks(pieces), _BLOCKS_AHEAD)) as blocks:
+                with closing(drawn_ahead(_hashed_blocks(readers), _BLOCKS_AHEAD)) as blocks:
                     for block, digest in blocks:
                         if abandoned.is_set():
                             return ()
@@ -111,17 +111,18 @@ def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence
             sync_file(file)
 
 
-def _page_contents(groups: _Groups) -> dict[int, list[Iterator[bytes]]]:
-    """By page id, the pieces of each span that lies in that page. Nothing is read until they are drawn."""
-    contents: dict[int, list[Iterator[bytes]]] = {}
+def _page_contents(groups: _Groups) -> dict[int, list[_Reader]]:
+    """By page id, what reads the share of each span in that page."""
+    contents: dict[int, list[_Reader]] = {}
     for group, spans in groups:
-        contents.setdefault(group.blob_page, []).extend(span.blob_pieces() for span in spans)
-        contents.setdefault(group.raw_page, []).extend(span.raw_pieces() for span in spans)
+        contents.setdefault(group.blob_page, []).extend(span.blob_pieces for span in spans)
+        contents.setdefault(group.raw_page, []).extend(span.raw_pieces for span in spans)
     return contents
 
 
-def _hashed_blocks(pieces: Iterable[Iterable[bytes]]) -> Iterator[tuple[bytes, str]]:
-    return ((block, checksums.digest(block)) for block in checksums.blocks(chain.from_iterable(pieces)))
+def _hashed_blocks(readers: Iterable[_Reader]) -> Generator[tuple[bytes, str], None, None]:
+    for block in checksums.blocks(piece for read in readers for piece in read()):
+        yield block, checksums.digest(block)
 
 
 def _locations(groups: _Groups) -> Iterator[tuple[Locations, Span]]:

@@ -223,8 +223,7 @@ class _SegmentWriter:
 
     def add(self, records: Records, digests: Array | None, originals: Sequence[Original]) -> None:
         blobs = np.ascontiguousarray(records.blobs.values).data
-        starts, stops = [0, *(o.stop for o in originals)], [*(o.start for o in originals), len(blobs)]
-        self._write(b"".join(blobs[a:b] for a, b in zip(starts, stops)) if originals else blobs)
+        self._write(_without(originals, blobs))
         self._originals += [o._replace(start=self._blob_bytes + o.start) for o in originals]
         self._raws.append(records.raws.values)
         self._blob_sizes.append(records.blobs.lengths)
@@ -264,6 +263,13 @@ class _SegmentWriter:
         self._hash.update(data)
         while len(data):
             data = data[self._file.write(data) :]
+
+
+def _without(originals: Sequence[Original], blobs: memoryview) -> bytes | memoryview:
+    if not originals:
+        return blobs
+    gaps = zip([0, *(o.stop for o in originals)], [*(o.start for o in originals), len(blobs)])
+    return b"".join(blobs[start:stop] for start, stop in gaps)
 
 
 def _records_path(stem: Path) -> Path:

@@ -54,7 +54,7 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[s
         warnings.append(
             f"{name} has {counted(len(shards), 'shard')}, not {sharding.count}: none may be empty."
         )
-    if sharding.size and records > sharding.size * MAX_SHARDS:
+    if sharding.size and len(shards) == MAX_SHARDS and records > sharding.size * MAX_SHARDS:
         warnings.append(
             f"A set has at most {MAX_SHARDS:,} shards, so those of {name} take about "
             f"{format_size(records // MAX_SHARDS)} each, more than was asked for."

@@ -20,6 +20,7 @@ from mrtool.ragged import Array
 from mrtool.schema import Field
 
 Values = Union[Array, list[Any]]
+"""An array of integers, or a list of anything."""
 
 _SQL_TYPES = {"int32": "INTEGER", "int64": "INTEGER", "float32": "REAL", "float64": "REAL", "string": "TEXT"}
 # The most that SQLite before 3.32 binds in one statement.
@@ -27,15 +28,10 @@ _MAX_VARIABLES = 999
 
 
 class IndexWriter:
-    """Builds a new index. The file is whole only after `finish`.
+    """Builds a new index. The file is whole only after `finish`."""
 
-    `checked` says that the values are known to fit their fields, which lets integers take a quicker way.
-    """
-
-    def __init__(
-        self, path: Path, shard_name: str, fields: Sequence[Field], *, checked: bool = False
-    ) -> None:
-        self._path = path
+    def __init__(self, path: Path, shard_name: str, fields: Sequence[Field]) -> None:
+        self._path, self._fields = path, fields
         # SQLite would create the file as 0644 whatever the umask allows.
         path.write_bytes(b"")
         columns = ["ROW_ID INTEGER PRIMARY KEY", *(f"{name} INT NOT NULL" for name in LOCATION_COLUMNS[1:])]
@@ -46,11 +42,16 @@ class IndexWriter:
             db.execute("INSERT INTO SHARD_NAME VALUES (?)", (shard_name,))
             db.execute(f"CREATE TABLE INDEXES({', '.join(columns)})")
             (root_page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'INDEXES'").fetchone()
-        is_direct = len(columns) <= MAX_COLUMNS and all(checked and field.is_integer for field in fields)
+        is_direct = len(columns) <= MAX_COLUMNS and all(field.is_integer for field in fields)
         self._rows = _DirectRows(path, root_page) if is_direct else _InsertedRows(path, fields)
 
     def add(self, locations: Locations, values: Sequence[Values]) -> None:
         """Add the next rows. `values` has a column for each index field."""
+        # In a file from elsewhere, an integer field may hold anything.
+        if isinstance(self._rows, _DirectRows) and not all(map(_are_int64, values)):
+            self._rows.finish()
+            self._rows.close()
+            self._rows = _InsertedRows(self._path, self._fields)
         self._rows.add(locations, values)
 
     def finish(self, stamp: Stamp | None) -> None:
@@ -138,6 +139,10 @@ class _InsertedRows:
 
     def close(self) -> None:
         self._db.close()
+
+
+def _are_int64(values: Values) -> bool:
+    return isinstance(values, np.ndarray) or all(type(v) is int and -(2**63) <= v < 2**63 for v in values)
 
 
 def _as_list(values: Values) -> list[Any]:

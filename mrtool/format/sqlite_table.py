@@ -112,7 +112,8 @@ class IntegerTable:
 
     def _append(self, level: int, page: bytes, last_row_id: int) -> None:
         if self._pages + 1 == _LOCK_PAGE:
-            self._pages += self._file.write(bytes(PAGE_SIZE)) // PAGE_SIZE
+            self._file.write(bytes(PAGE_SIZE))
+            self._pages += 1
         self._file.write(page)
         self._pages += 1
         orphans = self._levels[level]
@@ -136,8 +137,9 @@ def _cells(first_row: int, block: Array) -> Array:
     cells = np.frombuffer(bytearray(form * rows), np.uint8).reshape(rows, -1)
     ids = first_row + np.arange(rows)
     for place in range(id_size):
-        later = id_size - 1 - place
-        cells[:, len(length) + place] = ids >> 7 * later & 0x7F | (0x80 if later else 0)
+        digits_after = id_size - 1 - place
+        digits = (ids >> (7 * digits_after)) & 0x7F
+        cells[:, len(length) + place] = (digits | 0x80) if digits_after else digits
     for column, width, stop in zip(block, widths, accumulate(widths)):
         value_bytes = np.ascontiguousarray(column, "<i8").view(np.uint8).reshape(rows, 8)
         for byte in range(width):

@@ -67,7 +67,7 @@ def test_the_work_files_hold_no_copy_and_mindspore_reads_the_images(convert, tmp
 @pytest.mark.parametrize("change", [None, lambda d: d[:-1], lambda d: d + b"\0", lambda d: d[::-1]])
 def test_a_file_that_changes_before_its_second_reading_is_an_error(convert, tmp_path, change):
     file = tmp_path / "in/b/05.jpg"
-    with pytest.raises(mrtool.DataError, match=r"05\.jpg changed during the run"):
+    with pytest.raises(mrtool.DataError, match=r"05\.jpg (changed during the run|was read once)"):
         convert(
             "out", midway=lambda: file.write_bytes(change(file.read_bytes())) if change else file.unlink()
         )

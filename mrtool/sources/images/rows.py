@@ -104,13 +104,14 @@ class RowMaker:
         try:
             started = time.perf_counter()
             data = fetch()
-            is_quick = len(data) >= max(_WORTH_READING_AGAIN, _QUICK_READ * (time.perf_counter() - started))
+            is_quick = len(data) >= _QUICK_READ * (time.perf_counter() - started)
             prepared = self._from_content(data, picture, is_meant)
         except (BadImageError, UnreadableError) as error:
             if is_meant or not isinstance(error, (NotAnImageError, UnreadableError)):
                 return Reject(_where(top, picture), str(error))
             return Count(OTHER_FILES)
-        if is_quick and prepared.image is data and isinstance(fetch, FileOnDisk):
+        is_unchanged = prepared.image is data
+        if is_unchanged and is_quick and len(data) >= _WORTH_READING_AGAIN and isinstance(fetch, FileOnDisk):
             return prepared._replace(file=fetch.path)
         return prepared
 
