@@ -149,7 +149,12 @@ def interleave(pieces: Sequence[Ragged]) -> Ragged:
     starts = offsets[:-1].copy()
     for piece in pieces:
         lengths = piece.lengths
-        values[np.arange(len(piece.values)) + np.repeat(starts - piece.starts, lengths)] = piece.values
+        if width := common_length(lengths):
+            # As one item a row, which may start at any byte.
+            places = np.ndarray((len(values) - width + 1,), f"V{width}", values.data, strides=(1,))
+            places[starts] = np.ascontiguousarray(piece.values).view(places.dtype)
+        else:
+            values[np.arange(len(piece.values)) + np.repeat(starts - piece.starts, lengths)] = piece.values
         starts += lengths
     return Ragged(values, offsets)
 

@@ -17,7 +17,7 @@ from mrtool.schema import Field, Schema
 Check = Callable[[Any], Any]
 
 # About what Python takes for a value besides its content.
-_VALUE_BYTES = 48
+_VALUE_BYTES = 56
 
 
 class RowBuffer:
@@ -25,30 +25,36 @@ class RowBuffer:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._checks = [
-            (field.name, _check_for(schema, field), field.is_variable or not field.is_number)
-            for field in schema.fields
+        # Plain tuples, which unpack fastest.
+        self._rules = [
+            (field.name, *_usual_values(field), _check_for(schema, field)) for field in schema.fields
         ]
-        self._fixed_bytes = sum(_VALUE_BYTES + field.size * field.dtype.itemsize for field in schema.fields)
+        self._width = len(self._rules)
+        self._least_bytes = self._width * _VALUE_BYTES
         self._values: list[Any] = []
         self.nbytes = 0
 
     def __len__(self) -> int:
-        return len(self._values) // len(self._checks)
+        return len(self._values) // self._width
 
     def add(self, row: Mapping[str, Any]) -> int:
         """Keep a row and return about how many bytes it takes. The message of an error starts with `field`."""
-        values, size = [], self._fixed_bytes
+        values, size = [], self._least_bytes
         try:
-            for name, check, differs_in_size in self._checks:
-                value = check(row[name])
-                values.append(value)
-                if differs_in_size:
+            # A call for each value would take longer than all the rest, so the usual ones are tested here.
+            for name, usual_type, low, high, check in self._rules:
+                value = row[name]
+                if low is None:
+                    if type(value) is not usual_type or not value:
+                        value = check(value)
                     size += len(value)
+                elif type(value) is not usual_type or not low <= value <= high:
+                    value = check(value)
+                values.append(value)
         except (KeyError, TypeError, IndexError):
             self.check_names(row)
             raise
-        if len(row) > len(values):
+        if len(row) > self._width:
             self.check_names(row)
         self._values += values
         self.nbytes += size
@@ -73,8 +79,17 @@ class RowBuffer:
             raise DataError(f"field {surplus[0]}: it is not in the schema, so it would be lost.")
 
 
+def _usual_values(field: Field) -> tuple[type | None, Any, Any]:
+    """The type of the values that are kept as they come, if any; and for a scalar, their least and greatest."""
+    if field.is_array or not field.is_number:
+        return bytes if field.type == "bytes" else None, None, None
+    if field.is_integer:
+        return int, int(np.iinfo(field.dtype).min), int(np.iinfo(field.dtype).max)
+    return float, float(np.finfo(field.dtype).min), float(np.finfo(field.dtype).max)
+
+
 def _check_for(schema: Schema, field: Field) -> Check:
-    """A quick test for the usual kind of value, ahead of the full cast that takes all others."""
+    """A quick test for the next most usual kind of value, ahead of the full cast that takes all others."""
     cast: Check = partial(cast_value, schema, field)
     if field.is_array:
         dtype, shape = field.dtype, field.shape
@@ -83,20 +98,17 @@ def _check_for(schema: Schema, field: Field) -> Check:
             v if type(v) is np.ndarray and v.dtype == dtype and v.shape == shape else cast(v)
         ).tobytes()
     if field.type == "bytes":
-        return lambda v: v if type(v) is bytes and v else cast(v)
+        return cast
     if field.type == "string":
         return lambda v: v if type(v) is str and v.isprintable() else cast(v)
+    _, low, high = _usual_values(field)
     if field.is_integer:
-        low, high = int(np.iinfo(field.dtype).min), int(np.iinfo(field.dtype).max)
-
-        def other(value: Any) -> int:
-            return int(value if isinstance(value, np.integer) and low <= int(value) <= high else cast(value))
-
-        return lambda v: v if type(v) is int and low <= v <= high else other(v)
-    floats, limit = (float, field.dtype.type), float(np.finfo(field.dtype).max)
-    return lambda v: float(v) if type(v) in floats and -limit <= v <= limit else float(cast(v))
+        return lambda v: int(v if isinstance(v, np.integer) and low <= int(v) <= high else cast(v))
+    return lambda v: float(v if type(v) is field.dtype.type and low <= v <= high else cast(v))
 
 
 def _column(field: Field, values: list[Any]) -> Any:
-    """Arrays are kept as their bytes."""
-    return Ragged.from_bytes(values).view(field.dtype) if field.is_array else values
+    """In a form that the cast takes at a glance. Arrays were kept as their bytes."""
+    if field.is_blob:
+        return Ragged.from_bytes(values).view(field.dtype)
+    return np.fromiter(values, field.dtype, len(values)) if field.is_number else values
