@@ -49,6 +49,24 @@ def test_tar_with_gbk_names_and_links(cli, tmp_path):
     ]
 
 
+def test_a_link_that_replaces_a_file_does_not_give_the_old_content(cli, tmp_path):
+    folder = write_images(tmp_path / "in", "1.jpg")
+    with tarfile.open(tmp_path / "in.tar", "w") as archive:
+        archive.add(folder / "1.jpg", "1.jpg")
+        link = tarfile.TarInfo("1.jpg")
+        link.type, link.linkname = tarfile.SYMTYPE, "2.jpg"
+        archive.addfile(link)
+    assert "1.jpg: it is a link" in cli("convert", "images", "in.tar", "-o", "a.mr", code=1).err
+
+
+def test_a_list_may_name_the_files_of_a_compressed_tar_in_any_order_and_twice(cli, tmp_path):
+    pack(write_images(tmp_path / "in", "0.jpg", "1.jpg", "2.jpg"), tmp_path / "in.tar.gz")
+    seeds = [2, 0, 2, 1, 0, 2]
+    write_files(tmp_path, {"list.txt": "".join(f"{seed}.jpg {seed}\n" for seed in seeds)})
+    cli("convert", "images", "list.txt", "--root", "in.tar.gz", "-o", "a.mr")
+    assert [row["image"] for row in rows_in("a.mr")] == list(map(jpeg, seeds))
+
+
 def test_no_stored_name_leads_outside(cli, tmp_path):
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
         for name in ("/cat/1.jpg", "dog/1.jpg", "dog/../../2.jpg"):
