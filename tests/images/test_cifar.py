@@ -1,9 +1,11 @@
 import os
 import pickle
+import struct
 
 import numpy as np
 import pytest
 
+import mrtool
 from tests.images.samples import metadata_of, pack, pixels_of, rows_in, write_cifar, write_files
 from tests.support.judge import mind_dataset, mindspore_rows, rows_of
 from tests.support.needs import need_module, upstream
@@ -58,6 +60,49 @@ def test_mindspores_own_pickled_samples(cli, name, file, column, key):
     assert [row[column] for row in rows] == list(batch[key])
 
 
+class Python2Pickler(pickle._Pickler):
+    """Writes bytes as the published batches have them."""
+
+    def save(self, value, save_persistent_id=True):
+        if isinstance(value, bytes):
+            self.write(pickle.BINSTRING + struct.pack("<i", len(value)) + value)
+        else:
+            super().save(value, save_persistent_id)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    ("pickler", "protocol", "archive"),
+    [
+        (Python2Pickler, 2, "a.tar.gz"),
+        (pickle.Pickler, 0, None),
+        (pickle.Pickler, 2, "a.zip"),
+        (pickle.Pickler, 3, "a.tar"),
+        (pickle.Pickler, 4, None),
+        (pickle.Pickler, 5, None),
+    ],
+)
+def test_pixels_that_stay_in_the_file(cli, tmp_path, order, pickler, protocol, archive):
+    # More than one task, and more than one piece of the file.
+    planes = np.random.default_rng(0).integers(0, 256, (1100, 3072), np.uint8)
+    labels = [number % 10 for number in range(len(planes))]
+    (tmp_path / "in").mkdir()
+    with (tmp_path / "in" / "test_batch").open("wb") as file:
+        pickler(file, protocol).dump({b"data": np.asarray(planes, order=order), b"labels": labels})
+    cli("convert", "cifar", pack(tmp_path / "in", tmp_path / archive) if archive else "in", "-o", "a.mr")
+    with mrtool.open("a.mr") as data:
+        assert np.array_equal([row["image"] for row in data], as_images(planes))
+        assert [row["label"] for row in data] == labels
+
+
+def test_a_batch_that_is_damaged_inside_a_zip_is_named(cli, tmp_path):
+    write_cifar(tmp_path / "in")
+    data = pack(tmp_path / "in", tmp_path / "a.zip").read_bytes()
+    write_files(tmp_path, {"a.zip": data[:900] + b"damage" + data[906:]})
+    error = cli("convert", "cifar", "a.zip", "-o", "a.mr", code=1).err
+    assert "a.zip/test_batch.bin: it is damaged inside the archive" in error
+
+
 def test_one_batch_as_png(cli, tmp_path):
     planes, _ = write_cifar(tmp_path)
     cli("convert", "cifar", "test_batch.bin", "-o", "a.mr", "--schema", "cifar10-png")
@@ -87,9 +132,12 @@ def test_a_pickle_runs_no_code(cli, tmp_path):
         ),
         ("test_batch", pickle.dumps({"data": np.zeros((1, 3072)), "labels": [1]}), "not CIFAR's uint8"),
         ("test_batch", pickle.dumps({"data": np.zeros((2, 3072), np.uint8), "labels": [1]}), "label of each"),
+        ("test_batch", pickle.dumps({"data": np.zeros((50, 3072), np.uint8)})[:99_000], "cut short"),
+        ("test_batch", b"", "cut short"),
+        ("test_batch.bin", b"", "has 0 bytes"),
         ("readme.html", b"", "has no CIFAR batch"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_batch_is_an_error(cli, tmp_path, name, content, message):
     assert (

@@ -1,30 +1,35 @@
-"""CIFAR-10 and CIFAR-100, in their binary and Python editions."""
+"""`mrtool.Cifar`."""
 
 from __future__ import annotations
 
-import io
-import pickle
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from mrtool.display import brief, listed
+from mrtool.display import listed
 from mrtool.errors import DataError
 from mrtool.files import PathLike
 from mrtool.ragged import Array
 from mrtool.schema import Field
 from mrtool.sources.base import Chunk, Item, Plan, Reject, Request, Task
-from mrtool.sources.images.archives import open_tree
+from mrtool.sources.cifar.pickles import array_of, text_of, unpickle
+from mrtool.sources.images.archives import open_tree, pieces_of
 from mrtool.sources.images.trees import Folder, Tree, content_of, walk
 
 _PIXELS = 32 * 32 * 3
 _TASK_IMAGES = 1024
 _CHUNK_IMAGES = 128
+
+_Pixels = Callable[[], Array]
+"""Maps a batch's images anew, since the pages of a map that is kept would add up to the whole file."""
 
 
 @dataclass(frozen=True)
@@ -134,20 +139,32 @@ def _class_names(tree: Tree, folder: str, kind: _Kind, label: _Label) -> list[st
     if tree.size_of(folder + label.names_file):
         return content_of(tree, folder + label.names_file).decode("utf-8-sig", "replace").split()
     if tree.size_of(name := folder + kind.meta_file):
-        names = _unpickle(content_of(tree, name), tree.path / name).get(label.names_key)
-        return list(map(_text, names)) if isinstance(names, list) else []
+        with _copy_of(tree, name) as file:
+            names = unpickle(file, tree.path / name).get(label.names_key)
+        return list(map(text_of, names)) if isinstance(names, list) else []
     return []
 
 
 def _tasks(tree: Tree, names: Sequence[str], kind: _Kind, image: Field | None) -> Iterator[Task]:
     for name in names:
         path, read = tree.path / name, _read_binary if name.endswith(".bin") else _read_pickled
-        pixels, labels = read(content_of(tree, name), path, kind)
-        size, count = tree.size_of(name) or 0, len(pixels)
-        for start in range(0, count, _TASK_IMAGES):
-            stop = min(start + _TASK_IMAGES, count)
-            items = partial(_items, path, start, pixels[start:stop].copy(), labels[start:stop], kind, image)
-            yield Task(items, size * stop // count - size * start // count)
+        with _copy_of(tree, name) as file:
+            pixels, labels = read(file, path, kind)
+            size, count = tree.size_of(name) or 0, len(labels)
+            for start in range(0, count, _TASK_IMAGES):
+                stop = min(start + _TASK_IMAGES, count)
+                planes = pixels()[start:stop].copy()
+                items = partial(_items, path, start, planes, labels[start:stop], kind, image)
+                yield Task(items, size * stop // count - size * start // count)
+
+
+@contextmanager
+def _copy_of(tree: Tree, name: str) -> Iterator[IO[bytes]]:
+    """A file that can be mapped and changed, also where the original is inside an archive."""
+    with tempfile.TemporaryFile() as file:
+        file.writelines(pieces_of(tree, name))
+        file.flush()
+        yield file
 
 
 def _items(
@@ -190,23 +207,28 @@ def _as_field(images: Array, field: Field | None) -> Any:
     return images.reshape(len(images), -1) if len(shape or ()) == 1 else np.ascontiguousarray(images)
 
 
-def _read_binary(data: bytes, path: Path, kind: _Kind) -> tuple[Array, Array]:
+def _read_binary(file: IO[bytes], path: Path, kind: _Kind) -> tuple[_Pixels, Array]:
     """Each image is its labels, a byte each, and then its red, green and blue planes."""
-    count = len(kind.labels)
-    if not data or len(data) % (count + _PIXELS):
+    count, size = len(kind.labels), file.seek(0, os.SEEK_END)
+    if not size or size % (count + _PIXELS):
         raise DataError(
-            f"{path} has {len(data):,} bytes, which make no whole number of images of {count + _PIXELS:,}. "
+            f"{path} has {size:,} bytes, which make no whole number of images of {count + _PIXELS:,}. "
             "It is cut short or not CIFAR; get it again."
         )
-    records = np.frombuffer(data, np.uint8).reshape(-1, count + _PIXELS)
-    return records[:, count:], records[:, :count].copy()
+
+    def records() -> Array:
+        return np.asarray(np.memmap(file, np.uint8, "r")).reshape(-1, count + _PIXELS)
+
+    starts = range(0, len(records()), _TASK_IMAGES)
+    labels = [records()[start : start + _TASK_IMAGES, :count].copy() for start in starts]
+    return lambda: records()[:, count:], np.concatenate(labels)
 
 
-def _read_pickled(data: bytes, path: Path, kind: _Kind) -> tuple[Array, Array]:
-    batch = _unpickle(data, path)
+def _read_pickled(file: IO[bytes], path: Path, kind: _Kind) -> tuple[_Pixels, Array]:
+    batch = unpickle(file, path)
     keys = ["data", *(label.key for label in kind.labels)]
     try:
-        pixels, *labels = (_PickledArray.values_of(batch[key]) for key in keys)
+        pixels, *labels = (array_of(batch[key], file) for key in keys)
     except (LookupError, ValueError, TypeError, AttributeError):
         raise DataError(f"{path} is not a CIFAR batch, which holds arrays named {listed(keys)}.") from None
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (_PIXELS,):
@@ -215,59 +237,5 @@ def _read_pickled(data: bytes, path: Path, kind: _Kind) -> tuple[Array, Array]:
         )
     if any(column.dtype.kind not in "iu" or column.shape != (len(pixels),) for column in labels):
         raise DataError(f"{path} does not have one whole number as the label of each of its images.")
-    return pixels, np.stack([column.astype(np.int64) for column in labels], axis=1)
-
-
-class _PickledArray:
-    """Stands in for an array or a dtype, so that not even NumPy acts on what a file says."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-        self.state: Any = None
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-    @classmethod
-    def values_of(cls, value: Any) -> Array:
-        if isinstance(value, list):
-            return np.array([cls.values_of(x).item() if isinstance(x, cls) else x for x in value])
-        if not isinstance(value, cls):
-            raise TypeError
-        if value.state:
-            _, shape, dtype, is_fortran, data = value.state
-        elif len(value.arguments) == 2:
-            (dtype, data), shape, is_fortran = value.arguments, (), False
-        else:
-            data, dtype, shape, order = value.arguments
-            is_fortran = order == "F"
-        code = _text(dtype.state[1]) + _text(dtype.arguments[0]) if isinstance(dtype, cls) else ""
-        if not re.fullmatch(r"[<>|][iuf][1248]", code):
-            raise TypeError
-        return np.frombuffer(data, code).reshape(shape, order="F" if is_fortran else "C")
-
-
-class _RestrictedUnpickler(pickle.Unpickler):
-    _NUMPY_NAMES = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")
-
-    def find_class(self, module: str, name: str) -> Any:
-        if module.partition(".")[0] == "numpy" and name in self._NUMPY_NAMES:
-            return _PickledArray
-        # Python 3 writes bytes this way in the oldest protocols.
-        if (module, name) == ("_codecs", "encode"):
-            return lambda text, _encoding: str(text).encode("latin-1")
-        raise DataError(f"it asks to run {brief(f'{module}.{name}')}, which no CIFAR batch does")
-
-
-def _unpickle(data: bytes, path: Path) -> Mapping[str, Any]:
-    try:
-        content = _RestrictedUnpickler(io.BytesIO(data), encoding="bytes").load()
-        return {_text(key): value for key, value in content.items()}
-    except DataError as error:
-        raise DataError(f"{path} was not read: {error}. Get it from CIFAR's own site.") from None
-    except Exception:  # A damaged pickle can raise nearly anything.
-        raise DataError(f"{path} is cut short, or is not a pickled CIFAR batch. Get it again.") from None
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    table = np.stack([column.astype(np.int64) for column in labels], axis=1)
+    return partial(array_of, batch["data"], file), table
