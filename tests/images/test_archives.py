@@ -3,6 +3,8 @@ import zipfile
 
 import pytest
 
+from mrtool.errors import DataError
+from mrtool.sources.images.work_tables import WorkTable
 from tests.images.samples import jpeg, labels_in, pack, rows_in, write_files, write_images
 
 NAMES = ("cat/1.jpg", "cat/old/2.jpg", "dog/1.jpg", "猫/照片.jpg")
@@ -112,3 +114,9 @@ def test_the_only_folder_of_an_archive_can_be_a_class(cli, tmp_path):
     assert "add --layout classes" in cli(*command, "a.mr").err
     cli(*command, "b.mr", "--layout", "classes")
     assert labels_in("b.mr") == [("dog/1.jpg", 1)]
+
+
+def test_a_full_temporary_folder_is_named():
+    table = WorkTable("CREATE TABLE names (name); PRAGMA max_page_count = 2")
+    with pytest.raises(DataError, match=r"disk is full.*TMPDIR"):
+        table.change("INSERT INTO names VALUES (?)", bytes(1 << 20))
