@@ -22,6 +22,7 @@ BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_WORTH_A_WRITEBACK = 4 * MIB
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
 
 
@@ -68,10 +69,15 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def start_writeback(file: IO[bytes], start: int) -> None:
-    """Have the disk begin on what was written from `start` on, so that a later `sync_file` waits less."""
-    size = file.tell() - start
-    if size >= MIB and hasattr(os, "posix_fadvise"):
-        file.flush()
-        with suppress(OSError):
-            os.posix_fadvise(file.fileno(), start, size, os.POSIX_FADV_DONTNEED)
+def start_writeback(file: IO[bytes], start: int) -> int:
+    """Have the disk begin on what was written from `start` on, so that a later `sync_file` waits less.
+
+    Returns the `start` of the next call, which is the same while there is too little to be worth it.
+    """
+    stop = file.tell()
+    if stop - start < _WORTH_A_WRITEBACK or not hasattr(os, "posix_fadvise"):
+        return start
+    file.flush()
+    with suppress(OSError):
+        os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
+    return stop

@@ -3,6 +3,7 @@ import os
 import re
 import stat
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
@@ -251,3 +252,19 @@ def test_what_no_float_can_hold_is_refused(tmp_path, column, message):
     writer = mrtool.Writer(tmp_path / "a.mr", {"x": {"type": "float64"}})
     with pytest.raises(mrtool.DataError, match=f"row 1, field x: .*{message}"), writer:
         writer.write_batch({"x": column})
+
+
+def test_threads_that_share_a_writer_lose_no_row(tmp_path, monkeypatch):
+    monkeypatch.setattr("mrtool.dataset.writer._BATCH_BYTES", 20_000)
+    schema = {"n": {"type": "int32"}, "copies": {"type": "int32", "shape": [500]}}
+
+    def write(n):
+        if n % 50:
+            writer.write({"n": n, "copies": np.full(500, n, np.int32)})
+        else:
+            writer.write_batch({"n": [n], "copies": np.full((1, 500), n)})
+
+    with mrtool.Writer(tmp_path / "a.mr", schema) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(2000)))
+    found = sorted((row["n"], *set(row["copies"])) for row in mrtool.open(tmp_path / "a.mr"))
+    assert found == [(n, n) for n in range(2000)]

@@ -56,13 +56,14 @@ class RowBuffer:
             raise
         if len(row) > self._width:
             self.check_names(row)
-        self._values += values
+        self._values.extend(values)
         self.nbytes += size
         return size
 
     def take(self) -> dict[str, Any]:
         """The columns of all rows, which the buffer then forgets."""
-        values, self._values, self.nbytes = self._values, [], 0
+        values, self.nbytes = self._values.copy(), 0
+        del self._values[: len(values)]
         fields = self._schema.fields
         return {
             field.name: _column(field, values[place :: len(fields)]) for place, field in enumerate(fields)

@@ -23,7 +23,6 @@ from mrtool.threads import drawn_ahead
 
 _INDEX_ROWS = 1 << 14
 _BLOCKS_AHEAD = 4
-_BLOCKS_TO_A_WRITEBACK = 8
 
 _Reader = Callable[[], Iterator[bytes]]
 _Groups = Sequence[tuple[RowGroup, list[Span]]]
@@ -91,10 +90,7 @@ class StagedShard:
                             return ()
                         file.write(block)
                         block_digests.append(digest)
-                        if len(block_digests) % _BLOCKS_TO_A_WRITEBACK == 0:
-                            start_writeback(file, unsynced)
-                            unsynced = file.tell()
-                start_writeback(file, unsynced)
+                        unsynced = start_writeback(file, unsynced)
                 digests.append("".join(block_digests))
             sync_file(file)
         return tuple(digests)

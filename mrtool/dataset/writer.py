@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
+import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -81,6 +82,8 @@ class Writer:
         self._result: WrittenSet | None = None
         self._is_spoiled = False
         self._step = 16
+        # So that a caller who uses several threads after all cannot garble the spool.
+        self._lock = threading.Lock()
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
             files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
@@ -103,11 +106,13 @@ class Writer:
         except DataError as error:
             raise DataError(f"{self._where(self.rows)}, {error}") from None
         if size >= self._large_row:
-            columns = self._buffer.take()
-            self._add({name: column[:-1] for name, column in columns.items()})
-            self._add({name: column[-1:] for name, column in columns.items()})
+            with self._lock:
+                columns = self._buffer.take()
+                self._add({name: column[:-1] for name, column in columns.items()})
+                self._add({name: column[-1:] for name, column in columns.items()})
         elif self._buffer.nbytes >= _BATCH_BYTES:
-            self._add(self._buffer.take())
+            with self._lock:
+                self._add(self._buffer.take())
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
         """Add many rows: a dict with an array, or a list with an item a row, for each field."""
@@ -117,9 +122,11 @@ class Writer:
             self._buffer.check_names(columns)
         except DataError as error:
             raise DataError(f"{self._naming.path.name}, {error}") from None
-        self._add(self._buffer.take())
         # Of the sequences, only a deque cannot be sliced.
-        self._add({k: list(v) if isinstance(v, deque) else v for k, v in columns.items()}, is_borrowed=True)
+        sliceable = {k: list(v) if isinstance(v, deque) else v for k, v in columns.items()}
+        with self._lock:
+            self._add(self._buffer.take())
+            self._add(sliceable, is_borrowed=True)
 
     def close(self) -> WrittenSet:
         """Write the shards and give them their names."""

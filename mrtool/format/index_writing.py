@@ -11,7 +11,7 @@ from typing import Any, Union
 import numpy as np
 
 from mrtool.errors import OutputError
-from mrtool.files import sync_file
+from mrtool.files import start_writeback, sync_file
 from mrtool.format.header import Stamp
 from mrtool.format.index import APPLICATION_ID, LOCATION_COLUMNS, Locations, sqlite_uri, tag_of
 from mrtool.format.pages import RowGroup
@@ -81,11 +81,13 @@ class _DirectRows:
     def __init__(self, path: Path, root_page: int) -> None:
         self._file = path.open("r+b", buffering=64 * PAGE_SIZE)
         self._table = IntegerTable(self._file, root_page)
+        self._unsynced = 0
 
     def add(self, locations: Locations, values: Sequence[Values]) -> None:
         zeros = np.zeros(len(locations), np.int64)
         fields = (column for own in values for column in (zeros, own))
         self._table.add(np.array([*locations.columns()[1:], *fields], np.int64))
+        self._unsynced = start_writeback(self._file, self._unsynced)
 
     def finish(self) -> None:
         self._table.finish()
