@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shlex
-import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.measuring import WORK, best, command, first_shard, fresh, job, median, mrtool
+from benchmarks.measuring import WORK, command, fastest, first_shard, fresh, in_turns, job, mrtool
 
 MB = 10**6
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
@@ -55,6 +54,10 @@ def _pretrain() -> tuple[object, ...]:
     return "--tokenizer", _tokenizer(), "--schema", "pretrain", "--seq-len", 1024
 
 
+def _convert(kind: str, source: object, *options: object) -> float:
+    return mrtool("convert", kind, source, "-o", fresh(kind), *options).seconds
+
+
 def _check_same_rows(ours: str, theirs: str, fields: list[str] | None = None) -> None:
     found = [job("fingerprint", WORK / name, fields).value for name in (ours, theirs)]
     if found[0] != found[1]:
@@ -66,45 +69,56 @@ def _file_writer(setting: tuple[object, ...]) -> str:
     return f"FileWriter (batches of {batch:,}, {shards} shard{'s' * (shards != 1)}{', parallel' * bool(parallel)})"
 
 
-def _writing(kind: str, rows: int, label: str, target: float, batches: tuple[int, int]) -> Iterator[Speed]:
-    settings = [
-        (batch, shards, parallel)
-        for batch in batches
-        for shards, parallel in [(1, False), (2, False), (2, True)]
-    ]
-    theirs, setting = best(
-        lambda *s: job("file_writer", fresh(f"their-{kind}"), kind, rows, *s).value, settings
-    )
-    for method, batched in [("write", False), ("write_batch", True)]:
-        ours = median(lambda batched=batched: job("writer", fresh(kind), kind, rows, batched).value)
-        _check_same_rows(kind, f"their-{kind}")
-        yield Speed(f"`Writer.{method}`, {label}", ours, _file_writer(setting), theirs, target)
+def _writing(
+    kind: str, rows: int, label: str, target: float, batches: tuple[int, int], readings: int
+) -> Iterator[Speed]:
+    def file_writer(*setting: object) -> float:
+        return job("file_writer", fresh(f"their-{kind}"), kind, rows, *setting).value
 
-    job("file_writer", fresh(f"their-{kind}"), kind, rows, batches[0], 1, False)
-    # In turns, since the two are close and the machine's speed drifts.
-    pairs = [
-        [job("mind_dataset", first_shard(name)).value for name in (kind, f"their-{kind}")] for _ in range(5)
-    ]
-    ours, theirs = map(statistics.median, zip(*pairs))
-    yield Speed(f"MindDataset, shuffled, on our {label}", ours, "reading FileWriter's", theirs, 1)
+    def writer(method: str) -> float:
+        return job("writer", fresh(f"{kind}-{method}"), kind, rows, method == "write_batch").value
+
+    def mind_dataset(name: str) -> float:
+        return job("mind_dataset", first_shard(name)).value
+
+    ways = [(1, False), (2, False), (2, True)]
+    setting = fastest(file_writer, [(batch, *way) for batch in batches for way in ways])
+    methods = ("write", "write_batch")
+    theirs, *ours = in_turns([partial(file_writer, *setting), *(partial(writer, m) for m in methods)])
+    for method, seconds in zip(methods, ours):
+        _check_same_rows(f"{kind}-{method}", f"their-{kind}")
+        yield Speed(f"`Writer.{method}`, {label}", seconds, _file_writer(setting), theirs, target)
+
+    file_writer(batches[0], 1, False)
+    read_ours, read_theirs = in_turns(
+        [partial(mind_dataset, name) for name in (f"{kind}-write", f"their-{kind}")], readings
+    )
+    yield Speed(f"MindDataset, shuffled, on our {label}", read_ours, "reading FileWriter's", read_theirs, 1)
 
 
 def tokens() -> Iterator[Speed]:
-    yield from _writing("tokens", 20_000, "20,000 rows of three int32 [1025]", 8, (200, 2000))
-    theirs, _ = best(
-        lambda consumers: job("file_reader", first_shard("tokens"), consumers).value, [(1,), (2,)]
-    )
-    ours = median(lambda: job("inspect", first_shard("tokens")).value)
+    yield from _writing("tokens", 20_000, "20,000 rows of three int32 [1025]", 8, (200, 2000), 15)
+    shard = first_shard("tokens-write")
+
+    def file_reader(consumers: int) -> float:
+        return job("file_reader", shard, consumers).value
+
+    setting = fastest(file_reader, [(1,), (2,)])
+    ours, theirs = in_turns([lambda: job("inspect", shard).value, partial(file_reader, *setting)])
     yield Speed("full `inspect` of those 20,000 rows", ours, "one pass of FileReader", theirs, 3)
 
 
 def small() -> Iterator[Speed]:
-    yield from _writing("small", 1_000_000, "1,000,000 rows of 32 bytes and a label", 20, (10_000, 100_000))
+    label = "1,000,000 rows of 32 bytes and a label"
+    yield from _writing("small", 1_000_000, label, 20, (10_000, 100_000), 5)
 
 
 def mnist() -> Iterator[Speed]:
-    theirs, _ = best(lambda shards: job("mnist_to_mr", fresh("their-mnist"), shards).seconds, [(2,), (1,)])
-    ours = median(lambda: mrtool("convert", "mnist", _FASHION_MNIST, "-o", fresh("mnist")).seconds)
+    def mnist_to_mr(shards: int) -> float:
+        return job("mnist_to_mr", fresh("their-mnist"), shards).seconds
+
+    setting = fastest(mnist_to_mr, [(2,), (1,)])
+    ours, theirs = in_turns([partial(_convert, "mnist", _FASHION_MNIST), partial(mnist_to_mr, *setting)])
     if job("mnist_difference", WORK / "mnist", WORK / "their-mnist").value > 8:
         raise SystemExit("The mean image of some class differs by more than JPEG explains.")
     yield Speed("`convert mnist`, Fashion-MNIST", ours, "MnistToMR", theirs, 5)
@@ -112,11 +126,13 @@ def mnist() -> Iterator[Speed]:
 
 def text() -> Iterator[Speed]:
     source, tokenizer = _input("text", 200 * MB), f"{_tokenizer()}/tokenizer.json"
+
+    def script(*setting: object) -> float:
+        return job("text_script", fresh("their-text"), source, tokenizer, *setting).seconds
+
     settings = [(1000, 1, False), (10_000, 1, False), (10_000, 2, False), (1000, 2, True), (10_000, 2, True)]
-    theirs, setting = best(
-        lambda *s: job("text_script", fresh("their-text"), source, tokenizer, *s).seconds, settings
-    )
-    ours = median(lambda: mrtool("convert", "text", source, "-o", fresh("text"), *_pretrain()).seconds)
+    setting = fastest(script, settings)
+    ours, theirs = in_turns([partial(_convert, "text", source, *_pretrain()), partial(script, *setting)])
     _check_same_rows("text", "their-text")
     yield Speed(
         "`convert text`, 200 MB, GPT-2, `pretrain`", ours, f"a script with {_file_writer(setting)}", theirs, 4
@@ -125,10 +141,9 @@ def text() -> Iterator[Speed]:
 
 def images() -> Iterator[Speed]:
     source = _input("jpegs", 20_000)
-    theirs, _ = best(
-        lambda shards: job("imagenet_to_mr", fresh("their-images"), source, shards).seconds,
-        [(1,), (2,), (8,)],
-    )
+
+    def imagenet_to_mr(shards: int) -> float:
+        return job("imagenet_to_mr", fresh("their-images"), source, shards).seconds
 
     def copy() -> float:
         folder, target = shlex.quote(str(source / "images")), shlex.quote(str(fresh("copy")))
@@ -136,12 +151,9 @@ def images() -> Iterator[Speed]:
             "sh", "-c", f"find {folder} -type f -exec cat {{}} + > {target} && sync {target}"
         ).seconds
 
-    copied = median(copy)
-    ours = median(
-        lambda: (
-            mrtool("convert", "images", source / "images", "-o", fresh("images"), "--check", "header").seconds
-        )
-    )
+    setting = fastest(imagenet_to_mr, [(1,), (2,), (8,)])
+    convert = partial(_convert, "images", source / "images", "--check", "header")
+    ours, theirs, copied = in_turns([convert, partial(imagenet_to_mr, *setting), copy])
     _check_same_rows("images", "their-images", ["image", "label"])
     work = "`convert images --check header`, 20,000 JPEGs"
     yield Speed(work, ours, "ImageNetToMR", theirs, 2)
@@ -150,32 +162,25 @@ def images() -> Iterator[Speed]:
 
 
 def starting() -> Iterator[Speed]:
-    mrtool(
-        "convert",
-        "images",
-        _input("jpegs", 20_000) / "images",
-        "-o",
-        fresh("large"),
-        "--check",
-        "none",
-        "--shards",
-        1,
-    )
-    theirs = median(lambda: command(sys.executable, "-c", "import mindspore.mindrecord").seconds, 5)
+    _convert("images", _input("jpegs", 20_000) / "images", "--check", "none", "--shards", 1)
 
     def relocate() -> float:
-        old = first_shard("large")
+        old = first_shard("images")
         for suffix in ("", ".db"):
             Path(f"{old}{suffix}").rename(f"{old}x{suffix}")
         return mrtool("relocate", f"{old}x").seconds
 
-    for work, measure in [
-        ("`--help`", lambda: mrtool("--help").seconds),
-        ("`inspect --quick`, 2 GB", lambda: mrtool("inspect", "--quick", first_shard("large")).seconds),
-        ("`relocate` in place, 2 GB", relocate),
-    ]:
-        yield Speed(work, median(measure, 5), "`import mindspore.mindrecord`", theirs, 5)
-    fresh("large")
+    commands = {
+        "`--help`": lambda: mrtool("--help").seconds,
+        "`inspect --quick`, 2 GB": lambda: mrtool("inspect", "--quick", first_shard("images")).seconds,
+        "`relocate` in place, 2 GB": relocate,
+    }
+    theirs, *ours = in_turns(
+        [lambda: command(sys.executable, "-c", "import mindspore.mindrecord").seconds, *commands.values()]
+    )
+    for work, seconds in zip(commands, ours):
+        yield Speed(work, seconds, "`import mindspore.mindrecord`", theirs, 5)
+    fresh("images")
 
 
 def memory() -> Iterator[Memory]:

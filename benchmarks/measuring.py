@@ -9,14 +9,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 PROJECT = Path(__file__).resolve().parents[1]
 WORK = PROJECT / ".tools" / "bench"
-REPEATS = 3
+REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,18 @@ def first_shard(name: str) -> Path:
     return min((WORK / name).glob("out.mr*"))
 
 
-def median(measure: Callable[[], float], repeats: int = REPEATS) -> float:
-    return statistics.median(measure() for _ in range(repeats))
+def in_turns(measures: Sequence[Callable[[], float]], repeats: int = REPEATS) -> list[float]:
+    """The median of each. They take turns, and turns at going first, since the machine's speed drifts."""
+    times: list[list[float]] = [[] for _ in measures]
+    for round_number in range(repeats):
+        for place in sorted(range(len(measures)), reverse=round_number % 2 == 1):
+            times[place].append(measures[place]())
+    print("   ", [[round(seconds, 2) for seconds in some] for some in times], flush=True)
+    return list(map(statistics.median, times))
 
 
-def best(measure: Callable[..., float], settings: Iterable[tuple[Any, ...]]) -> tuple[float, tuple[Any, ...]]:
-    """The median time of the setting that was fastest in a trial of each, and that setting."""
+def fastest(measure: Callable[..., float], settings: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The setting that did best in a trial of each."""
     trials = {setting: measure(*setting) for setting in settings}
-    chosen = min(trials, key=trials.__getitem__)
     print("   ", {setting: round(seconds, 2) for setting, seconds in trials.items()}, flush=True)
-    return statistics.median([trials[chosen], *(measure(*chosen) for _ in range(REPEATS - 1))]), chosen
+    return min(trials, key=trials.__getitem__)

@@ -1,5 +1,7 @@
 """The list of commands, and how errors become messages and exit codes."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -59,6 +61,8 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
     given = list(sys.argv[1:] if arguments is None else arguments)
     # Nothing here multiplies matrices, and NumPy starts sooner without a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:
+        _collect_garbage_seldom()
     handler = output.WarningHandler()
     logging.getLogger("mrtool").addHandler(handler)
     try:
@@ -75,6 +79,12 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
     finally:
         logging.getLogger("mrtool").removeHandler(handler)
     return 0
+
+
+def _collect_garbage_seldom() -> None:
+    """For a process that is ours. Passes over what imports made, and one at the exit, slow a quick command."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 def _explain(error: Exception) -> str:
