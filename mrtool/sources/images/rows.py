@@ -25,7 +25,7 @@ OTHER_FILES = "files left out that are not images"
 _TASK_BYTES = 16 * MIB
 # Tasks from an archive may carry their images, and several wait at a time.
 _ARCHIVE_TASK_BYTES = 4 * MIB
-_CHUNK_BYTES = 2 * MIB
+_CHUNK_BYTES = 4 * MIB
 _COST_OF_A_FILE = 4 * KIB
 _FILES_TO_A_SAMPLE = 16
 # A file this large that was read at this many bytes a second is cheaper to read again than to spool. One from a
