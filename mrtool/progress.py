@@ -39,12 +39,16 @@ def progress_bar(label: str, total: int | None, *, unit: str = "B", show: bool) 
 @contextmanager
 def watching_bar(label: str, total: int, bytes_done: Callable[[], int], *, show: bool) -> Iterator[None]:
     """A bar for work in other processes, which cannot advance it. A thread asks how far they have come."""
+    if not _is_drawn(show):
+        yield
+        return
+
     is_over = threading.Event()
 
     def watch() -> None:
         with progress_bar(label, total, show=show) as advance:
             shown = 0
-            while _is_drawn(show) and not is_over.wait(_SECONDS_BETWEEN_LOOKS):
+            while not is_over.wait(_SECONDS_BETWEEN_LOOKS):
                 done = max(shown, bytes_done())
                 advance(done - shown)
                 shown = done

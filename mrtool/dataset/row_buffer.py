@@ -62,6 +62,7 @@ class RowBuffer:
 
     def take(self) -> dict[str, Any]:
         """The columns of all rows, which the buffer then forgets."""
+        # The list stays the same one, so that a row which another thread adds meanwhile is not lost.
         values, self.nbytes = self._values.copy(), 0
         del self._values[: len(values)]
         fields = self._schema.fields

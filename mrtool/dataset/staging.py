@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
@@ -38,6 +39,11 @@ class Staging:
     def path(self, name: str) -> Path:
         """Where the work file of this name goes."""
         return self.folder / f"{name}{INDEX_SUFFIX}"
+
+    @property
+    def is_half_published(self) -> bool:
+        """Whether a `publish` has begun here, and has neither ended nor been undone."""
+        return os.path.lexists(self.path(_JOURNAL))
 
     def __enter__(self) -> Staging:
         """Take the lock, and undo a `publish` that was killed halfway."""
@@ -120,7 +126,7 @@ class Staging:
             self.keep()
             log.warning("The work of an interrupted run stays in %s.", self.folder)
         # A journal that is still there marks an undo that failed, and the old set's files with it.
-        if self._is_kept or self.path(_JOURNAL).exists():
+        if self._is_kept or self.is_half_published:
             self._lock.release()
             return
         try:

@@ -172,8 +172,7 @@ def transaction(folder: Path) -> Iterator[Transaction]:
 def half_published(folder: Path) -> Path | None:
     """This folder or one above it, if copies were getting their names there when a run was killed."""
     folder = folder.resolve()
-    journals = ((top, Staging(top, INCOMING).path("journal")) for top in (folder, *folder.parents))
-    return next((top for top, journal in journals if os.path.lexists(journal)), None)
+    return next((top for top in (folder, *folder.parents) if Staging(top, INCOMING).is_half_published), None)
 
 
 def interrupted_folders(top: Path, *, deep: bool) -> list[Path]:

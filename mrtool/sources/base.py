@@ -22,7 +22,7 @@ WHOLE = ""
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Some consecutive rows, not yet checked against the schema. About a MiB is the fastest size."""
+    """Some consecutive rows, not yet checked against the schema. A MiB or a few is the fastest size."""
 
     columns: Mapping[str, Any]
     """By column name: an array, a list with an item a row, or `Ragged` values."""
