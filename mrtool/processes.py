@@ -12,9 +12,12 @@ def python_command(module: str, function: str) -> list[str]:
     """The command that calls `function` of `module`.
 
     Unlike `multiprocessing` it never runs the user's script again, and unlike `-m` it imports nothing from
-    the current folder.
+    the current folder. Ctrl-C reaches the whole process group, and is left to the parent.
     """
-    code = f"import sys; sys.path[:] = sys.argv[1:]; from {module} import {function}; {function}()"
+    code = (
+        "import sys; sys.path[:] = sys.argv[1:]; import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+        f"from {module} import {function}; {function}()"
+    )
     return [sys.executable, "-c", code, *(entry for entry in sys.path if isinstance(entry, str))]
 
 
@@ -22,11 +25,27 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def private_stdout() -> IO[bytes]:
-    """In a child: take stdout for answers to the parent, and send whatever libraries print to stderr."""
-    channel = os.fdopen(os.dup(1), "wb")
+def fill_standard_descriptors() -> None:
+    """Put the null device on each of 0, 1 and 2 that is closed.
+
+    The next file to be opened would otherwise get that number, and with it whatever a library prints.
+    """
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def private_channels() -> tuple[IO[bytes], IO[bytes]]:
+    """In a child: take stdin and stdout for talking to the parent, out of the reach of libraries.
+
+    What they print goes to stderr. On Windows, loading NumPy hangs while another thread reads descriptor 0.
+    """
+    fill_standard_descriptors()
+    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+        os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    return channel
+    return questions, answers
 
 
 def describe_exit(code: int) -> str:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import queue
-import signal
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +16,7 @@ from typing import IO, Any, TypeVar
 
 from mrtool.conversion.answers import answer, unpack_answer
 from mrtool.errors import WorkerError
-from mrtool.processes import describe_exit, private_stdout, python_command, usable_cores
+from mrtool.processes import describe_exit, private_channels, python_command, usable_cores
 
 T = TypeVar("T")
 
@@ -113,20 +111,24 @@ class _Worker:
 
 def _serve() -> None:
     """The life of a worker."""
-    # Ctrl-C reaches the whole process group, and is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    answers = private_stdout()
+    questions, answers = private_channels()
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(messages,), daemon=True).start()
-    while True:
-        _send(answers, answer(lambda: pickle.loads(messages.get())()))
+    threading.Thread(target=_listen, args=(questions, messages), daemon=True).start()
+    try:
+        while True:
+            _send(answers, answer(lambda: pickle.loads(messages.get())()))
+    finally:
+        # The parent is gone, or a call asked to exit. A normal exit would abort on the pipe that is being read.
+        os._exit(1)
 
 
-def _listen(messages: queue.SimpleQueue[bytes]) -> None:
-    while (message := _receive(sys.stdin.buffer)) is not None:
-        messages.put(message)
-    # The parent is gone, and the next run may already own the work files.
-    os._exit(1)
+def _listen(questions: IO[bytes], messages: queue.SimpleQueue[bytes]) -> None:
+    try:
+        while (message := _receive(questions)) is not None:
+            messages.put(message)
+    finally:
+        # The parent is gone, and the next run may already own the work files.
+        os._exit(1)
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import json
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -18,7 +17,7 @@ from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import Dataset
 from mrtool.display import brief, counted
 from mrtool.errors import MrtoolError, require
-from mrtool.processes import describe_exit, private_stdout, python_command
+from mrtool.processes import describe_exit, private_channels, python_command
 
 
 @dataclass(frozen=True)
@@ -54,8 +53,9 @@ def compare_with_mindspore(path: Path) -> Comparison:
 
 
 def _child() -> None:
-    with private_stdout() as channel:
-        channel.write(json.dumps(vars(_compare(Path(json.load(sys.stdin))))).encode())
+    questions, answers = private_channels()
+    with questions, answers:
+        answers.write(json.dumps(vars(_compare(Path(json.load(questions))))).encode())
 
 
 def _compare(path: Path) -> Comparison:
