@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import IO
 
 
@@ -35,17 +36,24 @@ def fill_standard_descriptors() -> None:
     os.close(descriptor)
 
 
-def private_channels() -> tuple[IO[bytes], IO[bytes]]:
-    """In a child: take stdin and stdout for talking to the parent, out of the reach of libraries.
+def private_stdin() -> IO[bytes]:
+    """In a child: take stdin for questions from the parent, and leave the null device in its place.
 
-    What they print goes to stderr. On Windows, loading NumPy hangs while another thread reads descriptor 0.
+    On Windows, loading NumPy hangs while another thread is reading descriptor 0.
     """
     fill_standard_descriptors()
-    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    with open(os.devnull, "rb") as nothing:  # noqa: PTH123
+    channel = os.fdopen(os.dup(0), "rb")
+    with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
+    return channel
+
+
+def private_stdout() -> IO[bytes]:
+    """In a child: take stdout for answers to the parent, and send whatever libraries print to stderr."""
+    fill_standard_descriptors()
+    channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    return questions, answers
+    return channel
 
 
 def describe_exit(code: int) -> str:

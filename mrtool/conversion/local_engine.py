@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar
 
 from mrtool.conversion.answers import answer, unpack_answer
 from mrtool.errors import WorkerError
-from mrtool.processes import describe_exit, private_channels, python_command, usable_cores
+from mrtool.processes import describe_exit, private_stdin, private_stdout, python_command, usable_cores
 
 T = TypeVar("T")
 
@@ -111,7 +111,7 @@ class _Worker:
 
 def _serve() -> None:
     """The life of a worker."""
-    questions, answers = private_channels()
+    questions, answers = private_stdin(), private_stdout()
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(questions, messages), daemon=True).start()
     try:

@@ -17,7 +17,7 @@ from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import Dataset
 from mrtool.display import brief, counted
 from mrtool.errors import MrtoolError, require
-from mrtool.processes import describe_exit, private_channels, python_command
+from mrtool.processes import describe_exit, private_stdin, private_stdout, python_command
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def compare_with_mindspore(path: Path) -> Comparison:
 
 
 def _child() -> None:
-    questions, answers = private_channels()
+    questions, answers = private_stdin(), private_stdout()
     with questions, answers:
         answers.write(json.dumps(vars(_compare(Path(json.load(questions))))).encode())
 
