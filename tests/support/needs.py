@@ -35,4 +35,5 @@ def upstream(name):
 
 
 def fashion_mnist():
-    return need_path("/usr/share/datasets/fashion-mnist", "the Debian package dataset-fashion-mnist")
+    drive = "Z:" if os.name == "nt" else ""  # Under Wine, this drive is the host's disk.
+    return need_path(f"{drive}/usr/share/datasets/fashion-mnist", "the Debian package dataset-fashion-mnist")
