@@ -1,11 +1,14 @@
 import json
 import os
+import re
+import sys
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from mrtool.cli import main
+from tests.support.needs import IS_WINDOWS
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -21,6 +24,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# On Windows these names mean the console, a port or a printer, in any folder and with any suffix.
+_DEVICE = re.compile(r"(^|[\\/:])(aux|con|prn|com\d|lpt\d) *([.:][^\\/]*)?$", re.IGNORECASE)
+
+
+def _refuse_devices(event, details):
+    if event == "open" and not isinstance(details[0], int) and _DEVICE.search(os.fsdecode(details[0])):
+        pytest.fail(f"The test was about to open the device {details[0]}.")
+
+
+if IS_WINDOWS:
+    sys.addaudithook(_refuse_devices)
 
 
 @dataclass

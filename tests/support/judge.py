@@ -3,7 +3,7 @@
 import numpy as np
 
 import mrtool
-from tests.support.needs import IS_LOWEST_RUN, need_module
+from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, need_module
 
 
 def mind_dataset(path, **options):
@@ -21,8 +21,8 @@ def rows_of(dataset):
 
 
 def mindspore_rows(path, **options):
-    if IS_LOWEST_RUN and not options and not isinstance(path, (list, tuple)):
-        # The first run has had MindSpore's verdict; this one checks that old libraries give the same rows.
+    if (IS_LOWEST_RUN or IS_BASE_RUN) and not options and not isinstance(path, (list, tuple)):
+        # The full run has had MindSpore's verdict; this one checks that other versions give the same rows.
         return list(mrtool.open(path))
     return rows_of(mind_dataset(path, **options))
 

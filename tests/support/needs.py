@@ -8,12 +8,17 @@ import pytest
 
 PROJECT = Path(__file__).resolve().parents[2]
 IS_LOWEST_RUN = bool(os.environ.get("MRTOOL_TEST_LOWEST"))
-"""The second run, on the oldest Python and libraries. It has no MindSpore, Ray or transformers."""
+"""The run on the oldest Python and libraries. It has no MindSpore, Ray or transformers."""
+IS_BASE_RUN = bool(os.environ.get("MRTOOL_TEST_BASE"))
+"""The run on the newest Python. It has no extras."""
+IS_WINDOWS = os.name == "nt"
+IS_FULL_RUN = not (IS_LOWEST_RUN or IS_BASE_RUN or IS_WINDOWS)
+"""The run that has all that any test needs."""
 
 
 def need(is_there, what):
     if not is_there:
-        is_required = os.environ.get("CI") == "true" and not IS_LOWEST_RUN
+        is_required = os.environ.get("CI") == "true" and IS_FULL_RUN
         (pytest.fail if is_required else pytest.skip)(f"needs {what}")
 
 
@@ -29,11 +34,21 @@ def need_path(path, what):
     return Path(path)
 
 
+def need_posix(what):
+    """A skip on Windows, which lacks `what`."""
+    need(not IS_WINDOWS, f"{what}, which Windows lacks")
+
+
+def need_symlinks():
+    """Windows lets few users make a symbolic link, and Wine reports success without making one."""
+    need(not IS_WINDOWS, "symbolic links")
+
+
 def upstream(name):
     """A folder of MindSpore's own public test files."""
     return need_path(PROJECT.parent / "shared" / "upstream" / name, f"MindSpore's test data {name}")
 
 
 def fashion_mnist():
-    drive = "Z:" if os.name == "nt" else ""  # Under Wine, this drive is the host's disk.
+    drive = "Z:" if IS_WINDOWS else ""  # Under Wine, this drive is the host's disk.
     return need_path(f"{drive}/usr/share/datasets/fashion-mnist", "the Debian package dataset-fashion-mnist")
