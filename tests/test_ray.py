@@ -1,11 +1,14 @@
 """The Ray engine, on a cluster of two nodes on loopback."""
 
 import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import mrtool
+from mrtool.errors import MissingExtraError
 from tests.support.files import snapshot, write_idx
 from tests.support.judge import mindspore_rows
 from tests.support.ray_cluster import NODES, ray_cluster
@@ -44,3 +47,66 @@ def test_a_cluster_that_does_not_answer_is_a_quick_error(cluster, tmp_path):
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
         with pytest.raises(mrtool.WorkerError, match="No Ray cluster answers"):
             mrtool.convert(Numbers(5), tmp_path / "a.mr", engine="ray", ray_address=address)
+
+
+@pytest.mark.parametrize("wrong", [0, 1])
+def test_a_version_mismatch_names_both_sides(cluster, tmp_path, monkeypatch, wrong):
+    import ray
+
+    theirs = ray._private.utils.compute_version_info()
+    ours = list(theirs)
+    ours[wrong] = ("2.1.0", "3.6.1")[wrong]
+    monkeypatch.setattr(ray._private.utils, "compute_version_info", lambda: tuple(ours))
+    with pytest.raises(mrtool.WorkerError) as caught:
+        mrtool.convert(Numbers(5), tmp_path / "a.mr", engine="ray", ray_address=cluster)
+    assert "runs Ray {} on Python {}, but this is Ray {} on Python {}.".format(*theirs, *ours) in str(
+        caught.value
+    )
+    assert not ray.is_initialized()
+
+
+def test_a_ray_address_without_the_client_says_what_to_install(cluster, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    with pytest.raises(MissingExtraError, match=r'pip install "ray\[client\]==\d'):
+        mrtool.convert(Numbers(5), tmp_path / "a.mr", engine="ray", ray_address=f"ray://{cluster}")
+
+
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        (
+            RuntimeError("Version mismatch:\n Ray: 1\n Python: 2\nThis:\n Ray: 3\n Python: 4"),
+            "Ray 1 on Python 2, but",
+        ),
+        (ConnectionError("Could not find any running Ray instance."), "No Ray cluster was found"),
+        (RuntimeError("The token\nis wrong."), "cannot be joined: The token is wrong. Check"),
+    ],
+)
+def test_a_cause_that_ray_wraps_is_shown(cluster, tmp_path, monkeypatch, cause, words):
+    def fail(**_options):
+        raise ConnectionError from cause
+
+    monkeypatch.setattr("ray.init", fail)
+    with pytest.raises(mrtool.WorkerError, match=words):
+        mrtool.convert(Numbers(5), tmp_path / "a.mr", engine="ray", ray_address=cluster)
+
+
+def test_the_host_process_is_left_as_it_was(cluster, tmp_path):
+    script = f"""
+import faulthandler, logging, os, resource, signal, sys
+import mrtool
+from tests.support.sources import Numbers
+
+def state():
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    hooks = signal.getsignal(signal.SIGTERM), sys.excepthook, faulthandler.is_enabled()
+    return dict(os.environ, files=files, hooks=hooks, level=logging.getLogger("ray").level)
+
+del os.environ["RAY_USAGE_STATS_ENABLED"]
+resource.setrlimit(resource.RLIMIT_NOFILE, (1000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+before = state()
+mrtool.convert(Numbers(5), "a.mr", engine="ray", ray_address={cluster!r})
+assert state() == before, state().items() ^ before.items()
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -61,7 +61,7 @@ class Content:
 
 @dataclass(frozen=True)
 class Checksum:
-    """A digest of a whole file: `xxh3`, which mrtool stores with an upload, or a server's `md5`."""
+    """A digest of a whole file: `xxh3`, which mrtool stores with an upload, or an ETag as `md5`."""
 
     algorithm: str
     digest: str
@@ -73,8 +73,31 @@ class Checksum:
             hasher.update(chunk)
         return cls(algorithm, hasher.hexdigest())
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether content that does not match is wrong. An ETag may only look like an MD5, as after an append."""
+        return self.algorithm == "xxh3"
+
     def matches(self, content: Content) -> bool:
         return self == (content.checksum if self.algorithm == "xxh3" else self.of(content, self.algorithm))
+
+
+class Readings:
+    """Judges the copies that come of reading one stored file again and again."""
+
+    def __init__(self, checksum: Checksum | None) -> None:
+        self.checksum = checksum
+        self.has_matched = False
+        self._earlier: list[Checksum] = []
+
+    def accept(self, copy: Content) -> bool:
+        """Whether a copy matches the checksum or, if there is no certain one, an earlier copy."""
+        if self.checksum:
+            self.has_matched = self.checksum.matches(copy)
+            if self.has_matched or self.checksum.is_certain:
+                return self.has_matched
+        self._earlier.append(copy.checksum)
+        return self._earlier.count(copy.checksum) > 1
 
 
 class Store(Protocol):
@@ -104,11 +127,13 @@ def content_of(store: Store, entry: Entry) -> Content:
 
 
 def holds(store: Store, entry: Entry, content: Content) -> bool:
-    """Whether a stored file has this content. It is read only if it has no checksum."""
+    """Whether a stored file has this content. It is read only if no checksum settles that."""
     if entry.size != content.size:
         return False
     checksum = store.checksum(entry)
-    return checksum.matches(content) if checksum else content.equals(content_of(store, entry))
+    if checksum and checksum.matches(content):
+        return True
+    return not (checksum and checksum.is_certain) and content.equals(content_of(store, entry))
 
 
 def is_plain_name(name: str) -> bool:

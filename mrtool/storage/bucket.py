@@ -74,7 +74,7 @@ class BucketStore:
         stored = {name.lower(): value for name, value in answer.get("Metadata", {}).items()}
         if CHECKSUM_KEY in stored:
             return Checksum("xxh3", stored[CHECKSUM_KEY])
-        # An ETag is the MD5 only of an object that came in one piece and is not encrypted.
+        # An ETag can be the MD5 only of an object that came in one piece and is not encrypted.
         tag = _bare(answer.get("ETag", ""))
         is_md5 = re.fullmatch("[0-9a-f]{32}", tag) and not answer.get("ServerSideEncryption")
         return Checksum("md5", tag) if is_md5 else None

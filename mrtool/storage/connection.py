@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from mrtool.errors import UsageError, require
 from mrtool.files import PathLike
 from mrtool.storage.parallel import DEFAULT_WORKERS
+from mrtool.storage.urls import Url
 
 _OBS_ENDPOINTS = ("OBS_ENDPOINT", "S3_ENDPOINT")
 _AWS_ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
@@ -36,6 +37,7 @@ _LABEL = r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 _ENDPOINT = re.compile(
     rf"https?://(({_LABEL}\.)*{_LABEL}\.?|\[[0-9A-Fa-f:]+\])(:(?P<port>\d{{1,5}}))?(/[\w./-]*)?"
 )
+_DOTTED_BUCKET = re.compile(rf"({_LABEL}\.)+{_LABEL}")
 _LAST_PORT = 65535
 
 
@@ -49,11 +51,11 @@ class Access:
 
 
 class Connection:
-    """Settings and keys for one endpoint. Making one sends nothing to it."""
+    """Settings and keys for one bucket. Making one sends nothing to it."""
 
-    def __init__(self, scheme: str, access: Access) -> None:
-        self.endpoint = _endpoint(scheme, access.endpoint)
-        self._scheme, self._access = scheme, access
+    def __init__(self, url: Url, access: Access) -> None:
+        self.endpoint = _endpoint(url.scheme, access.endpoint)
+        self._url, self._access = url, access
         if access.ca_bundle and not Path(access.ca_bundle).is_file():
             raise UsageError(f"There is no file {access.ca_bundle}. --ca-bundle takes certificates as PEM.")
         boto3 = require("boto3", "obs")
@@ -72,13 +74,15 @@ class Connection:
     def client(self, read_seconds: float) -> Any:
         import botocore
         from botocore.config import Config
-        from botocore.handlers import set_list_objects_encoding_type_url
+        from botocore.handlers import add_expect_header, set_list_objects_encoding_type_url
 
         host = urlsplit(self.endpoint or "").hostname or ""
         region = re.match(r"obs\.([a-z]+-[a-z0-9-]+)\.", host)
+        style = self._addressing_style(host)
+        needs_host_header = style == "virtual" and _is_domain(host) and self._has_dotted_name_over_tls
         config = Config(
             signature_version="s3v4" if self.has_keys else botocore.UNSIGNED,
-            s3={"addressing_style": self._addressing_style(host)},
+            s3={"addressing_style": "path" if needs_host_header else style},
             # OBS rejects the chunked checksums that botocore would send.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
@@ -99,15 +103,41 @@ class Connection:
         client.meta.events.unregister(
             "before-parameter-build.s3.ListObjects", set_list_objects_encoding_type_url
         )
+        # If a server answers before it asks for the body, botocore 1.36 misreads the next answer and hangs.
+        client.meta.events.unregister("before-call.s3", add_expect_header)
         client.meta.events.register("before-call.s3.HeadBucket", _forbid_redirect)
+        if needs_host_header:
+            base = urlsplit(client.meta.endpoint_url).path
+            client.meta.events.register(
+                "before-sign.s3", partial(_name_in_host_header, self._url.bucket, base)
+            )
         return client
+
+    @property
+    def _has_dotted_name_over_tls(self) -> bool:
+        return str(self.endpoint).startswith("https:") and bool(_DOTTED_BUCKET.fullmatch(self._url.bucket))
 
     def _addressing_style(self, host: str) -> str:
         settings = self._core.get_scoped_config().get("s3")
         if isinstance(settings, dict) and "addressing_style" in settings:
             return str(settings["addressing_style"])
-        is_domain = re.search(r"\.[a-z][^.:]*$", host)
-        return "virtual" if is_domain and (self._scheme == "obs" or host.startswith("obs.")) else "auto"
+        # A server that ignores the Host header would take the first folder of a key for the bucket.
+        is_obs = host.startswith("obs.") or (self._url.scheme == "obs" and not self._has_dotted_name_over_tls)
+        return "virtual" if is_obs and _is_domain(host) else "auto"
+
+
+def _is_domain(host: str) -> bool:
+    return bool(re.search(r"\.[a-z][^.:]*$", host))
+
+
+def _name_in_host_header(bucket: str, base: str, request: Any, **_: object) -> None:
+    """Make a request by path virtual-hosted, while it still goes to the endpoint's own name.
+
+    The wildcard in a certificate stands for one label, so TLS cannot verify the host of a bucket with a dot.
+    """
+    url = urlsplit(request.url)
+    request.url = url._replace(path=base + (url.path.removeprefix(f"{base}/{bucket}") or "/")).geturl()
+    request.headers["Host"] = f"{bucket}.{url.netloc.removesuffix(':443')}"
 
 
 @cache

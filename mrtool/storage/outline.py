@@ -18,7 +18,7 @@ from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.format.records import LENGTH_BYTES
-from mrtool.storage.base import Entry, StorageError, Store, content_of
+from mrtool.storage.base import Entry, Readings, StorageError, Store, content_of
 from mrtool.storage.local import LocalStore, check_space, file_content
 from mrtool.storage.parallel import in_parallel
 
@@ -112,14 +112,12 @@ class Outline:
         raise damaged(self._store.locate(entry.key))
 
     def _add_index(self, entry: Entry) -> None:
-        """An index that comes over a network with no checksum is read until it is the same twice."""
-        checksum = expected = self._store.checksum(entry)
-        for _ in range(TRIES if checksum else TRIES + 1):
+        """An index that comes over a network with no certain checksum is read until it is the same twice."""
+        readings = Readings(self._store.checksum(entry))
+        for _ in range(TRIES if readings.checksum else TRIES + 1):
             LocalStore(self.root).write(entry.key, content_of(self._store, entry), lambda _size: None)
-            copy = file_content(self.root / entry.key)
-            if isinstance(self._store, LocalStore) or (expected and expected.matches(copy)):
+            if isinstance(self._store, LocalStore) or readings.accept(file_content(self.root / entry.key)):
                 return
-            expected = checksum or copy.checksum
         raise damaged(self._store.locate(entry.key))
 
 

@@ -37,9 +37,11 @@ _SET_KEYS = "OBS_ACCESS_KEY_ID and OBS_SECRET_ACCESS_KEY, or the AWS variables"
 class RefusedError(StorageError):
     """The server answered with an error."""
 
-    def __init__(self, message: str, status: int = 0) -> None:
+    def __init__(self, message: str, status: int = 0, *, is_lasting: bool = True) -> None:
         super().__init__(message)
         self.status = status
+        self.is_lasting = is_lasting
+        """Whether the same request would be refused again later."""
 
 
 class GarbledError(Exception):
@@ -55,7 +57,7 @@ class Requests:
         from botocore.exceptions import BotoCoreError
 
         try:
-            self._connection = Connection(url.scheme, access)
+            self._connection = Connection(url, access)
             self._first_client = self._connection.client(FIRST_ANSWER_SECONDS)
             self._client = self._connection.client(_ANSWER_SECONDS)
         except BotoCoreError as error:
@@ -92,7 +94,7 @@ class Requests:
 
         code, status = _code_and_status(error)
         if status and (self._has_answered or not code.isdigit()):
-            return len(PAUSES) if status in (200, 408, 429, 500, 502, 503, 504) or code in _GARBLED else 0
+            return len(PAUSES) if _is_passing(code, status) else 0
         if isinstance(error, ParamValidationError) or 300 <= status < 500:
             return 0
         if self._has_answered:
@@ -107,7 +109,9 @@ class Requests:
         if status == 412:
             return changed(place)
         if status:
-            return RefusedError(self._refusal(code, status, place), status)
+            return RefusedError(
+                self._refusal(code, status, place), status, is_lasting=not _is_passing(code, status)
+            )
         if self._has_answered:
             return StorageError(
                 f"The connection to {self.endpoint} kept failing at {place} ({type(error).__name__}). "
@@ -141,6 +145,21 @@ class Requests:
             )
         if code == "RequestTimeTooSkewed":
             return f"{endpoint} refuses requests because this machine's clock is wrong. Set the clock."
+        if code == "InvalidObjectState":
+            return (
+                f"{place} is archived, so it cannot be read. Restore it and the other files of its set in the "
+                "bucket's console, and run again when that has finished."
+            )
+        if code == "VirtualHostDomainRequired":
+            return (
+                f"{endpoint} wants the bucket's name in the host name. Give the endpoint as a domain name, "
+                "and set addressing_style = virtual under s3 in the AWS config file."
+            )
+        if status == 421 and "." in bucket:
+            return (
+                f"{endpoint} does not serve {bucket} over TLS, because its certificate cannot cover a name "
+                "with a dot. Use a bucket whose name has none."
+            )
         if status in (401, 403) and not self._connection.has_keys:
             return f"{place} needs keys, and none were found. Set {_SET_KEYS}."
         if status in (401, 403):
@@ -148,6 +167,10 @@ class Requests:
         is_passing = status >= 500 and self._has_answered
         advice = "Run again to go on from there." if is_passing else "Check the URL and the endpoint."
         return f"{endpoint} answered {code} (HTTP {status}) for {place}. {advice}"
+
+
+def _is_passing(code: str, status: int) -> bool:
+    return status in (200, 408, 429, 500, 502, 503, 504) or code in _GARBLED
 
 
 def _code_and_status(error: Exception) -> tuple[str, int]:

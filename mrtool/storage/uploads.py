@@ -28,16 +28,39 @@ class Upload:
             self._send("put_object", Body=data, ContentMD5=_base64(_md5(data)), Metadata=self._metadata)
             advance(len(data))
             return self._is_stored()
-        if unfinished := self._unfinished():
-            self._send_parts(unfinished, self._stored_parts(unfinished), advance)
+        unfinished = self._unfinished()
+        if unfinished and self._resume(unfinished, advance):
+            return True
+        upload_id = self._send("create_multipart_upload", Metadata=self._metadata)["UploadId"]
+        if unfinished:
+            self._drop(unfinished)
+        self._send_parts(upload_id, {}, advance)
+        return self._is_stored()
+
+    def _resume(self, upload_id: str, advance: Advance) -> bool:
+        """Finish an earlier upload, and tell whether that stored the content."""
+        sizes: list[int] = []
+
+        def count(size: int) -> None:
+            sizes.append(size)
+            advance(size)
+
+        try:
+            self._send_parts(upload_id, self._stored_parts(upload_id), count)
+        except RefusedError as error:
+            # Listing parts is a right of its own, and the upload may be another user's or have expired.
+            if not error.is_lasting:
+                raise
+        else:
             # If it was begun for other content, it carries that content's checksum.
             if self._is_stored():
                 return True
-            advance(-self._content.size)
-        self._send_parts(
-            self._send("create_multipart_upload", Metadata=self._metadata)["UploadId"], {}, advance
-        )
-        return self._is_stored()
+        advance(-sum(sizes))
+        return False
+
+    def _drop(self, upload_id: str) -> None:
+        with suppress(RefusedError):
+            self._send("abort_multipart_upload", UploadId=upload_id)
 
     def _send_parts(self, upload_id: str, stored: dict[int, str], advance: Advance) -> None:
         def send(numbered: tuple[int, tuple[int, int]]) -> dict[str, Any]:
@@ -64,14 +87,13 @@ class Upload:
             listing = self._requests.send("list_multipart_uploads", Prefix=self._key)
         except RefusedError as error:
             # Keys that may write need not be allowed to list uploads.
-            if error.status in (403, 405, 501):
+            if error.is_lasting:
                 return None
             raise
         uploads = [upload for upload in listing.get("Uploads", []) if upload["Key"] == self._key]
         uploads.sort(key=lambda upload: str(upload.get("Initiated")))
         for upload in uploads[:-1]:
-            with suppress(RefusedError):
-                self._send("abort_multipart_upload", UploadId=upload["UploadId"])
+            self._drop(upload["UploadId"])
         return uploads[-1]["UploadId"] if uploads else None
 
     def _stored_parts(self, upload_id: str) -> dict[int, str]:

@@ -60,8 +60,7 @@ class Relay(ThreadingHTTPServer):
 
     def forward(self, request):
         with closing(http.client.HTTPConnection(urlsplit(self.upstream).netloc)) as connection:
-            headers = {name: value for name, value in request.headers.items() if name != "Expect"}
-            connection.request(request.method, request.target, request.body or None, headers)
+            connection.request(request.method, request.target, request.body or None, request.headers)
             reply = connection.getresponse()
             body = reply.read()
         headers = {name: value for name, value in reply.getheaders() if name != "Transfer-Encoding"}

@@ -12,6 +12,8 @@ from filelock import FileLock
 from tests.support.needs import PROJECT, need, need_module
 
 KEY, SECRET = "TESTKEYID", "test-secret-that-is-never-printed"
+DOMAIN = "obs.test"
+"""The server takes what stands before this in a Host header for the bucket."""
 _PACKAGE = "seaweedfs=4.18"
 _HOME = PROJECT / ".tools" / "seaweedfs"
 # Each port has a twin this much higher, for gRPC.
@@ -25,7 +27,10 @@ def s3_client(endpoint):
         max_pool_connections=16,
     )
     keys = {"aws_access_key_id": KEY, "aws_secret_access_key": SECRET}
-    return need_module("boto3").client("s3", "us-east-1", endpoint_url=endpoint, config=config, **keys)
+    client = need_module("boto3").client("s3", "us-east-1", endpoint_url=endpoint, config=config, **keys)
+    # With this header, an empty upload makes botocore 1.36 hang on the next upload, in whichever test that is.
+    client.meta.events.unregister("before-call.s3", need_module("botocore.handlers").add_expect_header)
+    return client
 
 
 @contextmanager
@@ -45,7 +50,7 @@ def running_seaweed(folder):
                 program, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false",
                 f"-master.port={master}", f"-volume.port={volume}", f"-filer.port={filer}", "-s3", f"-s3.port={s3}",
                 "-s3.port.iceberg=0", "-s3.iam=false", "-s3.config=s3.json", "-master.volumeSizeLimitMB=256",
-                "-volume.max=100", "-volume.preStopSeconds=0",
+                "-volume.max=100", "-volume.preStopSeconds=0", f"-s3.domainName={DOMAIN}",
             ]  # fmt: skip
             log = stack.enter_context((folder / "log").open("wb"))
             server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))

@@ -1,6 +1,8 @@
 """Transfers that are killed, cut, refused or garbled on the way."""
 
 import dataclasses
+import hashlib
+import re
 import subprocess
 import sys
 import threading
@@ -12,6 +14,10 @@ from mrtool.display import MIB
 from mrtool.errors import MrtoolError
 from mrtool.relocation.api import fetch, relocate
 from mrtool.storage.base import PART_SIZE, StorageError
+from mrtool.storage.bucket import BucketStore
+from mrtool.storage.connection import Access
+from mrtool.storage.local import file_content
+from mrtool.storage.urls import Url
 from tests.relocation.helpers import assert_sound, flip, visible, write_blobs, write_other
 from tests.relocation.relay import Answer
 from tests.support.corpus import copy_case
@@ -89,6 +95,61 @@ def test_parts_of_other_content_are_not_reused(tmp_path, bucket, large):
     rows = write_blobs(tmp_path / "other/a.mr", 9, MIB, seed=1)
     relocate(tmp_path / "other", bucket.url)
     assert_sound(fetch(bucket.url, tmp_path / "cache")[0], rows)
+
+
+def step(request):
+    """The name of a request that belongs to an upload in parts."""
+    if "uploads" in request.query:
+        return {"GET": "list-uploads", "POST": "create"}[request.method]
+    names = {"GET": "list-parts", "PUT": "part", "POST": "complete", "DELETE": "abort"}
+    return names[request.method] if "uploadId" in request.query else None
+
+
+def begun_upload(bucket):
+    return bucket.client.create_multipart_upload(Bucket="data", Key=bucket.prefix + "a.mr")["UploadId"]
+
+
+def unfinished_uploads(bucket):
+    listing = bucket.client.list_multipart_uploads(Bucket="data", Prefix=bucket.prefix)
+    return [upload["UploadId"] for upload in listing.get("Uploads", [])]
+
+
+@pytest.mark.parametrize(
+    ("refused", "status", "code"),
+    [
+        (["list-uploads"], 403, "AccessDenied"),
+        (["list-parts"], 403, "AccessDenied"),
+        (["list-parts", "abort"], 403, "AccessDenied"),
+        (["list-parts"], 501, "NotImplemented"),
+        (["part"], 404, "NoSuchUpload"),
+        (["complete"], 400, "InvalidPart"),
+    ],
+)
+def test_an_upload_that_cannot_be_resumed_starts_afresh(bucket, large, refused, status, code):
+    old, relay, sizes = begun_upload(bucket), bucket.relay, []
+
+    def answer(request):
+        is_refused = step(request) in refused and request.query.get("uploadId", old) == old
+        return Answer.error(status, code) if is_refused else relay.forward(request)
+
+    relay.answer = answer
+    content = file_content(large[0] / "a.mr")
+    BucketStore(Url.parse(bucket.url), Access()).write("a.mr", content, sizes.append)
+    assert bucket.files() == {"a.mr": (large[0] / "a.mr").read_bytes()}
+    assert sum(sizes) == content.size
+    assert parts_sent(r for r in relay.requests if r.query.get("uploadId") != old) == [1, 2, 3]
+    assert unfinished_uploads(bucket) == ([old] if {"list-uploads", "abort"} & set(refused) else [])
+
+
+@pytest.mark.parametrize(
+    ("refused", "status"), [(["list-parts"], 503), (["list-uploads"], 503), (["list-parts", "create"], 403)]
+)
+def test_parts_are_kept_if_the_server_is_busy_or_takes_no_new_upload(bucket, large, refused, status):
+    old, relay = begun_upload(bucket), bucket.relay
+    relay.answer = lambda r: Answer.error(status, "Refused") if step(r) in refused else relay.forward(r)
+    with pytest.raises(StorageError, match="Refused"):
+        relocate(large[0], bucket.url)
+    assert unfinished_uploads(bucket) == [old]
 
 
 def test_an_overwrite_stopped_at_each_request_never_passes_for_a_set(tmp_path, bucket):
@@ -199,6 +260,95 @@ def test_a_download_with_no_checksum_at_all_says_so(cli, tmp_path, bucket):
 
     bucket.relay.answer = encrypted
     assert "has no checksum" in cli("relocate", bucket.url, "cache").err
+
+
+def give_other_etags(relay):
+    """Every ETag still has 32 hex digits, as that of an object that was appended to."""
+    forward = relay.forward
+
+    def other(match):
+        return hashlib.md5(match[0].encode()).hexdigest()
+
+    def answer(request):
+        reply = forward(request)
+        for name in [name for name in reply.headers if name.lower() == "etag"]:
+            reply.headers[name] = re.sub("[0-9a-f]{32}", other, reply.headers[name])
+        if request.name == "data":
+            reply.body = re.sub("[0-9a-f]{32}(?=[^<>/]*</ETag>)", other, reply.body.decode()).encode()
+        return reply
+
+    relay.answer = relay.forward = answer
+
+
+@pytest.mark.parametrize("is_garbled", [False, True])
+@pytest.mark.parametrize("has_checksums", [False, True])
+def test_an_etag_that_is_no_md5_is_no_damage(cli, tmp_path, bucket, has_checksums, is_garbled):
+    if has_checksums:
+        write_set(tmp_path / "data/a.mr")
+    else:
+        copy_case("healthy-2-10", tmp_path / "data")
+    files = snapshot(tmp_path / "data")
+    bucket.put(files)
+    give_other_etags(bucket.relay)
+    if is_garbled:
+        spoil_first_tries(bucket.relay, flipped_byte)
+    notes = cli("relocate", bucket.url, "cache").err
+    assert visible(tmp_path / "cache") == files
+    assert all(f"The ETag of {bucket.url}{name} is not its MD5" in notes for name in files)
+    assert relocate(tmp_path / "data", bucket.url).sets[0].action == "unchanged"
+
+
+def test_true_etags_cost_one_read_and_no_warning(cli, tmp_path, bucket):
+    write_blobs(tmp_path / "data/a.mr", 1, MIB)
+    bucket.put(snapshot(tmp_path / "data"))
+    assert "ETag" not in cli("relocate", bucket.url, "cache").err
+    assert parts_fetched(bucket.relay.take()) == [1]
+
+
+def test_other_etags_hide_neither_damage_nor_a_difference(cli, tmp_path, bucket):
+    write_set(tmp_path / "data/a.mr")
+    bucket.put({"a.mr.db": (tmp_path / "data/a.mr.db").read_bytes()})
+    damaged = bytearray((tmp_path / "data/a.mr").read_bytes())
+    damaged[-3] ^= 0xFF
+    bucket.put({"a.mr": bytes(damaged)})
+    give_other_etags(bucket.relay)
+    assert "does not match its checksum" in cli("relocate", bucket.url, "cache", code=1).err
+    assert "exists and differs" in cli("relocate", "data", bucket.url, code=1).err
+
+
+@pytest.mark.parametrize("is_ours", [False, True])
+def test_reads_that_never_match_are_refused(tmp_path, bucket, is_ours):
+    """Reads that agree stand in for an ETag, but never for the checksum that mrtool stored."""
+    write_blobs(tmp_path / "data/a.mr", 1, MIB)
+    if is_ours:
+        relocate(tmp_path / "data", bucket.url)
+    else:
+        bucket.put(snapshot(tmp_path / "data"))
+
+    def answer(request):
+        reply = bucket.relay.forward(request)
+        if request.name == "a.mr.db" and request.method == "GET":
+            reply.body = reply.body[:-1] + bytes([255 if is_ours else len(bucket.relay.requests)])
+        return reply
+
+    bucket.relay.answer = answer
+    with pytest.raises(StorageError, match=r"a\.mr\.db does not match its checksum"):
+        fetch(bucket.url, tmp_path / "cache")
+
+
+@pytest.mark.parametrize("name", ["a.mr1", "a.mr0.db"])
+def test_an_archived_file_is_to_be_restored(cli, tmp_path, bucket, name):
+    write_set(tmp_path / "data/a.mr", shards=2)
+    bucket.put(snapshot(tmp_path / "data"))
+    relay = bucket.relay
+    relay.answer = lambda r: (
+        Answer.error(403, "InvalidObjectState") if (r.method, r.name) == ("GET", name) else relay.forward(r)
+    )
+    for arguments in (["relocate", bucket.url, "cache", "--move"], ["inspect", "--quick", bucket.url]):
+        done = cli(*arguments, code=1)
+        assert f"{bucket.url}{name} is archived, so it cannot be read. Restore it" in done.err + done.out
+        assert [(r.method, r.name) for r in relay.take()].count(("GET", name)) == 1
+    assert bucket.files() == snapshot(tmp_path / "data")
 
 
 def test_damage_in_the_bucket_never_gets_a_name(cli, tmp_path, bucket):

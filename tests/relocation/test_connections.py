@@ -17,10 +17,10 @@ from mrtool.storage.base import StorageError
 from mrtool.storage.bucket import BucketStore
 from mrtool.storage.connection import Access
 from mrtool.storage.urls import Url
-from tests.relocation.helpers import assert_sound, write_blobs
+from tests.relocation.helpers import assert_sound, visible, write_blobs
 from tests.relocation.relay import Answer, running_relay
-from tests.relocation.seaweed import KEY, SECRET
-from tests.support.files import write_set
+from tests.relocation.seaweed import DOMAIN, KEY, SECRET
+from tests.support.files import snapshot, write_set
 from tests.support.needs import need, need_module
 
 OBS = "obs.cn-north-4.myhuaweicloud.com"
@@ -70,6 +70,28 @@ def test_addressing(first_request, scheme, variables, start):
     assert first_request(f"{scheme}://bucket/v1/", variables).url == f"{start}prefix=v1%2F"
 
 
+@pytest.mark.parametrize(
+    ("endpoint", "style", "start", "host"),
+    [
+        (OBS, None, f"https://{OBS}/?", f"my.data.{OBS}"),
+        (f"{OBS}:443", None, f"https://{OBS}:443/?", f"my.data.{OBS}"),
+        (f"{OBS}:8443/base", None, f"https://{OBS}:8443/base/?", f"my.data.{OBS}:8443"),
+        (f"http://{OBS}", None, f"http://my.data.{OBS}/?", None),
+        (OBS, "path", f"https://{OBS}/my.data?", None),
+        ("store.example", None, "https://store.example/my.data?", None),
+        ("store.example", "virtual", "https://store.example/?", "my.data.store.example"),
+        ("127.0.0.1:9000", "virtual", "https://127.0.0.1:9000/my.data?", None),
+    ],
+)
+def test_addressing_of_a_name_with_a_dot(first_request, tmp_path, endpoint, style, start, host):
+    (tmp_path / "config").write_text(f"[default]\ns3 =\n  addressing_style = {style}\n" if style else "")
+    request = first_request(
+        "obs://my.data/v1/", {"AWS_CONFIG_FILE": str(tmp_path / "config")}, endpoint=endpoint
+    )
+    assert request.url == f"{start}prefix=v1%2F"
+    assert request.headers.get("Host") == (host and host.encode())
+
+
 def test_the_addressing_style_can_be_set(first_request, tmp_path):
     (tmp_path / "config").write_text("[default]\ns3 =\n  addressing_style = path\n")
     request = first_request("obs://bucket/", {"AWS_CONFIG_FILE": str(tmp_path / "config")}, endpoint=OBS)
@@ -116,6 +138,7 @@ def test_requests_are_those_that_obs_takes(tmp_path, bucket):
     assert {request.method for request in sent} == {"GET", "HEAD", "PUT", "POST", "DELETE"}
     for request in sent:
         headers = {name.lower(): value for name, value in request.headers.items()}
+        assert "expect" not in headers
         assert not {"list-type", "encoding-type", "delete"} & request.query.keys()
         assert not [
             name for name in headers if "checksum" in name or "trailer" in name or "chunked" in headers[name]
@@ -177,6 +200,8 @@ def test_refusals_are_short_and_not_repeated(cli, tmp_path, bucket, monkeypatch,
         (Answer.error(301, "PermanentRedirect"), "another region"),
         (Answer.error(400, "AuthorizationHeaderMalformed"), "another region"),
         (Answer.error(403, "RequestTimeTooSkewed"), "clock"),
+        (Answer.error(403, "VirtualHostDomainRequired"), "addressing_style = virtual"),
+        (Answer.of(421, ""), "Use a bucket whose name has none"),
         (Answer.of(404, "<html>A web site</html>"), "Check the URL and the endpoint"),
         (Answer.of(200, "Welcome"), "Check the URL and the endpoint"),
         (None, "does not answer"),
@@ -186,7 +211,7 @@ def test_wrong_endpoints(cli, answer, words):
     need_module("boto3")
     with running_relay() as relay:
         relay.answer = lambda _: answer
-        assert words in cli("relocate", "obs://bucket/", "cache", "--endpoint", relay.endpoint, code=1).err
+        assert words in cli("relocate", "obs://my.data/", "cache", "--endpoint", relay.endpoint, code=1).err
         assert len(relay.requests) <= 4
 
 
@@ -203,12 +228,42 @@ def test_a_dead_endpoint(cli, monkeypatch, is_listening):
     assert f"{endpoint} does not answer" in message
 
 
-def test_tls_is_verified(cli, tmp_path, bucket, monkeypatch):
+def tls_for(names):
+    """The context of a server whose certificate, ca.pem in the current folder, is for these names."""
     need(shutil.which("openssl"), "the openssl command")
     command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out ca.pem -subj /CN=test -addext"
-    subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    subprocess.run([*command.split(), f"subjectAltName={names}"], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("ca.pem", "key.pem")
+    return context
+
+
+def test_a_name_with_a_dot_works_under_a_wildcard_certificate(cli, tmp_path, bucket, monkeypatch):
+    looked_up, look_up = set(), socket.getaddrinfo
+
+    def on_loopback(host, *arguments):
+        looked_up.add(host)
+        return look_up("127.0.0.1", *arguments)
+
+    monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
+    bucket.client.create_bucket(Bucket="my.data")
+    write_blobs(tmp_path / "data/训练 集.mr", 9, MIB)
+    with running_relay(bucket.relay.upstream, tls_for(f"DNS:{DOMAIN},DNS:*.{DOMAIN}")) as relay:
+        endpoint = f"{DOMAIN}:{relay.server_port}"
+        other = f"obs.other.test:{relay.server_port}"
+        upload = ["relocate", "data", "obs://my.data/my.data/", "--ca-bundle", "ca.pem", "--endpoint"]
+        assert "another host" in cli(*upload, other, code=1).err
+        cli(*upload, endpoint)
+        stored = bucket.client.list_objects(Bucket="my.data")["Contents"]
+        assert [item["Key"] for item in stored] == ["my.data/训练 集.mr", "my.data/训练 集.mr.db"]
+        relocate("obs://my.data/my.data/", "back", move=True, endpoint=endpoint, ca_bundle="ca.pem")
+    assert visible(tmp_path / "back") == snapshot(tmp_path / "data")
+    assert {request.headers["Host"] for request in relay.requests} == {f"my.data.{endpoint}"}
+    assert looked_up == {"127.0.0.1", DOMAIN, "obs.other.test"}
+
+
+def test_tls_is_verified(cli, tmp_path, bucket, monkeypatch):
+    context = tls_for("IP:127.0.0.1")
     write_set(tmp_path / "a.mr")
     monkeypatch.setenv("S3_VERIFY_SSL", "0")
     with running_relay(bucket.relay.upstream, context) as relay:

@@ -3,10 +3,12 @@
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from mrtool.display import GIB
+from mrtool.storage import requests
 from mrtool.storage.base import PART_SIZE, Content, StorageError, content_of, holds
 from mrtool.storage.bucket import BucketStore
 from mrtool.storage.connection import Access
@@ -97,6 +99,16 @@ def test_a_listing_of_over_a_thousand_keys(bucket):
     store = BucketStore(Url.parse(bucket.url), Access())
     assert keys(store.entries()) == keys(store.entries(deep=False)) == names
     assert sum("marker" in request.query for request in bucket.relay.requests) == 2
+
+
+def test_an_upload_after_an_empty_one_on_the_same_connection(bucket, seaweed, monkeypatch):
+    """The server answers an empty upload without a 100 Continue, which the relay would hide."""
+    monkeypatch.setattr(requests, "PAUSES", ())
+    upload = partial(requests.Requests(Url.parse(bucket.url), Access(seaweed[0])).send, "put_object")
+    for name, data in {"a": b"", "b": b"mrtool's"}.items():
+        upload(Key=bucket.prefix + name, Body=data)
+    bucket.put({"c": b"", "d": b"the test's"})
+    assert bucket.files() == {"a": b"", "b": b"mrtool's", "c": b"", "d": b"the test's"}
 
 
 def test_no_file_has_more_parts_than_a_bucket_takes():
