@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from mrtool.errors import (
+    AccessError,
     DataError,
     FormatError,
     MissingExtraError,
@@ -78,7 +79,7 @@ _HOMES = {
 }
 
 __all__ = [
-    "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding", "FormatError",
+    "AccessError", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding", "FormatError",
     "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview",
     "RelocateResult", "RelocatedSet", "RepairResult", "Report", "SchemaError", "StorageError", "Survey",
     "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "__version__",

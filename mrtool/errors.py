@@ -22,6 +22,10 @@ class DataError(MrtoolError, ValueError):
     """An input cannot be read, or a value cannot be stored without loss."""
 
 
+class AccessError(MrtoolError, PermissionError):
+    """A folder may not be read, or another program holds a file open."""
+
+
 class OutputError(MrtoolError):
     """The output cannot be written: it exists, is in use, or did not read back as it was given."""
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import os
-from collections.abc import Iterable
-from contextlib import suppress
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Union
 
 from mrtool.display import MIB, format_size
-from mrtool.errors import DataError
+from mrtool.errors import AccessError, DataError
 
 PathLike = Union[str, "os.PathLike[str]"]
 
@@ -24,6 +26,9 @@ BYTE_ORDER_MARKS = (
 )
 _WORTH_A_WRITEBACK = 4 * MIB
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
+_LITTER |= {"lost+found", "System Volume Information"}
+_DISK_IS_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_SHARING_VIOLATION = 32
 
 
 def path_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
@@ -51,6 +56,82 @@ def read_small_text(path: Path, limit: int = 64 * MIB) -> str:
         with suppress(UnicodeDecodeError):
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     raise DataError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in _DISK_IS_FULL
+
+
+@contextmanager
+def writing_to(place: PathLike) -> Iterator[None]:
+    """Name `place` if the disk fills up, because a failed write does not say where it went."""
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error) and error.filename is None:
+            error.filename = os.fspath(place)
+        raise
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of what is at `path` only once it is complete."""
+    partial = path.with_name(f".{path.name}.part.db")
+    try:
+        with writing_to(path), partial.open("wb") as file:
+            yield file
+            sync_file(file)
+        move_file(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def side_output(path: Path) -> Iterator[IO[bytes]]:
+    """Like `whole_file`, for a name that the user chose, which may be a link, a pipe or a device."""
+    is_device = path.exists() and not path.is_file()
+    with writing_to(path), path.open("wb") if is_device else whole_file(path.resolve()) as file:
+        yield file
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Rename, in the place of any file at `target`."""
+    with _on_windows_too(target):
+        try:
+            source.replace(target)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+                raise _in_use(source) from None
+            raise
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        for inner in path.iterdir():
+            remove(inner)
+        path.rmdir()
+    else:
+        with _on_windows_too(path):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _on_windows_too(doomed: Path) -> Iterator[None]:
+    """Windows neither deletes nor replaces a file that is read-only or open, where other systems do."""
+    is_guarded = os.name == "nt" and doomed.is_file()
+    if is_guarded and not os.access(doomed, os.W_OK):
+        doomed.chmod(stat.S_IWRITE)
+    try:
+        yield
+    except PermissionError as error:
+        if is_guarded and not isinstance(error, AccessError) and os.access(doomed.parent, os.W_OK):
+            raise _in_use(doomed) from None
+        raise
+
+
+def _in_use(path: Path) -> AccessError:
+    return AccessError(f"{path} is open in another program, or in this one. Close it there, and try again.")
 
 
 def sync_file(file: IO[bytes]) -> None:

@@ -63,4 +63,4 @@ def watching_bar(label: str, total: int, bytes_done: Callable[[], int], *, show:
 
 
 def _is_drawn(show: bool) -> bool:
-    return show and sys.stderr.isatty()
+    return show and sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,8 @@ TYPES = (*INTEGER_TYPES, *FLOAT_TYPES, "string", "bytes")
 FIELD_NAME = re.compile(r"[0-9A-Za-z_]+")
 # A row is at most 256 MiB and a value takes at least a byte.
 MAX_ARRAY_VALUES = 1 << 28
+# A SQLite table has at most 2,000 columns. An index takes eight, and two for each field.
+MAX_INDEX_FIELDS = 996
 
 _SMALL_INTEGERS = (
     "MindRecord has neither 8-bit nor 16-bit integers. Use int32: "
@@ -189,6 +191,22 @@ class Schema:
             description,
             None if index_fields is None else tuple(index_fields),
         )
+
+
+def check_index_size(names: Sequence[str]) -> None:
+    """Refuse more index fields than an index can hold."""
+    if len(names) > MAX_INDEX_FIELDS:
+        raise SchemaError(
+            f"There are {len(names):,} index fields, but MindSpore's index holds at most {MAX_INDEX_FIELDS}. "
+            "In index_fields, name only those that a sampler selects by; the others are stored all the same."
+        )
+
+
+def fitting_index(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Index fields that nobody asked for: all if an index can hold them, or else `label` or the first."""
+    if len(names) <= MAX_INDEX_FIELDS:
+        return names
+    return ("label",) if "label" in names else names[:1]
 
 
 def _valid_columns(names: Iterable[str]) -> tuple[str, ...]:

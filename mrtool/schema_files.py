@@ -14,7 +14,7 @@ from typing import Any, Union
 from mrtool.display import MIB, brief, listed
 from mrtool.errors import SchemaError
 from mrtool.files import read_small_text
-from mrtool.schema import Schema
+from mrtool.schema import Schema, check_index_size
 
 SchemaLike = Union[str, "os.PathLike[str]", Mapping[str, Any], Schema]
 
@@ -132,6 +132,7 @@ def _template(document: object, origin: str, builtin: str | None = None) -> Sche
         raise SchemaError(f'{origin}: index_fields must be a list of names, like ["label"].')
     if not isinstance(sizes, Mapping) or any(type(size) is not int for size in sizes.values()):
         raise SchemaError(f'{origin}: sizes must map names to integers, like {{"seq_len": 1024}}.')
+    check_index_size(index_fields or ())
     chosen = None if index_fields is None else tuple(index_fields)
     return SchemaTemplate(fields, description, chosen, sizes, builtin)
 

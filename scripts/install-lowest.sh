@@ -16,5 +16,5 @@ else
     [ "${CI:-}" != true ]
     exit
 fi
-"$2/bin/python" -m pip install -q $pins pytest pytest-timeout pytest-xdist hypothesis
+"$2/bin/python" -m pip install -q $pins filelock pytest pytest-timeout pytest-xdist hypothesis
 echo "$pins" > "$2/installed"

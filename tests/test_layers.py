@@ -80,7 +80,8 @@ def test_no_call_is_posix_only_unless_it_is_guarded():
     wrong = []
     for path in FILES:
         source = path.read_text("utf-8")
-        wrong += [f"{path}: {name}" for name in imported(path) if name.partition(".")[0] in POSIX_MODULES]
+        if 'sys.platform == "win32"' not in source and 'sys.platform != "win32"' not in source:
+            wrong += [f"{path}: {name}" for name in imported(path) if name.partition(".")[0] in POSIX_MODULES]
         used = [name for name in POSIX_CALLS if f"os.{name}(" in source]
         wrong += [f"{path}: os.{name}" for name in used if f'hasattr(os, "{name}")' not in source]
     assert wrong == []

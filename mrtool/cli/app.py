@@ -12,7 +12,10 @@ from typing import Annotated, Optional
 import typer
 
 from mrtool.cli import output
+from mrtool.cli.paths import PathCommand
+from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
+from mrtool.files import is_disk_full
 from mrtool.version import __version__
 
 COMMANDS = ("inspect", "head", "repair", "relocate", "export", "schemas")
@@ -35,7 +38,7 @@ def build_app() -> typer.Typer:
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
-            group.command(name)(importlib.import_module(f"{package}.{name}").command)
+            group.command(name, cls=PathCommand)(importlib.import_module(f"{package}.{name}").command)
     return app
 
 
@@ -62,6 +65,7 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
     # Nothing here multiplies matrices, and NumPy starts sooner without a thread for each core.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments is None:
+        make_streams_safe()
         _collect_garbage_seldom()
     handler = output.WarningHandler()
     logging.getLogger("mrtool").addHandler(handler)
@@ -96,7 +100,8 @@ def _explain(error: Exception) -> str:
             if isinstance(error.filename, (str, bytes, os.PathLike))
             else ""
         )
-        return f"{place}{error.strerror}."
+        advice = " Make room, or write to another disk." if is_disk_full(error) else ""
+        return f"{place}{error.strerror}.{advice}"
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try fewer --workers."
     return f"{type(error).__name__}: {error}. This is a bug in mrtool; --debug shows where."

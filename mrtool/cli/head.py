@@ -19,7 +19,8 @@ def command(
         bool, typer.Option("--decode", help="Print token ids as text, with masked spans.")
     ] = False,
     tokenizer: Annotated[
-        Optional[str], typer.Option(metavar="T", help="The tokenizer to decode with. Default: the header's.")
+        Optional[str],
+        typer.Option(metavar="NAME|PATH", help="The tokenizer to decode with. Default: the header's."),
     ] = None,
 ) -> None:
     """Print the first rows of a set as JSON lines.

@@ -35,7 +35,7 @@ def command(
     ] = None,
     tokenizer: Annotated[
         Optional[str],
-        typer.Option(metavar="T", help="The tokenizer for the page's text. Default: the header's."),
+        typer.Option(metavar="NAME|PATH", help="The tokenizer for the page's text. Default: the header's."),
     ] = None,
     endpoint: Annotated[
         Optional[str], typer.Option(metavar="URL", help="The server of obs:// and s3:// paths.")

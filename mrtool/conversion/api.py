@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import time
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ from mrtool.dataset.staging import Staging
 from mrtool.display import brief
 from mrtool.errors import UsageError, WorkerError
 from mrtool.files import PathLike
+from mrtool.input_watch import status_of
 from mrtool.schema_files import SchemaLike, load_template
 from mrtool.sources.base import Engine, Source
 
@@ -68,6 +70,9 @@ def convert(
     options = Options(
         naming=Naming.for_output(output),
         schema=None if schema is None else load_template(schema),
+        schema_file=Path(schema)
+        if isinstance(schema, (str, os.PathLike)) and status_of(str(schema))
+        else None,
         columns=dict(columns or {}),
         sharding=Sharding.chosen(shards, shard_size, geometry, like),
         limit=None if limit is None else whole_number(limit, "limit", 1),

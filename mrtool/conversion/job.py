@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from mrtool.conversion.arranging import Label
-from mrtool.conversion.checkpoints import InputSurvey
 from mrtool.conversion.encoding import Encoder
+from mrtool.conversion.inputs import InputSurvey
 from mrtool.conversion.options import Options
 from mrtool.conversion.reading import Tally
-from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.names import Naming
+from mrtool.dataset.replacing import check_spares_sets, files_to_replace
 from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.dataset.staging import Staging
 from mrtool.display import counted, format_size, listed
@@ -33,36 +34,40 @@ class Job:
         self.warnings: list[str] = []
         self._scratch_files: dict[str, Path] = {}
         self._has_started = False
-        self.plan = source.plan(
-            Request(
-                options.schema,
-                options.columns,
-                options.skip_errors,
-                engine,
-                self._scratch_file,
-                options.progress,
-            )
+        self.inputs = InputSurvey(staging.path("inputs"))
+        request = Request(
+            options.schema,
+            options.columns,
+            options.skip_errors,
+            engine,
+            self._scratch_file,
+            options.progress,
+            self.inputs.add,
         )
+        with self.inputs.reading():
+            self.plan = source.plan(request)
         self.schema = options.sharding.settle(self.plan.schema)
         if unknown := [name for name in options.columns if name not in self.schema]:
             raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
         self.namings = options.namings(self.plan.parts)
+        # Some disks take names that differ only by case for one.
+        self._folded_namings = [Naming(Path(naming.path.name.casefold())) for naming in self.namings.values()]
         self.encoder = Encoder(
             self.schema, options.columns, options.sharding, options.skip_errors, options.verify
         )
-        self.inputs = InputSurvey(self.plan.inputs, self._may_be_output, options.rejects)
+        self.inputs.complete(self.plan.inputs, self._may_be_output, options.rejects)
         self.fingerprint = self.inputs.fingerprint(source, self.schema, self.plan.metadata, options.recipe)
         for naming in self.namings.values():
             targets = naming.paths(options.sharding.count or 1)
             files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
-        self._check_rejects_file()
+        self.check_rejects_file()
         for note in self.plan.notes:
             self.warn(note)
 
     def start(self) -> bool:
         """Take over the work folder, and say whether it holds the work of an interrupted run like this one."""
         self._has_started = True
-        return self.staging.resume(self.fingerprint, spare=self._scratch_files.values())
+        return self.staging.resume(self.fingerprint, spare=[*self._scratch_files.values(), self.inputs.log])
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -137,20 +142,23 @@ class Job:
         return self._scratch_files.get(name) or self.staging.path(f"source-{name}")
 
     def _may_be_output(self, name: str) -> bool:
-        return any(naming.fits(name.removesuffix(".db")) for naming in self.namings.values())
+        folded = name.casefold().removesuffix(".db")
+        return any(naming.fits(folded) for naming in self._folded_namings)
 
-    def _check_rejects_file(self) -> None:
+    def check_rejects_file(self) -> None:
         path = self.options.rejects
         if path is None:
             return
-        if self.inputs.holds_rejects:
+        schema_file = self.options.schema_file
+        if self.inputs.holds_rejects or (schema_file and path.exists() and path.samefile(schema_file)):
             raise OutputError(f"{path} is an input, which is never replaced. Give --rejects another name.")
-        for naming in self.namings.values():
-            if (
-                naming.fits(path.name.removesuffix(".db"))
-                and path.resolve().parent == naming.path.resolve().parent
-            ):
-                raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
+        folders = [naming.path.resolve().parent for naming in self.namings.values()]
+        if any(
+            self._may_be_output(name.name) and name.resolve().parent in folders
+            for name in (path, path.resolve())
+        ):
+            raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
+        check_spares_sets(path, "--rejects")
         # A dry run does not make the output's folder.
         folder = path.absolute().parent
         will_be_made = not folder.exists() and folder == self.options.naming.root.absolute()

@@ -22,6 +22,7 @@ class Options:
 
     naming: Naming
     schema: SchemaTemplate | None
+    schema_file: Path | None
     columns: Mapping[str, str]
     sharding: Sharding
     limit: int | None

@@ -22,6 +22,7 @@ from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.dataset.written import WrittenSet, geometry_warning, layout_warnings
 from mrtool.display import MIB, counted
 from mrtool.errors import DataError
+from mrtool.files import side_output
 from mrtool.progress import Advance, progress_bar, watching_bar
 from mrtool.sources.base import Task
 
@@ -53,9 +54,11 @@ class Run:
             progress=options.progress,
         )
         files = [shard.files for shards in sets for shard in shards]
+        job.check_rejects_file()
         job.staging.publish(files, self._replaced_files(layouts), check if options.verify else None)
         if options.rejects:
-            shutil.copyfile(self._rejects_file, options.rejects)
+            with self._rejects_file.open("rb") as listed, side_output(options.rejects) as file:
+                shutil.copyfileobj(listed, file)
         for shards in layouts:
             for warning in layout_warnings(shards, options.sharding):
                 job.warn(warning)
@@ -67,6 +70,7 @@ class Run:
         """The rows of each output set, in their final order."""
         job, options = self._job, self._job.options
         with (
+            job.inputs.reading(),
             progress_bar("Reading", job.plan.total, unit=job.plan.unit, show=options.progress) as advance,
             self._rejects_file.open("wb") as rejects,
         ):

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
-from mrtool.display import listed
+from mrtool.display import counted, listed
 from mrtool.errors import DataError, FormatError, UsageError
 from mrtool.files import PathLike, is_litter
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.format.records import LENGTH_BYTES
 from mrtool.format.trailers import is_encrypted
+from mrtool.walk import Walker, entries_of, is_behind_link, is_pattern
+
+log = logging.getLogger("mrtool")
 
 
 def find_set(path: PathLike) -> ShardSet:
@@ -25,19 +30,76 @@ def find_set(path: PathLike) -> ShardSet:
     return sets[0]
 
 
-def find_sets(path: PathLike) -> list[ShardSet]:
-    """The sets, at least one, of a shard, its index, a name without its number, or a folder and all below."""
-    path = Path(path)
-    if path.is_dir():
-        sets = [found for folder in _folders(path) for found in sets_in(folder)]
-        if not sets:
-            raise DataError(f"{path} holds no MindRecord file.")
-        return sets
-    if path.name.endswith(INDEX_SUFFIX) and path.name != INDEX_SUFFIX:
-        path = path.with_name(path.name[: -len(INDEX_SUFFIX)])
+def find_sets(path: PathLike, note: Callable[[str], object] = log.warning) -> list[ShardSet]:
+    """The sets, at least one, of a shard, its index, a name without its number, a folder or a pattern.
+
+    `note` is told of whatever is left out although it might hold a set.
+    """
+    if not is_pattern(path):
+        return _sets_below(Path(path), note) if Path(path).is_dir() else _sets_named(Path(path))
+    walker = Walker()
+    sets: list[ShardSet] = []
+    seen, strangers = set(), []
+    for match in walker.expand(path):
+        if _without_index_suffix(match) not in seen:
+            try:
+                sets += find_sets(match, note)
+            except DataError:
+                strangers.append(match)
+            seen = {shard for found in sets for shard in found.paths}
+    if not sets:
+        raise DataError(f"{path} matches no MindRecord file, only {listed(strangers, 3)}.")
+    for text in walker.link_notes + [f"Passed over what is not MindRecord: {listed(strangers)}."] * any(
+        strangers
+    ):
+        note(text)
+    return sets
+
+
+def sets_in(folder: Path, wanted: Callable[[str], bool] = lambda _name: True) -> list[ShardSet]:
+    """The sets among those files of one folder whose names are `wanted`. Other kinds of file are ignored."""
+    files = (read_shard_file(folder / name) for name in _data_names(folder) if wanted(name))
+    return group_shards(file for file in files if file)
+
+
+def fits_on_disk(naming: Naming, name: str) -> bool:
+    """Whether a file in the folder of `naming` has one of its names, on a disk that may ignore case."""
+    if naming.fits(name):
+        return True
+    path = naming.path.with_name(name)
+    is_alike = Naming(Path(naming.path.name.casefold())).fits(name.casefold())
+    return is_alike and _is_same_file(path, path.with_name(name.swapcase()))
+
+
+def _sets_below(top: Path, note: Callable[[str], object]) -> list[ShardSet]:
+    walker = Walker()
+    ways = [folder for folder, _ in walker.walk(top)]
+    # A folder is read once, and by its own name if links lead to it too.
+    chosen = {way.resolve(): way for way in sorted(ways, key=lambda way: is_behind_link(way, top))[::-1]}
+    folders = sorted(chosen.values(), key=lambda folder: folder.parts)
+    sets = [found for folder in folders for found in sets_in(folder)]
+    listed_paths = {found.path.with_name(name) for found in sets for name in found.missing}
+    lost = [
+        link for link in walker.dead_links if os.path.lexists(index_path(link)) and link not in listed_paths
+    ]
+    reason = FormatError("it is a link to nothing", "shard-missing")
+    sets += [ShardSet((ShardFile(link, None, reason),)) for link in lost]
+    if not sets:
+        raise DataError(" ".join([f"{top} holds no MindRecord file.", *walker.link_notes]))
+    shards = {shard for found in sets for shard in found.paths}
+    paths = (folder / name for folder in folders for name in _data_names(folder))
+    if closed := [path for path in paths if path not in shards and not os.access(path, os.R_OK)]:
+        note(f"Left out {counted(len(closed), 'file')} that may not be read: {listed(closed, 3)}.")
+    for text in walker.link_notes:
+        note(text)
+    return sets
+
+
+def _sets_named(path: Path) -> list[ShardSet]:
+    path = _without_index_suffix(_as_on_disk(path))
     if path.is_file():
-        return [_set_of(path)]
-    sets = sets_in(path.parent, Naming(path).fits)
+        return [_set_of(_as_on_disk(path))]
+    sets = sets_in(path.parent, partial(fits_on_disk, Naming(path)))
     if not sets:
         nearby = listed(found.path.name for found in sets_in(path.parent))
         hint = f"The sets in that folder start with {nearby}." if nearby else "Check the path."
@@ -45,10 +107,25 @@ def find_sets(path: PathLike) -> list[ShardSet]:
     return [_set_of(found.path) if found.missing else found for found in sets]
 
 
-def sets_in(folder: Path, wanted: Callable[[str], bool] = lambda _name: True) -> list[ShardSet]:
-    """The sets among those files of one folder whose names are `wanted`. Other kinds of file are ignored."""
-    files = (read_shard_file(folder / name) for name in _data_names(folder) if wanted(name))
-    return group_shards(file for file in files if file)
+def _without_index_suffix(path: Path) -> Path:
+    return path.with_name(path.name.removesuffix(INDEX_SUFFIX) or path.name) if path.name else path
+
+
+def _as_on_disk(path: Path) -> Path:
+    """The disk's own spelling of a name. Windows and macOS accept others, but a header holds only that one."""
+    names = [entry.name for entry in entries_of(path.parent)] if path.is_file() else []
+    if path.name in names:
+        return path
+    # A hard link is the same file too, so names that differ only in case come first.
+    names.sort(key=lambda name: name.casefold() != path.name.casefold())
+    return next((other for other in map(path.with_name, names) if _is_same_file(path, other)), path)
+
+
+def _is_same_file(one: Path, other: Path) -> bool:
+    try:
+        return os.path.samestat(one.lstat(), other.lstat())
+    except OSError:
+        return False
 
 
 def read_shard_file(path: Path) -> ShardFile | None:
@@ -104,15 +181,6 @@ def _holding(file: ShardFile, sets: Iterable[ShardSet]) -> ShardSet:
 
 
 def _data_names(folder: Path) -> list[str]:
-    try:
-        with os.scandir(folder) as entries:
-            files = [entry.name for entry in entries if entry.is_file()]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    # An entry's own `is_file` raises on a link that leads in a circle.
+    files = (e.name for e in entries_of(folder) if (os.path.isfile(e) if e.is_symlink() else e.is_file()))  # noqa: PTH113
     return [name for name in files if not name.endswith(INDEX_SUFFIX) and not is_litter(name)]
-
-
-def _folders(top: Path) -> Iterable[Path]:
-    for folder, subfolders, _ in os.walk(top):
-        subfolders[:] = sorted(name for name in subfolders if not is_litter(name))
-        yield Path(folder)

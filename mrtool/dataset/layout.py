@@ -22,7 +22,7 @@ from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, h
 from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
-from mrtool.schema import Schema
+from mrtool.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
 _ONE_PAGE_SHARD_SIZE = 240 * MIB
@@ -61,12 +61,21 @@ class Sharding:
                 f"{like} has format {header.version}, which MindSpore cannot read together with new files. "
                 "Rewrite it first with mrtool convert mindrecord."
             )
+        if len(header.index_fields) > MAX_INDEX_FIELDS:
+            raise UsageError(
+                f"{like} has {len(header.index_fields):,} index fields, but MindSpore's index holds at most "
+                f"{MAX_INDEX_FIELDS}. Rewrite it first with mrtool convert mindrecord."
+            )
         return cls(shards, size, header.geometry, header)
 
     def settle(self, schema: Schema) -> Schema:
         """The schema as the header will hold it, with its index fields chosen."""
         if self.like is None:
-            return schema.with_default_index(every_raw_field=self.geometry == STOCK)
+            check_index_size(schema.index_fields or ())
+            names = schema.with_default_index(every_raw_field=self.geometry == STOCK).index_fields or ()
+            if len(names) > MAX_INDEX_FIELDS:
+                names = fitting_index(schema.with_default_index().index_fields or ())
+            return replace(schema, index_fields=names)
         theirs = self.like.schema
         if schema.to_json() != theirs.to_json():
             ours, others = (

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mrtool.dataset.mindspore_limits import check_path_length
 from mrtool.errors import UsageError
 from mrtool.files import PathLike
+from mrtool.format.geometry import MAX_SHARDS
 from mrtool.format.index import INDEX_SUFFIX
 
 _SHARD = re.compile(r"\{shard(?::0([1-9])d?)?\}")
@@ -17,6 +19,7 @@ _SPLIT = "{split}"
 _FORBIDDEN = set("\\/:*?\"<>|`&';{}")
 # File systems allow 255 bytes; this leaves room for a shard number and for the work folder's name.
 _LONGEST_NAME = 235
+_DEVICE = re.compile(r"(CON|PRN|AUX|NUL|CONIN\$|CONOUT\$|(?:COM|LPT)[1-9¹²³]) *(?:\..*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,18 @@ class Naming:
         path = Path(text)
         if re.match(r"\w{2,}://", text):
             raise UsageError(f"{text} is not on a disk. Write the set to a disk, then use mrtool relocate.")
+        # These come first, because on Windows even a look at such a path goes to a device.
+        _check_new_folders(path)
+        if _DEVICE.fullmatch(path.name):
+            _check_for_windows(path.name)
         if text.endswith(("/", os.sep)) or os.path.isdir(text or os.curdir):  # noqa: PTH112 (Path raises on a long name)
             raise UsageError(
                 f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}."
             )
         if len(_SHARD.findall(text)) > len(_SHARD.findall(path.name)[:1]):
             raise UsageError(f"{text} may hold {{shard}} only once, and not in a folder's name.")
-        check_shard_name(_SHARD.sub("0", path.name).replace(_SPLIT, "0"))
+        check_name_piece(_SHARD.sub("0", path.name).replace(_SPLIT, "0"))
+        cls(Path(text.replace(_SPLIT, "0")))._check_longest_path()
         return cls(path)
 
     @property
@@ -57,10 +65,12 @@ class Naming:
 
     def for_part(self, part: str) -> Naming:
         """The naming of a part such as `train`: it replaces `{split}`, or else goes before the suffix."""
-        check_shard_name(part)
+        check_name_piece(part)
         if self.has_split:
             return Naming.for_output(str(self.path).replace(_SPLIT, part))
-        return Naming(self.path.with_name(f"{self.path.stem}_{part}{self.path.suffix}"))
+        naming = Naming(self.path.with_name(f"{self.path.stem}_{part}{self.path.suffix}"))
+        naming._check_longest_path()
+        return naming
 
     def names(self, count: int) -> list[str]:
         """The file names of `count` shards."""
@@ -70,11 +80,19 @@ class Naming:
         return [f"{before}{number:0{max(width, len(str(count - 1)))}d}{after}" for number in range(count)]
 
     def paths(self, count: int) -> list[Path]:
-        return [self.path.with_name(name) for name in self.names(count)]
+        """Where `count` new shards go. The count decides whether `COM` or `a.` gives names that Windows takes."""
+        names = self.names(count)
+        for name in names:
+            _check_for_windows(name)
+        return [self.path.with_name(name) for name in names]
 
     def fits(self, name: str) -> bool:
         """Whether some shard of some count could have this name."""
         return bool(self._pattern.fullmatch(name))
+
+    def _check_longest_path(self) -> None:
+        # The number of shards may not be known until all rows are read.
+        check_path_length(self.path.with_name(self.names(MAX_SHARDS)[-1]))
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -88,7 +106,13 @@ class Naming:
 
 
 def check_shard_name(name: str) -> None:
-    """Refuse a file name that MindSpore, or a search for sets, would not accept."""
+    """Refuse a file name that MindSpore, Windows or a search for sets would not accept."""
+    check_name_piece(name)
+    _check_for_windows(name)
+
+
+def check_name_piece(name: str) -> None:
+    """The same for text that may become only a piece of a name, as the part `aux` does in `a_aux.mr`."""
     if bad := sorted(char for char in set(name) if char in _FORBIDDEN or not char.isprintable()):
         problem = f"it holds {bad[0]!r}"
     elif not name or name != name.strip():
@@ -102,6 +126,24 @@ def check_shard_name(name: str) -> None:
     else:
         return
     raise UsageError(f"{name!r} cannot name a MindRecord file: {problem}. Choose another name.")
+
+
+def _check_for_windows(name: str, what: str = "a MindRecord file") -> None:
+    """This holds on every platform, since a set that is made on one is copied to another."""
+    if device := _DEVICE.fullmatch(name):
+        problem = f"Windows keeps {device[1].upper()} for a device"
+    elif name.endswith((".", " ")):
+        problem = "Windows drops a dot or a space at the end"
+    else:
+        return
+    raise UsageError(f"{name!r} cannot name {what}: {problem}. Choose another name.")
+
+
+def _check_new_folders(path: Path) -> None:
+    """A folder that is there already was not named by us. On Windows, none of these names can be."""
+    for folder in path.parents:
+        if folder.name != os.pardir and (os.name == "nt" or not os.path.isdir(folder)):  # noqa: PTH112 (as above)
+            _check_for_windows(folder.name, "a folder")
 
 
 def family(name: str) -> tuple[str, str]:

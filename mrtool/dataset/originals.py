@@ -9,6 +9,7 @@ from typing import NamedTuple
 import xxhash
 
 from mrtool.errors import DataError
+from mrtool.input_watch import changed_input
 
 _ADVICE = "Run the command again, and leave the input as it is until it ends."
 
@@ -42,5 +43,5 @@ class Original(NamedTuple):
                 f"{path} was read once, but not a second time: {error.strerror}. {_ADVICE}"
             ) from None
         if xxhash.xxh3_64_intdigest(data) != self.digest:
-            raise DataError(f"{path} changed during the run. {_ADVICE}")
+            raise changed_input(path)
         return data

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import operator
-import os
-import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from copy import deepcopy
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
 from mrtool.batch import Batch, Row
+from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.lookup import RowLookup
 from mrtool.dataset.scan import scan_group
@@ -23,40 +23,45 @@ from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 
-# Each takes two file descriptors, of which macOS allows a process 256.
-_OPEN_SHARDS = 64
-
 
 def open(path: PathLike) -> Dataset:
     """Open a set by any shard, its `.db`, its name without the number, or a folder that holds only it."""
     return Dataset(find_set(path))
 
 
-def read_batches(path: Path, header: Header, groups: Iterable[RowGroup] | None = None) -> Iterator[Batch]:
-    """The rows of one shard, or of some of its row groups, checked against its checksums and its schema."""
-    with path.open("rb") as file:
+def read_batches(path: Path, header: Header) -> Iterator[Batch]:
+    """The rows of one shard, checked against its checksums and its schema."""
+    return read_groups(DataFile(path, header), header.row_groups)
+
+
+def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
+    """The rows of some row groups, checked in the same way."""
+    header = shard.header
+    with closing(shard.twin()) as file:
         try:
-            for group in header.row_groups if groups is None else groups:
+            for group in groups:
                 for _, stored in scan_group(file, header, group):
                     yield records.decode(stored, header.schema, packed=header.packed)
         except FormatError as error:
-            raise unreadable(path, error) from None
+            raise unreadable(shard.path, error) from None
 
 
 class Dataset:
     """The rows of a set, each a dict whose values have the declared dtype and shape. Made by `mrtool.open`.
 
     It can be pickled, forked and shared by threads. Iteration verifies checksums; indexing does not.
+    If a shard is replaced meanwhile, a read gives the old rows or raises `DataError`.
     """
 
     def __init__(self, found: ShardSet) -> None:
         self._headers = found.checked_headers()
         self._paths = [path.absolute() for path in found.paths]
         self._starts = [0, *accumulate(header.rows for header in self._headers)]
-        self._lookups = _Lookups()
         for path, header in zip(found.paths, self._headers):
             if path.stat().st_size < header.data_end:
                 raise unreadable(path, FormatError("it is shorter than its header says", "truncated"))
+        self._files = list(map(DataFile, self._paths, self._headers))
+        self._lookups = list(map(RowLookup, self._files))
 
     @property
     def schema(self) -> dict[str, dict[str, Any]]:
@@ -77,8 +82,8 @@ class Dataset:
         return self._starts[-1]
 
     def __iter__(self) -> Iterator[Row]:
-        for path, header in zip(self._paths, self._headers):
-            for batch in read_batches(path, header):
+        for file in self._files:
+            for batch in read_groups(file, file.header.row_groups):
                 yield from map(_writable, batch.rows())
 
     @overload
@@ -95,14 +100,15 @@ class Dataset:
         shard = bisect_right(self._starts, row) - 1
         path, header = self._paths[shard], self._headers[shard]
         try:
-            stored = self._lookups.read(path, header, row - self._starts[shard])
+            stored = self._lookups[shard].read(row - self._starts[shard])
             return _writable(next(records.decode(stored, header.schema, packed=header.packed).rows()))
         except FormatError as error:
             raise unreadable(path, error) from None
 
     def close(self) -> None:
         """Close the files that indexing opened. They are opened again if they are needed."""
-        self._lookups.close()
+        for lookup in self._lookups:
+            lookup.close()
 
     def __enter__(self) -> Dataset:
         return self
@@ -117,36 +123,3 @@ class Dataset:
 def _writable(row: Row) -> Row:
     """Callers change arrays in place, and one that is kept should not hold on to its whole batch."""
     return {name: value.copy() if getattr(value, "ndim", 0) else value for name, value in row.items()}
-
-
-class _Lookups:
-    """The shards that this process has open, the least recently used first."""
-
-    def __init__(self) -> None:
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._open: dict[Path, RowLookup] = {}
-
-    def read(self, path: Path, header: Header, row: int) -> records.Records:
-        # A forked child shares its parent's file positions, and may have inherited a held lock.
-        if self._pid != os.getpid():
-            self._reset()
-        with self._lock:
-            lookup = self._open.pop(path) if path in self._open else RowLookup(path, header)
-            self._open[path] = lookup
-            if len(self._open) > _OPEN_SHARDS:
-                self._open.pop(next(iter(self._open))).close()
-            return lookup.read(row)
-
-    def close(self) -> None:
-        while self._open:
-            self._open.popitem()[1].close()
-
-    def __del__(self) -> None:
-        self.close()
-
-    def __reduce__(self) -> tuple[type[_Lookups], tuple[()]]:
-        return _Lookups, ()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 
-from mrtool.dataset.discovery import read_shard_file, sets_in
+from mrtool.dataset.discovery import fits_on_disk, read_shard_file, sets_in
 from mrtool.dataset.names import Naming
 from mrtool.errors import OutputError
 from mrtool.format.header import header_length
-from mrtool.format.index import index_path
+from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.format.records import LENGTH_BYTES
 from mrtool.format.trailers import is_encrypted
+from mrtool.walk import entries_of
 
 _SQLITE_MARK = b"SQLite format 3\0"
 
@@ -25,13 +27,16 @@ def files_to_replace(
     `inputs` are resolved paths.
     """
     old = []
-    for found in sets_in(naming.path.parent, naming.fits):
+    for found in sets_in(naming.path.parent, partial(fits_on_disk, naming)):
         count = len(found.shards) + len(found.missing)
         is_ours = found.header or _is_damaged_shard(found.path)
-        if is_ours and {shard.name for shard in found.shards} <= set(naming.names(count)):
+        names = {name.casefold() for name in naming.names(count)}
+        if is_ours and all(shard.name.casefold() in names for shard in found.shards):
             old += [shard.path for shard in (*found.shards, *found.stale)]
+    folded = {path.name.casefold() for path in old}
     for target in targets:
-        if target not in old and (target.exists() or index_path(target).exists()):
+        is_known = target in old or (target.name.casefold() in folded and _is_spelt_otherwise(target))
+        if not is_known and (target.exists() or index_path(target).exists()):
             _check_is_debris(target)
             old.append(target)
     for path in old:
@@ -41,6 +46,29 @@ def files_to_replace(
         shown = old[0] if old[0].exists() else index_path(old[0])
         raise OutputError(f"{shown} exists. Choose another name, or replace the set with --overwrite.")
     return old
+
+
+def check_spares_sets(path: Path, option: str) -> None:
+    """Refuse a place for another kind of output, such as a report, where a set has or lacks a file."""
+    for name in () if path.is_dir() else {path, path.resolve()}:
+        data = name.with_name(name.name.removesuffix(INDEX_SUFFIX) or name.name)
+        if _is_part_of_set(name) or _is_part_of_set(data if data != name else index_path(name)):
+            raise OutputError(
+                f"{path} belongs to a MindRecord set, which {option} never replaces. Choose another name."
+            )
+
+
+def _is_part_of_set(path: Path) -> bool:
+    if not (path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file:
+        is_shard = header_length(file.read(LENGTH_BYTES + 1)) is not None or is_encrypted(file)
+    return is_shard or _is_index(path)
+
+
+def _is_spelt_otherwise(path: Path) -> bool:
+    """Whether a path finds a file only because the disk ignores case."""
+    return path.exists() and path.name not in (entry.name for entry in entries_of(path.parent))
 
 
 def _check_is_debris(target: Path) -> None:

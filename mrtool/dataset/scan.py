@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from typing import IO
+from typing import Protocol
 
 import numpy as np
 
@@ -21,14 +21,21 @@ from mrtool.ragged import Array, Ragged
 _read_length = struct.Struct("<Q").unpack_from
 
 
-def scan(file: IO[bytes], header: Header, *, check: bool = True) -> Iterator[tuple[Locations, Records]]:
+class Seekable(Protocol):
+    """As much of a binary file as a scan needs."""
+
+    def seek(self, offset: int, /) -> object: ...
+    def read(self, size: int, /) -> bytes: ...
+
+
+def scan(file: Seekable, header: Header, *, check: bool = True) -> Iterator[tuple[Locations, Records]]:
     """All records in order, about a MiB at a time. With `check`, none is yielded before its checksum holds."""
     for group in header.row_groups:
         yield from scan_group(file, header, group, check=check)
 
 
 def scan_group(
-    file: IO[bytes], header: Header, group: RowGroup, *, check: bool = True
+    file: Seekable, header: Header, group: RowGroup, *, check: bool = True
 ) -> Iterator[tuple[Locations, Records]]:
     """The records of one row group. All whole rows before a fault are yielded before it is raised."""
     blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check)
@@ -43,7 +50,7 @@ def scan_group(
         raise FormatError(f"row group {group.group_id} holds more bytes than its {group.rows:,} rows")
 
 
-def damaged_blocks(file: IO[bytes], header: Header) -> Iterator[tuple[int, int]]:
+def damaged_blocks(file: Seekable, header: Header) -> Iterator[tuple[int, int]]:
     """The page id and number of each block that is cut short or fails its checksum, if it has one."""
     if header.stamp:
         for page in header.pages:
@@ -52,7 +59,7 @@ def damaged_blocks(file: IO[bytes], header: Header) -> Iterator[tuple[int, int]]
                     yield page.page_id, block
 
 
-def _read_block(file: IO[bytes], header: Header, page_id: int, block: int) -> bytes:
+def _read_block(file: Seekable, header: Header, page_id: int, block: int) -> bytes:
     file.seek(header.geometry.page_offset(page_id) + block * BLOCK_SIZE)
     return file.read(_block_size(header, page_id, block))
 
@@ -70,7 +77,7 @@ class _Cursor:
     """Hands out the records between two offsets of one page."""
 
     def __init__(
-        self, file: IO[bytes], header: Header, page_id: int, start: int, end: int, check: bool
+        self, file: Seekable, header: Header, page_id: int, start: int, end: int, check: bool
     ) -> None:
         self._file, self._header, self._page_id, self._end, self._check = file, header, page_id, end, check
         self._start = start

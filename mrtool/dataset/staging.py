@@ -5,33 +5,33 @@ from __future__ import annotations
 import json
 import logging
 import os
-import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from mrtool.dataset.lock import Lock
 from mrtool.errors import OutputError
-from mrtool.files import sync_file, sync_folder
+from mrtool.files import is_disk_full, move_file, remove, sync_file, sync_folder
 from mrtool.format.index import INDEX_SUFFIX, index_path
 
 log = logging.getLogger("mrtool")
 
 _LOCK, _JOURNAL, _FINGERPRINT = "lock", "journal", "fingerprint"
+_MOST_TRIES = 100
 
 
 class Staging:
     """Holds the files of one run until they are whole. On leaving, it is removed unless `keep` was called.
 
     Every name in it ends in `.db`, because some loaders take any other file below a folder for a shard.
+    Messages speak of the output `name` in `root`, or else of `shown`.
     """
 
-    def __init__(self, root: Path, name: str) -> None:
+    def __init__(self, root: Path, name: str, shown: Path | None = None) -> None:
         self._root = root.absolute()
-        self._output = root / name
+        self._output = shown or root / name
         self.folder = self._root / f".{name}.mrtool{INDEX_SUFFIX}"
-        self._lock = FileLock(self.path(_LOCK), timeout=0, thread_local=False)
+        self._lock = Lock(self.path(_LOCK))
         self._made_folders: list[Path] = []
         self._is_kept = False
         self._holds_earlier_work = False
@@ -47,15 +47,13 @@ class Staging:
 
     def __enter__(self) -> Staging:
         """Take the lock, and undo a `publish` that was killed halfway."""
-        self._make_folder(self.folder)
-        if self.folder.is_symlink():
-            raise OutputError(f"{self.folder} is a link, where mrtool needs its own work folder. Remove it.")
         try:
-            # Some network disks have no locks, and a run there should still work.
-            with suppress(NotImplementedError):
-                self._lock.acquire()
-        except Timeout:
-            raise OutputError(f"Another run is writing {self._output}. Wait for it, or stop it.") from None
+            is_ours = self._take_lock()
+        except OSError as error:
+            self._remove_empty_folders()
+            raise self._unwritable(error) from error
+        if not is_ours:
+            raise OutputError(f"Another run is writing {self._output}. Wait for it, or stop it.")
         try:
             moves = self._read_journal()
             was_published = bool(moves) and moves[-1].is_done()
@@ -101,14 +99,17 @@ class Staging:
         moves += [_Move.of(data, final.absolute()) for data, _, final in shards]
         moves += [_Move.of(index, index_path(final.absolute())) for _, index, final in shards]
         folders = {final.absolute().parent for _, _, final in shards}
-        for folder in folders:
-            self._make_folder(folder)
+        try:
+            for folder in folders:
+                self._make_folder(folder)
+        except OSError as error:
+            raise self._unwritable(error) from error
         self._write_journal(moves)
         try:
             for move in moves:
                 if move.target.exists() and move.target.parent != self.folder:
                     raise OutputError(f"{move.target} appeared during the run. It was left as it is.")
-                move.source.replace(move.target)
+                move_file(move.source, move.target)
             for folder in folders:
                 sync_folder(folder)
             if check:
@@ -120,8 +121,10 @@ class Staging:
         self.path(_JOURNAL).unlink()
         self._is_kept = False
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type and self._holds_earlier_work:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, OSError) and is_disk_full(error) and self._is_about_us(error):
+            error.filename, error.filename2 = os.fspath(self._output), None
+        if error and self._holds_earlier_work:
             # A mistyped command must not cost the hours that an earlier run put in.
             self.keep()
             log.warning("The work of an interrupted run stays in %s.", self.folder)
@@ -134,28 +137,41 @@ class Staging:
             self._clear()
         finally:
             self._lock.release()
-        with suppress(OSError):
-            self.path(_LOCK).unlink(missing_ok=True)
-            self.folder.rmdir()
-        for folder in reversed(self._made_folders):
-            with suppress(OSError):
-                folder.rmdir()
+        self._remove_empty_folders()
+
+    def _take_lock(self) -> bool:
+        # A run that ends removes its folders, which can happen between any two of these steps.
+        for _ in range(_MOST_TRIES):
+            with suppress(FileNotFoundError, FileExistsError, PermissionError):
+                return self._try_lock()
+        return self._try_lock()
+
+    def _try_lock(self) -> bool:
+        self._make_folder(self.folder)
+        if self.folder.is_symlink():
+            raise OutputError(f"{self.folder} is a link, where mrtool needs its own work folder. Remove it.")
+        return self._lock.take()
 
     def _make_folder(self, folder: Path) -> None:
         self._made_folders += [path for path in reversed((folder, *folder.parents)) if not path.exists()]
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise OutputError(
-                f"{self._output} cannot be written: {error.strerror}. Check its folder."
-            ) from error
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _remove_empty_folders(self) -> None:
+        for folder in (self.folder, *reversed(self._made_folders)):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _unwritable(self, error: OSError) -> OutputError:
+        return OutputError(f"{self._output} cannot be written: {error.strerror}. Check its folder.")
+
+    def _is_about_us(self, error: OSError) -> bool:
+        """Whether an error names no file, or a work file, which the user has never heard of."""
+        return error.filename is None or str(error.filename).startswith(str(self.folder))
 
     def _clear(self, spare: Collection[Path] = ()) -> None:
         for path in self.folder.iterdir():
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            elif path != self.path(_LOCK) and path not in spare:
-                path.unlink(missing_ok=True)
+            if path != self.path(_LOCK) and path not in spare:
+                remove(path)
 
     def _write_journal(self, moves: Sequence[_Move]) -> None:
         with self.path(_JOURNAL).open("wb") as file:
@@ -180,7 +196,7 @@ class Staging:
     def _undo(self, moves: Sequence[_Move]) -> None:
         for move in reversed(moves):
             if move.is_done():
-                move.target.replace(move.source)
+                move_file(move.target, move.source)
 
 
 class _Move:

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.names import check_shard_name
+from mrtool.dataset.mindspore_limits import check_path_length
+from mrtool.dataset.names import check_name_piece, check_shard_name
 from mrtool.dataset.sets import unreadable
 from mrtool.errors import FormatError, UsageError, require
 from mrtool.files import PathLike
@@ -31,6 +32,7 @@ def mindspore_dataset(path: PathLike, **options: Any) -> Any:
 
 def _as_indexed(path: Path, header: Header) -> Path:
     """The shard under the name that its index holds, since MindSpore takes no other."""
+    check_path_length(path)
     try:
         with closing(IndexReader(index_path(path))) as index:
             name = index.shard_name() or path.name
@@ -41,7 +43,8 @@ def _as_indexed(path: Path, header: Header) -> Path:
     if name == path.name:
         return path
     with suppress(UsageError, OSError):
-        check_shard_name(name)
+        # Elsewhere a link may have a name that only Windows refuses.
+        (check_shard_name if os.name == "nt" else check_name_piece)(name)
         link = _lasting_folder() / name
         link.symlink_to(path.resolve())
         index_path(link).symlink_to(index_path(path).resolve())

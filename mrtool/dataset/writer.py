@@ -27,7 +27,7 @@ from mrtool.dataset.staging import Staging
 from mrtool.dataset.written import WrittenSet, geometry_warning, layout_warnings
 from mrtool.display import MIB
 from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.files import PathLike
+from mrtool.files import PathLike, writing_to
 from mrtool.format import records
 from mrtool.schema_files import SchemaLike, load_schema
 
@@ -135,7 +135,8 @@ class Writer:
                 raise self._closed()
             try:
                 self._add(self._buffer.take())
-                self._result = self._publish()
+                with writing_to(self._naming.path):
+                    self._result = self._publish()
             finally:
                 self.abort()
         return self._result
@@ -160,10 +161,11 @@ class Writer:
         """Add all rows or none. Borrowed columns are done with when this returns."""
         before, self._is_spoiled = self._queue.rows, True
         try:
-            for batch in self._checked(columns):
-                self._queue.add(batch)
-            if is_borrowed:
-                self._queue.flush()
+            with writing_to(self._naming.path):
+                for batch in self._checked(columns):
+                    self._queue.add(batch)
+                if is_borrowed:
+                    self._queue.flush()
             self._is_spoiled = False
         except DataError:
             self._queue.truncate(before)

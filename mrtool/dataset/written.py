@@ -9,6 +9,7 @@ from typing import Any
 
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.layout import Sharding, ShardLayout
+from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.names import family
 from mrtool.dataset.spool import byte_count
 from mrtool.display import KIB, counted, format_size
@@ -66,6 +67,8 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[s
             f"{format_size(length - records)} of {name} is padding, because its rows fill pages unevenly. "
             "With --shard-size 200MiB there would be less."
         )
+    if too_many := open_files_warning(name, len(shards)):
+        warnings.append(too_many)
     return warnings
 
 

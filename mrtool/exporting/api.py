@@ -13,14 +13,16 @@ from typing import Any
 from mrtool.batch import Batch
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import read_batches
+from mrtool.dataset.replacing import check_spares_sets
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
 from mrtool.display import listed
 from mrtool.errors import OutputError, UsageError
 from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.tables import write_jsonl, write_parquet
-from mrtool.files import PathLike, sync_file, sync_folder
+from mrtool.files import PathLike, move_file, sync_file, sync_folder
 from mrtool.format.index import index_path
+from mrtool.input_watch import InputWatch
 from mrtool.progress import Advance, progress_bar
 from mrtool.schema import Schema
 from mrtool.sources.table import carried
@@ -77,11 +79,13 @@ def export(
     if kind != "images" and (image_field or label_field):
         raise UsageError("--image-field and --label-field go with a folder of images as the output.")
     found = find_set(path)
+    watch = InputWatch(found.paths)
     headers = found.checked_headers()
     schema, metadata = _with_fields(headers[0].schema, fields), headers[0].metadata
     folders = ImageFolders(schema, metadata, image_field, label_field) if kind == "images" else None
     target = Path(output)
-    _check_outputs(found, target, None if save_schema is None else Path(save_schema), kind, overwrite)
+    schema_file = None if save_schema is None else Path(save_schema)
+    _check_outputs(found, target, schema_file, kind, overwrite)
     rows = sum(header.rows for header in headers)
     rows = min(rows, limit or rows)
 
@@ -96,9 +100,9 @@ def export(
         if unfinished.exists() and aside.is_dir() and not final.exists():
             aside.rename(final)
         staging.resume(None)
-        batches = _batches(found, schema, rows, advance)
+        batches = _batches(found, schema, rows, advance, watch)
         if folders:
-            folders.find_classes(_batches(found, schema, rows, lambda _rows: None))
+            folders.find_classes(_batches(found, schema, rows, lambda _rows: None, watch))
             size = folders.write(unfinished, batches, rows)
         else:
             with unfinished.open("wb") as file:
@@ -108,13 +112,13 @@ def export(
                     write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
                 sync_file(file)
                 size = file.tell()
-        _check_free(target, kind, overwrite)
+        _check_outputs(found, target, schema_file, kind, overwrite)
         if folders and final.is_dir() and (name := file_at_risk(final, unfinished)):
             raise OutputError(
                 f"{target} holds {name}, which this export lacks or would change. Name a new folder."
             )
-        if save_schema is not None:
-            carried.save_schema(schema, Path(save_schema), overwrite=overwrite)
+        if schema_file:
+            carried.save_schema(schema, schema_file, overwrite=overwrite)
         _publish(unfinished, final, aside)
     warnings = tuple(folders.warnings) if folders else ()
     for warning in warnings:
@@ -159,6 +163,7 @@ def _check_outputs(
     for path in filter(None, (target, schema_file)):
         if path.resolve() in inputs:
             raise OutputError(f"{path} belongs to the set, which is never replaced. Give another name.")
+        check_spares_sets(path, "export")
     _check_free(target, kind, overwrite)
     if schema_file:
         if target.resolve() in (schema_file.resolve(), *schema_file.resolve().parents):
@@ -182,15 +187,18 @@ def _check_free(target: Path, kind: str, overwrite: bool) -> None:
         raise OutputError(f"{target} exists. Give another name, or replace it with --overwrite.")
 
 
-def _batches(found: ShardSet, schema: Schema, rows: int, advance: Advance) -> Iterator[Batch]:
-    for path, header in zip(found.paths, found.checked_headers()):
-        for batch in read_batches(path, header):
-            kept = Batch(schema, {name: batch.columns[name] for name in schema.names})[:rows]
-            yield kept
-            advance(len(kept))
-            rows -= len(kept)
-            if not rows:
-                return
+def _batches(
+    found: ShardSet, schema: Schema, rows: int, advance: Advance, watch: InputWatch
+) -> Iterator[Batch]:
+    with watch.reading():
+        for path, header in zip(found.paths, found.checked_headers()):
+            for batch in read_batches(path, header):
+                kept = Batch(schema, {name: batch.columns[name] for name in schema.names})[:rows]
+                yield kept
+                advance(len(kept))
+                rows -= len(kept)
+                if not rows:
+                    return
 
 
 def _publish(unfinished: Path, final: Path, aside: Path) -> None:
@@ -198,8 +206,8 @@ def _publish(unfinished: Path, final: Path, aside: Path) -> None:
     makes_way = final.is_dir()
     try:
         if makes_way:
-            final.rename(aside)
-        unfinished.replace(final)
+            move_file(final, aside)
+        move_file(unfinished, final)
     except BaseException:
         if makes_way and not final.exists():
             aside.rename(final)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from mrtool.errors import FormatError
 from mrtool.format.header import Stamp
 from mrtool.format.pages import RowGroup
 from mrtool.ragged import Array
-from mrtool.schema import Field
+from mrtool.schema import FLOAT_TYPES, Field
 
 INDEX_SUFFIX = ".db"
 LOCATION_COLUMNS = (
@@ -24,10 +25,17 @@ LOCATION_COLUMNS = (
     "ROW_GROUP_ID", "PAGE_ID_BLOB", "PAGE_OFFSET_BLOB", "PAGE_OFFSET_BLOB_END",
 )  # fmt: skip
 APPLICATION_ID = int.from_bytes(b"mrtl", "big")
+# SQLite takes 512 bytes, and keeps eight of them for the suffix of a journal.
+MAX_INDEX_PATH = 504
 
 
 def index_path(data_path: Path) -> Path:
     return data_path.with_name(data_path.name + INDEX_SUFFIX)
+
+
+def real_length(path: Path) -> int:
+    """The bytes of a path as SQLite counts them: absolute, and with the links among its folders resolved."""
+    return len(os.fsencode(Path(os.path.realpath(path.parent), path.name)))
 
 
 def tag_of(stamp: Stamp) -> int:
@@ -102,9 +110,13 @@ class IndexReader:
         """The `LOCATION_COLUMNS`, then the values of `fields`, for the row ids from `start` to `stop`."""
         columns = ", ".join([*LOCATION_COLUMNS, *(f"{field.name}_0" for field in fields)])
         where = "ROW_ID >= ? AND ROW_ID < ? ORDER BY ROW_ID LIMIT ?"
-        return self._query(
+        rows = self._query(
             f"SELECT {columns} FROM {self._table()} WHERE {where}", start, stop, stop - start + 1
         )
+        floats = {place for place, f in enumerate(fields, len(LOCATION_COLUMNS)) if f.type in FLOAT_TYPES}
+        if floats:
+            return [tuple(_number(v) if n in floats else v for n, v in enumerate(row)) for row in rows]
+        return rows
 
     def close(self) -> None:
         self._db.close()
@@ -124,9 +136,19 @@ class IndexReader:
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError) as error:
+            reason = str(error)
+            if reason.startswith("unable to open") and real_length(self._path) > MAX_INDEX_PATH:
+                reason = f"its path is over SQLite's {MAX_INDEX_PATH} bytes; move its folder to a shorter one"
             raise FormatError(
-                f"its index {self._path.name} cannot be read ({error})", "index-mismatch"
+                f"its index {self._path.name} cannot be read ({reason})", "index-mismatch"
             ) from None
+
+
+def _number(value: object) -> object:
+    """Our indexes hold floats as text. SQLite's own cast would not always give the nearest double."""
+    with suppress(ValueError):
+        return float(value) if isinstance(value, str) else value
+    return value
 
 
 def sqlite_uri(path: Path, options: str) -> str:

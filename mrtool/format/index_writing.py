@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, Union
 
@@ -13,16 +16,23 @@ import numpy as np
 from mrtool.errors import OutputError
 from mrtool.files import start_writeback, sync_file
 from mrtool.format.header import Stamp
-from mrtool.format.index import APPLICATION_ID, LOCATION_COLUMNS, Locations, sqlite_uri, tag_of
+from mrtool.format.index import (
+    APPLICATION_ID,
+    LOCATION_COLUMNS,
+    MAX_INDEX_PATH,
+    Locations,
+    real_length,
+    sqlite_uri,
+    tag_of,
+)
 from mrtool.format.pages import RowGroup
 from mrtool.format.sqlite_table import MAX_COLUMNS, PAGE_SIZE, IntegerTable
 from mrtool.ragged import Array
-from mrtool.schema import Field
+from mrtool.schema import FLOAT_TYPES, Field
 
 Values = Union[Array, list[Any]]
 """An array of integers, or a list of anything."""
 
-_SQL_TYPES = {"int32": "INTEGER", "int64": "INTEGER", "float32": "REAL", "float64": "REAL", "string": "TEXT"}
 # The most that SQLite before 3.32 binds in one statement.
 _MAX_VARIABLES = 999
 
@@ -31,12 +41,14 @@ class IndexWriter:
     """Builds a new index. The file is whole only after `finish`."""
 
     def __init__(self, path: Path, shard_name: str, fields: Sequence[Field]) -> None:
-        self._path, self._fields = path, fields
+        self._target, self._fields = path, fields
         # SQLite would create the file as 0644 whatever the umask allows.
         path.write_bytes(b"")
+        self._detour = ExitStack()
+        self._path = path = self._detour.enter_context(_within_reach(path))
         columns = ["ROW_ID INTEGER PRIMARY KEY", *(f"{name} INT NOT NULL" for name in LOCATION_COLUMNS[1:])]
         for place, field in enumerate(fields):
-            columns += [f"INC_{place} INT", f"{field.name}_0 {_SQL_TYPES[field.type]}"]
+            columns += [f"INC_{place} INT", f"{field.name}_0 {'INTEGER' if field.is_integer else 'TEXT'}"]
         with _transaction(path) as db:
             db.execute("CREATE TABLE SHARD_NAME(NAME TEXT NOT NULL)")
             db.execute("INSERT INTO SHARD_NAME VALUES (?)", (shard_name,))
@@ -57,21 +69,23 @@ class IndexWriter:
     def finish(self, stamp: Stamp | None) -> None:
         """Tie the index to the shard with this stamp, and put it on the disk."""
         self._rows.finish()
-        self.close()
+        self._rows.close()
         if stamp:
             with _transaction(self._path) as db:
                 db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 db.execute(f"PRAGMA user_version = {tag_of(stamp)}")
-        with self._path.open("r+b") as file:
+        self._detour.close()
+        with self._target.open("r+b") as file:
             sync_file(file)
 
     def close(self) -> None:
         self._rows.close()
+        self._detour.close()
 
 
 def set_shard_name(path: Path, shard_name: str) -> None:
     """Change the name in an index. There is no journal, so call this on a copy and rename that."""
-    with _transaction(path) as db:
+    with _within_reach(path) as near, _transaction(near) as db:
         db.execute("CREATE TABLE IF NOT EXISTS SHARD_NAME(NAME TEXT NOT NULL)")
         db.execute("DELETE FROM SHARD_NAME")
         db.execute("INSERT INTO SHARD_NAME VALUES (?)", (shard_name,))
@@ -109,7 +123,7 @@ class _InsertedRows:
         extents = (
             offsets[:-1] << 32 | offsets[1:] for offsets in (locations.raw_offsets, locations.blob_offsets)
         )
-        columns = [*(extent.tolist() for extent in extents), *map(_as_list, values)]
+        columns = [*(extent.tolist() for extent in extents), *map(_cells, self._fields, values)]
         width, rows = len(columns), len(locations)
         cells: list[Any] = [None] * (rows * width)
         for place, column in enumerate(columns):
@@ -147,8 +161,33 @@ def _are_int64(values: Values) -> bool:
     return isinstance(values, np.ndarray) or all(type(v) is int and -(2**63) <= v < 2**63 for v in values)
 
 
-def _as_list(values: Values) -> list[Any]:
-    return values if isinstance(values, list) else list(values.tolist())
+def _cells(field: Field, values: Values) -> list[Any]:
+    cells = values if isinstance(values, list) else list(values.tolist())
+    if field.type in FLOAT_TYPES:
+        return [_exact_text(c) if type(c) is float and math.isfinite(c) else c for c in cells]
+    return cells
+
+
+def _exact_text(number: float) -> str:
+    """MindSpore reads an index as text, in which SQLite would give a REAL 15 digits and a zero no sign."""
+    short = f"{number:.15g}"
+    if float(short) != number:
+        return repr(number)
+    # Old releases of MindSpore find a category only under SQLite's own spelling, which always has a point.
+    digits, e, exponent = short.partition("e")
+    return short if "." in digits else f"{digits}.0{e}{exponent}"
+
+
+@contextmanager
+def _within_reach(path: Path) -> Iterator[Path]:
+    """A work file's path is longer than its final one. If SQLite cannot open it, a copy stands in for it."""
+    if real_length(path) <= MAX_INDEX_PATH:
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="mrtool-") as folder:
+        near = shutil.copyfile(path, Path(folder, "index"))
+        yield near
+        shutil.copyfile(near, path)
 
 
 @contextmanager

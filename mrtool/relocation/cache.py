@@ -10,9 +10,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from mrtool.dataset.discovery import read_shard_file
+from mrtool.dataset.lock import Lock
 from mrtool.display import listed
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
@@ -25,7 +24,8 @@ from mrtool.storage.base import Content, Entry, content_of, is_visible
 from mrtool.storage.local import LocalStore
 
 _RECORD, _LOCK = ".mrtool-cache.db", ".mrtool-cache-lock.db"
-_QUIET_WAIT_SECONDS = 5
+_SECONDS_BETWEEN_LOOKS = 0.05
+_QUIET_LOOKS = 100
 # File times advance in steps, and a change within the step of our own last write would not show.
 _TIME_STEP_SECONDS = 0.02
 
@@ -68,16 +68,14 @@ class Cache:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Wait for our turn. The system frees the lock of a process that dies, so the next one takes over."""
-        lock = FileLock(self._folder / _LOCK, thread_local=False)
-        if self._is_writable():
-            # Some network disks have no locks, and a single process should still work there.
-            with suppress(NotImplementedError):
-                try:
-                    lock.acquire(timeout=_QUIET_WAIT_SECONDS)
-                except Timeout:
-                    log.warning(f"Waiting for another process that is fetching into {self._folder}.")
-                    lock.acquire()
+        lock = Lock(self._folder / _LOCK)
         try:
+            looks = 0
+            while self._is_writable() and not lock.take():
+                looks += 1
+                if looks == _QUIET_LOOKS:
+                    log.warning(f"Waiting for another process that is fetching into {self._folder}.")
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
             self._load()
             yield
         finally:

@@ -11,12 +11,13 @@ from mrtool.dataset.staging import Staging
 from mrtool.files import start_writeback, sync_file
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.header import header_length
+from mrtool.format.index import index_path
 from mrtool.format.records import LENGTH_BYTES
 from mrtool.progress import Advance
 from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.job import Job
 from mrtool.relocation.plans import ShardPlan
-from mrtool.storage.base import Checksum, Store
+from mrtool.storage.base import Readings, Store
 from mrtool.storage.local import LocalStore, file_content, write_sparsely
 from mrtool.storage.outline import TRIES, damaged
 from mrtool.storage.parallel import in_parallel
@@ -46,21 +47,18 @@ class DataCopy:
         advance(self._shard.entry.size - sum(stop - start for start, stop in wanted))
         with self.path.open("ab") as file:
             file.truncate(self._shard.entry.size)
-        checksum = self._store.checksum(self._shard.entry)
+        readings = Readings(self._store.checksum(self._shard.entry))
         for _ in range(TRIES):
             self._copy(wanted, advance, is_blank=is_new)
-            wanted, is_new = self._wrong_parts(checksum), False
+            wanted, is_new = self._wrong_parts(readings), False
             if not wanted:
                 break
             advance(-sum(stop - start for start, stop in wanted))
         else:
             self.discard()
             raise damaged(self._place)
-        if not (checksum or self._shard.header.stamp or isinstance(self._store, LocalStore)):
-            check_records(self.path, self._shard.header, self._place)
-            self._job.warn(
-                f"{self._place} has no checksum, so only its size and its records' lengths were checked."
-            )
+        if not isinstance(self._store, LocalStore):
+            self._check_unconfirmed(readings)
         with self.path.open("r+b") as file:
             sync_file(file)
         if self._shard.data_patch:
@@ -70,6 +68,28 @@ class DataCopy:
     def discard(self) -> None:
         self.log_path.unlink(missing_ok=True)
         self.path.unlink(missing_ok=True)
+
+    def _check_unconfirmed(self, readings: Readings) -> None:
+        """Check what can be checked of a shard that no checksum of the bucket confirms, and say so."""
+        shard = self._shard
+        if not (readings.has_matched or shard.header.stamp):
+            check_records(self.path, shard.header, self._place)
+            if not readings.checksum:
+                self._job.warn(
+                    f"{self._place} has no checksum, so only its size and its records' lengths were checked."
+                )
+        if readings.checksum and not readings.has_matched:
+            self._warn_of_etag(self._place)
+        index = shard.index_entry
+        checksum = self._store.checksum(index) if index else None
+        if index and checksum and not checksum.matches(file_content(index_path(shard.path))):
+            self._warn_of_etag(self._store.locate(index.key))
+
+    def _warn_of_etag(self, place: str) -> None:
+        self._job.warn(
+            f"The ETag of {place} is not its MD5, so it was read until two reads agreed. That is usual after an "
+            "append and on some servers. Otherwise, compare the file with its original."
+        )
 
     def _copy(self, parts: Sequence[Extent], advance: Advance, *, is_blank: bool) -> None:
         def copy(part: Extent) -> None:
@@ -88,14 +108,16 @@ class DataCopy:
 
         in_parallel(copy, parts, self._job.access.workers)
 
-    def _wrong_parts(self, checksum: Checksum | None) -> list[Extent]:
+    def _wrong_parts(self, readings: Readings) -> list[Extent]:
         parts = self._shard.original.parts
         if extents := damaged_extents(self.path, self._shard.header):
             return [
                 part for part in parts if any(start < part[1] and part[0] < stop for start, stop in extents)
             ]
-        if checksum:
-            return [] if checksum.matches(file_content(self.path)) else parts
+        if readings.checksum and not readings.accept(file_content(self.path)):
+            return parts
+        if readings.has_matched:
+            return []
         # The checksums in a header cover only the pages.
         head = _head(self._shard.path)
         if _head(self.path) != head:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
-from mrtool.files import sync_file
+from mrtool.files import move_file, remove, sync_file
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.progress import progress_bar
 from mrtool.relocation.aliases import refuse_aliases
@@ -216,7 +216,7 @@ class Arrival:
         if self._cache:
             self._cache.claim(new, difference.replaced)
         for shard in difference.indexes:
-            indexes[shard].replace(self._folder / shard.index_key)
+            move_file(indexes[shard], self._folder / shard.index_key)
         self._staging.publish(
             [(data[shard], indexes[shard], self._folder / shard.key) for shard in difference.data],
             [self._folder / key for key in difference.replaced],
@@ -231,7 +231,7 @@ class Arrival:
         for number, shard in enumerate(difference.data):
             path = staging.path(f"linked-{number}")
             # A download that is taken up again may have left one.
-            path.unlink(missing_ok=True)
+            remove(path)
             if (shard in staying and _hard_link(self._folder / shard.key, path)) or self._link(
                 found, shard, path
             ):

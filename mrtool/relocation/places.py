@@ -20,6 +20,7 @@ from mrtool.storage.bucket import BucketStore, open_bucket
 from mrtool.storage.local import LocalStore
 from mrtool.storage.outline import outlined
 from mrtool.storage.urls import Url, is_remote
+from mrtool.walk import Walker, is_behind_link, is_pattern
 
 _ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar")
 _OTHER_ARCHIVES = (".7z", ".rar", ".gz", ".bz2", ".xz", ".zst")
@@ -75,12 +76,24 @@ def source_at(source: PathLike, job: Job) -> Place:
     text = _checked(source)
     if is_remote(text):
         return Place(*open_bucket(Url.parse(text), job.access))
-    path = Path(text)
+    path = _matching(text)
     if path.is_dir():
         return Place(LocalStore(path), "")
     if text.endswith(("/", os.sep)) and not path.exists():
         raise DataError(f"There is no folder {path}. Check the path.")
     return Place(LocalStore(path.parent), path.name, is_archive=path.name.lower().endswith(_ARCHIVES))
+
+
+def _matching(text: str) -> Path:
+    """What a pattern matches. If that is several files of one folder, it is left for `find_sets`."""
+    first, *others = matches = Walker().expand(text)
+    if not others:
+        return first
+    if any(m.parent != first.parent or m.is_dir() or m.name.lower().endswith(_ARCHIVES) for m in matches):
+        raise UsageError(
+            f"{text} matches {listed(matches, 3)}. Name one of them, or the folder that holds them."
+        )
+    return first.parent / Path(text).name
 
 
 def destination_at(destination: PathLike, source: Place, job: Job) -> Place:
@@ -89,7 +102,9 @@ def destination_at(destination: PathLike, source: Place, job: Job) -> Place:
     name = Url.parse(text).name if is_remote(text) else Path(text).name
     is_archive = name.lower().endswith(_ARCHIVES)
     # What comes from a folder or an archive goes to a folder, unless it is plainly given a name.
-    is_folder |= (source.is_archive or not source.name) and not (is_archive or _SET_NAME.search(name))
+    is_folder |= (source.is_archive or not source.name or is_pattern(str(source))) and not (
+        is_archive or _SET_NAME.search(name)
+    )
     if is_remote(text):
         store, name = open_bucket(Url.parse(text), job.access)
         place = Place(store.below(name), "") if name and is_folder else Place(store, name)
@@ -119,9 +134,16 @@ def find_at(
         if source.folder is None:
             return _outline(source.store, source.name, source.entries() if entries is None else entries, job)
         store = LocalStore(source.folder)
-        return Found(store, source.folder, find_sets(source.folder / source.name), store.entry)
+        sets = find_sets(source.folder / source.name, job.warn)
     except DataError as error:
         raise error if path and path.is_file() else NoSetError(str(error)) from None
+    for folder in (found.path.parent for found in sets if job.move):
+        if is_behind_link(folder, source.folder):
+            raise UsageError(
+                f"{folder} is reached through a link, and --move deletes nothing outside {source.folder}. "
+                "Leave out --move, or move that folder by its own name first."
+            )
+    return Found(store, source.folder, sets, store.entry)
 
 
 def _unpack(path: Path, folder: Path, job: Job) -> Found:

@@ -6,16 +6,17 @@ import base64
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
-from mrtool.files import is_litter, sync_file, sync_folder
+from mrtool.files import move_file, sync_file, sync_folder
 from mrtool.relocation.mending import Patch
 from mrtool.storage.base import is_plain_name
+from mrtool.walk import Walker
 
 _WORK_NAME = "in-place"
 INCOMING = "incoming"
@@ -30,11 +31,11 @@ class _Rename:
     def do(self) -> None:
         if os.path.lexists(self.target):
             raise OutputError(f"{self.target} appeared during the run. It was left as it is.")
-        self.source.replace(self.target)
+        move_file(self.source, self.target)
 
     def undo(self) -> None:
         if os.path.lexists(self.target) and not os.path.lexists(self.source):
-            self.target.replace(self.source)
+            move_file(self.target, self.source)
 
 
 @dataclass(frozen=True)
@@ -148,15 +149,9 @@ class Transaction:
         return self._folder.joinpath(*parts)
 
 
-@contextmanager
-def folder_staging(folder: Path, purpose: str) -> Iterator[Staging]:
+def folder_staging(folder: Path, purpose: str) -> Staging:
     """A work folder that serves all the sets in `folder`, so its errors name that and no single set."""
-    with ExitStack() as stack:
-        try:
-            staging = stack.enter_context(Staging(folder, purpose))
-        except OutputError as error:
-            raise OutputError(str(error).replace(f"{folder / purpose}", str(folder))) from error
-        yield staging
+    return Staging(folder, purpose, shown=folder)
 
 
 @contextmanager
@@ -178,10 +173,5 @@ def half_published(folder: Path) -> Path | None:
 def interrupted_folders(top: Path, *, deep: bool) -> list[Path]:
     """The folders that hold the work of another run."""
     name = Staging(top, _WORK_NAME).folder.name
-    if not deep:
-        return [top] if (top / name).is_dir() else []
-    found = []
-    for folder, subfolders, _ in os.walk(top):
-        found += [Path(folder)] if name in subfolders else []
-        subfolders[:] = [subfolder for subfolder in subfolders if not is_litter(subfolder)]
-    return found
+    folders = [folder for folder, _ in Walker().walk(top)] if deep else [top]
+    return [folder for folder in folders if (folder / name).is_dir()]

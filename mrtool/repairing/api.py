@@ -19,6 +19,7 @@ from mrtool.display import counted
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.files import PathLike
 from mrtool.format.index import index_path
+from mrtool.input_watch import InputWatch
 from mrtool.inspection.api import Checks, examine, inspect_set
 from mrtool.inspection.measuring import CONFIRMED_KEY, Facts, measure_files
 from mrtool.inspection.walking import Loss, add_loss
@@ -59,7 +60,9 @@ def repair(
         raise UsageError("A set cannot be repaired in a bucket. First download it with any OBS or S3 client.")
     naming, told = Naming.for_output(output), dict(stored_as or {})
     Sharding.chosen(shards, shard_size, geometry, like)
-    facts = measure_files(find_set(path))
+    source = find_set(path)
+    watch = InputWatch(source.paths)
+    facts = measure_files(source)
     _check_output(naming, facts.found, overwrite=overwrite)
     if facts.schema:
         planning.check_choices(facts.schema, told)
@@ -75,7 +78,7 @@ def repair(
 
     if shards is None and shard_size is None:
         shards = max(1, min(len(facts.shards) + len(facts.found.missing), facts.rows))
-    with Writer(
+    writer = Writer(
         output,
         schema,
         shards=shards,
@@ -84,7 +87,8 @@ def repair(
         geometry=geometry,
         like=like,
         overwrite=overwrite,
-    ) as writer:
+    )
+    with writer, watch.reading():
         given_up, rows_given_up = _copy(
             mender, schema, writer, facts.rows, salvage=salvage, progress=progress
         )

@@ -79,7 +79,7 @@ class Plan:
     parts: Mapping[str, Iterable[Task]]
     """The tasks of each output set in row order, under `WHOLE` or a name. Drawn once, and only as needed."""
     inputs: Iterable[PathLike]
-    """Every file that is read; drawn once. A run is resumed only if all are regular files, unchanged."""
+    """Every file that is read; drawn once. A run fails if one changes, and is resumed only if none has."""
     total: int | None = None
     unit: str = "B"
     """What `total` counts, for the progress bar."""
@@ -117,6 +117,8 @@ class Request:
     """
     progress: bool = False
     """Whether a pass ahead of the tasks should draw a bar."""
+    watch: Callable[[Iterable[PathLike]], None] = lambda _paths: None
+    """Is given files before `plan` reads them, so that the run fails if they change from then on."""
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

@@ -9,14 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_sets
-from mrtool.dataset.reader import read_batches
+from mrtool.dataset.reader import read_groups
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
 from mrtool.files import PathLike, path_list
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
-from mrtool.schema import Field, Schema
+from mrtool.schema import Field, Schema, fitting_index
 from mrtool.sources.base import WHOLE, Chunk, Plan, Request, Task
 
 COPIED_KEY = "copied_from_other_writer"
@@ -51,9 +52,9 @@ class MindRecord:
         if "boxes" in metadata:
             metadata = _with_box_field(metadata, {request.column_of(name): name for name in schema.names})
         tasks = [
-            Task(partial(_chunks, path, header, group), group.rows)
-            for path, header in shards.items()
-            for group in header.row_groups
+            Task(partial(_chunks, file, group), group.rows)
+            for file in map(DataFile, shards, shards.values())
+            for group in file.header.row_groups
         ]
         return Plan(
             schema,
@@ -94,7 +95,7 @@ class MindRecord:
         }
         fields = tuple(replace(old[name], name=new) for name in kept for new in new_names[name])
         index_fields = tuple(new_names[name][0] for name in old.index_fields or () if name in kept)
-        return Schema(fields, old.description, index_fields)
+        return Schema(fields, old.description, fitting_index(index_fields))
 
     def _check_alike(self, path: Path, schema: Schema, first: Schema, first_path: Path) -> None:
         for name in dict.fromkeys((*self._kept(first), *self._kept(schema))):
@@ -125,10 +126,10 @@ def _keeps_shape(stored: Field, field: Field) -> bool:
     return len(old) == len(new) and all(a in (-1, b) for a, b in zip(old, new))
 
 
-def _chunks(path: Path, header: Header, group: RowGroup) -> Iterator[Chunk]:
+def _chunks(file: DataFile, group: RowGroup) -> Iterator[Chunk]:
     first = group.start_row
-    for batch in read_batches(path, header, [group]):
-        yield Chunk(batch.columns, partial(_where, path, first))
+    for batch in read_groups(file, [group]):
+        yield Chunk(batch.columns, partial(_where, file.path, first))
         first += len(batch)
 
 

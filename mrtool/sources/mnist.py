@@ -18,10 +18,11 @@ import numpy as np
 
 from mrtool.display import MIB, counted, listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, is_litter
+from mrtool.files import PathLike
 from mrtool.ragged import Array
 from mrtool.schema import MAX_ARRAY_VALUES, Field
 from mrtool.sources.base import Chunk, Plan, Request, Task
+from mrtool.walk import Walker, only_match
 
 _IMAGES_NAME = re.compile(r"(.*)images([-._]idx)[34]([-._]?[a-z]*?)(\.gz)?", re.IGNORECASE)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -39,7 +40,10 @@ class Mnist:
     """The labels of one images file, if they are not beside it under the usual name."""
 
     def plan(self, request: Request) -> Plan:
-        pairs = {name: _Pair.read(images, labels) for name, (images, labels) in self._files().items()}
+        walker = Walker()
+        files = self._files(walker)
+        request.watch(path for pair in files.values() for path in pair)
+        pairs = {name: _Pair.read(images, labels) for name, (images, labels) in files.items()}
         shapes = {pair.shape for pair in pairs.values()}
         if len(shapes) > 1:
             raise DataError(f"The images in {self.path} differ in size: {listed(map(list, shapes))}.")
@@ -53,10 +57,11 @@ class Mnist:
             total=sum(pair.images.count for pair in pairs.values()),
             unit=" images",
             metadata={"settings": {"source": "mnist"}},
+            notes=walker.link_notes,
         )
 
-    def _files(self) -> Mapping[str, tuple[Path, Path]]:
-        path = Path(self.path)
+    def _files(self, walker: Walker) -> Mapping[str, tuple[Path, Path]]:
+        path = only_match(self.path)
         if not path.exists():
             raise DataError(f"{path} does not exist. Give an idx file of images, or a folder of them.")
         if not path.is_dir():
@@ -64,7 +69,7 @@ class Mnist:
         if self.labels:
             raise UsageError(f"{path} is a folder, but --labels goes with one file of images.")
         found: dict[str, Path] = {}
-        for file in _images_in(path):
+        for file in _images_in(path, walker):
             first = found.setdefault(_part_name(file), file)
             if _home(file) != _home(first):
                 raise DataError(f"Both {first} and {file} could be the same part. Give one of them.")
@@ -196,11 +201,10 @@ def _png(pixels: Array) -> bytes:
     return file.getvalue()
 
 
-def _images_in(folder: Path) -> list[Path]:
+def _images_in(folder: Path, walker: Walker) -> list[Path]:
     """In order of name, which puts a file before the .gz that is often kept beside it."""
-    files = (file for pattern in ("*", "*/*", "*/*/*") for file in sorted(folder.glob(pattern)))
-    named = (file for file in files if _IMAGES_NAME.fullmatch(file.name) and file.is_file())
-    return [file for file in named if not any(map(is_litter, file.relative_to(folder).parts))]
+    files = (file for pattern in ("*", "*/*", "*/*/*") for file in walker.matches(folder, pattern))
+    return [file for file in files if _IMAGES_NAME.fullmatch(file.name) and file.is_file()]
 
 
 def _home(images: Path) -> Path:
@@ -218,7 +222,7 @@ def _labels_beside(images: Path) -> Path:
     if match := _IMAGES_NAME.fullmatch(images.name):
         wanted = re.compile(rf"{re.escape(match[1])}labels[-._]idx1[-._]?[a-z]*?(\.gz)?", re.IGNORECASE)
         folder = _home(images)
-        for file in (*sorted(folder.glob("*")), *sorted(folder.glob("*labels*/*"))):
+        for file in (*Walker().matches(folder, "*"), *Walker().matches(folder, "*labels*/*")):
             if wanted.fullmatch(file.name) and file.is_file():
                 return file
     if "labels" in images.name:

@@ -33,4 +33,5 @@ class TFRecord:
             has_only_lists=True,
         )
         reader = Reader(self.paths, ReadOptions("tfrecord"), default="tfrecord", keep=request.scratch_file)
+        request.watch(reader.paths)
         return Planner(reader, choices, request).plan("tfrecord")

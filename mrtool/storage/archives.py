@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import lzma
+import posixpath
 import re
 import stat
 import tarfile
@@ -21,6 +22,7 @@ from mrtool.display import KIB, MIB
 from mrtool.files import sync_file
 from mrtool.progress import Advance
 from mrtool.storage.base import Content, StorageError
+from mrtool.tar_headers import LongHeaderError, StrictTarInfo
 
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _MODE = 0o644
@@ -43,17 +45,22 @@ class Member:
     size: int
     chunks: Iterator[bytes]
     """Good only until the next member is taken."""
+    original: str | None = None
+    """For a hard link, the key of the file whose content it has."""
 
 
 def members(path: Path) -> Iterator[Member]:
-    """Each file in turn; a link counts as an empty file. The kind of archive is told by its content."""
+    """Each file in turn; a hard link is one, and any other link counts as an empty file.
+
+    The kind of archive is told by its content.
+    """
     with path.open("rb") as file, _reading(path):
         mark = file.read(2)
         file.seek(0)
         if mark == b"PK":
             yield from _zip_members(path, file)
         else:
-            yield from _tar_members(path, gzip.GzipFile(fileobj=file) if mark == b"\x1f\x8b" else file)
+            yield from _tar_members(path, _unpacked(file))
 
 
 def write_archive(path: Path, name: str, files: Mapping[str, Content], advance: Advance) -> None:
@@ -82,14 +89,34 @@ def _zip_members(path: Path, file: IO[bytes]) -> Iterator[Member]:
                 yield Member(_key(path, name), info.file_size, _chunks(path, stream))
 
 
+def _unpacked(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+
+
+def _open_tar(file: IO[bytes] | gzip.GzipFile) -> tarfile.TarFile:
+    return tarfile.open(fileobj=file, mode="r:", tarinfo=StrictTarInfo, encoding="utf-8")
+
+
 def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[Member]:
-    with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
+    # A hard link is only ever looked up here, among the files before it, so it cannot lead outside.
+    files: dict[str, tuple[str, tarfile.TarInfo]] = {}
+    # Links are read through a second handle, since going back in gzip means starting again.
+    with _open_tar(file) as archive, path.open("rb") as again, _open_tar(_unpacked(again)) as behind:
         for info in archive:
-            if not info.isdir():
-                stream = archive.extractfile(info) if info.isfile() else None
-                name = _decoded(info.name.encode(errors="surrogateescape"))
-                yield Member(_key(path, name), info.size, _chunks(path, stream or io.BytesIO()))
-    # tarfile takes a cut between two members for the end, and stops short of gzip's checksum.
+            if info.isdir():
+                continue
+            key = _key(path, _decoded(info.name.encode(errors="surrogateescape")))
+            name = posixpath.normpath(info.name)
+            if info.isfile():
+                files[name] = key, info
+                yield Member(key, info.size, _tar_chunks(path, archive, info))
+            elif info.islnk() and (target := posixpath.normpath(info.linkname)) in files:
+                original, stored = files[name] = files[target]
+                yield Member(key, stored.size, _tar_chunks(path, behind, stored), original)
+            else:
+                files.pop(name, None)
+                yield Member(key, 0, iter(()))
+    # tarfile stops at the first of the two end blocks, and short of gzip's checksum.
     rest = 0
     while chunk := file.read(MIB):
         rest += len(chunk)
@@ -97,6 +124,12 @@ def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[Member
             raise tarfile.ReadError
     if rest < tarfile.BLOCKSIZE:
         raise EOFError
+
+
+def _tar_chunks(path: Path, archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
+    stream = archive.extractfile(info)
+    assert stream
+    return _chunks(path, stream)
 
 
 def _chunks(path: Path, stream: IO[bytes]) -> Iterator[bytes]:
@@ -128,6 +161,8 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except NotImplementedError as error:
         raise StorageError(f"{path} is packed in a way that Python cannot read. Unpack it first.") from error
+    except LongHeaderError as error:
+        raise StorageError(f"{path} {error}. Copy it again.") from error
     except _DAMAGE as error:
         raise StorageError(f"{path} is cut short, damaged or not an archive. Copy it again.") from error
 

@@ -6,13 +6,15 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from mrtool.display import MIB, format_size
-from mrtool.files import is_litter, sync_file
+from mrtool.files import remove, whole_file
 from mrtool.progress import Advance
 from mrtool.storage.base import Content, Entry, StorageError, changed, content_of
+from mrtool.walk import Walker
 
 _ZEROS = bytes(MIB)
 
@@ -51,33 +53,23 @@ class LocalStore:
     def write(self, key: str, content: Content, advance: Advance) -> None:
         path = self.path(key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.part.db")
-        try:
-            with partial.open("wb") as file:
-                for chunk in content.chunks():
-                    file.write(chunk)
-                    advance(len(chunk))
-                sync_file(file)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with whole_file(path) as file:
+            for chunk in content.chunks():
+                file.write(chunk)
+                advance(len(chunk))
 
     def delete(self, key: str) -> None:
-        self.path(key).unlink(missing_ok=True)
+        remove(self.path(key))
 
-    def _walk(self, folder: str, deep: bool) -> Iterator[Entry]:
-        try:
-            with os.scandir(self.root / folder) as listing:
-                items = [item for item in listing if not is_litter(item.name)]
-        except (FileNotFoundError, NotADirectoryError):
-            return
-        for item in items:
-            if item.is_file():
+    def _walk(self, top: str, deep: bool) -> Iterator[Entry]:
+        for folder, files in islice(Walker().walk(self.root / top), None if deep else 1):
+            steps = "".join(f"{step}/" for step in folder.relative_to(self.root).parts)
+            for file in files:
                 # Another process may have just taken the file away.
                 with suppress(FileNotFoundError):
-                    yield _entry(folder + item.name, item.stat())
-            elif deep and item.is_dir(follow_symlinks=False):
-                yield from self._walk(f"{folder}{item.name}/", deep)
+                    if file.is_file():
+                        # A listing on Windows may give an earlier size and time.
+                        yield self.entry(steps + file.name)
 
 
 def _entry(key: str, status: os.stat_result) -> Entry:

@@ -30,16 +30,18 @@ class UnpackedArchive(LocalStore):
         self._numbers: dict[str, int] = {}
         self.passed_over: list[str] = []
         """The files that are neither MindRecord nor a system's litter."""
+        headless: set[str] = set()
         with progress_bar(f"Unpacking {archive.name}", None, show=progress) as advance:
             for member in members(archive):
                 if not is_visible(member.key):
                     if not _SYSTEM_LITTER.search(member.key):
                         self.passed_over.append(member.key)
                     continue
-                start = next(member.chunks, b"")
-                if not (
-                    header_length(start) or member.key.endswith(INDEX_SUFFIX) or has_shard_name(member.key)
-                ):
+                is_named = member.key.endswith(INDEX_SUFFIX) or has_shard_name(member.key)
+                # To look at a link means to go back in the archive, which a known original spares.
+                start = b"" if member.original in headless and not is_named else next(member.chunks, b"")
+                if not (is_named or header_length(start)):
+                    headless.add(member.key)
                     self.passed_over.append(member.key)
                     continue
                 if member.key in self._numbers:

@@ -4,39 +4,36 @@ from __future__ import annotations
 
 import base64
 import io
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mrtool.inspection.contents import Roles
 from mrtool.inspection.page.markup import Html, shortened, tag
 from mrtool.ragged import Array
+from mrtool.sources.images.checking import MAX_PIXELS
+from mrtool.sources.images.own_pillow import Image
 
 _SIDE = 224
 _MOST_BOXES = 30
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "PPM", "GIF", "WEBP")
+_FORMATS = tuple(name for name in ("JPEG", "PNG", "BMP", "TIFF", "PPM", "GIF", "WEBP") if name in Image.OPEN)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def picture(value: Any, boxes: Array | None, roles: Roles) -> Html | None:
     """An encoded image or an array of pixels as an element, or None if it is neither."""
     try:
-        # A damaged file makes Pillow raise all sorts of errors, and a huge one makes it warn.
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", Image.DecompressionBombWarning)
-            image = (
-                Image.open(io.BytesIO(value), formats=_FORMATS)
-                if isinstance(value, bytes)
-                else _pixels(value)
-            )
-            size = image.size
-            image.draft("RGB", (_SIDE, _SIDE))
-            small = _in_colour(image)
-            small.thumbnail((_SIDE, _SIDE))
-    except Exception:
+        image = (
+            Image.open(io.BytesIO(value), formats=_FORMATS) if isinstance(value, bytes) else _pixels(value)
+        )
+        size = image.size
+        if size[0] * size[1] > MAX_PIXELS:
+            return None
+        image.draft("RGB", (_SIDE, _SIDE))
+        small = _in_colour(image)
+        small.thumbnail((_SIDE, _SIDE))
+    except Exception:  # A damaged file makes Pillow raise all sorts of errors.
         return None
     is_tiny = max(size) <= 64
     kind, data = "png" if is_tiny else "jpeg", io.BytesIO()

@@ -6,8 +6,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from mrtool.dataset.replacing import check_spares_sets
 from mrtool.errors import OutputError
-from mrtool.files import PathLike
+from mrtool.files import PathLike, side_output
 from mrtool.inspection.measuring import Facts
 from mrtool.inspection.page.markup import Html, tag
 from mrtool.inspection.page.samples import samples
@@ -24,6 +25,7 @@ def check_target(path: Path) -> None:
     """Refuse, before the work starts, a place that cannot be written or holds anything but an earlier page."""
     if path.is_dir() or not os.access(path.absolute().parent, os.W_OK):
         raise OutputError(f"{path} cannot be written. Give --html a file in a folder that exists.")
+    check_spares_sets(path, "--html")
     if path.is_file():
         with path.open("rb") as file:
             if file.read(len(_START)) not in (b"", _START.encode()):
@@ -48,4 +50,6 @@ def write_page(path: Path, survey: Survey, sets: Sequence[Facts], tokenizer: Pat
         tag("style", Html(Path(__file__).with_name("style.css").read_text("utf-8"))),
     )
     body = tag("body", overview(survey) if len(sets) > 1 else None, sections)
-    path.write_bytes(f"{_START}{head}{body}</html>\n".encode())
+    check_target(path)
+    with side_output(path) as file:
+        file.write(f"{_START}{head}{body}</html>\n".encode())

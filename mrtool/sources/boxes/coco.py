@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, is_litter, path_list
+from mrtool.files import PathLike, path_list
 from mrtool.sources.base import Plan, Request
 from mrtool.sources.boxes.coco_file import read_coco
 from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
@@ -20,6 +20,7 @@ from mrtool.sources.images.classes import ClassesLike
 from mrtool.sources.images.parts import in_order_of_use
 from mrtool.sources.images.recipe import Recipe
 from mrtool.sources.images.trees import Tree
+from mrtool.walk import Walker
 
 # The first that matches anything is taken.
 _USUAL_PLACES = (
@@ -53,7 +54,8 @@ class Coco:
     def plan(self, request: Request) -> Plan:
         planner = BoxPlanner(self._choices(), request)
         files = self._files()
-        given = require_tree(Path(self.images), request.scratch_file) if self.images else None
+        request.watch(files.values())
+        given = require_tree(Path(self.images), request) if self.images else None
         parts = {
             name: read_coco(
                 path, self.encoding, self.skip_crowds, partial(_find_images, request, path, given)
@@ -67,8 +69,8 @@ class Coco:
         return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _files(self) -> dict[str, Path]:
-        given = path_list(self.paths)
-        paths = [file for path in given for file in _annotation_files(Path(path))]
+        given = [match for path in path_list(self.paths) for match in Walker().expand(path)]
+        paths = [file for path in given for file in _annotation_files(path)]
         files = {_part_name(path): path for path in paths}
         if len(files) < max(len(paths), 1):
             raise UsageError(
@@ -87,7 +89,7 @@ def _annotation_files(path: Path) -> list[Path]:
             raise DataError(f"{path} is not a JSON file. Unpack the annotations; the images may stay packed.")
         return [path]
     for pattern in _USUAL_PLACES:
-        if files := [file for file in sorted(path.glob(pattern)) if not is_litter(file.name)]:
+        if files := Walker().matches(path, pattern):
             return files
     raise DataError(f"{path} has no annotations, such as annotations/instances_val2017.json. Name the file.")
 
@@ -116,4 +118,4 @@ def _usual_trees(request: Request, path: Path, part: str) -> Iterator[Tree]:
     above = path.parent.parent if path.parent.name not in ("", "..") else path.parent / ".."
     for place in (path.parent, above, path.parent / f"{part}.zip", above / f"{part}.zip"):
         if place.exists():
-            yield require_tree(place, request.scratch_file)
+            yield require_tree(place, request)

@@ -13,13 +13,13 @@ from mrtool.display import MIB, format_size
 from mrtool.errors import DataError
 from mrtool.sources.reading import ReadOptions
 from mrtool.sources.reading.blocks import Text
+from mrtool.sources.reading.json_values import MOST_EMPTY_ITEMS, CrowdedError, check_first_value, decoder_for
 from mrtool.sources.reading.streams import Stream, take
 
 _LONGEST_VALUE = 64 * MIB
 # What ends this close to the end of the text read so far may go on in the next chunk.
 _MARGIN = 32
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def array_items(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
@@ -31,8 +31,13 @@ def array_items(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
         key = scanner.value()
         scanner.expect(":")
         if scanner.takes("["):
+            empty = 0
             for _ in scanner.until("]"):
-                yield key, scanner.value()
+                item = scanner.value()
+                empty = 0 if item or item == 0 else empty + 1
+                if empty > MOST_EMPTY_ITEMS:
+                    scanner.refuse(f"has over {MOST_EMPTY_ITEMS:,} empty items in a row, the limit")
+                yield key, item
         else:
             scanner.value()
     if scanner.next_character():
@@ -46,6 +51,7 @@ class _Scanner:
         self._decoder = codecs.getincrementaldecoder(self._encoding)()
         self._chunks = stream.chunks()
         self._text, self._at, self._passed = "", 0, 0
+        self._json = decoder_for("")
 
     def next_character(self) -> str:
         """After any space; empty at the end."""
@@ -76,7 +82,7 @@ class _Scanner:
         self.next_character()
         while True:
             try:
-                value, end = _decode(self._text, self._at)
+                value, end = self._json.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 may_go_on = error.pos + _MARGIN > len(self._text) or error.msg.startswith("Unterminated")
                 if not (may_go_on and self._read_more()):
@@ -97,11 +103,16 @@ class _Scanner:
             "Mend it there, or get it again."
         )
 
+    def refuse(self, problem: str) -> NoReturn:
+        raise DataError(
+            f"{self._path}, character {self._passed + self._at + 1:,}: a value {problem}. Is it COCO?"
+        ) from None
+
     def _read_more(self) -> bool:
         """Doubles what is held, so that a long value is parsed only a few times."""
         held = len(self._text) - self._at
         if held > _LONGEST_VALUE:
-            self.fail(f"a value is over {format_size(_LONGEST_VALUE)}, the limit")
+            self.refuse(f"is over {format_size(_LONGEST_VALUE)}, the limit")
         data = take(self._chunks, held + 1)
         try:
             more = self._decoder.decode(data, not data)
@@ -111,4 +122,9 @@ class _Scanner:
             ) from None
         if data:
             self._text, self._at, self._passed = self._text[self._at :] + more, 0, self._passed + self._at
+            self._json = decoder_for(self._text)
+            try:
+                check_first_value(self._text)
+            except CrowdedError as error:
+                self.refuse(str(error))
         return bool(data)

@@ -22,6 +22,7 @@ from mrtool.sources.images.names import readable
 from mrtool.sources.images.parts import are_parts, in_order_of_use
 from mrtool.sources.images.recipe import Recipe
 from mrtool.sources.images.trees import Tree, content_of, has_image_suffix, walk
+from mrtool.walk import only_match
 
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 _USUAL_SETS = ("train", "val", "test")
@@ -55,8 +56,8 @@ class Voc:
 
     def plan(self, request: Request) -> Plan:
         planner = BoxPlanner(self._choices(), request)
-        tree = require_tree(Path(self.path), request.scratch_file)
-        images = require_tree(Path(self.images), request.scratch_file) if self.images else None
+        tree = require_tree(only_match(self.path), request)
+        images = require_tree(Path(self.images), request) if self.images else None
         parts = {}
         for home, folder in _annotation_folders(tree).items():
             if home and self.image_sets not in (None, "all"):
@@ -81,6 +82,7 @@ class Voc:
     def _read(self, request: Request, layout: _Layout, stems: Sequence[str]) -> Annotations:
         tree = layout.tree
         names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
+        request.watch(tree.inputs(names))
         part = Annotations(layout.image_tree, tree.inputs(names))
         calls = (
             partial(read_voc_files, list(map(tree.fetch, names[start : start + _FILES_A_CALL])))

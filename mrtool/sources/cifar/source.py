@@ -23,6 +23,7 @@ from mrtool.sources.base import Chunk, Item, Plan, Reject, Request, Task
 from mrtool.sources.cifar.pickles import array_of, text_of, unpickle
 from mrtool.sources.images.archives import open_tree, pieces_of
 from mrtool.sources.images.trees import Folder, Tree, content_of, walk
+from mrtool.walk import only_match
 
 _PIXELS = 32 * 32 * 3
 _TASK_IMAGES = 1024
@@ -86,7 +87,7 @@ class Cifar:
     path: PathLike
 
     def plan(self, request: Request) -> Plan:
-        tree, folder, kind, names = _find(Path(self.path), request)
+        tree, folder, kind, names = _find(only_match(self.path), request)
         schema = request.template(kind.schema).resolve()
         fields = request.fields_by_column(
             schema, dict.fromkeys(["image", *(x.column for x in kind.labels), "label"])
@@ -109,7 +110,7 @@ class Cifar:
 
 def _find(path: Path, request: Request) -> tuple[Tree, str, _Kind, list[str]]:
     """The folder that holds the batches, their kind and their names."""
-    tree = open_tree(path, request.scratch_file)
+    tree = open_tree(path, request)
     places = ((folder, listing.files) for folder, listing in walk(tree, "")) if tree else [("", [path.name])]
     found = [
         (folder, kind, names)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from mrtool.display import MIB
 from mrtool.errors import DataError
+from mrtool.sources.base import Request
 from mrtool.sources.images.contents import Archive
 from mrtool.sources.images.tar_files import CompressedTar, Tar
 from mrtool.sources.images.trees import MAX_FILE_BYTES, Folder, Tree, UnreadableError, content_of
@@ -15,7 +16,7 @@ from mrtool.sources.images.zip_files import Zip
 from mrtool.sources.reading.streams import Stream
 
 
-def open_tree(path: Path, scratch_file: Callable[[str], Path]) -> Tree | None:
+def open_tree(path: Path, request: Request) -> Tree | None:
     """The folder or archive at `path`, told by content. None for any other file."""
     if path.is_dir():
         return Folder(path)
@@ -23,18 +24,19 @@ def open_tree(path: Path, scratch_file: Callable[[str], Path]) -> Tree | None:
         raise DataError(f"{path} does not exist. Check the path.")
     if not path.is_file():
         raise DataError(f"{path} is a pipe or a device, which cannot be read twice. Save it as a file.")
+    request.watch([path])
     stream = Stream(path)
     if stream.head.startswith((b"PK\3\4", b"PK\5\6")) and not stream.compression:
         return Zip(path)
     if stream.head[257:262] == b"ustar":
-        return CompressedTar(stream, scratch_file) if stream.compression else Tar(stream)
+        return CompressedTar(stream, request.scratch_file) if stream.compression else Tar(stream)
     if stream.head.startswith((b"Rar!\x1a", b"7z\xbc\xaf")):
         raise DataError(f"{path} is a RAR or 7z archive. Unpack it, or pack it again as zip or tar.")
     return None
 
 
-def require_tree(path: Path, scratch_file: Callable[[str], Path]) -> Tree:
-    tree = open_tree(path, scratch_file)
+def require_tree(path: Path, request: Request) -> Tree:
+    tree = open_tree(path, request)
     if tree is None:
         raise DataError(f"{path} is neither a folder nor a zip or tar archive. Give one of those.")
     return tree

@@ -1,23 +1,20 @@
-"""Pillow, held to the same rules whatever the process around it has set."""
+"""Opening an image with Pillow, and saying what is wrong with one that it cannot read."""
 
 from __future__ import annotations
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, cast
 
-from PIL import Image, ImageFile, UnidentifiedImageError
-
 from mrtool.sources.images.headers import UPRIGHT, BadImageError, Header, NotAnImageError, exif_orientation
+from mrtool.sources.images.own_pillow import Image, UnidentifiedImageError
 
-# Pillow knows more, among them EPS, for which it would start another program.
 _FORMATS = {
     "JPEG": "JPEG", "PNG": "PNG", "BMP": "BMP", "TIFF": "TIFF", "PPM": "PPM", "GIF": "GIF", "WEBP": "WebP",
     "AVIF": "AVIF", "JPEG2000": "JPEG 2000", "QOI": "QOI", "PCX": "PCX", "TGA": "TGA",
 }  # fmt: skip
+_KNOWN_FORMATS = tuple(name for name in _FORMATS if name in Image.OPEN)
 _TIFF_COMPRESSIONS = {
     "raw", "packbits", "tiff_lzw", "tiff_deflate", "tiff_adobe_deflate", "jpeg", "group3", "group4", "tiff_ccitt",
 }  # fmt: skip
@@ -27,13 +24,8 @@ _TIFF_BITS_TAG = 258
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
     """An image whose pixels are not yet decoded. Any failure in the block becomes a `BadImageError`."""
-    # Training scripts often allow truncated files, and the pixel limit is ours to check.
-    settings = ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS
-    ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = False, None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield Image.open(io.BytesIO(data), formats=_known_formats())
+        yield Image.open(io.BytesIO(data), formats=_KNOWN_FORMATS)
     except (BadImageError, MemoryError):
         raise
     except UnidentifiedImageError:
@@ -41,8 +33,6 @@ def opened(data: bytes) -> Iterator[Image.Image]:
     except Exception as error:  # Pillow's decoders raise nearly every kind of error on damaged files.
         problem = "cut short" if "truncated" in str(error).lower() else f"damaged ({error})"
         raise BadImageError(f"the image is {problem}") from None
-    finally:
-        ImageFile.LOAD_TRUNCATED_IMAGES, Image.MAX_IMAGE_PIXELS = settings
 
 
 def other_header(data: bytes) -> Header:
@@ -78,12 +68,6 @@ def _obstacle(image: Image.Image) -> str | None:
     return None if bits in (1, 8, 16) else f"{bits}-bit TIFF"
 
 
-@cache
-def _known_formats() -> tuple[str, ...]:
-    Image.init()
-    return tuple(name for name in _FORMATS if name in Image.OPEN)
-
-
 def _not_an_image(data: bytes) -> str:
     if not data:
         return "the file is empty"
@@ -93,6 +77,6 @@ def _not_an_image(data: bytes) -> str:
         return "it is a web page, as a failed download leaves, and not an image"
     if data[4:8] == b"ftyp" and data[8:12] in (b"heic", b"heix", b"mif1"):
         return "it is a HEIC photo, which neither MindSpore nor Pillow can decode; export it as JPEG"
-    if data[4:12] in (b"ftypavif", b"ftypavis") and "AVIF" not in _known_formats():
+    if data[4:12] in (b"ftypavif", b"ftypavis") and "AVIF" not in _KNOWN_FORMATS:
         return "it is AVIF, which MindSpore cannot decode, nor Pillow before 11.3"
     return f"it is damaged or not an image (it starts with {data[:8].hex(' ')})"

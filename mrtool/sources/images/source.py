@@ -33,6 +33,7 @@ from mrtool.sources.images.parts import are_parts, in_order_of_use
 from mrtool.sources.images.recipe import Recipe, Size, parse_size
 from mrtool.sources.images.rows import Labeller, Picture, RowMaker
 from mrtool.sources.images.trees import UnreadableError
+from mrtool.walk import Walker
 
 _Group = Union[FolderImages, ListedImages]
 
@@ -76,9 +77,11 @@ class Images:
         self._recipe()
 
     def plan(self, request: Request) -> Plan:
-        parts = self._parts(request)
+        walker = Walker()
+        request.watch(files_of(self.classes))
+        parts = self._parts(request, walker)
         groups = list(chain.from_iterable(parts.values()))
-        notes = [note for group in groups for note in group.notes]
+        notes = [*walker.link_notes, *(note for group in groups for note in group.notes)]
         found = sorted({name for group in groups for name in group.classes})
         classes = self._number(groups, found, request.skip_errors, notes)
         notes += _notes_on_parts(parts, found)
@@ -103,9 +106,9 @@ class Images:
         crop = (crop, crop) if isinstance(crop, int) else crop
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
 
-    def _parts(self, request: Request) -> dict[str, list[_Group]]:
+    def _parts(self, request: Request, walker: Walker) -> dict[str, list[_Group]]:
         """Inputs are joined part by part, unless they are themselves named like train and val."""
-        given = path_list(self.paths)
+        given = [match for path in path_list(self.paths) for match in walker.expand(path)]
         # An input that is named twice is read once.
         paths = list({os.path.realpath(path): Path(path) for path in given}.values())
         if not paths:
@@ -124,9 +127,9 @@ class Images:
         return {name: [some[name] for some in found if name in some] for name in order}
 
     def _parts_of(self, path: Path, request: Request) -> Mapping[str, _Group]:
-        if tree := open_tree(path, request.scratch_file):
+        if tree := open_tree(path, request):
             return find_parts(tree, self.layout)
-        root = require_tree(Path(self.root or path.parent), request.scratch_file)
+        root = require_tree(Path(self.root or path.parent), request)
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
         return {WHOLE: ListedImages(path, root, options)}
 

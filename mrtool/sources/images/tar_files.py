@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from mrtool.display import MIB
 from mrtool.errors import DataError
@@ -14,7 +14,8 @@ from mrtool.sources.images.contents import IMPOSSIBLE_SIZE, Archive, Member, ref
 from mrtool.sources.images.names import has_undecoded, readable
 from mrtool.sources.images.trees import MAX_FILE_BYTES, Fetch, check_size
 from mrtool.sources.images.work_tables import WorkTable, as_blob, as_text
-from mrtool.sources.reading.streams import Stream
+from mrtool.sources.reading.streams import ForwardFile, Stream
+from mrtool.tar_headers import LongHeaderError, StrictTarInfo
 
 _LINK = Member(-1, 0)
 
@@ -69,52 +70,11 @@ class CompressedTar(Tar):
         return row[0] if row else None
 
     def _contents(self) -> Iterator[tuple[int, Iterator[bytes]]]:
-        file = _Forward(self._stream.chunks())
+        file = ForwardFile(self._stream.chunks())
         for start, size in self._extents():
             if start != _LINK.start and size <= MAX_FILE_BYTES:
                 file.seek(start)
                 yield start, map(bytes, file.pieces(size))
-
-
-class _Forward:
-    """Chunks as a file that seeks only ahead."""
-
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._held, self._position = chunks, memoryview(b""), 0
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, position: int) -> None:
-        for _ in self.pieces(position - self._position):
-            pass
-
-    def read(self, size: int) -> bytes:
-        return b"".join(self.pieces(size))
-
-    def pieces(self, size: int) -> Iterator[memoryview]:
-        while size > 0:
-            if not self._held:
-                if (chunk := next(self._chunks, None)) is None:
-                    return
-                self._held = memoryview(chunk)
-            piece, self._held = self._held[:size], self._held[size:]
-            self._position += len(piece)
-            size -= len(piece)
-            yield piece
-
-
-class _StrictTarInfo(tarfile.TarInfo):
-    """`tarfile` takes a missing or damaged header for the end of the archive, which would lose the rest."""
-
-    @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
-        try:
-            return super().fromtarfile(archive)
-        except tarfile.HeaderError as error:
-            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
-                raise
-            raise tarfile.ReadError(str(error)) from None
 
 
 def _members(stream: Stream) -> Iterator[tuple[str, Member | None]]:
@@ -138,20 +98,23 @@ def _extent(header: tarfile.TarInfo, seen: WorkTable) -> tuple[int | None, ...]:
         return _LINK[:2]
     # Not before it is needed, since few archives have hard links and it slows every insertion.
     seen.change("CREATE INDEX IF NOT EXISTS names ON seen (name)")
-    query = "SELECT start, size FROM seen WHERE name = ? AND start IS NOT NULL ORDER BY rowid DESC LIMIT 1"
-    return seen.first(query, as_blob(header.linkname)) or _LINK[:2]
+    query = "SELECT start, size FROM seen WHERE name IN (?, ?) AND start IS NOT NULL ORDER BY rowid DESC"
+    target = header.linkname.removeprefix("./")
+    return seen.first(f"{query} LIMIT 1", as_blob(target), as_blob(f"./{target}")) or _LINK[:2]
 
 
 def _headers(stream: Stream) -> Iterator[tarfile.TarInfo]:
     chunks = stream.chunks()
-    file = cast(IO[bytes], _Forward(chunks)) if stream.compression else None
+    file = cast(IO[bytes], ForwardFile(chunks)) if stream.compression else None
     try:
-        with tarfile.open(stream.path, "r:", file, tarinfo=_StrictTarInfo, encoding="utf-8") as archive:
+        with tarfile.open(stream.path, "r:", file, tarinfo=StrictTarInfo, encoding="utf-8") as archive:
             while header := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]
                 if not 0 <= header.size < IMPOSSIBLE_SIZE:
                     raise tarfile.ReadError
                 yield header
+    except LongHeaderError as error:
+        raise DataError(f"{stream.path} {error}. Get it again.") from None
     except tarfile.TarError:
         raise DataError(
             f"{stream.path} is a tar archive that is damaged or cut short. Get it again."

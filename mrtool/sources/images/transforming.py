@@ -6,11 +6,11 @@ import io
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from mrtool.sources.images.checking import for_strict_decoding
 from mrtool.sources.images.decoding import opened
 from mrtool.sources.images.headers import BadImageError, Header
+from mrtool.sources.images.own_pillow import Image
 from mrtool.sources.images.recipe import AS_PNG, FIRST_FRAME, RESIZED, Prepared, Recipe, Size, holds
 
 _TURNS = {

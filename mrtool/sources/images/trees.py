@@ -14,6 +14,7 @@ from mrtool.display import MIB, format_size
 from mrtool.errors import DataError
 from mrtool.files import PathLike, is_litter
 from mrtool.sources.images.names import has_undecoded, readable
+from mrtool.walk import entries_of, is_dead_link, leads_back
 
 MAX_FILE_BYTES = 256 * MIB
 IMAGE_SUFFIXES = (
@@ -91,15 +92,14 @@ class Folder:
 
     def listing(self, folder: str) -> Listing:
         folders, files = [], []
-        with os.scandir(self.path / folder) as entries:
-            for entry in entries:
-                if not entry.is_dir():
-                    files.append(entry.name)
-                    continue
-                if entry.is_symlink() and not is_litter(entry.name):
-                    self._refuse_loop(folder, Path(entry.path))
-                if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
-                    folders.append(entry.name)
+        for entry in entries_of(self.path / folder):
+            if is_dead_link(entry) or not entry.is_dir():
+                files.append(entry.name)
+                continue
+            if entry.is_symlink() and not is_litter(entry.name):
+                self._refuse_loop(folder, Path(entry.path))
+            if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
+                folders.append(entry.name)
         self._has_gbk = self._has_gbk or has_undecoded(folders) or has_undecoded(files)
         return Listing.of(folders, files)
 
@@ -123,8 +123,7 @@ class Folder:
         return os.path.join(self.path, name)  # noqa: PTH118
 
     def _refuse_loop(self, folder: str, link: Path) -> None:
-        target = link.resolve()
-        if any((self.path / above).resolve().is_relative_to(target) for above in Path(folder, "_").parents):
+        if leads_back(link.resolve(), [(self.path / above).resolve() for above in Path(folder, "_").parents]):
             raise DataError(f"{link} is a link to a folder that holds it, which has no end. Remove the link.")
 
 

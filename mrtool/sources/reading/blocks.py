@@ -13,6 +13,7 @@ import numpy as np
 from mrtool.display import KIB, brief, format_size
 from mrtool.errors import DataError
 from mrtool.files import BYTE_ORDER_MARKS
+from mrtool.sources.reading.json_values import CrowdedError
 from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.records import Read, Stretch
 from mrtool.sources.reading.streams import HEAD_BYTES, Extent, Stream, take
@@ -26,7 +27,10 @@ _ENCODING_ADVICE = "name the file's encoding, as in --encoding gbk"
 _LINES_THAT_CONDEMN = 3
 
 FindEnd = Callable[[bytes], int]
-"""Given text that starts with a record: the length of its whole records, or 0."""
+"""Given the next piece of text: where its last record ends, or 0. The first piece starts with a record.
+
+Once it has found an end, it is not used again. It may raise `CrowdedError`.
+"""
 
 
 class NotTextError(DataError):
@@ -101,7 +105,7 @@ class Text:
     def stretches(
         self,
         parse: Callable[[Block], Iterator[Read]],
-        find_end: FindEnd,
+        new_finder: Callable[[], FindEnd],
         size: int,
         *,
         skip: str = "",
@@ -112,28 +116,39 @@ class Text:
         chunks = self._chunks()
         offset = self._mark + len(skip.encode(errors="surrogateescape"))
         line = 1 + skip.count("\n")
-        data = take(chunks, offset + size)[offset:]
+        piece = take(chunks, offset + size)[offset:]
+        # The pieces before this one, in which no record has ended.
+        held: list[bytes] = []
+        find_end, length, lines = new_finder(), 0, 0
         while True:
             following = take(chunks, 1)
-            end = find_end(data) if following else len(data)
-            if end or not following:
-                content = Extent(self.stream.path, offset, end) if is_in_place else data[:end]
+            try:
+                end = find_end(piece) if following else len(piece)
+            except CrowdedError as error:
+                raise DataError(
+                    f"{self.name}, line {line}: the record {error}. Is it the right file?"
+                ) from None
+            is_whole = bool(end) or not following
+            end = end if is_whole else len(piece)
+            length += end
+            lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8, end) == ord("\n")))
+            if not is_in_place:
+                held.append(piece[:end])
+            if is_whole:
+                content = Extent(self.stream.path, offset, length) if is_in_place else b"".join(held)
                 block = Block(self.name, self.encoding, line, not following, content)
-                share = self.stream.progress(offset + end, offset + len(data) + len(following))
+                offset, line = offset + length, line + lines
+                find_end, length, lines, held = new_finder(), 0, 0, []
+                share = self.stream.progress(offset, offset + len(piece) - end + len(following))
                 yield Stretch(partial(parse, block), share)
                 if not following:
                     return
-                offset += end
-                line += int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
-            elif len(data) > self._limit:
+            elif length > self._limit:
                 raise DataError(
                     f"{self.name}, line {line}: the record is over {format_size(self._limit)}, "
                     f"the limit. {too_long}"
                 )
-            # Growing by half keeps the search for the end of a long record linear.
-            data = take(
-                chunks, max(size, min((len(data) - end) * 3 // 2, self._limit + 1)), data[end:], following
-            )
+            piece = take(chunks, size, piece[end:], following)
 
     def _chunks(self) -> Iterator[bytes]:
         chunks = _as_utf8(self.stream.chunks(), self.encoding, final=True)

@@ -16,11 +16,15 @@ from mrtool.display import counted
 from mrtool.ragged import Array
 from mrtool.sources.base import Count
 from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
-from mrtool.sources.reading.csv_layout import Dialect, Layout, find_layout
+from mrtool.sources.reading.csv_dialect import Dialect
+from mrtool.sources.reading.csv_layout import Layout, find_layout
+from mrtool.sources.reading.json_values import CrowdedError
 from mrtool.sources.reading.options import ReadOptions
 from mrtool.sources.reading.plain import split_lines, with_lf
 from mrtool.sources.reading.records import Harvest, Read, Records, Stretch, at_lines, in_order
 
+# This is more than the longest header can name.
+_MOST_CELLS = 2_000_000
 _QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
 
 
@@ -35,22 +39,48 @@ class CsvFile:
             yield Stretch(partial(iter, [Count("title rows", self._layout.title_rows)]), 0)
         yield from self._text.stretches(
             partial(_parse, self._layout, columns),
-            partial(_after_last_row, self._layout.dialect),
+            partial(_RowEnds, self._layout.dialect),
             size,
             skip=self._before_records,
             too_long=f"If a quotation mark is left open there, {_QUOTE_ADVICE}.",
         )
 
 
-def _after_last_row(dialect: Dialect, data: bytes) -> int:
-    """The end of the last line break that is outside quotes."""
-    end = after_last_line(data)
-    if not dialect.quotes or b'"' not in data:
-        return end
-    quotes = _enclosing_quotes(dialect, data)
-    while end and (before := int(np.searchsorted(quotes, end))) % 2:
-        end = data.rfind(b"\n", 0, quotes[before - 1]) + 1
-    return end
+class _RowEnds:
+    """Finds where rows end in text that comes piece by piece, and counts the cells of a long one."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect, self._delimiters = dialect, 0
+        self._carried = b""
+        """What puts the next piece in the kind of cell in which the last one ended."""
+
+    def __call__(self, piece: bytes) -> int:
+        """The end of the last line break that is outside quotes, or 0."""
+        dialect, data = self._dialect, self._carried + piece
+        end = after_last_line(data)
+        quotes = (
+            _enclosing_quotes(dialect, data) if dialect.quotes and b'"' in data else np.empty(0, np.int64)
+        )
+        while end and (before := int(np.searchsorted(quotes, end))) % 2:
+            end = data.rfind(b"\n", 0, quotes[before - 1]) + 1
+        if end:
+            return end - len(self._carried)
+        delimiters = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.delimiter))
+        self._delimiters += int(np.count_nonzero(np.searchsorted(quotes, delimiters, "right") % 2 == 0))
+        if self._delimiters > _MOST_CELLS:
+            raise CrowdedError(f"has over {_MOST_CELLS:,} values, the limit")
+        self._carried = self._stand_in(data, quotes)
+        return 0
+
+    def _stand_in(self, data: bytes, quotes: Array) -> bytes:
+        if len(quotes) % 2 or (len(quotes) and quotes[-1] == len(data)):
+            return b'"'
+        if len(quotes) and quotes[-1] == len(data) - 1:
+            return b'""'
+        delimiter = self._dialect.delimiter.encode()
+        last = (data.rstrip(b" ") if self._dialect.is_spaced and delimiter != b" " else data)[-1:]
+        # NUL is never a delimiter.
+        return b"" if last in (b"", delimiter) else b"\0"
 
 
 def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
@@ -112,10 +142,9 @@ def _simple_cells(layout: Layout, text: str) -> list[str] | None:
 def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
     """Those before the first line that is not one whole row."""
     cells: list[str] = []
-    reader = dialect.reader(lines)
     with suppress(csv.Error):
-        for number, row in enumerate(reader, 1):
-            if len(row) != width or reader.line_num != number:
+        for number, (row, done) in enumerate(dialect.rows(lines), 1):
+            if len(row) != width or done != number:
                 break
             cells += row
     return cells
@@ -129,11 +158,9 @@ def _rows(
     header = list(layout.header) if len(layout.header) > 1 else None
     done = 0
     while done < len(lines):
-        start = done
-        reader = layout.dialect.reader(map(lines.__getitem__, range(start, len(lines))))
         try:
-            for row in reader:
-                first, done = done, start + reader.line_num
+            for row, following in layout.dialect.rows(lines, done):
+                first, done = done, following
                 if done - first > 1 and layout.is_crlf:
                     counts["rows whose quoted CRLF became LF"] += 1
                     row[:] = [cell.replace("\r\n", "\n") for cell in row]

@@ -5,15 +5,16 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mrtool.display import brief
 from mrtool.errors import DataError
 from mrtool.sources.reading.blocks import UNDECODED, Text
-from mrtool.sources.reading.options import MAX_RECORD_BYTES, ReadOptions
+from mrtool.sources.reading.csv_dialect import Dialect
+from mrtool.sources.reading.options import ReadOptions
 
 # Of delimiters that fit equally well, the one that is rarest inside values comes first.
 _DELIMITERS = "\t;,|"
@@ -31,24 +32,6 @@ class _Row(NamedTuple):
     cells: list[str]
     """Stripped, and without the empty ones at the end."""
     width: int
-
-
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    quotes: bool
-    is_spaced: bool = False
-    """Whether a space follows each delimiter."""
-
-    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-        return csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
-            skipinitialspace=self.is_spaced,
-            strict=strict,
-        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +59,9 @@ def find_layout(text: Text, options: ReadOptions, usual_delimiter: str) -> tuple
     guess = max(guesses, key=lambda guess: guess.fit(usual_delimiter))
     if not guess.rows:
         if options.header_line or not text.is_all_in_head:
-            raise DataError(f"{text.name} has no header on line {first + 1}, or one over 256 KiB. Is it CSV?")
+            raise DataError(
+                f"{text.name} has no header on line {first + 1}, or one over 256 KiB, the limit. Is it CSV?"
+            )
         return Layout(guess.dialect, (), (), 0, False), text.head, []
 
     top, notes = guess.rows[guess.header], list(guess.notes(text.name))
@@ -146,26 +131,23 @@ class _Guess:
 
 def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[_Row]:
     """Those that are not blank."""
-    reader = dialect.reader(
-        (line.replace("\0", " ").replace("\r", "") for line in lines[first:]), strict=False
-    )
+    cleaned = [line.replace("\0", " ").replace("\r", "") for line in lines]
     line = first + 1
-    for row in reader:
+    for row, last_line in dialect.rows(cleaned, first, strict=False):
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield _Row(line, first + reader.line_num, cells, len(row))
-        line = first + reader.line_num + 1
+            yield _Row(line, last_line, cells, len(row))
+        line = last_line + 1
 
 
 def _quotes_are_text(dialect: Dialect, lines: Sequence[str]) -> bool:
     """Many TSV files quote nothing. One is told by a value like `"Yes," she said`, which CSV forbids."""
     if len({line.count("\t") for line in lines if line.strip()}) > 1:
         return False
-    reader = dialect.reader(lines)
     try:
-        return sum(1 for _ in reader) < len(lines) and "\t" in lines[0]
+        return sum(1 for _ in dialect.rows(lines)) < len(lines) and "\t" in lines[0]
     except csv.Error:
         return True
 

@@ -9,25 +9,21 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from mrtool.display import brief
 from mrtool.errors import DataError
 from mrtool.sources.base import Count
 from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
+from mrtool.sources.reading.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.sources.reading.plain import split_lines
 from mrtool.sources.reading.records import Harvest, Read, Stretch, in_order
 
-_ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*[\n{"\]])')
+_ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*([\n{"]|\](?!,)))')
 _STRINGS_START = re.compile(r'\s*\[?\s*"')
 _RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n\s*"|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _MOST_COLUMNS = 10_000
 _SAMPLED_RECORDS = 200
-
-# Not strict: a tab that was left raw in a string means a tab.
-_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def looks_like_json(head: str) -> bool:
@@ -53,10 +49,11 @@ class JsonFile:
             return ["text"]
         head, position = self._text.head, len(self._opening)
         names: dict[str, Any] = {}
+        decode = decoder_for(head).raw_decode
         for _ in range(_SAMPLED_RECORDS):
             position = _next_record(head, position)
             try:
-                record, position = _decode(head, position)
+                record, position = decode(head, position)
                 names.update(record if isinstance(record, dict) else {})
             except (ValueError, RecursionError):
                 position = head.find("\n", position)
@@ -67,32 +64,26 @@ class JsonFile:
     def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
         if self._is_lines:
             parse = partial(_lines, columns, self._takes_strings)
-            return self._text.stretches(parse, after_last_line, size, too_long="Save a record a line.")
+            return self._text.stretches(parse, _LineEnds, size, too_long="Save a record a line.")
         parse = partial(_values, columns, self._takes_strings, bool(self._opening))
         advice = "The records must be in an array at the top level, or one a line."
-        return self._text.stretches(parse, _after_last_value, size, skip=self._opening, too_long=advice)
+        return self._text.stretches(parse, ValueEnds, size, skip=self._opening, too_long=advice)
 
 
-def _after_last_value(data: bytes) -> int:
-    """The end of the last `}` or `,` that is outside all strings and brackets."""
-    if b"\\" in data:
-        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    codes = np.frombuffer(data, np.uint8)
-    # Setting this bit turns square brackets into curly ones.
-    folded = codes | 0x20
-    places = np.flatnonzero(
-        (codes == ord('"')) | (codes == ord(",")) | (folded == ord("{")) | (folded == ord("}"))
-    )
-    places = places[~np.logical_xor.accumulate(codes[places] == ord('"'))]
-    marks = folded[places]
-    depth = np.cumsum((marks == ord("{")).astype(np.int32) - (marks == ord("}")))
-    ends = places[(depth == 0) & ((marks == ord(",")) | (codes[places] == ord("}")))]
-    return int(ends[-1]) + 1 if len(ends) else 0
+class _LineEnds:
+    def __init__(self) -> None:
+        self._value = ValueEnds()
+
+    def __call__(self, piece: bytes) -> int:
+        end = after_last_line(piece)
+        if not end:
+            self._value.count(piece)
+        return end
 
 
 def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Read]:
     text, is_damaged = block.text()
-    harvest = Harvest(block.name)
+    harvest, decode = Harvest(block.name), decoder_for(text).raw_decode
     blank = 0
     for number, line in enumerate(split_lines(text), block.first_line):
         # Files that were joined with `cat` have byte order marks between their records.
@@ -103,7 +94,7 @@ def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -
             harvest.reject(number, block.undecoded_reason)
         else:
             try:
-                record, end = _decode(content)
+                record, end = decode(content)
                 if end < len(content) and content[end:] != ",":
                     raise json.JSONDecodeError("More follows the record", content, end)
             except (ValueError, RecursionError) as error:
@@ -120,8 +111,8 @@ def _values(
 ) -> Iterator[Read]:
     """After a fault in the syntax nobody can tell where the next record starts, so it ends the run."""
     text, is_damaged = block.text()
-    harvest = Harvest(block.name)
-    line, start, end = block.first_line, 0, 0
+    harvest, decode = Harvest(block.name), decoder_for(text).raw_decode
+    line, start, end, empty = block.first_line, 0, 0, 0
     fault = None
     while True:
         previous, start = start, _next_record(text, end)
@@ -130,11 +121,18 @@ def _values(
             fault = _fault_at_end(text[start:], is_array and block.is_last)
             break
         try:
-            record, end = _decode(text, start)
+            record, end = decode(text, start)
         except (ValueError, RecursionError) as error:
             line += text.count("\n", start, getattr(error, "pos", start))
             fault = f"it is not valid JSON: {_problem(error)}"
             break
+        has_data = bool(record) if isinstance(record, dict) else takes_strings and isinstance(record, str)
+        empty = 0 if has_data else empty + 1
+        if empty > MOST_EMPTY_ITEMS:
+            raise DataError(
+                f"{block.name}, line {line}: over {MOST_EMPTY_ITEMS:,} items in a row, the limit, are empty "
+                "or are no records. Is it the right file?"
+            )
         if is_damaged and UNDECODED.search(text, start, end):
             harvest.reject(line, block.undecoded_reason)
         else:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from mrtool.sources.base import Count
-from mrtool.sources.reading.blocks import UNDECODED, Block, Text, after_last_line
+from mrtool.sources.reading.blocks import UNDECODED, Block, FindEnd, Text, after_last_line
 from mrtool.sources.reading.records import Harvest, Read, Records, Stretch, at_lines, in_order
 
 _UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
@@ -23,13 +23,14 @@ class PlainFile:
     notes = ()
 
     def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
-        parse, find_end = {
-            "line": (_lines, after_last_line),
-            "paragraph": (_paragraphs, _after_last_paragraph),
-            "file": (_whole, lambda _data: 0),
-        }[self.document]
+        ways: dict[str, tuple[Callable[[Block], Iterator[Read]], Callable[[], FindEnd]]] = {
+            "line": (_lines, lambda: after_last_line),
+            "paragraph": (_paragraphs, _ParagraphEnds),
+            "file": (_whole, lambda: lambda _piece: 0),
+        }
+        parse, new_finder = ways[self.document]
         advice = f"Break the text up, so that a {self.document} is shorter."
-        return self.text.stretches(parse, find_end, size, too_long=advice)
+        return self.text.stretches(parse, new_finder, size, too_long=advice)
 
 
 def split_lines(text: str) -> list[str]:
@@ -42,9 +43,17 @@ def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n") if "\r" in text else text
 
 
-def _after_last_paragraph(data: bytes) -> int:
-    match = _UP_TO_LAST_BLANK_LINE.match(data)
-    return match.end() if match else 0
+class _ParagraphEnds:
+    def __init__(self) -> None:
+        self._carried = b""
+        """A line break, if the last piece ended in what may become a blank line."""
+
+    def __call__(self, piece: bytes) -> int:
+        data = self._carried + piece
+        if match := _UP_TO_LAST_BLANK_LINE.match(data):
+            return match.end() - len(self._carried)
+        self._carried = b"\n" * data.rstrip(b" \t\r").endswith(b"\n")
+        return 0
 
 
 def _lines(block: Block) -> Iterator[Read]:

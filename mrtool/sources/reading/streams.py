@@ -33,6 +33,9 @@ _MARKS = {
 _PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz", ".zst", ".zstd")
 # Zstandard's decoder takes no limit on its output, so it is given little at a time.
 _ZSTD_STEP = 2 * KIB
+# Past this size, an unpacked copy may grow only so much faster than its file is read.
+_FREELY_COPIED_BYTES = 256 * MIB
+_MOST_EXPANSION = 200
 
 
 def suffix_of(path: Path) -> str:
@@ -48,6 +51,14 @@ def is_lasting_file(path: Path) -> bool:
 
 def compression_of(start: bytes) -> str | None:
     return next((name for name, mark in _MARKS.items() if mark.match(start)), None)
+
+
+def check_expansion(name: str, stored: int, unpacked: int) -> None:
+    """Refuse a tiny file that would fill the disk or the memory before its content can be checked."""
+    if unpacked > max(_FREELY_COPIED_BYTES, _MOST_EXPANSION * stored):
+        raise DataError(
+            f"{name} unpacks to over {_MOST_EXPANSION} times its size, the limit. If it is sound, unpack it first."
+        )
 
 
 @dataclass(frozen=True)
@@ -84,7 +95,7 @@ class Stream:
     @cached_property
     def head(self) -> bytes:
         """At least the first `HEAD_BYTES`, if there are so many."""
-        chunks = self._unpacked()
+        chunks = self.unpacked()
         if self.is_file:
             with closing(chunks):
                 return take(chunks, HEAD_BYTES)
@@ -100,7 +111,7 @@ class Stream:
         """All bytes, from the start."""
         if self.is_file:
             self._reported = 0
-            return self._unpacked()
+            return self.unpacked()
         head, rest, self._rest_of_pipe = self.head, self._rest_of_pipe, None
         assert rest, "A pipe is read only once."
         return chain([head], rest)
@@ -122,7 +133,9 @@ class Stream:
         """For formats that have their table of contents at the end."""
         with self.path.open("rb") if self.is_seekable else tempfile.TemporaryFile() as file:
             if not self.is_seekable:
-                file.writelines(self.chunks())
+                for chunk in self.chunks():
+                    file.write(chunk)
+                    check_expansion(self.name, self._stored_bytes, file.tell())
                 file.seek(0)
             yield file
 
@@ -133,7 +146,8 @@ class Stream:
             raise UsageError("The input - is stdin, but nothing is piped in. Pipe the data, or name a file.")
         return nullcontext(sys.stdin.buffer)
 
-    def _unpacked(self) -> Generator[bytes]:
+    def unpacked(self) -> Generator[bytes]:
+        """Opens the input anew, and keeps it open until the generator ends or is closed."""
         with self._open() as file:
             stored = self._stored(file)
             first = next(stored, b"")
@@ -146,6 +160,34 @@ class Stream:
         while chunk := file.read(_READ_STEP):
             self._stored_bytes += len(chunk)
             yield chunk
+
+
+class ForwardFile:
+    """Chunks as a file that seeks only ahead."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._held, self._position = chunks, memoryview(b""), 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int) -> None:
+        for _ in self.pieces(position - self._position):
+            pass
+
+    def read(self, size: int) -> bytes:
+        return b"".join(self.pieces(size))
+
+    def pieces(self, size: int) -> Iterator[memoryview]:
+        while size > 0:
+            if not self._held:
+                if (chunk := next(self._chunks, None)) is None:
+                    return
+                self._held = memoryview(chunk)
+            piece, self._held = self._held[:size], self._held[size:]
+            self._position += len(piece)
+            size -= len(piece)
+            yield piece
 
 
 def take(chunks: Iterator[bytes], size: int, *start: bytes) -> bytes:
@@ -196,7 +238,8 @@ def _feed(member: Any, kind: str, data: bytes) -> Generator[bytes, None, bytes]:
     if kind == "zstd":
         source = BytesIO(data)
         while not member.eof and (piece := source.read(_ZSTD_STEP)):
-            yield member.decompress(piece)
+            unpacked = member.decompress(piece)
+            yield from (unpacked[start : start + MIB] for start in range(0, len(unpacked), MIB))
         return bytes(member.unused_data) + source.read()
     while not member.eof and (unpacked := member.decompress(data, MIB)):
         yield unpacked

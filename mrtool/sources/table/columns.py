@@ -13,6 +13,7 @@ import numpy as np
 from mrtool.errors import DataError, require
 from mrtool.ragged import Array, Ragged, common_length, offsets_of
 from mrtool.sources.reading import Records
+from mrtool.sources.reading.json_values import MinusZero
 from mrtool.sources.table.spelling import parse_all
 
 EXACT_IN_FLOAT64 = 2**53
@@ -214,7 +215,8 @@ def _python_numbers(values: list[Any]) -> Numbers | None:
     while (kinds := set(map(type, values))) == {list}:
         levels.append(np.fromiter(map(len, values), np.int64, len(values)))
         values = list(chain.from_iterable(values))
-    if not kinds or not kinds <= {int, float}:
+    # Among integers alone, only the field tells what -0 is.
+    if not kinds or not kinds <= ({int, float, MinusZero} if float in kinds else {int}):
         return None
     try:
         flat = np.fromiter(values, np.float64 if float in kinds else np.int64, len(values))

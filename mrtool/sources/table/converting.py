@@ -14,6 +14,7 @@ from mrtool.ragged import Ragged
 from mrtool.schema import Field
 from mrtool.sources.base import Chunk, Item, Reject
 from mrtool.sources.reading import Records, Stretch
+from mrtool.sources.reading.json_values import CrowdedError, MinusZero
 from mrtool.sources.reading.tfrecord_files import ByteStrings
 from mrtool.sources.table import spelling
 from mrtool.sources.table.columns import MOST_DIMENSIONS, Column, Numbers, columns_of, with_decimal_points
@@ -144,7 +145,7 @@ class _ValueConverter:
             self._was_filled = False
             try:
                 converted[row] = convert(value)
-            except MisspeltError as error:
+            except (MisspeltError, CrowdedError) as error:
                 reasons[row] = f"{brief(value)} {error}"
             except _MissingError:
                 advice = "" if field.type == "bytes" else f"; --fill {column}=VALUE gives one"
@@ -195,6 +196,8 @@ class _ValueConverter:
         return self._number(value, self._decimal)
 
     def _number(self, value: Any, decimal: str) -> Any:
+        if isinstance(value, MinusZero):
+            return 0 if self._field.is_integer else float(value)
         if isinstance(value, (int, float, np.number)):
             return value
         if value is None or (isinstance(value, str) and not value.strip()):

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from mrtool.display import brief
+from mrtool.errors import DataError
 from mrtool.sources.base import Reject
 from mrtool.sources.reading import Records, Stretch
+from mrtool.sources.reading.json_values import CrowdedError
 from mrtool.sources.reading.tfrecord_files import ByteStrings
 from mrtool.sources.table import spelling
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
@@ -117,7 +119,7 @@ def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> S
     for item in stretch.read():
         if isinstance(item, Records):
             profiles = {
-                name: Profile() if name in as_text else _profile(column, item.where, decimal)
+                name: Profile() if name in as_text else _profile(name, column, item.where, decimal)
                 for name, column in columns_of(item).items()
             }
             found.update(Survey(profiles, len(item)))
@@ -126,7 +128,7 @@ def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> S
     return found
 
 
-def _profile(column: Column, where: Callable[[int], str], decimal: str | None) -> Profile:
+def _profile(name: str, column: Column, where: Callable[[int], str], decimal: str | None) -> Profile:
     profile = Profile(is_cells=bool(column.delimiter))
     if column.holds:
         profile.kinds[Kind.TEXT if column.holds is str else Kind.BYTES] = Sighting(
@@ -136,7 +138,13 @@ def _profile(column: Column, where: Callable[[int], str], decimal: str | None) -
     numbers = column.numbers()
     if not (numbers and _add_numbers(profile, numbers, column, where, decimal)):
         if column.delimiter:
-            kinds = _kinds_of_cells(profile, column.values, column.delimiter, decimal)
+            try:
+                kinds = _kinds_of_cells(profile, column.values, column.delimiter, decimal)
+            except CrowdedError as error:
+                row = column.values.index(max(column.values, key=len))
+                raise DataError(
+                    f"{where(row)}, column {name}: the list {error}. Add --type {name}=string to keep it as text."
+                ) from None
         else:
             kinds = [_kind_of(value, profile) for value in column.values]
         for kind, count in Counter(kinds).items():

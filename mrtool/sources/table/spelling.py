@@ -9,6 +9,8 @@ import re
 from decimal import Decimal
 from typing import Any
 
+from mrtool.sources.reading.json_values import CrowdedError, check_first_value, decoder_for
+
 INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
 # A leading zero or plus marks a code, such as a postcode or a telephone number, unless decimals follow.
 DECIMAL = re.compile(
@@ -55,9 +57,9 @@ def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
 
 
 def parse_list(text: str) -> list[Any] | None:
-    """The list that a cell like `[1, 2]` spells."""
+    """The list that a cell like `[1, 2]` spells. Raises `CrowdedError` if it has too many parts."""
     try:
-        value = json.loads(text) if text.lstrip().startswith("[") else None
+        value = _parse(text) if text.lstrip().startswith("[") else None
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, list) else None
@@ -65,14 +67,19 @@ def parse_list(text: str) -> list[Any] | None:
 
 def parse_all(cells: list[str]) -> list[Any] | None:
     """The values of cells that all are numbers, or all lists, as JSON spells them. Its parser is the fastest."""
-    if cells[0].startswith("["):
-        lists = list(map(parse_list, cells))
-        return None if None in lists else lists
     try:
-        values: list[Any] = json.loads(f"[{','.join(cells)}]") if _ANY_NUMBER.match(cells[0]) else []
-    except (ValueError, RecursionError):
+        if cells[0].startswith("["):
+            lists = list(map(parse_list, cells))
+            return None if None in lists else lists
+        values: list[Any] = _parse(f"[{','.join(cells)}]") if _ANY_NUMBER.match(cells[0]) else []
+    except (ValueError, RecursionError, CrowdedError):
         return None
     return values if len(values) == len(cells) else None
+
+
+def _parse(text: str) -> Any:
+    check_first_value(text)
+    return decoder_for(text, strict=True).decode(text)
 
 
 def is_spelt_bytes(value: object) -> bool:

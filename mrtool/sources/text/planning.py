@@ -60,6 +60,7 @@ class Planner:
         reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
         options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
         self._reader = Reader(text.paths, options, keep=request.scratch_file if reads_twice else None)
+        request.watch(self._reader.paths)
         self._ids_column = self._find_ids_column()
         if text.tokenizer is None and not self._ids_column:
             raise UsageError(

@@ -87,14 +87,15 @@ def is_hub_name(name: str) -> bool:
 
 def from_hub(name: str, *, revision: str | None = None, download: bool = True) -> TokenizerFiles:
     """Only the tokenizer's files are fetched. Without a network, those in the Hub's cache are used."""
-    hub, hub_utils = require("huggingface_hub", "text"), require("huggingface_hub.utils", "text")
-    had_bars = not hub_utils.are_progress_bars_disabled()
-    if had_bars and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
-        hub_utils.disable_progress_bars()
+    hub = require("huggingface_hub", "text")
     try:
         patterns = [*_MAIN_NAMES, *_SIDE_NAMES]
         folder = hub.snapshot_download(
-            name, revision=revision, allow_patterns=patterns, local_files_only=not download
+            name,
+            revision=revision,
+            allow_patterns=patterns,
+            local_files_only=not download,
+            tqdm_class=_hidden_bar(),
         )
     # Which errors the Hub's client raises depends on its version and on its HTTP library.
     except Exception as error:
@@ -103,10 +104,19 @@ def from_hub(name: str, *, revision: str | None = None, download: bool = True) -
             f"The tokenizer {name} is neither a path nor to be had from Hugging Face ({reason}). Check the "
             "name, set HF_ENDPOINT to a mirror or HF_TOKEN for a gated model, or give a local folder."
         ) from error
-    finally:
-        if had_bars and "HF_HUB_DISABLE_PROGRESS_BARS" not in os.environ:
-            hub_utils.enable_progress_bars()
     return _in_folder(Path(folder), name, Path(folder).name)
+
+
+def _hidden_bar() -> type:
+    """The Hub's own switch for its bars would act on the whole process."""
+
+    class HiddenBar(require("huggingface_hub.utils", "text").tqdm):  # type: ignore[misc]
+        monitor_interval = 0
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **{**options, "disable": True})
+
+    return HiddenBar
 
 
 def _in_folder(folder: Path, name: str, revision: str | None = None) -> TokenizerFiles:

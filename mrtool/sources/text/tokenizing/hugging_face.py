@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -19,6 +20,8 @@ from mrtool.ragged import Array, Ragged, offsets_of
 from mrtool.sources.text.tokenizing.base import Frame
 from mrtool.sources.text.tokenizing.files import MAX_FILE_BYTES
 
+# The number of threads holds for the whole process, so a program that uses the library itself keeps its own.
+_IS_SHARED = "tokenizers" in sys.modules
 _BERT_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 # Beginnings and ends that a tokenizer might treat differently next to a special token.
 _PROBES = ("A b", "a", " a ", "  1\n", "\n\nb.", "\u0301e\t", "中文。", "'s 23", "4", " ", "z")
@@ -193,5 +196,5 @@ def _split_at(part: list[int], whole: list[int]) -> tuple[tuple[int, ...], tuple
 def _obey_thread_limit() -> None:
     """Since 1.0 the library ignores the variable by which workers are kept to one thread."""
     limit = os.environ.get("RAYON_NUM_THREADS", "")
-    if limit.isdecimal() and int(limit):
+    if not _IS_SHARED and limit.isdecimal() and int(limit):
         require("tokenizers", "text").set_max_threads(int(limit))
