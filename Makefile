@@ -2,15 +2,30 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 LOWEST := .tools/lowest
+MINDSPORE := $(shell grep -o 'mindspore==[0-9.]*' pyproject.toml)
 
-.PHONY: demo test lint test-newest test-lowest compat bench docs system-packages
+# These cover the format, the main job and every command, and need no extras.
+BASE_TESTS := $(addprefix tests/, test_cli.py test_conversion.py test_format.py test_layers.py test_mnist.py \
+	test_promises.py test_reader.py test_schemas.py test_writer.py \
+	inspection/test_corpus.py relocation/test_in_place.py tables/test_csv.py)
+# These cover what Windows does differently: names, locks, pipes and open files.
+WINDOWS_TESTS := $(wildcard $(addprefix tests/, test_windows.py test_locks.py test_streams.py \
+	test_changed_inputs.py test_side_outputs.py test_host_process.py))
+
+.PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat bench docs \
+	system-packages install-lowest install-base install-windows install-arm
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/demo.py
 
+quick: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile $(BASE_TESTS)
+
+# The later runs are installed while the first one is testing.
 test:
 	$(MAKE) -j2 $(VENV)/installed system-packages
-	$(MAKE) lint test-newest test-lowest
+	$(MAKE) -j2 lint test-newest install-lowest install-windows install-base
+	$(MAKE) -j2 --output-sync test-lowest test-windows test-base
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -21,10 +36,20 @@ test-newest: $(VENV)/installed system-packages
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 # Python 3.9 with the lowest versions that pyproject.toml allows. The slow sweeps of faults run only once.
-test-lowest: $(VENV)/installed system-packages
-	sh scripts/install-lowest.sh $(BIN)/python $(LOWEST)
+test-lowest: install-lowest system-packages
 	test ! -e $(LOWEST)/installed || MRTOOL_TEST_LOWEST=1 $(LOWEST)/bin/python -m pytest -q -n 2 --dist loadfile \
 		--ignore-glob='*_faults.py' --ignore=tests/inspection/test_mutations.py
+
+# The newest Python, with no extras and no MindSpore.
+test-base: install-base system-packages
+	test ! -e .tools/base/installed || MRTOOL_TEST_BASE=1 .tools/base/python/bin/python -m pytest -q $(BASE_TESTS)
+
+test-windows: install-windows
+	$(BIN)/pytest -q tests/platforms
+	test ! -e .tools/windows/installed || scripts/windows-python -m pytest -q $(WINDOWS_TESTS)
+
+platforms: install-windows install-arm
+	$(BIN)/python -m tests.platforms.run
 
 compat: $(VENV)/installed
 	$(BIN)/python -m tests.compat.run
@@ -38,6 +63,19 @@ docs: $(VENV)/installed
 
 system-packages:
 	sh scripts/install-system-packages.sh
+
+install-lowest: $(VENV)/installed
+	sh scripts/install-lowest.sh $(BIN)/python $(LOWEST)
+
+install-base:
+	sh scripts/install-base.sh
+
+install-windows: $(VENV)/installed system-packages
+	sh scripts/install-windows.sh $(BIN)/python $(MINDSPORE)
+
+install-arm: $(VENV)/installed system-packages
+	sh scripts/install-system-packages.sh qemu-user
+	sh scripts/install-arm.sh $(BIN)/python $(MINDSPORE)
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,7 +1,9 @@
 #!/bin/sh
-# The Debian packages that tests use. Without root or apt, the tests that need them are skipped.
+# Usage: install-system-packages.sh [PACKAGE...]
+# Installs the Debian packages that tests use, and any others named.
+# Without root or apt, the tests that need them are skipped.
 set -eu
-packages="dataset-fashion-mnist fortunes fortunes-zh chromium"
+packages="dataset-fashion-mnist fortunes fortunes-zh chromium wine wine64 binutils locales $*"
 
 if ! command -v apt-get >/dev/null || dpkg -s $packages >/dev/null 2>&1; then
     exit 0

@@ -1,6 +1,7 @@
 """Running a command that is killed, interrupted or out of disk space at its Nth change to the disk.
 
 A server process imports mrtool once and forks for each run, so that trying every step stays quick.
+Windows cannot fork, so there each run is a new Python.
 """
 
 import errno
@@ -32,10 +33,19 @@ class Faulted:
     """False if the command ended before the step was reached."""
 
 
+def die():
+    """End this process with no chance to clean up. On Windows, SIGTERM does that."""
+    os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
 def run_with_fault(arguments, folder, fault, step):
     """Run `mrtool ARGUMENTS...` in `folder`, with `fault` just before change number `step`, from 0."""
-    server = _server()
     request = [list(map(str, arguments)), str(folder), fault, step, dict(os.environ)]
+    if not hasattr(os, "fork"):
+        command = python_command(__name__, "_run_once")
+        done = subprocess.run(command, input=json.dumps(request).encode(), capture_output=True)
+        return Faulted(done.returncode, done.stderr.decode(errors="replace"), bool(done.stdout))
+    server = _server()
     server.stdin.write(json.dumps(request) + "\n")
     server.stdin.flush()
     return Faulted(**json.loads(server.stdout.readline()))
@@ -82,6 +92,11 @@ def _serve():
         print(json.dumps(answer), flush=True)
 
 
+def _run_once():
+    sys.dont_write_bytecode = True
+    _run(*json.load(sys.stdin), err=2, hit=os.dup(1))
+
+
 def _run(arguments, folder, fault, step, environment, err, hit):
     from mrtool.cli import main
 
@@ -102,7 +117,9 @@ def _run(arguments, folder, fault, step, environment, err, hit):
             os.write(hit, b"!")
             if fault == "disk-full":
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            os.kill(os.getpid(), signal.SIGKILL if fault == "kill" else signal.SIGINT)
+            if fault == "kill":
+                die()
+            signal.raise_signal(signal.SIGINT)
 
     def audit(event, details):
         is_write = (

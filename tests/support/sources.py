@@ -1,7 +1,6 @@
 """A source that yields what a test tells it to."""
 
 import os
-import signal
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from mrtool.errors import DataError
 from mrtool.schema_files import load_schema
 from mrtool.sources.base import WHOLE, Chunk, Count, Plan, Reject, Task
+from tests.support.faults import die
 
 SCHEMA = {"n": {"type": "int32"}, "label": {"type": "int32"}, "data": {"type": "bytes"}}
 
@@ -41,7 +41,7 @@ class Numbers:
         for some in [[n] for n in numbers] if trouble else [numbers]:
             kind = trouble.get(some[0])
             if kind == "die" or (kind == "die-once" and not is_repeat):
-                os.kill(os.getpid(), signal.SIGKILL)
+                die()
             if kind == "raise":
                 raise DataError(f"Row {some[0]} spoils the input.")
             if kind == "reject":

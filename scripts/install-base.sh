@@ -1,0 +1,13 @@
+#!/bin/sh
+# Usage: install-base.sh
+# Makes .tools/base the newest Python of conda-forge, with this checkout and none of the extras that users have.
+set -eu
+. scripts/environments.sh
+home=$PWD/.tools/base
+
+need_programs "The tests on the newest Python" micromamba
+# The month is part of the recipe, so that an old checkout meets each new Python too.
+begin_install "$home" "$(date +%Y-%m)"
+create_python "$home/python" python pip
+"$home/python/bin/python" -m pip install -q --root-user-action=ignore -e '.[test]'
+finish_install
