@@ -5,12 +5,12 @@ LOWEST := .tools/lowest
 MINDSPORE := $(shell grep -o 'mindspore==[0-9.]*' pyproject.toml)
 
 # These cover the format, the main job and every command, and need no extras.
-BASE_TESTS := $(addprefix tests/, test_cli.py test_conversion.py test_format.py test_layers.py test_mnist.py \
-	test_promises.py test_reader.py test_schemas.py test_writer.py \
-	inspection/test_corpus.py relocation/test_in_place.py tables/test_csv.py)
+BASE_TESTS := $(addprefix tests/, cli/test_app.py pipeline/test_conversion.py format/test_format.py test_layers.py \
+	sources/test_mnist.py test_promises.py dataset/test_reader.py model/test_schemas.py dataset/test_writer.py \
+	inspection/test_corpus.py relocation/test_in_place.py inputs/test_csv.py)
 # These cover what Windows does differently: names, locks, pipes and open files.
-WINDOWS_TESTS := $(wildcard $(addprefix tests/, test_windows.py test_locks.py test_streams.py \
-	test_changed_inputs.py test_side_outputs.py test_host_process.py))
+WINDOWS_TESTS := $(wildcard $(addprefix tests/, test_windows.py dataset/test_lock.py cli/test_streams.py \
+	pipeline/test_changed_inputs.py test_side_outputs.py test_host_process.py))
 
 .PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat bench docs \
 	system-packages install-lowest install-base install-windows install-arm

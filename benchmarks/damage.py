@@ -6,7 +6,7 @@ import numpy as np
 
 import mrtool
 from mrtool.format.header import read_header, schema_entry
-from mrtool.schema import Schema
+from mrtool.model.schema import Schema
 
 
 def _lengths(rng, rows):

@@ -122,10 +122,10 @@ def mind_dataset(path):
 
 def fingerprint(folder, fields=None):
     """The number of rows in a folder's sets, and a digest of them that does not depend on their order."""
-    from mrtool.batch import Batch
     from mrtool.dataset.discovery import find_sets
     from mrtool.dataset.reader import read_batches
-    from mrtool.schema import Schema
+    from mrtool.model.batch import Batch
+    from mrtool.model.schema import Schema
 
     rows = total = 0
     for shard in (shard for found in find_sets(folder) for shard in found.shards):

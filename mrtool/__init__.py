@@ -19,23 +19,23 @@ from mrtool.errors import (
 from mrtool.version import __version__
 
 if TYPE_CHECKING:
-    from mrtool.conversion.api import convert
-    from mrtool.conversion.result import ConvertResult, Preview
+    from mrtool.dataset.mindspore_loader import mindspore_dataset
     from mrtool.dataset.reader import Dataset, open
-    from mrtool.dataset.training import mindspore_dataset
     from mrtool.dataset.writer import Writer
-    from mrtool.dataset.written import WrittenSet
+    from mrtool.dataset.written_set import WrittenSet
     from mrtool.exporting.api import ExportResult, export
     from mrtool.inspection.api import inspect, inspect_all
     from mrtool.inspection.findings import Finding
     from mrtool.inspection.head import Head, head
     from mrtool.inspection.report import Report
     from mrtool.inspection.survey import Survey
+    from mrtool.model.schema_files import schemas
+    from mrtool.pipeline.api import convert
+    from mrtool.pipeline.result import ConvertResult, Preview
     from mrtool.relocation.api import fetch, relocate
     from mrtool.relocation.result import RelocatedSet, RelocateResult
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
-    from mrtool.schema_files import schemas
     from mrtool.sources.boxes.coco import Coco
     from mrtool.sources.boxes.voc import Voc
     from mrtool.sources.cifar import Cifar
@@ -49,12 +49,12 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "conversion.api": ["convert"],
-    "conversion.result": ["ConvertResult", "Preview"],
+    "pipeline.api": ["convert"],
+    "pipeline.result": ["ConvertResult", "Preview"],
     "dataset.reader": ["Dataset", "open"],
-    "dataset.training": ["mindspore_dataset"],
+    "dataset.mindspore_loader": ["mindspore_dataset"],
     "dataset.writer": ["Writer"],
-    "dataset.written": ["WrittenSet"],
+    "dataset.written_set": ["WrittenSet"],
     "exporting.api": ["ExportResult", "export"],
     "inspection.api": ["inspect", "inspect_all"],
     "inspection.findings": ["Finding"],
@@ -65,7 +65,7 @@ _HOMES = {
     "relocation.result": ["RelocatedSet", "RelocateResult"],
     "repairing.api": ["repair"],
     "repairing.result": ["RepairResult"],
-    "schema_files": ["schemas"],
+    "model.schema_files": ["schemas"],
     "sources.boxes.coco": ["Coco"],
     "sources.boxes.voc": ["Voc"],
     "sources.cifar": ["Cifar"],

@@ -6,10 +6,10 @@ import tempfile
 from pathlib import Path
 
 import mrtool
-from mrtool.json_rows import row_to_json
+from mrtool.model.json_rows import row_to_json
 from tests.compat.run import ROWS, SCHEMA
-from tests.images.samples import write_images
 from tests.support.files import write_set
+from tests.support.images import write_images
 from tests.support.interface import facts
 from tests.support.needs import PROJECT
 

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -8,7 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mrtool.cli import main
+from mrtool.inputs import blocks, streams
 from tests.support.needs import IS_WINDOWS
+from tests.support.tables import save
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -50,9 +53,8 @@ class Finished:
 
 
 @pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
+def cli(capsys):
     """Runs `mrtool ARGUMENTS...` in this process, in `tmp_path`, and checks its exit code."""
-    monkeypatch.chdir(tmp_path)
 
     def run(*arguments, code=0):
         capsys.readouterr()
@@ -62,6 +64,34 @@ def cli(capsys, tmp_path, monkeypatch):
         return finished
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def small_steps(monkeypatch):
+    """Files are read a few bytes at a time, so that small ones are cut in many places."""
+    monkeypatch.setattr(streams, "_READ_STEP", 16)
+    for module in (streams, blocks):
+        monkeypatch.setattr(module, "HEAD_BYTES", 128)
+
+
+@pytest.fixture
+def pipe_in(monkeypatch):
+    return lambda data: monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+
+
+@pytest.fixture
+def table(cli):
+    """Saves a file and converts it to t.mr."""
+
+    def convert(name, content, *options, code=0):
+        return cli("convert", "table", save(name, content), "-o", "t.mr", "--overwrite", *options, code=code)
+
+    return convert
 
 
 def pytest_collection_modifyitems(items):

@@ -20,11 +20,11 @@ import pytest
 from PIL import Image
 
 import mrtool
-from tests.images.samples import coco_document, pack, write_cifar, write_files, write_voc
 from tests.support.corpus import copy_case
 from tests.support.files import sample_rows, write_idx, write_set
+from tests.support.images import coco_document, pack, write_cifar, write_files, write_voc
 from tests.support.needs import need_module
-from tests.tables.support import jsonl, tfrecord
+from tests.support.tables import jsonl, tfrecord
 
 RECORD = Path(__file__).with_name("digests.json")
 

@@ -19,12 +19,12 @@ import pytest
 from PIL import Image, ImageFile
 
 import mrtool
-from mrtool.sources.images.checking import decode_problem
-from mrtool.sources.text.tokenizing.files import from_hub
-from tests.images.samples import jpeg, picture, saved, write_cifar, write_coco, write_images, write_voc
+from mrtool.media.image_check import decode_problem
+from mrtool.tokens.files import from_hub
 from tests.support.files import write_idx
+from tests.support.images import jpeg, picture, saved, write_cifar, write_coco, write_images, write_voc
 from tests.support.needs import need_module
-from tests.tables.support import column_in, save, tfrecord
+from tests.support.tables import column_in, save, tfrecord
 
 SCHEMA = {"image": {"type": "bytes"}, "label": {"type": "int32"}}
 

@@ -1,23 +1,30 @@
 """Imports point down, and the base of the package needs nothing that Windows lacks."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from tests.support.needs import PROJECT
 
-# Top first. Packages on one line may not import each other. Single modules lie below all of them.
+# Top first. Packages on one line may not import each other.
 LAYERS = [
     {"__main__"},
     {"cli"},
     {"__init__"},
     {"repairing", "relocation", "exporting"},
-    {"inspection", "conversion"},
-    {"sources", "storage"},
+    {"inspection", "sources"},
+    {"pipeline", "storage"},
+    {"inputs"},
+    {"media", "tokens"},
     {"dataset"},
     {"format"},
+    {"model"},
+    {"_util"},
+    {"errors", "version"},
 ]
 POSIX_MODULES = {"fcntl", "pwd", "grp", "resource", "termios", "pty", "posix"}
 POSIX_CALLS = {
@@ -61,19 +68,44 @@ def part_of(module):
 
 def depth(part):
     found = [place for place, layer in enumerate(LAYERS) if part in layer]
-    assert found or f"{part}.py" in PARTS, f"{part} has no layer"
-    return found[0] if found else len(LAYERS)
+    assert found, f"{part} has no layer"
+    return found[0]
+
+
+def name_of(path):
+    return ".".join(path.relative_to(PROJECT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def our_imports():
+    """The modules of ours that each module imports, at whatever time."""
+    modules = {name_of(path): path for path in FILES}
+    return {
+        name: {m if m in modules else m.rpartition(".")[0] for m in imported(path)} & modules.keys()
+        for name, path in modules.items()
+    }
 
 
 def test_imports_point_down():
-    wrong = []
-    for path in FILES:
-        own = path.relative_to(PROJECT / "mrtool").parts[0].removesuffix(".py")
-        for module in imported(path):
-            other = part_of(module) if module.partition(".")[0] == "mrtool" else own
-            if other != own and depth(other) <= min(depth(own), len(LAYERS) - 1):
-                wrong.append(f"{path.relative_to(PROJECT)} imports {module}")
-    assert wrong == []
+    pairs = [(name, other) for name, others in our_imports().items() for other in others]
+    across = [(name, other) for name, other in pairs if part_of(name) != part_of(other)]
+    assert across
+    assert [pair for pair in across if depth(part_of(pair[1])) <= depth(part_of(pair[0]))] == []
+
+
+def test_imports_form_no_circle():
+    order = list(graphlib.TopologicalSorter(our_imports()).static_order())
+    assert len(order) == len(FILES)
+
+
+def test_only_the_public_api_names_a_source():
+    users = {name for name, others in our_imports().items() if "sources" in map(part_of, others)}
+    assert {name for name in users if part_of(name) != "sources"} == {"mrtool"}
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in FILES for node in ast.walk(ast.parse(path.read_bytes())))
+    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_call_is_posix_only_unless_it_is_guarded():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import mrtool
-from mrtool.json_rows import row_to_json
+from mrtool.model.json_rows import row_to_json
 from tests.support.interface import facts
 from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT

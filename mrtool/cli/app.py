@@ -11,11 +11,11 @@ from typing import Annotated, Optional
 
 import typer
 
+from mrtool._util.files import is_disk_full
 from mrtool.cli import output
 from mrtool.cli.paths import PathCommand
 from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
-from mrtool.files import is_disk_full
 from mrtool.version import __version__
 
 COMMANDS = ("inspect", "head", "repair", "relocate", "export", "schemas")

@@ -6,9 +6,9 @@ from typing import Annotated, Optional
 import typer
 
 import mrtool
+from mrtool._util.display import counted, format_size
 from mrtool.cli import output
 from mrtool.cli.values import parse_names
-from mrtool.display import counted, format_size
 
 
 def command(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-from mrtool.display import printable
+from mrtool._util.display import printable
 
 
 def say(line: str = "") -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Optional
 import typer
 
 import mrtool
+from mrtool._util.display import counted, format_size
 from mrtool.cli.output import say, say_json
-from mrtool.display import counted, format_size
 
 if TYPE_CHECKING:
     from mrtool.relocation.result import RelocatedSet, RelocateResult

@@ -5,9 +5,9 @@ from typing import Annotated, Optional
 import typer
 
 import mrtool
+from mrtool._util.display import counted
 from mrtool.cli.output import say, say_json
 from mrtool.cli.values import parse_pairs
-from mrtool.display import counted
 
 _RANGES_SHOWN = 20
 
@@ -81,9 +81,9 @@ def command(
 
 def _say_result(result: "mrtool.RepairResult") -> None:
     from mrtool.cli.reports import say_findings
-    from mrtool.inspection import wording
+    from mrtool.inspection import report_text
 
-    say(f"Wrote {result.after.path}: {wording.headline(result.after)}")
+    say(f"Wrote {result.after.path}: {report_text.headline(result.after)}")
     for change in result.changes:
         say(f"  {change}")
     if not result.changes and not result.given_up:
@@ -96,5 +96,5 @@ def _say_result(result: "mrtool.RepairResult") -> None:
             say(f"  {loss.shard}, {loss.describe_rows()}: {loss.reason}")
         if len(losses) > _RANGES_SHOWN:
             say(f"  and {len(losses) - _RANGES_SHOWN:,} more ranges, which --json lists")
-    say(f"Inspected the new set. {wording.tally(result.after)}.")
+    say(f"Inspected the new set. {report_text.tally(result.after)}.")
     say_findings(result.after.findings)

@@ -5,9 +5,9 @@ import textwrap
 from collections.abc import Iterable
 
 import mrtool
+from mrtool._util.display import counted, format_size, listed, printable
 from mrtool.cli.output import say, say_table
-from mrtool.display import counted, format_size, listed, printable
-from mrtool.inspection import wording
+from mrtool.inspection import report_text
 
 _WIDEST = 110
 
@@ -17,40 +17,40 @@ def say_survey(survey: mrtool.Survey) -> None:
         say_report(report)
         say()
     say(counted(len(survey.sets), "set"))
-    say_table([(r.path, counted(r.rows, "row"), wording.tally(r)) for r in survey.sets], indent="  ")
+    say_table([(r.path, counted(r.rows, "row"), report_text.tally(r)) for r in survey.sets], indent="  ")
     say_findings(survey.findings)
     say()
-    for line in wording.together(survey):
+    for line in report_text.together(survey):
         _say_wrapped(line)
 
 
 def say_report(report: mrtool.Report) -> None:
     """The findings come last, where a terminal leaves them in sight."""
-    say(f"{report.path}: {wording.headline(report)}")
-    if layout := wording.layout(report):
+    say(f"{report.path}: {report_text.headline(report)}")
+    if layout := report_text.layout(report):
         say(layout)
-    if table := wording.fields_table(report):
+    if table := report_text.fields_table(report):
         say()
         say_table(table)
         say()
-        parts = wording.space_parts(report).items()
+        parts = report_text.space_parts(report).items()
         total = report.bytes_on_disk
         _say_wrapped(
             "Space: "
-            + ", ".join(f"{n} {format_size(s)} ({wording.percent(s / total)})" for n, s in parts)
+            + ", ".join(f"{n} {format_size(s)} ({report_text.percent(s / total)})" for n, s in parts)
             + "."
         )
-        _say_wrapped(wording.estimates(report) or "")
+        _say_wrapped(report_text.estimates(report) or "")
     if report.tokens:
-        _say_wrapped(f"Tokens: {wording.tokens_line(report.tokens)}")
+        _say_wrapped(f"Tokens: {report_text.tokens_line(report.tokens)}")
     if classes := report.classes:
         counts = listed((f"{name}: {count:,}" for name, count in classes.counts.items()), 10)
-        _say_wrapped(f"Classes: {wording.classes_line(classes)} {counts}.")
+        _say_wrapped(f"Classes: {report_text.classes_line(classes)} {counts}.")
     say_findings(report.findings)
     say()
-    for line in wording.coverage(report):
+    for line in report_text.coverage(report):
         _say_wrapped(line)
-    say(f"{wording.tally(report)}.")
+    say(f"{report_text.tally(report)}.")
 
 
 def say_findings(findings: Iterable[mrtool.Finding]) -> None:

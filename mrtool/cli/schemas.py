@@ -20,7 +20,7 @@ def command(
     Example:
       mrtool schemas pretrain > my-schema.json
     """
-    from mrtool.schema_files import builtin_schemas, schemas
+    from mrtool.model.schema_files import builtin_schemas, schemas
 
     documents = schemas()
     if name is None and as_json:

@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any, Optional, TextIO
 
-from mrtool.processes import fill_standard_descriptors
+from mrtool._util.processes import fill_standard_descriptors
 
 # Windows reports a pipe without a reader as an invalid argument.
 _NOBODY_LISTENS = {errno.EPIPE, errno.EBADF, errno.EINVAL, errno.ECONNRESET}

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from mrtool._util.display import counted, listed
+from mrtool._util.files import PathLike, is_litter
+from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
-from mrtool.display import counted, listed
 from mrtool.errors import DataError, FormatError, UsageError
-from mrtool.files import PathLike, is_litter
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.format.records import LENGTH_BYTES
 from mrtool.format.trailers import is_encrypted
-from mrtool.walk import Walker, entries_of, is_behind_link, is_pattern
 
 log = logging.getLogger("mrtool")
 

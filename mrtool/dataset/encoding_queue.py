@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from mrtool.batch import Batch
+from mrtool._util.processes import usable_cores
 from mrtool.dataset.spool import Span, Spool
 from mrtool.format import records
 from mrtool.format.records import Records
-from mrtool.processes import usable_cores
+from mrtool.model.batch import Batch
 
 # With more, they would mostly wait for the GIL.
 _MOST_THREADS = 4

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from mrtool._util.display import GIB, MIB, format_size, listed, parse_size
+from mrtool._util.files import PathLike
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.names import Naming
-from mrtool.dataset.paging import Paging, fit_pages, fixed_pages
+from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
-from mrtool.display import GIB, MIB, format_size, listed, parse_size
 from mrtool.errors import OutputError, UsageError
-from mrtool.files import PathLike
 from mrtool.format import checksums
 from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, header_size_for
 from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
-from mrtool.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
+from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
 _ONE_PAGE_SHARD_SIZE = 240 * MIB
@@ -153,7 +153,7 @@ def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Heade
     )
 
 
-def _geometry(longest_header: int, paging: Paging, sharding: Sharding) -> Geometry:
+def _geometry(longest_header: int, paging: PagePlan, sharding: Sharding) -> Geometry:
     geometry = sharding.geometry or Geometry(header_size_for(longest_header), paging.page_size)
     if longest_header > geometry.header_size:
         advice = "Write more shards, or leave out --like." if sharding.like else "Write more shards."
@@ -165,8 +165,8 @@ def _geometry(longest_header: int, paging: Paging, sharding: Sharding) -> Geomet
 
 
 def _more_shards(
-    spans: Sequence[Span], sharding: Sharding, shards: list[list[Span]], paging: Paging
-) -> tuple[list[list[Span]], Paging]:
+    spans: Sequence[Span], sharding: Sharding, shards: list[list[Span]], paging: PagePlan
+) -> tuple[list[list[Span]], PagePlan]:
     """Rows with large raw records fill two kinds of page evenly only in shards of one row group."""
     if sharding.count or sharding.size or byte_count(spans) > _ONE_PAGE_SHARD_SIZE * MAX_SHARDS:
         return shards, paging

@@ -14,7 +14,7 @@ from mrtool.errors import FormatError
 from mrtool.format.index import IndexReader, index_path, tag_of
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
-from mrtool.ragged import Array, Ragged
+from mrtool.model.ragged import Array, Ragged
 
 
 class RowLookup:

@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from mrtool._util.display import brief, counted
+from mrtool._util.processes import describe_exit, private_stdin, private_stdout, python_command
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import Dataset
-from mrtool.display import brief, counted
 from mrtool.errors import MrtoolError, require
-from mrtool.processes import describe_exit, private_stdin, private_stdout, python_command
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MindSporeComparison:
     """What came of it."""
 
     version: str | None
@@ -38,16 +38,16 @@ def require_mindspore() -> None:
         require("mindspore", "mindspore")
 
 
-def compare_with_mindspore(path: Path) -> Comparison:
+def compare_with_mindspore(path: Path) -> MindSporeComparison:
     """Read a set both ways, in a child process, because a damaged file can crash MindSpore."""
     require_mindspore()
     command = python_command(__name__, "_child")
     child = subprocess.run(command, input=json.dumps(str(path)).encode(), capture_output=True, check=False)
     try:
-        return Comparison(**json.loads(child.stdout))
+        return MindSporeComparison(**json.loads(child.stdout))
     except ValueError:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
-        return Comparison(
+        return MindSporeComparison(
             None, 0, f"MindSpore {describe_exit(child.returncode)} ({last_words or 'no message'})"
         )
 
@@ -58,7 +58,7 @@ def _child() -> None:
         answers.write(json.dumps(vars(_compare(Path(json.load(questions))))).encode())
 
 
-def _compare(path: Path) -> Comparison:
+def _compare(path: Path) -> MindSporeComparison:
     version, rows = require("mindspore", "mindspore").__version__, 0
     try:
         found = find_set(path)
@@ -70,18 +70,20 @@ def _compare(path: Path) -> Comparison:
         for their_row, our_row in pairs:
             if their_row is None or our_row is None:
                 more = "mrtool" if their_row is None else "MindDataset"
-                return Comparison(version, rows, f"only {more} reads on after {counted(rows, 'row')}")
+                return MindSporeComparison(
+                    version, rows, f"only {more} reads on after {counted(rows, 'row')}"
+                )
             if difference := _difference(their_row, our_row):
-                return Comparison(version, rows, f"in row {rows:,}, {difference}")
+                return MindSporeComparison(version, rows, f"in row {rows:,}, {difference}")
             rows += 1
     except MrtoolError as error:
-        return Comparison(version, rows, str(error).rstrip("."))
+        return MindSporeComparison(version, rows, str(error).rstrip("."))
     except (RuntimeError, ValueError, TypeError) as error:
         lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("-")]
-        return Comparison(
+        return MindSporeComparison(
             version, rows, f"MindDataset fails after {counted(rows, 'row')}: {' '.join(lines[:2])[:400]}"
         )
-    return Comparison(version, rows, None)
+    return MindSporeComparison(version, rows, None)
 
 
 def _difference(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> str | None:

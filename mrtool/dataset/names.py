@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from mrtool._util.files import PathLike
 from mrtool.dataset.mindspore_limits import check_path_length
 from mrtool.errors import UsageError
-from mrtool.files import PathLike
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.format.index import INDEX_SUFFIX
 

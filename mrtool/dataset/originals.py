@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import xxhash
 
+from mrtool._util.input_watch import changed_input
 from mrtool.errors import DataError
-from mrtool.input_watch import changed_input
 
 _ADVICE = "Run the command again, and leave the input as it is until it ends."
 

@@ -11,17 +11,17 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, SupportsIndex, overload
 
-from mrtool.batch import Batch, Row
+from mrtool._util.files import PathLike
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.lookup import RowLookup
 from mrtool.dataset.scan import scan_group
 from mrtool.dataset.sets import ShardSet, unreadable
 from mrtool.errors import FormatError
-from mrtool.files import PathLike
 from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
+from mrtool.model.batch import Batch, Row
 
 
 def open(path: PathLike) -> Dataset:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.casting import cast_value
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
 from mrtool.errors import DataError
-from mrtool.ragged import Ragged
-from mrtool.schema import Field, Schema
+from mrtool.model.casts import cast_value
+from mrtool.model.ragged import Ragged
+from mrtool.model.schema import Field, Schema
 
 Check = Callable[[Any], Any]
 

@@ -16,7 +16,7 @@ from mrtool.format.index import Locations
 from mrtool.format.integers import read_words
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
-from mrtool.ragged import Array, Ragged
+from mrtool.model.ragged import Array, Ragged
 
 _read_length = struct.Struct("<Q").unpack_from
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mrtool._util.display import listed
 from mrtool.dataset.names import Naming, family
-from mrtool.display import listed
 from mrtool.errors import FormatError
 from mrtool.format.header import Header
 

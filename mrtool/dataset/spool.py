@@ -13,11 +13,11 @@ from typing import IO, Any
 import numpy as np
 import xxhash
 
+from mrtool._util.display import MIB
 from mrtool.dataset.originals import Original
-from mrtool.display import MIB
 from mrtool.errors import OutputError
 from mrtool.format.records import Records
-from mrtool.ragged import Array, Ragged, offsets_of
+from mrtool.model.ragged import Array, Ragged, offsets_of
 
 SEGMENT_BYTES = 32 * MIB
 _SEGMENT_ROWS = 1 << 18

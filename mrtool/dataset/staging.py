@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from mrtool._util.files import is_disk_full, move_file, remove, sync_file, sync_folder
 from mrtool.dataset.lock import Lock
 from mrtool.errors import OutputError
-from mrtool.files import is_disk_full, move_file, remove, sync_file, sync_folder
 from mrtool.format.index import INDEX_SUFFIX, index_path
 
 log = logging.getLogger("mrtool")

@@ -14,22 +14,22 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-from mrtool.batch import Batch
-from mrtool.casting import cast_or_raise, count_rows
+from mrtool._util.display import MIB
+from mrtool._util.files import PathLike, writing_to
 from mrtool.dataset.encoding_queue import EncodingQueue
 from mrtool.dataset.layout import Sharding, lay_out
 from mrtool.dataset.names import Naming
-from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.row_buffer import RowBuffer
-from mrtool.dataset.shard_writing import StagedShard, write_headers
+from mrtool.dataset.shard_writer import StagedShard, write_headers
 from mrtool.dataset.spool import Spool
 from mrtool.dataset.staging import Staging
-from mrtool.dataset.written import WrittenSet, geometry_warning, layout_warnings
-from mrtool.display import MIB
+from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
 from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.files import PathLike, writing_to
 from mrtool.format import records
-from mrtool.schema_files import SchemaLike, load_schema
+from mrtool.model.batch import Batch
+from mrtool.model.casts import cast_or_raise, count_rows
+from mrtool.model.schema_files import SchemaLike, load_schema
 
 log = logging.getLogger("mrtool")
 

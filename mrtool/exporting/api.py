@@ -10,22 +10,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from mrtool.batch import Batch
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike, move_file, sync_file, sync_folder
+from mrtool._util.input_watch import InputWatch
+from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.discovery import find_set
+from mrtool.dataset.overwrites import check_spares_sets
 from mrtool.dataset.reader import read_batches
-from mrtool.dataset.replacing import check_spares_sets
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
-from mrtool.display import listed
 from mrtool.errors import OutputError, UsageError
 from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.tables import write_jsonl, write_parquet
-from mrtool.files import PathLike, move_file, sync_file, sync_folder
 from mrtool.format.index import index_path
-from mrtool.input_watch import InputWatch
-from mrtool.progress import Advance, progress_bar
-from mrtool.schema import Schema
-from mrtool.sources.table import carried
+from mrtool.inputs import saved_schema
+from mrtool.model.batch import Batch
+from mrtool.model.schema import Schema
 
 log = logging.getLogger("mrtool")
 
@@ -107,7 +107,7 @@ def export(
         else:
             with unfinished.open("wb") as file:
                 if kind == "parquet":
-                    write_parquet(file, batches, carried.Carried(schema, metadata))
+                    write_parquet(file, batches, saved_schema.SavedSchema(schema, metadata))
                 else:
                     write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
                 sync_file(file)
@@ -118,7 +118,7 @@ def export(
                 f"{target} holds {name}, which this export lacks or would change. Name a new folder."
             )
         if schema_file:
-            carried.save_schema(schema, schema_file, overwrite=overwrite)
+            saved_schema.save_schema(schema, schema_file, overwrite=overwrite)
         _publish(unfinished, final, aside)
     warnings = tuple(folders.warnings) if folders else ()
     for warning in warnings:

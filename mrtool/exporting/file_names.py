@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from mrtool.files import is_litter
+from mrtool._util.files import is_litter
 
 _MARKS = {
     "jpg": re.compile(rb"\xff\xd8\xff"),

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.batch import Batch, values_of
-from mrtool.display import brief, counted, listed
+from mrtool._util.display import brief, counted, listed
 from mrtool.errors import DataError, UsageError
 from mrtool.exporting.file_names import image_suffix, path_in_class, safe_name, unlike
 from mrtool.exporting.tables import json_lines, json_values
-from mrtool.ragged import Array
-from mrtool.schema import Field, Schema
+from mrtool.model.batch import Batch, values_of
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Field, Schema
 
 _METADATA, _CLASSES = "metadata.jsonl", "classes.json"
 _FILE_NAME = "file_name"

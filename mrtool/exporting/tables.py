@@ -10,13 +10,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from mrtool.batch import Batch, Column, values_of
-from mrtool.display import MIB
+from mrtool._util.display import MIB
 from mrtool.errors import require
-from mrtool.json_rows import row_to_json
-from mrtool.ragged import Ragged, offsets_of
-from mrtool.schema import Field
-from mrtool.sources.table.carried import Carried
+from mrtool.inputs.saved_schema import SavedSchema
+from mrtool.model.batch import Batch, Column, values_of
+from mrtool.model.json_rows import row_to_json
+from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.model.schema import Field
 
 _ROW_GROUP_BYTES = 32 * MIB
 # Several times as fast as gzip's default, for a file that is slightly larger.
@@ -52,7 +52,7 @@ def json_values(field: Field, column: Column) -> list[Any]:
     return [row_to_json({"": value})[""] for value in values_of(field, column)]
 
 
-def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: Carried) -> None:
+def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchema) -> None:
     pyarrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     fields = carried.schema.fields
     schema = pyarrow.schema([(field.name, _arrow_type(field)) for field in fields], carried.to_arrow())

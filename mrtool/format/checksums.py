@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 import xxhash
 
-from mrtool.display import MIB
+from mrtool._util.display import MIB
 
 BLOCK_SIZE = MIB
 DIGEST_CHARS = 16

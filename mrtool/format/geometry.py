@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from mrtool.display import KIB, MIB, format_size
+from mrtool._util.display import KIB, MIB, format_size
 
 MIN_HEADER_SIZE = 16 * KIB
 MAX_HEADER_SIZE = 128 * MIB

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import IO, Any
 
-from mrtool.display import brief
+from mrtool._util.display import brief
 from mrtool.errors import FormatError, SchemaError
 from mrtool.format import checksums
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, Geometry
 from mrtool.format.pages import Page, RowGroup, member, row_groups
 from mrtool.format.records import LENGTH_BYTES
-from mrtool.schema import Schema
+from mrtool.model.schema import Schema
 
 VERSION = "3.0"
 READABLE_VERSIONS = ("2.0", VERSION)

@@ -16,8 +16,8 @@ import numpy as np
 from mrtool.errors import FormatError
 from mrtool.format.header import Stamp
 from mrtool.format.pages import RowGroup
-from mrtool.ragged import Array
-from mrtool.schema import FLOAT_TYPES, Field
+from mrtool.model.ragged import Array
+from mrtool.model.schema import FLOAT_TYPES, Field
 
 INDEX_SUFFIX = ".db"
 LOCATION_COLUMNS = (

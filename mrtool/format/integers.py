@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mrtool.errors import FormatError
-from mrtool.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
 
 _COUNT_BYTES = 4
 _CODES_IN_BYTE = (np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3).astype(np.uint8)

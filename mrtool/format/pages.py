@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from mrtool.display import brief
+from mrtool._util.display import brief
 from mrtool.errors import FormatError
 from mrtool.format.records import LENGTH_BYTES
 

@@ -8,12 +8,12 @@ from typing import Any, Union
 
 import numpy as np
 
-from mrtool.batch import Batch, Column
-from mrtool.display import brief
+from mrtool._util.display import brief
 from mrtool.errors import FormatError
 from mrtool.format import integers, scalars
-from mrtool.ragged import Array, Ragged, interleave
-from mrtool.schema import Field, Schema
+from mrtool.model.batch import Batch, Column
+from mrtool.model.ragged import Array, Ragged, interleave
+from mrtool.model.schema import Field, Schema
 
 LENGTH_BYTES = 8
 _NO_BLOB_FIELDS = bytes(4)

@@ -8,11 +8,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from mrtool.batch import Batch
 from mrtool.errors import FormatError
 from mrtool.format.integers import read_words
-from mrtool.ragged import Array, Ragged, common_length, offsets_of
-from mrtool.schema import Field
+from mrtool.model.batch import Batch
+from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.model.schema import Field
 
 # A number below bounds[i] and not below bounds[i - 1] is written as tags[i] and widths[i] big-endian bytes.
 # A width of 0 means that the number is added to the tag.

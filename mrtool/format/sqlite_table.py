@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from mrtool.ragged import Array
+from mrtool.model.ragged import Array
 
 MAX_COLUMNS = 126
 """With more, the length of a record's header would not fit in one byte."""

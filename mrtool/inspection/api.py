@@ -8,18 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike, path_list
 from mrtool.dataset.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
-from mrtool.display import listed
 from mrtool.errors import UsageError
-from mrtool.files import PathLike, path_list
 from mrtool.inspection.findings import Finding
-from mrtool.inspection.locating import locate
-from mrtool.inspection.measuring import Facts, measure_data, measure_files
+from mrtool.inspection.measurements import Facts, measure_data, measure_files
 from mrtool.inspection.report import Report, report_of
 from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
-from mrtool.schema_files import SchemaLike, SchemaTemplate, load_template
+from mrtool.inspection.targets import locate
+from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
 from mrtool.storage.mirror import is_remote
 
 
@@ -162,9 +162,9 @@ def _survey(
             "--tokenizer decodes the samples of the page, so it needs --html. Or use head --decode."
         )
     if html is not None:
-        from mrtool.inspection.page import writing
+        from mrtool.inspection.page import document
 
-        writing.check_target(Path(html))
+        document.check_target(Path(html))
     with locate(paths, endpoint=endpoint, ca_bundle=ca_bundle) as located:
         sets = [measure_files(item.found, item.url) for item in located]
         if is_single and len(sets) > 1:
@@ -174,5 +174,5 @@ def _survey(
             )
         survey = survey_of(sets, [examine(facts, checks) for facts in sets])
         if html is not None:
-            writing.write_page(Path(html), survey, sets, tokenizer)
+            document.write_page(Path(html), survey, sets, tokenizer)
     return survey

@@ -12,9 +12,9 @@ import numpy as np
 
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary, count_values
-from mrtool.inspection.walking import Piece
-from mrtool.ragged import Array, Ragged
-from mrtool.schema import Field, Schema
+from mrtool.inspection.tolerant_scan import Piece
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.schema import Field, Schema
 
 _TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
 _MASK = re.compile(r"(?!loss).*mask")
@@ -38,7 +38,7 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Classes:
+class ClassCounts:
     """The field of labels or boxes."""
 
     field: str
@@ -117,7 +117,7 @@ class ContentMeter:
         share = 1 - self._lengths.total / self._all_tokens
         return Tokens(roles.tokens.name, share, f"0 in {roles.mask.name}" if roles.mask else by_id, lengths)
 
-    def classes(self) -> Classes | None:
+    def classes(self) -> ClassCounts | None:
         roles = self._roles
         field = roles.boxes or roles.label
         if field is None or not 0 < len(self._labels) <= _MOST_CLASSES:
@@ -126,7 +126,7 @@ class ContentMeter:
         counts: Counter[str] = Counter()
         for label in sorted({*self._labels, *unused}):
             counts[roles.class_name(label)] += self._labels[label]
-        return Classes(field.name, "boxes" if roles.boxes else "rows", dict(counts))
+        return ClassCounts(field.name, "boxes" if roles.boxes else "rows", dict(counts))
 
     def _unpadded_lengths(self, ids: Ragged) -> Array:
         lengths = ids.lengths

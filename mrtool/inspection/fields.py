@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import counted
+from mrtool._util.display import counted
 from mrtool.inspection.dtypes.evidence import Evidence
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary
-from mrtool.inspection.walking import Piece
-from mrtool.ragged import Array, Ragged
-from mrtool.schema import Field
+from mrtool.inspection.tolerant_scan import Piece
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.schema import Field
 
 _LIMITS = {"int32": (-(2**31), 2**31 - 1), "float32": (-3.4028235e38, 3.4028235e38)}
 # From each bound on, MessagePack takes the next size for an integer, or for the length of a string.

@@ -7,19 +7,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from mrtool.batch import Row
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.scan import scan
 from mrtool.dataset.sets import ShardSet, unreadable
-from mrtool.display import listed
 from mrtool.errors import FormatError, UsageError
-from mrtool.files import PathLike
 from mrtool.format import records
-from mrtool.json_rows import row_to_json
+from mrtool.model.batch import Row
+from mrtool.model.json_rows import row_to_json
 from mrtool.storage.mirror import is_remote
 
 if TYPE_CHECKING:
-    from mrtool.sources.text.decoding import TextSpan
+    from mrtool.tokens.decoded_rows import TextSpan
 
 log = logging.getLogger("mrtool")
 
@@ -71,7 +71,7 @@ def head(
     if not decode and tokenizer is None:
         return result
 
-    from mrtool.sources.text.decoding import row_decoder
+    from mrtool.tokens.decoded_rows import row_decoder
 
     decoder = row_decoder(header.metadata, header.schema, tokenizer)
     return replace(result, texts=tuple(tuple(decoder(row)) for row in rows))

@@ -10,10 +10,10 @@ import numpy as np
 
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.fields import Affected
-from mrtool.inspection.walking import Piece
-from mrtool.ragged import Ragged
-from mrtool.schema import Schema
-from mrtool.sources.images.checking import decode_problem
+from mrtool.inspection.tolerant_scan import Piece
+from mrtool.media.image_check import decode_problem
+from mrtool.model.ragged import Ragged
+from mrtool.model.schema import Schema
 
 _IMAGE_NAME = re.compile(r"image|img|photo|picture|jpe?g|png", re.IGNORECASE)
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mrtool.display import brief, counted
+from mrtool._util.display import brief, counted
 from mrtool.errors import FormatError
 from mrtool.format.header import Header
 from mrtool.format.index import LOCATION_COLUMNS, IndexReader, Locations, index_path, tag_of
 from mrtool.format.pages import RowGroup
-from mrtool.schema import Field
+from mrtool.model.schema import Field
 
 _GROUPS_SAMPLED = 8
 
@@ -31,7 +31,7 @@ class IndexCheck:
         with self._noting_fault():
             self.reader = IndexReader(index_path(data_path))
             self.shard_name = self.reader.shard_name()
-            self._check_outline(self.reader)
+            self._check_tables(self.reader)
 
     def check_count(self) -> None:
         with self._noting_fault():
@@ -60,7 +60,7 @@ class IndexCheck:
             self.reader.close()
             self.reader = None
 
-    def _check_outline(self, reader: IndexReader) -> None:
+    def _check_tables(self, reader: IndexReader) -> None:
         """Check what the header alone can tell: the tag, and the ends of some row groups."""
         header, groups = self._header, self._header.row_groups
         if header.stamp and header.is_intact and reader.tag() not in (None, tag_of(header.stamp)):

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mrtool.format.geometry import Geometry
-from mrtool.inspection.contents import Classes, Tokens
+from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldMeter, FieldReport
 from mrtool.inspection.findings import ERROR, Finding, worst_first
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 from mrtool.inspection.shards import ShardFacts
 from mrtool.inspection.space import Space
 
@@ -49,7 +49,7 @@ class Report:
     space: Space
     fields: Mapping[str, FieldReport]
     tokens: Tokens | None
-    classes: Classes | None
+    classes: ClassCounts | None
     metadata: Mapping[str, Any]
     findings: tuple[Finding, ...]
     """Errors first, then warnings, then notes."""

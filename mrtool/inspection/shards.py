@@ -14,7 +14,7 @@ from mrtool.format.header import Header
 from mrtool.format.index import index_path
 from mrtool.format.trailers import hash_trailer_size
 from mrtool.inspection.index_check import IndexCheck
-from mrtool.inspection.walking import Loss
+from mrtool.inspection.tolerant_scan import Loss
 
 
 @dataclass

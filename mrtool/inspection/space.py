@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mrtool.display import KIB
+from mrtool._util.display import KIB
 from mrtool.format.geometry import MIN_HEADER_SIZE, MIN_PAGE_SIZE
 from mrtool.format.pages import BLOB_PAGE
 from mrtool.inspection.shards import ShardFacts

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.ragged import Array, common_length
+from mrtool.model.ragged import Array, common_length
 
 _MOST_EXACT = 4096
 _BITS_KEPT = 9

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mrtool.display import listed
+from mrtool._util.display import listed
 from mrtool.format.header import Header
 from mrtool.inspection.findings import Finding, finding
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
 
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from mrtool.errors import OutputError
-from mrtool.relocation.job import Job
+from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import Place
 from mrtool.storage.base import Content, Entry, content_of, holds
 from mrtool.storage.bucket import BucketStore
@@ -42,7 +42,7 @@ class _Folder:
 
 
 def refuse_aliases(
-    source: Place, inputs: Iterable[Entry], destination: Place, keys: Collection[str], job: Job
+    source: Place, inputs: Iterable[Entry], destination: Place, keys: Collection[str], job: Relocation
 ) -> None:
     """Refuse if a file of `keys` at the destination is, or may be, one of the source's `inputs`."""
     if source.is_archive or not keys:
@@ -114,7 +114,7 @@ def _top(path: Path, steps: Sequence[str]) -> tuple[str, ...]:
     return path.parts[: len(path.parts) - len(steps)]
 
 
-def _shows_through(destination: _Folder, source: _Folder, job: Job) -> bool:
+def _shows_through(destination: _Folder, source: _Folder, job: Relocation) -> bool:
     """Whether a new file in one folder appears in the other. No cache can know its name."""
     name = f".mrtool-probe-{uuid.uuid4().hex}.db"
     if destination.path:

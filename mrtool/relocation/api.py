@@ -8,12 +8,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from mrtool._util.files import PathLike
 from mrtool.dataset.names import Naming
 from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.files import PathLike
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.in_place import delete_source, edit_in_place, recover
-from mrtool.relocation.job import Job
+from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
 from mrtool.relocation.plans import plan_sets
 from mrtool.relocation.result import RelocatedSet, RelocateResult
@@ -52,7 +52,7 @@ def relocate(
             "Files in a bucket cannot be edited in place. Give a destination, and the copy is mended."
         )
     with ExitStack() as cleanup:
-        job = Job(_access(endpoint, ca_bundle, workers), cleanup, move, overwrite, dry_run, progress)
+        job = Relocation(_access(endpoint, ca_bundle, workers), cleanup, move, overwrite, dry_run, progress)
         origin = source_at(source, job)
         if destination is None:
             sets = _mend(origin, job)
@@ -80,7 +80,7 @@ def fetch(
     if is_remote(folder):
         raise UsageError("fetch copies to a folder on a disk. To upload, use relocate.")
     with ExitStack() as cleanup:
-        job = Job(
+        job = Relocation(
             _access(endpoint, ca_bundle, workers),
             cleanup,
             overwrite=overwrite,
@@ -98,15 +98,15 @@ def _access(endpoint: str | None, ca_bundle: PathLike | None, workers: int) -> A
     return Access(endpoint, ca_bundle, workers)
 
 
-def _mend(source: Place, job: Job) -> list[RelocatedSet]:
+def _mend(source: Place, job: Relocation) -> list[RelocatedSet]:
     if source.is_archive:
         raise UsageError(f"{source} is an archive. Give a folder to unpack it to.")
     recover(source, job)
     return edit_in_place(plan_sets(find_at(source, job, job.scratch), None, job), source, job)
 
 
-def _copy(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
-    from mrtool.relocation.incoming import bring
+def _copy(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
+    from mrtool.relocation.download import bring
 
     try:
         if destination.folder and not destination.is_archive:
@@ -124,32 +124,32 @@ def _copy(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
     return []
 
 
-def _send(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
-    from mrtool.relocation.outgoing import Departure
+def _send(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
+    from mrtool.relocation.upload import SetUpload
 
     recover(source, job)
     found = find_at(source, job, job.scratch)
     plans = plan_sets(found, destination, job)
-    departure = Departure(found, plans, destination, job)
+    upload = SetUpload(found, plans, destination, job)
     folder = destination.folder
-    sets = departure.pack(folder / destination.name) if folder else departure.upload(source)
+    sets = upload.pack(folder / destination.name) if folder else upload.upload(source)
     if job.move and not job.dry_run:
         delete_source(source, [entry for plan in plans for entry in plan.entries], destination, sets)
     return sets
 
 
-def _send_by_way_of_a_disk(source: Place, destination: Place, job: Job) -> list[RelocatedSet]:
+def _send_by_way_of_a_disk(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
     """A set is inspected before it is sent, which needs its data on a disk."""
-    from mrtool.relocation.incoming import Arrival
+    from mrtool.relocation.download import SetDownload
 
     folder = job.scratch()
     stopover = Place(LocalStore(folder), "")
-    arrival = Arrival(source, stopover, folder, replace(job, dry_run=False))
-    arrived = {found.paths[0]: found for found in arrival.run()}
-    _check_apart(source, [entry.key for entry in arrival.copied_entries], stopover, destination, job)
+    download = SetDownload(source, stopover, folder, replace(job, dry_run=False))
+    arrived = {found.paths[0]: found for found in download.run()}
+    _check_apart(source, [entry.key for entry in download.copied_entries], stopover, destination, job)
     sets = _send(stopover, destination, replace(job, move=False))
     if job.move and not job.dry_run:
-        delete_source(source, arrival.copied_entries, destination, sets)
+        delete_source(source, download.copied_entries, destination, sets)
     return [
         replace(
             found,
@@ -161,7 +161,9 @@ def _send_by_way_of_a_disk(source: Place, destination: Place, job: Job) -> list[
     ]
 
 
-def _check_apart(source: Place, keys: Sequence[str], stopover: Place, destination: Place, job: Job) -> None:
+def _check_apart(
+    source: Place, keys: Sequence[str], stopover: Place, destination: Place, job: Relocation
+) -> None:
     """Refuse a destination whose set would take the place of the source."""
     if source.folder and destination.folder:
         is_source = (source.folder / source.name).resolve() == (
@@ -182,7 +184,7 @@ def _check_apart(source: Place, keys: Sequence[str], stopover: Place, destinatio
         )
 
 
-def _may_have_moved(source: Place, destination: Place, job: Job) -> bool:
+def _may_have_moved(source: Place, destination: Place, job: Relocation) -> bool:
     """Whether things are as this move would leave them, so that a rerun cannot be told from a typo."""
     from mrtool.storage.archives import members
 

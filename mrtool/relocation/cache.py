@@ -10,12 +10,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from mrtool._util.display import listed
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.lock import Lock
-from mrtool.display import listed
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
-from mrtool.relocation.job import Job, log
+from mrtool.relocation.job import Relocation, log
 from mrtool.relocation.placeholders import is_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
@@ -56,7 +56,7 @@ class _Fetch:
 
 
 class Cache:
-    def __init__(self, source: Place, destination: Place, folder: Path, job: Job) -> None:
+    def __init__(self, source: Place, destination: Place, folder: Path, job: Relocation) -> None:
         self._folder, self._destination, self._job = folder, destination, job
         self._source = str(source) if source.folder is None else str(source.folder.resolve() / source.name)
         self._store = source.store

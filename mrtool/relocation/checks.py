@@ -11,9 +11,9 @@ from mrtool.format.checksums import BLOCK_SIZE
 from mrtool.format.header import Header
 from mrtool.format.index import index_path
 from mrtool.inspection.api import inspect_set
-from mrtool.relocation.job import Job
+from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
-from mrtool.relocation.places import Found
+from mrtool.relocation.places import FoundSets
 from mrtool.relocation.transactions import half_published
 
 _MENDED_HERE = ("name-mismatch", "index-missing")
@@ -21,7 +21,7 @@ _PASSED_ON = ("shards-unlinked", "stale-shards")
 
 
 def refuse_faults(
-    found: ShardSet, source: Found, job: Job, *, quick: bool, counts_padding: bool = False
+    found: ShardSet, source: FoundSets, job: Relocation, *, quick: bool, counts_padding: bool = False
 ) -> None:
     place = source.store.locate(source.key(found.path))
     findings = inspect_set(found, quick=quick, progress=job.progress and not quick).findings
@@ -35,7 +35,7 @@ def refuse_faults(
             job.warn(source.shown(f"{place}: {finding.message}{fix}"))
 
 
-def refuse_unfinished(found: ShardSet, source: Found) -> None:
+def refuse_unfinished(found: ShardSet, source: FoundSets) -> None:
     """Refuse unlinked shards that a run of ours left in part, which building indexes would make look whole."""
     for shard in found.shards:
         place = source.store.locate(source.key(shard.path))

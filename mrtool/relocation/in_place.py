@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+from mrtool._util.progress import progress_bar
 from mrtool.dataset.names import family
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
-from mrtool.progress import progress_bar
-from mrtool.relocation.job import Job
-from mrtool.relocation.mending import build_index
+from mrtool.relocation.job import Relocation
+from mrtool.relocation.name_patches import build_index
 from mrtool.relocation.placeholders import is_placeholder, put_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
@@ -24,7 +24,7 @@ from mrtool.storage.local import LocalStore
 from mrtool.storage.requests import RefusedError
 
 
-def recover(source: Place, job: Job) -> None:
+def recover(source: Place, job: Relocation) -> None:
     """Put back what a killed run left half done at a source."""
     if source.folder is None:
         return
@@ -36,7 +36,7 @@ def recover(source: Place, job: Job) -> None:
                 pass
 
 
-def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Job) -> list[RelocatedSet]:
+def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Relocation) -> list[RelocatedSet]:
     """Give each set the names of its plan, in the folder where it lies."""
     changing = [plan for plan in plans if any(s.is_mended or s.name != s.path.name for s in plan.shards)]
     for plan in changing:
@@ -69,7 +69,7 @@ def obstacle(plan: SetPlan) -> str | None:
     return None
 
 
-def _edit(shards: Sequence[ShardPlan], job: Job) -> None:
+def _edit(shards: Sequence[ShardPlan], job: Relocation) -> None:
     """The indexes are away while anything changes, so MindSpore refuses every state in between."""
     with transaction(shards[0].path.parent) as work:
         indexes = [_new_index(work, shard, number, job) for number, shard in enumerate(shards)]
@@ -90,7 +90,7 @@ def _edit(shards: Sequence[ShardPlan], job: Job) -> None:
         work.commit()
 
 
-def _new_index(work: Transaction, shard: ShardPlan, number: int, job: Job) -> Path:
+def _new_index(work: Transaction, shard: ShardPlan, number: int, job: Relocation) -> Path:
     """Where the index that the shard ends up with waits for its name."""
     if not shard.needs_index:
         return work.work_path(f"index-{number}")

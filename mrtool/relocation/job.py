@@ -14,7 +14,7 @@ log = logging.getLogger("mrtool")
 
 
 @dataclass(frozen=True)
-class Job:
+class Relocation:
     access: Access
     cleanup: ExitStack
     move: bool = False

@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mrtool._util.display import counted, listed
+from mrtool._util.files import PathLike
+from mrtool._util.walk import Walker, is_behind_link, is_pattern
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, check_shard_name
 from mrtool.dataset.sets import ShardSet
-from mrtool.display import counted, listed
 from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.files import PathLike
-from mrtool.relocation.job import Job
+from mrtool.relocation.job import Relocation
 from mrtool.storage.base import Entry, Store
 from mrtool.storage.bucket import BucketStore, open_bucket
 from mrtool.storage.local import LocalStore
-from mrtool.storage.outline import outlined
+from mrtool.storage.stand_in import standing_in
 from mrtool.storage.urls import Url, is_remote
-from mrtool.walk import Walker, is_behind_link, is_pattern
 
 _ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar")
 _OTHER_ARCHIVES = (".7z", ".rar", ".gz", ".bz2", ".xz", ".zst")
@@ -57,7 +57,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundSets:
     """The sets of a source. Their paths lie below `root`, which holds their data only if `has_data`."""
 
     store: Store
@@ -72,7 +72,7 @@ class Found:
         return path.relative_to(self.root).as_posix()
 
 
-def source_at(source: PathLike, job: Job) -> Place:
+def source_at(source: PathLike, job: Relocation) -> Place:
     text = _checked(source)
     if is_remote(text):
         return Place(*open_bucket(Url.parse(text), job.access))
@@ -96,7 +96,7 @@ def _matching(text: str) -> Path:
     return first.parent / Path(text).name
 
 
-def destination_at(destination: PathLike, source: Place, job: Job) -> Place:
+def destination_at(destination: PathLike, source: Place, job: Relocation) -> Place:
     text = _checked(destination)
     is_folder = job.is_fetch or text.endswith(("/", os.sep))
     name = Url.parse(text).name if is_remote(text) else Path(text).name
@@ -122,8 +122,8 @@ def destination_at(destination: PathLike, source: Place, job: Job) -> Place:
 
 
 def find_at(
-    source: Place, job: Job, work: Callable[[], Path], entries: Sequence[Entry] | None = None
-) -> Found:
+    source: Place, job: Relocation, work: Callable[[], Path], entries: Sequence[Entry] | None = None
+) -> FoundSets:
     """The sets at a source. An archive is unpacked into the folder that `work` gives."""
     path = source.folder and source.folder / source.name
     if path and source.is_archive:
@@ -132,7 +132,7 @@ def find_at(
         return _unpack(path, work(), job)
     try:
         if source.folder is None:
-            return _outline(source.store, source.name, source.entries() if entries is None else entries, job)
+            return _stand_in(source.store, source.name, source.entries() if entries is None else entries, job)
         store = LocalStore(source.folder)
         sets = find_sets(source.folder / source.name, job.warn)
     except DataError as error:
@@ -143,14 +143,14 @@ def find_at(
                 f"{folder} is reached through a link, and --move deletes nothing outside {source.folder}. "
                 "Leave out --move, or move that folder by its own name first."
             )
-    return Found(store, source.folder, sets, store.entry)
+    return FoundSets(store, source.folder, sets, store.entry)
 
 
-def _unpack(path: Path, folder: Path, job: Job) -> Found:
-    from mrtool.storage.unpacking import UnpackedArchive
+def _unpack(path: Path, folder: Path, job: Relocation) -> FoundSets:
+    from mrtool.storage.unpacked_archive import UnpackedArchive
 
     unpacked = UnpackedArchive(path, folder, progress=job.progress)
-    found = _outline(unpacked, "", unpacked.entries(), job)
+    found = _stand_in(unpacked, "", unpacked.entries(), job)
     taken = {found.key(shard) + suffix for one in found.sets for shard in one.paths for suffix in ("", ".db")}
     if others := unpacked.passed_over + [entry.key for entry in unpacked.entries() if entry.key not in taken]:
         held = f"{path} also holds {counted(len(others), 'file')} of no set ({listed(others, 3)})"
@@ -160,12 +160,12 @@ def _unpack(path: Path, folder: Path, job: Job) -> Found:
     return found
 
 
-def _outline(store: Store, name: str, entries: Sequence[Entry], job: Job) -> Found:
-    outline = job.cleanup.enter_context(outlined(store, entries, job.access.workers))
-    sets = outline.find(name)
-    outline.add_indexes(sets)
+def _stand_in(store: Store, name: str, entries: Sequence[Entry], job: Relocation) -> FoundSets:
+    stand_in = job.cleanup.enter_context(standing_in(store, entries, job.access.workers))
+    sets = stand_in.find(name)
+    stand_in.add_indexes(sets)
     by_key = {entry.key: entry for entry in entries}
-    return Found(store, outline.root, sets, by_key.__getitem__, has_data=False, shown=outline.shown)
+    return FoundSets(store, stand_in.root, sets, by_key.__getitem__, has_data=False, shown=stand_in.shown)
 
 
 def _checked(place: PathLike) -> str:

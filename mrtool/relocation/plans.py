@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet
-from mrtool.display import counted, format_size, listed
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
 from mrtool.relocation.checks import refuse_faults, refuse_unfinished
-from mrtool.relocation.job import Job
-from mrtool.relocation.mending import Patch, header_patch, index_patch, index_trailer_size
-from mrtool.relocation.places import Found, Place
+from mrtool.relocation.job import Relocation
+from mrtool.relocation.name_patches import Patch, header_patch, index_patch, index_trailer_size
+from mrtool.relocation.places import FoundSets, Place
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Content, Entry, changed, content_of
 from mrtool.storage.local import file_content
@@ -97,7 +97,7 @@ class SetPlan:
         return RelocatedSet(self.source, tuple(paths), rows, size, action, changes, self.found.unlinked)
 
 
-def plan_sets(source: Found, destination: Place | None, job: Job) -> list[SetPlan]:
+def plan_sets(source: FoundSets, destination: Place | None, job: Relocation) -> list[SetPlan]:
     """A plan for each set, if none has a fault that relocating cannot mend."""
     sets = _outside(destination, source)
     for found in sets:
@@ -113,14 +113,14 @@ def plan_sets(source: Found, destination: Place | None, job: Job) -> list[SetPla
     for found in sets:
         refuse_faults(found, source, job, quick=True, counts_padding=is_leaving)
     scratch = cache(lambda: job.scratch() / "index")
-    plans = [_Planner(source, found, name, scratch).plan() for found in sets]
+    plans = [_ShardPlanner(source, found, name, scratch).plan() for found in sets]
     for plan in plans:
         if plan.found.unlinked:
             _warn_of_parts(plan, job)
     return plans
 
 
-def _warn_of_parts(plan: SetPlan, job: Job) -> None:
+def _warn_of_parts(plan: SetPlan, job: Relocation) -> None:
     """Only their names hold unlinked shards together, and nothing counts them."""
     names = [shard.name for shard in plan.shards]
     if not all(shard.index_entry for shard in plan.shards):
@@ -135,7 +135,7 @@ def _warn_of_parts(plan: SetPlan, job: Job) -> None:
         )
 
 
-def _outside(destination: Place | None, source: Found) -> Sequence[ShardSet]:
+def _outside(destination: Place | None, source: FoundSets) -> Sequence[ShardSet]:
     """The sets but those that an earlier run copied to a folder within the source."""
     if not (destination and destination.folder and not destination.name):
         return source.sets
@@ -145,8 +145,8 @@ def _outside(destination: Place | None, source: Found) -> Sequence[ShardSet]:
     return [found for found in source.sets if inner not in found.path.resolve().parents] or source.sets
 
 
-class _Planner:
-    def __init__(self, source: Found, found: ShardSet, name: str, scratch: Callable[[], Path]) -> None:
+class _ShardPlanner:
+    def __init__(self, source: FoundSets, found: ShardSet, name: str, scratch: Callable[[], Path]) -> None:
         self._source, self._found, self._scratch = source, found, scratch
         present = [shard.name for shard in found.shards]
         self._naming = Naming(Path(name)) if name else _naming_of(present)

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mrtool._util.files import move_file, sync_file, sync_folder
+from mrtool._util.walk import Walker
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
-from mrtool.files import move_file, sync_file, sync_folder
-from mrtool.relocation.mending import Patch
+from mrtool.relocation.name_patches import Patch
 from mrtool.storage.base import is_plain_name
-from mrtool.walk import Walker
 
 _WORK_NAME = "in-place"
 INCOMING = "incoming"

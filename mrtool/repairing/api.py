@@ -8,27 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mrtool.casting import BadValue, cast_rows
+from mrtool._util.display import counted
+from mrtool._util.files import PathLike
+from mrtool._util.input_watch import InputWatch
+from mrtool._util.progress import progress_bar
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming
-from mrtool.dataset.replacing import files_to_replace
+from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.writer import Writer
-from mrtool.display import counted
 from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.files import PathLike
 from mrtool.format.index import index_path
-from mrtool.input_watch import InputWatch
 from mrtool.inspection.api import Checks, examine, inspect_set
-from mrtool.inspection.measuring import CONFIRMED_KEY, Facts, measure_files
-from mrtool.inspection.walking import Loss, add_loss
-from mrtool.progress import progress_bar
-from mrtool.repairing import planning, reshaping
-from mrtool.repairing.mending import Mended, Mender
+from mrtool.inspection.measurements import CONFIRMED_KEY, Facts, measure_files
+from mrtool.inspection.tolerant_scan import Loss, add_loss
+from mrtool.model.casts import BadValue, cast_rows
+from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.schema import Schema
+from mrtool.repairing import decisions, new_schema
+from mrtool.repairing.mender import Mended, Mender
 from mrtool.repairing.result import RepairResult, field_changes, file_changes
-from mrtool.schema import Schema
-from mrtool.sources.mindrecord import COPIED_KEY
 from mrtool.storage.mirror import is_remote
 
 log = logging.getLogger("mrtool")
@@ -65,15 +65,15 @@ def repair(
     facts = measure_files(source)
     _check_output(naming, facts.found, overwrite=overwrite)
     if facts.schema:
-        planning.check_choices(facts.schema, told)
+        decisions.check_choices(facts.schema, told)
 
     before = examine(facts, Checks(images=images, progress=progress))
-    planning.check_repairable(before, has_rows=facts.schema is not None)
+    decisions.check_repairable(before, has_rows=facts.schema is not None)
     assert facts.schema
     if not salvage:
-        planning.check_nothing_is_lost(before, told)
+        decisions.check_nothing_is_lost(before, told)
     image_fields = [found.field for found in before.findings if found.code == "bad-image" and found.field]
-    mender = Mender(facts, facts.schema, planning.choose_readings(facts, told), image_fields)
+    mender = Mender(facts, facts.schema, decisions.choose_readings(facts, told), image_fields)
     schema = _new_schema(facts, facts.schema, mender, told, fix_shapes=fix_shapes)
 
     if shards is None and shard_size is None:
@@ -123,10 +123,10 @@ def _new_schema(
     facts: Facts, old: Schema, mender: Mender, told: Mapping[str, str], *, fix_shapes: bool
 ) -> Schema:
     indexable = tuple(name for name in old.index_fields or () if not facts.fields[name].not_finite.rows)
-    schema = replace(reshaping.widened(old, facts), index_fields=indexable)
+    schema = replace(new_schema.widened(old, facts), index_fields=indexable)
     if told or fix_shapes:
         rows = (item for item in mender if isinstance(item, Mended))
-        schema = reshaping.fitted(schema, rows, told, fix_shapes=fix_shapes)
+        schema = new_schema.fitted(schema, rows, told, fix_shapes=fix_shapes)
     for name, dtype in told.items():
         if dtype != old[name].type and not mender.reread[name, dtype]:
             raise DataError(

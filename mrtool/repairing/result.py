@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mrtool.dataset.written import WrittenSet
-from mrtool.display import counted, format_size, listed
+from mrtool._util.display import counted, format_size, listed
+from mrtool.dataset.written_set import WrittenSet
 from mrtool.inspection.report import Report
-from mrtool.inspection.walking import Loss
-from mrtool.schema import Schema
+from mrtool.inspection.tolerant_scan import Loss
+from mrtool.model.schema import Schema
 
 _MENDED = {
     "name-mismatch": "Stored the present file names in every header and index.",

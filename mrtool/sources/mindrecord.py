@@ -9,19 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike, path_list
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.reader import read_groups
-from mrtool.display import listed
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, path_list
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
-from mrtool.schema import Field, Schema, fitting_index
-from mrtool.sources.base import WHOLE, Chunk, Plan, Request, Task
-
-COPIED_KEY = "copied_from_other_writer"
-"""In a header's metadata: the rows come from a writer that may not have cast them."""
+from mrtool.model.chunks import Chunk, Task
+from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.schema import Field, Schema, fitting_index
+from mrtool.pipeline.contract import WHOLE, Plan, Request
 
 # If sets disagree on one of these, the same number means different things in them.
 _MEANINGS = {"classes": "class names", "tokenizer": "tokenizers", "boxes": "orders of box coordinates"}

@@ -16,13 +16,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from mrtool.display import MIB, counted, listed
+from mrtool._util.display import MIB, counted, listed
+from mrtool._util.files import PathLike
+from mrtool._util.walk import Walker, only_match
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike
-from mrtool.ragged import Array
-from mrtool.schema import MAX_ARRAY_VALUES, Field
-from mrtool.sources.base import Chunk, Plan, Request, Task
-from mrtool.walk import Walker, only_match
+from mrtool.model.chunks import Chunk, Task
+from mrtool.model.ragged import Array
+from mrtool.model.schema import MAX_ARRAY_VALUES, Field
+from mrtool.pipeline.contract import Plan, Request
 
 _IMAGES_NAME = re.compile(r"(.*)images([-._]idx)[34]([-._]?[a-z]*?)(\.gz)?", re.IGNORECASE)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mrtool.files import PathLike
-from mrtool.sources.base import Plan, Request
-from mrtool.sources.reading import Reader, ReadOptions
+from mrtool._util.files import PathLike
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices, Fill, Names
-from mrtool.sources.table.planning import Planner
+from mrtool.sources.table.table_plan import TablePlanner
 
 
 @dataclass(frozen=True)
@@ -34,4 +35,4 @@ class TFRecord:
         )
         reader = Reader(self.paths, ReadOptions("tfrecord"), default="tfrecord", keep=request.scratch_file)
         request.watch(reader.paths)
-        return Planner(reader, choices, request).plan("tfrecord")
+        return TablePlanner(reader, choices, request).plan("tfrecord")

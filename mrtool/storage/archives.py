@@ -18,11 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mrtool.display import KIB, MIB
-from mrtool.files import sync_file
-from mrtool.progress import Advance
+from mrtool._util.display import KIB, MIB
+from mrtool._util.files import sync_file
+from mrtool._util.progress import Advance
+from mrtool.inputs.archives.tar_headers import LongHeaderError, StrictTarInfo
 from mrtool.storage.base import Content, StorageError
-from mrtool.tar_headers import LongHeaderError, StrictTarInfo
 
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _MODE = 0o644
@@ -40,7 +40,7 @@ _DAMAGE = (
 
 
 @dataclass(frozen=True)
-class Member:
+class PackedFile:
     key: str
     size: int
     chunks: Iterator[bytes]
@@ -49,7 +49,7 @@ class Member:
     """For a hard link, the key of the file whose content it has."""
 
 
-def members(path: Path) -> Iterator[Member]:
+def members(path: Path) -> Iterator[PackedFile]:
     """Each file in turn; a hard link is one, and any other link counts as an empty file.
 
     The kind of archive is told by its content.
@@ -76,7 +76,7 @@ def write_archive(path: Path, name: str, files: Mapping[str, Content], advance: 
         sync_file(file)
 
 
-def _zip_members(path: Path, file: IO[bytes]) -> Iterator[Member]:
+def _zip_members(path: Path, file: IO[bytes]) -> Iterator[PackedFile]:
     with zipfile.ZipFile(file) as archive:
         for info in archive.infolist():
             is_marked = info.flag_bits & _UTF8_FLAG
@@ -86,7 +86,7 @@ def _zip_members(path: Path, file: IO[bytes]) -> Iterator[Member]:
             if info.flag_bits & _ENCRYPTED_FLAG:
                 raise StorageError(f"{path} needs a password. Unpack it first, then relocate the folder.")
             with archive.open(info) as stream:
-                yield Member(_key(path, name), info.file_size, _chunks(path, stream))
+                yield PackedFile(_key(path, name), info.file_size, _chunks(path, stream))
 
 
 def _unpacked(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
@@ -97,7 +97,7 @@ def _open_tar(file: IO[bytes] | gzip.GzipFile) -> tarfile.TarFile:
     return tarfile.open(fileobj=file, mode="r:", tarinfo=StrictTarInfo, encoding="utf-8")
 
 
-def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[Member]:
+def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[PackedFile]:
     # A hard link is only ever looked up here, among the files before it, so it cannot lead outside.
     files: dict[str, tuple[str, tarfile.TarInfo]] = {}
     # Links are read through a second handle, since going back in gzip means starting again.
@@ -109,13 +109,13 @@ def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[Member
             name = posixpath.normpath(info.name)
             if info.isfile():
                 files[name] = key, info
-                yield Member(key, info.size, _tar_chunks(path, archive, info))
+                yield PackedFile(key, info.size, _tar_chunks(path, archive, info))
             elif info.islnk() and (target := posixpath.normpath(info.linkname)) in files:
                 original, stored = files[name] = files[target]
-                yield Member(key, stored.size, _tar_chunks(path, behind, stored), original)
+                yield PackedFile(key, stored.size, _tar_chunks(path, behind, stored), original)
             else:
                 files.pop(name, None)
-                yield Member(key, 0, iter(()))
+                yield PackedFile(key, 0, iter(()))
     # tarfile stops at the first of the two end blocks, and short of gzip's checksum.
     rest = 0
     while chunk := file.read(MIB):

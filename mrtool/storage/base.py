@@ -11,10 +11,10 @@ from typing import Any, Protocol
 
 import xxhash
 
-from mrtool.display import MIB
+from mrtool._util.display import MIB
+from mrtool._util.files import is_litter
+from mrtool._util.progress import Advance
 from mrtool.errors import MrtoolError
-from mrtool.files import is_litter
-from mrtool.progress import Advance
 
 PART_SIZE = 8 * MIB
 _MAX_PARTS = 10_000

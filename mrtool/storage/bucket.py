@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from mrtool.progress import Advance
+from mrtool._util.progress import Advance
 from mrtool.storage.base import Checksum, Content, Entry, StorageError, changed, is_visible
 from mrtool.storage.connection import Access
 from mrtool.storage.requests import GarbledError, Requests

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from mrtool._util.files import PathLike
 from mrtool.errors import UsageError, require
-from mrtool.files import PathLike
 from mrtool.storage.parallel import DEFAULT_WORKERS
 from mrtool.storage.urls import Url
 

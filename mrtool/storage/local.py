@@ -10,11 +10,11 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from mrtool.display import MIB, format_size
-from mrtool.files import remove, whole_file
-from mrtool.progress import Advance
+from mrtool._util.display import MIB, format_size
+from mrtool._util.files import remove, whole_file
+from mrtool._util.progress import Advance
+from mrtool._util.walk import Walker
 from mrtool.storage.base import Content, Entry, StorageError, changed, content_of
-from mrtool.walk import Walker
 
 _ZEROS = bytes(MIB)
 

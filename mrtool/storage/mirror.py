@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mrtool.files import PathLike
+from mrtool._util.files import PathLike
 from mrtool.storage.urls import Url, is_remote
 
 __all__ = ["is_remote", "mirror"]
@@ -19,10 +19,10 @@ def mirror(
     """A temporary path that stands for `url`, with the indexes, and the headers in files of the true size."""
     from mrtool.storage.bucket import open_bucket
     from mrtool.storage.connection import Access
-    from mrtool.storage.outline import outlined
+    from mrtool.storage.stand_in import standing_in
 
     access = Access(endpoint, ca_bundle)
     store, name = open_bucket(Url.parse(url), access)
-    with outlined(store, store.entries(deep=not name), access.workers) as outline:
-        outline.add_indexes(outline.find(name))
-        yield outline.root / name
+    with standing_in(store, store.entries(deep=not name), access.workers) as stand_in:
+        stand_in.add_indexes(stand_in.find(name))
+        yield stand_in.root / name

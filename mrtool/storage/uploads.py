@@ -7,7 +7,7 @@ import hashlib
 from contextlib import suppress
 from typing import Any
 
-from mrtool.progress import Advance
+from mrtool._util.progress import Advance
 from mrtool.storage.base import Content
 from mrtool.storage.parallel import in_parallel
 from mrtool.storage.requests import RefusedError, Requests

@@ -6,8 +6,8 @@ import os
 import re
 from dataclasses import dataclass
 
+from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
-from mrtool.files import PathLike
 
 # `Path` turns the two slashes into one.
 _URL = re.compile(r"(obs|s3)://?([^/]*)/?(.*)", re.IGNORECASE | re.DOTALL)

@@ -1,4 +1,4 @@
-from tests.images.samples import (
+from tests.support.images import (
     jpeg,
     pack,
     picture,

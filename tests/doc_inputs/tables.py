@@ -1,4 +1,4 @@
-from tests.tables.support import save, tfrecord
+from tests.support.tables import save, tfrecord
 
 
 def prepare(folder):

@@ -12,7 +12,7 @@ from PIL import Image
 
 import mrtool
 from mrtool import inspect, inspect_all, repair
-from mrtool.inspection import locating, measuring
+from mrtool.inspection import measurements, targets
 from mrtool.inspection.spread import Spread
 from tests.inspection.support import faults, flip, only
 from tests.support.corpus import copy_case
@@ -90,7 +90,7 @@ def test_quick_reads_no_data_and_says_so(cli, tmp_path, monkeypatch):
     (path,) = write_set(tmp_path / "x.mr").paths
     flip(path, -1)
     assert faults(inspect(path)) == {"checksum-mismatch"}
-    monkeypatch.delattr(measuring, "Walk")
+    monkeypatch.delattr(measurements, "Walk")
     assert "Not checked: every index entry; checksums" in cli("inspect", path, "--quick").out
     assert "cannot go with" in cli("inspect", path, "--quick", "--images", code=2).err
 
@@ -223,7 +223,7 @@ def test_what_is_hardly_there_still_gives_json(cli, tmp_path):
 def test_a_report_on_a_bucket_shows_its_url_and_not_the_mirror(cli, tmp_path, monkeypatch):
     for name in ("renamed-set", "truncated"):
         copy_case(name, tmp_path / "mirror" / name)
-    monkeypatch.setattr(locating, "mirror", lambda *_, **__: nullcontext(tmp_path / "mirror"))
+    monkeypatch.setattr(targets, "mirror", lambda *_, **__: nullcontext(tmp_path / "mirror"))
     printed = cli("inspect", "obs://bucket/data/", "--quick", "--html", "page.html", code=1).out
     assert "mrtool relocate obs://bucket/data/renamed-set/part-1.mindrecord downloaded/" in printed
     assert "from obs://bucket/data/truncated/ with" in printed

@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 
-from mrtool.display import MIB
+from mrtool._util.display import MIB
 from mrtool.errors import MrtoolError
 from mrtool.relocation.api import fetch, relocate
 from mrtool.storage.base import PART_SIZE, StorageError

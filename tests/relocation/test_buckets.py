@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from mrtool.display import KIB
+from mrtool._util.display import KIB
 from mrtool.errors import OutputError
 from mrtool.relocation.api import fetch, relocate
 from tests.relocation.helpers import OTHER_ROWS, ROWS, assert_sound, flip, visible, write_blobs, write_other

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from mrtool.display import MIB
+from mrtool._util.display import MIB
 from mrtool.relocation.api import fetch, relocate
 from mrtool.storage import requests
 from mrtool.storage.base import StorageError

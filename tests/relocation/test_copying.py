@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from mrtool.display import MIB
+from mrtool._util.display import MIB
 from mrtool.errors import FormatError, OutputError
-from mrtool.relocation import copying
+from mrtool.relocation import data_copy
 from mrtool.relocation.api import fetch, relocate
 from mrtool.storage.base import StorageError
 from tests.relocation.helpers import OTHER_ROWS, ROWS, assert_sound, flip, rename, visible, write_other
@@ -119,7 +119,9 @@ def test_a_move_can_be_repeated(cli, tmp_path, data, monkeypatch, can_link):
 def test_a_move_keeps_the_source_if_the_copy_is_wrong(tmp_path, monkeypatch):
     case = copy_case("healthy-2-10", tmp_path / "data")
     before = snapshot(tmp_path)
-    monkeypatch.setattr(copying, "start_writeback", lambda file, start: (file.seek(-1, 1), file.write(b"?")))
+    monkeypatch.setattr(
+        data_copy, "start_writeback", lambda file, start: (file.seek(-1, 1), file.write(b"?"))
+    )
     with pytest.raises(StorageError, match="does not match"):
         relocate(case.path, tmp_path / "out/b.mr", move=True)
     assert snapshot(tmp_path) == before

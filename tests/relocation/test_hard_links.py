@@ -4,9 +4,9 @@ import tarfile
 import pytest
 
 from mrtool.storage.archives import members
-from tests.images.samples import jpeg, rows_in
 from tests.relocation.helpers import assert_sound
 from tests.support.files import snapshot, write_set
+from tests.support.images import jpeg, rows_in
 
 
 def write_tar(path, *entries):

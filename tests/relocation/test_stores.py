@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from mrtool.display import GIB
+from mrtool._util.display import GIB
 from mrtool.storage import requests
 from mrtool.storage.base import PART_SIZE, Content, StorageError, content_of, holds
 from mrtool.storage.bucket import BucketStore

@@ -17,7 +17,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 
-from mrtool.processes import python_command
+from mrtool._util.processes import python_command
 
 FAULTS = ("kill", "interrupt", "disk-full")
 _CHANGES = {"os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.truncate", "os.link", "os.chmod"}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from mrtool.processes import private_stdout, python_command
+from mrtool._util.processes import private_stdout, python_command
 from tests.support.needs import PROJECT, need_module
 
 NODES = ("head", "second")

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mrtool.errors import DataError
-from mrtool.schema_files import load_schema
-from mrtool.sources.base import WHOLE, Chunk, Count, Plan, Reject, Task
+from mrtool.model.chunks import Chunk, Count, Reject, Task
+from mrtool.model.schema_files import load_schema
+from mrtool.pipeline.contract import WHOLE, Plan
 from tests.support.faults import die
 
 SCHEMA = {"n": {"type": "int32"}, "label": {"type": "int32"}, "data": {"type": "bytes"}}

@@ -12,7 +12,7 @@ from mrtool.cli.convert.summary import say_result
 from mrtool.cli.values import parse_pairs
 
 if TYPE_CHECKING:
-    from mrtool.sources.base import Source
+    from mrtool.pipeline.contract import Source
 
 
 def _option(name: str, metavar: Optional[str], text: str, *aliases: str) -> Any:

@@ -3,8 +3,8 @@
 import json
 from typing import TYPE_CHECKING
 
+from mrtool._util.display import brief, counted, format_size
 from mrtool.cli.output import say, say_table
-from mrtool.display import brief, counted, format_size
 
 if TYPE_CHECKING:
     from mrtool import ConvertResult, Preview, WrittenSet

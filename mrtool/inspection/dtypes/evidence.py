@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import xxhash
 
-from mrtool.inspection.dtypes.doubling import Doubling, leaning_rows
-from mrtool.inspection.dtypes.narrowing import Narrowing
-from mrtool.inspection.dtypes.sizing import Sizing
+from mrtool.inspection.dtypes.narrow_values import NarrowValues
+from mrtool.inspection.dtypes.row_sizes import RowSizes
 from mrtool.inspection.dtypes.stored import Sample, Stored
 from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Reading, Verdict
+from mrtool.inspection.dtypes.wide_values import WideValues, leaning_rows
 from mrtool.inspection.spread import Spread
-from mrtool.schema import Field
+from mrtool.model.schema import Field
 
 
 class Evidence:
@@ -25,9 +25,9 @@ class Evidence:
         self.first: Sample | None = None
         self.is_binary = field.is_integer
         self._size_digest = xxhash.xxh3_64()
-        self._sizing = Sizing(field)
-        self._doubling = Doubling(field)
-        self._narrowing = Narrowing(field)
+        self._sizing = RowSizes(field)
+        self._doubling = WideValues(field)
+        self._narrowing = NarrowValues(field)
 
     def add(self, stored: Stored) -> None:
         self.sizes.add(stored.nbytes)

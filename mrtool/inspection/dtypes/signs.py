@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from mrtool.ragged import Array
-from mrtool.schema import Field
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Field
 
 
 class ByteCounts:

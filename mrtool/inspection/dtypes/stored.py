@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mrtool.inspection.walking import Piece
-from mrtool.ragged import Array, Ragged
-from mrtool.schema import Field
+from mrtool.inspection.tolerant_scan import Piece
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.schema import Field
 
 _SAMPLE_BYTES = 4096
 

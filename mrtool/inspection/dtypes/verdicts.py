@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrtool.inspection.dtypes.stored import Sample, Stored
-from mrtool.ragged import Array
-from mrtool.schema import Field
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Field
 
 CERTAIN, LIKELY, POSSIBLE = "certain", "likely", "possible"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import Union
 
-from mrtool.display import printable
+from mrtool._util.display import printable
 
 
 class Html(str):

@@ -11,9 +11,9 @@ import numpy as np
 
 from mrtool.inspection.contents import Roles
 from mrtool.inspection.page.markup import Html, shortened, tag
-from mrtool.ragged import Array
-from mrtool.sources.images.checking import MAX_PIXELS
-from mrtool.sources.images.own_pillow import Image
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.own_pillow import Image
+from mrtool.model.ragged import Array
 
 _SIDE = 224
 _MOST_BOXES = 30

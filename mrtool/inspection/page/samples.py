@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.batch import Row
+from mrtool._util.display import format_size
+from mrtool._util.files import PathLike
 from mrtool.dataset.reader import Dataset
 from mrtool.dataset.sets import ShardSet
-from mrtool.display import format_size
 from mrtool.errors import FormatError, MrtoolError
-from mrtool.files import PathLike
 from mrtool.inspection.contents import Roles
 from mrtool.inspection.head import first_rows
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 from mrtool.inspection.page.markup import Content, Html, shortened, tag
 from mrtool.inspection.page.pictures import is_pixel_shape, picture
-from mrtool.schema import Schema
-from mrtool.sources.text.decoding import TextSpan, row_decoder
+from mrtool.model.batch import Row
+from mrtool.model.schema import Schema
+from mrtool.tokens.decoded_rows import TextSpan, row_decoder
 
 _PICTURES, _ROWS, _COLUMNS = 24, 8, 12
 _CHARACTERS, _VALUES = 1200, 12

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mrtool.display import counted, format_size
-from mrtool.inspection import wording
-from mrtool.inspection.contents import Classes
+from mrtool._util.display import counted, format_size
+from mrtool.inspection import report_text
+from mrtool.inspection.contents import ClassCounts
 from mrtool.inspection.findings import Finding
 from mrtool.inspection.page.charts import bars, histogram
 from mrtool.inspection.page.markup import Content, Html, shortened, tag
@@ -18,11 +18,11 @@ _FINDINGS, _FIELDS, _LARGEST_FIELDS, _CHARTS, _CLASSES, _SETS = 40, 100, 8, 6, 3
 
 
 def overview(survey: Survey) -> Html:
-    rows = [(r.path, wording.headline(r), wording.tally(r)) for r in survey.sets]
+    rows = [(r.path, report_text.headline(r), report_text.tally(r)) for r in survey.sets]
     return tag(
         "section",
         tag("h1", counted(len(survey.sets), "set")),
-        (tag("p", line) for line in wording.together(survey)),
+        (tag("p", line) for line in report_text.together(survey)),
         _findings(survey.findings),
         _table([("Set", "Size", "Findings"), *rows], _SETS),
     )
@@ -32,14 +32,14 @@ def set_section(report: Report, samples: Content) -> Html:
     return tag(
         "section",
         tag("h1", report.path),
-        tag("p", wording.headline(report), class_="lead"),
-        tag("p", wording.layout(report), class_="quiet"),
+        tag("p", report_text.headline(report), class_="lead"),
+        tag("p", report_text.layout(report), class_="quiet"),
         tag("h2", "Findings"),
-        tag("p", wording.tally(report), class_="sound" if report.ok else "unsound"),
+        tag("p", report_text.tally(report), class_="sound" if report.ok else "unsound"),
         _findings(report.findings),
-        (tag("p", line, class_="quiet") for line in wording.coverage(report)),
+        (tag("p", line, class_="quiet") for line in report_text.coverage(report)),
         _part("Where the bytes go", _space(report)),
-        _part("Fields", _table(wording.fields_table(report), _FIELDS)),
+        _part("Fields", _table(report_text.fields_table(report), _FIELDS)),
         _part("Lengths", list(_lengths(report))),
         _part("Classes", _classes(report.classes) if report.classes else None),
         _part("Samples", samples),
@@ -64,7 +64,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[Content]:
 
 
 def _space(report: Report) -> Content:
-    parts = wording.space_parts(report)
+    parts = report_text.space_parts(report)
     if not parts:
         return None
     if values := parts.pop("values", 0):
@@ -74,15 +74,15 @@ def _space(report: Report) -> Content:
         parts = {**fields, **({"other fields": rest} if rest else {}), **parts}
 
     def describe(size: int) -> str:
-        return f"{format_size(size)} · {wording.percent(size / report.bytes_on_disk)}"
+        return f"{format_size(size)} · {report_text.percent(size / report.bytes_on_disk)}"
 
-    return [bars(parts, describe), tag("p", wording.estimates(report))]
+    return [bars(parts, describe), tag("p", report_text.estimates(report))]
 
 
 def _lengths(report: Report) -> Iterator[Content]:
     spreads = {}
     if tokens := report.tokens:
-        yield tag("p", wording.tokens_line(tokens))
+        yield tag("p", report_text.tokens_line(tokens))
         spreads[f"Tokens in {tokens.field}, without padding"] = tokens.lengths
     for name, field in report.fields.items():
         if field.lengths:
@@ -93,16 +93,16 @@ def _lengths(report: Report) -> Iterator[Content]:
         yield tag("div", charts[:_CHARTS], class_="charts")
 
 
-def _classes(classes: Classes) -> Content:
+def _classes(classes: ClassCounts) -> Content:
     counts, note = classes.counts, ""
     if len(counts) > _CLASSES:
         ranked = sorted(counts.items(), key=lambda item: -item[1])
         counts = dict(ranked[: _CLASSES // 2] + ranked[-_CLASSES // 2 :])
         note = f" These are the {_CLASSES // 2} largest and the {_CLASSES // 2} smallest."
-    return [tag("p", wording.classes_line(classes) + note), bars(counts, "{:,}".format)]
+    return [tag("p", report_text.classes_line(classes) + note), bars(counts, "{:,}".format)]
 
 
-def _table(table: wording.Table, limit: int) -> Content:
+def _table(table: report_text.Table, limit: int) -> Content:
     if not table:
         return None
     heading, *rows = table

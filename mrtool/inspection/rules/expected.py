@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from mrtool.dataset.mindspore_check import Comparison
-from mrtool.display import listed
+from mrtool._util.display import listed
+from mrtool.dataset.mindspore_check import MindSporeComparison
 from mrtool.errors import SchemaError
 from mrtool.inspection.findings import ERROR, Finding, finding
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 from mrtool.inspection.remedies import command
-from mrtool.schema import Field, Schema
-from mrtool.schema_files import SchemaTemplate
+from mrtool.model.schema import Field, Schema
+from mrtool.model.schema_files import SchemaTemplate
 
 _NAME_OF_SIZE = str.maketrans("+-", "  ")
 
@@ -45,7 +45,7 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
         )
 
 
-def mindspore_differs(comparison: Comparison, others: Iterable[Finding]) -> Iterator[Finding]:
+def mindspore_differs(comparison: MindSporeComparison, others: Iterable[Finding]) -> Iterator[Finding]:
     if comparison.problem:
         version = f" {comparison.version}" if comparison.version else ""
         # One of our own errors ends with the advice to inspect the set.

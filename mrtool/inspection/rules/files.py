@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from mrtool._util.display import KIB, counted, format_size, listed
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.display import KIB, counted, format_size, listed
 from mrtool.format.index import index_path
 from mrtool.inspection.findings import ERROR, Finding, finding
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 from mrtool.inspection.shards import ShardFacts
 
 _FETCH_AGAIN = "Copy the file again from where it came."

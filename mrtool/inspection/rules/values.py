@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from mrtool.display import counted
+from mrtool._util.display import counted
 from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Verdict
 from mrtool.inspection.fields import Affected, FieldMeter
 from mrtool.inspection.findings import Finding, finding
-from mrtool.inspection.measuring import Facts
+from mrtool.inspection.measurements import Facts
 
 
 def wrong_dtypes(facts: Facts) -> Iterator[Finding]:

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrtool.display import brief
-from mrtool.files import PathLike
-from mrtool.ragged import Array, offsets_of
-from mrtool.sources.base import Reject
-from mrtool.sources.images.recipe import Size
-from mrtool.sources.images.trees import Tree
+from mrtool._util.display import brief
+from mrtool._util.files import PathLike
+from mrtool.inputs.trees import Tree
+from mrtool.media.recipe import Size
+from mrtool.model.chunks import Reject
+from mrtool.model.ragged import Array, offsets_of
 
 COLUMNS = ("xmin", "ymin", "xmax", "ymax", "class", "iscrowd")
 CLASS, IS_CROWD = COLUMNS.index("class"), COLUMNS.index("iscrowd")

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mrtool.display import listed
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike, path_list
+from mrtool._util.walk import Walker
+from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, path_list
-from mrtool.sources.base import Plan, Request
+from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import Tree
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.recipe import Recipe
+from mrtool.model.parts import in_order_of_use
+from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.coco_file import read_coco
-from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
-from mrtool.sources.images.archives import require_tree
-from mrtool.sources.images.checking import MAX_PIXELS
-from mrtool.sources.images.classes import ClassesLike
-from mrtool.sources.images.parts import in_order_of_use
-from mrtool.sources.images.recipe import Recipe
-from mrtool.sources.images.trees import Tree
-from mrtool.walk import Walker
 
 # The first that matches anything is taken.
 _USUAL_PLACES = (

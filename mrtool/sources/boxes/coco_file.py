@@ -11,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
+from mrtool.dataset.classes import WHOLE_NUMBER
 from mrtool.errors import DataError
-from mrtool.sources.base import Reject
+from mrtool.inputs.formats.json_stream import array_items
+from mrtool.inputs.trees import Folder, Tree
+from mrtool.model.chunks import Reject
 from mrtool.sources.boxes.annotations import (
     CLASS,
     AnnotatedImage,
@@ -24,9 +27,6 @@ from mrtool.sources.boxes.annotations import (
     inner_name,
     stated_size,
 )
-from mrtool.sources.boxes.json_stream import array_items
-from mrtool.sources.images.classes import WHOLE_NUMBER
-from mrtool.sources.images.trees import Folder, Tree
 
 log = logging.getLogger("mrtool")
 

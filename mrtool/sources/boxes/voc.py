@@ -8,21 +8,22 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from mrtool.display import listed
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool._util.walk import only_match
+from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike
-from mrtool.sources.base import WHOLE, Plan, Reject, Request
+from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.gbk_names import readable
+from mrtool.inputs.trees import Tree, content_of, has_image_suffix, walk
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.recipe import Recipe
+from mrtool.model.chunks import Reject
+from mrtool.model.parts import are_parts, in_order_of_use
+from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, BadAnnotationError, inner_name
-from mrtool.sources.boxes.planning import BoxChoices, BoxPlanner
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.voc_file import VocFile, decoded, read_voc_files
-from mrtool.sources.images.archives import require_tree
-from mrtool.sources.images.checking import MAX_PIXELS
-from mrtool.sources.images.classes import ClassesLike
-from mrtool.sources.images.names import readable
-from mrtool.sources.images.parts import are_parts, in_order_of_use
-from mrtool.sources.images.recipe import Recipe
-from mrtool.sources.images.trees import Tree, content_of, has_image_suffix, walk
-from mrtool.walk import only_match
 
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 _USUAL_SETS = ("train", "val", "test")
@@ -64,7 +65,7 @@ class Voc:
                 raise UsageError(
                     f"The parts of {tree.path} are its folders. Leave out --image-sets, or give one of them."
                 )
-            layout = _Layout(tree, folder, images)
+            layout = _VocFolders(tree, folder, images)
             sets = layout.sets("all" if home else self.image_sets)
             for name, stems in sets.items():
                 parts[home or name] = last = self._read(request, layout, stems)
@@ -79,7 +80,7 @@ class Voc:
         recipe = Recipe(self.check, self.exif, self.max_pixels)
         return BoxChoices("voc", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
-    def _read(self, request: Request, layout: _Layout, stems: Sequence[str]) -> Annotations:
+    def _read(self, request: Request, layout: _VocFolders, stems: Sequence[str]) -> Annotations:
         tree = layout.tree
         names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
         request.watch(tree.inputs(names))
@@ -110,7 +111,7 @@ class Voc:
         return part
 
 
-class _Layout:
+class _VocFolders:
     """One folder of annotations, and the images and lists that go with it."""
 
     def __init__(self, tree: Tree, folder: str, images: Tree | None) -> None:

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from mrtool.files import BYTE_ORDER_MARKS
+from mrtool._util.files import BYTE_ORDER_MARKS
+from mrtool.inputs.gbk_names import decode
+from mrtool.inputs.trees import Fetch, UnreadableError
+from mrtool.media.recipe import Size
 from mrtool.sources.boxes.annotations import (
     COLUMNS,
     BadAnnotationError,
@@ -16,9 +19,6 @@ from mrtool.sources.boxes.annotations import (
     inner_name,
     stated_size,
 )
-from mrtool.sources.images.names import decode
-from mrtool.sources.images.recipe import Size
-from mrtool.sources.images.trees import Fetch, UnreadableError
 
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=.([-\w]+)")
 

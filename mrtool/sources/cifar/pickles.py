@@ -13,9 +13,9 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mrtool.display import KIB, MIB, brief
+from mrtool._util.display import KIB, MIB, brief
 from mrtool.errors import DataError
-from mrtool.ragged import Array
+from mrtool.model.ragged import Array
 
 _LONGEST_STRING_HELD = 64 * KIB
 _NUMPY_NAMES = ("_reconstruct", "_frombuffer", "scalar", "ndarray", "dtype")

@@ -14,16 +14,17 @@ from typing import IO, Any
 
 import numpy as np
 
-from mrtool.display import listed
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool._util.walk import only_match
 from mrtool.errors import DataError
-from mrtool.files import PathLike
-from mrtool.ragged import Array
-from mrtool.schema import Field
-from mrtool.sources.base import Chunk, Item, Plan, Reject, Request, Task
+from mrtool.inputs.archives.detection import open_tree, pieces_of
+from mrtool.inputs.trees import Folder, Tree, content_of, walk
+from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Field
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.cifar.pickles import array_of, text_of, unpickle
-from mrtool.sources.images.archives import open_tree, pieces_of
-from mrtool.sources.images.trees import Folder, Tree, content_of, walk
-from mrtool.walk import only_match
 
 _PIXELS = 32 * 32 * 3
 _TASK_IMAGES = 1024
@@ -199,7 +200,7 @@ def _as_field(images: Array, field: Field | None) -> Any:
     if field and field.type == "bytes":
         from PIL import Image
 
-        from mrtool.sources.images.transforming import png_of
+        from mrtool.media.transforms import png_of
 
         return [png_of(Image.fromarray(image)) for image in images]
     shape = field.shape if field else None

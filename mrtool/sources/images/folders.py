@@ -8,13 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from mrtool.display import counted, listed
+from mrtool._util.display import counted, listed
+from mrtool._util.files import PathLike
 from mrtool.errors import DataError
-from mrtool.files import PathLike
-from mrtool.sources.base import WHOLE, Count, Reject
-from mrtool.sources.images.parts import are_parts, in_order_of_use, role_of
-from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
-from mrtool.sources.images.trees import (
+from mrtool.inputs.trees import (
     Folder,
     Listing,
     Tree,
@@ -23,6 +20,10 @@ from mrtool.sources.images.trees import (
     is_output_folder,
     walk,
 )
+from mrtool.model.chunks import Count, Reject
+from mrtool.model.parts import are_parts, in_order_of_use, role_of
+from mrtool.pipeline.contract import WHOLE
+from mrtool.sources.images.rows import OTHER_FILES, Entry, Labeller, Picture
 
 LAYOUTS = ("auto", "classes", "splits", "flat")
 CLASSES_FILE = "classes.json"

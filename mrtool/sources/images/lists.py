@@ -9,16 +9,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
+from mrtool._util.files import PathLike
+from mrtool.dataset.classes import WHOLE_NUMBER
 from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike
-from mrtool.sources.base import Count, Reject
-from mrtool.sources.images.classes import WHOLE_NUMBER
+from mrtool.inputs.blocks import NotTextError
+from mrtool.inputs.detection import format_by_name
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
+from mrtool.inputs.records import Records
+from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
+from mrtool.model.chunks import Count, Reject
 from mrtool.sources.images.rows import Entry, Labeller, Picture
-from mrtool.sources.images.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
-from mrtool.sources.reading import Reader, ReadOptions, Records
-from mrtool.sources.reading.blocks import NotTextError
-from mrtool.sources.reading.formats import format_by_name
 
 _PATH_COLUMNS = (
     "path",

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Optional, Union
 
 import numpy as np
 
-from mrtool.display import KIB, MIB
-from mrtool.ragged import Array
-from mrtool.schema import Field
-from mrtool.sources.base import Chunk, Count, Item, Reject, Task
-from mrtool.sources.images.checking import read_header
-from mrtool.sources.images.headers import BadImageError, NotAnImageError
-from mrtool.sources.images.recipe import Prepared, Recipe, Size
-from mrtool.sources.images.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError, has_image_suffix
+from mrtool._util.display import KIB, MIB
+from mrtool.inputs.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError, has_image_suffix
+from mrtool.media.image_check import read_header
+from mrtool.media.image_headers import BadImageError, NotAnImageError
+from mrtool.media.recipe import Prepared, Recipe, Size
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Field
 
 OTHER_FILES = "files left out that are not images"
 

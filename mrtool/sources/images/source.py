@@ -11,14 +11,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Union
 
-from mrtool.display import brief, format_size, listed
-from mrtool.errors import DataError, UsageError
-from mrtool.files import PathLike, path_list
-from mrtool.schema import Field, Schema
-from mrtool.sources.base import WHOLE, Plan, Request, Task
-from mrtool.sources.images.archives import open_tree, require_tree
-from mrtool.sources.images.checking import MAX_PIXELS
-from mrtool.sources.images.classes import (
+from mrtool._util.display import brief, format_size, listed
+from mrtool._util.files import PathLike, path_list
+from mrtool._util.walk import Walker
+from mrtool.dataset.classes import (
     WHOLE_NUMBER,
     Classes,
     ClassesLike,
@@ -26,14 +22,19 @@ from mrtool.sources.images.classes import (
     load_classes,
     require_known,
 )
+from mrtool.errors import DataError, UsageError
+from mrtool.inputs.archives.detection import open_tree, require_tree
+from mrtool.inputs.trees import UnreadableError
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.image_headers import BadImageError
+from mrtool.media.recipe import Recipe, Size, parse_size
+from mrtool.model.chunks import Task
+from mrtool.model.parts import are_parts, in_order_of_use
+from mrtool.model.schema import Field, Schema
+from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.images.folders import CLASSES_FILE, LAYOUTS, FolderImages, find_parts
-from mrtool.sources.images.headers import BadImageError
 from mrtool.sources.images.lists import ListedImages, ListOptions
-from mrtool.sources.images.parts import are_parts, in_order_of_use
-from mrtool.sources.images.recipe import Recipe, Size, parse_size
 from mrtool.sources.images.rows import Labeller, Picture, RowMaker
-from mrtool.sources.images.trees import UnreadableError
-from mrtool.walk import Walker
 
 _Group = Union[FolderImages, ListedImages]
 

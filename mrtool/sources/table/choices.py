@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Union
 
-from mrtool.display import listed
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
-from mrtool.files import PathLike
-from mrtool.schema import TYPES, Field
-from mrtool.sources.table.spelling import MisspeltError, parse_number
+from mrtool.model.schema import TYPES, Field
+from mrtool.sources.table.cell_text import MisspeltError, parse_number
 
 Names = Union[str, Sequence[str]]
 FillValue = Union[str, int, float]

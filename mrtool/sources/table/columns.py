@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from mrtool.errors import DataError, require
-from mrtool.ragged import Array, Ragged, common_length, offsets_of
-from mrtool.sources.reading import Records
-from mrtool.sources.reading.json_values import MinusZero
-from mrtool.sources.table.spelling import parse_all
+from mrtool.inputs.formats.json_values import MinusZero
+from mrtool.inputs.records import Records
+from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.sources.table.cell_text import parse_all
 
 EXACT_IN_FLOAT64 = 2**53
 MOST_DIMENSIONS = 32

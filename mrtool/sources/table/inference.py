@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mrtool.errors import DataError
-from mrtool.schema import FLOAT_TYPES, INTEGER_TYPES
-from mrtool.sources.table.profiles import Kind, Profile, Sighting, Survey
+from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES
+from mrtool.sources.table.profiles import Kind, Profile, Sighting, TableProfile
 
 _ABSENT = {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST}
 _INTEGERS = {Kind.BOOLEAN, Kind.INTEGER, Kind.LARGE}
@@ -23,7 +23,7 @@ class Inferred:
     """A clause on what the user may not expect."""
 
 
-def has_decimal_commas(survey: Survey) -> bool:
+def has_decimal_commas(survey: TableProfile) -> bool:
     """Whether files of semicolons write 1.5 as 1,5. One clear case settles it for all their columns."""
     numeric = {n: p for n, p in survey.profiles.items() if set(p.kinds) <= _NUMBERS | _ABSENT}
     if any(Kind.COMMA in profile.kinds for profile in numeric.values()):

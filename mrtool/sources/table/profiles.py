@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import brief
+from mrtool._util.display import brief
 from mrtool.errors import DataError
-from mrtool.sources.base import Reject
-from mrtool.sources.reading import Records, Stretch
-from mrtool.sources.reading.json_values import CrowdedError
-from mrtool.sources.reading.tfrecord_files import ByteStrings
-from mrtool.sources.table import spelling
+from mrtool.inputs.formats.json_values import CrowdedError
+from mrtool.inputs.formats.tfrecord_files import ByteStrings
+from mrtool.inputs.records import Records, Stretch
+from mrtool.model.chunks import Reject
+from mrtool.sources.table import cell_text
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
 
 _MAY_NOT_BE_TEXT = re.compile(r"\s*([-+.,\[\d−($€£¥]|(nan|NaN|inf|Inf|Infinity)?\s*\Z)")
@@ -99,32 +99,32 @@ class Profile:
 
 
 @dataclass
-class Survey:
+class TableProfile:
     """All columns, in the order in which they first appear."""
 
     profiles: dict[str, Profile] = field(default_factory=dict)
     rows: int = 0
     first_reject: str | None = None
 
-    def update(self, later: Survey) -> None:
+    def update(self, later: TableProfile) -> None:
         for name, profile in later.profiles.items():
             self.profiles.setdefault(name, Profile()).update(profile)
         self.rows += later.rows
         self.first_reject = self.first_reject or later.first_reject
 
 
-def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> Survey:
+def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> TableProfile:
     """Bad records are passed over here, and reported when the rows are converted."""
-    found = Survey()
+    found = TableProfile()
     for item in stretch.read():
         if isinstance(item, Records):
             profiles = {
                 name: Profile() if name in as_text else _profile(name, column, item.where, decimal)
                 for name, column in columns_of(item).items()
             }
-            found.update(Survey(profiles, len(item)))
+            found.update(TableProfile(profiles, len(item)))
         elif isinstance(item, Reject):
-            found.update(Survey(first_reject=str(item)))
+            found.update(TableProfile(first_reject=str(item)))
     return found
 
 
@@ -196,23 +196,23 @@ def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal:
 def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | None) -> Kind:
     if not cell:
         return Kind.BLANK
-    if spelling.INTEGER.fullmatch(cell):
+    if cell_text.INTEGER.fullmatch(cell):
         return _kind_of_integer(int(cell[:_LONGEST_INTEGER]))
     if cell.startswith("["):
-        value = spelling.parse_list(cell)
+        value = cell_text.parse_list(cell)
         return Kind.TEXT if value is None else _kind_of_list(value, profile)
-    if spelling.NOT_FINITE.fullmatch(cell):
+    if cell_text.NOT_FINITE.fullmatch(cell):
         return Kind.NOT_FINITE
     with_point = cell.replace(",", ".")
-    if not spelling.DECIMAL.fullmatch(with_point) or math.isinf(float(with_point)):
-        return Kind.FORMATTED if spelling.FORMATTED.fullmatch(cell) else Kind.TEXT
+    if not cell_text.DECIMAL.fullmatch(with_point) or math.isinf(float(with_point)):
+        return Kind.FORMATTED if cell_text.FORMATTED.fullmatch(cell) else Kind.TEXT
     mark = "," if "," in cell else "." if "." in cell else None
     if decimal or not mark:
         return Kind.FLOAT if mark in (decimal, None) else Kind.TEXT
     if delimiter != ";":
         return Kind.FLOAT if mark == "." else Kind.STRAY_COMMA
     return (
-        Kind.POINT if mark == "." else Kind.GROUPED if spelling.MAYBE_GROUPED.fullmatch(cell) else Kind.COMMA
+        Kind.POINT if mark == "." else Kind.GROUPED if cell_text.MAYBE_GROUPED.fullmatch(cell) else Kind.COMMA
     )
 
 
@@ -230,7 +230,7 @@ def _kind_of_scalar(value: object) -> Kind:
             Kind.BLANK
             if not value
             else Kind.NOT_FINITE
-            if spelling.NOT_FINITE.fullmatch(value)
+            if cell_text.NOT_FINITE.fullmatch(value)
             else Kind.TEXT
         )
     if isinstance(value, bool):
@@ -241,7 +241,7 @@ def _kind_of_scalar(value: object) -> Kind:
         return Kind.FLOAT
     if value is None:
         return Kind.MISSING
-    return Kind.BYTES if isinstance(value, bytes) or spelling.is_spelt_bytes(value) else Kind.NESTED
+    return Kind.BYTES if isinstance(value, bytes) or cell_text.is_spelt_bytes(value) else Kind.NESTED
 
 
 def _kind_of(value: object, profile: Profile) -> Kind:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
-from mrtool.files import PathLike
-from mrtool.sources.base import Plan, Request
-from mrtool.sources.reading import Reader, ReadOptions
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices, Fill, Names
-from mrtool.sources.table.planning import Planner
+from mrtool.sources.table.table_plan import TablePlanner
 
 
 @dataclass(frozen=True)
@@ -54,4 +55,4 @@ class Table:
             decimal=self.decimal,
         )
         reader = Reader(self.paths, options, default="csv", keep=request.scratch_file)
-        return Planner(reader, choices, request).plan("table")
+        return TablePlanner(reader, choices, request).plan("table")

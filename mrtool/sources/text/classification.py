@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
 from mrtool.errors import DataError
-from mrtool.ragged import Array, Ragged, interleave
-from mrtool.sources.base import Engine
-from mrtool.sources.reading import Records, Stretch
+from mrtool.inputs.records import Records, Stretch
+from mrtool.model.chunks import Engine
+from mrtool.model.ragged import Array, Ragged, interleave
+from mrtool.model.roles import CLASS, SEGMENTS
 from mrtool.sources.text import summary
 from mrtool.sources.text.columns import encode_column
-from mrtool.sources.text.layouts import CLASS, SEGMENTS
 from mrtool.sources.text.sequences import RecordError, Sequences, each, framed
-from mrtool.sources.text.tokenizing.base import Frame
-from mrtool.sources.text.tokenizing.tokenizer import Tokenizer
+from mrtool.tokens.backends import Frame
+from mrtool.tokens.tokenizer import Tokenizer
 
 MAX_CLASSES = 10_000
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
 from mrtool.errors import UsageError
-from mrtool.ragged import Array, Ragged
-from mrtool.sources.reading import Records
-from mrtool.sources.text.layouts import IGNORED, MASK
+from mrtool.inputs.records import Records
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.roles import IGNORED, MASK
 from mrtool.sources.text.sequences import RecordError, each
-from mrtool.sources.text.tokenizing.long_texts import MAX_CHARACTERS, UnbrokenTextError
-from mrtool.sources.text.tokenizing.tokenizer import MAX_ID, Tokenizer
+from mrtool.tokens.long_texts import MAX_CHARACTERS, UnbrokenTextError
+from mrtool.tokens.tokenizer import MAX_ID, Tokenizer
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_IDS = np.empty(0, np.int32)

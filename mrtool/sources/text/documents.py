@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mrtool.sources.reading import Records
+from mrtool.inputs.records import Records
+from mrtool.model.roles import LABELS, MASK
 from mrtool.sources.text.columns import encode_column, ready_ids
-from mrtool.sources.text.layouts import LABELS, MASK
 from mrtool.sources.text.sequences import Sequences, framed
-from mrtool.sources.text.tokenizing.tokenizer import Tokenizer
+from mrtool.tokens.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)

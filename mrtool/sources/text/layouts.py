@@ -5,26 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from mrtool.display import listed
+from mrtool._util.display import listed
 from mrtool.errors import UsageError
-from mrtool.schema import Field, Schema
-from mrtool.schema_files import SchemaTemplate, load_template
-from mrtool.sources.base import Request
+from mrtool.model.roles import CLASS, IDS, LABELS, MASK, SEGMENTS, USUAL_NAMES
+from mrtool.model.schema import Field, Schema
+from mrtool.model.schema_files import SchemaTemplate, load_template
+from mrtool.pipeline.contract import Request
 
 MAX_SEQ_LEN = 1 << 22
-IGNORED = -100
-"""The label of a token that is not learned."""
-
-IDS, MASK, LABELS, SEGMENTS, CLASS = "input_ids", "attention_mask", "labels", "token_type_ids", "label"
-USUAL_NAMES = {
-    IDS: (IDS, "target_sos_ids", "token_ids", "tokens", "ids"),
-    MASK: (MASK, "input_mask", "target_sos_mask"),
-    LABELS: (LABELS, "target_ids"),
-    SEGMENTS: (SEGMENTS, "segment_ids"),
-    CLASS: (CLASS, "label_ids"),
-}
-"""What a layout can give, and the names under which trainers know it."""
-
 # Each layout is also a built-in schema.
 _GIVES = {
     "text": (IDS, MASK),
@@ -39,7 +27,7 @@ _ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names}
 
 
 @dataclass(frozen=True)
-class Layout:
+class TokenLayout:
     """A schema, and what goes into each of its fields."""
 
     name: str
@@ -61,7 +49,7 @@ class Layout:
         return not self.fields[IDS].is_variable
 
     @classmethod
-    def choose(cls, request: Request, name: str | None, seq_len: int | None) -> Layout:
+    def choose(cls, request: Request, name: str | None, seq_len: int | None) -> TokenLayout:
         if name not in (None, *_GIVES):
             raise UsageError(f"--trainer is one of {listed(_GIVES)}; not {name!r}.")
         if seq_len is not None and not 0 < seq_len <= MAX_SEQ_LEN:

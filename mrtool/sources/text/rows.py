@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.ragged import Array, Ragged, offsets_of
-from mrtool.sources.base import Chunk, Count, Item, Reject
-from mrtool.sources.reading import Records, Stretch
+from mrtool.inputs.records import Records, Stretch
+from mrtool.model.chunks import Chunk, Count, Item, Reject
+from mrtool.model.ragged import Array, Ragged, offsets_of
+from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, SEGMENTS
 from mrtool.sources.text import summary
-from mrtool.sources.text.layouts import IDS, IGNORED, LABELS, MASK, SEGMENTS, Layout
+from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.sequences import Sequencer, Sequences, framed, sound_runs
-from mrtool.sources.text.tokenizing.base import Frame
+from mrtool.tokens.backends import Frame
 
 OVERFLOWS = ("continue", "truncate", "fail")
 CHUNK_TOKENS = 1 << 18
@@ -24,7 +25,7 @@ CHUNK_TOKENS = 1 << 18
 class RowFormat:
     """Turns rows of any length up to the layout's into its columns."""
 
-    layout: Layout
+    layout: TokenLayout
     pad_id: int | None
     """None if no row is padded."""
     unknown_id: int | None

@@ -8,9 +8,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mrtool.ragged import Array, Ragged, offsets_of
-from mrtool.sources.base import Reject
-from mrtool.sources.reading import Records
+from mrtool.inputs.records import Records
+from mrtool.model.chunks import Reject
+from mrtool.model.ragged import Array, Ragged, offsets_of
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mrtool.files import PathLike
-from mrtool.sources.base import Plan, Request
-from mrtool.sources.images.classes import ClassesLike
-from mrtool.sources.text.planning import Planner
+from mrtool._util.files import PathLike
+from mrtool.dataset.classes import ClassesLike
+from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.text.text_plan import TextPlanner
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,4 @@ class Text:
     quotes: bool = True
 
     def plan(self, request: Request) -> Plan:
-        return Planner(self, request).plan()
+        return TextPlanner(self, request).plan()

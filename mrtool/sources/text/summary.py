@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from mrtool.display import counted
+from mrtool._util.display import counted
 
 DOCUMENTS = "documents"
 TOKENS = "tokens"

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mrtool.display import brief, listed
+from mrtool._util.display import brief, listed
 from mrtool.sources.text.columns import as_text
 from mrtool.sources.text.sequences import RecordError
 

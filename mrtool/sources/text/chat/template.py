@@ -12,13 +12,13 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mrtool.display import MIB, brief
+from mrtool._util.display import MIB, brief
+from mrtool._util.files import PathLike, read_small_text
 from mrtool.errors import DataError, UsageError, require
-from mrtool.files import PathLike, read_small_text
 from mrtool.sources.text.chat.conversations import Conversation, Message
 from mrtool.sources.text.sequences import RecordError
-from mrtool.sources.text.tokenizing.files import read_settings
-from mrtool.sources.text.tokenizing.tokenizer import Tokenizer, token_text
+from mrtool.tokens.files import read_settings
+from mrtool.tokens.tokenizer import Tokenizer, token_text
 
 Span = tuple[int, int]
 

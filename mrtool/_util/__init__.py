@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of MindRecord: files, folders, processes and display."""

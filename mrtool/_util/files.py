@@ -1,0 +1,164 @@
+"""Small, portable file operations that several layers share."""
+
+from __future__ import annotations
+
+import codecs
+import errno
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Union
+
+from mrtool._util.display import MIB, format_size
+from mrtool.errors import AccessError, DataError
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_WORTH_A_WRITEBACK = 4 * MIB
+_LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
+_LITTER |= {"lost+found", "System Volume Information"}
+_DISK_IS_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+_SHARING_VIOLATION = 32
+
+
+def path_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    """One path or several, as a list."""
+    return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder of this name is hidden, or left by an operating system or an editor."""
+    return name.startswith((".", "~$")) or name in _LITTER
+
+
+def read_small_text(path: Path, limit: int = 64 * MIB) -> str:
+    """Read a settings-like file saved as UTF-8, UTF-16 or GBK, with its line ends made `\\n`."""
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise DataError(
+            f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?"
+        )
+    marked = [encoding for mark, encoding in BYTE_ORDER_MARKS if data.startswith(mark)]
+    if not marked and b"\0" in data:
+        marked = ["utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"]
+    for encoding in marked[:1] or ["utf-8", "gb18030"]:
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    raise DataError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in _DISK_IS_FULL
+
+
+@contextmanager
+def writing_to(place: PathLike) -> Iterator[None]:
+    """Name `place` if the disk fills up, because a failed write does not say where it went."""
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error) and error.filename is None:
+            error.filename = os.fspath(place)
+        raise
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of what is at `path` only once it is complete."""
+    partial = path.with_name(f".{path.name}.part.db")
+    try:
+        with writing_to(path), partial.open("wb") as file:
+            yield file
+            sync_file(file)
+        move_file(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def side_output(path: Path) -> Iterator[IO[bytes]]:
+    """Like `whole_file`, for a name that the user chose, which may be a link, a pipe or a device."""
+    is_device = path.exists() and not path.is_file()
+    with writing_to(path), path.open("wb") if is_device else whole_file(path.resolve()) as file:
+        yield file
+
+
+def move_file(source: Path, target: Path) -> None:
+    """Rename, in the place of any file at `target`."""
+    with _on_windows_too(target):
+        try:
+            source.replace(target)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+                raise _in_use(source) from None
+            raise
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        for inner in path.iterdir():
+            remove(inner)
+        path.rmdir()
+    else:
+        with _on_windows_too(path):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _on_windows_too(doomed: Path) -> Iterator[None]:
+    """Windows neither deletes nor replaces a file that is read-only or open, where other systems do."""
+    is_guarded = os.name == "nt" and doomed.is_file()
+    if is_guarded and not os.access(doomed, os.W_OK):
+        doomed.chmod(stat.S_IWRITE)
+    try:
+        yield
+    except PermissionError as error:
+        if is_guarded and not isinstance(error, AccessError) and os.access(doomed.parent, os.W_OK):
+            raise _in_use(doomed) from None
+        raise
+
+
+def _in_use(path: Path) -> AccessError:
+    return AccessError(f"{path} is open in another program, or in this one. Close it there, and try again.")
+
+
+def sync_file(file: IO[bytes]) -> None:
+    """Put what was written on the disk."""
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Put renames on the disk. Windows and some network disks cannot, which is no error."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def start_writeback(file: IO[bytes], start: int) -> int:
+    """Have the disk begin on what was written from `start` on, so that a later `sync_file` waits less.
+
+    Returns the `start` of the next call, which is the same while there is too little to be worth it.
+    """
+    stop = file.tell()
+    if stop - start < _WORTH_A_WRITEBACK or not hasattr(os, "posix_fadvise"):
+        return start
+    file.flush()
+    with suppress(OSError):
+        os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
+    return stop

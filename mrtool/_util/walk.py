@@ -1,0 +1,151 @@
+"""Listing folders and matching wildcards, in the same order on every system, with nothing passed over unseen."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from mrtool._util.display import counted, listed
+from mrtool._util.files import PathLike, is_litter
+from mrtool.errors import AccessError, DataError, UsageError
+
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+
+
+@dataclass
+class Walker:
+    """Follows links, and keeps a list of all that it leaves out. A folder that cannot be read is an error."""
+
+    litter: list[Path] = field(default_factory=list)
+    dead_links: list[Path] = field(default_factory=list)
+    loops: list[Path] = field(default_factory=list)
+
+    @property
+    def link_notes(self) -> list[str]:
+        kinds = (self.dead_links, "to nothing"), (self.loops, "to a folder that holds it")
+        return [
+            f"Left out {counted(len(links), 'link')} {kind}: {listed(links, 3)}."
+            for links, kind in kinds
+            if links
+        ]
+
+    def walk(self, top: Path) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
+        """Each folder from `top` down, before those inside it, with its files."""
+        pending: list[tuple[Path, tuple[Path, ...]]] = [(top, (top.resolve(),))]
+        while pending:
+            folder, way = pending.pop()
+            inner, files = [], []
+            for entry in entries_of(folder):
+                if is_litter(entry.name):
+                    self.litter.append(folder / entry.name)
+                elif is_dead_link(entry):
+                    self.dead_links.append(folder / entry.name)
+                elif not entry.is_dir():
+                    files.append(entry)
+                elif leads_back(real := Path(entry.path).resolve(), way):
+                    self.loops.append(folder / entry.name)
+                else:
+                    inner.append((folder / entry.name, (*way, real)))
+            yield folder, files
+            pending += reversed(inner)
+
+    def files(self, top: Path) -> list[Path]:
+        """All that is below `top` and is no folder."""
+        return _in_order(folder / entry.name for folder, files in self.walk(top) for entry in files)
+
+    def expand(self, path: PathLike) -> list[Path]:
+        """The matches of a pattern, at least one, or else the path itself."""
+        if not is_pattern(path):
+            return [Path(path)]
+        matches = self.matches(Path(), path)
+        if not matches:
+            raise DataError(" ".join([f"No file matches {path}.", *self.link_notes]))
+        return matches
+
+    def matches(self, folder: Path, pattern: PathLike) -> list[Path]:
+        """What matches a pattern that starts at `folder`. No match lies inside another."""
+        matches = set(self._matches(folder, Path(pattern).parts))
+        return _in_order(match for match in matches if matches.isdisjoint(match.parents))
+
+    def _matches(self, found: Path, rest: Sequence[str]) -> Iterator[Path]:
+        if not rest:
+            yield found
+        elif not _WILDCARD.search(rest[0]):
+            if _exists(found / rest[0]):
+                yield from self._matches(found / rest[0], rest[1:])
+        elif rest[0] == "**" and found.is_dir():
+            for folder in [folder for folder, _ in self.walk(found)] if rest[1:] else [found]:
+                yield from self._matches(folder, rest[1:])
+        else:
+            for entry in (entry for entry in entries_of(found) if fnmatch(entry.name, rest[0])):
+                path = found / entry.name
+                if is_litter(entry.name) and not rest[0].startswith("."):
+                    self.litter += [] if path in self.litter else [path]
+                elif is_dead_link(entry):
+                    self.dead_links += [] if path in self.dead_links else [path]
+                else:
+                    yield from self._matches(path, rest[1:])
+
+
+def is_pattern(path: PathLike) -> bool:
+    """Whether a path has wildcards and is not a file's real name. The shell of Windows leaves them to us."""
+    return bool(_WILDCARD.search(os.fspath(path).removeprefix("\\\\?\\"))) and not os.path.lexists(path)
+
+
+def only_match(path: PathLike) -> Path:
+    """The one file or folder that a path or a pattern stands for."""
+    first, *others = Walker().expand(path)
+    if others:
+        raise UsageError(f"{path} matches {listed([first, *others], 3)}. Name one of them.")
+    return first
+
+
+def entries_of(folder: Path) -> list[os.DirEntry[str]]:
+    """What is in a folder, in code-point order. It is nothing if there is no such folder."""
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(entries, key=lambda entry: entry.name)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except PermissionError:
+        raise _no_access(folder) from None
+
+
+def leads_back(real: Path, way: Sequence[Path]) -> bool:
+    """Whether a resolved folder is, or holds, one of those on the way to it, so that a walk would never end."""
+    return any(above.is_relative_to(real) for above in way)
+
+
+def is_behind_link(folder: Path, top: Path) -> bool:
+    """Whether the way from `top` down to a folder passes a link."""
+    return folder.resolve() != top.resolve() / folder.relative_to(top)
+
+
+def is_dead_link(entry: os.DirEntry[str]) -> bool:
+    return entry.is_symlink() and not os.path.exists(entry.path)  # noqa: PTH110
+
+
+def _exists(path: Path) -> bool:
+    try:
+        path.lstat()
+    except PermissionError:
+        raise _no_access(path.parent) from None
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _in_order(paths: Iterator[Path]) -> list[Path]:
+    # Paths themselves compare without case on Windows.
+    return sorted(paths, key=lambda path: path.parts)
+
+
+def _no_access(folder: Path) -> AccessError:
+    return AccessError(
+        f"{folder} may hold data, but permission to read it is denied. Get that right, or name the other "
+        "folders one by one."
+    )

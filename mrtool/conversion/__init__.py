@@ -1,1 +1,0 @@
-"""A conversion: run a source's tasks, arrange their rows, write the shards and publish them."""

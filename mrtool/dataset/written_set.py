@@ -1,0 +1,95 @@
+"""What a finished set looks like to the one who made it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.display import KIB, counted, format_size
+from mrtool.dataset.discovery import read_shard_file
+from mrtool.dataset.layout import Sharding, ShardLayout
+from mrtool.dataset.mindspore_limits import open_files_warning
+from mrtool.dataset.names import family
+from mrtool.dataset.spool import byte_count
+from mrtool.format.geometry import MAX_SHARDS
+from mrtool.format.index import INDEX_SUFFIX, index_path
+
+# A note is not worth reading every header of a crowded folder.
+_NEIGHBOURS_READ = 100
+
+
+@dataclass(frozen=True)
+class WrittenSet:
+    """A set that was written."""
+
+    paths: tuple[Path, ...]
+    """The data files, in order. MindDataset opens the whole set when it is given the first as a string."""
+    rows: int
+    bytes_on_disk: int
+    """Data files and indexes together."""
+    split: str | None = None
+    """The name of the part, such as `train`, if there are several."""
+
+    @classmethod
+    def of(cls, shards: Sequence[ShardLayout], split: str | None = None) -> WrittenSet:
+        paths = tuple(shard.path for shard in shards)
+        size = sum(path.stat().st_size + index_path(path).stat().st_size for path in paths)
+        return cls(paths, sum(shard.header.rows for shard in shards), size, split)
+
+    @property
+    def bytes_per_sample(self) -> float:
+        return self.bytes_on_disk / self.rows
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "paths": list(map(str, self.paths)), "bytes_per_sample": self.bytes_per_sample}
+
+
+def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[str]:
+    """Where a set's shards differ from what the user may expect."""
+    name, warnings = shards[0].path.name, []
+    records = sum(byte_count(shard.spans) for shard in shards)
+    length = sum(shard.header.data_end for shard in shards)
+    if sharding.count and len(shards) < sharding.count:
+        warnings.append(
+            f"{name} has {counted(len(shards), 'shard')}, not {sharding.count}: none may be empty."
+        )
+    if sharding.size and len(shards) == MAX_SHARDS and records > sharding.size * MAX_SHARDS:
+        warnings.append(
+            f"A set has at most {MAX_SHARDS:,} shards, so those of {name} take about "
+            f"{format_size(records // MAX_SHARDS)} each, more than was asked for."
+        )
+    if not sharding.geometry and length > 1.05 * records + len(shards) * (
+        48 * KIB + shards[0].header.geometry.header_size
+    ):
+        warnings.append(
+            f"{format_size(length - records)} of {name} is padding, because its rows fill pages unevenly. "
+            "With --shard-size 200MiB there would be less."
+        )
+    if too_many := open_files_warning(name, len(shards)):
+        warnings.append(too_many)
+    return warnings
+
+
+def geometry_warning(shards: Sequence[ShardLayout]) -> str | None:
+    """A note if the folder of a published set holds another of the same fields that cannot be listed with it."""
+    ours, folder = shards[0].header, shards[0].path.parent
+    own_names = {shard.path.name for shard in shards}
+    names = sorted(
+        path.name[: -len(INDEX_SUFFIX)] for path in folder.glob(f"?*{INDEX_SUFFIX}") if path.is_file()
+    )
+    one_of_each = {family(name): name for name in reversed(names) if name not in own_names}
+    for name in sorted(one_of_each.values())[:_NEIGHBOURS_READ]:
+        file = read_shard_file(folder / name)
+        theirs = file.header if file else None
+        if (
+            theirs
+            and theirs.schema_entry.get("schema") == ours.schema_entry["schema"]
+            and theirs.layout_key != ours.layout_key
+        ):
+            return (
+                f"{folder / name} has the same fields but another geometry, so MindSpore cannot read the two "
+                "sets in one list. If you need that, make both with --geometry stock, or one --like the other."
+            )
+    return None

@@ -1,0 +1,164 @@
+"""Zip archives. `zipfile` unpacks the files, but cannot list them without holding an object for each."""
+
+from __future__ import annotations
+
+import os
+import struct
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from mrtool._util.display import KIB, MIB
+from mrtool.errors import DataError
+from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member
+from mrtool.inputs.trees import Fetch, UnreadableError, check_size
+
+# The records of PKWARE's APPNOTE, with the fields that are not needed skipped.
+_LOCAL_HEADER = struct.Struct("<26xHH")
+_CENTRAL_HEADER = struct.Struct("<4sxBBxHH4xIIIHHH8xI")
+_EXTRA_HEADER = struct.Struct("<HH")
+_END = struct.Struct("<10xHII2x")
+_END_64 = struct.Struct("<4s28xQQQ")
+_LOCATOR_64 = struct.Struct("<4sI8xI")
+
+_LONGEST_COMMENT = 64 * KIB
+_NEWEST_VERSION = 63
+_ENCRYPTED = 0x1
+_UTF8_NAME = 0x800
+_WINDOWS = 0
+_LEADS_THREE_BYTES = 0xE0
+_EXTRA_64 = 1
+_IN_EXTRA_64 = 0xFFFFFFFF
+
+
+class _Entry(NamedTuple):
+    name: bytes
+    flags: int
+    system: int
+    member: Member
+
+
+class Zip(Archive):
+    def __init__(self, path: Path) -> None:
+        try:
+            super().__init__(path, _members(path))
+        except (zipfile.BadZipFile, struct.error, UnicodeError):
+            raise DataError(f"{path} is a zip archive that is damaged or cut short. Get it again.") from None
+
+    def _fetch(self, name: str, member: Member) -> Fetch:
+        return partial(_read, self.path, name, member)
+
+    def _pieces(self, name: str, member: Member) -> Iterator[bytes]:
+        return _unpacked(self.path, name, member, MIB)
+
+
+def _members(path: Path) -> Iterator[tuple[str, Member | None]]:
+    encoding = _unmarked_encoding(path)
+    for entry in _entries(path):
+        if entry.flags & _ENCRYPTED:
+            raise DataError(f"{path} has a password. Unpack it, and give the folder.")
+        name = entry.name.decode("utf-8" if entry.flags & _UTF8_NAME else encoding).replace("\\", "/")
+        yield name, None if name.endswith("/") else entry.member
+
+
+def _unmarked_encoding(path: Path) -> str:
+    """Names that are not marked as UTF-8 are UTF-8 all the same from macOS, and GBK from Chinese Windows."""
+    is_utf8 = is_gbk = True
+    is_from_windows = is_surely_utf8 = False
+    for name, flags, system, _ in _entries(path):
+        if not flags & _UTF8_NAME:
+            is_from_windows |= system == _WINDOWS
+            if not name.isascii():
+                is_utf8 = is_utf8 and _decodes(name, "utf-8")
+                is_gbk = is_gbk and _decodes(name, "gb18030")
+                # Short GBK may be valid UTF-8 by chance, but hardly with characters of three bytes.
+                is_surely_utf8 |= max(name) >= _LEADS_THREE_BYTES
+    if is_gbk and (not is_utf8 or (is_from_windows and not is_surely_utf8)):
+        return "gb18030"
+    return "utf-8" if is_utf8 else "cp437"
+
+
+def _decodes(name: bytes, encoding: str) -> bool:
+    try:
+        name.decode(encoding)
+    except UnicodeError:
+        return False
+    return True
+
+
+def _entries(path: Path) -> Iterator[_Entry]:
+    with path.open("rb") as file:
+        count, left, shift = _seek_directory(file)
+        while left > 0:
+            mark, system, version, flags, method, crc, packed_size, size, *lengths, start = (
+                _CENTRAL_HEADER.unpack(file.read(_CENTRAL_HEADER.size))
+            )
+            name, extra, _comment = map(file.read, lengths)
+            left -= _CENTRAL_HEADER.size + sum(lengths)
+            count -= 1
+            if mark != b"PK\1\2" or version > _NEWEST_VERSION or left < 0:
+                raise zipfile.BadZipFile
+            if _IN_EXTRA_64 in (size, packed_size, start):
+                size, packed_size, start = _widened([size, packed_size, start], extra)
+            name = name if flags & _UTF8_NAME else name.partition(b"\0")[0]
+            yield _Entry(name, flags, system, Member(start + shift, size, packed_size, method, crc))
+    # A damaged length can swallow entries. More than stated is no fault: some tools keep 16 bits of the count.
+    if count > 0:
+        raise zipfile.BadZipFile
+
+
+def _seek_directory(file: IO[bytes]) -> tuple[int, int, int]:
+    """The central directory's number of entries and size, and how far data before the archive shifts offsets."""
+    longest = _END_64.size + _LOCATOR_64.size + _END.size + _LONGEST_COMMENT
+    tail_start = file.seek(max(0, file.seek(0, os.SEEK_END) - longest))
+    tail = file.read()
+    end = tail.rfind(b"PK\5\6", 0, len(tail) - _END.size + 4)
+    if end < 0:
+        raise zipfile.BadZipFile
+    count, size, offset = _END.unpack_from(tail, end)
+    locator = end - _LOCATOR_64.size
+    if locator >= _END_64.size and tail.startswith(b"PK\6\7", locator):
+        end = locator - _END_64.size
+        _, disk, disks = _LOCATOR_64.unpack_from(tail, locator)
+        mark, count, size, offset = _END_64.unpack_from(tail, end)
+        if mark != b"PK\6\6" or disk or disks > 1:
+            raise zipfile.BadZipFile
+    start = tail_start + end - size
+    if start < 0 or offset >= IMPOSSIBLE_SIZE:
+        raise zipfile.BadZipFile
+    return count, size, file.seek(start) - offset
+
+
+def _widened(values: list[int], extra: bytes) -> list[int]:
+    """Zip64 keeps those that need more than 32 bits in an extra field, in this order."""
+    while len(extra) >= _EXTRA_HEADER.size:
+        kind, length = _EXTRA_HEADER.unpack_from(extra)
+        field, extra = extra[_EXTRA_HEADER.size :][:length], extra[_EXTRA_HEADER.size + length :]
+        if kind == _EXTRA_64:
+            wide = iter(struct.unpack_from(f"<{values.count(_IN_EXTRA_64)}Q", field))
+            values = [next(wide) if value == _IN_EXTRA_64 else value for value in values]
+    if max(values) >= IMPOSSIBLE_SIZE:
+        raise zipfile.BadZipFile
+    return values
+
+
+def _read(path: Path, name: str, member: Member) -> bytes:
+    check_size(member.size)
+    return b"".join(_unpacked(path, name, member, member.size + 1))
+
+
+def _unpacked(path: Path, name: str, member: Member, step: int) -> Iterator[bytes]:
+    """Without a `ZipFile`, which would read the whole table of contents again in each task."""
+    info = zipfile.ZipInfo(name)
+    start, info.file_size, info.compress_size, info.compress_type, info.CRC = member
+    with path.open("rb") as file:
+        try:
+            file.seek(start)
+            file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), os.SEEK_CUR)
+            yield from iter(partial(zipfile.ZipExtFile(file, "r", info).read, step), b"")
+        except NotImplementedError:
+            raise UnreadableError("Python cannot undo its compression; unpack the archive") from None
+        except Exception as error:  # Each compression has errors of its own.
+            raise UnreadableError(f"it is damaged inside the archive ({error})") from None

@@ -1,0 +1,197 @@
+"""CSV and TSV. Every value is a string."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import repeat
+
+import numpy as np
+
+from mrtool._util.display import counted
+from mrtool.inputs.blocks import UNDECODED, Block, TextStream, after_last_line
+from mrtool.inputs.formats.csv_dialect import Dialect
+from mrtool.inputs.formats.csv_layout import CsvLayout, find_layout
+from mrtool.inputs.formats.json_values import CrowdedError
+from mrtool.inputs.formats.plain_files import split_lines, with_lf
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.records import ParsedLines, Read, Records, Stretch, at_lines, in_order
+from mrtool.model.chunks import Count
+from mrtool.model.ragged import Array
+
+# This is more than the longest header can name.
+_MOST_CELLS = 2_000_000
+_QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
+
+
+class CsvFile:
+    def __init__(self, text: TextStream, options: ReadOptions, usual_delimiter: str) -> None:
+        self._text = text
+        self._layout, self._before_records, self.notes = find_layout(text, options, usual_delimiter)
+        self.columns = self._layout.names
+
+    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+        if self._layout.title_rows:
+            yield Stretch(partial(iter, [Count("title rows", self._layout.title_rows)]), 0)
+        yield from self._text.stretches(
+            partial(_parse, self._layout, columns),
+            partial(_RowEnds, self._layout.dialect),
+            size,
+            skip=self._before_records,
+            too_long=f"If a quotation mark is left open there, {_QUOTE_ADVICE}.",
+        )
+
+
+class _RowEnds:
+    """Finds where rows end in text that comes piece by piece, and counts the cells of a long one."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect, self._delimiters = dialect, 0
+        self._carried = b""
+        """What puts the next piece in the kind of cell in which the last one ended."""
+
+    def __call__(self, piece: bytes) -> int:
+        """The end of the last line break that is outside quotes, or 0."""
+        dialect, data = self._dialect, self._carried + piece
+        end = after_last_line(data)
+        quotes = (
+            _enclosing_quotes(dialect, data) if dialect.quotes and b'"' in data else np.empty(0, np.int64)
+        )
+        while end and (before := int(np.searchsorted(quotes, end))) % 2:
+            end = data.rfind(b"\n", 0, quotes[before - 1]) + 1
+        if end:
+            return end - len(self._carried)
+        delimiters = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.delimiter))
+        self._delimiters += int(np.count_nonzero(np.searchsorted(quotes, delimiters, "right") % 2 == 0))
+        if self._delimiters > _MOST_CELLS:
+            raise CrowdedError(f"has over {_MOST_CELLS:,} values, the limit")
+        self._carried = self._stand_in(data, quotes)
+        return 0
+
+    def _stand_in(self, data: bytes, quotes: Array) -> bytes:
+        if len(quotes) % 2 or (len(quotes) and quotes[-1] == len(data)):
+            return b'"'
+        if len(quotes) and quotes[-1] == len(data) - 1:
+            return b'""'
+        delimiter = self._dialect.delimiter.encode()
+        last = (data.rstrip(b" ") if self._dialect.is_spaced and delimiter != b" " else data)[-1:]
+        # NUL is never a delimiter.
+        return b"" if last in (b"", delimiter) else b"\0"
+
+
+def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
+    """Where quoted text opens and closes, by turns."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    openers = quotes[::2]
+    if np.isin(codes[openers[openers > 0] - 1], list(f'{dialect.delimiter}\n"'.encode())).all():
+        return quotes
+    # Some are inside unquoted values, as in `a 5" nail`, and open nothing.
+    spaces = " *" if dialect.is_spaced else ""
+    quoted = rf'(?<![^{re.escape(dialect.delimiter)}\n]){spaces}"[^"]*(?:""[^"]*)*'
+    return np.array(
+        [place for match in re.finditer(quoted.encode(), data) for place in match.span()], np.int64
+    )
+
+
+def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> Iterator[Read]:
+    text, is_damaged = block.text()
+    width, delimiter = len(layout.names), layout.dialect.delimiter
+    places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
+    if width and not is_damaged and (cells := _simple_cells(layout, text)):
+        lines = range(block.first_line, block.first_line + len(cells) // width)
+        columns = {name: cells[place::width] for name, place in places.items()}
+        yield from in_order(Records(columns, len(lines), at_lines(block.name, lines), delimiter), len(text))
+        return
+    parsed, counts = ParsedLines(block.name), Counter[str]()
+    for line, row in _rows(layout, block, text, parsed, counts):
+        if is_damaged and UNDECODED.search("".join(row)):
+            parsed.reject(line, block.undecoded_reason)
+        elif len(row) < width or (len(row) > width and "".join(row[width:]).strip()):
+            parsed.reject(line, _misfit(layout, row))
+        else:
+            # The garbage collector stops watching a tuple of strings, but would visit a list again and again.
+            parsed.add(line, tuple(row))
+    yield from (Count(name, amount) for name, amount in counts.items())
+    columns = {name: [row[place] for row in parsed.items] for name, place in places.items()}
+    yield from in_order(parsed.records(columns, delimiter), len(text), parsed.rejects)
+
+
+def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
+    """All cells, row after row, if each line is a sound record."""
+    dialect, width = layout.dialect, len(layout.names)
+    text = with_lf(text)
+    if "\r" in text or "\ufeff" in text:
+        return None
+    lines = split_lines(text)
+    if dialect.is_spaced or (dialect.quotes and '"' in text):
+        cells = _parsed_cells(dialect, lines, width)
+    elif set(map(str.count, lines, repeat(dialect.delimiter))) == {width - 1}:
+        cells = dialect.delimiter.join(lines).split(dialect.delimiter)
+    else:
+        return None
+    firsts = set(map(str.strip, cells[::width]))
+    may_skip_rows = "" in firsts or not firsts.isdisjoint(layout.header[:1])
+    return None if may_skip_rows or len(cells) != len(lines) * width else cells
+
+
+def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
+    """Those before the first line that is not one whole row."""
+    cells: list[str] = []
+    with suppress(csv.Error):
+        for number, (row, done) in enumerate(dialect.rows(lines), 1):
+            if len(row) != width or done != number:
+                break
+            cells += row
+    return cells
+
+
+def _rows(
+    layout: CsvLayout, block: Block, text: str, parsed: ParsedLines, counts: Counter[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold data, each with its first line. One that cannot be parsed costs only that line."""
+    lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+    header = list(layout.header) if len(layout.header) > 1 else None
+    done = 0
+    while done < len(lines):
+        try:
+            for row, following in layout.dialect.rows(lines, done):
+                first, done = done, following
+                if done - first > 1 and layout.is_crlf:
+                    counts["rows whose quoted CRLF became LF"] += 1
+                    row[:] = [cell.replace("\r\n", "\n") for cell in row]
+                if not (row and row[0].strip()) and _is_blank(row, lines[first], len(layout.names)):
+                    counts["blank rows"] += 1
+                elif header and header[-1] in row and [cell.strip(" \ufeff") for cell in row] == header:
+                    counts["repeated headers"] += 1
+                else:
+                    yield block.first_line + first, row
+        except csv.Error as error:
+            parsed.reject(block.first_line + done, _syntax_fault(error))
+            done += 1
+
+
+def _is_blank(row: list[str], line: str, width: int) -> bool:
+    """In a table of one column, `""` is how an empty value is written."""
+    return not "".join(row).strip() and not (width == 1 and '"' in line)
+
+
+def _syntax_fault(error: csv.Error) -> str:
+    if "new-line" in str(error):
+        return "a value holds a carriage return but is not quoted"
+    if "NUL" in str(error):
+        return "it holds a NUL character"
+    return f"a quotation mark is not closed where its value ends; {_QUOTE_ADVICE}"
+
+
+def _misfit(layout: CsvLayout, row: list[str]) -> str:
+    delimiter = layout.dialect.delimiter
+    advice = f"quote values that hold {delimiter!r}, or " if len(row) > len(layout.names) else ""
+    return (
+        f"it has {counted(len(row), 'value')}, but the table has {counted(len(layout.names), 'column')}; "
+        f"{advice}check --delimiter and --header-line"
+    )

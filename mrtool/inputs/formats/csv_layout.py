@@ -1,0 +1,224 @@
+"""How a CSV file is laid out: its delimiter, its header, and what stands above that."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from mrtool._util.display import brief
+from mrtool.errors import DataError
+from mrtool.inputs.blocks import UNDECODED, TextStream
+from mrtool.inputs.formats.csv_dialect import Dialect
+from mrtool.inputs.options import ReadOptions
+
+# Of delimiters that fit equally well, the one that is rarest inside values comes first.
+_DELIMITERS = "\t;,|"
+_EXCEL_HINT = re.compile(r'"?sep=([ -~\t])"?\r?\n')
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
+_YEAR = re.compile(r"(19|20)\d\d")
+_COLUMN_NAME = re.compile(r"[a-z_][a-z_0-9]*")
+_SAMPLED_ROWS = 100
+_MOST_TITLE_ROWS = 20
+
+
+class _Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: list[str]
+    """Stripped, and without the empty ones at the end."""
+    width: int
+
+
+@dataclass(frozen=True)
+class CsvLayout:
+    dialect: Dialect
+    names: tuple[str, ...]
+    header: tuple[str, ...]
+    """The cells of the header as they stand."""
+    title_rows: int
+    is_crlf: bool
+    """Whether every line break is CRLF, as when a whole file has been converted for Windows."""
+
+
+def find_layout(
+    text: TextStream, options: ReadOptions, usual_delimiter: str
+) -> tuple[CsvLayout, str, list[str]]:
+    """The layout, the text before the first record, and notes on what was assumed."""
+    lines = re.findall(r"[^\n]*\n" if not text.is_all_in_head else r"[^\n]*\n|[^\n]+", _whole_lines(text))
+    hint = _EXCEL_HINT.match(text.head)
+    first = options.header_line - 1 if options.header_line else 1 if hint else 0
+    chosen = options.delimiter or (hint[1] if hint else None)
+    may_have_title = options.header and not options.header_line
+    guesses = [
+        _Guess.of(Dialect(delimiter, options.quotes), lines, first, may_have_title)
+        for delimiter in chosen or (_DELIMITERS if usual_delimiter == "," else usual_delimiter + ",;")
+    ]
+    guess = max(guesses, key=lambda guess: guess.fit(usual_delimiter))
+    if not guess.rows:
+        if options.header_line or not text.is_all_in_head:
+            raise DataError(
+                f"{text.name} has no header on line {first + 1}, or one over 256 KiB, the limit. Is it CSV?"
+            )
+        return CsvLayout(guess.dialect, (), (), 0, False), text.head, []
+
+    top, notes = guess.rows[guess.header], list(guess.notes(text.name))
+    if options.header:
+        if UNDECODED.search("".join(top.cells)):
+            raise text.encoding_error()
+        if may_have_title:
+            notes += _check_is_header(text.name, top)
+    names = _names(text.name, guess.header_cells if options.header else [""] * top.width, notes)
+    is_crlf = text.head.count("\n") == text.head.count("\r\n") > 0
+    header = tuple(top.cells) if options.header else ()
+    before = "".join(lines[: top.last_line if options.header else first])
+    return CsvLayout(guess.dialect, names, header, guess.header, is_crlf), before, notes
+
+
+def _whole_lines(text: TextStream) -> str:
+    return text.head if text.is_all_in_head else text.head[: text.head.rfind("\n") + 1]
+
+
+@dataclass(frozen=True)
+class _Guess:
+    """The start of a file as one dialect reads it."""
+
+    dialect: Dialect
+    rows: list[_Row]
+    header: int
+    dropped_quotes: bool
+
+    @classmethod
+    def of(cls, dialect: Dialect, lines: Sequence[str], first: int, may_have_title: bool) -> _Guess:
+        dropped_quotes = (
+            dialect.quotes and dialect.delimiter == "\t" and _quotes_are_text(dialect, lines[first:])
+        )
+        dialect = replace(dialect, quotes=dialect.quotes and not dropped_quotes)
+        rows = list(islice(_rows(dialect, lines, first), _SAMPLED_ROWS))
+        header = _header_among(rows) if may_have_title else 0
+        if rows:
+            line = lines[rows[header].line - 1]
+            is_spaced = line.count(dialect.delimiter + " ") == line.count(dialect.delimiter) > 0
+            if is_spaced or dialect.delimiter == " ":
+                dialect = replace(dialect, is_spaced=True)
+                rows = list(islice(_rows(dialect, lines, first), _SAMPLED_ROWS)) or rows
+        return cls(dialect, rows, min(header, max(len(rows) - 1, 0)), dropped_quotes)
+
+    def fit(self, usual_delimiter: str) -> tuple[bool, float]:
+        width = self.rows[self.header].width if self.rows else 0
+        if width < 2:
+            return False, self.dialect.delimiter == usual_delimiter
+        return True, sum(len(r.cells) <= width <= r.width for r in self.rows[self.header :]) / len(self.rows)
+
+    @property
+    def header_cells(self) -> list[str]:
+        """Nameless columns at the end count only if they hold something."""
+        top = self.rows[self.header]
+        used = min(top.width, max(len(row.cells) for row in self.rows[self.header :]))
+        return top.cells + [""] * (used - len(top.cells))
+
+    def notes(self, name: str) -> Iterator[str]:
+        if self.header:
+            yield (
+                f"{name}: took line {self.rows[self.header].line} as the header, and what is above it "
+                f"({brief(self.rows[0].cells[0])}) as a title. If that is wrong, give --header-line."
+            )
+        if self.dropped_quotes:
+            yield f"{name}: its quotation marks do not enclose values, so they are kept as text."
+
+
+def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[_Row]:
+    """Those that are not blank."""
+    cleaned = [line.replace("\0", " ").replace("\r", "") for line in lines]
+    line = first + 1
+    for row, last_line in dialect.rows(cleaned, first, strict=False):
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield _Row(line, last_line, cells, len(row))
+        line = last_line + 1
+
+
+def _quotes_are_text(dialect: Dialect, lines: Sequence[str]) -> bool:
+    """Many TSV files quote nothing. One is told by a value like `"Yes," she said`, which CSV forbids."""
+    if len({line.count("\t") for line in lines if line.strip()}) > 1:
+        return False
+    try:
+        return sum(1 for _ in dialect.rows(lines)) < len(lines) and "\t" in lines[0]
+    except csv.Error:
+        return True
+
+
+def _header_among(rows: Sequence[_Row]) -> int:
+    """The first row, unless the rows above a later one are clearly a title."""
+    if len(rows) < 2:
+        return 0
+    width, count = Counter(row.width for row in reversed(rows[1:])).most_common(1)[0]
+    for place, row in enumerate(rows[:_MOST_TITLE_ROWS]):
+        if row.width == width and len(row.cells) > 1 and not _is_label(rows, place):
+            is_regular = 2 * count > len(rows) - place
+            return place if place and is_regular and _is_title(rows, place) else 0
+    return 0
+
+
+def _is_label(rows: Sequence[_Row], place: int) -> bool:
+    """Whether a row is like `Exported:,2024-05-01,,` or a comment, and is set off from a fuller one."""
+    row = rows[place]
+    for above, below in zip(rows[place:_MOST_TITLE_ROWS], rows[place + 1 :]):
+        if len(above.cells) == above.width and not above.cells[0].startswith("# "):
+            return False
+        if len(below.cells) == below.width == row.width and not below.cells[0].startswith("# "):
+            # A lone comment may be a header, as NumPy writes it.
+            is_marked = row.cells[0].endswith(":") or (place > 0 and row.cells[0].startswith("# "))
+            return not _numbers(below) and (is_marked or below.line > above.last_line + 1)
+    return False
+
+
+def _is_title(rows: Sequence[_Row], place: int) -> bool:
+    above, header = rows[:place], rows[place]
+    if header.line > above[-1].last_line + 1 and not _numbers(header):
+        return True
+    if all(len(row.cells) == 1 or row.cells[0].startswith("#") for row in above):
+        # A lone `text` is the header of one column, whose values happen to hold the delimiter.
+        return not (above[0].width == 1 and _COLUMN_NAME.fullmatch(above[0].cells[0]))
+    return not _numbers(header) and any(map(_numbers, rows[place + 1 : place + 2]))
+
+
+def _numbers(row: _Row) -> list[str]:
+    return [cell for cell in row.cells if _NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell)]
+
+
+def _check_is_header(name: str, row: _Row) -> list[str]:
+    """Taking a row of data for the header would lose it."""
+    numbers = _numbers(row)
+    if not numbers:
+        return []
+    is_numbering = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
+    if 2 * len(numbers) >= len(row.cells) and not is_numbering:
+        raise DataError(
+            f"{name}, line {row.line}: {brief(row.cells)} looks like data, not like names of columns. "
+            f"Add --no-header if it is data, or --header-line {row.line} if it is the header."
+        )
+    return [
+        f"{name}: took line {row.line} as the header, though it holds numbers. If it is data, add --no-header."
+    ]
+
+
+def _names(file: str, cells: Sequence[str], notes: list[str]) -> tuple[str, ...]:
+    names: dict[str, None] = {}
+    given = set(cells)
+    for place, cell in enumerate(cells, 1):
+        name = stem = cell or f"column_{place}"
+        copy = 1
+        while name in names or (name != cell and name in given):
+            copy += 1
+            name = f"{stem}_{copy}"
+        if cell and name != cell:
+            notes.append(f"{file}: column {place} repeats the name {cell}, so it is called {name}.")
+        names[name] = None
+    return tuple(names)

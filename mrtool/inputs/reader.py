@@ -1,0 +1,159 @@
+"""All inputs of a conversion as one sequence of stretches."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mrtool._util.display import KIB, MIB
+from mrtool._util.files import PathLike
+from mrtool.inputs.blocks import NotTextError
+from mrtool.inputs.detection import format_by_name, open_records, stream_of
+from mrtool.inputs.file_search import find_files
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.records import Opened, Read, Stretch, joined
+from mrtool.inputs.streams import Stream, is_lasting_file
+from mrtool.model.chunks import Reject
+
+STRETCH_BYTES = 4 * MIB
+
+# Opening a file takes about as long as reading this much of it.
+_COST_OF_A_FILE = 4 * KIB
+_SMALL_FILES_IN_A_STRETCH = 8
+_FILES_SEARCHED_FOR_COLUMNS = 20
+_KINDS = {
+    "text": "text file",
+    "csv": "CSV, TSV, JSON, Parquet, Arrow or NumPy file",
+    "tfrecord": "TFRecord file",
+}
+
+
+@dataclass(frozen=True)
+class _Opener:
+    options: ReadOptions
+    default: str
+    is_one_of_many: bool
+
+    def open(self, stream: Stream) -> tuple[str, Opened] | Reject:
+        try:
+            return open_records(stream, self.options, self.default)
+        except NotTextError:
+            if not self.is_one_of_many:
+                raise
+            return Reject(stream.name, "the file is not text")
+
+
+class Reader:
+    """The records of files, folders, globs and `-`, which is stdin.
+
+    `default` is the format, text or csv, of a file that neither its name nor its start tells.
+    With `keep`, which names work files, pipes are copied, so that `stretches` can be drawn more than once.
+    """
+
+    def __init__(
+        self,
+        inputs: PathLike | Iterable[PathLike],
+        options: ReadOptions | None = None,
+        *,
+        default: str = "text",
+        keep: Callable[[str], Path] | None = None,
+    ) -> None:
+        options = options or ReadOptions()
+        or_any = default == "text" or bool(options.format)
+        found = find_files(
+            inputs, partial(_is_wanted, options.format, default), _KINDS[default], or_any=or_any
+        )
+        self.paths = found.files
+        """For `Plan.inputs`."""
+        self.notes = found.notes
+        """For `Plan.notes`."""
+        self._opener = _Opener(options, default, len(self.paths) > 1)
+        self._pipes = {p: stream_of(p, options) for p in self.paths if not is_lasting_file(p)}
+        if keep:
+            self._pipes = {
+                path: pipe.kept_in(keep(f"pipe-{number}"))
+                for number, (path, pipe) in enumerate(self._pipes.items())
+            }
+        self._sizes = [self._size_of(path) for path in self.paths]
+        self.total = None if None in self._sizes else sum(filter(None, self._sizes))
+        """For `Plan.total`: bytes on disk, unless there is a pipe."""
+        self._opened: dict[Path, Opened | Reject] = {}
+        self.format = options.format or default
+        self.columns: Sequence[str] = ()
+        """These two tell of the first file that has any columns; in JSON, of its first records."""
+        self.first: Opened | None = None
+        self._look_at_start()
+
+    def stretches(
+        self, columns: Collection[str] | None = None, size: int = STRETCH_BYTES
+    ) -> Iterator[Stretch]:
+        """In order, each of about `size` bytes. Other columns than those named may be left out."""
+        small: list[Path] = []
+        stored = 0
+        for path, file_size in zip(self.paths, self._sizes):
+            is_small = path not in self._pipes and (file_size or 0) * _SMALL_FILES_IN_A_STRETCH < size
+            if small and (not is_small or stored + len(small) * _COST_OF_A_FILE >= size):
+                yield Stretch(partial(_read_small_files, self._opener, small, columns), stored)
+                small, stored = [], 0
+            if is_small:
+                small.append(path)
+                stored += file_size or 0
+            else:
+                yield from stretches_of(self._opened.get(path) or self._open(path)[1], columns, size)
+        if small:
+            yield Stretch(partial(_read_small_files, self._opener, small, columns), stored)
+
+    def each_file(self) -> Iterator[tuple[Path, Opened | Reject]]:
+        """For what depends on the file that a record is in."""
+        return ((path, self._opened.get(path) or self._open(path)[1]) for path in self.paths)
+
+    def _size_of(self, path: Path) -> int | None:
+        pipe = self._pipes.get(path)
+        return None if pipe and not pipe.is_file else (pipe.path if pipe else path).stat().st_size
+
+    def _open(self, path: Path) -> tuple[str, Opened | Reject]:
+        opened = self._opener.open(self._pipes.get(path) or stream_of(path, self._opener.options))
+        return (self.format, opened) if isinstance(opened, Reject) else opened
+
+    def _look_at_start(self) -> None:
+        for path in self.paths[:_FILES_SEARCHED_FOR_COLUMNS]:
+            self.format, opened = self._open(path)
+            self._opened[path] = opened
+            if not isinstance(opened, Reject) and (columns := opened.columns):
+                self.first, self.columns = opened, columns
+                self.notes += opened.notes
+                return
+
+
+def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:
+    named = format_by_name(path)
+    if chosen == "text":
+        return True
+    if chosen == "tfrecord" and re.fullmatch(r"[^.]*-\d+-of-\d+(\.gz)?", path.name):
+        return True
+    if chosen:
+        return named is not None and (named == chosen or {named, chosen} == {"json", "jsonl"})
+    return named not in (None, "tfrecord", *(("npy", "npz") if default == "text" else ("text",)))
+
+
+def stretches_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    if isinstance(opened, Reject):
+        return iter([Stretch(partial(iter, [opened]), 0)])
+    return opened.stretches(columns, size)
+
+
+def _read_small_files(
+    opener: _Opener, paths: Sequence[Path], columns: Collection[str] | None
+) -> Iterator[Read]:
+    def items() -> Iterator[Read]:
+        for path in paths:
+            opened = opener.open(stream_of(path, opener.options))
+            for stretch in stretches_of(
+                opened if isinstance(opened, Reject) else opened[1], columns, STRETCH_BYTES
+            ):
+                yield from stretch.read()
+
+    return joined(items())

@@ -1,0 +1,60 @@
+"""The schema and class names that travel with exported rows: in a Parquet file, or in a schema file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrtool.errors import OutputError
+from mrtool.model.schema import Schema
+from mrtool.model.schema_files import load_schema
+
+KEY = b"mrtool"
+
+
+@dataclass(frozen=True)
+class SavedSchema:
+    schema: Schema
+    metadata: Mapping[str, Any]
+
+    def to_arrow(self) -> dict[bytes, bytes]:
+        return {KEY: json.dumps({"schema": _document(self.schema), "metadata": self.metadata}).encode()}
+
+    @classmethod
+    def of(cls, opened: object) -> SavedSchema | None:
+        """None unless the file has a sound entry. Its rows can be read without one."""
+        entries = getattr(getattr(opened, "schema", None), "metadata", None) or {}
+        try:
+            entry = json.loads(entries[KEY])
+            return cls(load_schema(dict(entry["schema"])), dict(entry["metadata"]))
+        except (KeyError, TypeError, ValueError, RecursionError):
+            return None
+
+
+def save_schema(schema: Schema, path: Path, *, overwrite: bool = False) -> None:
+    """Write a file for `--schema`, a field a line. One that says the same already is left as it is."""
+    document = _document(schema)
+    fields = ",\n".join(
+        f"    {json.dumps(name)}: {json.dumps(e)}" for name, e in document.pop("schema").items()
+    )
+    rest = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in document.items())
+    text = f'{{\n{rest}  "schema": {{\n{fields}\n  }}\n}}\n'.encode()
+    if path.is_file() and path.stat().st_size == len(text) and path.read_bytes() == text:
+        return
+    try:
+        with path.open("wb" if overwrite else "xb") as file:
+            file.write(text)
+    except FileExistsError:
+        raise OutputError(
+            f"{path} exists, and may have been edited. Give --save-schema another name."
+        ) from None
+
+
+def _document(schema: Schema) -> dict[str, Any]:
+    document: dict[str, Any] = {"description": schema.description} if schema.description else {}
+    if schema.index_fields is not None:
+        document["index_fields"] = list(schema.index_fields)
+    return {**document, "schema": schema.to_json()}

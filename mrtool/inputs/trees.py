@@ -1,0 +1,190 @@
+"""Files by name, in a folder or an archive alike."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from mrtool._util.display import MIB, format_size
+from mrtool._util.files import PathLike, is_litter
+from mrtool._util.walk import entries_of, is_dead_link, leads_back
+from mrtool.errors import DataError
+from mrtool.inputs.gbk_names import has_undecoded, readable
+
+MAX_FILE_BYTES = 256 * MIB
+IMAGE_SUFFIXES = (
+    ".jpg", ".png", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".gif",
+    ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
+)  # fmt: skip
+
+_WORK_FOLDER_SUFFIX = ".mrtool.db"
+# Without the last, opening a named pipe would wait for a writer.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
+
+Fetch = Callable[[], bytes]
+"""Gives the content of one file in any process, or raises `UnreadableError`."""
+
+
+class UnreadableError(Exception):
+    """A file cannot be read. The message is a clause with no full stop."""
+
+
+@dataclass(frozen=True)
+class FileOnDisk:
+    """The `Fetch` of a file in a folder."""
+
+    path: str
+
+    def __call__(self) -> bytes:
+        return _read_file(self.path)
+
+
+class Listing(NamedTuple):
+    """The names in one folder, each kind in code-point order."""
+
+    folders: list[str]
+    files: list[str]
+    litter_folders: list[str]
+    litter_files: int
+
+    @classmethod
+    def of(cls, folders: Iterable[str], files: list[str]) -> Listing:
+        folders = sorted(folders, key=readable)
+        kept = sorted((name for name in files if not is_litter(name)), key=readable)
+        litter = [name for name in folders if is_litter(name)]
+        return cls([name for name in folders if not is_litter(name)], kept, litter, len(files) - len(kept))
+
+    @property
+    def litter(self) -> int:
+        return len(self.litter_folders) + self.litter_files
+
+
+class Tree(Protocol):
+    """Names have `/` between their parts. A folder's name ends in one, and the top is the empty name."""
+
+    path: Path
+
+    def listing(self, folder: str) -> Listing: ...
+
+    def readable(self, name: str) -> str:
+        """A name as it is stored and shown."""
+
+    def size_of(self, name: str) -> int | None:
+        """None if there is no such file."""
+
+    def fetch(self, name: str) -> Fetch: ...
+
+    def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
+        """The files on disk that hold these."""
+
+
+class Folder:
+    """A tree on disk. Links are followed, as ImageFolderDataset follows them."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._has_gbk = False
+
+    def listing(self, folder: str) -> Listing:
+        folders, files = [], []
+        for entry in entries_of(self.path / folder):
+            if is_dead_link(entry) or not entry.is_dir():
+                files.append(entry.name)
+                continue
+            if entry.is_symlink() and not is_litter(entry.name):
+                self._refuse_loop(folder, Path(entry.path))
+            if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
+                folders.append(entry.name)
+        self._has_gbk = self._has_gbk or has_undecoded(folders) or has_undecoded(files)
+        return Listing.of(folders, files)
+
+    def readable(self, name: str) -> str:
+        return readable(name, self._has_gbk)
+
+    def size_of(self, name: str) -> int | None:
+        with suppress(OSError, ValueError):
+            status = (self.path / name).stat()
+            return status.st_size if stat.S_ISREG(status.st_mode) else None
+        return None
+
+    def fetch(self, name: str) -> Fetch:
+        return FileOnDisk(self._path_of(name))
+
+    def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
+        return map(self._path_of, names)
+
+    def _path_of(self, name: str) -> str:
+        # A `Path` for each of a million files would take longer than reading a small one.
+        return os.path.join(self.path, name)  # noqa: PTH118
+
+    def _refuse_loop(self, folder: str, link: Path) -> None:
+        if leads_back(link.resolve(), [(self.path / above).resolve() for above in Path(folder, "_").parents]):
+            raise DataError(f"{link} is a link to a folder that holds it, which has no end. Remove the link.")
+
+
+def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
+    """Each folder from `top` down, before those inside it. Litter is not entered."""
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        listing = tree.listing(folder)
+        yield folder, listing
+        pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
+
+
+def is_output_folder(path: Path) -> bool:
+    """Whether a folder holds no image, but a MindRecord set or the work on one."""
+    pending, has_set = [path], False
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if has_image_suffix(entry.name):
+                    return False
+                if entry.name.endswith(".db"):
+                    has_set |= entry.name.endswith(_WORK_FOLDER_SUFFIX) or Path(entry.path[:-3]).is_file()
+                elif entry.is_dir(follow_symlinks=False):
+                    pending.append(Path(entry.path))
+    return has_set
+
+
+def content_of(tree: Tree, name: str) -> bytes:
+    """A file without which the whole input is of no use."""
+    try:
+        return tree.fetch(name)()
+    except UnreadableError as error:
+        raise DataError(f"{tree.path / name}: {error}.") from None
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UnreadableError(f"it is {format_size(size)}, over the limit of {format_size(MAX_FILE_BYTES)}")
+
+
+def _read_file(path: str) -> bytes:
+    """With the fewest system calls, which decide the speed on small images."""
+    try:
+        descriptor = os.open(path, _OPEN_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise UnreadableError("it is not a regular file")
+            check_size(status.st_size)
+            data = os.read(descriptor, status.st_size)
+            while len(data) < status.st_size and (more := os.read(descriptor, status.st_size - len(data))):
+                data += more
+            return data
+        finally:
+            os.close(descriptor)
+    except (FileNotFoundError, ValueError):
+        raise UnreadableError("there is no such file") from None
+    except OSError as error:
+        raise UnreadableError(f"it cannot be read ({error.strerror})") from None

@@ -1,0 +1,121 @@
+"""Gathering all that the rules and the report need to know of a set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol
+
+from mrtool._util.progress import progress_bar
+from mrtool.dataset.sets import ShardSet
+from mrtool.inspection.contents import ContentMeter, Roles
+from mrtool.inspection.dtypes.evidence import weigh
+from mrtool.inspection.dtypes.stored import Stored, stored_arrays
+from mrtool.inspection.dtypes.verdicts import Verdict
+from mrtool.inspection.fields import FieldMeter
+from mrtool.inspection.index_check import IndexCheck
+from mrtool.inspection.remedies import Remedies
+from mrtool.inspection.shards import ShardFacts, measure_shard
+from mrtool.inspection.space import Space, measure_space
+from mrtool.inspection.tolerant_scan import Loss, Piece, Walk, add_loss
+from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.schema import Schema
+
+CONFIRMED_KEY = "confirmed_fields"
+"""In a header's metadata: the fields whose dtype a user has stated, so that it is not doubted again."""
+
+
+class Meter(Protocol):
+    def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None: ...
+
+
+@dataclass
+class Facts:
+    """What was measured."""
+
+    found: ShardSet
+    remedies: Remedies
+    shards: list[ShardFacts]
+    quick: bool = True
+    """Whether the data is still unread, which leaves all below empty."""
+    fields: dict[str, FieldMeter] = field(default_factory=dict)
+    contents: ContentMeter | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.header.rows for shard in self.shards if shard.header)
+
+    @cached_property
+    def schema(self) -> Schema | None:
+        return next((s.readable_header.schema for s in self.shards if s.readable_header), None)
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        headers = [shard.header for shard in self.shards if shard.header]
+        return max(headers, key=lambda header: header.is_intact).metadata if headers else {}
+
+    @property
+    def confirmed_fields(self) -> list[str]:
+        names = self.metadata.get(CONFIRMED_KEY)
+        return list(map(str, names)) if isinstance(names, list) else []
+
+    @property
+    def was_cast(self) -> bool:
+        """Whether mrtool wrote the rows from values, and so gave each its declared type."""
+        headers = [shard.header for shard in self.shards if shard.header]
+        return all(header.stamp and not header.metadata.get(COPIED_KEY) for header in headers)
+
+    def verdicts_given(self, stated: Mapping[str, str]) -> list[Verdict]:
+        """The verdicts on dtypes, if a user vouches for these, beside those that the header says are right."""
+        arrays = [meter.evidence for meter in self.fields.values() if meter.field.is_array]
+        guessed = (evidence.field for evidence in arrays if evidence.field.is_variable)
+        confirmed = {field.name: field.type for field in guessed if field.name in self.confirmed_fields}
+        return weigh(arrays, {**confirmed, **stated}, was_cast=self.was_cast)
+
+    @cached_property
+    def space(self) -> Space:
+        return measure_space(self.shards)
+
+
+def measure_files(found: ShardSet, url: str | None = None) -> Facts:
+    """Look at headers, indexes and file sizes alone. `url` is the remote folder that the files mirror."""
+    return Facts(found, Remedies(found, url), list(map(measure_shard, found.shards)))
+
+
+def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = False) -> None:
+    """Read every row once."""
+    facts.quick = False
+    schema = facts.schema
+    if schema is None:
+        return
+    is_sole_blob = len(schema.blob_fields) == 1
+    facts.fields = {field.name: FieldMeter(field, is_sole_blob=is_sole_blob) for field in schema.fields}
+    facts.contents = ContentMeter(Roles(schema, facts.metadata))
+    meters: list[Meter] = [*facts.fields.values(), facts.contents, *extra]
+    with progress_bar("Inspecting", facts.rows, unit=" rows", show=progress) as advance:
+        for shard in facts.shards:
+            for piece in _checked_pieces(shard):
+                arrays = stored_arrays(schema.fields, piece)
+                for meter in meters:
+                    meter.add(piece, arrays)
+                advance(len(piece))
+    facts.verdicts = facts.verdicts_given({})
+
+
+def _checked_pieces(shard: ShardFacts) -> Iterator[Piece]:
+    """The rows that can be read. The others, and any fault of the index, are noted in `shard`."""
+    header = shard.readable_header
+    if header is None:
+        return
+    with shard.file.path.open("rb") as file, closing(IndexCheck(shard.file.path, header)) as index:
+        index.check_count()
+        for item in Walk(file, shard.name, header, index.reader):
+            if isinstance(item, Loss):
+                add_loss(shard.losses, item)
+            else:
+                index.check_rows(item.locations, item.columns)
+                yield item
+        shard.index_fault = index.fault

@@ -1,0 +1,1 @@
+"""Images: checking them as MindSpore will decode them, and transforming them."""

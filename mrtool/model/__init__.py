@@ -1,0 +1,1 @@
+"""What data means, whatever holds it: schemas, batches, casts, classes and metadata."""

@@ -1,0 +1,134 @@
+"""`mrtool.convert`."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from mrtool._util.display import brief
+from mrtool._util.files import PathLike
+from mrtool._util.input_watch import status_of
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.mindspore_check import require_mindspore
+from mrtool.dataset.names import Naming
+from mrtool.dataset.staging import Staging
+from mrtool.errors import UsageError, WorkerError
+from mrtool.model.chunks import Engine
+from mrtool.model.schema_files import SchemaLike, load_template
+from mrtool.pipeline.contract import Source
+from mrtool.pipeline.dry_run import preview
+from mrtool.pipeline.job import Job
+from mrtool.pipeline.local_engine import LocalEngine, default_workers
+from mrtool.pipeline.options import Options, parse_split, whole_number
+from mrtool.pipeline.ray_engine import RayEngine
+from mrtool.pipeline.real_run import Run
+from mrtool.pipeline.result import ConvertResult
+from mrtool.pipeline.task_runner import Tally
+
+
+def convert(
+    source: Source,
+    output: PathLike,
+    *,
+    schema: SchemaLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    shards: int | None = None,
+    shard_size: int | str | None = None,
+    geometry: str = "fit",
+    like: PathLike | None = None,
+    limit: int | None = None,
+    shuffle: bool = False,
+    seed: int = 0,
+    split: str | Mapping[str, float] | None = None,
+    on_error: str = "fail",
+    rejects: PathLike | None = None,
+    workers: int | None = None,
+    engine: str = "local",
+    ray_address: str | None = None,
+    verify: bool = False,
+    verify_with_mindspore: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: bool = False,
+) -> ConvertResult:
+    """Write the rows of a source, such as `mrtool.Mnist("raw")`, to a new set named `output`.
+
+    The arguments are the options of `mrtool convert`; `columns` is its `--map`, from field to column.
+    """
+    started = time.perf_counter()
+    if not hasattr(source, "plan"):
+        raise UsageError(f'The source must be an object like mrtool.Images("photos"), not {brief(source)}.')
+    if on_error not in ("fail", "skip"):
+        raise UsageError(f"on_error is fail or skip, not {on_error!r}.")
+    _check_engine(engine, ray_address, workers)
+    if verify_with_mindspore:
+        require_mindspore()
+    options = Options(
+        naming=Naming.for_output(output),
+        schema=None if schema is None else load_template(schema),
+        schema_file=Path(schema)
+        if isinstance(schema, (str, os.PathLike)) and status_of(str(schema))
+        else None,
+        columns=dict(columns or {}),
+        sharding=Sharding.chosen(shards, shard_size, geometry, like),
+        limit=None if limit is None else whole_number(limit, "limit", 1),
+        shuffle=bool(shuffle),
+        seed=whole_number(seed, "seed", 0),
+        split=parse_split(split),
+        skip_errors=on_error == "skip",
+        rejects=None if rejects is None else Path(rejects),
+        verify=verify or verify_with_mindspore,
+        verify_with_mindspore=verify_with_mindspore,
+        overwrite=overwrite,
+        progress=progress,
+    )
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
+        staging = stack.enter_context(Staging(root, options.naming.stem))
+        # The engine is closed first, so that no worker writes to a folder that is being removed.
+        if engine == "ray" and not dry_run:
+            runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
+        else:
+            runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
+        job = Job(source, options, runner, staging)
+        return _dry_run(job, started) if dry_run else _real_run(job, started)
+
+
+def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> None:
+    if engine not in ("local", "ray"):
+        raise UsageError(f"The engine is local or ray, not {engine!r}.")
+    if ray_address and engine != "ray":
+        raise UsageError("--ray-address goes with --engine ray. Add that.")
+    if workers is not None and workers < 1:
+        raise UsageError(f"There must be at least one worker, not {workers}.")
+
+
+def _dry_run(job: Job, started: float) -> ConvertResult:
+    found, tally = preview(job)
+    return replace(_result(job, tally, started), preview=found)
+
+
+def _real_run(job: Job, started: float) -> ConvertResult:
+    run = Run(job)
+    try:
+        sets = run.finish()
+    except (KeyboardInterrupt, WorkerError):
+        if job.fingerprint:
+            job.staging.keep()
+            job.warn(f"The work so far is in {job.staging.folder}. The same command goes on from there.")
+        raise
+    options = job.options
+    verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
+    return replace(_result(job, run.tally, started), sets=sets, verified=verified)
+
+
+def _result(job: Job, tally: Tally, started: float) -> ConvertResult:
+    summary, seconds = job.summary(tally), time.perf_counter() - started
+    return ConvertResult(
+        (), job.schema.to_json(), seconds, tally.skipped, dict(tally.counts), summary, tuple(job.warnings)
+    )

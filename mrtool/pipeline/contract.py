@@ -1,0 +1,75 @@
+"""What a source gives to a conversion: a plan of tasks, each of which yields columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool.errors import UsageError
+from mrtool.inputs.workspace import Workspace
+from mrtool.model.chunks import Task
+from mrtool.model.schema import Field, Schema
+from mrtool.model.schema_files import SchemaTemplate, load_template
+
+WHOLE = ""
+"""The name of the only part of an input that is not divided into train, test and the like."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one input is converted."""
+
+    schema: Schema
+    parts: Mapping[str, Iterable[Task]]
+    """The tasks of each output set in row order, under `WHOLE` or a name. Drawn once, and only as needed."""
+    inputs: Iterable[PathLike]
+    """Every file that is read; drawn once. A run fails if one changes, and is resumed only if none has."""
+    total: int | None = None
+    unit: str = "B"
+    """What `total` counts, for the progress bar."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """JSON for the header, such as `classes`, `settings` and `tokenizer`. It must hold no local path."""
+    label_field: str | None = None
+    """What a split is stratified by, if not the field filled from the column `label`."""
+    notes: Sequence[str] = ()
+    """Sentences that the user sees before the work starts."""
+    summarize: Callable[[Mapping[str, int]], Iterable[str]] | None = None
+    """Turns the counts into sentences for the summary. By default each is shown under its name."""
+
+
+@dataclass(frozen=True)
+class Request(Workspace):
+    """What the user chose for every kind of source, and what a source may use while it plans."""
+
+    schema: SchemaTemplate | None
+    columns: Mapping[str, str]
+    """The column of each field that is not filled from the column of its own name."""
+    skip_errors: bool
+
+    def template(self, default: str) -> SchemaTemplate:
+        """The chosen schema, or else the built-in one named `default`."""
+        return self.schema or load_template(default)
+
+    def column_of(self, field_name: str) -> str:
+        return self.columns.get(field_name, field_name)
+
+    def fields_by_column(self, schema: Schema, offered: Iterable[str]) -> dict[str, Field]:
+        """The columns that the schema takes, each with a field that it fills. All must be on offer."""
+        offered = list(offered)
+        for name in schema.names:
+            if self.column_of(name) not in offered:
+                raise UsageError(
+                    f"The input has no column {self.column_of(name)} for field {name}. Its columns are "
+                    f"{listed(offered, 20)}; choose one with --map {name}=COLUMN."
+                )
+        return {self.column_of(field.name): field for field in schema.fields}
+
+
+class Source(Protocol):
+    """A frozen dataclass of an input's paths and options. Its `repr` tells one run from another."""
+
+    def plan(self, request: Request) -> Plan:
+        """Look at the input and say how to convert it. What spoils the whole input is raised."""

@@ -1,0 +1,149 @@
+"""The one function that every engine runs on a task: read, check against the schema, encode, spool."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.display import listed
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.originals import Original
+from mrtool.dataset.spool import Span, Spool
+from mrtool.errors import DataError, MrtoolError
+from mrtool.format import records
+from mrtool.format.records import Records
+from mrtool.model.batch import Batch
+from mrtool.model.casts import BadValue, cast_rows
+from mrtool.model.chunks import Chunk, Count, Item, Reject
+from mrtool.model.schema import Schema
+
+
+@dataclass
+class Outcome:
+    """What came of a task. An error is kept, not raised, since it may lie beyond the rows that are wanted."""
+
+    spans: list[Span] = field(default_factory=list)
+    rows: int = 0
+    counts: Counter[str] = field(default_factory=Counter)
+    rejects: list[Reject] = field(default_factory=list)
+    error: MrtoolError | None = None
+    is_reused: bool = False
+    """Whether it comes from an earlier, interrupted run."""
+
+    def to_json(self) -> dict[str, Any]:
+        spans, rejects = [span.to_json() for span in self.spans], list(map(vars, self.rejects))
+        return {"spans": spans, "rows": self.rows, "counts": self.counts, "rejects": rejects}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any], folder: Path) -> Outcome:
+        spans = [Span.from_json(span, folder) for span in entry["spans"]]
+        rejects = [Reject(**reject) for reject in entry["rejects"]]
+        return cls(spans, entry["rows"], Counter(entry["counts"]), rejects, is_reused=True)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Good rows of a chunk, from its row `first` on."""
+
+    chunk: Chunk
+    first: int
+    batch: Batch
+    records: Records
+
+    @property
+    def place(self) -> slice:
+        return slice(self.first, self.first + len(self.batch))
+
+    def part(self, start: int, stop: int) -> _Rows:
+        if start == 0 and stop >= len(self.batch):
+            return self
+        return _Rows(self.chunk, self.first + start, self.batch[start:stop], self.records[start:stop])
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """What all tasks of a conversion share."""
+
+    schema: Schema
+    columns: Mapping[str, str]
+    sharding: Sharding
+    skip_errors: bool
+    with_digests: bool
+
+    def run(self, read: Callable[[], Iterable[Item]], stem: Path, limit: int | None) -> Outcome:
+        """Spool a task's rows, at most `limit` of them, to files whose names begin with `stem`."""
+        outcome = Outcome()
+        with closing(Spool(stem)) as spool:
+            try:
+                for rows in self._kept_rows(read(), limit, outcome):
+                    digests = rows.batch.digests() if self.with_digests else None
+                    spool.add(rows.records, digests, self._originals(rows))
+            except MrtoolError as error:
+                outcome.error = error
+            outcome.spans = spool.finish()
+        return outcome
+
+    def _kept_rows(self, items: Iterable[Item], limit: int | None, outcome: Outcome) -> Iterator[_Rows]:
+        for item in items:
+            if isinstance(item, Count):
+                outcome.counts[item.name] += item.amount
+                continue
+            for piece in self._checked(item) if isinstance(item, Chunk) else [item]:
+                if isinstance(piece, Reject):
+                    if not self.skip_errors:
+                        raise DataError(f"{piece} To leave out such records, add --on-error skip.")
+                    outcome.rejects.append(piece)
+                    continue
+                rows = piece if limit is None else piece.part(0, limit - outcome.rows)
+                outcome.rows += len(rows.batch)
+                for name, amounts in rows.chunk.counts.items():
+                    outcome.counts[name] += int(amounts[rows.place].sum())
+                yield rows
+                if outcome.rows == limit:
+                    return
+
+    def _checked(self, chunk: Chunk) -> Iterator[_Rows | Reject]:
+        """In order: each run of good rows, and each bad row."""
+        first = 0
+        for cast in cast_rows(self.schema, self._columns_of(chunk)):
+            if isinstance(cast, BadValue):
+                yield Reject(chunk.where(cast.row), cast.reason, cast.field)
+                first += 1
+                continue
+            rows, start = _Rows(chunk, first, cast, records.encode(cast)), 0
+            for stop, reason in [*self.sharding.oversized_rows(rows.records).items(), (len(cast), None)]:
+                if stop > start:
+                    yield rows.part(start, stop)
+                if reason:
+                    yield Reject(chunk.where(first + stop), reason)
+                start = stop + 1
+            first += len(cast)
+
+    def _originals(self, rows: _Rows) -> list[Original]:
+        if not rows.chunk.files:
+            return []
+        blobs, originals = rows.records.blobs, []
+        for name, (starts, sizes) in records.locate_fields(blobs, self.schema).items():
+            paths = rows.chunk.files.get(self.columns.get(name, name), ())[rows.place]
+            originals += [
+                Original.of(blobs.values.data, start, size, path)
+                for start, size, path in zip(starts.tolist(), sizes.tolist(), paths)
+                if path
+            ]
+        return sorted(originals)
+
+    def _columns_of(self, chunk: Chunk) -> dict[str, Any]:
+        columns = {}
+        for name in self.schema.names:
+            column = self.columns.get(name, name)
+            if column not in chunk.columns:
+                raise DataError(
+                    f"{chunk.where(0)}: there is no column {column} for field {name}. The columns are "
+                    f"{listed(chunk.columns, 20)}; choose one with --map {name}=COLUMN."
+                )
+            columns[name] = chunk.columns[column]
+        return columns

@@ -1,0 +1,169 @@
+"""What a real run and a dry run share: the source's plan, checked against the options and the output."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.display import counted, format_size, listed
+from mrtool.dataset.names import Naming
+from mrtool.dataset.overwrites import check_spares_sets, files_to_replace
+from mrtool.dataset.spool import Span, byte_count, row_count
+from mrtool.dataset.staging import Staging
+from mrtool.errors import OutputError, UsageError
+from mrtool.format.geometry import MAX_SHARDS
+from mrtool.model.chunks import Engine
+from mrtool.pipeline.contract import Request, Source
+from mrtool.pipeline.encoder import Encoder
+from mrtool.pipeline.input_survey import InputSurvey
+from mrtool.pipeline.options import Options
+from mrtool.pipeline.row_order import Label
+from mrtool.pipeline.task_runner import Tally
+
+log = logging.getLogger("mrtool")
+
+
+class Job:
+    """Making one raises if the conversion cannot succeed for a reason that is known before it starts."""
+
+    def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
+        self.options, self.engine, self.staging = options, engine, staging
+        self.warnings: list[str] = []
+        self._scratch_files: dict[str, Path] = {}
+        self._has_started = False
+        self.inputs = InputSurvey(staging.path("inputs"))
+        request = Request(
+            engine=engine,
+            scratch_file=self._scratch_file,
+            progress=options.progress,
+            watch=self.inputs.add,
+            schema=options.schema,
+            columns=options.columns,
+            skip_errors=options.skip_errors,
+        )
+        with self.inputs.reading():
+            self.plan = source.plan(request)
+        self.schema = options.sharding.settle(self.plan.schema)
+        if unknown := [name for name in options.columns if name not in self.schema]:
+            raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
+        self.namings = options.namings(self.plan.parts)
+        # Some disks take names that differ only by case for one.
+        self._folded_namings = [Naming(Path(naming.path.name.casefold())) for naming in self.namings.values()]
+        self.encoder = Encoder(
+            self.schema, options.columns, options.sharding, options.skip_errors, options.verify
+        )
+        self.inputs.complete(self.plan.inputs, self._may_be_output, options.rejects)
+        self.fingerprint = self.inputs.fingerprint(source, self.schema, self.plan.metadata, options.recipe)
+        for naming in self.namings.values():
+            targets = naming.paths(options.sharding.count or 1)
+            files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
+        self.check_rejects_file()
+        for note in self.plan.notes:
+            self.warn(note)
+
+    def start(self) -> bool:
+        """Take over the work folder, and say whether it holds the work of an interrupted run like this one."""
+        self._has_started = True
+        return self.staging.resume(self.fingerprint, spare=[*self._scratch_files.values(), self.inputs.log])
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        log.warning("%s", message)
+
+    def foresee_shards(self, spans: Sequence[Span], size_read: int) -> None:
+        """Warn if the input, judged by the rows of its start, needs more shards than a set can have."""
+        options, size = self.options, self.options.sharding.size
+        if not (size and spans and size_read and self.plan.total):
+            return
+        rows = row_count(spans) * self.plan.total / size_read / len(self.plan.parts)
+        rows = min(rows, options.limit or rows) * max(options.split.values(), default=1)
+        largest_set = rows * byte_count(spans) / row_count(spans)
+        if (count := int(min(rows, largest_set / size))) > MAX_SHARDS:
+            self.warn(
+                f"If the input goes on as it starts, it makes about {count:,} shards of {format_size(size)}. A set "
+                f"has at most {MAX_SHARDS:,}, so each would take about {format_size(largest_set / MAX_SHARDS)}. "
+                "For smaller ones, convert the input as several sets."
+            )
+
+    @property
+    def label(self) -> Label | None:
+        """The field that a split is stratified by."""
+        columns = self.options.columns
+        name = self.plan.label_field or next(
+            (n for n in self.schema.names if columns.get(n, n) == "label"), None
+        )
+        if name is None or name not in self.schema:
+            return None
+        field = self.schema[name]
+        is_single = field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
+        return Label(self.schema, name) if is_single else None
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """The source's own, with the shared choices that decide which rows there are added to its settings."""
+        options = self.options
+        chosen = {"limit": options.limit, "shuffle": options.shuffle, "split": dict(options.split)}
+        own = self.plan.metadata.get("settings", {})
+        # A Writer's metadata may hold anything under that name.
+        if not isinstance(own, Mapping):
+            return self.plan.metadata
+        settings = {**own, **{k: v for k, v in chosen.items() if v}}
+        if options.shuffle or options.split:
+            settings["seed"] = options.seed
+        return {**self.plan.metadata, "settings": settings} if settings else self.plan.metadata
+
+    def summary(self, tally: Tally) -> tuple[str, ...]:
+        """The counts as sentences. Skipped records are a warning."""
+        if tally.skipped:
+            more = (
+                f"All are listed in {self.options.rejects}."
+                if self.options.rejects
+                else "--rejects FILE lists all."
+            )
+            self.warn(f"Skipped {counted(tally.skipped, 'record')}. {' '.join(tally.examples)} {more}")
+        if self.plan.summarize:
+            return tuple(self.plan.summarize(tally.counts))
+        return tuple(f"{name}: {amount:,}" for name, amount in tally.counts.items() if amount)
+
+    def remove_scratch_files(self) -> None:
+        for path in self.staging.folder.glob("source-*"):
+            # On Windows, a worker that ran ahead of the limit may hold it open. It then goes with the folder.
+            with suppress(PermissionError):
+                path.unlink(missing_ok=True)
+
+    def _scratch_file(self, name: str) -> Path:
+        # Until the fingerprint is known, the work folder may belong to a run on other input.
+        if not self._has_started and name not in self._scratch_files:
+            self._scratch_files[name] = self.staging.path(f"source-plan-{name}")
+            self._scratch_files[name].unlink(missing_ok=True)
+        return self._scratch_files.get(name) or self.staging.path(f"source-{name}")
+
+    def _may_be_output(self, name: str) -> bool:
+        folded = name.casefold().removesuffix(".db")
+        return any(naming.fits(folded) for naming in self._folded_namings)
+
+    def check_rejects_file(self) -> None:
+        path = self.options.rejects
+        if path is None:
+            return
+        schema_file = self.options.schema_file
+        if self.inputs.holds_rejects or (schema_file and path.exists() and path.samefile(schema_file)):
+            raise OutputError(f"{path} is an input, which is never replaced. Give --rejects another name.")
+        folders = [naming.path.resolve().parent for naming in self.namings.values()]
+        if any(
+            self._may_be_output(name.name) and name.resolve().parent in folders
+            for name in (path, path.resolve())
+        ):
+            raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
+        check_spares_sets(path, "--rejects")
+        # A dry run does not make the output's folder.
+        folder = path.absolute().parent
+        will_be_made = not folder.exists() and folder == self.options.naming.root.absolute()
+        if path.is_dir() or not (will_be_made or os.access(folder, os.W_OK)):
+            raise OutputError(f"{path} cannot be written. Give --rejects a file in a folder that exists.")
+        if path.exists() and not self.options.overwrite:
+            raise OutputError(f"{path} exists. Give --rejects another name, or replace it with --overwrite.")

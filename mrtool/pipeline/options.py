@@ -1,0 +1,96 @@
+"""The choices that every conversion takes, checked before any work starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+from mrtool._util.display import listed
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.names import Naming, check_shard_name
+from mrtool.errors import UsageError
+from mrtool.model.schema_files import SchemaTemplate
+from mrtool.pipeline.contract import WHOLE
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `convert`."""
+
+    naming: Naming
+    schema: SchemaTemplate | None
+    schema_file: Path | None
+    columns: Mapping[str, str]
+    sharding: Sharding
+    limit: int | None
+    shuffle: bool
+    seed: int
+    split: Mapping[str, float]
+    skip_errors: bool
+    rejects: Path | None
+    verify: bool
+    verify_with_mindspore: bool
+    overwrite: bool
+    progress: bool
+
+    def __post_init__(self) -> None:
+        if self.rejects and not self.skip_errors:
+            raise UsageError("--rejects lists the records that are skipped, so it needs --on-error skip.")
+
+    def namings(self, parts: Iterable[str]) -> dict[str, Naming]:
+        """The name of each output set, for a source with these parts."""
+        parts = list(parts)
+        if self.split and len(parts) > 1:
+            raise UsageError(
+                f"The input is already split into {listed(parts)}. To split one of them, give only it."
+            )
+        names = list(self.split) or parts
+        if names == [WHOLE] and self.naming.has_split:
+            raise UsageError(f"{self.naming.path} holds {{split}}, but there is only one part. Add --split.")
+        if len(names) == 1 and not self.naming.has_split:
+            return {names[0]: self.naming}
+        if len({name.casefold() for name in names}) < len(names):
+            raise UsageError(f"The parts {listed(names)} must differ by more than case, as file names do.")
+        return {name: self.naming.for_part(name) for name in names}
+
+    @property
+    def recipe(self) -> tuple[object, ...]:
+        """The choices that decide the bytes of the work files."""
+        return (
+            self.naming.path.name, self.schema, self.columns, self.sharding, self.limit, self.shuffle, self.seed,
+            self.split, self.skip_errors, self.verify,
+        )  # fmt: skip
+
+
+def whole_number(value: object, name: str, least: int) -> int:
+    """As a plain int, which a header can hold and NumPy's cannot."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise UsageError(f"The {name} must be {least} or more, and a whole number, not {value!r}.")
+    return int(value)
+
+
+def parse_split(split: str | Mapping[str, float] | None) -> dict[str, float]:
+    """The share of each part in `train=0.9,val=0.1`."""
+    if split is None:
+        return {}
+    pairs = (
+        list(split.items())
+        if isinstance(split, Mapping)
+        else [item.partition("=")[::2] for item in str(split).split(",")]
+    )
+    try:
+        shares = {name.strip(): float(share) for name, share in pairs}
+    except (ValueError, TypeError, AttributeError):
+        shares = {}
+    if len(shares) < max(2, len(pairs)) or not all(0 < share < 1 for share in shares.values()):
+        raise UsageError(f"{split!r} is not a split. Give two or more parts, like train=0.9,val=0.1.")
+    if not math.isclose(sum(shares.values()), 1, abs_tol=0.0101):
+        raise UsageError(
+            f"The shares of a split must add up to 1, but {split} adds up to {sum(shares.values()):g}."
+        )
+    for name in shares:
+        check_shard_name(name)
+    return shares

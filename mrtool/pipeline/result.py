@@ -1,0 +1,67 @@
+"""What a conversion returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mrtool.dataset.written_set import WrittenSet
+from mrtool.model.batch import Row
+from mrtool.model.json_rows import row_to_json
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a dry run found out from the start of the input."""
+
+    outputs: tuple[Path, ...]
+    """The name of each set, without shard numbers."""
+    first_rows: tuple[Row, ...]
+    estimated_rows: int | None
+    """None where the size of the input is unknown, as for a pipe."""
+    estimated_bytes: int | None
+
+    def to_json(self) -> dict[str, Any]:
+        rows = list(map(row_to_json, self.first_rows))
+        return {**vars(self), "outputs": list(map(str, self.outputs)), "first_rows": rows}
+
+
+@dataclass(frozen=True)
+class ConvertResult:
+    """The sets that were written, and all that was skipped, cut or changed on the way."""
+
+    sets: tuple[WrittenSet, ...]
+    schema: Mapping[str, Mapping[str, Any]]
+    seconds: float
+    skipped: int
+    """The records that `on_error="skip"` left out."""
+    counts: Mapping[str, int]
+    """What the source counted, such as documents or re-encoded images."""
+    summary: tuple[str, ...]
+    """The counts as sentences."""
+    warnings: tuple[str, ...]
+    """These are also logged, as they arise, to the logger `mrtool`."""
+    verified: str | None = None
+    """Who read the output back: `mrtool`, `mindspore` or nobody."""
+    preview: Preview | None = None
+    """Only for a dry run, which has no `sets`."""
+
+    @property
+    def rows(self) -> int:
+        return sum(written.rows for written in self.sets)
+
+    @property
+    def bytes_on_disk(self) -> int:
+        return sum(written.bytes_on_disk for written in self.sets)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "rows": self.rows,
+            "bytes_on_disk": self.bytes_on_disk,
+            "bytes_per_sample": self.bytes_on_disk / self.rows if self.rows else None,
+            **vars(self),
+            "sets": [written.to_json() for written in self.sets],
+            "preview": self.preview.to_json() if self.preview else None,
+        }

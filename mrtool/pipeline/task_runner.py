@@ -1,0 +1,105 @@
+"""Running the tasks of a plan, and collecting their rows, counts and rejects in order."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import IO
+
+from mrtool.dataset.spool import Span
+from mrtool.dataset.staging import Staging
+from mrtool.errors import MrtoolError
+from mrtool.model.chunks import Engine, Task
+from mrtool.pipeline.checkpoints import Checkpoints
+from mrtool.pipeline.encoder import Encoder, Outcome
+
+_EXAMPLES = 3
+
+OnDone = Callable[[Task, Outcome], None]
+
+
+@dataclass
+class Tally:
+    """What the summary tells, besides the rows."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    skipped: int = 0
+    examples: list[str] = field(default_factory=list)
+    """The first few records that were skipped."""
+    reused_rows: int = 0
+    """Those that an earlier, interrupted run had read."""
+
+    def add(self, outcome: Outcome) -> None:
+        self.counts.update(outcome.counts)
+        self.skipped += len(outcome.rejects)
+        self.reused_rows += outcome.rows if outcome.is_reused else 0
+        self.examples += map(str, outcome.rejects[: _EXAMPLES - len(self.examples)])
+
+
+class TaskRunner:
+    """Turns tasks into spooled rows. A task that an earlier run finished is not run again."""
+
+    def __init__(
+        self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], on_done: OnDone
+    ) -> None:
+        self._encoder, self._engine, self._rejects, self._on_done = encoder, engine, rejects, on_done
+        self._folder = staging.folder
+        self._checkpoints = Checkpoints(staging)
+        self._parts = count()
+        self.tally = Tally()
+
+    def read(self, tasks: Iterable[Task], limit: int | None) -> list[Span]:
+        """The rows of one part, or its first `limit`."""
+        spans: list[Span] = []
+        rows = 0
+        for name, task, outcome in self._outcomes(tasks, limit):
+            if limit is not None and rows and rows + outcome.rows >= limit:
+                # Again, to stop at the limit: what lies beyond must be neither counted nor reported.
+                outcome = self._encoder.run(task.read, self._folder / f"{name}-cut", limit - rows)
+            if outcome.error:
+                raise outcome.error
+            spans += outcome.spans
+            rows += outcome.rows
+            self.tally.add(outcome)
+            self._rejects.writelines(_json_line(vars(reject)) for reject in outcome.rejects)
+            self._on_done(task, outcome)
+            if rows == limit:
+                break
+        return spans
+
+    def _outcomes(self, tasks: Iterable[Task], limit: int | None) -> Iterator[tuple[str, Task, Outcome]]:
+        part = next(self._parts)
+        started: deque[tuple[str, Task]] = deque()
+        failure: list[MrtoolError] = []
+
+        def calls() -> Iterator[Callable[[], Outcome]]:
+            # Tasks are drawn ahead, so a fault in drawing one waits until those before it are done.
+            try:
+                for number, task in enumerate(tasks):
+                    name = f"task-{part}-{number}"
+                    saved = self._checkpoints.load(name)
+                    run = partial(self._encoder.run, task.read, self._folder / name, limit)
+                    started.append((name, task))
+                    yield partial(_reuse, Outcome.from_json(saved, self._folder), run) if saved else run
+            except MrtoolError as error:
+                failure.append(error)
+
+        for outcome in self._engine.run(calls()):
+            name, task = started.popleft()
+            if not outcome.error:
+                self._checkpoints.save(name, outcome.to_json())
+            yield name, task, outcome
+        if failure:
+            raise failure[0]
+
+
+def _reuse(saved: Outcome, run: Callable[[], Outcome]) -> Outcome:
+    return saved if all(span.segment.is_intact() for span in saved.spans) else run()
+
+
+def _json_line(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"

@@ -1,0 +1,104 @@
+"""Values as text spells them: numbers and lists in cells of CSV, and what JSON cannot say by itself."""
+
+from __future__ import annotations
+
+import base64
+import json
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+from mrtool.inputs.formats.json_values import CrowdedError, check_first_value, decoder_for
+
+INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
+# A leading zero or plus marks a code, such as a postcode or a telephone number, unless decimals follow.
+DECIMAL = re.compile(
+    r"[+-]?(((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|(0|[1-9][0-9]*)[eE][+-]?[0-9]+)"
+)
+NOT_FINITE = re.compile(r"[+-]?(inf|Inf|Infinity)|nan|NaN")
+MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+"""A thousand and more, or a little over one."""
+FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!0\d)\d+)([.,．]\d+)?([)%-]|\s?€)?")
+"""A number as a spreadsheet shows it."""
+
+_ANY_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+
+
+class MisspeltError(Exception):
+    """Text is not what it should be. The message is a clause that follows the text."""
+
+
+def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
+    """The number, exact if `whole`. `decimal` holds the marks that may stand before the decimals."""
+    text = text.strip()
+    if "," in text and "." not in text and _ANY_NUMBER.fullmatch(text.replace(",", ".")):
+        if "," not in decimal:
+            raise MisspeltError("is not a number; if its comma is a decimal comma, add --decimal ,")
+        if "." in decimal and MAYBE_GROUPED.fullmatch(text):
+            raise MisspeltError(
+                "may have a decimal comma or a thousands comma; for the first, add --decimal ,"
+            )
+        text = text.replace(",", ".")
+    elif "." in text and "." not in decimal:
+        raise MisspeltError("is not a number with a decimal comma; save numbers without thousands marks")
+    if NOT_FINITE.fullmatch(text):
+        return float(text)
+    if not _ANY_NUMBER.fullmatch(text):
+        raise MisspeltError("is not a number")
+    number = float(text)
+    if math.isinf(number):
+        raise MisspeltError("is too large for any type of number")
+    if not whole or (number == 0 and not text.lower().partition("e")[0].strip("+-0.")):
+        return number
+    if number == 0 or (exact := Decimal(text)) != exact.to_integral_value():
+        raise MisspeltError("is not a whole number; use a float type")
+    return int(exact)
+
+
+def parse_list(text: str) -> list[Any] | None:
+    """The list that a cell like `[1, 2]` spells. Raises `CrowdedError` if it has too many parts."""
+    try:
+        value = _parse(text) if text.lstrip().startswith("[") else None
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, list) else None
+
+
+def parse_all(cells: list[str]) -> list[Any] | None:
+    """The values of cells that all are numbers, or all lists, as JSON spells them. Its parser is the fastest."""
+    try:
+        if cells[0].startswith("["):
+            lists = list(map(parse_list, cells))
+            return None if None in lists else lists
+        values: list[Any] = _parse(f"[{','.join(cells)}]") if _ANY_NUMBER.match(cells[0]) else []
+    except (ValueError, RecursionError, CrowdedError):
+        return None
+    return values if len(values) == len(cells) else None
+
+
+def _parse(text: str) -> Any:
+    check_first_value(text)
+    return decoder_for(text, strict=True).decode(text)
+
+
+def is_spelt_bytes(value: object) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and isinstance(value.get("base64"), str)
+
+
+def parse_bytes(value: dict[str, str]) -> bytes:
+    try:
+        return base64.b64decode(value["base64"], validate=True)
+    except ValueError:
+        raise MisspeltError("is not valid base64") from None
+
+
+def json_text(value: object) -> str:
+    """How a value that no field type can hold is kept in a string field."""
+    return json.dumps(value, ensure_ascii=False, default=_as_json)
+
+
+def _as_json(value: Any) -> object:
+    if isinstance(value, bytes):
+        return {"base64": base64.b64encode(value).decode()}
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,114 @@
+"""Columns of paths, whose files become the values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mrtool._util.display import MIB, format_size
+from mrtool.inputs.options import MAX_RECORD_BYTES
+from mrtool.inputs.reader import Reader, stretches_of
+from mrtool.inputs.streams import is_lasting_file
+from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.sources.table.converter import Converter, part_of
+
+_FILES_IN_A_TASK = 256
+
+
+@dataclass(frozen=True)
+class Loader:
+    """The table is small beside its files, so the parent reads it and the workers read the files."""
+
+    reader: Reader
+    converter: Converter
+    wanted: Collection[str] | None
+    root: Path | None
+    """Where relative paths start, if not at the folder of their table."""
+
+    def tasks(self) -> Iterator[Task]:
+        for folder, items, size in self._stretches():
+            rows = sum(_rows(item) for item in items if isinstance(item, Chunk))
+            others: list[Item] = []
+            for item in items:
+                if not isinstance(item, Chunk):
+                    others.append(item)
+                    continue
+                for start in range(0, _rows(item), _FILES_IN_A_TASK):
+                    part = _detached(part_of(item, start, start + _FILES_IN_A_TASK))
+                    yield Task(partial(_load, others, part, self._fields, folder), size * _rows(part) // rows)
+                    others = []
+            if others:
+                yield Task(partial(iter, others), 0)
+
+    def files(self) -> Iterator[Path]:
+        for folder, items, _ in self._stretches():
+            for chunk in (item for item in items if isinstance(item, Chunk)):
+                yield from (_path(folder, name) for key in self._fields for name in chunk.columns[key])
+
+    @property
+    def _fields(self) -> dict[str, str]:
+        return {key: target.field.name for key, target in self.converter.targets.items() if target.is_path}
+
+    def _stretches(self) -> Iterator[tuple[Path, list[Item], int]]:
+        for path, opened in self.reader.each_file():
+            folder = self.root or (path.parent if is_lasting_file(path) else Path())
+            for stretch in stretches_of(opened, self.wanted, MIB):
+                yield folder, list(self.converter.read(stretch)), stretch.size
+
+
+def _rows(chunk: Chunk) -> int:
+    return len(next(iter(chunk.columns.values())))
+
+
+def _detached(chunk: Chunk) -> Chunk:
+    """One that can be pickled."""
+    places = list(map(chunk.where, range(_rows(chunk))))
+    return Chunk(chunk.columns, places.__getitem__, chunk.counts)
+
+
+def _path(folder: Path, name: str) -> Path:
+    """A table that was made on Windows has backslashes."""
+    path = folder / name
+    return folder / name.replace("\\", "/") if "\\" in name and not os.path.lexists(path) else path
+
+
+def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: Path) -> Iterator[Item]:
+    yield from before
+    loaded: dict[str, list[bytes]] = {key: [] for key in fields}
+    start = size = 0
+    for row in range(_rows(chunk)):
+        contents = {key: _content(folder, chunk.columns[key][row]) for key in fields}
+        reject = next(
+            (Reject(chunk.where(row), c, fields[k]) for k, c in contents.items() if isinstance(c, str)), None
+        )
+        for key, content in contents.items():
+            if not reject and isinstance(content, bytes):
+                loaded[key].append(content)
+                size += len(content)
+        if reject or size >= MIB or row + 1 == _rows(chunk):
+            part = part_of(chunk, start, row if reject else row + 1)
+            if _rows(part):
+                yield Chunk({**part.columns, **loaded}, part.where, part.counts)
+            if reject:
+                yield reject
+            loaded, start, size = {key: [] for key in fields}, row + 1, 0
+
+
+def _content(folder: Path, name: str) -> bytes | str:
+    """The bytes of a file, or the reason why there are none."""
+    if not name.strip():
+        return "the path is empty"
+    path = _path(folder, name)
+    try:
+        if not path.is_file():
+            return f"there is no file {path}; --root sets the folder where paths start"
+        if (size := path.stat().st_size) > MAX_RECORD_BYTES:
+            return (
+                f"{path} takes {format_size(size)}, and a row holds at most {format_size(MAX_RECORD_BYTES)}"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        return f"{path} cannot be read ({error.strerror})"

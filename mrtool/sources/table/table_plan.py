@@ -1,0 +1,249 @@
+"""From a table and the user's choices to a schema and the tasks that fill it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from mrtool._util.display import counted, listed
+from mrtool._util.progress import progress_bar
+from mrtool.errors import DataError, UsageError
+from mrtool.inputs.reader import Reader
+from mrtool.inputs.records import Records
+from mrtool.inputs.saved_schema import SavedSchema, save_schema
+from mrtool.model.chunks import Reject, Task
+from mrtool.model.schema import TYPES, Field, Schema
+from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.table.choices import Choices
+from mrtool.sources.table.columns import arrow_names
+from mrtool.sources.table.converter import Converter, Target
+from mrtool.sources.table.field_names import name_fields
+from mrtool.sources.table.file_columns import Loader
+from mrtool.sources.table.inference import Inferred, has_decimal_commas, infer, shape_of
+from mrtool.sources.table.profiles import Kind, TableProfile, survey
+
+# Each index field is two columns in SQLite for every row, and a wide table's features are never looked up.
+_MOST_INDEX_FIELDS = 16
+_MOST_NOTES = 20
+_RECORDS_DIFFER = ("json", "jsonl", "tfrecord")
+
+
+class TablePlanner:
+    def __init__(self, reader: Reader, choices: Choices, request: Request) -> None:
+        self._reader, self._choices, self._request = reader, choices, request
+        self._notes: list[str] = []
+        self._has_decimal_commas = False
+        self._carried = SavedSchema.of(reader.first)
+
+    def plan(self, source: str) -> Plan:
+        reader, choices = self._reader, self._choices
+        schema, columns = self._declared() if self._request.schema else self._inferred()
+        converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
+        if choices.save_schema:
+            save_schema(schema, choices.save_schema)
+        wanted = _with_structs(columns.values())
+        tasks: Iterator[Task] = (Task(partial(converter.read, s), s.size) for s in reader.stretches(wanted))
+        inputs = iter(reader.paths)
+        if any(target.is_path for target in converter.targets.values()):
+            loader = Loader(reader, converter, wanted, choices.root)
+            tasks, inputs = loader.tasks(), chain(inputs, loader.files())
+        renamed = {name: column for name, column in columns.items() if name != column}
+        # JSON can spell half of a character, which a header cannot hold.
+        recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
+        metadata = {**self._carried_metadata(schema), "settings": {"source": source}}
+        return Plan(
+            schema,
+            {WHOLE: tasks},
+            inputs=inputs,
+            total=reader.total,
+            metadata={**metadata, "columns": recorded} if renamed else metadata,
+            notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
+        )
+
+    def _declared(self) -> tuple[Schema, dict[str, str]]:
+        """The user's schema, and the column of each field."""
+        request, choices = self._request, self._choices
+        assert request.schema
+        schema = request.schema.resolve()
+        if choices.select or choices.drop:
+            raise UsageError(
+                "The schema says which columns are taken, so --select and --drop do not go with it."
+            )
+        offered = self._first_columns()
+        named = name_fields(offered, request.columns)
+        columns = {name: named.get(name, request.column_of(name)) for name in schema.names}
+        # Records of some formats may lack a column that the user has provided for.
+        if self._reader.format in _RECORDS_DIFFER:
+            offered += [
+                column for column in columns.values() if column in choices.fills and column not in offered
+            ]
+        replace(request, columns=columns).fields_by_column(schema, offered)
+        choices.check_names(offered, ())
+        if unused := [column for column in offered if column not in columns.values()]:
+            self._notes.append(f"These columns are not in the schema and are left out: {listed(unused, 20)}.")
+        return schema, columns
+
+    def _first_columns(self) -> list[str]:
+        reader = self._reader
+        if arrow_schema := getattr(reader.first, "schema", None):
+            return arrow_names(arrow_schema)
+        if reader.columns and reader.format not in _RECORDS_DIFFER:
+            return list(reader.columns)
+        found = TableProfile()
+        for stretch in reader.stretches():
+            for item in stretch.read():
+                if isinstance(item, Records):
+                    return list(item.columns)
+                found.first_reject = found.first_reject or (str(item) if isinstance(item, Reject) else None)
+        raise self._no_rows(found)
+
+    def _inferred(self) -> tuple[Schema, dict[str, str]]:
+        choices, found = self._choices, self._survey()
+        offered = list(found.profiles)
+        known = dict.fromkeys(chain(offered, self._first_columns() if choices.select or choices.drop else ()))
+        choices.check_names(known, self._request.columns.values())
+        found.profiles = {name: profile for name, profile in found.profiles.items() if choices.keeps(name)}
+        self._has_decimal_commas = has_decimal_commas(found)
+        if self._has_decimal_commas:
+            self._notes.append(
+                "Numbers like 1,5 are read as having a decimal comma. --decimal . keeps them as text."
+            )
+        inferred = {column: self._infer(column, found) for column in found.profiles}
+        if empty := [column for column, result in inferred.items() if result is None]:
+            self._notes.append(f"These columns hold no value and are left out: {listed(empty, 20)}.")
+        fields, columns = [], {}
+        for name, column in name_fields(list(known), self._request.columns).items():
+            if result := inferred.get(column):
+                fields.append(self._as_carried(Field(name, result.type, result.shape), column))
+                columns[name] = column
+                self._notes += [f"Column {column} {result.note}."] if result.note else []
+        if not fields:
+            raise DataError(f"No column is left to convert, of {listed(known, 20) or 'none'}.")
+        return self._schema(tuple(fields)), columns
+
+    def _survey(self) -> TableProfile:
+        """A pass over every row, because a column may change its type on the last one."""
+        reader, choices = self._reader, self._choices
+        wanted: Collection[str] | None = _with_structs(choices.select) or None
+        if choices.drop and not wanted and reader.format in ("npy", "npz"):
+            wanted = set(reader.columns) - set(choices.drop)
+        if choices.select and reader.format not in _RECORDS_DIFFER:
+            choices.check_names(self._first_columns(), ())
+        as_text = {*choices.load, *choices.drop}
+        found = TableProfile()
+        sizes: deque[int] = deque()
+
+        def calls() -> Iterator[partial[TableProfile]]:
+            for stretch in reader.stretches(wanted):
+                sizes.append(stretch.size)
+                yield partial(survey, stretch, choices.decimal, as_text)
+
+        with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
+            for part in self._request.engine.run(calls()):
+                found.update(part)
+                advance(sizes.popleft())
+        if not found.rows:
+            raise self._no_rows(found)
+        return found
+
+    def _infer(self, column: str, found: TableProfile) -> Inferred | None:
+        choices, profile = self._choices, found.profiles[column]
+        chosen = "bytes" if column in choices.load else choices.types.get(column)
+        if chosen in ("string", "json", "bytes"):
+            return Inferred("bytes" if chosen == "bytes" else "string")
+        given = profile.count(set(Kind) - {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST})
+        has_gaps = given < found.rows or Kind.MISSING in profile.inside
+        result = (
+            Inferred(chosen, shape_of(column, profile))
+            if chosen
+            else infer(
+                column,
+                profile,
+                decimal_commas=self._has_decimal_commas,
+                is_filled_with_fraction=has_gaps and choices.is_fraction(column),
+            )
+        )
+        return (
+            replace(result, shape=None)
+            if result and choices.has_only_lists and result.shape == (1,)
+            else result
+        )
+
+    def _as_carried(self, field: Field, column: str) -> Field:
+        """An exported field of variable shape stays so, even if its rows happen to agree."""
+        if self._carried and column in self._carried.schema and field.shape:
+            shape = self._carried.schema[column].shape or ()
+            if len(shape) == len(field.shape) and all(a in (-1, b) for a, b in zip(shape, field.shape)):
+                return replace(field, shape=shape)
+        return field
+
+    def _schema(self, fields: tuple[Field, ...]) -> Schema:
+        if self._carried and set(self._carried.schema.fields) == set(fields):
+            return self._carried.schema
+        schema = Schema(fields)
+        indexed = schema.with_default_index().index_fields or ()
+        if len(indexed) <= _MOST_INDEX_FIELDS:
+            return schema
+        return replace(schema, index_fields=("label",) if "label" in indexed else indexed[:1])
+
+    def _carried_metadata(self, schema: Schema) -> Mapping[str, Any]:
+        """Class names and the like, if all files agree on them and all their fields are kept."""
+        carried = self._carried
+        if not carried or not all(name in schema for name in carried.schema.names):
+            return {}
+        if all(SavedSchema.of(opened) == carried for _, opened in self._reader.each_file()):
+            return carried.metadata
+        self._notes.append(
+            "The files do not all come from one set, so no class names or tokenizer are recorded."
+        )
+        return {}
+
+    def _targets(self, schema: Schema, columns: Mapping[str, str]) -> dict[str, Target]:
+        choices = self._choices
+        targets: dict[str, Target] = {}
+        for field in schema.fields:
+            column = columns[field.name]
+            is_path, chosen = column in choices.load and field.type == "bytes", choices.types.get(column)
+            if chosen in TYPES and chosen != field.type:
+                raise UsageError(
+                    f"--type makes {column} {chosen}, but its field {field.name} is {field.type}."
+                )
+            target = Target(field, column, choices.fill_for(column, field), chosen, is_path)
+            other = targets.setdefault(self._request.column_of(field.name), target)
+            if (other.column, other.field.type_and_shape) != (column, field.type_and_shape):
+                raise UsageError(
+                    f"Fields {other.field.name} and {field.name} differ in type, so one column cannot fill both."
+                )
+        for column in choices.load:
+            if not any(target.is_path and target.column == column for target in targets.values()):
+                raise UsageError(f"--load names {column}, which fills no field of the type bytes.")
+        return targets
+
+    def _renaming_notes(self, renamed: Mapping[str, str]) -> list[str]:
+        pairs = [
+            f"{column!r} to {name}" for name, column in renamed.items() if name not in self._request.columns
+        ]
+        if not pairs:
+            return []
+        return [
+            f"Renamed {counted(len(pairs), 'column')}, since a field's name has only ASCII letters, digits and _: "
+            f"{listed(pairs, 100)}. --map FIELD=COLUMN gives other names."
+        ]
+
+    def _no_rows(self, found: TableProfile) -> DataError:
+        cause = f" {found.first_reject}" if found.first_reject else ""
+        return DataError(f"There is no row to convert in {listed(self._reader.paths, 3)}.{cause}")
+
+
+def _with_structs(columns: Collection[str]) -> set[str]:
+    """The columns, and the Arrow structs that they may be members of."""
+    return {".".join(c.split(".")[: depth + 1]) for c in columns for depth in range(c.count(".") + 1)}
+
+
+def _at_most(notes: Sequence[str]) -> list[str]:
+    more = len(notes) - _MOST_NOTES
+    return [*notes[:_MOST_NOTES], *([f"{counted(more, 'more column')} like these."] if more > 0 else [])]

@@ -1,0 +1,183 @@
+"""Documents end to end in full rows, whichever stretch of the input each comes from.
+
+Where a stretch's first row starts depends on all tokens before it. So the workers first tokenize each
+stretch into a work file; a few stretches behind, they cut those files into rows and delete them.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import xxhash
+
+from mrtool._util.display import MIB
+from mrtool.errors import MrtoolError
+from mrtool.inputs.records import Records, Stretch
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.roles import IDS
+from mrtool.pipeline.contract import Request
+from mrtool.sources.text import summary
+from mrtool.sources.text.rows import RowFormat
+from mrtool.sources.text.sequences import Sequencer, sound_runs
+
+# In a work file, the last id of each document has its bits inverted.
+_STORED = np.dtype("<i4")
+
+
+@dataclass
+class _Tokenized:
+    """What a stretch gave, besides the ids in its work file."""
+
+    tokens: int = 0
+    digest: str = ""
+    tail: list[int] = field(default_factory=list)
+    """The last ids, enough for all that may not fill a row."""
+    counts: dict[str, int] = field(default_factory=dict)
+    rejects: list[tuple[int, str, str]] = field(default_factory=list)
+    """The tokens before each, its place and its reason."""
+
+    def count(self, name: str, amount: int) -> None:
+        self.counts[name] = self.counts.get(name, 0) + amount
+
+
+@dataclass(frozen=True)
+class Packer:
+    sequencer: Sequencer
+    format: RowFormat
+    keep_remainder: bool
+    skip_errors: bool
+
+    def tasks(self, stretches: Iterable[Stretch], request: Request) -> Iterator[Task]:
+        started: deque[tuple[Stretch, Path]] = deque()
+
+        def calls() -> Iterator[partial[_Tokenized]]:
+            for number, stretch in enumerate(stretches):
+                path = request.scratch_file(f"ids-{number}")
+                started.append((stretch, path))
+                yield partial(self._tokenize_once, stretch, path, request.scratch_file(f"ids-{number}-done"))
+
+        carried: list[int] = []
+        for done, is_last in _with_is_last(request.engine.run(calls())):
+            stretch, path = started.popleft()
+            yield Task(partial(self._rows, stretch, path, done, carried, is_last), stretch.size)
+            left = (len(carried) + done.tokens) % self.format.layout.width
+            carried = (carried + done.tail)[-left:] if left else []
+
+    def _tokenize_once(self, stretch: Stretch, path: Path, note: Path) -> _Tokenized:
+        """An interrupted run may have left the answer."""
+        with suppress(OSError, ValueError):
+            return _Tokenized(**json.loads(note.read_bytes()))
+        done = self._tokenize(stretch, path)
+        note.write_text(json.dumps(vars(done)), "ascii")
+        return done
+
+    def _tokenize(self, stretch: Stretch, path: Path) -> _Tokenized:
+        done, digest, width = _Tokenized(), xxhash.xxh3_128(), self.format.layout.width
+        unfinished = path.with_name(f"{path.stem}-{uuid.uuid4().hex}{path.suffix}")
+        with unfinished.open("wb") as file:
+            for item in self._stored_ids(stretch):
+                if isinstance(item, Count):
+                    done.count(item.name, item.amount)
+                elif isinstance(item, Reject):
+                    done.rejects.append((done.tokens, item.where, item.reason))
+                    if not self.skip_errors:
+                        break
+                else:
+                    file.write(item.data)
+                    digest.update(item.data)
+                    done.tokens += len(item)
+                    done.tail = (done.tail + item[-width:].tolist())[-width:]
+        unfinished.replace(path)
+        done.digest = digest.hexdigest()
+        return done
+
+    def _stored_ids(self, stretch: Stretch) -> Iterator[Array | Reject | Count]:
+        for item in stretch.read():
+            if not isinstance(item, Records):
+                yield item
+                continue
+            sequences = self.sequencer.sequences(item)
+            for run in sound_runs(len(item), sequences.faults, item.where):
+                if isinstance(run, Reject):
+                    yield run
+                    continue
+                documents = sequences.ids[run]
+                ends = documents.offsets[1:][documents.lengths > 0] - 1
+                ids = documents.values.astype(_STORED, copy=not documents.values.flags.writeable)
+                ids[ends] = ~ids[ends]
+                yield Count(summary.EMPTY, len(documents) - len(ends))
+                yield ids
+
+    def _rows(
+        self, stretch: Stretch, path: Path, done: _Tokenized, carried: list[int], is_last: bool
+    ) -> Iterator[Item]:
+        if _digest_of(path) != done.digest:
+            self._tokenize(stretch, path)
+        yield from (Count(name, amount) for name, amount in done.counts.items() if amount)
+        width = self.format.layout.width
+        held = np.array(carried, _STORED)
+        with path.open("rb") as file:
+            start = 0
+            for stop, where, reason in (*done.rejects, (done.tokens, None, "")):
+                for ids in _read(file, stop - start, self.format.chunk_rows * width):
+                    held = np.concatenate([held, ids])
+                    if full := len(held) // width * width:
+                        yield self._chunk(held[:full].reshape(-1, width))
+                        held = held[full:]
+                if where is not None:
+                    yield Reject(where, reason)
+                start = stop
+        path.unlink(missing_ok=True)
+        if is_last and len(held):
+            yield from [self._chunk(held[None])] if self.keep_remainder else _left_over(held)
+
+    def _chunk(self, stored: Array) -> Chunk:
+        """Uses up `stored`, which has a row along its first axis."""
+        ids = Ragged.from_matrix(stored)
+        ends = np.flatnonzero(ids.values < 0)
+        ids.values[ends] = ~ids.values[ends]
+        counts = {summary.DOCUMENTS: np.bincount(ends // stored.shape[1], minlength=len(stored))}
+        return self.format.chunk({IDS: ids}, {}, lambda _row: "a packed row", counts)
+
+
+def _left_over(stored: Array) -> list[Count]:
+    return [Count(summary.REMAINDER, len(stored)), Count(summary.DOCUMENTS, int((stored < 0).sum()))]
+
+
+def _read(file: IO[bytes], tokens: int, step: int) -> Iterator[Array]:
+    for start in range(0, tokens, step):
+        yield np.frombuffer(file.read(min(step, tokens - start) * _STORED.itemsize), _STORED)
+
+
+def _digest_of(path: Path) -> str | None:
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb") as file:
+            while data := file.read(MIB):
+                digest.update(data)
+    except FileNotFoundError:
+        return None
+    return digest.hexdigest()
+
+
+def _with_is_last(results: Iterator[_Tokenized]) -> Iterator[tuple[_Tokenized, bool]]:
+    current = next(results, None)
+    while current is not None:
+        try:
+            following = next(results, None)
+        except MrtoolError:
+            # The fault lies further on, perhaps beyond the rows that are wanted.
+            yield current, False
+            raise
+        yield current, following is None
+        current = following

@@ -1,0 +1,301 @@
+"""From the user's choices and the start of the input to the tasks of a conversion."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mrtool._util.display import MIB, counted, listed
+from mrtool.dataset.classes import Classes, files_of, load_classes
+from mrtool.errors import UsageError
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import STRETCH_BYTES, Reader
+from mrtool.model.chunks import Task
+from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
+from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
+from mrtool.sources.text.chat.labels import Chats
+from mrtool.sources.text.chat.template import ChatTemplate
+from mrtool.sources.text.classification import Examples, Labels, find_classes, first_names
+from mrtool.sources.text.columns import find_column, required_column
+from mrtool.sources.text.documents import Documents, ReadyIds
+from mrtool.sources.text.layouts import TokenLayout
+from mrtool.sources.text.packer import Packer
+from mrtool.sources.text.rows import OVERFLOWS, RowCutter, RowFormat
+from mrtool.sources.text.sequences import Sequencer
+from mrtool.sources.text.summary import summarize
+from mrtool.tokens.backends import Frame
+from mrtool.tokens.files import TOKENIZER_FORMS
+from mrtool.tokens.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from mrtool.sources.text.source import Text
+
+MAX_RECORD_BYTES = 16 * MIB
+
+_TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
+_PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
+_LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
+_CHAT = ("sft", "sft-qwen2", "sft-glm4")
+_DOCUMENTS = ("text", "gpt2", "pretrain")
+_OPTIONS_FOR = {
+    "overflow": ("text", "gpt2", *_CHAT, "bert-classify"),
+    "keep_remainder": ("pretrain",),
+    "bos_id": ("text", "pretrain", *_CHAT, "bert-classify"),
+    "ids_column": (*_DOCUMENTS, *_CHAT),
+    **dict.fromkeys(("pair_column", "label_column", "classes"), ("bert-classify",)),
+    **dict.fromkeys(("answer_column", "chat_template", "system"), _CHAT),
+}
+
+
+class TextPlanner:
+    """Cheap checks come first, so that a wrong option or path is told before a tokenizer is fetched."""
+
+    def __init__(self, text: Text, request: Request) -> None:
+        self._text, self._request = text, request
+        self._layout = TokenLayout.choose(request, text.trainer, text.seq_len)
+        self._overflow = self._check_options()
+        reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
+        options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
+        self._reader = Reader(text.paths, options, keep=request.scratch_file if reads_twice else None)
+        request.watch(self._reader.paths)
+        self._ids_column = self._find_ids_column()
+        if text.tokenizer is None and not self._ids_column:
+            raise UsageError(
+                f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
+            )
+        needs_workers = (self._reader.total or 0) > STRETCH_BYTES and not self._layout.is_chat
+        self._tokenizer = Tokenizer.open(
+            text.tokenizer, lowercase=text.lowercase, engine=request.engine if needs_workers else None
+        ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
+        self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
+        self._metadata: dict[str, Any] = {}
+        self._settings: dict[str, Any] = {}
+
+    def plan(self) -> Plan:
+        layout, reader, tokenizer = self._layout, self._reader, self._tokenizer
+        if self._ids_column:
+            sequencer: Sequencer = self._ready_ids(self._ids_column)
+        elif layout.is_chat:
+            sequencer = self._chats()
+        else:
+            sequencer = self._examples() if layout.name == "bert-classify" else self._documents()
+        if unused := [name for name in reader.columns if name not in sequencer.columns]:
+            used = [name for name in reader.columns if name in sequencer.columns]
+            self._notes.append(
+                f"Of the input's columns, this reads {listed(used)}, and not {listed(unused)}."
+            )
+        if self._text.document != "line" and reader.format != "text":
+            self._notes.append("--document applies to plain text only; here each record is a document.")
+        row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
+        padding = {} if row_format.pad_id is None else {"pad_id": row_format.pad_id}
+        template = self._text.chat_template
+        noun = (
+            "conversation" if layout.is_chat else "example" if layout.name == "bert-classify" else "document"
+        )
+        return Plan(
+            layout.schema,
+            {WHOLE: self._tasks(sequencer, row_format)},
+            inputs=[
+                *reader.paths,
+                *tokenizer.paths,
+                *files_of(self._text.classes),
+                *([Path(template)] if template else []),
+            ],
+            total=reader.total,
+            metadata={
+                **self._metadata,
+                "tokenizer": {**tokenizer.to_json(), **padding},
+                "settings": self._all_settings(),
+            },
+            label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
+            notes=self._notes,
+            summarize=partial(summarize, noun),
+        )
+
+    def _check_options(self) -> str:
+        """Returns what becomes of a long record."""
+        text, name = self._text, self._layout.name
+        for option, layouts in _OPTIONS_FOR.items():
+            if getattr(text, option) is not getattr(type(text), option) and name not in layouts:
+                raise UsageError(
+                    f"--{option.replace('_', '-')} does not go with the schema {name}, but with {listed(layouts)}."
+                )
+        if text.text_column and text.ids_column:
+            raise UsageError("Give --text-column or --ids-column, not both.")
+        if self._layout.is_chat and not text.special_tokens:
+            raise UsageError(
+                f"In {name} the chat template places the special tokens, so they cannot be left out."
+            )
+        allowed = OVERFLOWS if name in _DOCUMENTS else OVERFLOWS[1:]
+        if text.overflow not in (None, *allowed):
+            raise UsageError(f"For {name}, --overflow is one of {listed(allowed)}; not {text.overflow!r}.")
+        return text.overflow or allowed[0]
+
+    def _find_ids_column(self) -> str | None:
+        """Where there is both text and ids, a tokenizer means the text."""
+        text, present = self._text, self._reader.columns
+        if self._layout.name == "bert-classify":
+            return None
+        names_ids = text.text_column in USUAL_NAMES[IDS] and (
+            text.text_column != "tokens" or not text.tokenizer
+        )
+        if text.ids_column or names_ids:
+            return find_column(text.ids_column or text.text_column, (), present, "--ids-column")
+        has_text = find_column(text.text_column, _TEXT_COLUMNS, present, "--text-column")
+        if text.text_column or (text.tokenizer and (has_text or ConversationForms().fit(present))):
+            return None
+        return find_column(None, USUAL_NAMES[IDS], present, "--ids-column")
+
+    def _text_column(self) -> str:
+        present = self._reader.columns
+        if len(present) == 1 and not self._text.text_column and not ConversationForms().fit(present):
+            return present[0]
+        if (
+            not self._text.text_column
+            and ConversationForms().fit(present)
+            and not set(_TEXT_COLUMNS) & set(present)
+        ):
+            raise UsageError(
+                f"The input has the columns {listed(present, 20)}. For conversations, add --schema sft; "
+                "or choose the text with --text-column."
+            )
+        return required_column(self._text.text_column, _TEXT_COLUMNS, present, "--text-column")
+
+    def _frame(self, pair: bool = False) -> Frame:
+        if not self._text.special_tokens:
+            return Frame()
+        frame = self._tokenizer.frame(pair)
+        return frame if self._text.bos_id is None else replace(frame, before=(self._tokenizer.ids["bos"],))
+
+    def _fitting(self, frame: Frame, texts: int = 1) -> Frame:
+        if len(frame) + texts > self._layout.width:
+            raise UsageError(
+                f"A row of {self._layout.width} has no room for text beside "
+                f"{counted(len(frame), 'special token')}. Raise --seq-len."
+            )
+        return frame
+
+    def _end_id(self, layout: str) -> int | None:
+        """The end token, if this is the layout at hand."""
+        if self._layout.name != layout or not self._text.special_tokens:
+            return None
+        return self._tokenizer.required_id("eos", "set documents apart")
+
+    def _documents(self) -> Documents:
+        documents = Documents(self._text_column(), self._tokenizer)
+        if (end := self._end_id("pretrain")) is not None:
+            return replace(documents, before=self._frame().before, after=(end,))
+        return documents if (end := self._end_id("gpt2")) is None else replace(documents, before=(end,))
+
+    def _ready_ids(self, column: str) -> ReadyIds:
+        labels = None
+        if self._layout.is_chat:
+            present = self._reader.columns
+            labels = find_column(None, USUAL_NAMES[LABELS], present, "") if present else LABELS
+            if labels is None:
+                raise UsageError(
+                    f"Beside the ids in {column}, {self._layout.name} needs a column named labels."
+                )
+        elif self._text.bos_id is not None:
+            return ReadyIds(column, first=self._tokenizer.ids["bos"], last=self._end_id("pretrain"))
+        return ReadyIds(column, labels, self._end_id("gpt2"), self._end_id("pretrain"))
+
+    def _chats(self) -> Chats:
+        text, present = self._text, self._reader.columns
+        forms = ConversationForms(system=text.system)
+        if text.answer_column:
+            asked = required_column(
+                text.text_column, ("prompt", "instruction", "question"), present, "--text-column"
+            )
+            answered = required_column(text.answer_column, (), present, "--answer-column")
+            forms = replace(forms, turns=(), pairs=[(asked, answered)])
+        elif text.text_column:
+            forms = replace(forms, turns=[text.text_column], pairs=())
+        if present and not forms.fit(present):
+            raise UsageError(
+                f"Conversations are records with {RECORD_FORMS}, but the input's columns are {listed(present, 20)}. "
+                "Name the prompt with --text-column and the answer with --answer-column."
+            )
+        template = ChatTemplate.open(text.chat_template, self._tokenizer)
+        self._settings["chat_template_sha256"] = hashlib.sha256(
+            template.source.encode(errors="replace")
+        ).hexdigest()
+        if template.today:
+            self._settings["date"] = template.today.isoformat()
+            self._notes.append(f"The chat template writes today's date, {template.today}, into the rows.")
+        return Chats(forms, template, self._tokenizer)
+
+    def _examples(self) -> Examples:
+        first = self._text_column()
+        second = find_column(self._text.pair_column, _PAIR_COLUMNS, self._reader.columns, "--pair-column")
+        texts = (first, second) if second and (self._text.pair_column or second != first) else (first,)
+        frame = self._fitting(self._frame(pair=len(texts) == 2), len(texts))
+        if self._text.special_tokens and not frame.before:
+            self._notes.append(f"{self._tokenizer.name} puts no token like [CLS] first. --bos-id adds one.")
+        return Examples(texts, self._labels(), self._tokenizer, frame, self._layout.width)
+
+    def _labels(self) -> Labels | None:
+        field, given = self._layout.fields.get(CLASS), self._text.classes
+        if field is None:
+            return None
+        column = required_column(
+            self._text.label_column, _LABEL_COLUMNS, self._reader.columns, "--label-column"
+        )
+        classes = Classes({})
+        if given is not None:
+            found = first_names(self._reader.stretches([column]), column) if files_of(given) else set()
+            classes = load_classes(given, found)
+        elif field.is_integer:
+            classes = Classes.in_order(
+                find_classes(self._reader.stretches([column]), column, self._request.engine)
+            )
+            if classes.labels:
+                self._notes.append(
+                    f"The labels are numbered {listed(f'{n} {name}' for name, n in classes.labels.items())}. "
+                    "To number another file alike, give this set as its --classes."
+                )
+        self._metadata.update(classes.metadata)
+        # The input may have the labels themselves, and the classes be their names.
+        labels = classes.or_numbered([str(label) for label in classes.labels.values()]).labels
+        return Labels(column, labels, field.is_array)
+
+    def _pad_id(self) -> int | None:
+        layout, tokenizer = self._layout, self._tokenizer
+        if not layout.is_padded or (layout.name == "pretrain" and not self._text.keep_remainder):
+            return None
+        if "pad" in tokenizer.ids or "eos" not in tokenizer.ids:
+            return tokenizer.required_id("pad", "fill short rows")
+        self._notes.append(
+            f"No padding token is named, so rows are padded with the end token, {tokenizer.ids['eos']}. "
+            "--pad-id sets another."
+        )
+        return tokenizer.ids["eos"]
+
+    def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
+        stretches = self._reader.stretches(sequencer.columns)
+        if self._layout.name == "pretrain":
+            packer = Packer(sequencer, row_format, self._text.keep_remainder, self._request.skip_errors)
+            return packer.tasks(stretches, self._request)
+        is_framed = self._layout.name == "text" and not self._ids_column
+        cutter = RowCutter(
+            sequencer, row_format, self._overflow, self._fitting(self._frame() if is_framed else Frame())
+        )
+        return (Task(partial(cutter.read, stretch), stretch.size) for stretch in stretches)
+
+    def _all_settings(self) -> dict[str, Any]:
+        layout = self._layout
+        settings = {
+            "source": "text",
+            "layout": layout.name,
+            "token_fields": {
+                role: f.name for role, f in layout.fields.items() if role in (IDS, MASK, LABELS)
+            },
+            "overflow": None if layout.name == "pretrain" else self._overflow,
+            "shifted_labels": layout.name == "sft-glm4" if layout.is_chat else None,
+        }
+        return {key: value for key, value in {**settings, **self._settings}.items() if value is not None}

@@ -1,0 +1,200 @@
+"""`tokenizer.json` and BERT's `vocab.txt`, through the library `tokenizers`, 0.2x or 1.x."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from array import array
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrtool._util.display import listed
+from mrtool._util.files import read_small_text
+from mrtool.errors import DataError, require
+from mrtool.model.ragged import Array, Ragged, offsets_of
+from mrtool.tokens.backends import Frame
+from mrtool.tokens.files import MAX_FILE_BYTES
+
+# The number of threads holds for the whole process, so a program that uses the library itself keeps its own.
+_IS_SHARED = "tokenizers" in sys.modules
+_BERT_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
+# Beginnings and ends that a tokenizer might treat differently next to a special token.
+_PROBES = ("A b", "a", " a ", "  1\n", "\n\nb.", "\u0301e\t", "中文。", "'s 23", "4", " ", "z")
+
+
+class HuggingFace:
+    def __init__(self, tokenizer: Any) -> None:
+        padding = tokenizer.padding
+        pad_id = padding and (padding["pad_id"] if isinstance(padding, dict) else padding.pad_id)
+        self.declared_ids: Mapping[str, int] = {} if padding is None else {"pad": pad_id}
+        self._is_compiled = hasattr(tokenizer, "compile")
+        # A saved tokenizer may carry the padding and truncation of its last use.
+        if self._is_compiled:
+            tokenizer.padding = tokenizer.truncation = None
+            self._tokenizer = tokenizer.compile()
+            self._added = self._tokenizer.added_tokens
+            _obey_thread_limit()
+        else:
+            tokenizer.no_padding()
+            tokenizer.no_truncation()
+            self._tokenizer = tokenizer
+            self._added = tokenizer.get_added_tokens_decoder()
+        self.markers: Mapping[str, int] = {t.content: id_ for id_, t in self._added.items() if t.special}
+
+    @classmethod
+    def from_json(cls, path: Path, added: Mapping[str, int]) -> HuggingFace:
+        """`added` are the special tokens of the config, which the file may lack."""
+        library = require("tokenizers", "text")
+        text = read_small_text(path, MAX_FILE_BYTES)
+        try:
+            tokenizer = library.Tokenizer.from_str(text)
+            loaded = cls(tokenizer)
+            if missing := [token for token in added if loaded.id_of(token) is None]:
+                tokenizer.add_special_tokens(sorted(missing, key=added.__getitem__))
+                loaded = cls(tokenizer)
+        # Before 1.0 the library raises a bare Exception.
+        except Exception as error:
+            raise DataError(
+                f"{path} is not a tokenizer.json that tokenizers {library.__version__} reads ({error}). "
+                "Give the model's tokenizer.json or its folder."
+            ) from None
+        if wrong := [token for token in missing if loaded.id_of(token) != added[token]]:
+            raise DataError(f"{path} and the config beside it disagree on {listed(wrong)}. Get both again.")
+        return loaded
+
+    @classmethod
+    def from_vocab(cls, path: Path, normalizer: Mapping[str, bool | None]) -> HuggingFace:
+        """BERT's tokenizer. `normalizer` says whether to lower-case, strip accents and split Chinese."""
+        vocab = {token: id_ for id_, token in enumerate(read_vocab(path))}
+        if missing := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in vocab]:
+            raise DataError(f"{path} is not a BERT vocab.txt: no line of it is {missing[0]}.")
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+        special = [token for token in _BERT_TOKENS.values() if token in vocab]
+        # The file format is the same in all versions of the library, which its classes are not.
+        document = {
+            "version": "1.0",
+            "added_tokens": [{"id": vocab[t], "content": t, "special": True, **flags} for t in special],
+            "normalizer": {"type": "BertNormalizer", "clean_text": True, **normalizer},
+            "pre_tokenizer": {"type": "BertPreTokenizer"},
+            "model": {
+                "type": "WordPiece",
+                "vocab": vocab,
+                "unk_token": "[UNK]",
+                "continuing_subword_prefix": "##",
+                "max_input_chars_per_word": 100,
+            },
+            "post_processor": {
+                "type": "BertProcessing",
+                "cls": ["[CLS]", vocab["[CLS]"]],
+                "sep": ["[SEP]", vocab["[SEP]"]],
+            },
+            "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+        }
+        loaded = cls(require("tokenizers", "text").Tokenizer.from_str(json.dumps(document)))
+        loaded.declared_ids = {"pad": vocab["[PAD]"]} if "[PAD]" in vocab else {}
+        return loaded
+
+    @cached_property
+    def size(self) -> int:
+        return int(max(self._tokenizer.get_vocab().values(), default=-1)) + 1
+
+    def frame(self, pair: bool) -> Frame | None:
+        # The library has no way to ask, so the frame is read off two texts of different lengths.
+        first, second = (row.tolist() for row in self._encode_each(["a", "b c"]))
+        framed = self._tokenizer.encode(*self._arguments("a", "b c" if pair else None))
+        if (around_first := _split_at(first, framed.ids)) is None:
+            return None
+        before, rest = around_first
+        if not pair:
+            return Frame(before, (), rest)
+        around_second = _split_at(second, list(rest))
+        return None if around_second is None else Frame(before, *around_second, framed.type_ids[-1])
+
+    def id_of(self, token: str) -> int | None:
+        id_: int | None = self._tokenizer.token_to_id(token)
+        return id_
+
+    def encode(self, texts: Sequence[str]) -> Ragged:
+        if self._separator and len(texts) > 1 and (rows := self._encode_joined(texts, *self._separator)):
+            return rows
+        return self._encode_each(texts)
+
+    encode_chat = encode
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(ids), skip_special_tokens=False))
+
+    def _arguments(self, first: str, second: str | None) -> tuple[object, ...]:
+        if second is None:
+            return (first,)
+        return ((first, second),) if self._is_compiled else (first, second)
+
+    @cached_property
+    def _separator(self) -> tuple[str, int] | None:
+        """A special token that texts can be joined by, for one call, with no effect on their ids.
+
+        For short texts that is several times faster than an `Encoding` each. Before 1.0 it gains nothing.
+        """
+        if not self._is_compiled:
+            return None
+        expected = self._encode_each(_PROBES).to_bytes()
+        for token, id_ in list(self.markers.items())[:2]:
+            rows = self._encode_joined(_PROBES, token, id_)
+            if rows and rows.to_bytes() == expected:
+                return token, id_
+        return None
+
+    def _encode_joined(self, texts: Sequence[str], separator: str, separator_id: int) -> Ragged | None:
+        """None if a text holds the separator itself."""
+        ids = self._encode_each([separator.join(texts)]).values
+        is_separator = ids == separator_id
+        places = np.flatnonzero(is_separator)
+        if len(places) != len(texts) - 1:
+            return None
+        ends = np.append(places, len(ids)) - np.arange(len(texts))
+        return Ragged(ids[~is_separator], np.append(0, ends))
+
+    def _encode_each(self, texts: Sequence[str]) -> Ragged:
+        encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)
+        try:
+            encodings = encode(texts, add_special_tokens=False)
+        except TypeError:
+            # The library reports a lone surrogate as a wrong type.
+            "".join(texts).encode()
+            raise
+        offsets = offsets_of(np.fromiter(map(len, encodings), np.int64, len(encodings)))
+        return Ragged(_all_ids(encodings), offsets)
+
+
+def read_vocab(path: Path) -> list[str]:
+    """A token a line. Only a line feed ends one: BERT's Chinese vocabulary has U+2028 as a token."""
+    return read_small_text(path).removesuffix("\n").split("\n")
+
+
+def _all_ids(encodings: Sequence[Any]) -> Array:
+    if len(encodings) == 1 and hasattr(encodings[0], "ids_dlpack") and hasattr(np, "from_dlpack"):
+        return np.from_dlpack(encodings[0].ids_dlpack).astype(np.int32)
+    ids = array("i")
+    for encoding in encodings:
+        ids.fromlist(encoding.ids)
+    return np.array(ids, np.int32)
+
+
+def _split_at(part: list[int], whole: list[int]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """What stands before the first `part` in `whole`, and what after."""
+    for place in range(len(whole) - len(part) + 1):
+        if part and whole[place : place + len(part)] == part:
+            return tuple(whole[:place]), tuple(whole[place + len(part) :])
+    return None
+
+
+def _obey_thread_limit() -> None:
+    """Since 1.0 the library ignores the variable by which workers are kept to one thread."""
+    limit = os.environ.get("RAYON_NUM_THREADS", "")
+    if not _IS_SHARED and limit.isdecimal() and int(limit):
+        require("tokenizers", "text").set_max_threads(int(limit))

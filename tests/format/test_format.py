@@ -1,0 +1,122 @@
+"""Each vectorised routine against a plain one."""
+
+import struct
+from unittest import mock
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mrtool.errors import FormatError
+from mrtool.format import checksums, integers, records
+from mrtool.model.casts import cast_or_raise
+from mrtool.model.ragged import Ragged, interleave
+from mrtool.model.schema import Schema
+from tests.support import strategies
+from tests.support.judge import assert_same_rows
+
+
+def plain_pack(values, least_code=0):
+    codes = [
+        next(c for c in range(least_code, 4) if -(2 ** (8 * 2**c - 1)) <= v < 2 ** (8 * 2**c - 1))
+        for v in values
+    ]
+    width_map = bytearray((len(values) + 3) // 4)
+    for place, code in enumerate(codes):
+        width_map[place // 4] |= code << (6 - 2 * (place % 4))
+    stored = b"".join(v.to_bytes(2**c, "little", signed=True) for v, c in zip(values, codes))
+    return struct.pack(">I", len(values)) + width_map + stored
+
+
+@st.composite
+def integer_rows(draw):
+    dtype = draw(st.sampled_from(["int32", "int64"]))
+    values = draw(
+        st.sampled_from([st.integers(-128, 127), st.integers(-300, 300), strategies.integers(dtype)])
+    )
+    low, high = draw(st.sampled_from([(0, 9), (1, 1), (4, 4), (7, 7), (60, 60), (50, 70)]))
+    return dtype, draw(st.lists(st.lists(values, min_size=low, max_size=high), min_size=1, max_size=5))
+
+
+def test_the_known_example():
+    packed = interleave(integers.pack(Ragged.from_matrix(np.array([[50256, 52, 13, 50]], np.int32))))
+    assert packed.to_bytes() == [bytes.fromhex("00000004 80 50c40000 34 0d 32")]
+
+
+@given(integer_rows())
+def test_packing_equals_plain_packing(example):
+    dtype, rows = example
+    ragged = Ragged.from_arrays([np.array(row, dtype) for row in rows], dtype)
+    assert interleave(integers.pack(ragged)).to_bytes() == [plain_pack(row) for row in rows]
+
+
+@given(integer_rows(), st.integers(0, 3))
+def test_unpacking_takes_any_width(example, least_code):
+    _, rows = example
+    unpacked = integers.unpack(Ragged.from_bytes([plain_pack(row, least_code) for row in rows]))
+    assert [row.tolist() for row in unpacked] == rows
+
+
+@pytest.mark.parametrize("data", [b"\0\0", b"\xff\xff\xff\xff\0\0", b"\0\0\0\1\x40\1", b"\0\0\0\1\0\1\1"])
+def test_unpacking_refuses_what_does_not_add_up(data):
+    with pytest.raises(FormatError):
+        integers.unpack(Ragged.from_bytes([data]))
+
+
+@given(
+    st.lists(
+        st.lists(st.binary(max_size=3) | st.binary(min_size=200, max_size=210), min_size=3, max_size=3),
+        min_size=1,
+    )
+)
+def test_interleaving_equals_joining(rows):
+    pieces = [Ragged.from_bytes(column) for column in zip(*rows)]
+    assert interleave(pieces).to_bytes() == [b"".join(row) for row in rows]
+
+
+@given(strategies.datasets())
+def test_records_equal_plain_records_and_decode_to_the_same_rows(example):
+    fields, rows = example
+    schema = Schema.from_json(fields)
+    batch = cast_or_raise(schema, {name: [row[name] for row in rows] for name in fields}, str)
+    encoded = records.encode(batch)
+    for row, blob, raw in zip(rows, encoded.blobs.to_bytes(), encoded.raws.to_bytes()):
+        payloads = [
+            plain_pack(row[f.name].ravel().tolist()) if f.is_integer else bytes(memoryview(row[f.name]))
+            for f in schema.blob_fields
+        ]
+        payload = b"".join(
+            struct.pack(">Q", len(p)) + p if len(payloads) > 1 else p for p in payloads
+        ) or bytes(4)
+        assert blob == struct.pack("<Q", len(payload)) + payload
+        assert raw[:8] == struct.pack("<Q", len(raw) - 8)
+        scalars = {
+            f.name: row[f.name] if f.type == "string" else row[f.name].item() for f in schema.raw_fields
+        }
+        assert repr(msgpack.unpackb(raw[8:])) == repr(scalars or {"id": 0})
+    assert_same_rows(records.decode(encoded, schema).rows(), rows)
+
+
+@given(
+    st.lists(
+        st.tuples(strategies.integers("int64"), st.sampled_from([0, 31, 32, 200, 256, 40_000, 70_000])),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_index_values_are_found_behind_fields_of_any_width(pairs):
+    types = {"a": "string", "b": "int64", "c": "float32", "d": "float64", "e": "int64"}
+    schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()}, index_fields=["e", "b"])
+    numbers, lengths = map(list, zip(*pairs))
+    columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
+    raws = records.encode(cast_or_raise(schema, columns, str)).raws
+    assert list(map(list, records.read_own_index_values(raws, schema))) == [numbers[::-1], numbers]
+
+
+@given(st.lists(st.binary(max_size=20), max_size=8))
+def test_blocks_do_not_depend_on_how_a_page_arrives(pieces):
+    page = b"".join(pieces)
+    with mock.patch.object(checksums, "BLOCK_SIZE", 6):
+        assert list(checksums.blocks(pieces)) == [page[n : n + 6] for n in range(0, len(page), 6)]

@@ -1,0 +1,91 @@
+"""Real models and texts, and short ways to write inputs and read rows."""
+
+import functools
+import json
+from pathlib import Path
+
+import mrtool
+from mrtool.model.schema_files import load_schema
+from mrtool.tokens.decoded_rows import row_decoder
+from mrtool.tokens.files import from_hub
+from tests.support.judge import mindspore_rows, plain
+from tests.support.needs import need, need_module, need_path
+
+GPT2 = "openai-community/gpt2"
+BERT = "google-bert/bert-base-uncased"
+CHINESE_BERT = "google-bert/bert-base-chinese"
+T5 = "google-t5/t5-small"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+END = 256
+
+
+@functools.cache
+def model(name):
+    """The folder of a model's tokenizer."""
+    need_module("tokenizers")
+    need_module("huggingface_hub")
+    try:
+        return from_hub(name).main.parent
+    except mrtool.DataError as error:
+        return need(False, f"the tokenizer {name}: {error}")
+
+
+@functools.cache
+def fortunes():
+    """English and Chinese sayings, with their line breaks, tabs and terminal escapes."""
+    sayings = []
+    for name, package in [("computers", ""), ("literature", ""), ("tang300", "-zh"), ("chinese", "-zh")]:
+        path = need_path(f"/usr/share/games/fortunes/{name}", f"the Debian package fortunes{package}")
+        whole = path.read_text("utf-8").split("\n%\n")
+        sayings += [text for text in whole if text.strip()][:: len(whole) // 250]
+    return sayings
+
+
+def write(name, text):
+    Path(name).write_bytes(text.encode())
+    return name
+
+
+def write_jsonl(name, records):
+    return write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def convert(cli, *arguments, tokenizer="bytes", code=0):
+    """Runs `convert text` to o.mr."""
+    chosen = ["--tokenizer", tokenizer] if tokenizer else []
+    return cli("convert", "text", *arguments, *chosen, "-o", "o.mr", "--overwrite", code=code)
+
+
+def judged(path="o.mr"):
+    """Each field's values as MindDataset reads them."""
+    return _by_field(mindspore_rows(path))
+
+
+def stored(path="o.mr"):
+    return _by_field(mrtool.open(path))
+
+
+def _by_field(rows):
+    rows = plain(rows)
+    return {name: [row[name] for row in rows] for name in rows[0]}
+
+
+def unpadded(columns, ids="input_ids", mask="attention_mask"):
+    return [row[: sum(flags)] for row, flags in zip(columns[ids], columns[mask])]
+
+
+def texts(path="o.mr"):
+    """The rows of the schema text, made with the tokenizer bytes."""
+    return [bytes(row).decode() for row in unpadded(stored(path))]
+
+
+def marked(tokenizer=None, path="o.mr"):
+    """Each row as text, with what is learned in «»."""
+    data = mrtool.open(path)
+    decode = row_decoder(data.metadata, load_schema(data.schema), tokenizer)
+    return ["".join(s.text if s.masked else f"«{s.text}»" for s in decode(row)) for row in data]
+
+
+def chat(*contents):
+    """A user and the assistant, in turn."""
+    return [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(contents)]
