@@ -1,0 +1,5 @@
+"""The inputs of docs/conversations.md."""
+
+from tests.doc_inputs.text import prepare
+
+__all__ = ["prepare"]
