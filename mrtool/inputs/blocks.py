@@ -15,8 +15,8 @@ from mrtool._util.files import BYTE_ORDER_MARKS
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.records import Read, Stretch
 from mrtool.inputs.streams import HEAD_BYTES, Extent, Stream, take
+from mrtool.model.chunks import Item, Task
 
 # Bytes that could not be decoded stand in the text as lone surrogates, so that only their record is lost.
 UNDECODED = re.compile("[\udc80-\udcff]")
@@ -102,15 +102,15 @@ class TextStream:
             )
         return DataError(f"{problem} Name its encoding, as in --encoding gbk or --encoding cp1252.")
 
-    def stretches(
+    def tasks(
         self,
-        parse: Callable[[Block], Iterator[Read]],
+        parse: Callable[[Block], Iterator[Item]],
         new_finder: Callable[[], FindEnd],
         size: int,
         *,
         skip: str = "",
         too_long: str,
-    ) -> Iterator[Stretch]:
+    ) -> Iterator[Task]:
         """Cut what follows `skip`, the start of `head`. `too_long` is advice on a record past the limit."""
         is_in_place = self.encoding == "utf-8" and not self._ends_lines_with_cr and self.stream.is_seekable
         chunks = self._chunks()
@@ -140,7 +140,7 @@ class TextStream:
                 offset, line = offset + length, line + lines
                 find_end, length, lines, held = new_finder(), 0, 0, []
                 share = self.stream.progress(offset, offset + len(piece) - end + len(following))
-                yield Stretch(partial(parse, block), share)
+                yield Task(partial(parse, block), share)
                 if not following:
                     return
             elif length > self._limit:

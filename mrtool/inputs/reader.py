@@ -1,4 +1,4 @@
-"""All inputs of a conversion as one sequence of stretches."""
+"""All inputs of a conversion as one sequence of tasks."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name, open_records, stream_of
 from mrtool.inputs.file_search import find_files
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.records import Opened, Read, Stretch, joined
+from mrtool.inputs.records import Opened, joined
 from mrtool.inputs.streams import Stream, is_lasting_file
-from mrtool.model.chunks import Reject
+from mrtool.model.chunks import Item, Reject, Task
 
-STRETCH_BYTES = 4 * MIB
+TASK_BYTES = 4 * MIB
 
 # Opening a file takes about as long as reading this much of it.
 _COST_OF_A_FILE = 4 * KIB
-_SMALL_FILES_IN_A_STRETCH = 8
+_SMALL_FILES_IN_A_TASK = 8
 _FILES_SEARCHED_FOR_COLUMNS = 20
 _KINDS = {
     "text": "text file",
@@ -50,7 +50,7 @@ class Reader:
     """The records of files, folders, globs and `-`, which is stdin.
 
     `default` is the format, text or csv, of a file that neither its name nor its start tells.
-    With `keep`, which names work files, pipes are copied, so that `stretches` can be drawn more than once.
+    With `keep`, which names work files, pipes are copied, so that `tasks` can be drawn more than once.
     """
 
     def __init__(
@@ -87,24 +87,22 @@ class Reader:
         self.first: Opened | None = None
         self._look_at_start()
 
-    def stretches(
-        self, columns: Collection[str] | None = None, size: int = STRETCH_BYTES
-    ) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None = None, size: int = TASK_BYTES) -> Iterator[Task]:
         """In order, each of about `size` bytes. Other columns than those named may be left out."""
         small: list[Path] = []
         stored = 0
         for path, file_size in zip(self.paths, self._sizes):
-            is_small = path not in self._pipes and (file_size or 0) * _SMALL_FILES_IN_A_STRETCH < size
+            is_small = path not in self._pipes and (file_size or 0) * _SMALL_FILES_IN_A_TASK < size
             if small and (not is_small or stored + len(small) * _COST_OF_A_FILE >= size):
-                yield Stretch(partial(_read_small_files, self._opener, small, columns), stored)
+                yield Task(partial(_read_small_files, self._opener, small, columns), stored)
                 small, stored = [], 0
             if is_small:
                 small.append(path)
                 stored += file_size or 0
             else:
-                yield from stretches_of(self._opened.get(path) or self._open(path)[1], columns, size)
+                yield from tasks_of(self._opened.get(path) or self._open(path)[1], columns, size)
         if small:
-            yield Stretch(partial(_read_small_files, self._opener, small, columns), stored)
+            yield Task(partial(_read_small_files, self._opener, small, columns), stored)
 
     def each_file(self) -> Iterator[tuple[Path, Opened | Reject]]:
         """For what depends on the file that a record is in."""
@@ -139,21 +137,19 @@ def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:
     return named not in (None, "tfrecord", *(("npy", "npz") if default == "text" else ("text",)))
 
 
-def stretches_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+def tasks_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Task]:
     if isinstance(opened, Reject):
-        return iter([Stretch(partial(iter, [opened]), 0)])
-    return opened.stretches(columns, size)
+        return iter([Task(partial(iter, [opened]), 0)])
+    return opened.tasks(columns, size)
 
 
 def _read_small_files(
     opener: _Opener, paths: Sequence[Path], columns: Collection[str] | None
-) -> Iterator[Read]:
-    def items() -> Iterator[Read]:
+) -> Iterator[Item]:
+    def items() -> Iterator[Item]:
         for path in paths:
             opened = opener.open(stream_of(path, opener.options))
-            for stretch in stretches_of(
-                opened if isinstance(opened, Reject) else opened[1], columns, STRETCH_BYTES
-            ):
-                yield from stretch.read()
+            for task in tasks_of(opened if isinstance(opened, Reject) else opened[1], columns, TASK_BYTES):
+                yield from task.read()
 
     return joined(items())

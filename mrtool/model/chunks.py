@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, Union
 
-from mrtool.model.ragged import Array
+from mrtool.model.ragged import Array, Ragged
 
 T = TypeVar("T")
 
@@ -16,13 +16,57 @@ class Chunk:
     """Some consecutive rows, not yet checked against the schema. A MiB or a few is the fastest size."""
 
     columns: Mapping[str, Any]
-    """By column name: an array, a list with an item a row, or `Ragged` values."""
+    """By column name: a list with an item a row, `Ragged` values, or an array of NumPy or Arrow."""
     where: Callable[[int], str]
     """Names a row of this chunk for a message, such as `a.txt, line 3`."""
     counts: Mapping[str, Array] = field(default_factory=dict)
     """An amount for each row, such as its tokens. The summary adds up those of the rows that are kept."""
     files: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """For a column of bytes: the file that each value is, where reading it again is quicker than spooling it."""
+    delimiter: str | None = None
+    """It is set if the values are cells of CSV: strings that may spell numbers or lists."""
+    length: int | None = None
+    """The number of rows, which a chunk that may have no column must state."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ())) if self.length is None else self.length
+
+    def __getitem__(self, rows: slice) -> Chunk:
+        start, stop, _ = rows.indices(len(self))
+        if stop - start == len(self):
+            return self
+        return Chunk(
+            {name: column[rows] for name, column in self.columns.items()},
+            lambda row: self.where(start + row),
+            {name: amounts[rows] for name, amounts in self.counts.items()},
+            {name: paths[rows] for name, paths in self.files.items()},
+            self.delimiter,
+            stop - start,
+        )
+
+    def values(self, name: str) -> list[Any]:
+        """A column as Python values, with None for a record that lacks it."""
+        column = self.columns.get(name)
+        if column is None:
+            return [None] * len(self)
+        if isinstance(column, list):
+            return column
+        if isinstance(column, Ragged):
+            return [row.tolist() for row in column]
+        return list(column.to_pylist() if hasattr(column, "to_pylist") else column.tolist())
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each record as a dict, without the values that are missing or null."""
+        columns = [(name, self.values(name)) for name in self.columns]
+        return [
+            {name: values[row] for name, values in columns if values[row] is not None}
+            for row in range(len(self))
+        ]
+
+    def without(self, rejects: Mapping[int, Reject]) -> Iterator[Chunk | Reject]:
+        """The runs of good rows, with the reject of each bad row in that row's place."""
+        for run in cut_around(len(self), sorted(rejects.items())):
+            yield self[run] if isinstance(run, slice) else run
 
 
 @dataclass(frozen=True)
@@ -49,9 +93,24 @@ class Count:
 Item = Union[Chunk, Reject, Count]
 
 
+def cut_around(count: int, faults: Iterable[tuple[int, T]], *, width: int = 1) -> Iterator[slice | T]:
+    """The runs of good rows among `count`, with each of the sorted (row, fault) pairs' faults in its place.
+
+    `width` is 0 if the bad rows are left out already, so that a fault stands before its row.
+    """
+    start = 0
+    for stop, fault in faults:
+        if stop > start:
+            yield slice(start, stop)
+        yield fault
+        start = stop + width
+    if count > start:
+        yield slice(start, count)
+
+
 @dataclass(frozen=True)
 class Task:
-    """A stretch of the input, best 4 to 32 MiB, that any process can read on its own.
+    """A share of the input, best 4 to 32 MiB, that any process can read on its own.
 
     It may be run more than once. How the input is cut must not depend on the number of workers.
     """
@@ -66,4 +125,4 @@ class Engine(Protocol):
     """Runs work on the processes or machines of a conversion."""
 
     def run(self, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
-        """The results of picklable calls, in order. Only a few calls are drawn ahead of the caller."""
+        """The results of picklable calls, in order. Only a few calls are started ahead of the caller."""

@@ -116,4 +116,4 @@ def test_rows_and_their_lines_are_the_same_wherever_the_file_is_cut(small_steps,
 def test_a_quote_inside_a_value_does_not_move_the_cuts(small_steps):
     found = read(save("a.csv", "a,b\n" + 'a 5" nail,"x\ny\nz"\n' * 40), size=8)
     assert found.rows == [{"a": 'a 5" nail', "b": "x\ny\nz"}] * 40
-    assert (found.lines, found.stretches > 10) == (list(range(2, 122, 3)), True)
+    assert (found.lines, found.tasks > 10) == (list(range(2, 122, 3)), True)

@@ -72,11 +72,11 @@ def test_an_input_that_gives_no_file_is_refused(path, message):
         read(path)
 
 
-def test_small_files_share_a_stretch_and_keep_their_own_names():
+def test_small_files_share_a_task_and_keep_their_own_names():
     for number in range(300):
         save(f"in/{number:03}.txt", f"\nfile {number}\n")
     found = read("in")
-    assert (found.stretches, found.texts[299]) == (1, "file 299")
+    assert (found.tasks, found.texts[299]) == (1, "file 299")
     assert found.places[299] == f"{Path('in/299.txt')}, line 2"
 
 
@@ -85,14 +85,14 @@ def test_compression_is_told_by_content_and_members_may_follow_each_other(packer
     data = TEXT.encode()
     path = save("a.txt", PACKERS[packer](data[:101]) + PACKERS[packer](data[101:]))
     assert read(path, size=64).texts == LINES
-    assert sum(stretch.size for stretch in Reader(path).stretches(size=64)) == path.stat().st_size
+    assert sum(task.size for task in Reader(path).tasks(size=64)) == path.stat().st_size
 
 
 @pytest.mark.parametrize("packer", PACKERS)
 def test_data_that_unpacks_to_many_times_its_size_comes_in_pieces(packer):
     found = read(save("a.txt", PACKERS[packer]((b"a" * 999 + b"\n") * 3000)), size=64)
     assert len(found.rows) == 3000
-    assert packer == "zstd" or found.stretches > 1
+    assert packer == "zstd" or found.tasks > 1
 
 
 @pytest.mark.parametrize("packer", PACKERS)
@@ -112,7 +112,7 @@ def test_every_encoding_and_line_end_gives_the_same_lines(encoding, ending, smal
     path = save("a.txt", TEXT.replace("\n", ending).encode(encoding))
     found = read(path, size=64, encoding="gbk" if encoding == "gb18030" else None)
     assert (found.texts, found.lines) == (LINES, list(range(1, 61)))
-    assert found.stretches > 10
+    assert found.tasks > 10
 
 
 def test_gbk_is_named_as_the_likely_cause_and_a_mark_outranks_the_option():
@@ -151,7 +151,7 @@ def test_stdin_streams_once_or_is_kept(pipe_in, small_steps):
     assert (found.rows, found.places[-1]) == ([{"a": 1}] * 50, "stdin, line 50")
     pipe_in(b"a\n")
     reader = Reader("-", keep=Path)
-    assert [len(list(reader.stretches())) for _ in range(2)] == [1, 1]
+    assert [len(list(reader.tasks())) for _ in range(2)] == [1, 1]
 
 
 @pytest.mark.parametrize(

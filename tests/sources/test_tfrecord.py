@@ -142,7 +142,7 @@ def test_a_length_that_looks_like_a_mark_of_compression_is_a_length(convert):
 def test_records_keep_their_numbers_wherever_the_file_is_cut(small_steps, pack):
     found = read(save("a.tfrecord", pack(tfrecord(*({"n": [n] * n} for n in range(1, 60))))), size=64)
     assert found.rows == [{"n": [n] * n} for n in range(1, 60)]
-    assert (found.lines, found.stretches > 10) == (list(range(59)), True)
+    assert (found.lines, found.tasks > 10) == (list(range(59)), True)
 
 
 def test_shards_in_a_folder_are_found_by_their_usual_names(cli):

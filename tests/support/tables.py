@@ -22,7 +22,7 @@ class Everything:
     rejects: list = field(default_factory=list)
     counts: Counter = field(default_factory=Counter)
     notes: list = field(default_factory=list)
-    stretches: int = 0
+    tasks: int = 0
 
     @property
     def lines(self):
@@ -34,12 +34,12 @@ class Everything:
 
 
 def read(inputs, size=4 << 20, default="text", **options):
-    """All that a reader gives, with each stretch sent through pickle as it is to a worker."""
+    """All that a reader gives, with each task sent through pickle as it is to a worker."""
     reader = Reader(inputs, ReadOptions(**options), default=default)
     found = Everything(notes=reader.notes)
-    for stretch in reader.stretches(size=size):
-        found.stretches += 1
-        for item in pickle.loads(pickle.dumps(stretch)).read():
+    for task in reader.tasks(size=size):
+        found.tasks += 1
+        for item in pickle.loads(pickle.dumps(task)).read():
             if isinstance(item, Count):
                 found.counts[item.name] += item.amount
             elif isinstance(item, Reject):

@@ -10,13 +10,14 @@ from typing import IO, Any
 
 from mrtool._util.display import MIB
 from mrtool.errors import DataError, require
-from mrtool.inputs.records import Read, Records, Stretch, at_rows, in_order
+from mrtool.inputs.records import at_rows, in_order
 from mrtool.inputs.streams import Stream
+from mrtool.model.chunks import Chunk, Item, Task
 
 ARROW_FILE_MARK = b"ARROW1"
 
 # A larger row group is decoded by the parent and dealt out, so that all workers have a share of it.
-_STRETCHES_IN_A_GROUP = 16
+_TASKES_IN_A_GROUP = 16
 _MOST_BATCH_ROWS = 65_536
 _SAMPLED_ROWS = 16
 
@@ -66,7 +67,7 @@ class ParquetFile(_ArrowLike):
     def _schema(self, file: IO[bytes]) -> Any:
         return _parquet(file).schema_arrow
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         name, chosen, stored = self._stream.name, self._chosen(columns), self._stored_size()
         with self._open() as file:
             parquet = _parquet(file)
@@ -74,10 +75,10 @@ class ParquetFile(_ArrowLike):
             for groups, rows, unpacked in _runs_of_groups(
                 parquet.metadata, _row_bytes(parquet, chosen), size
             ):
-                if self._stream.is_seekable and unpacked <= _STRETCHES_IN_A_GROUP * size:
+                if self._stream.is_seekable and unpacked <= _TASKES_IN_A_GROUP * size:
                     step = _rows_in(MIB, rows, unpacked)
                     read = partial(_read_groups, self._stream.path, name, groups, chosen, first, step)
-                    yield Stretch(read, _share(stored, first, rows, total))
+                    yield Task(read, _share(stored, first, rows, total))
                     first += rows
                     continue
                 for batch in parquet.iter_batches(_rows_in(size, rows, unpacked), groups, chosen):
@@ -93,7 +94,7 @@ class ArrowFile(_ArrowLike):
     def _schema(self, file: IO[bytes]) -> Any:
         return _ipc(file)[0]
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         pyarrow, chosen = require("pyarrow", "tables"), self._chosen(columns)
         first, unreported = 0, self._stored_size()
         with self._open() as file:
@@ -186,30 +187,30 @@ def _share(stored: int, first: int, rows: int, total: int) -> int:
 
 def _read_groups(
     path: Path, name: str, groups: Sequence[int], columns: Sequence[str], first: int, step: int
-) -> Iterator[Read]:
+) -> Iterator[Item]:
     with path.open("rb") as file, _explaining(name, ParquetFile.kind):
         for batch in _parquet(file).iter_batches(step, groups, columns, use_threads=False):
             yield from _records(batch, name, first)
             first += len(batch)
 
 
-def _carrying(rows: Any, name: str, first: int, share: int) -> Stretch:
+def _carrying(rows: Any, name: str, first: int, share: int) -> Task:
     """Pickling a slice would copy all the memory that it is a slice of."""
     pyarrow = require("pyarrow", "tables")
     sink = pyarrow.BufferOutputStream()
     with pyarrow.ipc.new_stream(sink, rows.schema) as writer:
         writer.write(rows)
-    return Stretch(partial(_read_carried, sink.getvalue().to_pybytes(), name, first), share)
+    return Task(partial(_read_carried, sink.getvalue().to_pybytes(), name, first), share)
 
 
-def _read_carried(data: bytes, name: str, first: int) -> Iterator[Read]:
+def _read_carried(data: bytes, name: str, first: int) -> Iterator[Item]:
     for batch in require("pyarrow.ipc", "tables").open_stream(data):
         yield from _records(batch, name, first)
         first += len(batch)
 
 
-def _records(batch: Any, name: str, first: int) -> Iterator[Read]:
+def _records(batch: Any, name: str, first: int) -> Iterator[Item]:
     with _explaining(f"{name}, from row {first},", "a table"):
         batch.validate(full=True)
     columns = dict(zip(batch.schema.names, batch.columns))
-    return in_order(Records(columns, len(batch), at_rows(name, first)), batch.nbytes)
+    return in_order(Chunk(columns, at_rows(name, first), length=len(batch)), batch.nbytes)

@@ -19,8 +19,8 @@ from mrtool.inputs.formats.csv_layout import CsvLayout, find_layout
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.formats.plain_files import split_lines, with_lf
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.records import ParsedLines, Read, Records, Stretch, at_lines, in_order
-from mrtool.model.chunks import Count
+from mrtool.inputs.records import ParsedLines, at_lines, in_order
+from mrtool.model.chunks import Chunk, Count, Item, Task
 from mrtool.model.ragged import Array
 
 # This is more than the longest header can name.
@@ -34,10 +34,10 @@ class CsvFile:
         self._layout, self._before_records, self.notes = find_layout(text, options, usual_delimiter)
         self.columns = self._layout.names
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         if self._layout.title_rows:
-            yield Stretch(partial(iter, [Count("title rows", self._layout.title_rows)]), 0)
-        yield from self._text.stretches(
+            yield Task(partial(iter, [Count("title rows", self._layout.title_rows)]), 0)
+        yield from self._text.tasks(
             partial(_parse, self._layout, columns),
             partial(_RowEnds, self._layout.dialect),
             size,
@@ -98,14 +98,16 @@ def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
     )
 
 
-def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> Iterator[Read]:
+def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> Iterator[Item]:
     text, is_damaged = block.text()
     width, delimiter = len(layout.names), layout.dialect.delimiter
     places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
     if width and not is_damaged and (cells := _simple_cells(layout, text)):
         lines = range(block.first_line, block.first_line + len(cells) // width)
         columns = {name: cells[place::width] for name, place in places.items()}
-        yield from in_order(Records(columns, len(lines), at_lines(block.name, lines), delimiter), len(text))
+        yield from in_order(
+            Chunk(columns, at_lines(block.name, lines), delimiter=delimiter, length=len(lines)), len(text)
+        )
         return
     parsed, counts = ParsedLines(block.name), Counter[str]()
     for line, row in _rows(layout, block, text, parsed, counts):

@@ -14,8 +14,8 @@ from mrtool.errors import DataError
 from mrtool.inputs.blocks import UNDECODED, Block, TextStream, after_last_line
 from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.inputs.formats.plain_files import split_lines
-from mrtool.inputs.records import ParsedLines, Read, Stretch, in_order
-from mrtool.model.chunks import Count
+from mrtool.inputs.records import ParsedLines, in_order
+from mrtool.model.chunks import Count, Item, Task
 
 _ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*([\n{"]|\](?!,)))')
 _STRINGS_START = re.compile(r'\s*\[?\s*"')
@@ -61,13 +61,13 @@ class JsonFile:
                     break
         return list(names)
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         if self._is_lines:
             parse = partial(_lines, columns, self._takes_strings)
-            return self._text.stretches(parse, _LineEnds, size, too_long="Save a record a line.")
+            return self._text.tasks(parse, _LineEnds, size, too_long="Save a record a line.")
         parse = partial(_values, columns, self._takes_strings, bool(self._opening))
         advice = "The records must be in an array at the top level, or one a line."
-        return self._text.stretches(parse, ValueEnds, size, skip=self._opening, too_long=advice)
+        return self._text.tasks(parse, ValueEnds, size, skip=self._opening, too_long=advice)
 
 
 class _LineEnds:
@@ -81,7 +81,7 @@ class _LineEnds:
         return end
 
 
-def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Read]:
+def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Item]:
     text, is_damaged = block.text()
     parsed, decode = ParsedLines(block.name), decoder_for(text).raw_decode
     blank = 0
@@ -108,7 +108,7 @@ def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -
 
 def _values(
     columns: Collection[str] | None, takes_strings: bool, is_array: bool, block: Block
-) -> Iterator[Read]:
+) -> Iterator[Item]:
     """After a fault in the syntax nobody can tell where the next record starts, so it ends the run."""
     text, is_damaged = block.text()
     parsed, decode = ParsedLines(block.name), decoder_for(text).raw_decode
@@ -168,7 +168,7 @@ def _add(parsed: ParsedLines, line: int, record: object, takes_strings: bool) ->
         parsed.reject(line, f'{brief(record)} is not a record like {{"name": value}}')
 
 
-def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) -> Iterator[Read]:
+def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) -> Iterator[Item]:
     names = dict.fromkeys(chain.from_iterable(parsed.items))
     if wanted is None and len(names) > _MOST_COLUMNS:
         raise DataError(

@@ -21,9 +21,9 @@ from numpy.lib import format as npy
 from mrtool._util.display import MIB, format_size, listed
 from mrtool.errors import DataError
 from mrtool.inputs.options import MAX_RECORD_BYTES
-from mrtool.inputs.records import Read, Records, Stretch, at_rows, in_order
+from mrtool.inputs.records import at_rows, in_order
 from mrtool.inputs.streams import ForwardFile, Stream, check_expansion
-from mrtool.model.chunks import Count
+from mrtool.model.chunks import Chunk, Count, Item, Task
 from mrtool.model.ragged import Array
 
 _LONE_COLUMN = "data"
@@ -141,7 +141,7 @@ class NumpyFile:
         if len(set(self.columns)) < len(self.columns):
             raise DataError(f"{stream.name} has two columns of one name among {listed(self.columns)}.")
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         name, stored = self._stream.name, self._stream.path.stat().st_size
         with self._open() as found:
             arrays = {
@@ -159,9 +159,9 @@ class NumpyFile:
             step = max(1, size // row_bytes)
             for number, parts in enumerate(zip(*(array.parts(step) for array in arrays.values()))):
                 share = stored * len(parts[0]) // rows
-                yield Stretch(partial(_records, dict(zip(arrays, parts)), name, number * step), share)
+                yield Task(partial(_records, dict(zip(arrays, parts)), name, number * step), share)
             if trailing := sum(array.trailing_bytes() for array in arrays.values()):
-                yield Stretch(partial(iter, [Count("bytes left out after an array", trailing)]), 0)
+                yield Task(partial(iter, [Count("bytes left out after an array", trailing)]), 0)
 
     @contextmanager
     def _from_start(self) -> Iterator[IO[bytes]]:
@@ -213,11 +213,11 @@ def _common_rows(name: str, arrays: Mapping[str, _Stored]) -> int:
     return lengths.pop()[0]
 
 
-def _records(arrays: Mapping[str, Array], name: str, first: int) -> Iterator[Read]:
+def _records(arrays: Mapping[str, Array], name: str, first: int) -> Iterator[Item]:
     columns = {}
     for key, array in arrays.items():
         columns.update(
             {field: array[field] for field in array.dtype.names} if array.dtype.names else {key: array}
         )
     rows = len(next(iter(arrays.values())))
-    return in_order(Records(columns, rows, at_rows(name, first)), sum(a.nbytes for a in arrays.values()))
+    return in_order(Chunk(columns, at_rows(name, first), length=rows), sum(a.nbytes for a in arrays.values()))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from mrtool.inputs.blocks import UNDECODED, Block, FindEnd, TextStream, after_last_line
-from mrtool.inputs.records import ParsedLines, Read, Records, Stretch, at_lines, in_order
-from mrtool.model.chunks import Count
+from mrtool.inputs.records import ParsedLines, at_lines, in_order
+from mrtool.model.chunks import Chunk, Count, Item, Task
 
 _UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 _PARAGRAPH = re.compile(r"^[^\S\n]*\S.*(?:\n[^\S\n]*\S.*)*", re.MULTILINE)
@@ -22,15 +22,15 @@ class PlainFile:
     columns = ("text",)
     notes = ()
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
-        ways: dict[str, tuple[Callable[[Block], Iterator[Read]], Callable[[], FindEnd]]] = {
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
+        ways: dict[str, tuple[Callable[[Block], Iterator[Item]], Callable[[], FindEnd]]] = {
             "line": (_lines, lambda: after_last_line),
             "paragraph": (_paragraphs, _ParagraphEnds),
             "file": (_whole, lambda: lambda _piece: 0),
         }
         parse, new_finder = ways[self.document]
         advice = f"Break the text up, so that a {self.document} is shorter."
-        return self.text.stretches(parse, new_finder, size, too_long=advice)
+        return self.text.tasks(parse, new_finder, size, too_long=advice)
 
 
 def split_lines(text: str) -> list[str]:
@@ -56,7 +56,7 @@ class _ParagraphEnds:
         return 0
 
 
-def _lines(block: Block) -> Iterator[Read]:
+def _lines(block: Block) -> Iterator[Item]:
     text, is_damaged = block.text()
     lines = split_lines(text)
     kept = list(filter(str.strip, lines))
@@ -71,11 +71,11 @@ def _lines(block: Block) -> Iterator[Read]:
         yield from _documents(block, kept, numbers(), len(text), is_damaged)
     else:
         # Line numbers are worked out only if a message needs one.
-        records = Records({"text": kept}, len(kept), lambda row: at_lines(block.name, numbers())(row))
+        records = Chunk({"text": kept}, lambda row: at_lines(block.name, numbers())(row))
         yield from in_order(records, len(text))
 
 
-def _paragraphs(block: Block) -> Iterator[Read]:
+def _paragraphs(block: Block) -> Iterator[Item]:
     text, is_damaged = block.text()
     text = with_lf(text)
     paragraphs, numbers = [], []
@@ -88,7 +88,7 @@ def _paragraphs(block: Block) -> Iterator[Read]:
     yield from _documents(block, paragraphs, numbers, len(text), is_damaged)
 
 
-def _whole(block: Block) -> Iterator[Read]:
+def _whole(block: Block) -> Iterator[Item]:
     text, is_damaged = block.text()
     if not text or text.isspace():
         yield Count("empty files")
@@ -100,9 +100,9 @@ def _whole(block: Block) -> Iterator[Read]:
 
 def _documents(
     block: Block, texts: list[str], lines: list[int], size: int, is_damaged: bool
-) -> Iterator[Read]:
+) -> Iterator[Item]:
     if not is_damaged:
-        return in_order(Records({"text": texts}, len(texts), at_lines(block.name, lines)), size)
+        return in_order(Chunk({"text": texts}, at_lines(block.name, lines)), size)
     parsed = ParsedLines(block.name)
     for line, text in zip(lines, texts):
         if UNDECODED.search(text):

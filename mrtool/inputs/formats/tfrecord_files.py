@@ -13,9 +13,9 @@ import numpy as np
 from mrtool._util.display import MIB, format_size
 from mrtool.errors import DataError, require
 from mrtool.inputs.options import MAX_RECORD_BYTES
-from mrtool.inputs.records import Read, Records, Stretch, in_order
+from mrtool.inputs.records import in_order
 from mrtool.inputs.streams import Extent, Stream, compression_of, take
-from mrtool.model.chunks import Reject
+from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.ragged import Ragged, offsets_of
 
 # A record is its length, a checksum of the length, the data, and a checksum of the data.
@@ -45,9 +45,9 @@ class TFRecordFile:
         """Those of the first records."""
         head = self._stream.head
         items = _parse(head[: _whole_records(head)[0]], self._stream.name, 0, None)
-        return sorted(next((item.columns for item in items if isinstance(item, Records)), ()))
+        return sorted(next((item.columns for item in items if isinstance(item, Chunk)), ()))
 
-    def stretches(self, columns: Collection[str] | None, size: int) -> Iterator[Stretch]:
+    def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         stream, chunks = self._stream, self._stream.chunks()
         offset = first = 0
         data = take(chunks, size)
@@ -56,7 +56,7 @@ class TFRecordFile:
             if count:
                 content = Extent(stream.path, offset, end) if stream.is_seekable else data[:end]
                 share = stream.progress(offset + end, offset + len(data))
-                yield Stretch(partial(_parse, content, stream.name, first, columns), share)
+                yield Task(partial(_parse, content, stream.name, first, columns), share)
             offset, first, rest = offset + end, first + count, data[end:]
             needed = _needed_bytes(rest, f"{stream.name}, record {first}")
             data = take(chunks, max(size, needed), rest)
@@ -105,7 +105,7 @@ def _lost_track(where: str) -> DataError:
     )
 
 
-def _parse(content: bytes | Extent, name: str, first: int, wanted: Collection[str] | None) -> Iterator[Read]:
+def _parse(content: bytes | Extent, name: str, first: int, wanted: Collection[str] | None) -> Iterator[Item]:
     data, checksum = bytes(content), _checksum()
     features: list[Any] = []
     numbers: list[int] = []
@@ -127,7 +127,7 @@ def _parse(content: bytes | Extent, name: str, first: int, wanted: Collection[st
         number += 1
     keys = sorted(key for key in set(chain.from_iterable(features)) if wanted is None or key in wanted)
     columns = {key: _column([feature.get(key) for feature in features]) for key in keys}
-    records = Records(columns, len(features), lambda row: f"{name}, record {numbers[row]}")
+    records = Chunk(columns, lambda row: f"{name}, record {numbers[row]}", length=len(features))
     yield from in_order(records, len(data), rejects)
     if end < len(data):
         raise _lost_track(f"{name}, record {number}")

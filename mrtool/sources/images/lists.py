@@ -17,9 +17,8 @@ from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.records import Records
 from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
-from mrtool.model.chunks import Count, Reject
+from mrtool.model.chunks import Chunk, Count, Reject
 from mrtool.sources.images.rows import Entry, Labeller, Picture
 
 _PATH_COLUMNS = (
@@ -100,16 +99,16 @@ class ListedImages:
 
     def _lines(self) -> Iterator[_Line | Reject | Count]:
         wanted = self._columns and [column for column in self._columns if column]
-        for stretch in self._reader.stretches(wanted):
-            for item in stretch.read():
-                if not isinstance(item, Records):
+        for task in self._reader.tasks(wanted):
+            for item in task.read():
+                if not isinstance(item, Chunk):
                     yield item
                     continue
                 for row, (path, label) in enumerate(self._pairs(item)):
                     name = _text(path).replace("\\", "/").removeprefix("./")
                     yield _Line(item.where(row), name and name + self._suffix, _label(label))
 
-    def _pairs(self, records: Records) -> Iterable[tuple[Any, Any]]:
+    def _pairs(self, records: Chunk) -> Iterable[tuple[Any, Any]]:
         if self._columns is None:
             return map(_split_line, records.values("text"))
         paths, labels = self._columns
@@ -154,9 +153,9 @@ def _open(path: Path, encoding: str | None) -> Reader:
     return Reader(path, ReadOptions(encoding=encoding, header=has_header), default="csv")
 
 
-def _first_records(reader: Reader) -> Records:
-    items = (item for stretch in reader.stretches() for item in stretch.read())
-    return next((item for item in items if isinstance(item, Records)), Records({}, 0, str))
+def _first_records(reader: Reader) -> Chunk:
+    items = (item for task in reader.tasks() for item in task.read())
+    return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))
 
 
 def _choose_columns(path: Path, reader: Reader, options: ListOptions) -> tuple[str, str | None]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mrtool.errors import DataError, require
 from mrtool.inputs.formats.json_values import MinusZero
-from mrtool.inputs.records import Records
+from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
 from mrtool.sources.table.cell_text import parse_all
 
@@ -154,7 +154,7 @@ class _ArrowColumn(Column):
         return None if array.null_count else Numbers.of(array.to_numpy(zero_copy_only=False), levels)
 
 
-def columns_of(records: Records) -> dict[str, Column]:
+def columns_of(records: Chunk) -> dict[str, Column]:
     """The members of an Arrow struct are columns of their own, like `image.bytes`."""
     columns: dict[str, Column] = {}
     for name, raw in records.columns.items():

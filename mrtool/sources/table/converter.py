@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ import numpy as np
 from mrtool._util.display import brief
 from mrtool.inputs.formats.json_values import CrowdedError, MinusZero
 from mrtool.inputs.formats.tfrecord_files import ByteStrings
-from mrtool.inputs.records import Records, Stretch
-from mrtool.model.chunks import Chunk, Item, Reject
+from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.ragged import Ragged
 from mrtool.model.schema import Field
 from mrtool.sources.table import cell_text
@@ -46,11 +44,11 @@ class Converter:
     has_decimal_commas: bool = False
     """Whether files of semicolons are known to."""
 
-    def read(self, stretch: Stretch) -> Iterator[Item]:
-        for item in stretch.read():
-            yield from self._chunks(item) if isinstance(item, Records) else [item]
+    def read(self, task: Task) -> Iterator[Item]:
+        for item in task.read():
+            yield from self._chunks(item) if isinstance(item, Chunk) else [item]
 
-    def _chunks(self, records: Records) -> Iterator[Chunk | Reject]:
+    def _chunks(self, records: Chunk) -> Iterator[Chunk | Reject]:
         given, absent = columns_of(records), Column([None] * len(records))
         columns, counts = {}, {}
         faults: dict[int, Reject] = {}
@@ -67,35 +65,12 @@ class Converter:
         whole = Chunk(
             columns, records.where, {name: filled for name, filled in counts.items() if filled.any()}
         )
-        return without_rows(whole, len(records), faults)
+        return whole.without(faults)
 
     def _decimal_marks(self, column: Column) -> str:
         if column.delimiter == ";" and not self.decimal:
             return "," if self.has_decimal_commas else ".,"
         return (column.delimiter and self.decimal) or "."
-
-
-def part_of(chunk: Chunk, start: int, stop: int) -> Chunk:
-    return Chunk(
-        {name: column[start:stop] for name, column in chunk.columns.items()},
-        partial(_shifted, chunk.where, start),
-        {name: amounts[start:stop] for name, amounts in chunk.counts.items()},
-    )
-
-
-def without_rows(chunk: Chunk, rows: int, faults: Mapping[int, Reject]) -> Iterator[Chunk | Reject]:
-    """The runs of good rows, with the rejects of the others between them."""
-    start = 0
-    for stop in (*sorted(faults), rows):
-        if stop > start:
-            yield part_of(chunk, start, stop)
-        if stop in faults:
-            yield faults[stop]
-        start = stop + 1
-
-
-def _shifted(where: Callable[[int], str], start: int, row: int) -> str:
-    return where(start + row)
 
 
 def _at_once(column: Column, target: Target, decimal: str) -> Any:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from mrtool._util.display import MIB, format_size
 from mrtool.inputs.options import MAX_RECORD_BYTES
-from mrtool.inputs.reader import Reader, stretches_of
+from mrtool.inputs.reader import Reader, tasks_of
 from mrtool.inputs.streams import is_lasting_file
 from mrtool.model.chunks import Chunk, Item, Reject, Task
-from mrtool.sources.table.converter import Converter, part_of
+from mrtool.sources.table.converter import Converter
 
 _FILES_IN_A_TASK = 256
 
@@ -29,22 +29,22 @@ class Loader:
     """Where relative paths start, if not at the folder of their table."""
 
     def tasks(self) -> Iterator[Task]:
-        for folder, items, size in self._stretches():
-            rows = sum(_rows(item) for item in items if isinstance(item, Chunk))
+        for folder, items, size in self._converted():
+            rows = sum(len(item) for item in items if isinstance(item, Chunk))
             others: list[Item] = []
             for item in items:
                 if not isinstance(item, Chunk):
                     others.append(item)
                     continue
-                for start in range(0, _rows(item), _FILES_IN_A_TASK):
-                    part = _detached(part_of(item, start, start + _FILES_IN_A_TASK))
-                    yield Task(partial(_load, others, part, self._fields, folder), size * _rows(part) // rows)
+                for start in range(0, len(item), _FILES_IN_A_TASK):
+                    part = _detached(item[start : start + _FILES_IN_A_TASK])
+                    yield Task(partial(_load, others, part, self._fields, folder), size * len(part) // rows)
                     others = []
             if others:
                 yield Task(partial(iter, others), 0)
 
     def files(self) -> Iterator[Path]:
-        for folder, items, _ in self._stretches():
+        for folder, items, _ in self._converted():
             for chunk in (item for item in items if isinstance(item, Chunk)):
                 yield from (_path(folder, name) for key in self._fields for name in chunk.columns[key])
 
@@ -52,20 +52,16 @@ class Loader:
     def _fields(self) -> dict[str, str]:
         return {key: target.field.name for key, target in self.converter.targets.items() if target.is_path}
 
-    def _stretches(self) -> Iterator[tuple[Path, list[Item], int]]:
+    def _converted(self) -> Iterator[tuple[Path, list[Item], int]]:
         for path, opened in self.reader.each_file():
             folder = self.root or (path.parent if is_lasting_file(path) else Path())
-            for stretch in stretches_of(opened, self.wanted, MIB):
-                yield folder, list(self.converter.read(stretch)), stretch.size
-
-
-def _rows(chunk: Chunk) -> int:
-    return len(next(iter(chunk.columns.values())))
+            for task in tasks_of(opened, self.wanted, MIB):
+                yield folder, list(self.converter.read(task)), task.size
 
 
 def _detached(chunk: Chunk) -> Chunk:
     """One that can be pickled."""
-    places = list(map(chunk.where, range(_rows(chunk))))
+    places = list(map(chunk.where, range(len(chunk))))
     return Chunk(chunk.columns, places.__getitem__, chunk.counts)
 
 
@@ -79,7 +75,7 @@ def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: P
     yield from before
     loaded: dict[str, list[bytes]] = {key: [] for key in fields}
     start = size = 0
-    for row in range(_rows(chunk)):
+    for row in range(len(chunk)):
         contents = {key: _content(folder, chunk.columns[key][row]) for key in fields}
         reject = next(
             (Reject(chunk.where(row), c, fields[k]) for k, c in contents.items() if isinstance(c, str)), None
@@ -88,9 +84,9 @@ def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: P
             if not reject and isinstance(content, bytes):
                 loaded[key].append(content)
                 size += len(content)
-        if reject or size >= MIB or row + 1 == _rows(chunk):
-            part = part_of(chunk, start, row if reject else row + 1)
-            if _rows(part):
+        if reject or size >= MIB or row + 1 == len(chunk):
+            part = chunk[start : row if reject else row + 1]
+            if len(part):
                 yield Chunk({**part.columns, **loaded}, part.where, part.counts)
             if reject:
                 yield reject

@@ -1,4 +1,4 @@
-"""What kinds of value each column holds, gathered stretch by stretch."""
+"""What kinds of value each column holds, gathered task by task."""
 
 from __future__ import annotations
 
@@ -17,8 +17,7 @@ from mrtool._util.display import brief
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.formats.tfrecord_files import ByteStrings
-from mrtool.inputs.records import Records, Stretch
-from mrtool.model.chunks import Reject
+from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.sources.table import cell_text
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
 
@@ -113,11 +112,11 @@ class TableProfile:
         self.first_reject = self.first_reject or later.first_reject
 
 
-def survey(stretch: Stretch, decimal: str | None, as_text: Collection[str]) -> TableProfile:
+def survey(task: Task, decimal: str | None, as_text: Collection[str]) -> TableProfile:
     """Bad records are passed over here, and reported when the rows are converted."""
     found = TableProfile()
-    for item in stretch.read():
-        if isinstance(item, Records):
+    for item in task.read():
+        if isinstance(item, Chunk):
             profiles = {
                 name: Profile() if name in as_text else _profile(name, column, item.where, decimal)
                 for name, column in columns_of(item).items()

@@ -13,9 +13,8 @@ from mrtool._util.display import counted, listed
 from mrtool._util.progress import progress_bar
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.records import Records
 from mrtool.inputs.saved_schema import SavedSchema, save_schema
-from mrtool.model.chunks import Reject, Task
+from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.model.schema import TYPES, Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.table.choices import Choices
@@ -46,7 +45,7 @@ class TablePlanner:
         if choices.save_schema:
             save_schema(schema, choices.save_schema)
         wanted = _with_structs(columns.values())
-        tasks: Iterator[Task] = (Task(partial(converter.read, s), s.size) for s in reader.stretches(wanted))
+        tasks: Iterator[Task] = (Task(partial(converter.read, s), s.size) for s in reader.tasks(wanted))
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
             loader = Loader(reader, converter, wanted, choices.root)
@@ -94,9 +93,9 @@ class TablePlanner:
         if reader.columns and reader.format not in _RECORDS_DIFFER:
             return list(reader.columns)
         found = TableProfile()
-        for stretch in reader.stretches():
-            for item in stretch.read():
-                if isinstance(item, Records):
+        for task in reader.tasks():
+            for item in task.read():
+                if isinstance(item, Chunk):
                     return list(item.columns)
                 found.first_reject = found.first_reject or (str(item) if isinstance(item, Reject) else None)
         raise self._no_rows(found)
@@ -138,9 +137,9 @@ class TablePlanner:
         sizes: deque[int] = deque()
 
         def calls() -> Iterator[partial[TableProfile]]:
-            for stretch in reader.stretches(wanted):
-                sizes.append(stretch.size)
-                yield partial(survey, stretch, choices.decimal, as_text)
+            for task in reader.tasks(wanted):
+                sizes.append(task.size)
+                yield partial(survey, task, choices.decimal, as_text)
 
         with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
             for part in self._request.engine.run(calls()):

@@ -12,8 +12,7 @@ import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool.errors import DataError
-from mrtool.inputs.records import Records, Stretch
-from mrtool.model.chunks import Engine
+from mrtool.model.chunks import Chunk, Engine, Task
 from mrtool.model.ragged import Array, Ragged, interleave
 from mrtool.model.roles import CLASS, SEGMENTS
 from mrtool.sources.text import summary
@@ -35,7 +34,7 @@ class Labels:
     classes: Mapping[str, int]
     is_array: bool
 
-    def of(self, records: Records, faults: dict[int, str]) -> list[Any]:
+    def of(self, records: Chunk, faults: dict[int, str]) -> list[Any]:
         labels = each(records.values(self.column), partial(self._label, records.delimiter), 0.0, faults)
         return [[label] for label in labels] if self.is_array else labels
 
@@ -70,7 +69,7 @@ class Examples:
     def columns(self) -> Sequence[str]:
         return (*self.texts, self.labels.column) if self.labels else self.texts
 
-    def sequences(self, records: Records) -> Sequences:
+    def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
         texts = [encode_column(records, column, self.tokenizer, faults) for column in self.texts]
         labels = {CLASS: self.labels.of(records, faults)} if self.labels else {}
@@ -92,10 +91,10 @@ class Examples:
         return Sequences(ids, faults, {SEGMENTS: Ragged(segments, ids.offsets)}, labels, counts)
 
 
-def find_classes(stretches: Iterable[Stretch], column: str, engine: Engine) -> list[str]:
-    """The names in a column, sorted; or none, if the first stretch that has labels has a number."""
+def find_classes(tasks: Iterable[Task], column: str, engine: Engine) -> list[str]:
+    """The names in a column, sorted; or none, if the first task that has labels has a number."""
     names: set[str] = set()
-    for found, has_number in engine.run(partial(_names_in, stretch, column) for stretch in stretches):
+    for found, has_number in engine.run(partial(_names_in, task, column) for task in tasks):
         if found and has_number and not names:
             return []
         names |= found
@@ -106,17 +105,17 @@ def find_classes(stretches: Iterable[Stretch], column: str, engine: Engine) -> l
     return sorted(names)
 
 
-def first_names(stretches: Iterable[Stretch], column: str) -> set[str]:
-    """Those of the first stretch that has any."""
-    return next(filter(None, (_names_in(stretch, column)[0] for stretch in stretches)), set())
+def first_names(tasks: Iterable[Task], column: str) -> set[str]:
+    """Those of the first task that has any."""
+    return next(filter(None, (_names_in(task, column)[0] for task in tasks)), set())
 
 
-def _names_in(stretch: Stretch, column: str) -> tuple[set[str], bool]:
+def _names_in(task: Task, column: str) -> tuple[set[str], bool]:
     """The labels, and whether any is a number: among numbers, a name is more likely a fault than a class."""
     names: set[str] = set()
     has_number = False
-    for item in stretch.read():
-        if isinstance(item, Records):
+    for item in task.read():
+        if isinstance(item, Chunk):
             found = set(filter(None, map(_name, item.values(column))))
             has_number |= any(_number(name, item.delimiter) is not None for name in found)
             names |= found

@@ -12,7 +12,7 @@ import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool.errors import UsageError
-from mrtool.inputs.records import Records
+from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IGNORED, MASK
 from mrtool.sources.text.sequences import RecordError, each
@@ -55,7 +55,7 @@ def as_text(column: str, value: Any) -> str:
     return value
 
 
-def encode_column(records: Records, column: str, tokenizer: Tokenizer, faults: dict[int, str]) -> Ragged:
+def encode_column(records: Chunk, column: str, tokenizer: Tokenizer, faults: dict[int, str]) -> Ragged:
     """The ids of each record's text."""
     texts = records.values(column)
     if set(map(type, texts)) == {str}:
@@ -75,9 +75,7 @@ def _encodable(column: str, tokenizer: Tokenizer, value: Any) -> str:
     return text
 
 
-def ready_ids(
-    records: Records, column: str, faults: dict[int, str], labels: str | None = None
-) -> list[Ragged]:
+def ready_ids(records: Chunk, column: str, faults: dict[int, str], labels: str | None = None) -> list[Ragged]:
     """A column of ids, and that of their labels, without what a record's `attention_mask` calls padding."""
     names = [column, *filter(None, [labels])]
     values = list(zip(records.values(MASK), *map(records.values, names)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mrtool.inputs.records import Records
+from mrtool.model.chunks import Chunk
 from mrtool.model.roles import LABELS, MASK
 from mrtool.sources.text.columns import encode_column, ready_ids
 from mrtool.sources.text.sequences import Sequences, framed
@@ -25,7 +25,7 @@ class Documents:
     def columns(self) -> Sequence[str]:
         return (self.column,)
 
-    def sequences(self, records: Records) -> Sequences:
+    def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
         ids = encode_column(records, self.column, self.tokenizer, faults)
         return Sequences(framed(ids, self.before, self.after, ids.lengths > 0), faults)
@@ -44,7 +44,7 @@ class ReadyIds:
     def columns(self) -> Sequence[str]:
         return (self.column, MASK, *filter(None, [self.labels]))
 
-    def sequences(self, records: Records) -> Sequences:
+    def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
         ids, *labels = ready_ids(records, self.column, faults, self.labels)
         if self.first is not None:

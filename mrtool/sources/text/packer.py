@@ -1,7 +1,7 @@
-"""Documents end to end in full rows, whichever stretch of the input each comes from.
+"""Documents end to end in full rows, whichever task of the input each comes from.
 
-Where a stretch's first row starts depends on all tokens before it. So the workers first tokenize each
-stretch into a work file; a few stretches behind, they cut those files into rows and delete them.
+Where a task's first row starts depends on all tokens before it. So the workers first tokenize each
+task into a work file; a few tasks behind, they cut those files into rows and delete them.
 """
 
 from __future__ import annotations
@@ -21,7 +21,6 @@ import xxhash
 
 from mrtool._util.display import MIB
 from mrtool.errors import MrtoolError
-from mrtool.inputs.records import Records, Stretch
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IDS
@@ -36,7 +35,7 @@ _STORED = np.dtype("<i4")
 
 @dataclass
 class _Tokenized:
-    """What a stretch gave, besides the ids in its work file."""
+    """What a task gave, besides the ids in its work file."""
 
     tokens: int = 0
     digest: str = ""
@@ -57,35 +56,35 @@ class Packer:
     keep_remainder: bool
     skip_errors: bool
 
-    def tasks(self, stretches: Iterable[Stretch], request: Request) -> Iterator[Task]:
-        started: deque[tuple[Stretch, Path]] = deque()
+    def tasks(self, tasks: Iterable[Task], request: Request) -> Iterator[Task]:
+        started: deque[tuple[Task, Path]] = deque()
 
         def calls() -> Iterator[partial[_Tokenized]]:
-            for number, stretch in enumerate(stretches):
+            for number, task in enumerate(tasks):
                 path = request.scratch_file(f"ids-{number}")
-                started.append((stretch, path))
-                yield partial(self._tokenize_once, stretch, path, request.scratch_file(f"ids-{number}-done"))
+                started.append((task, path))
+                yield partial(self._tokenize_once, task, path, request.scratch_file(f"ids-{number}-done"))
 
         carried: list[int] = []
         for done, is_last in _with_is_last(request.engine.run(calls())):
-            stretch, path = started.popleft()
-            yield Task(partial(self._rows, stretch, path, done, carried, is_last), stretch.size)
+            task, path = started.popleft()
+            yield Task(partial(self._rows, task, path, done, carried, is_last), task.size)
             left = (len(carried) + done.tokens) % self.format.layout.width
             carried = (carried + done.tail)[-left:] if left else []
 
-    def _tokenize_once(self, stretch: Stretch, path: Path, note: Path) -> _Tokenized:
+    def _tokenize_once(self, task: Task, path: Path, note: Path) -> _Tokenized:
         """An interrupted run may have left the answer."""
         with suppress(OSError, ValueError):
             return _Tokenized(**json.loads(note.read_bytes()))
-        done = self._tokenize(stretch, path)
+        done = self._tokenize(task, path)
         note.write_text(json.dumps(vars(done)), "ascii")
         return done
 
-    def _tokenize(self, stretch: Stretch, path: Path) -> _Tokenized:
+    def _tokenize(self, task: Task, path: Path) -> _Tokenized:
         done, digest, width = _Tokenized(), xxhash.xxh3_128(), self.format.layout.width
         unfinished = path.with_name(f"{path.stem}-{uuid.uuid4().hex}{path.suffix}")
         with unfinished.open("wb") as file:
-            for item in self._stored_ids(stretch):
+            for item in self._stored_ids(task):
                 if isinstance(item, Count):
                     done.count(item.name, item.amount)
                 elif isinstance(item, Reject):
@@ -101,9 +100,9 @@ class Packer:
         done.digest = digest.hexdigest()
         return done
 
-    def _stored_ids(self, stretch: Stretch) -> Iterator[Array | Reject | Count]:
-        for item in stretch.read():
-            if not isinstance(item, Records):
+    def _stored_ids(self, task: Task) -> Iterator[Array | Reject | Count]:
+        for item in task.read():
+            if not isinstance(item, Chunk):
                 yield item
                 continue
             sequences = self.sequencer.sequences(item)
@@ -119,10 +118,10 @@ class Packer:
                 yield ids
 
     def _rows(
-        self, stretch: Stretch, path: Path, done: _Tokenized, carried: list[int], is_last: bool
+        self, task: Task, path: Path, done: _Tokenized, carried: list[int], is_last: bool
     ) -> Iterator[Item]:
         if _digest_of(path) != done.digest:
-            self._tokenize(stretch, path)
+            self._tokenize(task, path)
         yield from (Count(name, amount) for name, amount in done.counts.items() if amount)
         width = self.format.layout.width
         held = np.array(carried, _STORED)

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.inputs.records import Records, Stretch
-from mrtool.model.chunks import Chunk, Count, Item, Reject
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
 from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, SEGMENTS
 from mrtool.sources.text import summary
@@ -73,9 +72,9 @@ class RowCutter:
     def _room(self) -> int:
         return self.format.layout.width - len(self.frame)
 
-    def read(self, stretch: Stretch) -> Iterator[Item]:
-        for item in stretch.read():
-            if not isinstance(item, Records):
+    def read(self, task: Task) -> Iterator[Item]:
+        for item in task.read():
+            if not isinstance(item, Chunk):
                 yield item
                 continue
             sequences = self.sequencer.sequences(item)

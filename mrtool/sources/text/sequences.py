@@ -8,8 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mrtool.inputs.records import Records
-from mrtool.model.chunks import Reject
+from mrtool.model.chunks import Chunk, Reject
 from mrtool.model.ragged import Array, Ragged, offsets_of
 
 T = TypeVar("T")
@@ -40,7 +39,7 @@ class Sequencer(Protocol):
     def columns(self) -> Sequence[str]:
         """All that it may read."""
 
-    def sequences(self, records: Records) -> Sequences: ...
+    def sequences(self, records: Chunk) -> Sequences: ...
 
 
 def each(values: Sequence[Any], convert: Callable[[Any], T], instead: T, faults: dict[int, str]) -> list[T]:

@@ -13,7 +13,7 @@ from mrtool._util.display import MIB, counted, listed
 from mrtool.dataset.classes import Classes, files_of, load_classes
 from mrtool.errors import UsageError
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.reader import STRETCH_BYTES, Reader
+from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
 from mrtool.pipeline.contract import WHOLE, Plan, Request
@@ -68,7 +68,7 @@ class TextPlanner:
             raise UsageError(
                 f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
             )
-        needs_workers = (self._reader.total or 0) > STRETCH_BYTES and not self._layout.is_chat
+        needs_workers = (self._reader.total or 0) > TASK_BYTES and not self._layout.is_chat
         self._tokenizer = Tokenizer.open(
             text.tokenizer, lowercase=text.lowercase, engine=request.engine if needs_workers else None
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
@@ -248,11 +248,11 @@ class TextPlanner:
         )
         classes = Classes({})
         if given is not None:
-            found = first_names(self._reader.stretches([column]), column) if files_of(given) else set()
+            found = first_names(self._reader.tasks([column]), column) if files_of(given) else set()
             classes = load_classes(given, found)
         elif field.is_integer:
             classes = Classes.in_order(
-                find_classes(self._reader.stretches([column]), column, self._request.engine)
+                find_classes(self._reader.tasks([column]), column, self._request.engine)
             )
             if classes.labels:
                 self._notes.append(
@@ -277,15 +277,15 @@ class TextPlanner:
         return tokenizer.ids["eos"]
 
     def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
-        stretches = self._reader.stretches(sequencer.columns)
+        tasks = self._reader.tasks(sequencer.columns)
         if self._layout.name == "pretrain":
             packer = Packer(sequencer, row_format, self._text.keep_remainder, self._request.skip_errors)
-            return packer.tasks(stretches, self._request)
+            return packer.tasks(tasks, self._request)
         is_framed = self._layout.name == "text" and not self._ids_column
         cutter = RowCutter(
             sequencer, row_format, self._overflow, self._fitting(self._frame() if is_framed else Frame())
         )
-        return (Task(partial(cutter.read, stretch), stretch.size) for stretch in stretches)
+        return (Task(partial(cutter.read, task), task.size) for task in tasks)
 
     def _all_settings(self) -> dict[str, Any]:
         layout = self._layout

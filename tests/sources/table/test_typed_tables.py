@@ -95,7 +95,7 @@ def test_a_file_is_cut_whatever_its_groups(pa, pipe_in, kind, rows, way):
         "-" if way == "pipe" else save("a", gzip.compress(content) if way == "gzip" else content), size=400
     )
     assert found.rows == [{"n": n, "v": [n, n]} for n in range(1000)]
-    assert (found.lines, found.stretches >= 10) == (list(range(1000)), True)
+    assert (found.lines, found.tasks >= 10) == (list(range(1000)), True)
 
 
 @pytest.mark.parametrize("kind", ["parquet", "file", "stream"])
@@ -118,7 +118,7 @@ def test_npz_has_a_column_an_array(cli, write):
 
 def test_parquet_is_cut_by_the_size_of_its_values_not_of_their_dictionary(pa):
     found = read(save("a", stored(pa, {"text": ["word " * 200] * 1000})), size=10_000)
-    assert (len(found.rows), found.stretches >= 100) == (1000, True)
+    assert (len(found.rows), found.tasks >= 100) == (1000, True)
 
 
 def test_npy_is_one_column_or_a_column_a_member(cli):

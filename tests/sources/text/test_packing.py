@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.inputs.reader import STRETCH_BYTES, Reader
+from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.sources.text.packer import Packer
 from mrtool.sources.text.source import Text
 from tests.support.faults import each_fault
@@ -19,9 +19,9 @@ NUMBERS = [str(number) for number in range(100)]
 
 
 @pytest.fixture
-def small_stretches(monkeypatch):
-    """Each file is a stretch of its own."""
-    monkeypatch.setattr(Reader, "stretches", partialmethod(Reader.stretches, size=8))
+def small_tasks(monkeypatch):
+    """Each file is a task of its own."""
+    monkeypatch.setattr(Reader, "tasks", partialmethod(Reader.tasks, size=8))
 
 
 def write_files(documents, each=10, folder=Path()):
@@ -57,8 +57,8 @@ def test_what_stands_between_documents_can_be_chosen(cli, options, row):
     assert stored()["input_ids"][0] == row
 
 
-@pytest.mark.usefixtures("small_stretches")
-def test_rows_run_on_across_stretches(tmp_path):
+@pytest.mark.usefixtures("small_tasks")
+def test_rows_run_on_across_tasks(tmp_path):
     @given(st.lists(st.none() | st.text("ab中", max_size=30), max_size=12), st.integers(2, 90))
     def check(documents, width):
         documents = ["first", *documents]
@@ -76,7 +76,7 @@ def test_rows_run_on_across_stretches(tmp_path):
     check()
 
 
-@pytest.mark.usefixtures("small_stretches")
+@pytest.mark.usefixtures("small_tasks")
 @pytest.mark.parametrize("schema", ["pretrain", "text"])
 def test_the_output_is_the_same_for_any_number_of_workers(cli, schema):
     files = write_files(NUMBERS)
@@ -88,7 +88,7 @@ def test_the_output_is_the_same_for_any_number_of_workers(cli, schema):
     assert {path.name for path in set(Path().iterdir()) - set(files)} == {"o.mr", "o.mr.db"}
 
 
-@pytest.mark.usefixtures("small_stretches")
+@pytest.mark.usefixtures("small_tasks")
 def test_a_limit_stops_before_a_bad_record_that_lies_beyond_it(cli):
     files = write_files([*NUMBERS[:20], None, "z"], 8)
     convert(cli, *files, *PRETRAIN, 4, "--limit", 10, "--workers", 1)
@@ -96,24 +96,24 @@ def test_a_limit_stops_before_a_bad_record_that_lies_beyond_it(cli):
     assert "2.jsonl, line 5" in convert(cli, *files, *PRETRAIN, 4, "--workers", 1, code=1).err
 
 
-@pytest.mark.usefixtures("small_stretches")
+@pytest.mark.usefixtures("small_tasks")
 def test_a_dry_run_shows_the_first_rows(cli):
     preview = convert(cli, *write_files(NUMBERS), *PRETRAIN, 4, "--dry-run", "--json").json["preview"]
     assert [row["input_ids"] for row in preview["first_rows"]] == packed(NUMBERS, 5)[:3]
     assert not Path("o.mr").exists()
 
 
-@pytest.mark.usefixtures("small_stretches")
+@pytest.mark.usefixtures("small_tasks")
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_an_interrupted_run_tokenizes_only_what_is_left_or_damaged(cli, monkeypatch, is_damaged):
     options = [*write_files(NUMBERS), *PRETRAIN, 9, "--workers", 1]
     tokenize, seen = Packer._tokenize, []
 
-    def interrupted_once(self, stretch, path):
+    def interrupted_once(self, task, path):
         seen.append(path)
         if len(seen) == 4:
             raise KeyboardInterrupt
-        return tokenize(self, stretch, path)
+        return tokenize(self, task, path)
 
     monkeypatch.setattr(Packer, "_tokenize", interrupted_once)
     convert(cli, *options, code=130)
@@ -127,7 +127,7 @@ def test_an_interrupted_run_tokenizes_only_what_is_left_or_damaged(cli, monkeypa
 
 def test_one_large_file_is_shared_among_workers(cli):
     lines = [" ".join(text.split()) for text in fortunes()[:200]] * 120
-    assert Path(write("a.txt", "\n".join(lines))).stat().st_size > STRETCH_BYTES
+    assert Path(write("a.txt", "\n".join(lines))).stat().st_size > TASK_BYTES
     outputs = set()
     for workers in (1, 2):
         result = convert(cli, "a.txt", *PRETRAIN, 1024, "--workers", workers, "--json", tokenizer=model(GPT2))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.inputs.records import Records
+from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import IGNORED, LABELS
 from mrtool.sources.text.chat.conversations import ConversationForms
@@ -35,7 +35,7 @@ class Chats:
     def columns(self) -> Sequence[str]:
         return self.forms.columns
 
-    def sequences(self, records: Records) -> Sequences:
+    def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
         placeholder = (_NOTHING, _NOTHING, (0,) * len(_COUNTED))
         ids, labels, amounts = zip(*each(records.rows(), self._labelled, placeholder, faults))
