@@ -35,13 +35,12 @@ create_python() {
     micromamba create -qy --override-channels -c conda-forge -p "$@"
 }
 
-# Usage: install_checkout PYTHON SITE_PACKAGES EXTRAS ARGUMENT...
-# It installs the dependencies for another platform's Python 3.11, and a link to the checkout in place of mrtool.
-install_checkout() {
+# Usage: install_dependencies PYTHON SITE_PACKAGES EXTRAS ARGUMENT...
+# It installs what mrtool needs for another platform's Python 3.11. mrtool itself is found through PYTHONPATH.
+install_dependencies() {
     host=$1 packages=$2 extras=$3
     shift 3
     "$host" -m pip install -q --upgrade --target "$packages" --python-version 3.11 --only-binary :all: \
         ".[$extras]" "$@"
     rm -r "$packages/mrtool"
-    realpath --relative-to "$packages" . >"$packages/mrtool.pth"
 }

@@ -14,7 +14,7 @@ create_python "$home/python" --platform linux-aarch64 python=3.11
 create_python "$home/system" --platform linux-aarch64 sysroot_linux-aarch64=2.34
 # MindSpore asks for this library by a name that conda-forge does not give it.
 ln -sf libbz2.so.1.0 "$home/python/lib/libbz2.so.1"
-install_checkout "$python" "$home/python/lib/python3.11/site-packages" test \
+install_dependencies "$python" "$home/python/lib/python3.11/site-packages" test \
     --no-compile --platform manylinux2014_aarch64 --platform manylinux_2_28_aarch64 "$@"
 
 # Python looks for its library beside sys.executable, and workers are started through that too.

@@ -15,7 +15,7 @@ create_python "$home/python" --platform win-64 python=3.11
 # This folder holds packages laid out for Linux, and Wine would take it for Lib.
 rm -rf "$home/python/lib"
 # pip judges markers by the host, so it must be told of the packages that only Windows needs.
-install_checkout "$python" "$home/python/Lib/site-packages" text,tables,tfrecord,obs,test \
+install_dependencies "$python" "$home/python/Lib/site-packages" text,tables,tfrecord,obs,test \
     --no-compile --platform win_amd64 colorama tzdata "$@"
 
 # Extensions written in Rust take their random numbers from a library that Wine 8 lacks.
