@@ -53,5 +53,5 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"This needs {module.partition('.')[0]}, which could not be imported ({error}). "
-            f"In mrtool's folder, run: pip install '.[{extra}]'"
+            f'In mrtool\'s folder, run: pip install ".[{extra}]"'
         ) from error

@@ -10,23 +10,23 @@ from scripts import command_reference
 from tests.support.needs import IS_LOWEST_RUN, PROJECT, need, need_module
 
 PAGES = sorted([*PROJECT.glob("README*.md"), *PROJECT.glob("docs/*.md")])
+SHELL = ("sh", "sh fails")
 
 
 def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    """A block marked `sh fails` holds commands that end with exit code 1."""
+    found = re.findall(r"^```([\w ]+)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
     return [(language, text) for language, text in found if language in languages]
 
 
 def mrtool_lines(text, prompt=""):
-    return [
-        line[len(prompt) :]
-        for line in text.replace("\\\n", " ").splitlines()
-        if line.startswith(f"{prompt}mrtool ")
-    ]
+    return [line[len(prompt) :] for line in text.splitlines() if line.startswith(f"{prompt}mrtool ")]
 
 
 def runs_something(page):
-    return any(language == "python" or mrtool_lines(text) for language, text in blocks(page, "sh", "python"))
+    return any(
+        language == "python" or mrtool_lines(text) for language, text in blocks(page, *SHELL, "python")
+    )
 
 
 @pytest.mark.parametrize("page", list(filter(runs_something, PAGES)), ids=lambda page: page.name)
@@ -34,15 +34,15 @@ def test_commands_and_python_run_in_page_order(page, cli, tmp_path):
     """Blocks marked `console` or `py` need a network or the reader's own data, and are only parsed."""
     importlib.import_module(f"tests.doc_inputs.{page.name.partition('.')[0].lower()}").prepare(tmp_path)
     names = {}
-    for language, text in blocks(page, "sh", "python"):
+    for language, text in blocks(page, *SHELL, "python"):
         if "mindspore" in text:
             need_module("mindspore")
         if language == "python":
             exec(compile(text, str(page), "exec"), names)
-        for line in mrtool_lines(text) if language == "sh" else ():
-            words = shlex.split(line, comments=True)[1:]
+        for line in mrtool_lines(text) if language in SHELL else ():
+            words = shlex.split(line)[1:]
             target = words[-1] if words[-2:-1] == [">"] else None
-            result = cli(*(words[:-2] if target else words), code=int(line.endswith("# exit 1")))
+            result = cli(*(words[:-2] if target else words), code=int(language == "sh fails"))
             if target:
                 (tmp_path / target).write_text(result.out, "utf-8")
 
@@ -54,7 +54,7 @@ def test_what_cannot_run_here_at_least_parses(page):
         if language == "py":
             compile(text, str(page), "exec")
         for line in mrtool_lines(text, "$ "):
-            words = shlex.split(re.split(r" [>|] ", line)[0], comments=True)
+            words = shlex.split(re.split(r" [>|] ", line)[0])
             length = 3 if words[1] == "convert" else 2
             command = commands[" ".join(words[:length])]
             known = {
