@@ -6,6 +6,7 @@ import codecs
 import errno
 import os
 import stat
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -74,6 +75,13 @@ def writing_to(place: PathLike) -> Iterator[None]:
 
 
 @contextmanager
+def temporary_file() -> Iterator[IO[bytes]]:
+    """A file without a name, for which a full disk names the folder of temporary files."""
+    with writing_to(tempfile.gettempdir()), tempfile.TemporaryFile() as file:
+        yield file
+
+
+@contextmanager
 def whole_file(path: Path) -> Iterator[IO[bytes]]:
     """A file to write, which takes the place of what is at `path` only once it is complete."""
     partial = path.with_name(f".{path.name}.part.db")
@@ -82,6 +90,11 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
             yield file
             sync_file(file)
         move_file(partial, path)
+    except OSError as error:
+        # The user knows nothing of the partial file.
+        if error.filename == os.fspath(partial):
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

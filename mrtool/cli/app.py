@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from typing import Annotated, Optional
 
@@ -100,7 +101,9 @@ def _explain(error: Exception) -> str:
             if isinstance(error.filename, (str, bytes, os.PathLike))
             else ""
         )
-        advice = " Make room, or write to another disk." if is_disk_full(error) else ""
+        is_temporary = bool(place) and error.filename == tempfile.tempdir
+        remedy = "set TMPDIR to a folder on another disk" if is_temporary else "write to another disk"
+        advice = f" Make room, or {remedy}." if is_disk_full(error) else ""
         return f"{place}{error.strerror}.{advice}"
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try fewer --workers."

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import math
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -221,4 +223,7 @@ def _writing(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
+        # Before Python 3.11, only its words tell SQLite's errors apart.
+        if "disk is full" in str(error):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(path)) from error
         raise OutputError(f"The index {path} cannot be written: {error}.") from error

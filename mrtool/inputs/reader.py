@@ -51,6 +51,7 @@ class Reader:
 
     `default` is the format, text or csv, of a file that neither its name nor its start tells.
     With `keep`, which names work files, pipes are copied, so that `tasks` can be drawn more than once.
+    `watch` is given the files before any of them is read.
     """
 
     def __init__(
@@ -60,12 +61,14 @@ class Reader:
         *,
         default: str = "text",
         keep: Callable[[str], Path] | None = None,
+        watch: Callable[[Iterable[PathLike]], None] = lambda _paths: None,
     ) -> None:
         options = options or ReadOptions()
         or_any = default == "text" or bool(options.format)
         found = find_files(
             inputs, partial(_is_wanted, options.format, default), _KINDS[default], or_any=or_any
         )
+        watch(found.files)
         self.paths = found.files
         """For `Plan.inputs`."""
         self.notes = found.notes

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mrtool._util.files import side_output
 from mrtool.errors import OutputError
 from mrtool.model.schema import Schema
 from mrtool.model.schema_files import load_schema
@@ -44,13 +45,10 @@ def save_schema(schema: Schema, path: Path, *, overwrite: bool = False) -> None:
     text = f'{{\n{rest}  "schema": {{\n{fields}\n  }}\n}}\n'.encode()
     if path.is_file() and path.stat().st_size == len(text) and path.read_bytes() == text:
         return
-    try:
-        with path.open("wb" if overwrite else "xb") as file:
-            file.write(text)
-    except FileExistsError:
-        raise OutputError(
-            f"{path} exists, and may have been edited. Give --save-schema another name."
-        ) from None
+    if path.exists() and not overwrite:
+        raise OutputError(f"{path} exists, and may have been edited. Give --save-schema another name.")
+    with side_output(path) as file:
+        file.write(text)
 
 
 def _document(schema: Schema) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import importlib
 import re
 import shutil
 import sys
-import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from mrtool._util.display import KIB, MIB
+from mrtool._util.files import temporary_file
 from mrtool.errors import DataError, UsageError, require
 from mrtool.inputs.file_search import STDIN
 
@@ -131,7 +131,7 @@ class Stream:
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
         """For formats that have their table of contents at the end."""
-        with self.path.open("rb") if self.is_seekable else tempfile.TemporaryFile() as file:
+        with self.path.open("rb") if self.is_seekable else temporary_file() as file:
             if not self.is_seekable:
                 for chunk in self.chunks():
                     file.write(chunk)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from mrtool._util.display import listed
@@ -38,6 +39,8 @@ class Plan:
     """Sentences that the user sees before the work starts."""
     summarize: Callable[[Mapping[str, int]], Iterable[str]] | None = None
     """Turns the counts into sentences for the summary. By default each is shown under its name."""
+    save_schema: Path | None = None
+    """Where the schema is to be saved for `--schema`, on a dry run too."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError, UsageError
 from mrtool.format.geometry import MAX_SHARDS
+from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
 from mrtool.pipeline.contract import Request, Source
 from mrtool.pipeline.encoder import Encoder
@@ -62,6 +63,8 @@ class Job:
             targets = naming.paths(options.sharding.count or 1)
             files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
         self.check_rejects_file()
+        if self.plan.save_schema:
+            self._save_schema(self.plan.save_schema)
         for note in self.plan.notes:
             self.warn(note)
 
@@ -146,6 +149,22 @@ class Job:
         folded = name.casefold().removesuffix(".db")
         return any(naming.fits(folded) for naming in self._folded_namings)
 
+    def _save_schema(self, path: Path) -> None:
+        """An input is safe from this, since no file that exists is replaced."""
+        self._check_side_output(path, "--save-schema")
+        if self.options.rejects and path.resolve() == self.options.rejects.resolve():
+            raise UsageError(f"--rejects and --save-schema both name {path}. Give each a file of its own.")
+        save_schema(self.plan.schema, path)
+
+    def _check_side_output(self, path: Path, option: str) -> None:
+        folders = [naming.path.resolve().parent for naming in self.namings.values()]
+        if any(
+            self._may_be_output(name.name) and name.resolve().parent in folders
+            for name in (path, path.resolve())
+        ):
+            raise UsageError(f"{path} is a name of the output. Give {option} another one.")
+        check_spares_sets(path, option)
+
     def check_rejects_file(self) -> None:
         path = self.options.rejects
         if path is None:
@@ -153,13 +172,7 @@ class Job:
         schema_file = self.options.schema_file
         if self.inputs.holds_rejects or (schema_file and path.exists() and path.samefile(schema_file)):
             raise OutputError(f"{path} is an input, which is never replaced. Give --rejects another name.")
-        folders = [naming.path.resolve().parent for naming in self.namings.values()]
-        if any(
-            self._may_be_output(name.name) and name.resolve().parent in folders
-            for name in (path, path.resolve())
-        ):
-            raise UsageError(f"{path} is a name of the output. Give --rejects another one.")
-        check_spares_sets(path, "--rejects")
+        self._check_side_output(path, "--rejects")
         # A dry run does not make the output's folder.
         folder = path.absolute().parent
         will_be_made = not folder.exists() and folder == self.options.naming.root.absolute()

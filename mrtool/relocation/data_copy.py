@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool._util.files import start_writeback, sync_file
+from mrtool._util.files import remove, start_writeback, sync_file
 from mrtool._util.progress import Advance
 from mrtool.dataset.staging import Staging
 from mrtool.format.checksums import digest, digest_json
@@ -66,8 +66,8 @@ class DataCopy:
         return self.path
 
     def discard(self) -> None:
-        self.log_path.unlink(missing_ok=True)
-        self.path.unlink(missing_ok=True)
+        remove(self.log_path)
+        remove(self.path)
 
     def _check_unconfirmed(self, readings: Readings) -> None:
         """Check what can be checked of a shard that no checksum of the bucket confirms, and say so."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import xxhash
 
 from mrtool._util.display import listed
-from mrtool._util.files import sync_folder
+from mrtool._util.files import move_file, sync_folder
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
@@ -139,7 +139,7 @@ class SetUpload:
             write_archive(staged, path.name, files, advance)
         if not _holds_exactly(staged, files):
             raise OutputError(f"{path} did not read back as it was written. Check the disk.")
-        staged.replace(path)
+        move_file(staged, path)
         sync_folder(path.parent)
 
     def _files(self) -> dict[str, Content]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -37,7 +37,8 @@ class MindRecord:
     def plan(self, request: Request) -> Plan:
         if request.schema and self.fields is not None:
             raise UsageError("Give either --fields or --schema, not both: a schema names the fields to keep.")
-        shards = self._shards()
+        left_out: list[str] = []
+        shards = self._shards(request, left_out.append)
         first = next(iter(shards.values())).schema
         schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
         for path, header in shards.items():
@@ -48,6 +49,7 @@ class MindRecord:
         taken = {request.column_of(name) for name in schema.names}
         dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
         metadata, notes = _common_metadata(shards)
+        notes = [*left_out, *notes]
         if "boxes" in metadata:
             metadata = _with_box_field(metadata, {request.column_of(name): name for name in schema.names})
         tasks = [
@@ -65,14 +67,15 @@ class MindRecord:
             notes=[*notes, f"These fields are left out: {listed(dropped, 20)}."] if dropped else notes,
         )
 
-    def _shards(self) -> dict[Path, Header]:
+    def _shards(self, request: Request, note: Callable[[str], None]) -> dict[Path, Header]:
         """A set that is named twice, as a shell pattern does with its shards and indexes, is read once."""
         shards: dict[Path, Header] = {}
         seen: set[Path] = set()
         for path in path_list(self.paths):
             if Path(os.fspath(path).removesuffix(".db")).resolve() not in seen:
-                for found in find_sets(path):
+                for found in find_sets(path, note):
                     if found.path.resolve() not in seen:
+                        request.watch(found.paths)
                         shards.update(zip(found.paths, found.checked_headers()))
                         seen.update(shard.path.resolve() for shard in found.shards)
         if not shards:

@@ -33,6 +33,8 @@ class TFRecord:
             save_schema=self.save_schema,
             has_only_lists=True,
         )
-        reader = Reader(self.paths, ReadOptions("tfrecord"), default="tfrecord", keep=request.scratch_file)
-        request.watch(reader.paths)
+        options = ReadOptions("tfrecord")
+        reader = Reader(
+            self.paths, options, default="tfrecord", keep=request.scratch_file, watch=request.watch
+        )
         return TablePlanner(reader, choices, request).plan("tfrecord")

@@ -10,6 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mrtool._util.files import writing_to
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardSet
@@ -92,7 +93,7 @@ class StandIn:
         path.parent.mkdir(parents=True, exist_ok=True)
         if has_index:
             (self.root / (key + INDEX_SUFFIX)).touch()
-        with path.open("wb") as file:
+        with writing_to(path), path.open("wb") as file:
             file.write(head)
             file.truncate(entry.size)
             if entry.size != _data_end(head):

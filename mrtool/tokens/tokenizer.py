@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -54,6 +54,7 @@ class Tokenizer:
         *,
         lowercase: bool | None = None,
         engine: Engine | None = None,
+        watch: Callable[[Iterable[PathLike]], None] = lambda _paths: None,
     ) -> Tokenizer:
         """Load it and find its special ids. With an `engine` the workers do that, who need it loaded anyway."""
         if spec is None or spec == BYTES:
@@ -64,6 +65,7 @@ class Tokenizer:
             raise UsageError("--lowercase and --no-lowercase go with a vocab.txt, which does not say which.")
         if files is None:
             return cls(None) if spec is None else _examined(cls(BYTES))
+        watch([files.main, *files.beside])
         digest, notes = files.digest(), []
         if files.format == "wordpiece" and lowercase is None:
             lowercase = files.config().get("do_lower_case")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import math
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
@@ -19,6 +18,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from mrtool._util.display import MIB, format_size, listed
+from mrtool._util.files import temporary_file
 from mrtool.errors import DataError
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.records import at_rows, in_order
@@ -113,7 +113,7 @@ class _Stored:
 
     def _fortran_parts(self, step: int) -> Iterator[Array]:
         """Each row is spread over the whole array, which a zip file cannot seek in."""
-        with tempfile.TemporaryFile() as copy:
+        with temporary_file() as copy:
             while missing := self.shape[0] * self.row_bytes - copy.tell():
                 if not copy.write(self.file.read(min(missing, MIB))):
                     raise EOFError("it ends early")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike
+from mrtool._util.files import PathLike, temporary_file
 from mrtool._util.walk import only_match
 from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import open_tree, pieces_of
@@ -163,7 +162,7 @@ def _tasks(tree: Tree, names: Sequence[str], kind: _Kind, image: Field | None) -
 @contextmanager
 def _copy_of(tree: Tree, name: str) -> Iterator[IO[bytes]]:
     """A file that can be mapped and changed, also where the original is inside an archive."""
-    with tempfile.TemporaryFile() as file:
+    with temporary_file() as file:
         file.writelines(pieces_of(tree, name))
         file.flush()
         yield file

@@ -54,5 +54,5 @@ class Table:
             root=self.root,
             decimal=self.decimal,
         )
-        reader = Reader(self.paths, options, default="csv", keep=request.scratch_file)
+        reader = Reader(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
         return TablePlanner(reader, choices, request).plan("table")

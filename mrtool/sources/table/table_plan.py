@@ -13,7 +13,7 @@ from mrtool._util.display import counted, listed
 from mrtool._util.progress import progress_bar
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.saved_schema import SavedSchema, save_schema
+from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.model.schema import TYPES, Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
@@ -42,8 +42,6 @@ class TablePlanner:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
         converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
-        if choices.save_schema:
-            save_schema(schema, choices.save_schema)
         wanted = _with_structs(columns.values())
         tasks: Iterator[Task] = (Task(partial(converter.read, s), s.size) for s in reader.tasks(wanted))
         inputs = iter(reader.paths)
@@ -61,6 +59,7 @@ class TablePlanner:
             total=reader.total,
             metadata={**metadata, "columns": recorded} if renamed else metadata,
             notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
+            save_schema=choices.save_schema,
         )
 
     def _declared(self) -> tuple[Schema, dict[str, str]]:

@@ -6,7 +6,6 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mrtool._util.display import MIB, counted, listed
@@ -61,8 +60,10 @@ class TextPlanner:
         self._overflow = self._check_options()
         reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
         options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
-        self._reader = Reader(text.paths, options, keep=request.scratch_file if reads_twice else None)
-        request.watch(self._reader.paths)
+        keep = request.scratch_file if reads_twice else None
+        self._reader = Reader(text.paths, options, keep=keep, watch=request.watch)
+        self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
+        request.watch(self._side_files)
         self._ids_column = self._find_ids_column()
         if text.tokenizer is None and not self._ids_column:
             raise UsageError(
@@ -70,7 +71,10 @@ class TextPlanner:
             )
         needs_workers = (self._reader.total or 0) > TASK_BYTES and not self._layout.is_chat
         self._tokenizer = Tokenizer.open(
-            text.tokenizer, lowercase=text.lowercase, engine=request.engine if needs_workers else None
+            text.tokenizer,
+            lowercase=text.lowercase,
+            engine=request.engine if needs_workers else None,
+            watch=request.watch,
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
         self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
         self._metadata: dict[str, Any] = {}
@@ -93,19 +97,13 @@ class TextPlanner:
             self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
         padding = {} if row_format.pad_id is None else {"pad_id": row_format.pad_id}
-        template = self._text.chat_template
         noun = (
             "conversation" if layout.is_chat else "example" if layout.name == "bert-classify" else "document"
         )
         return Plan(
             layout.schema,
             {WHOLE: self._tasks(sequencer, row_format)},
-            inputs=[
-                *reader.paths,
-                *tokenizer.paths,
-                *files_of(self._text.classes),
-                *([Path(template)] if template else []),
-            ],
+            inputs=[*reader.paths, *tokenizer.paths, *self._side_files],
             total=reader.total,
             metadata={
                 **self._metadata,
