@@ -14,6 +14,7 @@ from mrtool._util.display import brief, listed
 from mrtool._util.files import read_small_text
 from mrtool.dataset.discovery import find_set, read_shard_file
 from mrtool.errors import DataError, UsageError
+from mrtool.model.metadata import Metadata
 
 ClassesLike = Union[str, "os.PathLike[str]", Sequence[str], Mapping[str, int]]
 
@@ -49,10 +50,10 @@ class Classes:
         )
 
     @property
-    def metadata(self) -> dict[str, list[str]]:
+    def metadata(self) -> Metadata:
         # JSON can spell half of a character, which a header cannot hold.
         names = [name.encode(errors="backslashreplace").decode() for name in self.names]
-        return {"classes": names} if names else {}
+        return Metadata(classes=names or None)
 
 
 def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
@@ -68,7 +69,8 @@ def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
         return _from_value([name.strip() for name in given.split(",") if name.strip()], "--classes")
     if not path.parent.is_dir() or not any(p.name.startswith(path.name) for p in path.parent.iterdir()):
         raise UsageError(f"--classes takes a file, an earlier set or names like cat,dog; {path} is none.")
-    names = find_set(path).checked_headers()[0].metadata.get("classes")
+    metadata = Metadata.from_json(find_set(path).checked_headers()[0].metadata)
+    names = metadata.meanings().get("class names")
     if not names:
         raise DataError(f"{path} does not record its classes. Give --classes a file with a name a line.")
     return _from_value(names, str(path))

@@ -25,6 +25,7 @@ from mrtool.exporting.tables import write_jsonl, write_parquet
 from mrtool.format.index import index_path
 from mrtool.inputs import saved_schema
 from mrtool.model.batch import Batch
+from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
 
 log = logging.getLogger("mrtool")
@@ -82,7 +83,11 @@ def export(
     watch = InputWatch(found.paths)
     headers = found.checked_headers()
     schema, metadata = _with_fields(headers[0].schema, fields), headers[0].metadata
-    folders = ImageFolders(schema, metadata, image_field, label_field) if kind == "images" else None
+    folders = (
+        ImageFolders(schema, Metadata.from_json(metadata), image_field, label_field)
+        if kind == "images"
+        else None
+    )
     target = Path(output)
     schema_file = None if save_schema is None else Path(save_schema)
     _check_outputs(found, target, schema_file, kind, overwrite)

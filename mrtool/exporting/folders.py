@@ -6,7 +6,7 @@ import filecmp
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
@@ -19,12 +19,13 @@ from mrtool.errors import DataError, UsageError
 from mrtool.exporting.file_names import image_suffix, path_in_class, safe_name, unlike
 from mrtool.exporting.tables import json_lines, json_values
 from mrtool.model.batch import Batch, values_of
+from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array
+from mrtool.model.roles import SURE_LABELS, holds_labels, label_field
 from mrtool.model.schema import Field, Schema
 
 _METADATA, _CLASSES = "metadata.jsonl", "classes.json"
 _FILE_NAME = "file_name"
-_USUAL_LABELS = ("label", "fine_label")
 _DISPENSABLE = re.compile(r"row-\d+(_\d+)?\.[a-z]+|metadata\.jsonl|classes\.json|\.DS_Store|Thumbs\.db")
 _MOST_NUMBERED_CLASSES = 100_000
 
@@ -44,18 +45,13 @@ def file_at_risk(old: Path, new: Path) -> Path | None:
 class ImageFolders:
     """A file is named by the field `file_name`, or else by its row."""
 
-    def __init__(
-        self, schema: Schema, metadata: Mapping[str, Any], image: str | None, label: str | None
-    ) -> None:
+    def __init__(self, schema: Schema, metadata: Metadata, image: str | None, label: str | None) -> None:
         self._schema = schema
         self._image = _choose(schema, image, _holds_images, "image", ("image", "data", "img"))
-        self._label = None
-        classes = None
-        if label or any(name in schema and _holds_labels(schema[name]) for name in _USUAL_LABELS):
-            self._label = _choose(schema, label, _holds_labels, "label", _USUAL_LABELS)
-            name = self._label.name
-            classes = metadata.get("classes" if name in _USUAL_LABELS else name.replace("label", "classes"))
-        self._classes = list(map(str, classes)) if isinstance(classes, list) else []
+        found = label_field(schema)
+        label = label or (found.name if found and found.name in SURE_LABELS else None)
+        self._label = _choose(schema, label, holds_labels, "label", ()) if label else None
+        self._classes = metadata.class_names(label) if label else []
         self._has_names = _FILE_NAME in schema and schema[_FILE_NAME].type == "string"
         self._folders: dict[int | str, str] = {}
         self._taken = {_METADATA, _CLASSES}
@@ -175,10 +171,6 @@ def _holds_images(field: Field) -> bool:
     shape = field.shape or ()
     is_pixels = field.is_integer and (len(shape) == 2 or (len(shape) == 3 and 1 <= shape[2] <= 4))
     return is_pixels or field.type == "bytes"
-
-
-def _holds_labels(field: Field) -> bool:
-    return field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
 
 
 def _choose(

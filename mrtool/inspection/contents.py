@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +13,8 @@ from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary, count_values
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.ragged import Array, Ragged
-from mrtool.model.schema import Field, Schema
+from mrtool.model.roles import Roles
 
-_TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
-_MASK = re.compile(r"(?!loss).*mask")
-_LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)
 _MOST_CLASSES = 100_000
 
 
@@ -49,37 +45,6 @@ class ClassCounts:
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "counts": dict(self.counts)}
-
-
-class Roles:
-    """Which field is what, going by its name and by the header's metadata, which may hold anything."""
-
-    def __init__(self, schema: Schema, metadata: Mapping[str, Any]) -> None:
-        lists = [f for f in schema.fields if f.is_integer and len(f.shape or ()) == 1 and f.shape != (1,)]
-        lists.sort(key=lambda field: field.name != "input_ids")
-        self.tokens = next((f for f in lists if _TOKENS.fullmatch(f.name)), None)
-        masks = (f for f in lists if _MASK.fullmatch(f.name))
-        self.mask = next((f for f in masks if self.tokens and f.shape == self.tokens.shape), None)
-        singles = (
-            f for f in schema.fields if f.type == "string" or (f.is_integer and f.shape in (None, (1,)))
-        )
-        self.label = next((f for f in singles if _LABEL.fullmatch(f.name)), None)
-        self.pad_id: int | None = _entry(_entry(metadata, "tokenizer", dict), "pad_id", int)
-        self.class_names = list(map(str, _entry(metadata, "classes", list) or ()))
-        boxes = _entry(metadata, "boxes", dict)
-        self.box_columns: Sequence[str] = _entry(boxes, "columns", list) or ()
-        self.boxes: Field | None = None
-        if (name := _entry(boxes, "field", str)) in schema and "class" in self.box_columns:
-            self.boxes = schema[name] if (schema[name].shape or ())[1:] == (len(self.box_columns),) else None
-
-    def class_name(self, label: object) -> str:
-        names = self.class_names
-        return names[label] if isinstance(label, int) and 0 <= label < len(names) else str(label)
-
-
-def _entry(parent: Mapping[str, Any] | None, key: str, kind: type) -> Any:
-    value = (parent or {}).get(key)
-    return value if isinstance(value, kind) else None
 
 
 class ContentMeter:

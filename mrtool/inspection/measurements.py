@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol
 
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.sets import ShardSet
-from mrtool.inspection.contents import ContentMeter, Roles
+from mrtool.inspection.contents import ContentMeter
 from mrtool.inspection.dtypes.evidence import weigh
 from mrtool.inspection.dtypes.stored import Stored, stored_arrays
 from mrtool.inspection.dtypes.verdicts import Verdict
@@ -20,11 +20,9 @@ from mrtool.inspection.remedies import Remedies
 from mrtool.inspection.shards import ShardFacts, measure_shard
 from mrtool.inspection.space import Space, measure_space
 from mrtool.inspection.tolerant_scan import Loss, Piece, Walk, add_loss
-from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.metadata import Metadata
+from mrtool.model.roles import Roles
 from mrtool.model.schema import Schema
-
-CONFIRMED_KEY = "confirmed_fields"
-"""In a header's metadata: the fields whose dtype a user has stated, so that it is not doubted again."""
 
 
 class Meter(Protocol):
@@ -52,27 +50,28 @@ class Facts:
     def schema(self) -> Schema | None:
         return next((s.readable_header.schema for s in self.shards if s.readable_header), None)
 
-    @property
-    def metadata(self) -> Mapping[str, Any]:
+    @cached_property
+    def metadata(self) -> Metadata:
         headers = [shard.header for shard in self.shards if shard.header]
-        return max(headers, key=lambda header: header.is_intact).metadata if headers else {}
-
-    @property
-    def confirmed_fields(self) -> list[str]:
-        names = self.metadata.get(CONFIRMED_KEY)
-        return list(map(str, names)) if isinstance(names, list) else []
+        return Metadata.from_json(
+            max(headers, key=lambda header: header.is_intact).metadata if headers else {}
+        )
 
     @property
     def was_cast(self) -> bool:
         """Whether mrtool wrote the rows from values, and so gave each its declared type."""
         headers = [shard.header for shard in self.shards if shard.header]
-        return all(header.stamp and not header.metadata.get(COPIED_KEY) for header in headers)
+        return all(
+            header.stamp and not Metadata.from_json(header.metadata).copied_from_other_writer
+            for header in headers
+        )
 
     def verdicts_given(self, stated: Mapping[str, str]) -> list[Verdict]:
         """The verdicts on dtypes, if a user vouches for these, beside those that the header says are right."""
         arrays = [meter.evidence for meter in self.fields.values() if meter.field.is_array]
         guessed = (evidence.field for evidence in arrays if evidence.field.is_variable)
-        confirmed = {field.name: field.type for field in guessed if field.name in self.confirmed_fields}
+        names = self.metadata.confirmed_fields or ()
+        confirmed = {field.name: field.type for field in guessed if field.name in names}
         return weigh(arrays, {**confirmed, **stated}, was_cast=self.was_cast)
 
     @cached_property

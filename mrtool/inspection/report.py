@@ -118,7 +118,7 @@ def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bo
         },
         tokens=None if tokens and tokens.field in misread else tokens,
         classes=facts.contents.classes() if facts.contents else None,
-        metadata=_strict(facts.metadata),
+        metadata=_strict(facts.metadata.to_json()),
         findings=worst_first(findings),
         quick=facts.quick,
         checked=tuple(name for name, was_made in checks.items() if was_made),

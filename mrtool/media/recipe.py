@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mrtool._util.display import brief
 from mrtool.errors import UsageError
@@ -59,7 +59,7 @@ class Recipe:
             raise UsageError("--crop is larger than --resize, which comes first. Make it smaller.")
 
     @property
-    def settings(self) -> dict[str, object]:
+    def settings(self) -> dict[str, Any]:
         """For the header: the choices that change or vouch for the images."""
         quality = self.quality if self.resize or self.crop or self.exif == "apply" else None
         chosen = {

@@ -1,4 +1,11 @@
-"""What a field means to a trainer, as its name tells."""
+"""What a field means to a trainer, as its name and the header tell."""
+
+from __future__ import annotations
+
+import re
+
+from mrtool.model.metadata import Metadata
+from mrtool.model.schema import Field, Schema
 
 IGNORED = -100
 """The label of a token that is not learned."""
@@ -12,3 +19,43 @@ USUAL_NAMES = {
     CLASS: (CLASS, "label_ids"),
 }
 """What a layout can give, and the names under which trainers know it."""
+BOX_COLUMNS = ("xmin", "ymin", "xmax", "ymax", "class", "iscrowd")
+SURE_LABELS = (CLASS, "fine_label")
+"""A label of another name is a guess, which may be shown but never decides what is written."""
+
+_TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
+_MASK = re.compile(r"(?!loss).*mask")
+_LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)
+
+
+def holds_labels(field: Field) -> bool:
+    return field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
+
+
+def label_field(schema: Schema, stated: str | None = None) -> Field | None:
+    """The field with a row's class: the `stated` one, or a sure one, or else the first that is named so."""
+    names = (*filter(None, [stated]), *SURE_LABELS, *filter(_LABEL.fullmatch, schema.names))
+    return next((schema[name] for name in names if name in schema and holds_labels(schema[name])), None)
+
+
+class Roles:
+    """Which field of a set is what."""
+
+    def __init__(self, schema: Schema, metadata: Metadata) -> None:
+        lists = [f for f in schema.fields if f.is_integer and len(f.shape or ()) == 1 and f.shape != (1,)]
+        lists.sort(key=lambda field: field.name != IDS)
+        self.tokens = next((f for f in lists if _TOKENS.fullmatch(f.name)), None)
+        masks = (f for f in lists if _MASK.fullmatch(f.name))
+        self.mask = next((f for f in masks if self.tokens and f.shape == self.tokens.shape), None)
+        self.label = label_field(schema)
+        self.pad_id = metadata.tokenizer.pad_id
+        self.class_names = list(map(str, metadata.classes or ()))
+        self.box_columns = metadata.boxes.columns or []
+        tables = (f for f in schema.fields if (f.shape or ())[1:] == (len(self.box_columns),))
+        self.boxes = next(
+            (f for f in tables if f.name == metadata.boxes.field and "class" in self.box_columns), None
+        )
+
+    def class_name(self, label: object) -> str:
+        names = self.class_names
+        return names[label] if isinstance(label, int) and 0 <= label < len(names) else str(label)

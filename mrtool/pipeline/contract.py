@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.chunks import Task
+from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate, load_template
 
@@ -31,8 +32,7 @@ class Plan:
     total: int | None = None
     unit: str = "B"
     """What `total` counts, for the progress bar."""
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    """JSON for the header, such as `classes`, `settings` and `tokenizer`. It must hold no local path."""
+    metadata: Metadata = field(default_factory=Metadata)
     label_field: str | None = None
     """What a split is stratified by, if not the field filled from the column `label`."""
     notes: Sequence[str] = ()

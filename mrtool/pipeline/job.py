@@ -6,6 +6,7 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from mrtool.errors import OutputError, UsageError
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
+from mrtool.model.roles import CLASS, label_field
 from mrtool.pipeline.contract import Request, Source
 from mrtool.pipeline.encoder import Encoder
 from mrtool.pipeline.input_survey import InputSurvey
@@ -67,6 +69,7 @@ class Job:
             self._save_schema(self.plan.save_schema)
         for note in self.plan.notes:
             self.warn(note)
+        self.label = self._stratifier() if options.split else None
 
     def start(self) -> bool:
         """Take over the work folder, and say whether it holds the work of an interrupted run like this one."""
@@ -93,31 +96,33 @@ class Job:
             )
 
     @property
-    def label(self) -> Label | None:
-        """The field that a split is stratified by."""
-        columns = self.options.columns
-        name = self.plan.label_field or next(
-            (n for n in self.schema.names if columns.get(n, n) == "label"), None
-        )
-        if name is None or name not in self.schema:
-            return None
-        field = self.schema[name]
-        is_single = field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
-        return Label(self.schema, name) if is_single else None
-
-    @property
     def metadata(self) -> Mapping[str, Any]:
         """The source's own, with the shared choices that decide which rows there are added to its settings."""
-        options = self.options
-        chosen = {"limit": options.limit, "shuffle": options.shuffle, "split": dict(options.split)}
-        own = self.plan.metadata.get("settings", {})
-        # A Writer's metadata may hold anything under that name.
-        if not isinstance(own, Mapping):
-            return self.plan.metadata
-        settings = {**own, **{k: v for k, v in chosen.items() if v}}
+        options, own = self.options, self.plan.metadata
+        # A Writer may have put a value of its own under that name.
+        if not isinstance(own.to_json().get("settings", {}), dict):
+            return own.to_json()
+        chosen: dict[str, Any] = {
+            "limit": options.limit,
+            "shuffle": options.shuffle,
+            "split": dict(options.split),
+        }
+        settings = replace(own.settings, **{name: value for name, value in chosen.items() if value})
         if options.shuffle or options.split:
-            settings["seed"] = options.seed
-        return {**self.plan.metadata, "settings": settings} if settings else self.plan.metadata
+            settings = replace(settings, seed=options.seed)
+        return replace(own, settings=settings).to_json()
+
+    def _stratifier(self) -> Label | None:
+        """A split keeps the shares of the classes only if the source or the user says which field has them."""
+        named = (name for name in self.schema.names if self.options.columns.get(name, name) == CLASS)
+        stated = self.plan.label_field or next(named, None)
+        field = label_field(self.schema, stated)
+        if field and field.name != stated:
+            self.warn(
+                f"Field {field.name} looks like a label, but --split draws rows without regard to it, so a rare "
+                f"class may be missing from a part. It keeps each class's share if the input's column is named {CLASS}."
+            )
+        return Label(self.schema, field.name) if field and field.name == stated else None
 
     def summary(self, tally: Tally) -> tuple[str, ...]:
         """The counts as sentences. Skipped records are a warning."""

@@ -21,10 +21,10 @@ from mrtool.dataset.writer import Writer
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format.index import index_path
 from mrtool.inspection.api import Checks, examine, inspect_set
-from mrtool.inspection.measurements import CONFIRMED_KEY, Facts, measure_files
+from mrtool.inspection.measurements import Facts, measure_files
 from mrtool.inspection.tolerant_scan import Loss, add_loss
 from mrtool.model.casts import BadValue, cast_rows
-from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
 from mrtool.repairing import decisions, new_schema
 from mrtool.repairing.mender import Mended, Mender
@@ -83,7 +83,7 @@ def repair(
         schema,
         shards=shards,
         shard_size=shard_size,
-        metadata=_metadata(before.metadata, facts, told),
+        metadata=_metadata(Metadata.from_json(before.metadata), facts, told),
         geometry=geometry,
         like=like,
         overwrite=overwrite,
@@ -139,9 +139,9 @@ def _new_schema(
     return schema
 
 
-def _metadata(old: Mapping[str, Any], facts: Facts, told: Mapping[str, str]) -> dict[str, Any]:
-    added = {CONFIRMED_KEY: sorted({*facts.confirmed_fields, *told}), COPIED_KEY: not facts.was_cast}
-    return {**old, **{key: value for key, value in added.items() if value}}
+def _metadata(old: Metadata, facts: Facts, told: Mapping[str, str]) -> dict[str, Any]:
+    confirmed = sorted({*map(str, old.confirmed_fields or ()), *told}) or old.confirmed_fields
+    return replace(old, confirmed_fields=confirmed, copied_from_other_writer=not facts.was_cast).to_json()
 
 
 def _copy(

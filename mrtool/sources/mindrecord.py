@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
@@ -18,12 +17,9 @@ from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 from mrtool.model.chunks import Chunk, Task
-from mrtool.model.metadata import COPIED_KEY
+from mrtool.model.metadata import BoxFormat, Metadata
 from mrtool.model.schema import Field, Schema, fitting_index
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-
-# If sets disagree on one of these, the same number means different things in them.
-_MEANINGS = {"classes": "class names", "tokenizer": "tokenizers", "boxes": "orders of box coordinates"}
 
 
 @dataclass(frozen=True)
@@ -50,8 +46,9 @@ class MindRecord:
         dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
         metadata, notes = _common_metadata(shards)
         notes = [*left_out, *notes]
-        if "boxes" in metadata:
-            metadata = _with_box_field(metadata, {request.column_of(name): name for name in schema.names})
+        if metadata.boxes.field:
+            name = {request.column_of(name): name for name in schema.names}.get(metadata.boxes.field)
+            metadata = replace(metadata, boxes=replace(metadata.boxes, field=name) if name else BoxFormat())
         tasks = [
             Task(partial(_chunks, file, group), group.rows)
             for file in map(DataFile, shards, shards.values())
@@ -139,35 +136,23 @@ def _where(path: Path, first: int, row: int) -> str:
     return f"{path}, row {first + row:,}"
 
 
-def _common_metadata(shards: Mapping[Path, Header]) -> tuple[dict[str, Any], list[str]]:
+def _common_metadata(shards: Mapping[Path, Header]) -> tuple[Metadata, list[str]]:
     """What all sets record alike, and notes of what only some do."""
-    (_, first), *others = shards.items()
-    notes = []
-    for key, meaning in _MEANINGS.items():
-        known = [(path, header.metadata[key]) for path, header in shards.items() if key in header.metadata]
-        for path, value in known:
-            if _identity(value) != _identity(known[0][1]):
+    each = {path: Metadata.from_json(header.metadata) for path, header in shards.items()}
+    known: dict[str, list[tuple[Path, object]]] = {}
+    for path, metadata in each.items():
+        for meaning, value in metadata.meanings().items():
+            known.setdefault(meaning, []).append((path, value))
+            if value != known[meaning][0][1]:
                 raise DataError(
-                    f"{known[0][0]} and {path} were made with different {meaning}, so their numbers "
+                    f"{known[meaning][0][0]} and {path} were made with different {meaning}, so their numbers "
                     "do not mean the same. Convert their sources again with the same ones."
                 )
-        if 0 < len(known) < len(shards):
-            notes.append(f"Only some of the sets record their {meaning}, so the new one does not.")
-    common = {k: v for k, v in first.metadata.items() if all(h.metadata.get(k) == v for _, h in others)}
-    if all("tokenizer" in header.metadata for header in shards.values()):
-        common["tokenizer"] = first.metadata["tokenizer"]
-    if any(not header.stamp or header.metadata.get(COPIED_KEY) for header in shards.values()):
-        common[COPIED_KEY] = True
-    return common, notes
-
-
-def _identity(value: object) -> object:
-    """One tokenizer may be recorded under several names."""
-    return value.get("sha256", value) if isinstance(value, dict) else value
-
-
-def _with_box_field(metadata: dict[str, Any], new_names: Mapping[str, str]) -> dict[str, Any]:
-    rest = dict(metadata)
-    boxes = rest.pop("boxes")
-    name = new_names.get(str(boxes.get("field"))) if isinstance(boxes, dict) else None
-    return {**metadata, "boxes": {**boxes, "field": name}} if name else rest
+    of_some = [meaning for meaning, sets in known.items() if len(sets) < len(shards)]
+    first, *others = (header.metadata for header in shards.values())
+    common = Metadata.from_json({k: v for k, v in first.items() if all(o.get(k) == v for o in others)})
+    if "tokenizers" not in of_some:
+        common = replace(common, tokenizer=Metadata.from_json(first).tokenizer)
+    is_copied = any(not shards[path].stamp or m.copied_from_other_writer for path, m in each.items())
+    notes = [f"Only some of the sets record their {meaning}, so the new one does not." for meaning in of_some]
+    return replace(common, copied_from_other_writer=is_copied), notes

@@ -21,6 +21,7 @@ from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker, only_match
 from mrtool.errors import DataError, UsageError
 from mrtool.model.chunks import Chunk, Task
+from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import MAX_ARRAY_VALUES, Field
 from mrtool.pipeline.contract import Plan, Request
@@ -57,7 +58,7 @@ class Mnist:
             inputs=[idx.path for pair in pairs.values() for idx in (pair.images, pair.labels)],
             total=sum(pair.images.count for pair in pairs.values()),
             unit=" images",
-            metadata={"settings": {"source": "mnist"}},
+            metadata=Metadata(settings=Settings(source="mnist")),
             notes=walker.link_notes,
         )
 

@@ -16,6 +16,7 @@ from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import DataError
 from mrtool.model.batch import Row
+from mrtool.model.metadata import Metadata, TokenizerIdentity
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, USUAL_NAMES
 from mrtool.model.schema import Schema
@@ -45,23 +46,13 @@ def row_decoder(
     download: bool = True,
 ) -> Callable[[Row], list[TextSpan]]:
     """A function that gives a row's text without its padding. The tokenizer is by default the header's."""
-    recorded = _section(header_metadata, "tokenizer")
-    settings = _section(header_metadata, "settings")
-    fields = {
-        role: _field_for(role, schema, _section(settings, "token_fields")) for role in (IDS, MASK, LABELS)
-    }
+    metadata = Metadata.from_json(header_metadata)
+    recorded, settings = metadata.tokenizer, metadata.settings
+    fields = {role: _field_for(role, schema, settings.token_fields or {}) for role in (IDS, MASK, LABELS)}
     if fields[IDS] is None:
         raise DataError(f"There is no field of token ids, named like {listed(USUAL_NAMES[IDS])}, to decode.")
     backend = _open(recorded, tokenizer, download).backend
-    pad_id = recorded.get("pad_id")
-    return partial(
-        _spans, backend, fields, pad_id if isinstance(pad_id, int) else -1, settings.get("shifted_labels")
-    )
-
-
-def _section(metadata: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    section = metadata.get(key)
-    return section if isinstance(section, Mapping) else {}
+    return partial(_spans, backend, fields, recorded.pad_id, settings.shifted_labels)
 
 
 def _field_for(role: str, schema: Schema, recorded: Mapping[str, Any]) -> str | None:
@@ -69,31 +60,31 @@ def _field_for(role: str, schema: Schema, recorded: Mapping[str, Any]) -> str | 
     return next((n for n in names if n in schema and schema[n].is_integer and schema[n].is_array), None)
 
 
-def _open(recorded: Mapping[str, Any], given: PathLike | None, download: bool) -> Tokenizer:
-    if given == BYTES or (given is None and recorded.get("format") == BYTES):
+def _open(recorded: TokenizerIdentity, given: PathLike | None, download: bool) -> Tokenizer:
+    if given == BYTES or (given is None and recorded.format == BYTES):
         tokenizer = Tokenizer.open(BYTES)
     else:
         files = (
             _from_header(recorded, download) if given is None else find_tokenizer(given, download=download)
         )
         tokenizer = Tokenizer.open(files)
-    if "name" in recorded and tokenizer.digest != recorded.get("sha256"):
+    if recorded.name and tokenizer.digest != recorded.sha256:
         log.warning("This set was made with another tokenizer file than %s, so the text may be wrong.", given)
     return tokenizer
 
 
-def _from_header(recorded: Mapping[str, Any], download: bool) -> TokenizerFiles:
+def _from_header(recorded: TokenizerIdentity, download: bool) -> TokenizerFiles:
     """A header may name a model on the Hub, but never a path."""
-    name, revision = recorded.get("name"), recorded.get("revision")
-    if not isinstance(name, str):
+    name, revision = recorded.name, recorded.revision
+    if name is None:
         raise DataError("The header does not say which tokenizer made this set. Name it with --tokenizer.")
-    if not (is_hub_name(name) and isinstance(revision, str) and _COMMIT.fullmatch(revision)):
+    if not (is_hub_name(name) and revision and _COMMIT.fullmatch(revision)):
         raise DataError(f"This set was made with the local tokenizer {name}. Give its path with --tokenizer.")
     return from_hub(name, revision=revision, download=download)
 
 
 def _spans(
-    backend: Backend, fields: Mapping[str, str | None], pad_id: int, shifted: object, row: Row
+    backend: Backend, fields: Mapping[str, str | None], pad_id: int | None, shifted: bool | None, row: Row
 ) -> list[TextSpan]:
     arrays = {role: np.ravel(row[name]) for role, name in fields.items() if name}
     ids = arrays[IDS]
@@ -110,10 +101,10 @@ def _spans(
     return list(_decoded(backend, ids[is_real].tolist(), learned[is_real].tolist()))
 
 
-def _learned(ids: Array, labels: Array, shifted: object) -> Array:
+def _learned(ids: Array, labels: Array, shifted: bool | None) -> Array:
     """Whether each token is some place's label. In a set that does not say, the values tell of a shift."""
     is_label = labels != IGNORED
-    if not isinstance(shifted, bool):
+    if shifted is None:
         shifted = np.sum(labels[:-1] == ids[1:], where=is_label[:-1]) > np.sum(labels == ids, where=is_label)
     return np.append(False, is_label[:-1]) if shifted else is_label
 

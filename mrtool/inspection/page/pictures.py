@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.inspection.contents import Roles
 from mrtool.inspection.page.markup import Html, shortened, tag
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.own_pillow import Image
 from mrtool.model.ragged import Array
+from mrtool.model.roles import Roles
 
 _SIDE = 224
 _MOST_BOXES = 30

@@ -13,12 +13,12 @@ from mrtool._util.files import PathLike
 from mrtool.dataset.reader import Dataset
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import FormatError, MrtoolError
-from mrtool.inspection.contents import Roles
 from mrtool.inspection.head import first_rows
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.page.markup import Content, Html, shortened, tag
 from mrtool.inspection.page.pictures import is_pixel_shape, picture
 from mrtool.model.batch import Row
+from mrtool.model.roles import Roles
 from mrtool.model.schema import Schema
 from mrtool.tokens.decoded_rows import TextSpan, row_decoder
 
@@ -82,7 +82,7 @@ def _texts(rows: Mapping[int, Row], facts: Facts, tokenizer: PathLike | None) ->
     assert facts.schema
     try:
         decode: Callable[[Row], list[TextSpan]] = row_decoder(
-            facts.metadata, facts.schema, tokenizer, download=False
+            facts.metadata.to_json(), facts.schema, tokenizer, download=False
         )
     except MrtoolError:
         if tokenizer is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -15,6 +15,7 @@ from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import UsageError
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Reject
+from mrtool.model.metadata import BoxFormat, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import Plan, Request
@@ -72,18 +73,15 @@ class BoxPlanner:
         """`found` is the classes of all parts, in the order in which they are numbered by default."""
         classes = self._number(found)
         maker = RowMaker(self._choices.recipe, self._fields)
-        settings = {"source": self._choices.source, "trainer": self._trainer.name}
+        settings = Settings(source=self._choices.source, trainer=self._trainer.name, **maker.recipe.settings)
+        boxes = BoxFormat(field=self._field.name, columns=list(self._trainer.columns))
         return Plan(
             self._schema,
             {name: maker.tasks(part.tree, self._entries(part, classes)) for name, part in parts.items()},
             inputs=chain(files_of(self._choices.classes), *map(_inputs, parts.values())),
             total=sum(len(part.images) for part in parts.values()),
             unit=" images",
-            metadata={
-                **classes.metadata,
-                "boxes": {"field": self._field.name, "columns": list(self._trainer.columns)},
-                "settings": {**settings, **self._choices.recipe.settings},
-            },
+            metadata=replace(classes.metadata, boxes=boxes, settings=settings),
             notes=self._notes,
         )
 

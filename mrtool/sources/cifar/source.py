@@ -20,6 +20,7 @@ from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import open_tree, pieces_of
 from mrtool.inputs.trees import Folder, Tree, content_of, walk
 from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field
 from mrtool.pipeline.contract import Plan, Request
@@ -42,7 +43,6 @@ class _Label:
     key: str
     names_key: str
     names_file: str
-    metadata_key: str = "classes"
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,6 @@ _KINDS = (
                 "coarse_labels",
                 "coarse_label_names",
                 "coarse_label_names.txt",
-                "coarse_classes",
             ),
             _Label("fine_label", 100, "fine_labels", "fine_label_names", "fine_label_names.txt"),
         ),
@@ -95,14 +94,18 @@ class Cifar:
         parts: dict[str, list[str]] = {}
         for name in sorted(names, key=lambda name: (name.startswith("test"), len(name), name)):
             parts.setdefault("test" if name.startswith("test") else "train", []).append(folder + name)
-        classes = {label.metadata_key: _class_names(tree, folder, kind, label) for label in kind.labels}
+        *coarse, fine = (_class_names(tree, folder, kind, label) or None for label in kind.labels)
         of_class = fields.get(kind.labels[-1].column)
         return Plan(
             schema,
             {part: _tasks(tree, batches, kind, fields.get("image")) for part, batches in parts.items()},
             inputs=tree.inputs(folder + name for name in names),
             total=sum(tree.size_of(folder + name) or 0 for name in names),
-            metadata={**{k: v for k, v in classes.items() if v}, "settings": {"source": kind.schema}},
+            metadata=Metadata(
+                coarse_classes=coarse[0] if coarse else None,
+                classes=fine,
+                settings=Settings(source=kind.schema),
+            ),
             label_field=of_class.name if of_class else None,
             notes=list(_missing_batches(tree, folder, names)),
         )

@@ -29,6 +29,7 @@ from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.recipe import Recipe, Size, parse_size
 from mrtool.model.chunks import Task
+from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
@@ -89,16 +90,14 @@ class Images:
         schema, maker = self._settle(request, groups, bool(found), notes)
         labeller = cache(partial(_values_of, classes, classes.names))
         is_named = self.classes is not None or not all(group.labels_are_numbers for group in groups)
+        settings = Settings(source="images", **maker.recipe.settings)
         return Plan(
             schema,
             {name: _tasks(maker, some, labeller) for name, some in parts.items()},
             inputs=chain(files_of(self.classes), *(group.inputs() for group in groups)),
             total=sum(group.count for group in groups),
             unit=" images",
-            metadata={
-                **(classes.metadata if is_named else {}),
-                "settings": {"source": "images", **maker.recipe.settings},
-            },
+            metadata=replace(classes.metadata if is_named else Metadata(), settings=settings),
             notes=notes,
         )
 

@@ -15,6 +15,7 @@ from mrtool.errors import DataError, UsageError
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.chunks import Chunk, Reject, Task
+from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.schema import TYPES, Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.table.choices import Choices
@@ -51,13 +52,15 @@ class TablePlanner:
         renamed = {name: column for name, column in columns.items() if name != column}
         # JSON can spell half of a character, which a header cannot hold.
         recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
-        metadata = {**self._carried_metadata(schema), "settings": {"source": source}}
+        metadata = replace(
+            Metadata.from_json(self._carried_metadata(schema)), settings=Settings(source=source)
+        )
         return Plan(
             schema,
             {WHOLE: tasks},
             inputs=inputs,
             total=reader.total,
-            metadata={**metadata, "columns": recorded} if renamed else metadata,
+            metadata=replace(metadata, columns=recorded) if renamed else metadata,
             notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
         )

@@ -14,6 +14,7 @@ from mrtool.errors import UsageError
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
+from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
 from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
@@ -77,7 +78,7 @@ class TextPlanner:
             watch=request.watch,
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
         self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
-        self._metadata: dict[str, Any] = {}
+        self._metadata = Metadata()
         self._settings: dict[str, Any] = {}
 
     def plan(self) -> Plan:
@@ -96,7 +97,7 @@ class TextPlanner:
         if self._text.document != "line" and reader.format != "text":
             self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
-        padding = {} if row_format.pad_id is None else {"pad_id": row_format.pad_id}
+        identity = replace(TokenizerIdentity.from_json(tokenizer.to_json()), pad_id=row_format.pad_id)
         noun = (
             "conversation" if layout.is_chat else "example" if layout.name == "bert-classify" else "document"
         )
@@ -105,11 +106,7 @@ class TextPlanner:
             {WHOLE: self._tasks(sequencer, row_format)},
             inputs=[*reader.paths, *tokenizer.paths, *self._side_files],
             total=reader.total,
-            metadata={
-                **self._metadata,
-                "tokenizer": {**tokenizer.to_json(), **padding},
-                "settings": self._all_settings(),
-            },
+            metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=self._notes,
             summarize=partial(summarize, noun),
@@ -257,7 +254,7 @@ class TextPlanner:
                     f"The labels are numbered {listed(f'{n} {name}' for name, n in classes.labels.items())}. "
                     "To number another file alike, give this set as its --classes."
                 )
-        self._metadata.update(classes.metadata)
+        self._metadata = classes.metadata
         # The input may have the labels themselves, and the classes be their names.
         labels = classes.or_numbered([str(label) for label in classes.labels.values()]).labels
         return Labels(column, labels, field.is_array)
@@ -285,15 +282,13 @@ class TextPlanner:
         )
         return (Task(partial(cutter.read, task), task.size) for task in tasks)
 
-    def _all_settings(self) -> dict[str, Any]:
+    def _all_settings(self) -> Settings:
         layout = self._layout
-        settings = {
-            "source": "text",
-            "layout": layout.name,
-            "token_fields": {
-                role: f.name for role, f in layout.fields.items() if role in (IDS, MASK, LABELS)
-            },
-            "overflow": None if layout.name == "pretrain" else self._overflow,
-            "shifted_labels": layout.name == "sft-glm4" if layout.is_chat else None,
-        }
-        return {key: value for key, value in {**settings, **self._settings}.items() if value is not None}
+        return Settings(
+            source="text",
+            layout=layout.name,
+            token_fields={role: f.name for role, f in layout.fields.items() if role in (IDS, MASK, LABELS)},
+            overflow=None if layout.name == "pretrain" else self._overflow,
+            shifted_labels=layout.name == "sft-glm4" if layout.is_chat else None,
+            **self._settings,
+        )

@@ -1,0 +1,53 @@
+import json
+import pickle
+from dataclasses import replace
+
+import pytest
+
+from mrtool.model.metadata import BoxFormat, Metadata
+from mrtool.model.roles import label_field
+from mrtool.model.schema_files import load_schema
+
+KEYS = ["classes", "tokenizer", "boxes", "settings", "copied_from_other_writer", "others", "mine"]
+VALUES = [None, False, True, 0, 7, "", "text", [], [1, None], {}, {"pad_id": "x", "seed": 0, "others": 1}]
+
+
+@pytest.mark.parametrize("value", VALUES, ids=repr)
+def test_any_json_comes_back_as_it_was_and_in_its_order(value):
+    document = dict.fromkeys(reversed(KEYS), value)
+    metadata = pickle.loads(pickle.dumps(Metadata.from_json(document)))
+    assert json.dumps(metadata.to_json()) == json.dumps(document)
+
+
+def test_a_value_of_another_type_is_not_read():
+    metadata = Metadata.from_json({"classes": "ab", "tokenizer": {"pad_id": True, "eos_id": 0}, "boxes": 3})
+    assert (metadata.classes, metadata.boxes) == (None, BoxFormat())
+    assert (metadata.tokenizer.pad_id, metadata.tokenizer.eos_id) == (None, 0)
+
+
+def test_a_field_that_is_cleared_leaves_the_json():
+    metadata = Metadata.from_json({"boxes": {"field": "b"}, "mine": 1})
+    assert replace(metadata, boxes=BoxFormat(), classes=["a"]).to_json() == {"mine": 1, "classes": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("names", "stated", "expected"),
+    [
+        ("id class label", None, "label"),
+        ("coarse_label fine_label", None, "fine_label"),
+        ("id Category class", None, "Category"),
+        ("y label", "y", "y"),
+        ("id", None, None),
+    ],
+)
+def test_one_rule_finds_the_label(names, stated, expected):
+    found = label_field(load_schema({name: {"type": "int32"} for name in names.split()}), stated)
+    assert (found and found.name) == expected
+
+
+@pytest.mark.parametrize(("column", "is_noted"), [("class", True), ("label", False), ("x", False)])
+def test_a_split_says_when_it_passes_over_a_likely_label(cli, tmp_path, column, is_noted):
+    (tmp_path / "t.csv").write_text(f"n,{column}\n" + "".join(f"{n},{n % 2}\n" for n in range(20)), "ascii")
+    done = cli("convert", "table", tmp_path / "t.csv", "-o", tmp_path / "t.mr", "--split", "a=0.5,b=0.5")
+    assert ("Field class looks like a label" in done.err) == is_noted
+    assert (tmp_path / "t_b.mr").exists()
