@@ -13,7 +13,7 @@ from mrtool._util.files import start_writeback, sync_file
 from mrtool._util.threads import prefetched
 from mrtool.dataset.layout import ShardLayout
 from mrtool.dataset.spool import Span, cut
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.staging import Placement, Staging
 from mrtool.format import checksums
 from mrtool.format.header import Stamp
 from mrtool.format.index import Locations
@@ -43,9 +43,8 @@ class StagedShard:
         return cls(layout, name, staging.path(f"{name}.data"), staging.path(f"{name}.index"))
 
     @property
-    def files(self) -> tuple[Path, Path, Path]:
-        """As `Staging.publish` takes them."""
-        return self.data_path, self.index_path, self.layout.path
+    def files(self) -> Placement:
+        return Placement(self.data_path, self.index_path, self.layout.path)
 
     def bytes_written(self) -> int:
         """How far `write` has come, in whatever process it runs."""

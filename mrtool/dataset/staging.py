@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from mrtool._util.files import is_disk_full, move_file, remove, sync_file, sync_folder
+from mrtool._util.files import is_disk_full, move_file, remove, sync_folder
+from mrtool.dataset.journal import Edit, Journal, Rename, Step
 from mrtool.dataset.lock import Lock
+from mrtool.dataset.patches import Patch
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 
 log = logging.getLogger("mrtool")
 
-_LOCK, _JOURNAL, _FINGERPRINT = "lock", "journal", "fingerprint"
+_LOCK, _FINGERPRINT = "lock", "fingerprint"
 _MOST_TRIES = 100
 
 
+@dataclass(frozen=True)
+class Placement:
+    """A shard is to end up at `final`. Its files are new ones in the work folder, or those of a set."""
+
+    data: Path
+    index: Path
+    final: Path
+    data_patch: Patch | None = None
+    index_patch: Patch | None = None
+
+
 class Staging:
-    """Holds the files of one run until they are whole. On leaving, it is removed unless `keep` was called.
+    """The folder holds one run's files until they are whole. It is removed on leaving, unless it is kept.
 
     Every name in it ends in `.db`, because some loaders take any other file below a folder for a shard.
     Messages speak of the output `name` in `root`, or else of `shown`.
@@ -32,6 +45,7 @@ class Staging:
         self._output = shown or root / name
         self.folder = self._root / f".{name}.mrtool{INDEX_SUFFIX}"
         self._lock = Lock(self.path(_LOCK))
+        self._journal = Journal(self.folder)
         self._made_folders: list[Path] = []
         self._is_kept = False
         self._holds_earlier_work = False
@@ -43,7 +57,7 @@ class Staging:
     @property
     def is_half_published(self) -> bool:
         """Whether a `publish` has begun here, and has neither ended nor been undone."""
-        return os.path.lexists(self.path(_JOURNAL))
+        return self._journal.exists()
 
     def __enter__(self) -> Staging:
         """Take the lock, and undo a `publish` that was killed halfway."""
@@ -55,16 +69,21 @@ class Staging:
         if not is_ours:
             raise OutputError(f"Another run is writing {self._output}. Wait for it, or stop it.")
         try:
-            moves = self._read_journal()
-            was_published = bool(moves) and moves[-1].is_done()
-            if not was_published:
-                self._undo(moves)
+            was_published = self._journal.recover()
             self._holds_earlier_work = not was_published and self.path(_FINGERPRINT).is_file()
-            self.path(_JOURNAL).unlink(missing_ok=True)
+            # An export of release 0.1.0 set the earlier folder aside without a journal.
+            if self.path("export").exists() and self.path("replaced").is_dir():
+                Rename(self._output, self.path("replaced")).undo()
         except BaseException:
             self._lock.release()
             raise
         return self
+
+    def recover(self) -> None:
+        """Put right what a killed run left, if any did. Work that a later run can take up stays."""
+        if self.folder.is_dir():
+            with self:
+                self._is_kept = self._holds_earlier_work
 
     def resume(self, fingerprint: str | None, spare: Collection[Path] = ()) -> bool:
         """Whether a run with this fingerprint left its files here. If not, all but `spare` are removed."""
@@ -84,42 +103,47 @@ class Staging:
 
     def publish(
         self,
-        shards: Sequence[tuple[Path, Path, Path]],
+        shards: Sequence[Placement],
         replaced: Iterable[Path] = (),
         check: Callable[[], None] | None = None,
     ) -> None:
-        """Move each (data file, index, final path) into place, instead of the data files in `replaced`.
+        """Patch shards and move them into place, instead of the data files in `replaced`.
 
         Old indexes go first and new ones come last, so that MindSpore refuses every state in between.
-        If a move fails, or `check` raises afterwards, everything is put back.
+        If a step fails, or `check` raises afterwards, everything is put back.
         """
         old_data = [path.absolute() for path in replaced]
-        old = [path for path in (*map(index_path, old_data), *old_data) if path.exists()]
-        moves = [_Move.of(path, self.path(f"old-{number}")) for number, path in enumerate(old)]
-        moves += [_Move.of(data, final.absolute()) for data, _, final in shards]
-        moves += [_Move.of(index, index_path(final.absolute())) for _, index, final in shards]
-        folders = {final.absolute().parent for _, _, final in shards}
+        present = [s.data.absolute() for s in shards if s.data.parent != self.folder]
+        old = [path for path in (*map(index_path, old_data + present), *old_data) if path.exists()]
+        aside = self._aside(old)
+        steps: list[Step] = [Rename(*move) for move in aside.items()]
+        index_steps = []
+        for shard in shards:
+            data, index, final = shard.data.absolute(), shard.index.absolute(), shard.final.absolute()
+            steps += [Edit.of(index, shard.index_patch, aside.get(index, index))] if shard.index_patch else []
+            steps += [Edit.of(data, shard.data_patch, data)] if shard.data_patch else []
+            steps += [Rename(data, final)] if data != final else []
+            index_steps.append(Rename(aside.get(index, index), index_path(final)))
         try:
-            for folder in folders:
+            for folder in {shard.final.absolute().parent for shard in shards}:
                 self._make_folder(folder)
         except OSError as error:
             raise self._unwritable(error) from error
-        self._write_journal(moves)
-        try:
-            for move in moves:
-                if move.target.exists() and move.target.parent != self.folder:
-                    raise OutputError(f"{move.target} appeared during the run. It was left as it is.")
-                move_file(move.source, move.target)
-            for folder in folders:
-                sync_folder(folder)
-            if check:
-                check()
-        except BaseException:
-            self._undo(moves)
-            self.path(_JOURNAL).unlink()
-            raise
-        self.path(_JOURNAL).unlink()
+        self._journal.commit([*steps, *index_steps], check, stands=not present)
         self._is_kept = False
+
+    def replace(self, staged: Path, final: Path) -> None:
+        """Give a file or a folder its name. A file takes another's place in one step, but a folder cannot."""
+        if final.is_dir():
+            steps = [Rename(final, self.path("old")), Rename(staged, final)]
+            self._journal.commit(steps, None, stands=True)
+        else:
+            move_file(staged, final)
+            sync_folder(final.parent)
+
+    def delete(self, paths: Sequence[Path], check: Callable[[], None]) -> None:
+        """Delete files, all or none. They come back unless `check` passes without them."""
+        self._journal.commit([Rename(*move) for move in self._aside(paths).items()], check, stands=False)
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, OSError) and is_disk_full(error) and self._is_about_us(error):
@@ -138,6 +162,9 @@ class Staging:
         finally:
             self._lock.release()
         self._remove_empty_folders()
+
+    def _aside(self, paths: Sequence[Path]) -> dict[Path, Path]:
+        return {path.absolute(): self.path(f"old-{number}") for number, path in enumerate(paths)}
 
     def _take_lock(self) -> bool:
         # A run that ends removes its folders, which can happen between any two of these steps.
@@ -172,64 +199,3 @@ class Staging:
         for path in self.folder.iterdir():
             if path != self.path(_LOCK) and path not in spare:
                 remove(path)
-
-    def _write_journal(self, moves: Sequence[_Move]) -> None:
-        with self.path(_JOURNAL).open("wb") as file:
-            try:
-                file.write(json.dumps([move.to_json(self._root) for move in moves]).encode())
-                sync_file(file)
-            except BaseException:
-                self.path(_JOURNAL).unlink()
-                raise
-        sync_folder(self.folder)
-
-    def _read_journal(self) -> list[_Move]:
-        # Nothing is moved before the journal is whole, so a broken one has nothing to undo.
-        try:
-            moves = [
-                _Move.from_json(entry, self._root) for entry in json.loads(self.path(_JOURNAL).read_bytes())
-            ]
-        except (FileNotFoundError, ValueError, TypeError):
-            return []
-        return [move for move in moves if self.folder in (move.source.parent, move.target.parent)]
-
-    def _undo(self, moves: Sequence[_Move]) -> None:
-        for move in reversed(moves):
-            if move.is_done():
-                move_file(move.target, move.source)
-
-
-class _Move:
-    """A rename. The file's size and time tell it from another that was put there since."""
-
-    def __init__(self, source: Path, target: Path, identity: Sequence[int]) -> None:
-        self.source, self.target, self._identity = source, target, list(identity)
-
-    @classmethod
-    def of(cls, source: Path, target: Path) -> _Move:
-        return cls(source, target, _identity(source))
-
-    def is_done(self) -> bool:
-        return not _identity(self.source) and _identity(self.target) == self._identity
-
-    def to_json(self, root: Path) -> list[object]:
-        return [self.source.relative_to(root).parts, self.target.relative_to(root).parts, self._identity]
-
-    @classmethod
-    def from_json(cls, entry: Sequence[Sequence[object]], root: Path) -> _Move:
-        source, target, identity = entry
-        if any(part == ".." or Path(str(part)).name != part for part in (*source, *target)):
-            raise ValueError("a name leads outside the folder")
-        return cls(
-            root.joinpath(*map(str, source)),
-            root.joinpath(*map(str, target)),
-            [int(str(n)) for n in identity],
-        )
-
-
-def _identity(path: Path) -> list[int]:
-    try:
-        status = path.lstat()
-    except FileNotFoundError:
-        return []
-    return [status.st_size, status.st_mtime_ns]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike, move_file, sync_file, sync_folder
+from mrtool._util.files import PathLike, sync_file
 from mrtool._util.input_watch import InputWatch
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.discovery import find_set
@@ -100,10 +100,7 @@ def export(
         Staging(final.parent, final.name) as staging,
         progress_bar("Exporting", rows, unit=" rows", show=progress) as advance,
     ):
-        unfinished, aside = staging.path("export"), staging.path("replaced")
-        # A run that was killed between its two renames left the earlier folder here.
-        if unfinished.exists() and aside.is_dir() and not final.exists():
-            aside.rename(final)
+        unfinished = staging.path("export")
         staging.resume(None)
         batches = _batches(found, schema, rows, advance, watch)
         if folders:
@@ -124,7 +121,7 @@ def export(
             )
         if schema_file:
             saved_schema.save_schema(schema, schema_file, overwrite=overwrite)
-        _publish(unfinished, final, aside)
+        staging.replace(unfinished, final)
     warnings = tuple(folders.warnings) if folders else ()
     for warning in warnings:
         log.warning("%s", warning)
@@ -204,17 +201,3 @@ def _batches(
                 rows -= len(kept)
                 if not rows:
                     return
-
-
-def _publish(unfinished: Path, final: Path, aside: Path) -> None:
-    """A file is replaced in one step. A folder must first make way, and comes back if the new one cannot come."""
-    makes_way = final.is_dir()
-    try:
-        if makes_way:
-            move_file(final, aside)
-        move_file(unfinished, final)
-    except BaseException:
-        if makes_way and not final.exists():
-            aside.rename(final)
-        raise
-    sync_folder(final.parent)

@@ -20,8 +20,8 @@ from mrtool.storage.requests import RefusedError
 
 
 @dataclass(frozen=True)
-class _Folder:
-    """Where a file really lies."""
+class _Whereabouts:
+    """This is the folder in which a file really lies."""
 
     store: LocalStore | BucketStore
     prefix: str
@@ -47,9 +47,9 @@ def refuse_aliases(
     """Refuse if a file of `keys` at the destination is, or may be, one of the source's `inputs`."""
     if source.is_archive or not keys:
         return
-    store, folder_at = destination.store, cache(_Folder)
+    store, folder_at = destination.store, cache(_Whereabouts)
 
-    def located(place: Place, key: str) -> tuple[_Folder, str]:
+    def located(place: Place, key: str) -> tuple[_Whereabouts, str]:
         path = place.folder and (place.folder / key).resolve()
         name = path.name if path else key.rpartition("/")[2]
         return folder_at(place.store, _prefix(key), path and path.parent), name
@@ -101,7 +101,7 @@ def _is_same(source: Place, entry: Entry, destination: Place, there: Entry) -> b
     return holds(destination.store, there, content_of(source.store, entry))
 
 
-def _may_be_one(ours: _Folder, theirs: _Folder) -> bool:
+def _may_be_one(ours: _Whereabouts, theirs: _Whereabouts) -> bool:
     """A mount may cache both reads and writes, so only paths that cannot be each other's prove two places."""
     if ours.steps is None or theirs.steps is None:
         return False
@@ -114,7 +114,7 @@ def _top(path: Path, steps: Sequence[str]) -> tuple[str, ...]:
     return path.parts[: len(path.parts) - len(steps)]
 
 
-def _shows_through(destination: _Folder, source: _Folder, job: Relocation) -> bool:
+def _shows_through(destination: _Whereabouts, source: _Whereabouts, job: Relocation) -> bool:
     """Whether a new file in one folder appears in the other. No cache can know its name."""
     name = f".mrtool-probe-{uuid.uuid4().hex}.db"
     if destination.path:

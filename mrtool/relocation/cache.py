@@ -210,8 +210,7 @@ class Cache:
             self._copies = {key: _Copy(**copy) for key, copy in document["copies"].items() if is_visible(key)}
             for request, fetch in document["fetches"].items():
                 listing = [Entry(**entry) for entry in fetch["listing"]]
-                # An older record does not say whether shards are unlinked, and counts as unreadable.
-                sets = [RelocatedSet(unlinked=one.pop("unlinked"), **one) for one in fetch["sets"]]
+                sets = [RelocatedSet(**one) for one in fetch["sets"]]
                 origins = {key: fetch["origins"][key] for one in sets for key in one.paths}
                 self._fetches[request] = _Fetch(listing, list(fetch["source_keys"]), origins, sets)
 

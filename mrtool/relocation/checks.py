@@ -13,8 +13,7 @@ from mrtool.format.index import index_path
 from mrtool.inspection.api import inspect_set
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
-from mrtool.relocation.places import FoundSets
-from mrtool.relocation.transactions import half_published
+from mrtool.relocation.places import FoundSets, incoming
 
 _MENDED_HERE = ("name-mismatch", "index-missing")
 _PASSED_ON = ("shards-unlinked", "stale-shards")
@@ -46,12 +45,18 @@ def refuse_unfinished(found: ShardSet, source: FoundSets) -> None:
                 "truncated",
             )
         may_be_part = lists_only_itself(shard.header) and not index_path(shard.path).exists()
-        if may_be_part and source.has_data and (top := half_published(shard.path.parent)):
+        if may_be_part and source.has_data and (top := _half_published(shard.path.parent)):
             raise FormatError(
                 f"{place} may be only a part of its set: a copy into {top} has not finished. "
                 "Run that command again.",
                 "shard-missing",
             )
+
+
+def _half_published(folder: Path) -> Path | None:
+    """This folder or one above it, if copies were getting their names there when a run was killed."""
+    folder = folder.resolve()
+    return next((top for top in (folder, *folder.parents) if incoming(top).is_half_published), None)
 
 
 def damaged_extents(path: Path, header: Header) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool._util.files import move_file, remove, sync_file
 from mrtool._util.progress import progress_bar
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.staging import Placement, Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.aliases import refuse_aliases
@@ -19,12 +19,11 @@ from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.data_copy import DataCopy
 from mrtool.relocation.destination import Destination, Difference
 from mrtool.relocation.in_place import delete_source, edit_in_place, obstacle, recover
+from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
-from mrtool.relocation.name_patches import build_index
-from mrtool.relocation.places import FoundSets, Place, find_at
+from mrtool.relocation.places import FoundSets, Place, find_at, incoming
 from mrtool.relocation.plans import SetPlan, ShardPlan, plan_sets
 from mrtool.relocation.result import RelocatedSet
-from mrtool.relocation.transactions import INCOMING, folder_staging, half_published
 from mrtool.storage.base import Entry, holds
 from mrtool.storage.local import LocalStore, check_space, file_content
 from mrtool.storage.parallel import files_at_once, in_parallel
@@ -71,11 +70,9 @@ class SetDownload:
     def run(self, entries: Sequence[Entry] | None = None) -> list[RelocatedSet]:
         source, job = self._source, self._job
         recover(source, job)
-        if not job.dry_run and half_published(self._folder) == self._folder.resolve():
-            # This is undone before the source is looked at, which may lie in the same folder.
-            with folder_staging(self._folder, INCOMING) as staging:
-                if source.is_remote:
-                    staging.keep()
+        if not job.dry_run and (job.move or incoming(self._folder).is_half_published):
+            # This comes before the source is looked at, which may lie in the same folder.
+            incoming(self._folder).recover()
         archive = source.entries() if source.is_archive else []
         with self._stack:
             found = find_at(
@@ -100,7 +97,7 @@ class SetDownload:
     @cached_property
     def _staging(self) -> Staging:
         """Taking it undoes what a killed run had half published."""
-        staging = self._stack.enter_context(folder_staging(self._folder, INCOMING))
+        staging = self._stack.enter_context(incoming(self._folder))
         self._stack.enter_context(self._keeping_parts(staging))
         staging.resume("parts" if self._source.is_remote else None)
         return staging
@@ -137,10 +134,6 @@ class SetDownload:
                 )
         if not (is_same_folder and self._job.move) or any(map(obstacle, plans)):
             return False
-        if Staging(self._folder, INCOMING).folder.exists() and not self._job.dry_run:
-            # A killed overwrite may have put the old set aside, and this puts it back.
-            with folder_staging(self._folder, INCOMING):
-                pass
         return self._comparison(found, plans).is_vacant
 
     def _comparison(self, found: FoundSets, plans: Sequence[SetPlan]) -> Destination:
@@ -218,7 +211,7 @@ class SetDownload:
         for shard in difference.indexes:
             move_file(indexes[shard], self._folder / shard.index_key)
         self._staging.publish(
-            [(data[shard], indexes[shard], self._folder / shard.key) for shard in difference.data],
+            [Placement(data[shard], indexes[shard], self._folder / shard.key) for shard in difference.data],
             [self._folder / key for key in difference.replaced],
         )
 
@@ -266,8 +259,7 @@ class SetDownload:
 
     def _write_index(self, shard: ShardPlan, data: Path, path: Path) -> None:
         if shard.needs_index:
-            with progress_bar(f"Indexing {shard.name}", shard.entry.size, show=self._job.progress) as advance:
-                build_index(data, shard.header, path, shard.name, advance)
+            build_index(data, shard.header, path, shard.name, progress=self._job.progress)
             return
         content = shard.kept_index()
         with path.open("wb") as file:

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from mrtool._util.progress import progress_bar
+from mrtool._util.walk import Walker
 from mrtool.dataset.names import family
+from mrtool.dataset.staging import Placement, Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
+from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
-from mrtool.relocation.name_patches import build_index
 from mrtool.relocation.placeholders import is_placeholder, put_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
 from mrtool.relocation.result import RelocatedSet
-from mrtool.relocation.transactions import Transaction, interrupted_folders, transaction
 from mrtool.storage.base import Entry, changed, content_of
 from mrtool.storage.local import LocalStore
 from mrtool.storage.requests import RefusedError
@@ -28,12 +28,16 @@ def recover(source: Place, job: Relocation) -> None:
     """Put back what a killed run left half done at a source."""
     if source.folder is None:
         return
-    for folder in interrupted_folders(source.folder, deep=not source.name):
-        if job.dry_run:
+    folders = [source.folder] if source.name else [folder for folder, _ in Walker().walk(source.folder)]
+    for folder in folders:
+        if not job.dry_run:
+            _staging(folder).recover()
+        elif _staging(folder).folder.is_dir():
             job.warn(f"A run in {folder} has not finished. A real run would first undo its changes.")
-        else:
-            with transaction(folder):
-                pass
+
+
+def _staging(folder: Path) -> Staging:
+    return Staging(folder, "in-place", shown=folder)
 
 
 def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Relocation) -> list[RelocatedSet]:
@@ -70,34 +74,18 @@ def obstacle(plan: SetPlan) -> str | None:
 
 
 def _edit(shards: Sequence[ShardPlan], job: Relocation) -> None:
-    """The indexes are away while anything changes, so MindSpore refuses every state in between."""
-    with transaction(shards[0].path.parent) as work:
-        indexes = [_new_index(work, shard, number, job) for number, shard in enumerate(shards)]
-        for shard in shards:
-            _check_unchanged(shard.path.parent, shard.entries)
+    folder, placements = shards[0].path.parent, []
+    with _staging(folder) as staging:
+        staging.resume(None)
         for number, shard in enumerate(shards):
-            if shard.index_entry:
-                work.rename(index_path(shard.path), work.work_path(f"index-{number}"))
-        for shard, index in zip(shards, indexes):
-            if shard.index_patch:
-                work.edit(index_path(shard.path), shard.index_patch, lying_at=index)
-            if shard.data_patch:
-                work.edit(shard.path, shard.data_patch, lying_at=shard.path)
-            if shard.name != shard.path.name:
-                work.rename(shard.path, shard.path.with_name(shard.name))
-        for shard, index in zip(shards, indexes):
-            work.rename(index, shard.path.with_name(shard.name + INDEX_SUFFIX))
-        work.commit()
-
-
-def _new_index(work: Transaction, shard: ShardPlan, number: int, job: Relocation) -> Path:
-    """Where the index that the shard ends up with waits for its name."""
-    if not shard.needs_index:
-        return work.work_path(f"index-{number}")
-    path = work.work_path(f"built-{number}")
-    with progress_bar(f"Indexing {shard.name}", shard.entry.size, show=job.progress) as advance:
-        build_index(shard.path, shard.header, path, shard.name, advance)
-    return path
+            index = index_path(shard.path)
+            if shard.needs_index:
+                index = staging.path(f"built-{number}")
+                build_index(shard.path, shard.header, index, shard.name, progress=job.progress)
+            final = folder / shard.name
+            placements.append(Placement(shard.path, index, final, shard.data_patch, shard.index_patch))
+        _check_unchanged(folder, (entry for shard in shards for entry in shard.entries))
+        staging.publish(placements)
 
 
 def delete_source(
@@ -112,12 +100,12 @@ def delete_source(
     for entry in ordered:
         by_folder[(source.folder / entry.key).parent].append(entry)
     for folder, own in by_folder.items():
-        with transaction(folder) as work:
+        copies = [found for found in sets if source.is_archive or Path(found.source).parent == folder]
+        with _staging(folder) as staging:
+            staging.resume(None)
             _check_unchanged(folder, own)
-            for number, entry in enumerate(own):
-                work.rename(source.folder / entry.key, work.work_path(f"deleted-{number}"))
-            copies = [found for found in sets if source.is_archive or Path(found.source).parent == folder]
-            work.commit(partial(_check_still_there, destination, copies))
+            paths = [source.folder / entry.key for entry in own]
+            staging.delete(paths, partial(_check_still_there, destination, copies))
 
 
 def _delete_from_bucket(source: Place, entries: Sequence[Entry], sets: Sequence[RelocatedSet]) -> None:

@@ -14,6 +14,7 @@ from mrtool._util.walk import Walker, is_behind_link, is_pattern
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, check_shard_name
 from mrtool.dataset.sets import ShardSet
+from mrtool.dataset.staging import Staging
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.relocation.job import Relocation
 from mrtool.storage.base import Entry, Store
@@ -70,6 +71,11 @@ class FoundSets:
 
     def key(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
+
+
+def incoming(folder: Path) -> Staging:
+    """The work folder in which copies wait for their names. It serves all sets, so its errors name `folder`."""
+    return Staging(folder, "incoming", shown=folder)
 
 
 def source_at(source: PathLike, job: Relocation) -> Place:

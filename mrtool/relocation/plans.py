@@ -11,13 +11,14 @@ from pathlib import Path
 from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.names import Naming, family
+from mrtool.dataset.patches import Patch, header_patch
 from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
 from mrtool.relocation.checks import refuse_faults, refuse_unfinished
+from mrtool.relocation.indexes import index_patch, index_trailer_size
 from mrtool.relocation.job import Relocation
-from mrtool.relocation.name_patches import Patch, header_patch, index_patch, index_trailer_size
 from mrtool.relocation.places import FoundSets, Place
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Content, Entry, changed, content_of
@@ -57,12 +58,22 @@ class ShardPlan:
         return [self.entry, self.index_entry] if self.index_entry else [self.entry]
 
     def data(self) -> Content:
-        return self.data_patch.over(self.original) if self.data_patch else self.original
+        return _patched(self.original, self.data_patch)
 
     def kept_index(self) -> Content:
         """The mended index, unless it `needs_index`."""
-        content = file_content(index_path(self.path))
-        return self.index_patch.over(content) if self.index_patch else content
+        return _patched(file_content(index_path(self.path)), self.index_patch)
+
+
+def _patched(content: Content, patch: Patch | None) -> Content:
+    if patch is None:
+        return content
+
+    def read(start: int, stop: int) -> bytes:
+        head = patch.head[start:stop]
+        return head + content.read(start + len(head), stop) if start + len(head) < stop else head
+
+    return Content(patch.size, read)
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,7 +210,7 @@ class _ShardPlanner:
         now = read_shard_file(shard.path)
         if now is None or now.header != shard.header:
             raise changed(self._source.store.locate(shard.entry.key))
-        patch = header_patch(shard.path, shard.header, self._addresses(shard))
+        patch = header_patch(shard.path, replace(shard.header, shard_addresses=self._addresses(shard)))
         if patch is None:
             raise DataError(
                 f"The header of {self._source.store.locate(shard.entry.key)} has no room for these names in its "

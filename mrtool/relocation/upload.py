@@ -10,7 +10,6 @@ from pathlib import Path
 import xxhash
 
 from mrtool._util.display import listed
-from mrtool._util.files import move_file, sync_folder
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
@@ -18,8 +17,8 @@ from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.checks import refuse_faults
 from mrtool.relocation.destination import Destination, Difference
+from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
-from mrtool.relocation.name_patches import build_index
 from mrtool.relocation.placeholders import put_placeholder
 from mrtool.relocation.places import FoundSets, Place
 from mrtool.relocation.plans import SetPlan, ShardPlan
@@ -62,6 +61,7 @@ class SetUpload:
                 is_there = self._is_packed(path)
                 if not is_there:
                     self._write_archive(staging.path("archive"), path)
+                    staging.replace(staging.path("archive"), path)
         action = "moved" if job.move else "unchanged" if is_there else "copied"
         return [self._described(plan, action) for plan in self._plans]
 
@@ -139,8 +139,6 @@ class SetUpload:
             write_archive(staged, path.name, files, advance)
         if not _holds_exactly(staged, files):
             raise OutputError(f"{path} did not read back as it was written. Check the disk.")
-        move_file(staged, path)
-        sync_folder(path.parent)
 
     def _files(self) -> dict[str, Content]:
         """Indexes come last, so that what a lenient tool unpacks from a cut archive does not load."""
@@ -155,8 +153,7 @@ class SetUpload:
         if not shard.needs_index:
             return shard.kept_index()
         path = self._job.scratch() / "index"
-        with progress_bar(f"Indexing {shard.name}", shard.entry.size, show=self._job.progress) as advance:
-            build_index(shard.path, shard.header, path, shard.name, advance)
+        build_index(shard.path, shard.header, path, shard.name, progress=self._job.progress)
         return file_content(path)
 
     def _described(self, plan: SetPlan, action: str) -> RelocatedSet:

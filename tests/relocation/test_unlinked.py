@@ -24,14 +24,10 @@ def test_the_hint_opens_every_row(cli, tmp_path, destination):
     assert unordered(mindspore_rows(files)) == unordered(case.rows)
 
 
-@pytest.mark.parametrize("is_old_record", [False, True])
-def test_the_hint_of_a_warm_cache_opens_every_row(cli, tmp_path, bucket, is_old_record):
+def test_the_hint_of_a_warm_cache_opens_every_row(cli, tmp_path, bucket):
     write_unlinked(tmp_path / "data", [0, 10])
     bucket.put(snapshot(tmp_path / "data"))
     assert cli("relocate", bucket.url, "cache", "--json").json["sets"][0]["unlinked"]
-    record = tmp_path / "cache/.mrtool-cache.db"
-    if is_old_record:
-        record.write_text(record.read_text().replace(', "unlinked": true', ""))
     assert labels(mindspore_rows(hinted(cli("relocate", bucket.url, "cache").out))) == [0, 1, 10, 11]
 
 
