@@ -16,7 +16,7 @@ _MOST_THREADS = 4
 
 
 class EncodingQueue:
-    """Spools batches in the order in which they were given. They must not change until `flush` returns."""
+    """The queue spools batches in the order given. They must not change until `flush` returns."""
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
@@ -25,9 +25,11 @@ class EncodingQueue:
         self._pending: deque[Future[Records]] = deque()
         self.rows = 0
 
-    def add(self, batch: Batch) -> None:
-        self._pending.append(self._pool.submit(records.encode, batch))
-        self.rows += len(batch)
+    def add(self, rows: Batch | Records) -> None:
+        self._pending.append(
+            self._pool.submit(lambda: records.encode(rows) if isinstance(rows, Batch) else rows)
+        )
+        self.rows += len(rows)
         self.flush(leave=2 * self._threads)
 
     def flush(self, leave: int = 0) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mrtool._util.files import is_disk_full, move_file, remove, sync_folder
 from mrtool.dataset.journal import Edit, Journal, Rename, Step
@@ -96,6 +98,17 @@ class Staging:
         if fingerprint:
             marker.write_bytes(fingerprint.encode())
         return False
+
+    def save(self, step: str, result: object) -> None:
+        """Note the result of a finished step, so that a run which is killed can go on from it."""
+        self.path(f"{step}.done").write_text(json.dumps(result), "ascii")
+
+    def load(self, step: str) -> Any:
+        """The result of a step, or None if its note is absent or was cut off."""
+        try:
+            return json.loads(self.path(f"{step}.done").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
 
     def keep(self) -> None:
         """Leave the work files for the next run."""

@@ -16,17 +16,18 @@ from typing import Any
 
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
+from mrtool.dataset.builder import SetBuilder
 from mrtool.dataset.encoding_queue import EncodingQueue
-from mrtool.dataset.layout import Sharding, lay_out
+from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.row_buffer import RowBuffer
-from mrtool.dataset.shard_writer import StagedShard, write_headers
 from mrtool.dataset.spool import Spool
 from mrtool.dataset.staging import Staging
-from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.dataset.written_set import WrittenSet
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format import records
+from mrtool.format.records import Records
 from mrtool.model.batch import Batch
 from mrtool.model.casts import cast_or_raise, count_rows
 from mrtool.model.schema_files import SchemaLike, load_schema
@@ -176,8 +177,8 @@ class Writer:
             if self._is_spoiled:
                 self.abort()
 
-    def _checked(self, columns: Mapping[str, Any]) -> Iterator[Batch]:
-        """In batches that stay in the processor's cache."""
+    def _checked(self, columns: Mapping[str, Any]) -> Iterator[Batch | Records]:
+        """The rows come in batches that stay in the processor's cache, encoded if their size needs a check."""
         total, start = count_rows(self._schema, columns), 0
 
         def where(row: int) -> str:
@@ -189,9 +190,12 @@ class Writer:
                 self._schema, {k: v[start : start + step] for k, v in columns.items()}, where
             )
             if self._sharding.like or batch.nbytes >= self._sharding.largest_record // _MOST_GROWTH:
-                for row, reason in self._sharding.oversized_rows(records.encode(batch)).items():
+                encoded = records.encode(batch)
+                for row, reason in self._sharding.oversized_rows(encoded).items():
                     raise DataError(f"{where(row)}: {reason}.")
-            yield batch
+                yield encoded
+            else:
+                yield batch
             start += len(batch)
             self._step = min(_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + batch.nbytes))
 
@@ -200,17 +204,22 @@ class Writer:
             raise OutputError(
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )
-        (layouts,) = lay_out(
-            [(self._naming, self._queue.finish())], self._schema, self._sharding, self._metadata
+        rows = [self._queue.finish()]
+        builder = SetBuilder(
+            self._staging,
+            {"": self._naming},
+            rows,
+            self._schema,
+            self._sharding,
+            self._metadata,
+            overwrite=self._overwrite,
         )
-        shards = [StagedShard.in_staging(self._staging, 0, layout) for layout in layouts]
         with ThreadPoolExecutor(2) as pool:
-            write_headers(shards, list(pool.map(StagedShard.write, shards)))
-        old = files_to_replace(self._naming, [layout.path for layout in layouts], overwrite=self._overwrite)
-        self._staging.publish([shard.files for shard in shards], old)
-        for warning in filter(None, [*layout_warnings(layouts, self._sharding), geometry_warning(layouts)]):
+            builder.write(lambda calls: pool.map(lambda call: call(), calls))
+        (written,) = builder.publish()
+        for warning in builder.warnings():
             log.warning("%s", warning)
-        return WrittenSet.of(layouts)
+        return written
 
     def _where(self, row: int) -> str:
         return f"{self._naming.path.name}, row {row:,}"

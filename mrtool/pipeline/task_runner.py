@@ -14,7 +14,6 @@ from mrtool.dataset.spool import Span
 from mrtool.dataset.staging import Staging
 from mrtool.errors import MrtoolError
 from mrtool.model.chunks import Engine, Task
-from mrtool.pipeline.checkpoints import Checkpoints
 from mrtool.pipeline.encoder import Encoder, Outcome
 
 _EXAMPLES = 3
@@ -47,8 +46,7 @@ class TaskRunner:
         self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], on_done: OnDone
     ) -> None:
         self._encoder, self._engine, self._rejects, self._on_done = encoder, engine, rejects, on_done
-        self._folder = staging.folder
-        self._checkpoints = Checkpoints(staging)
+        self._staging, self._folder = staging, staging.folder
         self._parts = count()
         self.tally = Tally()
 
@@ -81,7 +79,7 @@ class TaskRunner:
             try:
                 for number, task in enumerate(tasks):
                     name = f"task-{part}-{number}"
-                    saved = self._checkpoints.load(name)
+                    saved = self._staging.load(name)
                     run = partial(self._encoder.run, task.read, self._folder / name, limit)
                     started.append((name, task))
                     yield partial(_reuse, Outcome.from_json(saved, self._folder), run) if saved else run
@@ -91,7 +89,7 @@ class TaskRunner:
         for outcome in self._engine.run(calls()):
             name, task = started.popleft()
             if not outcome.error:
-                self._checkpoints.save(name, outcome.to_json())
+                self._staging.save(name, outcome.to_json())
             yield name, task, outcome
         if failure:
             raise failure[0]

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import mrtool
-from mrtool.pipeline import real_run
+from mrtool.dataset import builder
 from mrtool.sources.images import rows
 from tests.support.files import snapshot
 from tests.support.images import jpeg, picture, saved, write_files
@@ -22,11 +22,11 @@ def convert(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "_QUICK_READ", 0)
     monkeypatch.setattr(rows, "_CHUNK_BYTES", 5000)
     monkeypatch.setattr(rows, "_TASK_BYTES", 60_000)
-    lay_out = real_run.lay_out
+    lay_out = builder.lay_out
 
     def run(output, again_from=0, midway=lambda: None, **options):
         monkeypatch.setattr(rows, "_WORTH_READING_AGAIN", again_from)
-        monkeypatch.setattr(real_run, "lay_out", lambda *given: (midway(), lay_out(*given))[1])
+        monkeypatch.setattr(builder, "lay_out", lambda *given: (midway(), lay_out(*given))[1])
         return mrtool.convert(
             mrtool.Images(tmp_path / "in"), tmp_path / output / "a.mr", workers=1, **options
         )

@@ -1,0 +1,98 @@
+"""From spooled rows to published sets. `convert`, `repair` and `Writer` all come this way."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.progress import watching_bar
+from mrtool.dataset.layout import Sharding, lay_out
+from mrtool.dataset.names import Naming
+from mrtool.dataset.overwrites import files_to_replace
+from mrtool.dataset.shard_writer import StagedShard, write_headers
+from mrtool.dataset.spool import Span
+from mrtool.dataset.staging import Staging
+from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.model.schema import Schema
+
+PageDigests = Sequence[str]
+
+
+class SetBuilder:
+    """Making one lays the shards out. They are then written with `write`, and given their names by `publish`.
+
+    `namings` has the name of each part, which is empty if there is only one, and `rows` has its rows.
+    """
+
+    def __init__(
+        self,
+        staging: Staging,
+        namings: Mapping[str, Naming],
+        rows: Sequence[Sequence[Span]],
+        schema: Schema,
+        sharding: Sharding,
+        metadata: Mapping[str, Any],
+        *,
+        overwrite: bool,
+        inputs: Collection[Path] = (),
+    ) -> None:
+        self._staging, self._namings, self._sharding = staging, namings, sharding
+        self._overwrite, self._inputs = overwrite, inputs
+        self.layouts = lay_out(list(zip(namings.values(), rows)), schema, sharding, metadata)
+        self._sets = [
+            [StagedShard.in_staging(staging, part, layout) for layout in layouts]
+            for part, layouts in enumerate(self.layouts)
+        ]
+        self.shards = [shard for shards in self._sets for shard in shards]
+
+    def unwritten(self) -> list[StagedShard]:
+        """The shards that neither this run nor an interrupted one has written."""
+        return [
+            shard
+            for shard in self.shards
+            if not (
+                shard.data_path.is_file() and shard.index_path.is_file() and self._staging.load(shard.name)
+            )
+        ]
+
+    def write(
+        self,
+        run: Callable[[list[Callable[[], PageDigests]]], Iterable[PageDigests]],
+        *,
+        progress: bool = False,
+    ) -> None:
+        """Write the shards in the work folder. `run` gives the results of picklable calls, in order."""
+        self._replaced_files()
+        shards = self.unwritten()
+        readers = Counter(span.segment for shard in shards for span in shard.layout.spans)
+        total = sum(shard.layout.header.data_end for shard in shards)
+        with watching_bar("Writing", total, lambda: sum(s.bytes_written() for s in shards), show=progress):
+            for shard, digests in zip(shards, run([shard.write for shard in shards])):
+                self._staging.save(shard.name, digests)
+                # Spooled rows go early, so that the disk never holds much more than one copy of the data.
+                for span in shard.layout.spans:
+                    readers[span.segment] -= 1
+                    if not readers[span.segment]:
+                        span.segment.records_path.unlink()
+        for shards in self._sets:
+            write_headers(shards, [self._staging.load(shard.name) for shard in shards])
+
+    def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
+        """Put all parts in the place of any earlier sets, which come back if `check` then raises."""
+        self._staging.publish([shard.files for shard in self.shards], self._replaced_files(), check)
+        return tuple(WrittenSet.of(shards, name or None) for name, shards in zip(self._namings, self.layouts))
+
+    def warnings(self) -> list[str]:
+        """Where the published sets differ from what the user may expect."""
+        found = [warning for shards in self.layouts for warning in layout_warnings(shards, self._sharding)]
+        return list(filter(None, [*found, geometry_warning(self.layouts[0])]))
+
+    def _replaced_files(self) -> list[Path]:
+        """This raises if something that must stay is in the way."""
+        old: list[Path] = []
+        for naming, shards in zip(self._namings.values(), self.layouts):
+            targets = [shard.path for shard in shards]
+            old += files_to_replace(naming, targets, overwrite=self._overwrite, inputs=self._inputs)
+        return list(dict.fromkeys(old))
