@@ -5,9 +5,14 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from mrtool.flags import for_caller
+
 
 class MrtoolError(Exception):
     """The base of every error that mrtool raises on purpose."""
+
+    def __str__(self) -> str:
+        return for_caller(super().__str__())
 
 
 class UsageError(MrtoolError, ValueError):

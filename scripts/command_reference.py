@@ -51,8 +51,7 @@ def _row(parameter: Any) -> tuple[str, str]:
         return f"`{parameter.metavar or parameter.name.upper()}`", parameter.help or ""
     names = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
     value = "" if parameter.is_flag else f" {parameter.metavar or parameter.name.upper()}"
-    has_default = parameter.show_default and not parameter.is_flag and parameter.default not in (None, (), [])
-    return f"`{names}{value}`", f"{parameter.help}{f' Default: {parameter.default}.' if has_default else ''}"
+    return f"`{names}{value}`", parameter.help
 
 
 if __name__ == "__main__":

@@ -14,9 +14,10 @@ import typer
 
 from mrtool._util.files import is_disk_full
 from mrtool.cli import output
-from mrtool.cli.paths import PathCommand
+from mrtool.cli.help_page import GroupedCommand
 from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
+from mrtool.flags import keeping_flags
 from mrtool.version import __version__
 
 COMMANDS = ("inspect", "head", "repair", "relocate", "export", "schemas")
@@ -39,7 +40,7 @@ def build_app() -> typer.Typer:
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
-            group.command(name, cls=PathCommand)(importlib.import_module(f"{package}.{name}").command)
+            group.command(name, cls=GroupedCommand)(importlib.import_module(f"{package}.{name}").command)
     return app
 
 
@@ -60,6 +61,7 @@ def _options(
     """Convert, inspect, repair and move MindRecord datasets."""
 
 
+@keeping_flags()
 def main(arguments: Optional[Sequence[str]] = None) -> int:
     """Run a command, and return 0, 1 for a fault in the data or the environment, or 2 for wrong usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)

@@ -1,64 +1,34 @@
 """`mrtool export`."""
 
-from pathlib import Path
-from typing import Annotated, Optional
-
-import typer
+from typing import Any
 
 import mrtool
 from mrtool._util.display import counted, format_size
 from mrtool.cli import output
-from mrtool.cli.values import parse_names
+from mrtool.cli.options import names, number, switch, takes, value
+from mrtool.cli.shared import JSON, SET, output_option
 
 
-def command(
-    path: Annotated[
-        Path, typer.Argument(metavar="PATH", help="A shard, its .db, the set's name, or its folder.")
-    ],
-    out: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="OUT", help="A .jsonl, .jsonl.gz or .parquet file, or a folder."
-        ),
-    ],
-    file_format: Annotated[
-        Optional[str],
-        typer.Option("--format", metavar="jsonl|parquet|images", help="Default: told by the output's name."),
-    ] = None,
-    fields: Annotated[Optional[str], typer.Option(metavar="A,B", help="Export only these fields.")] = None,
-    limit: Annotated[Optional[int], typer.Option(metavar="N", help="Export the first N rows.")] = None,
-    image_field: Annotated[
-        Optional[str], typer.Option(metavar="FIELD", help="For a folder: the field that holds the images.")
-    ] = None,
-    label_field: Annotated[
-        Optional[str], typer.Option(metavar="FIELD", help="For a folder: the field that holds the classes.")
-    ] = None,
-    save_schema: Annotated[
-        Optional[Path], typer.Option(metavar="FILE", help="Write the schema too, for convert's --schema.")
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier export of this name.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-) -> None:
+@takes(
+    path=SET,
+    output=output_option("A .jsonl, .jsonl.gz or .parquet file, or a folder."),
+    format=value("jsonl|parquet|images", "Default: told by the output's name."),
+    fields=names("Export only these fields."),
+    limit=number("Export the first N rows."),
+    image_field=value("FIELD", "For a folder: the field that holds the images."),
+    label_field=value("FIELD", "For a folder: the field that holds the classes."),
+    save_schema=value("FILE", "Write the schema too, for convert's --schema."),
+    overwrite=switch("Replace an earlier export of this name."),
+    as_json=JSON,
+)
+def command(as_json: bool = False, **given: Any) -> None:
     """Write a set as JSONL, as Parquet, or as images in a folder for each class.
 
     \b
     Example:
       mrtool export train.mindrecord -o train.parquet
     """
-    result = mrtool.export(
-        path,
-        out,
-        format=file_format,
-        fields=parse_names(fields),
-        limit=limit,
-        image_field=image_field,
-        label_field=label_field,
-        save_schema=save_schema,
-        overwrite=overwrite,
-        progress=True,
-    )
+    result = mrtool.export(**given, progress=True)
     if as_json:
         output.say_json(result.to_json())
     else:

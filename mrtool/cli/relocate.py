@@ -2,13 +2,18 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 import mrtool
 from mrtool._util.display import counted, format_size
+from mrtool.cli.options import (
+    argument,
+    number,
+    switch,
+    takes,
+)
 from mrtool.cli.output import say, say_json
+from mrtool.cli.shared import BUCKET, JSON
 
 if TYPE_CHECKING:
     from mrtool.relocation.result import RelocatedSet, RelocateResult
@@ -17,33 +22,19 @@ _DONE = {"mended": "Mended", "copied": "Copied", "moved": "Moved", "unchanged": 
 _PLANNED = {**_DONE, "mended": "Would mend", "copied": "Would copy", "moved": "Would move"}
 
 
-def command(
-    source: Annotated[
-        str, typer.Argument(metavar="SRC", help="A set, a folder, an archive, or an obs:// or s3:// URL.")
-    ],
-    destination: Annotated[
-        Optional[str],
-        typer.Argument(
-            metavar="DST",
-            help="A new name, a folder/, an archive or a URL. Without it, SRC is mended in place.",
-        ),
-    ] = None,
-    move: Annotated[
-        bool, typer.Option("--move", help="Delete the source once the copy is verified.")
-    ] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace another set of the same name.")
-    ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and report, but change nothing.")] = False,
-    endpoint: Annotated[
-        Optional[str], typer.Option(metavar="URL", help="The bucket's server. Default: $OBS_ENDPOINT.")
-    ] = None,
-    ca_bundle: Annotated[
-        Optional[str], typer.Option(metavar="FILE", help="Trust this private CA for TLS.")
-    ] = None,
-    workers: Annotated[int, typer.Option(metavar="N", help="Parts in transit at once.")] = 8,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-) -> None:
+@takes(
+    source=argument("SRC", "A set, a folder, an archive, or an obs:// or s3:// URL."),
+    destination=argument(
+        "DST", "A new name, a folder/, an archive or a URL. Without it, SRC is mended in place.", default=None
+    ),
+    move=switch("Delete the source once the copy is verified."),
+    overwrite=switch("Replace another set of the same name."),
+    dry_run=switch("Check and report, but change nothing."),
+    workers=number("Parts in transit at once. Default: 8."),
+    as_json=JSON,
+    **BUCKET,
+)
+def command(as_json: bool = False, **given: Any) -> None:
     """Rename, copy, upload, download or pack sets, so that MindSpore opens them there.
 
     Files that are already there are skipped, so an interrupted run is finished by running it again.
@@ -55,17 +46,7 @@ def command(
       mrtool relocate obs://bucket/v1/ /cache/data/
       mrtool relocate train.mindrecord train.zip
     """
-    result = mrtool.relocate(
-        source,
-        destination,
-        move=move,
-        overwrite=overwrite,
-        dry_run=dry_run,
-        endpoint=endpoint,
-        ca_bundle=ca_bundle,
-        workers=workers,
-        progress=True,
-    )
+    result = mrtool.relocate(**given, progress=True)
     if as_json:
         say_json(result.to_json())
     else:

@@ -1,55 +1,35 @@
 """`mrtool repair`."""
 
-from typing import Annotated, Optional
+from typing import Any
 
 import typer
 
 import mrtool
 from mrtool._util.display import counted
+from mrtool.cli.options import group, number, pairs, switch, takes, value
 from mrtool.cli.output import say, say_json
-from mrtool.cli.values import parse_pairs
+from mrtool.cli.shared import GEOMETRY, JSON, SET, output_option
 
 _RANGES_SHOWN = 20
 
 
-def command(
-    path: Annotated[
-        str, typer.Argument(metavar="PATH", help="A shard, its .db, a name without its number, or a folder.")
-    ],
-    out: Annotated[
-        str, typer.Option("--output", "-o", metavar="OUT", help="The new set's name. It may hold {shard}.")
-    ],
-    stored_as: Annotated[
-        Optional[list[str]],
-        typer.Option(metavar="FIELD=DTYPE", help="The dtype that an array field was really written in."),
-    ] = None,
-    fix_shapes: Annotated[
-        bool, typer.Option("--fix-shapes", help="Turn -1 into a fixed size where all rows agree.")
-    ] = False,
-    salvage: Annotated[
-        bool, typer.Option("--salvage", help="Give up the rows that cannot be saved.")
-    ] = False,
-    images: Annotated[
-        bool, typer.Option("--images", help="Count images that do not decode among them.")
-    ] = False,
-    shards: Annotated[
-        Optional[int], typer.Option(metavar="N", help="Write N shards. Default: as many as the source lists.")
-    ] = None,
-    shard_size: Annotated[
-        Optional[str], typer.Option(metavar="SIZE", help="Write shards of about this size.")
-    ] = None,
-    geometry: Annotated[
-        str, typer.Option(metavar="fit|stock", help="Fit page sizes to the data, or use FileWriter's.")
-    ] = "fit",
-    like: Annotated[
-        Optional[str],
-        typer.Option(metavar="FILE", help="Take this set's geometry, so that both load in one list."),
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier set of this name, but never the source.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-) -> None:
+@takes(
+    path=SET,
+    output=output_option("The new set's name. It may hold {shard}."),
+    stored_as=pairs("FIELD=DTYPE", "The dtype that an array field was really written in."),
+    fix_shapes=switch("Turn -1 into a fixed size where all rows agree."),
+    salvage=switch("Give up the rows that cannot be saved."),
+    images=switch("Count images that do not decode among them."),
+    overwrite=switch("Replace an earlier set of this name, but never the source."),
+    as_json=JSON,
+    **group(
+        "Shards",
+        shards=number("Write N shards. Default: as many as the source lists."),
+        shard_size=value("SIZE", "Write shards of about this size."),
+        **GEOMETRY,
+    ),
+)
+def command(as_json: bool = False, **given: Any) -> None:
     """Write a sound, compact copy of a damaged set.
 
     The source is left as it is. No row is given up without --salvage, and nothing is changed on weak evidence.
@@ -58,20 +38,7 @@ def command(
     Example:
       mrtool repair old/train.mindrecord -o repaired/train.mindrecord
     """
-    result = mrtool.repair(
-        path,
-        out,
-        stored_as=parse_pairs(stored_as, "--stored-as", "FIELD=DTYPE"),
-        fix_shapes=fix_shapes,
-        salvage=salvage,
-        images=images,
-        shards=shards,
-        shard_size=shard_size,
-        geometry=geometry,
-        like=like,
-        overwrite=overwrite,
-        progress=True,
-    )
+    result = mrtool.repair(**given, progress=True)
     if as_json:
         say_json(result.to_json())
     else:

@@ -1,19 +1,15 @@
 """`mrtool schemas`."""
 
-from typing import Annotated, Optional
-
-import typer
+from typing import Optional
 
 from mrtool.cli import output
+from mrtool.cli.options import argument, takes
+from mrtool.cli.shared import JSON
 from mrtool.errors import UsageError
 
 
-def command(
-    name: Annotated[
-        Optional[str], typer.Argument(metavar="[NAME]", help="The schema to print as JSON.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the list as JSON.")] = False,
-) -> None:
+@takes(name=argument("[NAME]", "The schema to print as JSON.", default=None), as_json=JSON)
+def command(name: Optional[str] = None, as_json: bool = False) -> None:
     """List the built-in schemas, or print one to edit.
 
     \b

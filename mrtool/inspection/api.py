@@ -136,6 +136,8 @@ def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]
 def _checks(
     quick: bool, schema: SchemaLike | None, seq_len: int | None, mindspore: bool, images: bool, progress: bool
 ) -> Checks:
+    if seq_len is not None and seq_len < 1:
+        raise UsageError(f"--seq-len must be 1 or more, not {seq_len}.")
     template = None if schema is None else load_template(schema)
     return Checks(
         quick, template, {} if seq_len is None else {"seq_len": seq_len}, mindspore, images, progress

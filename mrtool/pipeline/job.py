@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import counted, format_size, listed
+from mrtool._util.notes import log
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import check_spares_sets, files_to_replace
 from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError, UsageError
+from mrtool.flags import for_caller
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
@@ -26,8 +27,6 @@ from mrtool.pipeline.input_survey import InputSurvey
 from mrtool.pipeline.options import Options
 from mrtool.pipeline.row_order import Label
 from mrtool.pipeline.task_runner import Tally
-
-log = logging.getLogger("mrtool")
 
 
 class Job:
@@ -77,7 +76,7 @@ class Job:
         return self.staging.resume(self.fingerprint, spare=[*self._scratch_files.values(), self.inputs.log])
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
+        self.warnings.append(for_caller(message))
         log.warning("%s", message)
 
     def foresee_shards(self, spans: Sequence[Span], size_read: int) -> None:
@@ -134,8 +133,8 @@ class Job:
             )
             self.warn(f"Skipped {counted(tally.skipped, 'record')}. {' '.join(tally.examples)} {more}")
         if self.plan.summarize:
-            return tuple(self.plan.summarize(tally.counts))
-        return tuple(f"{name}: {amount:,}" for name, amount in tally.counts.items() if amount)
+            return tuple(map(for_caller, self.plan.summarize(tally.counts)))
+        return tuple(f"{for_caller(name)}: {amount:,}" for name, amount in tally.counts.items() if amount)
 
     def remove_scratch_files(self) -> None:
         for path in self.staging.folder.glob("source-*"):

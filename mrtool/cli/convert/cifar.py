@@ -1,20 +1,10 @@
 """`mrtool convert cifar`."""
 
-from pathlib import Path
-from typing import Annotated
+from mrtool.cli.convert.shared import converter
+from mrtool.cli.options import argument
 
-import typer
-
-import mrtool
-from mrtool.cli.convert.shared import converts
-
-
-@converts
-def command(
-    path: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="The archive, its folder, or one batch file.")
-    ],
-) -> "mrtool.Cifar":
+command = converter(
+    "Cifar",
     """CIFAR-10 and CIFAR-100, binary or Python edition, without loss.
 
     The schemas are cifar10 and cifar100 (defaults), cifar10-png and cifar100-png. The columns are image and
@@ -22,6 +12,7 @@ def command(
 
     \b
     Example:
-      mrtool convert cifar cifar-10-python.tar.gz -o 'cifar10_{split}.mindrecord'
-    """
-    return mrtool.Cifar(path)
+      mrtool convert cifar cifar-10-python.tar.gz -o "cifar10_{split}.mindrecord"
+    """,
+    path=argument("INPUT", "The archive, its folder, or one batch file."),
+)

@@ -1,120 +1,95 @@
-"""The options that every kind of conversion takes."""
+"""What makes a command of a kind of source, and the options that several kinds have."""
 
-import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Optional
-
-import typer
+from typing import Any
 
 import mrtool
-from mrtool.cli import output
 from mrtool.cli.convert.summary import say_result
-from mrtool.cli.values import parse_pairs
+from mrtool.cli.options import Option, argument, group, names, number, pairs, switch, switch_off, takes, value
+from mrtool.cli.output import say_json
+from mrtool.cli.shared import GEOMETRY, JSON, output_option
 
-if TYPE_CHECKING:
-    from mrtool.pipeline.contract import Source
+_FIRST = {
+    "output": output_option("The set's name. It may hold {shard} and {split}."),
+    "schema": value("NAME|FILE", "A built-in schema (see mrtool schemas) or a JSON file."),
+}
+_LAST = {
+    "dry_run": switch("Show the schema, first rows and estimated size; write nothing."),
+    "overwrite": switch("Replace an earlier set of this name."),
+    **group(
+        "Rows",
+        columns=pairs("FIELD=COLUMN", "Fill a field from a column of another name.", "--map"),
+        split=value("SHARES", "Write random parts, like train=0.9,val=0.1."),
+        shuffle=switch("Shuffle the rows of the whole input."),
+        seed=number("The seed of --shuffle and --split. Default: 0."),
+        limit=number("Keep the first N rows; with --shuffle, N random ones."),
+        on_error=value("fail|skip", "Stop at a bad record (default), or skip and count it."),
+        rejects=value("FILE", "List the skipped records as JSON lines."),
+    ),
+    **group(
+        "Shards",
+        shards=number("Write N shards of equal rows."),
+        shard_size=value("SIZE", "Write shards of about this size. Default: 2GiB."),
+        **GEOMETRY,
+    ),
+    **group(
+        "The run",
+        workers=number("Processes. Default: one a core, up to 16."),
+        engine=value("local|ray", "Work on this machine (default) or a Ray cluster."),
+        ray_address=value("HOST:PORT", "The cluster, if not the running one."),
+        verify=switch("Read the output back and compare it."),
+        verify_with_mindspore=switch("Do that through MindDataset too."),
+        as_json=JSON,
+    ),
+}
 
-
-def _option(name: str, metavar: Optional[str], text: str, *aliases: str) -> Any:
-    return typer.Option(name, *aliases, metavar=metavar, help=text, show_default=False)
-
-
-def _convert(
-    source: "Source",
-    *,
-    out: Annotated[str, _option("--output", "OUT", "The set's name. It may hold {shard} and {split}.", "-o")],
-    schema: Annotated[
-        Optional[str],
-        _option("--schema", "NAME|FILE", "A built-in schema (see mrtool schemas) or a JSON file."),
-    ] = None,
-    columns: Annotated[
-        Optional[list[str]], _option("--map", "FIELD=COLUMN", "Fill a field from a column of another name.")
-    ] = None,
-    shards: Annotated[Optional[int], _option("--shards", "N", "Write N shards of equal rows.")] = None,
-    shard_size: Annotated[
-        Optional[str], _option("--shard-size", "SIZE", "Write shards of about this size. Default: 2GiB.")
-    ] = None,
-    geometry: Annotated[
-        str, _option("--geometry", "fit|stock", "Fit page sizes to the data (default), or use FileWriter's.")
-    ] = "fit",
-    like: Annotated[
-        Optional[str], _option("--like", "FILE", "Take this set's geometry, so that both load in one list.")
-    ] = None,
-    limit: Annotated[
-        Optional[int], _option("--limit", "N", "Keep the first N rows; with --shuffle, N random ones.")
-    ] = None,
-    shuffle: Annotated[bool, _option("--shuffle", None, "Shuffle the rows of the whole input.")] = False,
-    seed: Annotated[int, _option("--seed", "N", "The seed of --shuffle and --split. Default: 0.")] = 0,
-    split: Annotated[
-        Optional[str], _option("--split", "SHARES", "Write random parts, like train=0.9,val=0.1.")
-    ] = None,
-    on_error: Annotated[
-        str, _option("--on-error", "fail|skip", "Stop at a bad record (default), or skip and count it.")
-    ] = "fail",
-    rejects: Annotated[
-        Optional[str], _option("--rejects", "FILE", "List the skipped records as JSON lines.")
-    ] = None,
-    workers: Annotated[
-        Optional[int], _option("--workers", "N", "Processes. Default: one a core, up to 16.")
-    ] = None,
-    engine: Annotated[
-        str, _option("--engine", "local|ray", "Work on this machine (default) or a Ray cluster.")
-    ] = "local",
-    ray_address: Annotated[
-        Optional[str], _option("--ray-address", "HOST:PORT", "The cluster, if not the running one.")
-    ] = None,
-    verify: Annotated[bool, _option("--verify", None, "Read the output back and compare it.")] = False,
-    verify_with_mindspore: Annotated[
-        bool, _option("--verify-with-mindspore", None, "Do that through MindDataset too.")
-    ] = False,
-    overwrite: Annotated[bool, _option("--overwrite", None, "Replace an earlier set of this name.")] = False,
-    dry_run: Annotated[
-        bool, _option("--dry-run", None, "Show the schema, first rows and estimated size; write nothing.")
-    ] = False,
-    as_json: Annotated[bool, _option("--json", None, "Print the result as JSON.")] = False,
-) -> None:
-    result = mrtool.convert(
-        source,
-        out,
-        schema=schema,
-        columns=parse_pairs(columns, "--map", "FIELD=COLUMN"),
-        shards=shards,
-        shard_size=shard_size,
-        geometry=geometry,
-        like=like,
-        limit=limit,
-        shuffle=shuffle,
-        seed=seed,
-        split=split,
-        on_error=on_error,
-        rejects=rejects,
-        workers=workers,
-        engine=engine,
-        ray_address=ray_address,
-        verify=verify,
-        verify_with_mindspore=verify_with_mindspore,
-        overwrite=overwrite,
-        dry_run=dry_run,
-        progress=True,
-    )
-    if as_json:
-        output.say_json(result.to_json())
-    else:
-        say_result(result)
+FILES = argument("INPUT...", "Files, folders, globs, or - for stdin.")
+CLASSES = value("FILE|SET|A,B", "Number the classes by a list, a label map or an earlier set.")
+ENCODING = value("NAME", "The encoding of text, such as gbk. Default: told by content.")
+COLUMNS = {
+    "select": names("Keep only these columns."),
+    "drop": names("Leave out these columns."),
+    "types": pairs("COLUMN=TYPE", "Use this type, or json, instead of the inferred one.", "--type"),
+    "fill": pairs(
+        "[COLUMN=]VALUE", "The value of every empty number, or of one column's gaps.", bare_key="*"
+    ),
+    "save_schema": value("FILE", "Write the schema, to edit and give to --schema."),
+}
+SAVED_AS = group(
+    "How the files were saved",
+    format=value("NAME", "Such as text, jsonl, json, csv or tsv, if a file's name misleads."),
+    encoding=ENCODING,
+    delimiter=value("CHAR", 'Of CSV, such as ";" or tab. Default: told by content.'),
+    header_line=number("The line of CSV that names the columns."),
+    header=switch_off("The CSV has no header; its columns are column_1, column_2, ..."),
+    quotes=switch_off("Quotation marks in CSV are ordinary text."),
+)
+IMAGE_CHECKS = group(
+    "Images",
+    check=value("decode|header|none", "How thoroughly each image is checked. Default: decode."),
+    exif=value("report|apply", "Count photos with an EXIF rotation (default), or turn them upright."),
+    max_pixels=number("Refuse images of more pixels. Default: 128000000."),
+)
+BOXES = {
+    "images": value("FOLDER|ARCHIVE", "Where the images are, if not in a usual place."),
+    "classes": CLASSES,
+    "max_boxes": number("Pad each image to N boxes, for a fixed shape."),
+    "overflow": value("fail|truncate", "What becomes of an image with more boxes than that. Default: fail."),
+    "trainer": value("yolov3|ssd|faster-rcnn", "Whose order of coordinates a schema of your own takes."),
+    **IMAGE_CHECKS,
+}
 
 
-def converts(make_source: Callable[..., "Source"]) -> Callable[..., None]:
-    """Make a command of a function that turns its own options into a source."""
-    own = inspect.signature(make_source).parameters
-    _, out, *shared = inspect.signature(_convert).parameters.values()
+def converter(source: str, text: str, /, **own: Option) -> Callable[..., None]:
+    """The command for the public class named `source`, with the help `text` and that class's `own` options."""
 
-    def command(**options: Any) -> None:
-        _convert(make_source(**{name: options.pop(name) for name in own}), **options)
+    def convert(*, as_json: bool = False, **given: Any) -> None:
+        chosen = {name: given.pop(name) for name in own if name in given}
+        result = mrtool.convert(getattr(mrtool, source)(**chosen), **given, progress=True)
+        if as_json:
+            say_json(result.to_json())
+        else:
+            say_result(result)
 
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (out, *own.values(), *shared)
-    ]
-    command.__doc__ = make_source.__doc__
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return command
+    convert.__doc__ = text
+    return takes(**_FIRST, **own, **_LAST)(convert)
