@@ -59,10 +59,7 @@ def in_order(records: Chunk, size: int, rejects: Iterable[tuple[int, Reject]] = 
     """Records of `size` bytes in parts of about a MiB, with each reject before the record that it precedes."""
     step = len(records) * MIB // max(size, MIB) + 1
     for run in cut_around(len(records), rejects, width=0):
-        if isinstance(run, Reject):
-            yield run
-        else:
-            yield from (records[at : min(at + step, run.stop)] for at in range(run.start, run.stop, step))
+        yield from [run] if isinstance(run, Reject) else records[run].pieces(step)
 
 
 def joined(items: Iterable[Item], most: int = 256) -> Iterator[Item]:

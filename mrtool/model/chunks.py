@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeVar, Union
 
 from mrtool.model.ragged import Array, Ragged
@@ -63,10 +64,19 @@ class Chunk:
             for row in range(len(self))
         ]
 
+    def pieces(self, step: int) -> Iterator[Chunk]:
+        return (self[start : start + step] for start in range(0, len(self), step))
+
     def without(self, rejects: Mapping[int, Reject]) -> Iterator[Chunk | Reject]:
         """The runs of good rows, with the reject of each bad row in that row's place."""
         for run in cut_around(len(self), sorted(rejects.items())):
             yield self[run] if isinstance(run, slice) else run
+
+    def runs(self, reasons: Mapping[int, str]) -> Iterator[slice | Reject]:
+        """The places of the runs of good rows, and a reject for each row that has a reason against it."""
+        return cut_around(
+            len(self), ((row, Reject(self.where(row), reasons[row])) for row in sorted(reasons))
+        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,25 @@ def cut_around(count: int, faults: Iterable[tuple[int, T]], *, width: int = 1) -
         yield slice(start, count)
 
 
+def gathered(
+    rows: Iterable[tuple[T, int] | Reject | Count], chunk_of: Callable[[list[T]], Chunk], most: int
+) -> Iterator[Item]:
+    """Rows that come one at a time, each with its size, as chunks that end at `most` bytes or at a reject."""
+    held: list[T] = []
+    size = 0
+    for row in rows:
+        if isinstance(row, tuple):
+            held.append(row[0])
+            size += row[1]
+        if held and (size >= most or isinstance(row, Reject)):
+            yield chunk_of(held)
+            held, size = [], 0
+        if not isinstance(row, tuple):
+            yield row
+    if held:
+        yield chunk_of(held)
+
+
 @dataclass(frozen=True)
 class Task:
     """A share of the input, best 4 to 32 MiB, that any process can read on its own.
@@ -119,6 +148,15 @@ class Task:
     """Picklable: a `functools.partial` of a module's function, say."""
     size: int
     """Its share of `Plan.total`."""
+
+    def convert(self, change: Callable[[Chunk], Iterable[T]]) -> Iterator[T | Reject | Count]:
+        """Read the task, and put what `change` makes of each chunk in its place."""
+        for item in self.read():
+            yield from change(item) if isinstance(item, Chunk) else [item]
+
+    def then(self, change: Callable[[Chunk], Iterable[Item]]) -> Task:
+        """The task that also converts its chunks."""
+        return Task(partial(self.convert, change), self.size)
 
 
 class Engine(Protocol):

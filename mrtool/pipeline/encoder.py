@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mrtool._util.display import listed
 from mrtool.dataset.layout import Sharding
 from mrtool.dataset.originals import Original
 from mrtool.dataset.spool import Span, Spool
@@ -46,22 +45,17 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """Good rows of a chunk, from its row `first` on."""
+class _EncodedRows:
+    """The same good rows as they were given, as they were cast and as they are stored."""
 
     chunk: Chunk
-    first: int
     batch: Batch
     records: Records
 
-    @property
-    def place(self) -> slice:
-        return slice(self.first, self.first + len(self.batch))
-
-    def part(self, start: int, stop: int) -> _Rows:
-        if start == 0 and stop >= len(self.batch):
+    def __getitem__(self, rows: slice) -> _EncodedRows:
+        if rows.start == 0 and rows.stop >= len(self.batch):
             return self
-        return _Rows(self.chunk, self.first + start, self.batch[start:stop], self.records[start:stop])
+        return _EncodedRows(self.chunk[rows], self.batch[rows], self.records[rows])
 
 
 @dataclass(frozen=True)
@@ -87,7 +81,9 @@ class Encoder:
             outcome.spans = spool.finish()
         return outcome
 
-    def _kept_rows(self, items: Iterable[Item], limit: int | None, outcome: Outcome) -> Iterator[_Rows]:
+    def _kept_rows(
+        self, items: Iterable[Item], limit: int | None, outcome: Outcome
+    ) -> Iterator[_EncodedRows]:
         for item in items:
             if isinstance(item, Count):
                 outcome.counts[item.name] += item.amount
@@ -98,52 +94,38 @@ class Encoder:
                         raise DataError(f"{piece} To leave out such records, add --on-error skip.")
                     outcome.rejects.append(piece)
                     continue
-                rows = piece if limit is None else piece.part(0, limit - outcome.rows)
+                rows = piece if limit is None else piece[0 : limit - outcome.rows]
                 outcome.rows += len(rows.batch)
                 for name, amounts in rows.chunk.counts.items():
-                    outcome.counts[name] += int(amounts[rows.place].sum())
+                    outcome.counts[name] += int(amounts.sum())
                 yield rows
                 if outcome.rows == limit:
                     return
 
-    def _checked(self, chunk: Chunk) -> Iterator[_Rows | Reject]:
+    def _checked(self, chunk: Chunk) -> Iterator[_EncodedRows | Reject]:
         """In order: each run of good rows, and each bad row."""
         first = 0
-        for cast in cast_rows(self.schema, self._columns_of(chunk)):
+        for cast in cast_rows(
+            self.schema, {n: chunk.columns[self.columns.get(n, n)] for n in self.schema.names}
+        ):
             if isinstance(cast, BadValue):
                 yield Reject(chunk.where(cast.row), cast.reason, cast.field)
                 first += 1
                 continue
-            rows, start = _Rows(chunk, first, cast, records.encode(cast)), 0
-            for stop, reason in [*self.sharding.oversized_rows(rows.records).items(), (len(cast), None)]:
-                if stop > start:
-                    yield rows.part(start, stop)
-                if reason:
-                    yield Reject(chunk.where(first + stop), reason)
-                start = stop + 1
+            rows = _EncodedRows(chunk[first : first + len(cast)], cast, records.encode(cast))
+            for run in rows.chunk.runs(self.sharding.oversized_rows(rows.records)):
+                yield rows[run] if isinstance(run, slice) else run
             first += len(cast)
 
-    def _originals(self, rows: _Rows) -> list[Original]:
+    def _originals(self, rows: _EncodedRows) -> list[Original]:
         if not rows.chunk.files:
             return []
         blobs, originals = rows.records.blobs, []
         for name, (starts, sizes) in records.locate_fields(blobs, self.schema).items():
-            paths = rows.chunk.files.get(self.columns.get(name, name), ())[rows.place]
+            paths = rows.chunk.files.get(self.columns.get(name, name), ())
             originals += [
                 Original.of(blobs.values.data, start, size, path)
                 for start, size, path in zip(starts.tolist(), sizes.tolist(), paths)
                 if path
             ]
         return sorted(originals)
-
-    def _columns_of(self, chunk: Chunk) -> dict[str, Any]:
-        columns = {}
-        for name in self.schema.names:
-            column = self.columns.get(name, name)
-            if column not in chunk.columns:
-                raise DataError(
-                    f"{chunk.where(0)}: there is no column {column} for field {name}. The columns are "
-                    f"{listed(chunk.columns, 20)}; choose one with --map {name}=COLUMN."
-                )
-            columns[name] = chunk.columns[column]
-        return columns

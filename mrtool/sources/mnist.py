@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import io
 import math
 import re
 import zlib
@@ -20,17 +19,17 @@ from mrtool._util.display import MIB, counted, listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker, only_match
 from mrtool.errors import DataError, UsageError
-from mrtool.model.chunks import Chunk, Task
+from mrtool.model.chunks import Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import MAX_ARRAY_VALUES, Field
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.pixels import image_chunks
 
 _IMAGES_NAME = re.compile(r"(.*)images([-._]idx)[34]([-._]?[a-z]*?)(\.gz)?", re.IGNORECASE)
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP_MARK = b"\x1f\x8b"
 _TASK_BYTES = 4 * MIB
-_CHUNK_BYTES = MIB // 4
 
 
 @dataclass(frozen=True)
@@ -156,51 +155,12 @@ class _Pair:
         step = max(1, _TASK_BYTES // self.images.item_bytes)
         labels = self.labels.items(step)
         for number, images in enumerate(self.images.items(step)):
-            images = images.reshape(-1, *self.shape)
+            columns = {"image": images.reshape(-1, *self.shape), "label": next(labels)}
             yield Task(
-                partial(_chunks, self.images.path, number * step, images, next(labels), image_field),
-                len(images),
+                partial(image_chunks, self.images.path, number * step, columns, image_field), len(images)
             )
         # Drawing past the end checks that nothing follows the last label.
         next(labels, None)
-
-
-def _chunks(
-    path: Path, first: int, images: Array, labels: Array, image_field: Field | None
-) -> Iterator[Chunk]:
-    step = max(1, _CHUNK_BYTES // images[0].nbytes)
-    for start in range(0, len(images), step):
-        columns = {
-            "image": _as_field(path, images[start : start + step], image_field),
-            "label": labels[start : start + step],
-        }
-        yield Chunk(columns, partial(_where, path, first + start))
-
-
-def _where(path: Path, first: int, row: int) -> str:
-    return f"{path}, image {first + row:,}"
-
-
-def _as_field(path: Path, images: Array, field: Field | None) -> Any:
-    """PNG for a bytes field; otherwise pixels, flat or without the one channel where the shape says so."""
-    if field and field.type == "bytes":
-        if images.dtype != np.uint8 or images.shape[-1] > 4:
-            raise DataError(
-                f"PNG cannot hold the {images.dtype.name} images of {path}. Use a schema of arrays."
-            )
-        return [_png(image) for image in images]
-    dimensions = len(field.shape or ()) if field else 0
-    if dimensions == 1:
-        return images.reshape(len(images), -1)
-    return images[..., 0] if dimensions == 2 and images.shape[-1] == 1 else images
-
-
-def _png(pixels: Array) -> bytes:
-    from PIL import Image
-
-    file = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(file, "PNG")
-    return file.getvalue()
 
 
 def _images_in(folder: Path, walker: Walker) -> list[Path]:

@@ -100,13 +100,12 @@ class ListedImages:
     def _lines(self) -> Iterator[_Line | Reject | Count]:
         wanted = self._columns and [column for column in self._columns if column]
         for task in self._reader.tasks(wanted):
-            for item in task.read():
-                if not isinstance(item, Chunk):
-                    yield item
-                    continue
-                for row, (path, label) in enumerate(self._pairs(item)):
-                    name = _text(path).replace("\\", "/").removeprefix("./")
-                    yield _Line(item.where(row), name and name + self._suffix, _label(label))
+            yield from task.convert(self._lines_of)
+
+    def _lines_of(self, records: Chunk) -> Iterator[_Line]:
+        for row, (path, label) in enumerate(self._pairs(records)):
+            name = _text(path).replace("\\", "/").removeprefix("./")
+            yield _Line(records.where(row), name and name + self._suffix, _label(label))
 
     def _pairs(self, records: Chunk) -> Iterable[tuple[Any, Any]]:
         if self._columns is None:

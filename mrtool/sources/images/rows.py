@@ -16,7 +16,7 @@ from mrtool.inputs.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
 from mrtool.media.recipe import Prepared, Recipe, Size
-from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field
 
@@ -84,20 +84,19 @@ class RowMaker:
             yield Task(partial(self._items, tree.path.as_posix(), held), records)
 
     def _items(self, top: str, entries: Iterable[tuple[Entry, Fetch | None]]) -> Iterator[Item]:
-        held: list[tuple[Picture, Prepared]] = []
-        size = 0
-        for entry, fetch in entries:
-            done = self._prepare(top, entry, fetch) if isinstance(entry, Picture) and fetch else entry
-            if isinstance(done, Prepared) and isinstance(entry, Picture):
-                held.append((entry, done))
-                size += len(done.image) if isinstance(done.image, bytes) else 4 * done.image.size
-            if held and (size >= _CHUNK_BYTES or isinstance(done, Reject)):
-                yield self._chunk(top, held)
-                held, size = [], 0
-            if isinstance(done, (Reject, Count)):
-                yield done
-        if held:
-            yield self._chunk(top, held)
+        rows = (self._row(top, entry, fetch) for entry, fetch in entries)
+        return gathered(rows, partial(self._chunk, top), _CHUNK_BYTES)
+
+    def _row(
+        self, top: str, entry: Entry, fetch: Fetch | None
+    ) -> tuple[tuple[Picture, Prepared], int] | Reject | Count:
+        if not isinstance(entry, Picture):
+            return entry
+        assert fetch
+        done = self._prepare(top, entry, fetch)
+        if not isinstance(done, Prepared):
+            return done
+        return (entry, done), len(done.image) if isinstance(done.image, bytes) else 4 * done.image.size
 
     def _prepare(self, top: str, picture: Picture, fetch: Fetch) -> Prepared | Reject | Count:
         is_meant = picture.origin is not None or has_image_suffix(picture.name)

@@ -11,7 +11,7 @@ import numpy as np
 from mrtool._util.display import brief
 from mrtool.inputs.formats.json_values import CrowdedError, MinusZero
 from mrtool.inputs.formats.tfrecord_files import ByteStrings
-from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.model.chunks import Chunk, Reject
 from mrtool.model.ragged import Ragged
 from mrtool.model.schema import Field
 from mrtool.sources.table import cell_text
@@ -44,11 +44,7 @@ class Converter:
     has_decimal_commas: bool = False
     """Whether files of semicolons are known to."""
 
-    def read(self, task: Task) -> Iterator[Item]:
-        for item in task.read():
-            yield from self._chunks(item) if isinstance(item, Chunk) else [item]
-
-    def _chunks(self, records: Chunk) -> Iterator[Chunk | Reject]:
+    def convert(self, records: Chunk) -> Iterator[Chunk | Reject]:
         given, absent = columns_of(records), Column([None] * len(records))
         columns, counts = {}, {}
         faults: dict[int, Reject] = {}

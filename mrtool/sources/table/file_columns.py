@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from mrtool._util.display import MIB, format_size
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.reader import Reader, tasks_of
 from mrtool.inputs.streams import is_lasting_file
-from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.model.chunks import Chunk, Item, Reject, Task, gathered
 from mrtool.sources.table.converter import Converter
 
 _FILES_IN_A_TASK = 256
@@ -36,8 +36,7 @@ class Loader:
                 if not isinstance(item, Chunk):
                     others.append(item)
                     continue
-                for start in range(0, len(item), _FILES_IN_A_TASK):
-                    part = _detached(item[start : start + _FILES_IN_A_TASK])
+                for part in map(_detached, item.pieces(_FILES_IN_A_TASK)):
                     yield Task(partial(_load, others, part, self._fields, folder), size * len(part) // rows)
                     others = []
             if others:
@@ -56,13 +55,12 @@ class Loader:
         for path, opened in self.reader.each_file():
             folder = self.root or (path.parent if is_lasting_file(path) else Path())
             for task in tasks_of(opened, self.wanted, MIB):
-                yield folder, list(self.converter.read(task)), task.size
+                yield folder, list(task.convert(self.converter.convert)), task.size
 
 
 def _detached(chunk: Chunk) -> Chunk:
-    """One that can be pickled."""
-    places = list(map(chunk.where, range(len(chunk))))
-    return Chunk(chunk.columns, places.__getitem__, chunk.counts)
+    """The same chunk in a form that can be pickled."""
+    return replace(chunk, where=list(map(chunk.where, range(len(chunk)))).__getitem__)
 
 
 def _path(folder: Path, name: str) -> Path:
@@ -72,25 +70,21 @@ def _path(folder: Path, name: str) -> Path:
 
 
 def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: Path) -> Iterator[Item]:
+    def read(row: int) -> tuple[tuple[int, dict[str, bytes]], int] | Reject:
+        contents = {}
+        for key, name in fields.items():
+            if isinstance(content := _content(folder, chunk.columns[key][row]), str):
+                return Reject(chunk.where(row), content, name)
+            contents[key] = content
+        return (row, contents), sum(map(len, contents.values()))
+
+    def chunk_of(rows: list[tuple[int, dict[str, bytes]]]) -> Chunk:
+        part = chunk[rows[0][0] : rows[-1][0] + 1]
+        loaded = {key: [contents[key] for _, contents in rows] for key in fields}
+        return replace(part, columns={**part.columns, **loaded})
+
     yield from before
-    loaded: dict[str, list[bytes]] = {key: [] for key in fields}
-    start = size = 0
-    for row in range(len(chunk)):
-        contents = {key: _content(folder, chunk.columns[key][row]) for key in fields}
-        reject = next(
-            (Reject(chunk.where(row), c, fields[k]) for k, c in contents.items() if isinstance(c, str)), None
-        )
-        for key, content in contents.items():
-            if not reject and isinstance(content, bytes):
-                loaded[key].append(content)
-                size += len(content)
-        if reject or size >= MIB or row + 1 == len(chunk):
-            part = chunk[start : row if reject else row + 1]
-            if len(part):
-                yield Chunk({**part.columns, **loaded}, part.where, part.counts)
-            if reject:
-                yield reject
-            loaded, start, size = {key: [] for key in fields}, row + 1, 0
+    yield from gathered(map(read, range(len(chunk))), chunk_of, MIB)
 
 
 def _content(folder: Path, name: str) -> bytes | str:

@@ -44,7 +44,7 @@ class TablePlanner:
         schema, columns = self._declared() if self._request.schema else self._inferred()
         converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
         wanted = _with_structs(columns.values())
-        tasks: Iterator[Task] = (Task(partial(converter.read, s), s.size) for s in reader.tasks(wanted))
+        tasks: Iterator[Task] = (task.then(converter.convert) for task in reader.tasks(wanted))
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
             loader = Loader(reader, converter, wanted, choices.root)

@@ -27,7 +27,7 @@ from mrtool.model.roles import IDS
 from mrtool.pipeline.contract import Request
 from mrtool.sources.text import summary
 from mrtool.sources.text.rows import RowFormat
-from mrtool.sources.text.sequences import Sequencer, sound_runs
+from mrtool.sources.text.sequences import Sequencer
 
 # In a work file, the last id of each document has its bits inverted.
 _STORED = np.dtype("<i4")
@@ -84,7 +84,7 @@ class Packer:
         done, digest, width = _Tokenized(), xxhash.xxh3_128(), self.format.layout.width
         unfinished = path.with_name(f"{path.stem}-{uuid.uuid4().hex}{path.suffix}")
         with unfinished.open("wb") as file:
-            for item in self._stored_ids(task):
+            for item in task.convert(self._stored_ids):
                 if isinstance(item, Count):
                     done.count(item.name, item.amount)
                 elif isinstance(item, Reject):
@@ -100,22 +100,18 @@ class Packer:
         done.digest = digest.hexdigest()
         return done
 
-    def _stored_ids(self, task: Task) -> Iterator[Array | Reject | Count]:
-        for item in task.read():
-            if not isinstance(item, Chunk):
-                yield item
+    def _stored_ids(self, records: Chunk) -> Iterator[Array | Reject | Count]:
+        sequences = self.sequencer.sequences(records)
+        for run in records.runs(sequences.faults):
+            if isinstance(run, Reject):
+                yield run
                 continue
-            sequences = self.sequencer.sequences(item)
-            for run in sound_runs(len(item), sequences.faults, item.where):
-                if isinstance(run, Reject):
-                    yield run
-                    continue
-                documents = sequences.ids[run]
-                ends = documents.offsets[1:][documents.lengths > 0] - 1
-                ids = documents.values.astype(_STORED, copy=not documents.values.flags.writeable)
-                ids[ends] = ~ids[ends]
-                yield Count(summary.EMPTY, len(documents) - len(ends))
-                yield ids
+            documents = sequences.ids[run]
+            ends = documents.offsets[1:][documents.lengths > 0] - 1
+            ids = documents.values.astype(_STORED, copy=not documents.values.flags.writeable)
+            ids[ends] = ~ids[ends]
+            yield Count(summary.EMPTY, len(documents) - len(ends))
+            yield ids
 
     def _rows(
         self, task: Task, path: Path, done: _Tokenized, carried: list[int], is_last: bool
