@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.progress import watching_bar
-from mrtool.dataset.layout import Sharding, lay_out
+from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.shard_writer import StagedShard, write_headers
 from mrtool.dataset.spool import Span
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
 from mrtool.model.schema import Schema
 
@@ -41,10 +41,7 @@ class SetBuilder:
         self._staging, self._namings, self._sharding = staging, namings, sharding
         self._overwrite, self._inputs = overwrite, inputs
         self.layouts = lay_out(list(zip(namings.values(), rows)), schema, sharding, metadata)
-        self._sets = [
-            [StagedShard.in_staging(staging, part, layout) for layout in layouts]
-            for part, layouts in enumerate(self.layouts)
-        ]
+        self._sets = [[self._staged(part, s) for s in shards] for part, shards in enumerate(self.layouts)]
         self.shards = [shard for shards in self._sets for shard in shards]
 
     def unwritten(self) -> list[StagedShard]:
@@ -81,13 +78,18 @@ class SetBuilder:
 
     def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
         """Put all parts in the place of any earlier sets, which come back if `check` then raises."""
-        self._staging.publish([shard.files for shard in self.shards], self._replaced_files(), check)
+        placements = [Placement(s.data_path, s.index_path, s.layout.path) for s in self.shards]
+        self._staging.publish(placements, self._replaced_files(), check)
         return tuple(WrittenSet.of(shards, name or None) for name, shards in zip(self._namings, self.layouts))
 
     def warnings(self) -> list[str]:
         """Where the published sets differ from what the user may expect."""
         found = [warning for shards in self.layouts for warning in layout_warnings(shards, self._sharding)]
         return list(filter(None, [*found, geometry_warning(self.layouts[0])]))
+
+    def _staged(self, part: int, layout: ShardLayout) -> StagedShard:
+        name, path = f"shard-{part}-{layout.header.shard_id}", self._staging.path
+        return StagedShard(layout, name, path(f"{name}.data"), path(f"{name}.index"))
 
     def _replaced_files(self) -> list[Path]:
         """This raises if something that must stay is in the way."""

@@ -13,7 +13,6 @@ from mrtool._util.files import start_writeback, sync_file
 from mrtool._util.threads import prefetched
 from mrtool.dataset.layout import ShardLayout
 from mrtool.dataset.spool import Span, cut
-from mrtool.dataset.staging import Placement, Staging
 from mrtool.format import checksums
 from mrtool.format.header import Stamp
 from mrtool.format.index import Locations
@@ -36,15 +35,6 @@ class StagedShard:
     name: str
     data_path: Path
     index_path: Path
-
-    @classmethod
-    def in_staging(cls, staging: Staging, part: int, layout: ShardLayout) -> StagedShard:
-        name = f"shard-{part}-{layout.header.shard_id}"
-        return cls(layout, name, staging.path(f"{name}.data"), staging.path(f"{name}.index"))
-
-    @property
-    def files(self) -> Placement:
-        return Placement(self.data_path, self.index_path, self.layout.path)
 
     def bytes_written(self) -> int:
         """How far `write` has come, in whatever process it runs."""

@@ -12,10 +12,11 @@ from mrtool._util.files import PathLike
 from mrtool.dataset.names import Naming
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format.index import INDEX_SUFFIX
+from mrtool.relocation.download import SetDownload, bring
 from mrtool.relocation.in_place import delete_source, edit_in_place, recover
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
-from mrtool.relocation.plans import plan_sets
+from mrtool.relocation.plans import plan_sets, source_entries
 from mrtool.relocation.result import RelocatedSet, RelocateResult
 from mrtool.storage.base import StorageError
 from mrtool.storage.connection import Access
@@ -80,13 +81,8 @@ def fetch(
     if is_remote(folder):
         raise UsageError("fetch copies to a folder on a disk. To upload, use relocate.")
     with ExitStack() as cleanup:
-        job = Relocation(
-            _access(endpoint, ca_bundle, workers),
-            cleanup,
-            overwrite=overwrite,
-            progress=progress,
-            is_fetch=True,
-        )
+        access = _access(endpoint, ca_bundle, workers)
+        job = Relocation(access, cleanup, overwrite=overwrite, progress=progress, is_fetch=True)
         origin = source_at(url, job)
         (found,) = _copy(origin, destination_at(folder, origin, job), job)
     return [str(Path(path).absolute()) for path in found.paths]
@@ -106,8 +102,6 @@ def _mend(source: Place, job: Relocation) -> list[RelocatedSet]:
 
 
 def _copy(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
-    from mrtool.relocation.download import bring
-
     try:
         if destination.folder and not destination.is_archive:
             return bring(source, destination, destination.folder, job)
@@ -134,14 +128,12 @@ def _send(source: Place, destination: Place, job: Relocation) -> list[RelocatedS
     folder = destination.folder
     sets = upload.pack(folder / destination.name) if folder else upload.upload(source)
     if job.move and not job.dry_run:
-        delete_source(source, [entry for plan in plans for entry in plan.entries], destination, sets)
+        delete_source(source, source_entries(plans), destination, sets)
     return sets
 
 
 def _send_by_way_of_a_disk(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
     """A set is inspected before it is sent, which needs its data on a disk."""
-    from mrtool.relocation.download import SetDownload
-
     folder = job.scratch()
     stopover = Place(LocalStore(folder), "")
     download = SetDownload(source, stopover, folder, replace(job, dry_run=False))

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from mrtool._util.display import listed
+from mrtool._util.files import whole_file
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.lock import Lock
 from mrtool.format.checksums import digest, digest_json
@@ -18,10 +19,9 @@ from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.job import Relocation, log
 from mrtool.relocation.placeholders import is_placeholder
 from mrtool.relocation.places import Place
-from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of
 from mrtool.relocation.result import RelocatedSet
-from mrtool.storage.base import Content, Entry, content_of, is_visible
-from mrtool.storage.local import LocalStore
+from mrtool.storage.base import Entry, content_of, is_visible
 
 _RECORD, _LOCK = ".mrtool-cache.db", ".mrtool-cache-lock.db"
 _SECONDS_BETWEEN_LOOKS = 0.05
@@ -141,7 +141,7 @@ class Cache:
         keys: Sequence[str],
     ) -> None:
         """Note a finished request. `keys` are those of the `entries` that it was served from."""
-        origins = {shard.key: self._origin(shard) for plan in plans for shard in plan.shards}
+        origins = {shard.key: self._origin(shard) for shard in shards_of(plans)}
         for key, origin in origins.items():
             # Files that were already there are somebody else's, and are never replaced unasked.
             is_copy = key in self._copies and self._copies[key].source
@@ -217,9 +217,8 @@ class Cache:
     def _save(self) -> None:
         if self._is_writable():
             document = {"copies": self._copies, "fetches": self._fetches}
-            text = json.dumps(document, default=asdict).encode()
-            content = Content(len(text), lambda start, stop: text[start:stop])
-            LocalStore(self._folder).write(_RECORD, content, lambda _size: None)
+            with whole_file(self._folder / _RECORD) as file:
+                file.write(json.dumps(document, default=asdict).encode())
 
 
 def _relevant(entries: Sequence[Entry], keys: Sequence[str]) -> list[Entry]:

@@ -22,7 +22,7 @@ _PASSED_ON = ("shards-unlinked", "stale-shards")
 def refuse_faults(
     found: ShardSet, source: FoundSets, job: Relocation, *, quick: bool, counts_padding: bool = False
 ) -> None:
-    place = source.store.locate(source.key(found.path))
+    place = source.locate(found.path)
     findings = inspect_set(found, quick=quick, progress=job.progress and not quick).findings
     for finding in findings:
         # A command for the temporary stand-in of a set would be of no use.
@@ -37,7 +37,7 @@ def refuse_faults(
 def refuse_unfinished(found: ShardSet, source: FoundSets) -> None:
     """Refuse unlinked shards that a run of ours left in part, which building indexes would make look whole."""
     for shard in found.shards:
-        place = source.store.locate(source.key(shard.path))
+        place = source.locate(shard.path)
         if is_placeholder_file(shard):
             raise FormatError(
                 f"{place} is only a placeholder: an upload or a move of its set has not finished. "

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool._util.files import remove, start_writeback, sync_file
+from mrtool._util.files import start_writeback, sync_file
 from mrtool._util.progress import Advance
 from mrtool.dataset.staging import Staging
 from mrtool.format.checksums import digest, digest_json
-from mrtool.format.header import header_length
 from mrtool.format.index import index_path
-from mrtool.format.records import LENGTH_BYTES
 from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.job import Relocation
+from mrtool.relocation.placeholders import head_of
 from mrtool.relocation.plans import ShardPlan
 from mrtool.storage.base import Readings, Store
 from mrtool.storage.local import LocalStore, file_content, write_sparsely
@@ -55,7 +54,8 @@ class DataCopy:
                 break
             advance(-sum(stop - start for start, stop in wanted))
         else:
-            self.discard()
+            self.log_path.unlink(missing_ok=True)
+            self.path.unlink(missing_ok=True)
             raise damaged(self._place)
         if not isinstance(self._store, LocalStore):
             self._check_unconfirmed(readings)
@@ -64,10 +64,6 @@ class DataCopy:
         if self._shard.data_patch:
             self._shard.data_patch.apply(self.path)
         return self.path
-
-    def discard(self) -> None:
-        remove(self.log_path)
-        remove(self.path)
 
     def _check_unconfirmed(self, readings: Readings) -> None:
         """Check what can be checked of a shard that no checksum of the bucket confirms, and say so."""
@@ -119,8 +115,8 @@ class DataCopy:
         if readings.has_matched:
             return []
         # The checksums in a header cover only the pages.
-        head = _head(self._shard.path)
-        if _head(self.path) != head:
+        head = head_of(file_content(self._shard.path))
+        if head_of(file_content(self.path)) != head:
             return [part for part in parts if part[0] < len(head)]
         return self._unwritten_parts()
 
@@ -141,10 +137,3 @@ class DataCopy:
                 if start.isdigit():
                     digests[int(start)] = written
         return digests
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        length = header_length(file.read(LENGTH_BYTES + 1)) or 0
-        file.seek(0)
-        return file.read(LENGTH_BYTES + length)

@@ -12,10 +12,11 @@ from mrtool.dataset.names import family
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
+from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
 from mrtool.relocation.places import Place
-from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of, source_entries
 from mrtool.storage.base import Entry
 from mrtool.storage.parallel import in_parallel
 from mrtool.storage.stand_in import standing_in
@@ -40,13 +41,6 @@ class Difference:
     def action(self, plan: SetPlan, job: Relocation) -> str:
         return "moved" if job.move else "copied" if plan in self.changing else "unchanged"
 
-    def keys_at_stake(self, plans: Sequence[SetPlan], job: Relocation) -> list[str]:
-        """The files that must not be the source's: those that are replaced, and what a move counts on."""
-        keys = self.replaced + [shard.index_key for shard in self.indexes]
-        if job.move:
-            keys += [key for plan in plans for shard in plan.shards for key in (shard.key, shard.index_key)]
-        return keys
-
 
 class Destination:
     """`replaceable` keys give way without `overwrite`. `spared` ones are the source's own."""
@@ -62,7 +56,7 @@ class Destination:
     ) -> None:
         self._plans, self._destination, self._job = plans, destination, job
         self._replaceable, self._spared = replaceable, spared
-        self._targets = {shard.key for plan in plans for shard in plan.shards}
+        self._targets = {shard.key for shard in shards_of(plans)}
         folders = sorted({plan.folder for plan in plans})
         store = destination.store
         self._entries = {
@@ -81,8 +75,8 @@ class Destination:
         }
         return not (keys & self._entries.keys() or any(map(self._surplus, self._plans)))
 
-    def difference(self, has_data: Matches, has_index: Matches) -> Difference:
-        """Raises `OutputError` if something is in the way."""
+    def difference(self, source: Place, has_data: Matches, has_index: Matches) -> Difference:
+        """This raises `OutputError` if something is in the way, or may be the source under another name."""
 
         def compare(shard: ShardPlan) -> tuple[bool, bool]:
             data, index = self._entries.get(shard.key), self._entries.get(shard.index_key)
@@ -111,6 +105,10 @@ class Destination:
                 (difference.indexes if is_same else difference.data).append(shard)
                 difference.changing.add(plan)
         difference.unlinked = {k: self._unlinked[k] for k in difference.replaced if k in self._unlinked}
+        at_stake = difference.replaced + [shard.index_key for shard in difference.indexes]
+        if self._job.move:
+            at_stake += [key for _, shard in shards for key in (shard.key, shard.index_key)]
+        refuse_aliases(source, source_entries(self._plans), self._destination, at_stake, self._job)
         return difference
 
     def _sets_in(self, folder: str) -> list[ShardSet]:
@@ -128,18 +126,12 @@ class Destination:
                 standing_in(self._destination.store, entries, self._job.access.workers)
             )
             names = (key.removeprefix(folder) for key in self._entries if key.startswith(folder))
-            near = (
-                name
-                for name in names
-                if "/" not in name and not name.endswith(INDEX_SUFFIX) and is_near(name)
-            )
-            stand_in.add_headers(folder + name for name in near)
+            data_names = (name for name in names if "/" not in name and not name.endswith(INDEX_SUFFIX))
+            stand_in.add_headers(folder + name for name in data_names if is_near(name))
             root = stand_in.root
         sets = sets_in(root / folder, is_near)
-        self._shard_keys.update(
-            folder + shard.name for found in sets for shard in (*found.shards, *found.stale)
-        )
         for found in sets:
+            self._shard_keys.update(folder + shard.name for shard in (*found.shards, *found.stale))
             for shard in found.shards:
                 if is_placeholder_file(shard):
                     self._placeholders.add(folder + shard.name)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from mrtool.relocation.in_place import delete_source, edit_in_place, obstacle, r
 from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import FoundSets, Place, find_at, incoming
-from mrtool.relocation.plans import SetPlan, ShardPlan, plan_sets
+from mrtool.relocation.plans import SetPlan, ShardPlan, plan_sets, shards_of, source_entries
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Entry, holds
 from mrtool.storage.local import LocalStore, check_space, file_content
@@ -79,7 +79,7 @@ class SetDownload:
                 source, job, lambda: job.scratch() if job.dry_run else self._staging.folder, entries
             )
             plans = plan_sets(found, self._destination, job)
-            shards = [shard for plan in plans for shard in plan.shards]
+            shards = shards_of(plans)
             if self._stays(found, plans):
                 for shard in shards if job.is_fetch else ():
                     check_records(shard.path, shard.header, str(shard.path))
@@ -88,7 +88,7 @@ class SetDownload:
                 keys = [key for shard in shards for key in (shard.key, shard.index_key)]
             else:
                 sets = self._copy(found, plans)
-                self.copied_entries = archive or [entry for shard in shards for entry in shard.entries]
+                self.copied_entries = archive or source_entries(plans)
                 keys = [entry.key for entry in self.copied_entries]
         if self._cache and entries is not None and not job.dry_run:
             self._cache.record(plans, sets, entries, keys)
@@ -98,29 +98,22 @@ class SetDownload:
     def _staging(self) -> Staging:
         """Taking it undoes what a killed run had half published."""
         staging = self._stack.enter_context(incoming(self._folder))
-        self._stack.enter_context(self._keeping_parts(staging))
+
+        def keep_parts(_type: object, error: BaseException | None, _traceback: object) -> None:
+            # A download is worth going on from, unless it is what filled the disk.
+            if error and not isinstance(error, OSError) and any(staging.folder.glob("parts-*")):
+                staging.keep()
+
+        if self._source.is_remote:
+            self._stack.push(keep_parts)
         staging.resume("parts" if self._source.is_remote else None)
         return staging
-
-    @contextmanager
-    def _keeping_parts(self, staging: Staging) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            # A download is worth going on from, unless it is what filled the disk.
-            if (
-                self._source.is_remote
-                and not isinstance(error, OSError)
-                and any(staging.folder.glob("parts-*"))
-            ):
-                staging.keep()
-            raise
 
     def _stays(self, found: FoundSets, plans: Sequence[SetPlan]) -> bool:
         """Whether the sets are to be mended or renamed where they lie."""
         if not found.has_data:
             return False
-        targets = {shard: self._folder / shard.key for plan in plans for shard in plan.shards}
+        targets = {shard: self._folder / shard.key for shard in shards_of(plans)}
         is_same_folder = all(
             target.parent.resolve() == s.path.parent.resolve() for s, target in targets.items()
         )
@@ -160,41 +153,23 @@ class SetDownload:
             return is_same and not damaged_extents(path, shard.header)
 
         def has_index(shard: ShardPlan, _entry: Entry) -> bool:
-            if cache and cache.holds(shard):
-                return True
-            present = file_content(self._folder / shard.index_key)
-            if not shard.needs_index:
-                return shard.kept_index().equals(present)
-            built = job.scratch() / "index"
-            self._write_index(shard, self._folder / shard.key, built)
-            return file_content(built).equals(present)
+            data, present = self._folder / shard.key, file_content(self._folder / shard.index_key)
+            return bool(cache and cache.holds(shard)) or shard.index(job, data).equals(present)
 
-        for key in (key for plan in plans for shard in plan.shards for key in (shard.key, shard.index_key)):
+        for key in (key for shard in shards_of(plans) for key in (shard.key, shard.index_key)):
             if (self._folder / key).is_dir():
                 raise OutputError(f"{self._folder / key} is a folder. Choose another destination.")
         if not job.dry_run:
             _ = self._staging
-        difference = self._comparison(found, plans).difference(has_data, has_index)
-        inputs = [entry for plan in plans for entry in plan.entries]
-        refuse_aliases(self._source, inputs, self._destination, difference.keys_at_stake(plans, job), job)
+        difference = self._comparison(found, plans).difference(self._source, has_data, has_index)
         if difference.changing and not job.dry_run:
             self._write(found, plans, difference)
-        return [
-            plan.described(self._destination, difference.action(plan, job), self._index_bytes(plan))
-            for plan in plans
-        ]
-
-    def _index_bytes(self, plan: SetPlan) -> int | None:
-        if self._job.dry_run:
-            return None
-        return sum((self._folder / shard.index_key).stat().st_size for shard in plan.shards)
+        return [plan.described(self._destination, difference.action(plan, job), job) for plan in plans]
 
     def _write(self, found: FoundSets, plans: Sequence[SetPlan], difference: Difference) -> None:
         new = difference.data
         # Unlinked shards that stay would load without the others, so they are published again with them.
-        unlinked = [
-            s for plan in plans if plan.found.unlinked and plan in difference.changing for s in plan.shards
-        ]
+        unlinked = shards_of(plan for plan in plans if plan.found.unlinked and plan in difference.changing)
         staying = [shard for shard in unlinked if shard not in new and (new or difference.replaced)]
         difference = Difference(
             new + staying,
@@ -225,9 +200,8 @@ class SetDownload:
             path = staging.path(f"linked-{number}")
             # A download that is taken up again may have left one.
             remove(path)
-            if (shard in staying and _hard_link(self._folder / shard.key, path)) or self._link(
-                found, shard, path
-            ):
+            is_linked = shard in staying and _hard_link(self._folder / shard.key, path)
+            if is_linked or self._link(found, shard, path):
                 linked[shard] = path
         copies = {s: DataCopy(s, found.store, staging, job) for s in difference.data if s not in linked}
         wanted = {path for copy in copies.values() for path in (copy.path, copy.log_path)}
@@ -261,7 +235,7 @@ class SetDownload:
         if shard.needs_index:
             build_index(data, shard.header, path, shard.name, progress=self._job.progress)
             return
-        content = shard.kept_index()
+        content = shard.index(self._job)
         with path.open("wb") as file:
             file.writelines(content.chunks())
             sync_file(file)

@@ -17,7 +17,7 @@ from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import is_placeholder, put_placeholder
 from mrtool.relocation.places import Place
-from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.plans import SetPlan, source_entries
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Entry, changed, content_of
 from mrtool.storage.local import LocalStore
@@ -48,14 +48,12 @@ def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Relocation)
             raise OutputError(f"{reason}. Make a mended copy instead: mrtool relocate SRC DST")
     if not job.dry_run:
         for plan in changing:
-            _edit(plan.shards, job)
+            _edit(plan, job)
     results = []
     for plan in plans:
         is_renamed = any(shard.name != shard.path.name for shard in plan.shards)
         action = "moved" if is_renamed else "mended" if plan in changing else "unchanged"
-        indexes = (shard.path.with_name(shard.name + INDEX_SUFFIX) for shard in plan.shards)
-        size = None if job.dry_run else sum(path.stat().st_size for path in indexes)
-        results.append(plan.described(destination, action, size))
+        results.append(plan.described(destination, action, job))
     return results
 
 
@@ -73,18 +71,18 @@ def obstacle(plan: SetPlan) -> str | None:
     return None
 
 
-def _edit(shards: Sequence[ShardPlan], job: Relocation) -> None:
-    folder, placements = shards[0].path.parent, []
+def _edit(plan: SetPlan, job: Relocation) -> None:
+    folder, placements = plan.found.path.parent, []
     with _staging(folder) as staging:
         staging.resume(None)
-        for number, shard in enumerate(shards):
+        for number, shard in enumerate(plan.shards):
             index = index_path(shard.path)
             if shard.needs_index:
                 index = staging.path(f"built-{number}")
                 build_index(shard.path, shard.header, index, shard.name, progress=job.progress)
             final = folder / shard.name
             placements.append(Placement(shard.path, index, final, shard.data_patch, shard.index_patch))
-        _check_unchanged(folder, (entry for shard in shards for entry in shard.entries))
+        _check_unchanged(folder, source_entries([plan]))
         staging.publish(placements)
 
 

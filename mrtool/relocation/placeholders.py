@@ -21,7 +21,7 @@ def lists_only_itself(header: Header | None) -> bool:
 
 
 def put_placeholder(store: Store, key: str, shard: Content) -> None:
-    data = shard.read(0, _header_end(shard)) + _MARK
+    data = head_of(shard) + _MARK
     store.write(key, Content(len(data), lambda start, stop: data[start:stop]), lambda _size: None)
 
 
@@ -32,6 +32,11 @@ def is_placeholder(content: Content) -> bool:
 
 def is_placeholder_file(file: ShardFile) -> bool:
     return lists_only_itself(file.header) and is_placeholder(file_content(file.path))
+
+
+def head_of(content: Content) -> bytes:
+    """The bytes of a data file up to the end of its header."""
+    return content.read(0, min(content.size, _header_end(content)))
 
 
 def _header_end(content: Content) -> int:

@@ -72,6 +72,9 @@ class FoundSets:
     def key(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
+    def locate(self, path: Path) -> str:
+        return self.store.locate(self.key(path))
+
 
 def incoming(folder: Path) -> Staging:
     """The work folder in which copies wait for their names. It serves all sets, so its errors name `folder`."""

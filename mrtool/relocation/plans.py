@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,7 +17,7 @@ from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
 from mrtool.relocation.checks import refuse_faults, refuse_unfinished
-from mrtool.relocation.indexes import index_patch, index_trailer_size
+from mrtool.relocation.indexes import build_index, index_patch, index_trailer_size
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import FoundSets, Place
 from mrtool.relocation.result import RelocatedSet
@@ -60,9 +60,13 @@ class ShardPlan:
     def data(self) -> Content:
         return _patched(self.original, self.data_patch)
 
-    def kept_index(self) -> Content:
-        """The mended index, unless it `needs_index`."""
-        return _patched(file_content(index_path(self.path)), self.index_patch)
+    def index(self, job: Relocation, data: Path | None = None) -> Content:
+        """The mended index, or one built from the shard's data, which may lie at `data` by now."""
+        if not self.needs_index:
+            return _patched(file_content(index_path(self.path)), self.index_patch)
+        path = job.scratch() / "index"
+        build_index(data or self.path, self.header, path, self.name, progress=job.progress)
+        return file_content(path)
 
 
 def _patched(content: Content, patch: Patch | None) -> Content:
@@ -90,22 +94,33 @@ class SetPlan:
         """Its folder at the destination: empty, or ending in a slash."""
         return self.shards[0].key.removesuffix(self.shards[0].name)
 
-    @property
-    def entries(self) -> list[Entry]:
-        """Its files at the source."""
-        return [entry for shard in self.shards for entry in shard.entries]
-
-    def described(self, destination: Place, action: str, index_bytes: int | None = None) -> RelocatedSet:
-        store = destination.store
-        paths = [
-            f"{destination}/{s.key}" if destination.is_archive else store.locate(s.key) for s in self.shards
-        ]
-        if index_bytes is None:
-            index_bytes = sum(s.index_entry.size for s in self.shards if s.index_entry)
-        size = index_bytes + sum(shard.data().size for shard in self.shards)
+    def described(
+        self,
+        destination: Place,
+        action: str,
+        job: Relocation,
+        index: Callable[[ShardPlan], Content] | None = None,
+    ) -> RelocatedSet:
+        """`index` gives a shard's final index, unless that can be measured on the destination's disk."""
+        store, paths, size = destination.store, [], 0
+        for shard in self.shards:
+            paths.append(f"{destination}/{shard.key}" if destination.is_archive else store.locate(shard.key))
+            size += shard.data().size
+            if job.dry_run:
+                size += shard.index_entry.size if shard.index_entry else 0
+            else:
+                size += index(shard).size if index else Path(store.locate(shard.index_key)).stat().st_size
         rows = sum(shard.header.rows for shard in self.shards)
         changes = () if action == "unchanged" else self.changes
         return RelocatedSet(self.source, tuple(paths), rows, size, action, changes, self.found.unlinked)
+
+
+def shards_of(plans: Iterable[SetPlan]) -> list[ShardPlan]:
+    return [shard for plan in plans for shard in plan.shards]
+
+
+def source_entries(plans: Iterable[SetPlan]) -> list[Entry]:
+    return [entry for shard in shards_of(plans) for entry in shard.entries]
 
 
 def plan_sets(source: FoundSets, destination: Place | None, job: Relocation) -> list[SetPlan]:
@@ -115,7 +130,7 @@ def plan_sets(source: FoundSets, destination: Place | None, job: Relocation) -> 
         refuse_unfinished(found, source)
     name = destination.name if destination and not destination.is_archive else ""
     if len(sets) > 1 and (name or job.is_fetch):
-        paths = listed(source.store.locate(source.key(found.path)) for found in sets)
+        paths = listed(source.locate(found.path) for found in sets)
         advice = (
             "Fetch one at a time" if job.is_fetch else "One name cannot serve them all; give a folder, or one"
         )
@@ -167,16 +182,13 @@ class _ShardPlanner:
     def plan(self) -> SetPlan:
         shards = [self._shard(file, name) for file, name in zip(self._found.shards, self._names)]
         has_wrong_names = any(
-            shard.header.shard_addresses != self._addresses(shard) or self._indexed_name(shard) != shard.name
-            for shard in shards
-            if shard.index_entry or shard.header.shard_addresses != self._addresses(shard)
+            s.header.shard_addresses != self._addresses(s) or (s.index_entry and _indexed_name(s) != s.name)
+            for s in shards
         )
         if has_wrong_names:
             shards = list(map(self._renamed, shards))
-        source = self._source.store.locate(shards[0].entry.key)
-        return SetPlan(
-            self._found, source, tuple(shards), self._naming, self._changes(shards, has_wrong_names)
-        )
+        source = self._source.locate(self._found.path)
+        return SetPlan(self._found, source, tuple(shards), self._naming, _changes(shards, has_wrong_names))
 
     def _shard(self, file: ShardFile, name: str) -> ShardPlan:
         source, key = self._source, self._source.key(file.path)
@@ -187,33 +199,21 @@ class _ShardPlanner:
             )
         entry = source.entry(key)
         index = source.entry(key + INDEX_SUFFIX) if index_path(file.path).is_file() else None
-        content = content_of(source.store, entry)
-        return ShardPlan(
-            file.path,
-            file.checked_header(),
-            entry,
-            index,
-            self._folder + name,
-            content,
-            needs_index=index is None,
-        )
+        header, content = file.checked_header(), content_of(source.store, entry)
+        return ShardPlan(file.path, header, entry, index, self._folder + name, content, needs_index=not index)
 
     def _addresses(self, shard: ShardPlan) -> tuple[str, ...]:
         return (shard.name,) if self._found.unlinked else tuple(self._names)
-
-    def _indexed_name(self, shard: ShardPlan) -> str | None:
-        with closing(IndexReader(index_path(shard.path))) as index:
-            return index.shard_name()
 
     def _renamed(self, shard: ShardPlan) -> ShardPlan:
         # The header was read before the file's version was noted, and must not be put on newer data.
         now = read_shard_file(shard.path)
         if now is None or now.header != shard.header:
-            raise changed(self._source.store.locate(shard.entry.key))
+            raise changed(self._source.locate(shard.path))
         patch = header_patch(shard.path, replace(shard.header, shard_addresses=self._addresses(shard)))
         if patch is None:
             raise DataError(
-                f"The header of {self._source.store.locate(shard.entry.key)} has no room for these names in its "
+                f"The header of {self._source.locate(shard.path)} has no room for these names in its "
                 f"{format_size(shard.header.geometry.header_size)}. Choose a shorter name, or use mrtool repair."
             )
         if shard.header.shard_addresses != self._addresses(shard) or patch.size != shard.entry.size:
@@ -222,34 +222,38 @@ class _ShardPlanner:
             return shard
         path = index_path(shard.path)
         with path.open("rb") as file:
-            if self._indexed_name(shard) == shard.name and not index_trailer_size(file):
+            if _indexed_name(shard) == shard.name and not index_trailer_size(file):
                 return shard
-        patch = index_patch(path, shard.name, self._scratch()) if self._is_own_index(shard) else None
+        patch = index_patch(path, shard.name, self._scratch()) if _is_own_index(shard) else None
         return replace(shard, index_patch=patch, needs_index=patch is None)
 
-    def _is_own_index(self, shard: ShardPlan) -> bool:
-        """Its name may be all that shows an index to be another shard's, and renaming would hide that."""
-        listed_names = shard.header.shard_names
-        made_for = (self._indexed_name(shard) or "").replace("\\", "/").rpartition("/")[2]
-        if made_for in listed_names:
-            return made_for == listed_names[shard.header.shard_id]
-        return made_for == shard.path.name
 
-    @staticmethod
-    def _changes(shards: Sequence[ShardPlan], has_wrong_names: bool) -> tuple[str, ...]:
-        changes = []
-        if has_wrong_names:
-            headers = counted(sum(bool(shard.data_patch) for shard in shards), "header")
-            indexes = counted(sum(bool(shard.index_patch) for shard in shards), "index", "indexes")
-            changes.append(f"Stored the names in {headers} and {indexes}.")
-        if built := sum(shard.needs_index for shard in shards):
-            changes.append(f"Built {counted(built, 'index', 'indexes')} from the data.")
-        patches = [(s.data_patch, s.entry) for s in shards] + [(s.index_patch, s.index_entry) for s in shards]
-        if cut := sum(patch.size < entry.size for patch, entry in patches if patch and entry):
-            changes.append(
-                f"Dropped the hash trailer of {counted(cut, 'file')}, which covered the old names."
-            )
-        return tuple(changes)
+def _indexed_name(shard: ShardPlan) -> str | None:
+    with closing(IndexReader(index_path(shard.path))) as index:
+        return index.shard_name()
+
+
+def _is_own_index(shard: ShardPlan) -> bool:
+    """Its name may be all that shows an index to be another shard's, and renaming would hide that."""
+    listed_names = shard.header.shard_names
+    made_for = (_indexed_name(shard) or "").replace("\\", "/").rpartition("/")[2]
+    if made_for in listed_names:
+        return made_for == listed_names[shard.header.shard_id]
+    return made_for == shard.path.name
+
+
+def _changes(shards: Sequence[ShardPlan], has_wrong_names: bool) -> tuple[str, ...]:
+    changes = []
+    if has_wrong_names:
+        headers = counted(sum(bool(shard.data_patch) for shard in shards), "header")
+        indexes = counted(sum(bool(shard.index_patch) for shard in shards), "index", "indexes")
+        changes.append(f"Stored the names in {headers} and {indexes}.")
+    if built := sum(shard.needs_index for shard in shards):
+        changes.append(f"Built {counted(built, 'index', 'indexes')} from the data.")
+    patches = [(s.data_patch, s.entry) for s in shards] + [(s.index_patch, s.index_entry) for s in shards]
+    if cut := sum(patch.size < entry.size for patch, entry in patches if patch and entry):
+        changes.append(f"Dropped the hash trailer of {counted(cut, 'file')}, which covered the old names.")
+    return tuple(changes)
 
 
 def _naming_of(names: Sequence[str]) -> Naming:

@@ -14,14 +14,12 @@ from mrtool._util.progress import progress_bar
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
-from mrtool.relocation.aliases import refuse_aliases
 from mrtool.relocation.checks import refuse_faults
 from mrtool.relocation.destination import Destination, Difference
-from mrtool.relocation.indexes import build_index
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import put_placeholder
 from mrtool.relocation.places import FoundSets, Place
-from mrtool.relocation.plans import SetPlan, ShardPlan
+from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of
 from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.archives import members, write_archive
 from mrtool.storage.base import Content, StorageError, holds
@@ -35,21 +33,24 @@ class SetUpload:
         self, found: FoundSets, plans: Sequence[SetPlan], destination: Place, job: Relocation
     ) -> None:
         self._found, self._plans, self._destination, self._job = found, plans, destination, job
+        self._shards = shards_of(plans)
         self._data = cache(ShardPlan.data)
-        self._index = cache(self._make_index)
+        self._index = cache(lambda shard: shard.index(job))
 
     def upload(self, source: Place) -> list[RelocatedSet]:
         store, job = self._destination.store, self._job
         difference = Destination(self._plans, self._destination, job).difference(
+            source,
             lambda shard, entry: holds(store, entry, self._data(shard)),
             lambda shard, entry: holds(store, entry, self._index(shard)),
         )
-        inputs = [entry for plan in self._plans for entry in plan.entries]
-        refuse_aliases(source, inputs, self._destination, difference.keys_at_stake(self._plans, job), job)
         self._refuse_faults([plan for plan in self._plans if job.move or plan in difference.changing])
         if not job.dry_run:
             self._write(difference)
-        return [self._described(plan, difference.action(plan, job)) for plan in self._plans]
+        return [
+            plan.described(self._destination, difference.action(plan, job), job, self._index)
+            for plan in self._plans
+        ]
 
     def pack(self, path: Path) -> list[RelocatedSet]:
         job = self._job
@@ -63,7 +64,7 @@ class SetUpload:
                     self._write_archive(staging.path("archive"), path)
                     staging.replace(staging.path("archive"), path)
         action = "moved" if job.move else "unchanged" if is_there else "copied"
-        return [self._described(plan, action) for plan in self._plans]
+        return [plan.described(self._destination, action, job, self._index) for plan in self._plans]
 
     def _write(self, difference: Difference) -> None:
         """Old indexes go first and new ones come last, so that no state in between passes for a set."""
@@ -131,9 +132,8 @@ class SetUpload:
 
     def _write_archive(self, staged: Path, path: Path) -> None:
         files = self._files()
-        shards = [shard for plan in self._plans for shard in plan.shards]
         # Padding shrinks to almost nothing.
-        check_space(path.parent, sum(page.page_size for shard in shards for page in shard.header.pages))
+        check_space(path.parent, sum(page.page_size for s in self._shards for page in s.header.pages))
         total = sum(content.size for content in files.values())
         with progress_bar(f"Packing {path.name}", total, show=self._job.progress) as advance:
             write_archive(staged, path.name, files, advance)
@@ -142,23 +142,13 @@ class SetUpload:
 
     def _files(self) -> dict[str, Content]:
         """Indexes come last, so that what a lenient tool unpacks from a cut archive does not load."""
-        shards = [shard for plan in self._plans for shard in plan.shards]
-        return {s.key: self._data(s) for s in shards} | {s.index_key: self._index(s) for s in shards}
+        return {s.key: self._data(s) for s in self._shards} | {
+            s.index_key: self._index(s) for s in self._shards
+        }
 
     def _refuse_faults(self, plans: Sequence[SetPlan]) -> None:
         for plan in plans:
             refuse_faults(plan.found, self._found, self._job, quick=False)
-
-    def _make_index(self, shard: ShardPlan) -> Content:
-        if not shard.needs_index:
-            return shard.kept_index()
-        path = self._job.scratch() / "index"
-        build_index(shard.path, shard.header, path, shard.name, progress=self._job.progress)
-        return file_content(path)
-
-    def _described(self, plan: SetPlan, action: str) -> RelocatedSet:
-        size = None if self._job.dry_run else sum(self._index(shard).size for shard in plan.shards)
-        return plan.described(self._destination, action, size)
 
 
 def _holds_exactly(archive: Path, files: Mapping[str, Content]) -> bool:
