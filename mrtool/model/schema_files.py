@@ -8,19 +8,21 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Union
 
 from mrtool._util.display import MIB, brief, listed
 from mrtool._util.files import read_small_text
 from mrtool.errors import SchemaError
+from mrtool.model.contracts import Contract
 from mrtool.model.schema import Schema, check_index_size
 
 SchemaLike = Union[str, "os.PathLike[str]", Mapping[str, Any], Schema]
 
 _NAMED_SIZE = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([+-])\s*(\d{1,9}))?\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_OUTER_KEYS = {"schema", "description", "index_fields", "sizes", "desc", "blob_fields"}
+_OUTER_KEYS = {"schema", "description", "index_fields", "sizes", "desc", "blob_fields", "contract"}
 _ASSIGNMENT = re.compile(r"\A(?:\s|#.*\n)*[\w.]+\s*=\s*")
 
 
@@ -35,6 +37,7 @@ class SchemaTemplate:
     """Default values of the named sizes."""
     builtin: str | None = None
     """The name of the built-in schema that this is."""
+    contract: Contract | None = None
 
     def resolve(self, **sizes: int | None) -> Schema:
         """Fill in the named sizes. One that is None or left out takes its default."""
@@ -70,6 +73,13 @@ def load_template(spec: SchemaLike) -> SchemaTemplate:
 def schemas() -> dict[str, dict[str, Any]]:
     """The built-in schemas by name, each as the JSON document that a schema file holds."""
     return {name: json.loads(path.read_bytes()) for name, path in builtin_schemas().items()}
+
+
+@cache
+def contracts(*records: str) -> Mapping[str, Contract]:
+    """The contracts of the built-in schemas for these kinds of records, by name."""
+    found = (load_template(name).contract for name in builtin_schemas())
+    return {contract.name: contract for contract in found if contract and contract.records in records}
 
 
 def builtin_schemas() -> dict[str, Path]:
@@ -119,7 +129,7 @@ def _template(document: object, origin: str, builtin: str | None = None) -> Sche
     if unknown := set(document) - _OUTER_KEYS:
         raise SchemaError(
             f"{origin} has the key {listed(unknown)}. Beside schema it may have description, "
-            "index_fields and sizes."
+            "index_fields, sizes and contract."
         )
     description = document.get("description", document.get("desc", ""))
     index_fields = document.get("index_fields")
@@ -134,7 +144,13 @@ def _template(document: object, origin: str, builtin: str | None = None) -> Sche
         raise SchemaError(f'{origin}: sizes must map names to integers, like {{"seq_len": 1024}}.')
     check_index_size(index_fields or ())
     chosen = None if index_fields is None else tuple(index_fields)
-    return SchemaTemplate(fields, description, chosen, sizes, builtin)
+    stated = document.get("contract")
+    contract = Contract.from_json(stated) if isinstance(stated, Mapping) else None
+    if stated is not None and not (contract and contract.is_sound and contract.name in builtin_schemas()):
+        raise SchemaError(
+            f"{origin}: the contract is not valid. Remove it, or copy that of a built-in schema."
+        )
+    return SchemaTemplate(fields, description, chosen, sizes, builtin, contract)
 
 
 def _with_sizes(name: str, entry: Any, sizes: Mapping[str, int]) -> Any:

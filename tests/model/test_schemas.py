@@ -3,7 +3,8 @@ import json
 import pytest
 
 import mrtool
-from mrtool.model.schema_files import load_schema, load_template
+from mrtool.model.contracts import BOXES, TEXTS
+from mrtool.model.schema_files import contracts, load_schema, load_template
 from tests.support.files import SCHEMA
 
 
@@ -55,6 +56,22 @@ def test_each_built_in_schema_is_listed_and_prints_as_a_usable_file(cli, tmp_pat
     assert f"\n{name} " in "\n" + cli("schemas").out
     (tmp_path / "s.json").write_text(cli("schemas", name).out)
     assert load_schema(tmp_path / "s.json") == load_schema(name)
+
+
+@pytest.mark.parametrize("name", contracts(*TEXTS, BOXES))
+def test_a_copy_of_a_built_in_schema_keeps_its_contract(name):
+    copy = load_template({**mrtool.schemas()[name], "description": "Mine"})
+    assert (copy.builtin, copy.contract, copy.contract.name) == (None, load_template(name).contract, name)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"records": "songs"}, {"shifted": "yes"}, {"shiftd": True}, {"name": "x"}, {"box_columns": ["x"]}],
+)
+def test_a_contract_that_cannot_be_followed_is_refused(change):
+    document = mrtool.schemas()["ssd"]
+    with pytest.raises(mrtool.SchemaError, match="contract is not valid"):
+        load_template({**document, "contract": {**document["contract"], **change}})
 
 
 @pytest.mark.parametrize("start", ["schema = ", "# Mine\nself.schema="])

@@ -18,9 +18,10 @@ from mrtool.inputs.trees import Tree
 from mrtool.media.recipe import Size
 from mrtool.model.chunks import Reject
 from mrtool.model.ragged import Array, offsets_of
+from mrtool.model.roles import BOX_COLUMNS
 
-COLUMNS = ("xmin", "ymin", "xmax", "ymax", "class", "iscrowd")
-CLASS, IS_CROWD = COLUMNS.index("class"), COLUMNS.index("iscrowd")
+COLUMNS = BOX_COLUMNS
+CLASS, IS_CROWD = BOX_COLUMNS.index("class"), BOX_COLUMNS.index("iscrowd")
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 
@@ -49,7 +50,7 @@ class Annotations:
     classes: list[str] = field(default_factory=list)
     """In the format's own order. A box's class is a place in this list."""
     boxes: array[float] = field(default_factory=lambda: array("d"))
-    """`COLUMNS`, box after box."""
+    """`BOX_COLUMNS`, box after box."""
     owners: array[int] = field(default_factory=lambda: array("q"))
     """For each box, the place of its image."""
     left_out: Counter[str] = field(default_factory=Counter)
@@ -61,7 +62,7 @@ class Annotations:
     @property
     def table(self) -> Array:
         """The boxes as rows, in the same memory."""
-        return np.frombuffer(self.boxes, np.float64).reshape(-1, len(COLUMNS))
+        return np.frombuffer(self.boxes, np.float64).reshape(-1, len(BOX_COLUMNS))
 
     def by_image(self) -> Iterator[tuple[AnnotatedImage | Reject, Array]]:
         owners, table = np.frombuffer(self.owners, np.int64), self.table

@@ -15,18 +15,20 @@ from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import UsageError
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Reject
+from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import BoxFormat, Settings
 from mrtool.model.ragged import Array
+from mrtool.model.roles import BOX_COLUMNS
 from mrtool.model.schema import Field, Schema
+from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import Plan, Request
-from mrtool.sources.boxes.annotations import CLASS, COLUMNS, IS_CROWD, AnnotatedImage, Annotations
-from mrtool.sources.boxes.trainers import TRAINERS
+from mrtool.sources.boxes.annotations import CLASS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.images.rows import Entry, Picture, RowMaker
 
 _OFFERED = ("image", "annotation", "img_id", "file_name", "width", "height", "box_count")
 _BACKGROUND_NAMES = ("background", "__background__", "_background_")
 _NOT_CHOSEN = -1
-# In the order of `COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
+# In the order of `BOX_COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
 _PADDING = (0, 0, 0, 0, -1, 1)
 
 
@@ -42,8 +44,8 @@ class BoxChoices:
     recipe: Recipe
 
     def __post_init__(self) -> None:
-        if self.trainer not in (None, *TRAINERS):
-            raise UsageError(f"--trainer is one of {listed(TRAINERS)}, not {brief(self.trainer)}.")
+        if self.trainer not in (None, *contracts(BOXES)):
+            raise UsageError(f"--trainer is one of {listed(contracts(BOXES))}, not {brief(self.trainer)}.")
         if self.max_boxes is not None and self.max_boxes < 1:
             raise UsageError(f"--max-boxes must be 1 or more, not {self.max_boxes}.")
         if self.overflow not in ("fail", "truncate"):
@@ -61,20 +63,23 @@ class BoxPlanner:
         self._fields = request.fields_by_column(self._schema, _OFFERED)
         self._field = _annotation_field(self._schema, self._fields, choices.max_boxes)
         self._rows, width = self._field.shape or ()
-        self._trainer = TRAINERS[choices.trainer or template.builtin or self._guess_trainer(width)]
-        if width != len(self._trainer.columns) or template.builtin not in (None, self._trainer.name):
+        self._trainer = (
+            contracts(BOXES).get(choices.trainer or "") or template.contract or self._guess_trainer(width)
+        )
+        self._columns = self._trainer.box_columns or []
+        if width != len(self._columns) or template.builtin not in (None, self._trainer.name):
             raise UsageError(
-                f"The schema does not fit {self._trainer.name}, whose boxes are {listed(self._trainer.columns)}. "
+                f"The schema does not fit {self._trainer.name}, whose boxes are {listed(self._columns)}. "
                 "Leave out --trainer or --schema."
             )
-        self._order = [COLUMNS.index(name) for name in self._trainer.columns]
+        self._order = [BOX_COLUMNS.index(name) for name in self._columns]
 
     def plan(self, parts: Mapping[str, Annotations], found: Sequence[str]) -> Plan:
         """`found` is the classes of all parts, in the order in which they are numbered by default."""
         classes = self._number(found)
         maker = RowMaker(self._choices.recipe, self._fields)
         settings = Settings(source=self._choices.source, trainer=self._trainer.name, **maker.recipe.settings)
-        boxes = BoxFormat(field=self._field.name, columns=list(self._trainer.columns))
+        boxes = BoxFormat(field=self._field.name, columns=self._columns)
         return Plan(
             self._schema,
             {name: maker.tasks(part.tree, self._entries(part, classes)) for name, part in parts.items()},
@@ -85,13 +90,13 @@ class BoxPlanner:
             notes=self._notes,
         )
 
-    def _guess_trainer(self, width: int) -> str:
-        name = "faster-rcnn" if width == len(COLUMNS) else "ssd" if "img_id" in self._fields else "yolov3"
+    def _guess_trainer(self, width: int) -> Contract:
+        name = "faster-rcnn" if width == len(BOX_COLUMNS) else "ssd" if "img_id" in self._fields else "yolov3"
         self._notes.append(
-            f"The schema is like that of {name}, so a box is {listed(TRAINERS[name].columns)}. "
+            f"The schema is like that of {name}, so a box is {listed(contracts(BOXES)[name].box_columns or ())}. "
             "If that is wrong, give --trainer."
         )
-        return name
+        return contracts(BOXES)[name]
 
     def _number(self, found: Sequence[str]) -> Classes:
         given = self._choices.classes
@@ -101,7 +106,7 @@ class BoxPlanner:
             if len(others) == len(found):
                 raise UsageError(f"--classes has none of the input's classes, which are {listed(found)}.")
             self._notes.append(f"--classes lacks {listed(others)}, so those boxes are left out.")
-        if not self._trainer.has_background:
+        if not self._trainer.background:
             return classes
         background = next((name for name in labels if name.lower() in _BACKGROUND_NAMES), "background")
         old = labels.pop(background, math.inf)
@@ -147,7 +152,7 @@ class BoxPlanner:
         if image.size:
             outside = (kept[:, :2] < 0) | (kept[:, 2:4] > image.size)
             counts["boxes that reach outside their image"] = int(outside.any(axis=1).sum())
-        if "iscrowd" not in self._trainer.columns:
+        if "iscrowd" not in self._columns:
             counts["crowds stored as plain boxes (--skip-crowds leaves them out)"] = int(
                 kept[:, IS_CROWD].sum()
             )
@@ -163,7 +168,8 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     if not field or len(field.shape or ()) != 2 or (image and image.type != "bytes"):
         raise UsageError(
             f"A schema for boxes has image as bytes and annotation as an array like [-1, 5], but this has "
-            f"{listed(f'{f.name} {f.type_and_shape}' for f in schema.fields)}. Use {listed(TRAINERS)} or the like."
+            f"{listed(f'{f.name} {f.type_and_shape}' for f in schema.fields)}. "
+            f"Use {listed(contracts(BOXES))} or the like."
         )
     if max_boxes is not None and (field.shape or ())[0] != max_boxes:
         raise UsageError(f'--max-boxes needs "max_boxes" as the first size in the shape of {field.name}.')

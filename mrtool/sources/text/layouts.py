@@ -7,22 +7,14 @@ from dataclasses import dataclass, replace
 
 from mrtool._util.display import listed
 from mrtool.errors import UsageError
+from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
 from mrtool.model.roles import CLASS, IDS, LABELS, MASK, SEGMENTS, USUAL_NAMES
 from mrtool.model.schema import Field, Schema
-from mrtool.model.schema_files import SchemaTemplate, load_template
+from mrtool.model.schema_files import SchemaTemplate, contracts, load_template
 from mrtool.pipeline.contract import Request
 
 MAX_SEQ_LEN = 1 << 22
-# Each layout is also a built-in schema.
-_GIVES = {
-    "text": (IDS, MASK),
-    "gpt2": (IDS, MASK),
-    "pretrain": (IDS, MASK),
-    "sft": (IDS, MASK, LABELS),
-    "sft-qwen2": (IDS, MASK, LABELS),
-    "sft-glm4": (IDS, MASK, LABELS),
-    "bert-classify": (IDS, MASK, SEGMENTS, CLASS),
-}
+_GIVES = {DOCUMENTS: (IDS, MASK), CONVERSATIONS: (IDS, MASK, LABELS), EXAMPLES: (IDS, MASK, SEGMENTS, CLASS)}
 _ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names}
 
 
@@ -30,7 +22,7 @@ _ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names}
 class TokenLayout:
     """A schema, and what goes into each of its fields."""
 
-    name: str
+    contract: Contract
     schema: Schema
     roles: Mapping[str, str]
     """For each column that the schema takes, a key of `USUAL_NAMES`."""
@@ -41,35 +33,34 @@ class TokenLayout:
     notes: tuple[str, ...]
 
     @property
-    def is_chat(self) -> bool:
-        return self.name.startswith("sft")
-
-    @property
     def is_padded(self) -> bool:
         return not self.fields[IDS].is_variable
 
     @classmethod
     def choose(cls, request: Request, name: str | None, seq_len: int | None) -> TokenLayout:
-        if name not in (None, *_GIVES):
-            raise UsageError(f"--trainer is one of {listed(_GIVES)}; not {name!r}.")
+        known = contracts(*TEXTS)
+        if name not in (None, *known):
+            raise UsageError(f"--trainer is one of {listed(known)}; not {name!r}.")
         if seq_len is not None and not 0 < seq_len <= MAX_SEQ_LEN:
             raise UsageError(f"--seq-len must be from 1 to {MAX_SEQ_LEN:,}, not {seq_len}.")
         template, notes = request.template(name or "text"), []
-        if template.builtin not in (None, *_GIVES):
-            raise UsageError(f"The schema {template.builtin} is not for text. Those are {listed(_GIVES)}.")
-        name = name or _same_as_builtin(template)
-        if name is None:
-            name = _by_columns([request.column_of(field) for field in template.fields])
-            notes.append(
-                f"By the names of its fields, the schema is filled like {name}. --trainer sets another."
+        contract = known[name] if name else template.contract or _same_as_builtin(template)
+        if template.builtin not in (None, *known) or (contract and contract.records not in TEXTS):
+            raise UsageError(
+                f"The schema {template.builtin or 'given'} is not for text. Those are {listed(known)}."
             )
-        builtin = load_template(name)
+        if contract is None:
+            contract = known[_by_columns([request.column_of(field) for field in template.fields])]
+            notes.append(
+                f"By the names of its fields, the schema is filled like {contract.name}. --trainer sets another."
+            )
+        builtin, gives = load_template(contract.name), _GIVES[contract.records]
         schema = replace(template, sizes={**builtin.sizes, **template.sizes}).resolve(seq_len=seq_len)
         by_column = {request.column_of(field.name): field for field in schema.fields}
         for column, field in by_column.items():
-            if _ROLES.get(column) not in _GIVES[name]:
+            if _ROLES.get(column) not in gives:
                 raise UsageError(
-                    f"The layout {name} makes {listed(_GIVES[name])}, and no {column}. Fill the field from one "
+                    f"The layout {contract.name} makes {listed(gives)}, and no {column}. Fill the field from one "
                     f"of those, as in --map {field.name}={IDS}. The input's text is chosen with --text-column."
                 )
         roles = {column: _ROLES[column] for column in by_column}
@@ -81,11 +72,12 @@ class TokenLayout:
             notes.append(f"{fields[IDS].name} has the shape [-1], so rows of up to {width:,} are not padded.")
         elif seq_len is not None and not template.sizes and width not in (seq_len, seq_len + 1):
             raise UsageError(f"--seq-len is {seq_len}, but the schema fixes rows at {width}. Leave it out.")
-        return cls(name, schema, roles, fields, width, tuple(notes))
+        return cls(contract, schema, roles, fields, width, tuple(notes))
 
 
-def _same_as_builtin(template: SchemaTemplate) -> str | None:
-    return template.builtin or next((n for n in _GIVES if load_template(n).fields == template.fields), None)
+def _same_as_builtin(template: SchemaTemplate) -> Contract | None:
+    builtins = map(load_template, contracts(*TEXTS))
+    return next((builtin.contract for builtin in builtins if builtin.fields == template.fields), None)
 
 
 def _by_columns(columns: list[str]) -> str:

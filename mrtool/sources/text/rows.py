@@ -78,7 +78,7 @@ class RowCutter:
                 yield item
                 continue
             sequences = self.sequencer.sequences(item)
-            if self.format.layout.name == "sft-glm4":
+            if self.format.layout.contract.shifted:
                 sequences = _shifted(sequences)
             for run in sound_runs(len(item), self._faults(sequences), item.where):
                 yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, item.where)
@@ -89,7 +89,7 @@ class RowCutter:
         faults = {}
         if labels := sequences.per_token.get(LABELS):
             # Nothing predicts the first token, so a trainer that shifts the labels drops its label.
-            first = 0 if self.format.layout.name == "sft-glm4" else 1
+            first = 0 if self.format.layout.contract.shifted else 1
             for place, row in enumerate(labels):
                 if (row[first:] == IGNORED).all():
                     faults[place] = "it has no label to learn from"

@@ -1,64 +1,15 @@
-"""`Text`: the choices of `convert text`."""
+"""`mrtool.Text`."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from mrtool._util.files import PathLike
-from mrtool.dataset.classes import ClassesLike
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.text.options import TextOptions
 from mrtool.sources.text.text_plan import TextPlanner
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(TextOptions):
     """Documents, conversations or labelled texts in files, folders, globs or `-`, as rows of token ids.
 
-    The schema says how they are laid out: `text`, `gpt2`, `pretrain`, `sft` and its variants, or
-    `bert-classify`.
+    The schema, such as `text`, `pretrain`, `sft` or `bert-classify`, says how they are laid out.
     """
-
-    paths: PathLike | Sequence[PathLike]
-    tokenizer: PathLike | None = None
-    """A file, a model's folder, a name on Hugging Face, or `bytes`. Ready-made ids need none."""
-    seq_len: int | None = None
-    overflow: str | None = None
-    """What becomes of a record that is longer than a row: `continue`, `truncate` or `fail`."""
-    keep_remainder: bool = False
-    """Whether `pretrain` pads and keeps the tokens that do not fill a last row."""
-    trainer: str | None = None
-    """For a schema of the user's own, the built-in one that it is filled like."""
-
-    text_column: str | None = None
-    ids_column: str | None = None
-    pair_column: str | None = None
-    label_column: str | None = None
-    answer_column: str | None = None
-    classes: ClassesLike | None = None
-    """Names in order, a map from name to label, a file of either, or an earlier set."""
-
-    chat_template: PathLike | None = None
-    """A Jinja file, a tokenizer_config.json, a template's text, or `chatml`."""
-    system: str | None = None
-    """The system prompt of conversations that have none."""
-
-    bos_id: int | str | None = None
-    eos_id: int | str | None = None
-    pad_id: int | str | None = None
-    """Each of these three is an id or a token, in place of the tokenizer's own."""
-    special_tokens: bool = True
-    lowercase: bool | None = None
-    """For a vocab.txt that has no config beside it."""
-
-    format: str | None = None
-    document: str = "line"
-    """In plain text: `line`, `paragraph` or `file`."""
-    encoding: str | None = None
-    delimiter: str | None = None
-    header: bool = True
-    header_line: int | None = None
-    quotes: bool = True
 
     def plan(self, request: Request) -> Plan:
         return TextPlanner(self, request).plan()

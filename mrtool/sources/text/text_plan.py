@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mrtool._util.display import MIB, counted, listed
 from mrtool.dataset.classes import Classes, files_of, load_classes
@@ -14,8 +14,10 @@ from mrtool.errors import UsageError
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
+from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
 from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
 from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
+from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
 from mrtool.sources.text.chat.labels import Chats
@@ -24,6 +26,7 @@ from mrtool.sources.text.classification import Examples, Labels, find_classes, f
 from mrtool.sources.text.columns import find_column, required_column
 from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.layouts import TokenLayout
+from mrtool.sources.text.options import TextOptions
 from mrtool.sources.text.packer import Packer
 from mrtool.sources.text.rows import OVERFLOWS, RowCutter, RowFormat
 from mrtool.sources.text.sequences import Sequencer
@@ -32,32 +35,30 @@ from mrtool.tokens.backends import Frame
 from mrtool.tokens.files import TOKENIZER_FORMS
 from mrtool.tokens.tokenizer import Tokenizer
 
-if TYPE_CHECKING:
-    from mrtool.sources.text.source import Text
-
 MAX_RECORD_BYTES = 16 * MIB
 
 _TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
 _PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
 _LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
-_CHAT = ("sft", "sft-qwen2", "sft-glm4")
-_DOCUMENTS = ("text", "gpt2", "pretrain")
-_OPTIONS_FOR = {
-    "overflow": ("text", "gpt2", *_CHAT, "bert-classify"),
-    "keep_remainder": ("pretrain",),
-    "bos_id": ("text", "pretrain", *_CHAT, "bert-classify"),
-    "ids_column": (*_DOCUMENTS, *_CHAT),
-    **dict.fromkeys(("pair_column", "label_column", "classes"), ("bert-classify",)),
-    **dict.fromkeys(("answer_column", "chat_template", "system"), _CHAT),
+# These options go only with some contracts.
+_OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
+    ("overflow",): lambda contract: not contract.packed,
+    ("keep_remainder",): lambda contract: contract.packed,
+    ("bos_id",): lambda contract: contract.end_token != "before",
+    ("ids_column",): lambda contract: contract.records != EXAMPLES,
+    ("pair_column", "label_column", "classes"): lambda contract: contract.records == EXAMPLES,
+    ("answer_column", "chat_template", "system"): lambda contract: contract.records == CONVERSATIONS,
 }
 
 
 class TextPlanner:
     """Cheap checks come first, so that a wrong option or path is told before a tokenizer is fetched."""
 
-    def __init__(self, text: Text, request: Request) -> None:
+    def __init__(self, text: TextOptions, request: Request) -> None:
         self._text, self._request = text, request
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len)
+        self._contract = self._layout.contract
+        self._is_chat = self._contract.records == CONVERSATIONS
         self._overflow = self._check_options()
         reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
         options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
@@ -70,7 +71,7 @@ class TextPlanner:
             raise UsageError(
                 f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
             )
-        needs_workers = (self._reader.total or 0) > TASK_BYTES and not self._layout.is_chat
+        needs_workers = (self._reader.total or 0) > TASK_BYTES and not self._is_chat
         self._tokenizer = Tokenizer.open(
             text.tokenizer,
             lowercase=text.lowercase,
@@ -83,12 +84,12 @@ class TextPlanner:
 
     def plan(self) -> Plan:
         layout, reader, tokenizer = self._layout, self._reader, self._tokenizer
-        if self._ids_column:
-            sequencer: Sequencer = self._ready_ids(self._ids_column)
-        elif layout.is_chat:
-            sequencer = self._chats()
-        else:
-            sequencer = self._examples() if layout.name == "bert-classify" else self._documents()
+        make: dict[str, Callable[[], Sequencer]] = {
+            DOCUMENTS: self._documents,
+            CONVERSATIONS: self._chats,
+            EXAMPLES: self._examples,
+        }
+        sequencer = self._ready_ids(self._ids_column) if self._ids_column else make[self._contract.records]()
         if unused := [name for name in reader.columns if name not in sequencer.columns]:
             used = [name for name in reader.columns if name in sequencer.columns]
             self._notes.append(
@@ -98,9 +99,6 @@ class TextPlanner:
             self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
         identity = replace(TokenizerIdentity.from_json(tokenizer.to_json()), pad_id=row_format.pad_id)
-        noun = (
-            "conversation" if layout.is_chat else "example" if layout.name == "bert-classify" else "document"
-        )
         return Plan(
             layout.schema,
             {WHOLE: self._tasks(sequencer, row_format)},
@@ -109,24 +107,26 @@ class TextPlanner:
             metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=self._notes,
-            summarize=partial(summarize, noun),
+            summarize=partial(summarize, self._contract.records.removesuffix("s")),
         )
 
     def _check_options(self) -> str:
         """Returns what becomes of a long record."""
-        text, name = self._text, self._layout.name
-        for option, layouts in _OPTIONS_FOR.items():
-            if getattr(text, option) is not getattr(type(text), option) and name not in layouts:
+        text, name = self._text, self._contract.name
+        for options, fits in _OPTIONS_FOR.items():
+            given = [option for option in options if getattr(text, option) is not getattr(type(text), option)]
+            if given and not fits(self._contract):
+                others = [other.name for other in contracts(*TEXTS).values() if fits(other)]
                 raise UsageError(
-                    f"--{option.replace('_', '-')} does not go with the schema {name}, but with {listed(layouts)}."
+                    f"--{given[0].replace('_', '-')} does not go with the schema {name}, but with {listed(others, 20)}."
                 )
         if text.text_column and text.ids_column:
             raise UsageError("Give --text-column or --ids-column, not both.")
-        if self._layout.is_chat and not text.special_tokens:
+        if self._is_chat and not text.special_tokens:
             raise UsageError(
                 f"In {name} the chat template places the special tokens, so they cannot be left out."
             )
-        allowed = OVERFLOWS if name in _DOCUMENTS else OVERFLOWS[1:]
+        allowed = OVERFLOWS if self._contract.records == DOCUMENTS else OVERFLOWS[1:]
         if text.overflow not in (None, *allowed):
             raise UsageError(f"For {name}, --overflow is one of {listed(allowed)}; not {text.overflow!r}.")
         return text.overflow or allowed[0]
@@ -134,7 +134,7 @@ class TextPlanner:
     def _find_ids_column(self) -> str | None:
         """Where there is both text and ids, a tokenizer means the text."""
         text, present = self._text, self._reader.columns
-        if self._layout.name == "bert-classify":
+        if self._contract.records == EXAMPLES:
             return None
         names_ids = text.text_column in USUAL_NAMES[IDS] and (
             text.text_column != "tokens" or not text.tokenizer
@@ -175,30 +175,30 @@ class TextPlanner:
             )
         return frame
 
-    def _end_id(self, layout: str) -> int | None:
-        """The end token, if this is the layout at hand."""
-        if self._layout.name != layout or not self._text.special_tokens:
+    def _end_id(self, side: str) -> int | None:
+        """The end token, if it stands on this side of each document."""
+        if self._contract.end_token != side or not self._text.special_tokens:
             return None
         return self._tokenizer.required_id("eos", "set documents apart")
 
     def _documents(self) -> Documents:
         documents = Documents(self._text_column(), self._tokenizer)
-        if (end := self._end_id("pretrain")) is not None:
+        if (end := self._end_id("after")) is not None:
             return replace(documents, before=self._frame().before, after=(end,))
-        return documents if (end := self._end_id("gpt2")) is None else replace(documents, before=(end,))
+        return documents if (end := self._end_id("before")) is None else replace(documents, before=(end,))
 
     def _ready_ids(self, column: str) -> ReadyIds:
         labels = None
-        if self._layout.is_chat:
+        if self._is_chat:
             present = self._reader.columns
             labels = find_column(None, USUAL_NAMES[LABELS], present, "") if present else LABELS
             if labels is None:
                 raise UsageError(
-                    f"Beside the ids in {column}, {self._layout.name} needs a column named labels."
+                    f"Beside the ids in {column}, {self._contract.name} needs a column named labels."
                 )
         elif self._text.bos_id is not None:
-            return ReadyIds(column, first=self._tokenizer.ids["bos"], last=self._end_id("pretrain"))
-        return ReadyIds(column, labels, self._end_id("gpt2"), self._end_id("pretrain"))
+            return ReadyIds(column, first=self._tokenizer.ids["bos"], last=self._end_id("after"))
+        return ReadyIds(column, labels, self._end_id("before"), self._end_id("after"))
 
     def _chats(self) -> Chats:
         text, present = self._text, self._reader.columns
@@ -261,7 +261,7 @@ class TextPlanner:
 
     def _pad_id(self) -> int | None:
         layout, tokenizer = self._layout, self._tokenizer
-        if not layout.is_padded or (layout.name == "pretrain" and not self._text.keep_remainder):
+        if not layout.is_padded or (self._contract.packed and not self._text.keep_remainder):
             return None
         if "pad" in tokenizer.ids or "eos" not in tokenizer.ids:
             return tokenizer.required_id("pad", "fill short rows")
@@ -273,10 +273,10 @@ class TextPlanner:
 
     def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
         tasks = self._reader.tasks(sequencer.columns)
-        if self._layout.name == "pretrain":
+        if self._contract.packed:
             packer = Packer(sequencer, row_format, self._text.keep_remainder, self._request.skip_errors)
             return packer.tasks(tasks, self._request)
-        is_framed = self._layout.name == "text" and not self._ids_column
+        is_framed = self._contract.records == DOCUMENTS and not (self._contract.end_token or self._ids_column)
         cutter = RowCutter(
             sequencer, row_format, self._overflow, self._fitting(self._frame() if is_framed else Frame())
         )
@@ -286,9 +286,9 @@ class TextPlanner:
         layout = self._layout
         return Settings(
             source="text",
-            layout=layout.name,
+            layout=self._contract.name,
             token_fields={role: f.name for role, f in layout.fields.items() if role in (IDS, MASK, LABELS)},
-            overflow=None if layout.name == "pretrain" else self._overflow,
-            shifted_labels=layout.name == "sft-glm4" if layout.is_chat else None,
+            overflow=None if self._contract.packed else self._overflow,
+            shifted_labels=self._contract.shifted if self._is_chat else None,
             **self._settings,
         )

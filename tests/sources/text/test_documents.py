@@ -215,7 +215,7 @@ def test_rows_of_variable_shape_are_not_padded(cli):
         (["--schema", "sft", "--overflow", "continue"], "one of truncate, fail"),
         (["--keep-remainder"], "but with pretrain"),
         (["--schema", "mnist"], "is not for text"),
-        (["--trainer", "bert"], "--trainer is one of text, gpt2"),
+        (["--trainer", "bert"], "--trainer is one of bert-classify, gpt2"),
         (["--text-column", "body"], "columns are id, text"),
         (["--eos-id", "</s>"], "neither a number nor a known token"),
         (["--pad-id", "-1"], "must be from 0"),

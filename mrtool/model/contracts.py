@@ -1,0 +1,50 @@
+"""What a trainer expects of a set beyond the types of its fields. A schema file has it under `contract`."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from mrtool.model.json_objects import JsonObject
+from mrtool.model.roles import BOX_COLUMNS
+
+DOCUMENTS, CONVERSATIONS, EXAMPLES, BOXES = "documents", "conversations", "examples", "boxes"
+TEXTS = (DOCUMENTS, CONVERSATIONS, EXAMPLES)
+
+
+@dataclass(frozen=True)
+class Contract(JsonObject):
+    name: str = ""
+    """The built-in schema that it comes from."""
+    records: str = ""
+    """What the rows are made of: `documents`, `conversations`, labelled `examples` or `boxes`."""
+    loader: Optional[str] = None
+    """The program whose rule for finding shards applies: `mindformers`."""
+    file_names: Optional[list[str]] = None
+    """The first shard of the training set, and of the evaluation set, if the trainer fixes their names."""
+
+    end_token: Optional[str] = None
+    """Whether it stands `before` or `after` each document. Otherwise the tokenizer frames each row."""
+    packed: bool = False
+    """Whether records share rows."""
+    shifted: bool = False
+    """Whether a label stands beside the token that predicts it. Otherwise the trainer shifts the labels."""
+
+    box_columns: Optional[list[str]] = None
+    background: bool = False
+    """Whether label 0 is taken, so that the classes start at 1."""
+    no_box: Optional[list[int]] = None
+    """What stands in for the boxes of an image that has none. Without it, the image is left out."""
+    most_boxes: Optional[int] = None
+    scored_by_position: bool = False
+    """Whether evaluation pairs each row with the image at its place in a COCO file."""
+
+    @property
+    def is_sound(self) -> bool:
+        columns, no_box = self.box_columns or (), self.no_box or [0] * len(BOX_COLUMNS)
+        return (
+            all(value is ... or value is False for value in self.others.values())
+            and self.records in (*TEXTS, BOXES)
+            and self.end_token in (None, "before", "after")
+            and (self.records != BOXES or (len(columns) > 0 and all(name in BOX_COLUMNS for name in columns)))
+            and list(map(type, no_box)) == [int] * len(BOX_COLUMNS)
+            and not (self.records == EXAMPLES and self.packed)
+        )
