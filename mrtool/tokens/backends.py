@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from mrtool.model.ragged import Ragged
+from mrtool.model.ragged import Ragged, offsets_of
+
+FRAME_PROBES = ("a", "b c")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,20 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.before) + len(self.between) + len(self.after)
+
+    @classmethod
+    def around(cls, bare: Ragged, framed: list[int], segments: Sequence[int]) -> Frame | None:
+        """No library tells its frame, so it is read off the ids of one text or two, with and without it."""
+        parts = []
+        for ids in (row.tolist() for row in bare):
+            place = next((n for n in range(len(framed)) if ids and framed[n : n + len(ids)] == ids), None)
+            if place is None:
+                return None
+            parts.append(tuple(framed[:place]))
+            framed = framed[place + len(ids) :]
+        if len(parts) == 1:
+            return cls(parts[0], (), tuple(framed))
+        return cls(parts[0], parts[1], tuple(framed), segments[-1])
 
 
 class Backend(Protocol):
@@ -41,7 +58,7 @@ class Backend(Protocol):
         """Those of `bos`, `eos` and `pad` that the vocabulary's own file names."""
 
     def frame(self, pair: bool) -> Frame | None:
-        """None if it cannot be told."""
+        """The frame of one text or of a pair, or None if it cannot be told."""
 
     def id_of(self, token: str) -> int | None: ...
 
@@ -49,10 +66,10 @@ class Backend(Protocol):
         """The ids of each text, with no frame. A lone surrogate raises `UnicodeEncodeError`."""
 
     def encode_chat(self, texts: Sequence[str]) -> Ragged:
-        """Like `encode`, but special tokens in the text are sure to become their ids."""
+        """The same ids as `encode` gives, except that special tokens in the text always become their ids."""
 
     def decode(self, ids: Sequence[int]) -> str:
-        """With the special tokens written out."""
+        """The text, with the special tokens written out."""
 
 
 class Bytes:
@@ -84,3 +101,11 @@ class Bytes:
         (marker,) = self.markers
         data = b"".join(marker.encode() if id_ == self.END else bytes([id_]) for id_ in ids)
         return data.decode(errors="replace")
+
+
+def ragged_ids(rows: Iterable[list[int]]) -> Ragged:
+    ids, lengths = array("i"), []
+    for row in rows:
+        ids.fromlist(row)
+        lengths.append(len(row))
+    return Ragged(np.array(ids, np.int32), offsets_of(lengths))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-from array import array
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +15,12 @@ import numpy as np
 from mrtool._util.display import listed
 from mrtool._util.files import read_small_text
 from mrtool.errors import DataError, require
-from mrtool.model.ragged import Array, Ragged, offsets_of
-from mrtool.tokens.backends import Frame
-from mrtool.tokens.files import MAX_FILE_BYTES
+from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.tokens.backends import FRAME_PROBES, Frame, ragged_ids
+from mrtool.tokens.files import BERT_TOKENS, MAX_FILE_BYTES
 
 # The number of threads holds for the whole process, so a program that uses the library itself keeps its own.
 _IS_SHARED = "tokenizers" in sys.modules
-_BERT_TOKENS = {"pad": "[PAD]", "unk": "[UNK]", "cls": "[CLS]", "sep": "[SEP]", "mask": "[MASK]"}
 # Beginnings and ends that a tokenizer might treat differently next to a special token.
 _PROBES = ("A b", "a", " a ", "  1\n", "\n\nb.", "\u0301e\t", "中文。", "'s 23", "4", " ", "z")
 
@@ -74,7 +72,7 @@ class HuggingFace:
         if missing := [token for token in ("[UNK]", "[CLS]", "[SEP]") if token not in vocab]:
             raise DataError(f"{path} is not a BERT vocab.txt: no line of it is {missing[0]}.")
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
-        special = [token for token in _BERT_TOKENS.values() if token in vocab]
+        special = [token for token in BERT_TOKENS.values() if token in vocab]
         # The file format is the same in all versions of the library, which its classes are not.
         document = {
             "version": "1.0",
@@ -104,24 +102,20 @@ class HuggingFace:
         return int(max(self._tokenizer.get_vocab().values(), default=-1)) + 1
 
     def frame(self, pair: bool) -> Frame | None:
-        # The library has no way to ask, so the frame is read off two texts of different lengths.
-        first, second = (row.tolist() for row in self._encode_each(["a", "b c"]))
-        framed = self._tokenizer.encode(*self._arguments("a", "b c" if pair else None))
-        if (around_first := _split_at(first, framed.ids)) is None:
-            return None
-        before, rest = around_first
-        if not pair:
-            return Frame(before, (), rest)
-        around_second = _split_at(second, list(rest))
-        return None if around_second is None else Frame(before, *around_second, framed.type_ids[-1])
+        framed = self._tokenizer.encode(*self._arguments(FRAME_PROBES[0], FRAME_PROBES[1] if pair else None))
+        return Frame.around(self._encode_each(FRAME_PROBES[: 1 + pair]), framed.ids, framed.type_ids)
 
     def id_of(self, token: str) -> int | None:
         id_: int | None = self._tokenizer.token_to_id(token)
         return id_
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        if self._separator and len(texts) > 1 and (rows := self._encode_joined(texts, *self._separator)):
-            return rows
+        if len(texts) > 1:
+            for separator, id_ in self._separators.items():
+                joined = separator.join(texts)
+                is_unused = joined.count(separator) == len(texts) - 1
+                if is_unused and (rows := self._encode_joined(joined, len(texts), id_)):
+                    return rows
         return self._encode_each(texts)
 
     encode_chat = encode
@@ -135,28 +129,29 @@ class HuggingFace:
         return ((first, second),) if self._is_compiled else (first, second)
 
     @cached_property
-    def _separator(self) -> tuple[str, int] | None:
-        """A special token that texts can be joined by, for one call, with no effect on their ids.
+    def _separators(self) -> dict[str, int]:
+        """Special tokens that texts can be joined by, for one call, with no effect on their ids.
 
         For short texts that is several times faster than an `Encoding` each. Before 1.0 it gains nothing.
         """
-        if not self._is_compiled:
-            return None
+        markers = list(self.markers.items()) if self._is_compiled else []
         expected = self._encode_each(_PROBES).to_bytes()
-        for token, id_ in list(self.markers.items())[:2]:
-            rows = self._encode_joined(_PROBES, token, id_)
-            if rows and rows.to_bytes() == expected:
-                return token, id_
-        return None
+        # Chat templates write the first few, so the last is tried too.
+        return {
+            token: id_
+            for token, id_ in (*markers[:2], *markers[-1:])
+            if (rows := self._encode_joined(token.join(_PROBES), len(_PROBES), id_))
+            and rows.to_bytes() == expected
+        }
 
-    def _encode_joined(self, texts: Sequence[str], separator: str, separator_id: int) -> Ragged | None:
-        """None if a text holds the separator itself."""
-        ids = self._encode_each([separator.join(texts)]).values
+    def _encode_joined(self, joined: str, count: int, separator_id: int) -> Ragged | None:
+        """The ids of `count` texts, or None if one of them gives the separator's id itself."""
+        ids = self._encode_each([joined]).values
         is_separator = ids == separator_id
         places = np.flatnonzero(is_separator)
-        if len(places) != len(texts) - 1:
+        if len(places) != count - 1:
             return None
-        ends = np.append(places, len(ids)) - np.arange(len(texts))
+        ends = np.append(places, len(ids)) - np.arange(count)
         return Ragged(ids[~is_separator], np.append(0, ends))
 
     def _encode_each(self, texts: Sequence[str]) -> Ragged:
@@ -167,30 +162,15 @@ class HuggingFace:
             # The library reports a lone surrogate as a wrong type.
             "".join(texts).encode()
             raise
-        offsets = offsets_of(np.fromiter(map(len, encodings), np.int64, len(encodings)))
-        return Ragged(_all_ids(encodings), offsets)
+        if len(encodings) == 1 and hasattr(encodings[0], "ids_dlpack") and hasattr(np, "from_dlpack"):
+            ids = np.from_dlpack(encodings[0].ids_dlpack).astype(np.int32)
+            return Ragged(ids, offsets_of([len(ids)]))
+        return ragged_ids(encoding.ids for encoding in encodings)
 
 
 def read_vocab(path: Path) -> list[str]:
     """A token a line. Only a line feed ends one: BERT's Chinese vocabulary has U+2028 as a token."""
     return read_small_text(path).removesuffix("\n").split("\n")
-
-
-def _all_ids(encodings: Sequence[Any]) -> Array:
-    if len(encodings) == 1 and hasattr(encodings[0], "ids_dlpack") and hasattr(np, "from_dlpack"):
-        return np.from_dlpack(encodings[0].ids_dlpack).astype(np.int32)
-    ids = array("i")
-    for encoding in encodings:
-        ids.fromlist(encoding.ids)
-    return np.array(ids, np.int32)
-
-
-def _split_at(part: list[int], whole: list[int]) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """What stands before the first `part` in `whole`, and what after."""
-    for place in range(len(whole) - len(part) + 1):
-        if part and whole[place : place + len(part)] == part:
-            return tuple(whole[:place]), tuple(whole[place + len(part) :])
-    return None
 
 
 def _obey_thread_limit() -> None:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import re
-from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
 from mrtool.errors import DataError, require
-from mrtool.model.ragged import Ragged, offsets_of
-from mrtool.tokens.backends import Frame
+from mrtool.model.ragged import Ragged
+from mrtool.tokens.backends import Frame, ragged_ids
 
 
 class SentencePiece:
-    def __init__(self, path: Path, added: Mapping[str, int]) -> None:
-        """`added` are the special tokens of the config, which the model may lack."""
+    def __init__(self, path: Path) -> None:
         model = self._model = require("sentencepiece", "text").SentencePieceProcessor()
         try:
             model.LoadFromSerializedProto(path.read_bytes())
@@ -27,9 +23,10 @@ class SentencePiece:
                 "such names; give their tokenizer.json."
             ) from None
         pieces = range(model.GetPieceSize())
-        own = {model.IdToPiece(id_): id_ for id_ in pieces if model.IsControl(id_) or model.IsUnknown(id_)}
-        self.markers: Mapping[str, int] = {**own, **added}
-        self.size = max(len(pieces) - 1, *self.markers.values()) + 1
+        self.markers: Mapping[str, int] = {
+            model.IdToPiece(id_): id_ for id_ in pieces if model.IsControl(id_) or model.IsUnknown(id_)
+        }
+        self.size = len(pieces)
         declared = {"bos": model.bos_id(), "eos": model.eos_id(), "pad": model.pad_id()}
         self.declared_ids: Mapping[str, int] = {role: id_ for role, id_ in declared.items() if id_ >= 0}
         longest_first = sorted(self.markers, key=len, reverse=True)
@@ -43,10 +40,10 @@ class SentencePiece:
         return self.markers.get(token, None if self._model.IsUnknown(id_) else id_)
 
     def encode(self, texts: Sequence[str]) -> Ragged:
-        return _ragged(self._model.Encode(list(map(str.encode, texts)), num_threads=1))
+        return ragged_ids(self._model.Encode(list(map(str.encode, texts)), num_threads=1))
 
     def encode_chat(self, texts: Sequence[str]) -> Ragged:
-        return _ragged(map(self._with_markers, texts))
+        return ragged_ids(map(self._with_markers, texts))
 
     def decode(self, ids: Sequence[int]) -> str:
         names = {id_: token for token, id_ in self.markers.items()}
@@ -60,11 +57,3 @@ class SentencePiece:
         for place, part in enumerate(self._marker.split(text)):
             ids += [self.markers[part]] if place % 2 else self._model.Encode(part.encode())
         return ids
-
-
-def _ragged(rows: Iterable[list[int]]) -> Ragged:
-    ids, lengths = array("i"), []
-    for row in rows:
-        ids.fromlist(row)
-        lengths.append(len(row))
-    return Ragged(np.array(ids, np.int32), offsets_of(lengths))

@@ -16,8 +16,10 @@ from mrtool._util.files import PathLike
 from mrtool.errors import DataError, UsageError
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.tokens.auto_tokenizer import AutoTokenizer
 from mrtool.tokens.backends import Backend, Bytes, Frame
-from mrtool.tokens.files import TokenizerFiles, find_tokenizer
+from mrtool.tokens.contradictions import contradictions
+from mrtool.tokens.files import RAW_NAMES, TokenizerFiles, find_tokenizer, token_text
 from mrtool.tokens.hugging_face import HuggingFace, read_vocab
 from mrtool.tokens.long_texts import PIECE_CHARACTERS, encode_long
 from mrtool.tokens.sentence_piece import SentencePiece
@@ -37,14 +39,14 @@ class Tokenizer:
     files: TokenizerFiles | None = None
     digest: str | None = None
     lowercase: bool | None = None
-    """Only for a vocab.txt."""
+    """It is set only for a vocab.txt."""
     ids: Mapping[str, int] = field(default_factory=dict)
     """Those of `ROLES` that are known."""
     size: int | None = None
     unknown_id: int | None = None
     """What a character outside the vocabulary becomes, in a tokenizer that loses such characters."""
     frames: tuple[Frame | None, Frame | None] = (None, None)
-    """Of one text and of a pair, where they are clear."""
+    """The frames of one text and of a pair, where they are clear."""
     notes: tuple[str, ...] = ()
 
     @classmethod
@@ -62,7 +64,7 @@ class Tokenizer:
         else:
             files = spec if isinstance(spec, TokenizerFiles) else find_tokenizer(spec)
         if lowercase is not None and (files is None or files.format != "wordpiece"):
-            raise UsageError("--lowercase and --no-lowercase go with a vocab.txt, which does not say which.")
+            raise UsageError("--lowercase and --no-lowercase go only with a plain BERT vocab.txt.")
         if files is None:
             return cls(None) if spec is None else _examined(cls(BYTES))
         watch([files.main, *files.beside])
@@ -82,7 +84,7 @@ class Tokenizer:
         return next(engine.run([examine, examine])) if engine else examine()
 
     def with_ids(self, chosen: Mapping[str, int | str | None]) -> Tokenizer:
-        """With the user's special ids, each a number or a token, in place of its own."""
+        """A copy with the user's special ids, each a number or a token, in place of its own."""
         given = {role: self._chosen_id(role, value) for role, value in chosen.items() if value is not None}
         return replace(self, ids={**self.ids, **given})
 
@@ -173,12 +175,6 @@ class Tokenizer:
         return int(value)
 
 
-def token_text(entry: object) -> str | None:
-    """A config writes a token as its text, or as an object that holds the text."""
-    text = entry.get("content") if isinstance(entry, Mapping) else entry
-    return text if isinstance(text, str) and text else None
-
-
 @lru_cache(maxsize=4)
 def _load(files: TokenizerFiles, digest: str, lowercase: bool | None) -> Backend:
     if files.digest() != digest:
@@ -191,19 +187,13 @@ def _load(files: TokenizerFiles, digest: str, lowercase: bool | None) -> Backend
             "handle_chinese_chars": bool(config.get("tokenize_chinese_chars", True)),
         }
         return HuggingFace.from_vocab(files.main, normalizer)
-    entries = config.get("added_tokens_decoder")
-    added = {
-        text: int(id_)
-        for id_, entry in (entries.items() if isinstance(entries, Mapping) else ())
-        if id_.isdecimal() and (text := token_text(entry))
-    }
-    if files.format == "sentencepiece":
-        return SentencePiece(files.main, added)
-    return HuggingFace.from_json(files.main, added)
+    if files.format == "tokenizers":
+        return HuggingFace.from_json(files.main, files.added_tokens())
+    return SentencePiece(files.main) if files.format == "sentencepiece" else AutoTokenizer(files)
 
 
 def _examined(tokenizer: Tokenizer) -> Tokenizer:
-    """With all that planning needs to know of the loaded tokenizer."""
+    """The tokenizer with all that planning needs to know of it once it is loaded."""
     backend, files = tokenizer.backend, tokenizer.files
     rare = backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
     return replace(
@@ -212,11 +202,26 @@ def _examined(tokenizer: Tokenizer) -> Tokenizer:
         size=backend.size,
         unknown_id=next((id_ for id_ in rare if id_ in backend.markers.values()), None),
         frames=(backend.frame(pair=False), backend.frame(pair=True)),
+        notes=(*tokenizer.notes, *(_notes(backend, files) if files else ())),
     )
 
 
+def _notes(backend: Backend, files: TokenizerFiles) -> Iterator[str]:
+    if files.format == "tokenizers":
+        if files.name in RAW_NAMES:
+            yield f"{files.name} is not enough for this model's ids, so the tokenizer.json beside it is used."
+        yield from contradictions(backend, files.config(), files.name)
+    elif files.format == "transformers":
+        yield f"{files.name} has no tokenizer.json, so transformers loads it, which is slower."
+    elif files.format == "sentencepiece":
+        yield (
+            f"Nothing says which model {files.main.name} is for, so these are SentencePiece's own ids. "
+            "Many models change them; for a model's ids, give its folder."
+        )
+
+
 def _configured_ids(backend: Backend, files: TokenizerFiles) -> Iterator[tuple[str, int]]:
-    """From the tokenizer's config, or else the model's, or else the vocabulary's file."""
+    """The special ids come from the tokenizer's config, or else the model's, or else the vocabulary's file."""
     config, model_config = files.config(), files.model_config()
     for role in ROLES:
         token, number = token_text(config.get(f"{role}_token")), model_config.get(f"{role}_token_id")

@@ -7,7 +7,7 @@ from pathlib import Path
 import mrtool
 from mrtool.model.schema_files import load_schema
 from mrtool.tokens.decoded_rows import row_decoder
-from mrtool.tokens.files import from_hub
+from mrtool.tokens.files import RAW_NAMES, from_hub
 from tests.support.judge import mindspore_rows, plain
 from tests.support.needs import need, need_module, need_path
 
@@ -15,18 +15,21 @@ GPT2 = "openai-community/gpt2"
 BERT = "google-bert/bert-base-uncased"
 CHINESE_BERT = "google-bert/bert-base-chinese"
 T5 = "google-t5/t5-small"
+XLMR = "FacebookAI/xlm-roberta-base"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 END = 256
 
 
 @functools.cache
 def model(name):
-    """The folder of a model's tokenizer."""
+    """The folder of a model's tokenizer, with its raw files too."""
     need_module("tokenizers")
-    need_module("huggingface_hub")
+    hub = need_module("huggingface_hub")
     try:
-        return from_hub(name).main.parent
-    except mrtool.DataError as error:
+        files = from_hub(name)
+        hub.snapshot_download(name, revision=files.revision, allow_patterns=[*RAW_NAMES, "merges.txt"])
+        return files.main.parent
+    except (mrtool.DataError, OSError) as error:
         return need(False, f"the tokenizer {name}: {error}")
 
 

@@ -140,7 +140,7 @@ def test_the_case_of_a_bare_vocab_txt(cli, extra, options, ids, note):
 
 
 def test_sentencepiece_gives_the_librarys_ids(cli):
-    path = model(T5) / "spiece.model"
+    path = shutil.copy(model(T5) / "spiece.model", "own.model")
     expected = need_module("sentencepiece").SentencePieceProcessor(str(path)).encode(list(fortunes()))
     write_jsonl("f.jsonl", ({"text": text} for text in fortunes()))
     convert(cli, "f.jsonl", "--seq-len", 64, "--overflow", "truncate", tokenizer=path)
@@ -149,21 +149,18 @@ def test_sentencepiece_gives_the_librarys_ids(cli):
 
 def test_sentencepiece_follows_its_config_and_reads_special_tokens_in_chats(cli):
     need_module("sentencepiece")
-    copy_of(T5, "spiece.model")
-    template = "{% for m in messages %}{{ '<turn>' + m.content + eos_token }}{% endfor %}"
-    added = {"32000": {"content": "<turn>"}}
-    edit_json(
-        "model/tokenizer_config.json", add_eos_token=True, added_tokens_decoder=added, chat_template=template
-    )
+    Path(copy_of(T5, "spiece.model"), "spiece.model").rename("model/tokenizer.model")
+    template = "{% for m in messages %}{{ '<pad>' + m.content + eos_token }}{% endfor %}"
+    edit_json("model/tokenizer_config.json", add_eos_token=True, chat_template=template)
     convert(cli, write("a.txt", "hello"), tokenizer="model")
     assert unpadded(stored()) == [[21820, 1]]
     write_jsonl("c.jsonl", [{"messages": chat("hello", "there")}])
     convert(cli, "c.jsonl", "--schema", "sft", "--seq-len", 6, tokenizer="model")
     assert stored() == {
-        "input_ids": [[32000, 21820, 1, 32000, 132, 1, 0]],
+        "input_ids": [[0, 21820, 1, 0, 132, 1, 0]],
         "labels": [[-100] * 4 + [132, 1, -100]],
     }
-    assert marked("model") == ["<turn>hello</s><turn>«there</s>»"]
+    assert marked("model") == ["<pad>hello</s><pad>«there</s>»"]
 
 
 @pytest.mark.parametrize("name", [GPT2, BERT, T5, SMOL])
@@ -188,8 +185,9 @@ def test_a_tokenizer_that_marks_only_the_first_word_is_not_given_joined_texts(tm
 @pytest.mark.parametrize(
     ("name", "file"), [(GPT2, ""), (BERT, ""), (SMOL, ""), (T5, ""), (T5, "spiece.model")]
 )
-def test_a_long_text_in_pieces_gets_the_ids_of_the_whole(name, file):
-    backend = Tokenizer.open(model(name) / file).backend
+def test_a_long_text_in_pieces_gets_the_ids_of_the_whole(name, file, tmp_path):
+    path = shutil.copy(model(name) / file, tmp_path / "own.model") if file else model(name)
+    backend = Tokenizer.open(path).backend
     text = "\n".join(fortunes()[::8])
     assert len(list(pieces(backend, text, 500))) > len(text) // 1000
     assert encode_long(backend, text, 500).tolist() == backend.encode([text]).values.tolist()
@@ -216,7 +214,7 @@ def test_long_texts_keep_their_place_among_short_ones():
         ("tokenizer.model", "IQ== 0\nIg== 1\n", "is not a SentencePiece model"),
         ("tokenizer.model", "", "is not a SentencePiece model"),
         ("vocab.txt", "just\nwords\n", "no line of it is [UNK]"),
-        ("merges.txt", "", "add the model's tokenizer.json"),
+        ("vocab.json", "", "Add the model's tokenizer.json"),
         ("weights.bin", "", "holds none of tokenizer.json"),
     ],
 )

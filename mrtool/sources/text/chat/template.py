@@ -17,8 +17,8 @@ from mrtool._util.files import PathLike, read_small_text
 from mrtool.errors import DataError, UsageError, require
 from mrtool.sources.text.chat.conversations import Conversation, Message
 from mrtool.sources.text.sequences import RecordError
-from mrtool.tokens.files import read_settings
-from mrtool.tokens.tokenizer import Tokenizer, token_text
+from mrtool.tokens.files import read_settings, token_text
+from mrtool.tokens.tokenizer import Tokenizer
 
 Span = tuple[int, int]
 
@@ -152,6 +152,8 @@ def _tagged(marked: str, conversation: Conversation) -> Rendered:
 
 def _chosen(config: Mapping[str, Any], owner: object) -> str:
     template = config.get("chat_template")
+    if isinstance(template, dict):
+        template = template.get("default")
     if isinstance(template, list):
         named = {entry.get("name"): entry.get("template") for entry in template if isinstance(entry, dict)}
         template = named.get("default")
