@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.measuring import WORK, command, fastest, first_shard, fresh, in_turns, job, mrtool
 
 MB = 10**6
+_ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 
@@ -161,6 +162,15 @@ def images() -> Iterator[Speed]:
     fresh("copy"), fresh("their-images")
 
 
+def rows() -> Iterator[Speed]:
+    """Both sides are whole processes."""
+    ours, theirs = in_turns([lambda side=side: job(side, fresh(side), 20_000).seconds for side in _ROW_SIDES])
+    _check_same_rows(*_ROW_SIDES)
+    yield Speed(
+        "`Rows` on two workers, 20,000 items of 1 ms", ours, "a loop over `Writer.write`", theirs, 1.7
+    )
+
+
 def starting() -> Iterator[Speed]:
     _convert("images", _input("jpegs", 20_000) / "images", "--check", "none", "--shards", 1)
 
@@ -209,4 +219,4 @@ def memory() -> Iterator[Memory]:
     return (Memory(work, (one, ten), (both[0], both[1])) for (work, one, ten), both in peaks.items())
 
 
-CASES = {case.__name__: case for case in (tokens, small, mnist, text, images, starting, memory)}
+CASES = {case.__name__: case for case in (tokens, small, mnist, text, images, rows, starting, memory)}

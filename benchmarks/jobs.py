@@ -36,6 +36,32 @@ def streaming_writer(output, count):
             ours.write_batch(table)
 
 
+_ITEM_SCHEMA = {"ids": {"type": "int32", "shape": [128]}, "label": {"type": "int32"}}
+
+
+def _row_of_a_millisecond(number):
+    """It counts processor time, so that it gains nothing from sharing a core."""
+    end = time.thread_time() + 0.001
+    row = {"ids": np.arange(number, number + 128, dtype=np.int32), "label": number % 10}
+    while time.thread_time() < end:
+        sum(range(200))
+    return row
+
+
+def rows_on_workers(output, count):
+    from mrtool import Rows, convert
+
+    convert(Rows(_row_of_a_millisecond, range(count)), output, schema=_ITEM_SCHEMA, workers=2)
+
+
+def rows_in_a_loop(output, count):
+    from mrtool import Writer
+
+    with Writer(output, _ITEM_SCHEMA) as ours:
+        for number in range(count):
+            ours.write(_row_of_a_millisecond(number))
+
+
 def file_writer(output, kind, count, batch, shards, parallel):
     from mindspore.mindrecord import FileWriter
 

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from mrtool.sources.images.source import Images
     from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
+    from mrtool.sources.rows import Rows
     from mrtool.sources.table.source import Table
     from mrtool.sources.text.source import Text
     from mrtool.sources.tfrecord import TFRecord
@@ -72,6 +73,7 @@ _HOMES = {
     "sources.images.source": ["Images"],
     "sources.mindrecord": ["MindRecord"],
     "sources.mnist": ["Mnist"],
+    "sources.rows": ["Rows"],
     "sources.table.source": ["Table"],
     "sources.text.source": ["Text"],
     "sources.tfrecord": ["TFRecord"],
@@ -81,7 +83,7 @@ _HOMES = {
 __all__ = [
     "AccessError", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding", "FormatError",
     "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview",
-    "RelocateResult", "RelocatedSet", "RepairResult", "Report", "SchemaError", "StorageError", "Survey",
+    "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows", "SchemaError", "StorageError", "Survey",
     "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "__version__",
     "convert", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate",
     "repair", "schemas",

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT, fashion_mnist, need, need_module, need_path
 
 
@@ -54,3 +55,27 @@ def test_the_language_model_learns(cli, numpy_1):
     printed = run_example(numpy_1, "language_model.py", "t_train.mr", "t_val.mr", "--steps", 40)
     before, after = map(float, re.findall(r"loss ([\d.]+)", printed))
     assert after < 3.3 < 5 < before
+
+
+def test_criteo_has_the_layout_that_wide_and_deep_reads(tmp_path):
+    lines = [[n % 2, n, "", *[4 if n % 2 else -1] * 11, "ab"[n % 2], n, *["c"] * 24] for n in range(61)]
+    (tmp_path / "train.txt").write_text("".join("\t".join(map(str, line)) + "\n" for line in lines), "utf-8")
+    printed = run_example(PROJECT, "criteo.py", "train.txt", "out", "--samples", 2, "--threshold", 30)
+    assert "last 1 lines" in printed
+    assert "at least 64." in printed
+    train = mindspore_rows(tmp_path / "out" / "train_input_part.mindrecord00")
+    test = mindspore_rows(tmp_path / "out" / "test_input_part.mindrecord0")
+    assert (len(train), len(test)) == (27, 3)
+    for place, row in enumerate(sorted([*train, *test], key=lambda row: row["feat_vals"][0])):
+        assert [row[name].dtype for name in ("feat_ids", "feat_vals", "label")] == [
+            "int32",
+            "float32",
+            "float32",
+        ]
+        assert row["label"].tolist() == [0, 1]
+        # Only "a", seen 31 times, and "c" are above the threshold.
+        assert row["feat_ids"].reshape(2, 39).tolist() == [
+            [*range(13), id_, 14, *range(40, 64)] for id_ in (39, 13)
+        ]
+        values = [[(2 * place + odd) / 60, 0, *[1 if odd else -0.25] * 11, *[1] * 26] for odd in (0, 1)]
+        assert row["feat_vals"].tolist() == pytest.approx([*values[0], *values[1]])

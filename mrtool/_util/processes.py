@@ -53,6 +53,8 @@ def private_stdout() -> IO[bytes]:
     fill_standard_descriptors()
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # The old stream would hold its text back, and lose it when the child is ended.
+    sys.stdout = sys.stderr
     return channel
 
 

@@ -87,11 +87,14 @@ class Staging:
             with self:
                 self._is_kept = self._holds_earlier_work
 
-    def resume(self, fingerprint: str | None, spare: Collection[Path] = ()) -> bool:
-        """Whether a run with this fingerprint left its files here. If not, all but `spare` are removed."""
+    def resume(
+        self, fingerprint: str | None, spare: Collection[Path] = (), forerunner: str | None = None
+    ) -> bool:
+        """Whether a run with this fingerprint, or its `forerunner`, left its files. If not, all but `spare` go."""
         self._holds_earlier_work = False
         marker = self.path(_FINGERPRINT)
-        if fingerprint and marker.is_file() and marker.read_bytes() == fingerprint.encode():
+        if fingerprint and marker.is_file() and marker.read_text("latin-1") in (fingerprint, forerunner):
+            marker.write_bytes(fingerprint.encode())
             return True
         marker.unlink(missing_ok=True)
         self._clear(spare)

@@ -17,7 +17,7 @@ from mrtool.dataset.layout import Sharding
 from mrtool.dataset.mindspore_check import require_mindspore
 from mrtool.dataset.names import Naming
 from mrtool.dataset.staging import Staging
-from mrtool.errors import UsageError, WorkerError
+from mrtool.errors import DataError, UsageError, WorkerError
 from mrtool.model.chunks import Engine
 from mrtool.model.schema_files import SchemaLike, load_template
 from mrtool.pipeline.contract import Source
@@ -117,8 +117,9 @@ def _real_run(job: Job, started: float) -> ConvertResult:
     run = Run(job)
     try:
         sets = run.finish()
-    except (KeyboardInterrupt, WorkerError):
-        if job.fingerprint:
+    except (KeyboardInterrupt, WorkerError, DataError) as error:
+        is_worth_keeping = job.plan.outlives_errors and run.has_rows and not job.options.skip_errors
+        if job.fingerprint and (is_worth_keeping or not isinstance(error, DataError)):
             job.staging.keep()
             job.warn(f"The work so far is in {job.staging.folder}. The same command goes on from there.")
         raise

@@ -41,6 +41,10 @@ class Plan:
     """Turns the counts into sentences for the summary. By default each is shown under its name."""
     save_schema: Path | None = None
     """Where the schema is to be saved for `--schema`, on a dry run too."""
+    identity: str | None = ""
+    """What tells this run from another, besides the source's `repr` and the inputs. With None, none is resumed."""
+    outlives_errors: bool = False
+    """Whether finished tasks are kept when a record stops the run, also for a rerun that skips such records."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Request(Workspace):
     columns: Mapping[str, str]
     """The column of each field that is not filled from the column of its own name."""
     skip_errors: bool
+    seed: int
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

@@ -33,7 +33,7 @@ class Job:
     """Making one raises if the conversion cannot succeed for a reason that is known before it starts."""
 
     def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
-        self.options, self.engine, self.staging = options, engine, staging
+        self._source, self.options, self.engine, self.staging = source, options, engine, staging
         self.warnings: list[str] = []
         self._scratch_files: dict[str, Path] = {}
         self._has_started = False
@@ -46,6 +46,7 @@ class Job:
             schema=options.schema,
             columns=options.columns,
             skip_errors=options.skip_errors,
+            seed=options.seed,
         )
         with self.inputs.reading():
             self.plan = source.plan(request)
@@ -59,7 +60,7 @@ class Job:
             self.schema, options.columns, options.sharding, options.skip_errors, options.verify
         )
         self.inputs.complete(self.plan.inputs, self._may_be_output, options.rejects)
-        self.fingerprint = self.inputs.fingerprint(source, self.schema, self.plan.metadata, options.recipe)
+        self.fingerprint = self._fingerprint(options)
         for naming in self.namings.values():
             targets = naming.paths(options.sharding.count or 1)
             files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
@@ -73,7 +74,17 @@ class Job:
     def start(self) -> bool:
         """Take over the work folder, and say whether it holds the work of an interrupted run like this one."""
         self._has_started = True
-        return self.staging.resume(self.fingerprint, spare=[*self._scratch_files.values(), self.inputs.log])
+        # The tasks that a strict run finished had nothing to skip.
+        strict = replace(self.options, skip_errors=False, rejects=None)
+        forerunner = self._fingerprint(strict) if self.plan.outlives_errors else None
+        return self.staging.resume(
+            self.fingerprint, [*self._scratch_files.values(), self.inputs.log], forerunner
+        )
+
+    def _fingerprint(self, options: Options) -> str | None:
+        plan = self.plan
+        settings = self._source, plan.identity, self.schema, plan.metadata, options.recipe
+        return None if plan.identity is None else self.inputs.fingerprint(*settings)
 
     def warn(self, message: str) -> None:
         self.warnings.append(for_caller(message))

@@ -32,7 +32,7 @@ class Run:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._rejects_file = job.staging.path("rejects")
-        self._has_foreseen = False
+        self.has_rows = False
         self.tally = Tally()
 
     def finish(self) -> tuple[WrittenSet, ...]:
@@ -85,8 +85,8 @@ class Run:
         return parts
 
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
-        if outcome.rows and not self._has_foreseen:
-            self._has_foreseen = True
+        if outcome.rows and not self.has_rows:
+            self.has_rows = True
             self._job.foresee_shards(outcome.spans, task.size)
         advance(task.size)
 

@@ -41,6 +41,18 @@ def test_two_nodes_and_a_killed_worker_give_the_local_engines_bytes(cluster, tmp
     assert result.json["rows"] == 3
 
 
+def test_a_closure_gives_the_local_engines_bytes_and_its_own_traceback(cluster, tmp_path):
+    def convert(folder, top, **options):
+        rows = mrtool.Rows(lambda n: {"n": top // (top - n)}, range(6))
+        mrtool.convert(rows, tmp_path / folder / "a.mr", schema={"n": {"type": "int32"}}, **options)
+
+    convert("ray", 6, engine="ray", ray_address=cluster)
+    convert("local", 6, workers=1)
+    assert snapshot(tmp_path / "ray") == snapshot(tmp_path / "local")
+    with pytest.raises(mrtool.DataError, match=r"(?s)item 4 .*top // \(top - n\).*ZeroDivisionError"):
+        convert("failed", 4, engine="ray", ray_address=cluster)
+
+
 def test_a_cluster_that_does_not_answer_is_a_quick_error(cluster, tmp_path):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

@@ -1,0 +1,125 @@
+"""`mrtool.Rows`: the rows that a function of the user's makes of some items."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from mrtool._util.display import MIB, brief, counted
+from mrtool._util.random_state import seeded
+from mrtool.dataset.reader import Dataset
+from mrtool.dataset.row_buffer import RowBuffer
+from mrtool.errors import DataError, UsageError
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
+from mrtool.model.metadata import Metadata, Settings
+from mrtool.model.schema import Schema
+from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.pipeline.fingerprint import fingerprint_of
+from mrtool.pipeline.shipping import Shared, Slice, is_sequence, slices_of
+
+_Place = Callable[[], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`function(item)` returns a row, several rows or None. `items` is a sequence or any iterable."""
+
+    function: Callable[[Any], Any] = field(repr=False)
+    items: Any = field(repr=False)
+    version: str | int | None = None
+    """If it is given, a run resumes one of the same version, whatever became of the function and the items."""
+
+    def plan(self, request: Request) -> Plan:
+        items, total = self.items, len(self.items) if is_sequence(self.items) else None
+        is_iterable = total is not None or isinstance(items, Iterable)
+        if not callable(self.function) or not is_iterable or isinstance(items, (str, bytes, os.PathLike)):
+            given = f"{brief(self.function)} and {brief(items)}"
+            raise UsageError(f"Rows takes a function and then its items, such as a list, not {given}.")
+        if request.schema is None or request.columns:
+            raise UsageError("Rows needs a schema and takes no columns: each row names the schema's fields.")
+        function = Shared(self.function, "The function", request.scratch_file("function"))
+        caller = _Caller(function, request.schema.resolve(), request.seed, request.skip_errors)
+        slices = slices_of(items, request.scratch_file("items"))
+        identity, notes = self._identity(total)
+        return Plan(
+            caller.schema,
+            {WHOLE: (Task(partial(caller.read, some), len(some.numbers)) for some in slices)},
+            inputs=items.paths if isinstance(items, Dataset) else (),
+            total=total,
+            unit=" items",
+            metadata=Metadata(settings=Settings(source="rows")),
+            notes=notes,
+            identity=identity,
+            outlives_errors=True,
+        )
+
+    def _identity(self, total: int | None) -> tuple[str | None, list[str]]:
+        if total is None:
+            return None, ["This run cannot be resumed, since its items are not a sequence, such as a list."]
+        try:
+            return fingerprint_of((self.function, self.items) if self.version is None else total), []
+        except Exception as error:
+            reason = f"a change to the function or the items would go unnoticed ({error})"
+            return None, [f"This run cannot be resumed, since {reason}. With version= it can."]
+
+
+@dataclass(frozen=True)
+class _Caller:
+    function: Shared
+    schema: Schema
+    seed: int
+    skip_errors: bool
+
+    def read(self, items: Slice) -> Iterator[Item]:
+        # The buffer checks and copies each row, as a Writer does, so the function may reuse its arrays.
+        buffer = RowBuffer(self.schema)
+        with seeded(self.seed, items.numbers.start):
+            rows = self._rows(items, buffer)
+            yield from gathered(rows, lambda places: Chunk(buffer.take(), lambda row: places[row]()), MIB)
+
+    def _rows(self, items: Slice, buffer: RowBuffer) -> Iterator[tuple[_Place, int] | Reject | Count]:
+        function, fetch = self.function.get(), items.open()
+        for number in items.numbers:
+            where, made = partial(_where, fetch, number), 0
+            try:
+                result = function(fetch(number))
+                is_several = isinstance(result, Iterable) and not hasattr(result, "keys")
+                for made, row in enumerate(result if is_several else () if result is None else [result], 1):
+                    yield _add(buffer, row, partial(where, made - 1) if is_several else where)
+            except (Exception, SystemExit) as error:
+                yield self._reject(where(), error, made)
+            else:
+                if not made:
+                    yield Count("items that gave no row")
+
+    def _reject(self, where: str, error: BaseException, made: int) -> Reject:
+        if self.skip_errors and isinstance(error, Exception):
+            kept = f", after {counted(made, 'row')} that the set keeps" if made else ""
+            return Reject(where, f"it raised {type(error).__name__}: {str(error).rstrip('.')}{kept}")
+        # The traceback travels as text, and its first frame is ours.
+        frames = error.__traceback__ and error.__traceback__.tb_next
+        trace = "".join(traceback.format_exception(type(error), error, frames))
+        raise DataError(
+            f'The function failed on {where}. To leave out such items, add on_error="skip".\n\n{trace.rstrip()}'
+        ) from None
+
+
+def _add(buffer: RowBuffer, row: Any, where: _Place) -> tuple[_Place, int] | Reject:
+    try:
+        return where, buffer.add(row)
+    except DataError as error:
+        name, _, reason = str(error).removeprefix("field ").partition(": ")
+        return Reject(where(), reason.removesuffix("."), name)
+
+
+def _where(fetch: Callable[[int], Any], number: int, row: int | None = None) -> str:
+    """The item is fetched again, since only a message needs it."""
+    try:
+        shown = f" ({brief(fetch(number))})"
+    except Exception:
+        shown = ""
+    return f"item {number}{shown}" + ("" if row is None else f", row {row}")
