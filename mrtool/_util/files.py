@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import os
 import stat
@@ -13,18 +12,11 @@ from pathlib import Path
 from typing import IO, Union
 
 from mrtool._util.display import MIB, format_size
+from mrtool._util.text import UNICODE_OR_GBK, Candidates, decode
 from mrtool.errors import AccessError, DataError
 
 PathLike = Union[str, "os.PathLike[str]"]
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _WORTH_A_WRITEBACK = 4 * MIB
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
 _LITTER |= {"lost+found", "System Volume Information"}
@@ -42,21 +34,15 @@ def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _LITTER
 
 
-def read_small_text(path: Path, limit: int = 64 * MIB) -> str:
-    """Read a settings-like file saved as UTF-8, UTF-16 or GBK, with its line ends made `\\n`."""
+def read_small_text(path: Path, limit: int = 64 * MIB, candidates: Candidates = UNICODE_OR_GBK) -> str:
+    """Read a settings-like file, with its line ends made `\\n`."""
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise DataError(
             f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?"
         )
-    marked = [encoding for mark, encoding in BYTE_ORDER_MARKS if data.startswith(mark)]
-    if not marked and b"\0" in data:
-        marked = ["utf-16-be" if data[::2].count(0) > data[1::2].count(0) else "utf-16-le"]
-    for encoding in marked[:1] or ["utf-8", "gb18030"]:
-        with suppress(UnicodeDecodeError):
-            return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-    raise DataError(f"{path} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
+    return decode(data, candidates, path).text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_disk_full(error: BaseException | None) -> bool:

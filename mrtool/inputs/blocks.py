@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from mrtool._util.display import KIB, brief, format_size
-from mrtool._util.files import BYTE_ORDER_MARKS
+from mrtool._util.text import UNDECODED, UNICODE, UNMARKED_UTF16, Candidates, EncodingError, decode
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.options import ReadOptions
@@ -19,12 +20,16 @@ from mrtool.inputs.streams import HEAD_BYTES, Extent, Stream, take
 from mrtool.model.chunks import Item, Task
 
 # Bytes that could not be decoded stand in the text as lone surrogates, so that only their record is lost.
-UNDECODED = re.compile("[\udc80-\udcff]")
 _MARK_UNDECODED = "mrtool-mark"
 codecs.register_error(_MARK_UNDECODED, lambda error: ("\udcff", error.end))
 
 _ENCODING_ADVICE = "name the file's encoding, as in --encoding gbk"
 _LINES_THAT_CONDEMN = 3
+# The low threshold keeps UTF-8 that is odd or damaged from passing for UTF-16.
+_TOLD_BY_CONTENT = Candidates((*UNICODE.encodings, *UNMARKED_UTF16), threshold=0.08)
+_SAMPLE_BYTES = 4 * KIB
+# In UTF-16, the same byte is also part of some emoji.
+_UP_TO_LINE_BREAK = re.compile(rb".{2,}\n(?![\xdc-\xdf])", re.DOTALL)
 
 FindEnd = Callable[[bytes], int]
 """Given the next piece of text: where its last record ends, or 0. The first piece starts with a record.
@@ -94,12 +99,13 @@ class TextStream:
     def encoding_error(self) -> DataError:
         number, line = next((n, s) for n, s in enumerate(self.head.split("\n"), 1) if UNDECODED.search(s))
         problem = f"{self.name}, line {number}: the file is not {self.encoding.upper()}."
-        as_gbk = line.encode(errors="surrogateescape").decode("gb18030", "replace").strip()
-        if self.encoding == "utf-8" and "\ufffd" not in as_gbk:
-            return DataError(
-                f"{problem} As GBK, the line reads {brief(as_gbk)}. If that is right, add --encoding gbk; "
-                "if not, name another encoding, such as cp1252."
-            )
+        with suppress(EncodingError):
+            text, encoding = decode(line.encode(errors="surrogateescape"))
+            if (self.encoding, encoding) == ("utf-8", "gb18030"):
+                return DataError(
+                    f"{problem} As GBK, the line reads {brief(text.strip())}. If that is right, add "
+                    "--encoding gbk; if not, name another encoding, such as cp1252."
+                )
         return DataError(f"{problem} Name its encoding, as in --encoding gbk or --encoding cp1252.")
 
     def tasks(
@@ -167,20 +173,22 @@ def _has_cr_line_ends(head: bytes) -> bool:
 
 def _encoding_of(head: bytes, chosen: str | None) -> str:
     """A byte order mark outranks the user's choice, which may be meant for other files of the input."""
-    for mark, encoding in BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding.removesuffix("-sig")
-    if chosen not in (None, "utf-16", "utf-32"):
-        return str(chosen)
-    start = head[: 4 * KIB]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    order = "be" if even > odd else "le"
-    if chosen:
-        return f"{chosen}-{order}"
-    is_lopsided = max(even, odd) > 1 + len(start) // 100 + 4 * min(even, odd)
-    if is_lopsided and "".join(start.decode(f"utf-16-{order}", "ignore").split()).isprintable():
-        return f"utf-16-{order}"
-    return "utf-8"
+    # A line break is the one place where a sample can end without cutting a character, in any encoding.
+    lines = (
+        _UP_TO_LINE_BREAK.match(head, 0, _SAMPLE_BYTES)
+        if len(head) >= min(HEAD_BYTES, _SAMPLE_BYTES)
+        else None
+    )
+    sample = head[: lines.end() // 2 * 2] if lines else head
+    is_wide = chosen in ("utf-16", "utf-32")
+    candidates = (
+        Candidates((*UNICODE.encodings, f"{chosen}-le", f"{chosen}-be")) if is_wide else _TOLD_BY_CONTENT
+    )
+    with suppress(EncodingError):
+        found = decode(sample, candidates).encoding
+        if not chosen or found in ("utf-8-sig", "utf-16", "utf-32") or found.startswith(chosen):
+            return found.removesuffix("-sig")
+    return f"{chosen}-le" if is_wide else chosen or "utf-8"
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str, *, final: bool) -> Iterator[bytes]:

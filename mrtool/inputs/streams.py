@@ -168,6 +168,9 @@ class ForwardFile:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._held, self._position = chunks, memoryview(b""), 0
 
+    def seekable(self) -> bool:
+        return True
+
     def tell(self) -> int:
         return self._position
 

@@ -7,14 +7,15 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike, is_litter
+from mrtool._util.text import UNDECODED, UNICODE_OR_GBK, Candidates, EncodingError, decode, foreign_words
 from mrtool._util.walk import entries_of, is_dead_link, leads_back
 from mrtool.errors import DataError
-from mrtool.inputs.gbk_names import has_undecoded, readable
 
 MAX_FILE_BYTES = 256 * MIB
 IMAGE_SUFFIXES = (
@@ -22,6 +23,8 @@ IMAGE_SUFFIXES = (
     ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
 )  # fmt: skip
 
+# Some short GBK is valid UTF-8 too, where `猫` reads `è`, so beside other GBK both readings are judged.
+_BESIDE_GBK = Candidates(("utf_8", "gb18030"))
 _WORK_FOLDER_SUFFIX = ".mrtool.db"
 # Without the last, opening a named pipe would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -100,11 +103,14 @@ class Folder:
                 self._refuse_loop(folder, Path(entry.path))
             if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
                 folders.append(entry.name)
-        self._has_gbk = self._has_gbk or has_undecoded(folders) or has_undecoded(files)
+        if not self._has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
+            with suppress(EncodingError):
+                decode(foreign_words(map(os.fsencode, names)), origin=f"the names in {self.path}")
+                self._has_gbk = True
         return Listing.of(folders, files)
 
     def readable(self, name: str) -> str:
-        return readable(name, self._has_gbk)
+        return readable(name, _BESIDE_GBK if self._has_gbk else UNICODE_OR_GBK)
 
     def size_of(self, name: str) -> int | None:
         with suppress(OSError, ValueError):
@@ -125,6 +131,21 @@ class Folder:
     def _refuse_loop(self, folder: str, link: Path) -> None:
         if leads_back(link.resolve(), [(self.path / above).resolve() for above in Path(folder, "_").parents]):
             raise DataError(f"{link} is a link to a folder that holds it, which has no end. Remove the link.")
+
+
+def readable(name: str, candidates: Candidates = UNICODE_OR_GBK) -> str:
+    """A path as text. Unpacking leaves names in GBK on the disk, perhaps among others in UTF-8."""
+    if name.isascii() or (candidates == UNICODE_OR_GBK and not UNDECODED.search(name)):
+        return name
+    with suppress(UnicodeError, EncodingError):
+        parts = name.encode(errors="surrogateescape").split(b"/")
+        return "/".join(part.decode(_encoding_of(foreign_words([part]), candidates)) for part in parts)
+    return name
+
+
+@lru_cache(1024)
+def _encoding_of(words: bytes, candidates: Candidates) -> str:
+    return decode(words, candidates).encoding
 
 
 def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import io
-import lzma
-import posixpath
 import re
 import stat
 import tarfile
@@ -13,54 +10,29 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from mrtool._util.display import KIB, MIB
+from mrtool._util.display import KIB
 from mrtool._util.files import sync_file
 from mrtool._util.progress import Advance
-from mrtool.inputs.archives.tar_headers import LongHeaderError, StrictTarInfo
+from mrtool.errors import DataError
+from mrtool.inputs.archives.detection import PackedFile, packed_files
+from mrtool.inputs.trees import UnreadableError
 from mrtool.storage.base import Content, StorageError
 
-_UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 _MODE = 0o644
 _FASTEST = 1
 _SAMPLES, _SAMPLE_SIZE = 16, 16 * KIB
-_DAMAGE = (
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    gzip.BadGzipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
-    ValueError,
-)
-
-
-@dataclass(frozen=True)
-class PackedFile:
-    key: str
-    size: int
-    chunks: Iterator[bytes]
-    """Good only until the next member is taken."""
-    original: str | None = None
-    """For a hard link, the key of the file whose content it has."""
 
 
 def members(path: Path) -> Iterator[PackedFile]:
-    """Each file in turn; a hard link is one, and any other link counts as an empty file.
-
-    The kind of archive is told by its content.
-    """
-    with path.open("rb") as file, _reading(path):
-        mark = file.read(2)
-        file.seek(0)
-        if mark == b"PK":
-            yield from _zip_members(path, file)
-        else:
-            yield from _tar_members(path, _unpacked(file))
+    """Each file in turn, under a key that cannot lead outside its folder."""
+    try:
+        for file in packed_files(path):
+            yield file._replace(key=_key(path, file.key), chunks=_chunks(path, file))
+    except DataError as error:
+        raise StorageError(str(error)) from None
 
 
 def write_archive(path: Path, name: str, files: Mapping[str, Content], advance: Advance) -> None:
@@ -76,74 +48,11 @@ def write_archive(path: Path, name: str, files: Mapping[str, Content], advance: 
         sync_file(file)
 
 
-def _zip_members(path: Path, file: IO[bytes]) -> Iterator[PackedFile]:
-    with zipfile.ZipFile(file) as archive:
-        for info in archive.infolist():
-            is_marked = info.flag_bits & _UTF8_FLAG
-            name = info.filename if is_marked else _decoded(info.orig_filename.encode("cp437"))
-            if name.endswith(("/", "\\")):
-                continue
-            if info.flag_bits & _ENCRYPTED_FLAG:
-                raise StorageError(f"{path} needs a password. Unpack it first, then relocate the folder.")
-            with archive.open(info) as stream:
-                yield PackedFile(_key(path, name), info.file_size, _chunks(path, stream))
-
-
-def _unpacked(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
-    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-
-
-def _open_tar(file: IO[bytes] | gzip.GzipFile) -> tarfile.TarFile:
-    return tarfile.open(fileobj=file, mode="r:", tarinfo=StrictTarInfo, encoding="utf-8")
-
-
-def _tar_members(path: Path, file: IO[bytes] | gzip.GzipFile) -> Iterator[PackedFile]:
-    # A hard link is only ever looked up here, among the files before it, so it cannot lead outside.
-    files: dict[str, tuple[str, tarfile.TarInfo]] = {}
-    # Links are read through a second handle, since going back in gzip means starting again.
-    with _open_tar(file) as archive, path.open("rb") as again, _open_tar(_unpacked(again)) as behind:
-        for info in archive:
-            if info.isdir():
-                continue
-            key = _key(path, _decoded(info.name.encode(errors="surrogateescape")))
-            name = posixpath.normpath(info.name)
-            if info.isfile():
-                files[name] = key, info
-                yield PackedFile(key, info.size, _tar_chunks(path, archive, info))
-            elif info.islnk() and (target := posixpath.normpath(info.linkname)) in files:
-                original, stored = files[name] = files[target]
-                yield PackedFile(key, stored.size, _tar_chunks(path, behind, stored), original)
-            else:
-                files.pop(name, None)
-                yield PackedFile(key, 0, iter(()))
-    # tarfile stops at the first of the two end blocks, and short of gzip's checksum.
-    rest = 0
-    while chunk := file.read(MIB):
-        rest += len(chunk)
-        if chunk.strip(b"\0"):
-            raise tarfile.ReadError
-    if rest < tarfile.BLOCKSIZE:
-        raise EOFError
-
-
-def _tar_chunks(path: Path, archive: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
-    stream = archive.extractfile(info)
-    assert stream
-    return _chunks(path, stream)
-
-
-def _chunks(path: Path, stream: IO[bytes]) -> Iterator[bytes]:
-    with _reading(path):
-        while chunk := stream.read(MIB):
-            yield chunk
-
-
-def _decoded(name: bytes) -> str:
-    """Archivers on Chinese Windows store GBK, and say nothing of it."""
-    for encoding in ("utf-8", "gb18030"):
-        with suppress(UnicodeDecodeError):
-            return name.decode(encoding)
-    return name.decode("cp437")
+def _chunks(path: Path, file: PackedFile) -> Iterator[bytes]:
+    try:
+        yield from file.chunks
+    except UnreadableError as error:
+        raise StorageError(f"{path / file.key}: {error}.") from None
 
 
 def _key(path: Path, name: str) -> str:
@@ -153,18 +62,6 @@ def _key(path: Path, name: str) -> str:
             f"{path} holds {name}, which leads outside its folder. Pack it with relative names."
         )
     return "/".join(steps)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except NotImplementedError as error:
-        raise StorageError(f"{path} is packed in a way that Python cannot read. Unpack it first.") from error
-    except LongHeaderError as error:
-        raise StorageError(f"{path} {error}. Copy it again.") from error
-    except _DAMAGE as error:
-        raise StorageError(f"{path} is cut short, damaged or not an archive. Copy it again.") from error
 
 
 def _write_zip(file: IO[bytes], files: Mapping[str, Content], advance: Advance) -> None:

@@ -30,7 +30,7 @@ class UnpackedArchive(LocalStore):
         self._numbers: dict[str, int] = {}
         self.passed_over: list[str] = []
         """The files that are neither MindRecord nor a system's litter."""
-        headless: set[str] = set()
+        headless: set[int] = set()
         with progress_bar(f"Unpacking {archive.name}", None, show=progress) as advance:
             for member in members(archive):
                 if not is_visible(member.key):
@@ -39,9 +39,9 @@ class UnpackedArchive(LocalStore):
                     continue
                 is_named = member.key.endswith(INDEX_SUFFIX) or has_shard_name(member.key)
                 # To look at a link means to go back in the archive, which a known original spares.
-                start = b"" if member.original in headless and not is_named else next(member.chunks, b"")
+                start = b"" if member.start in headless and not is_named else next(member.chunks, b"")
                 if not (is_named or header_length(start)):
-                    headless.add(member.key)
+                    headless.add(member.start)
                     self.passed_over.append(member.key)
                     continue
                 if member.key in self._numbers:

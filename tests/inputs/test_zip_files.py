@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from mrtool.errors import DataError
-from mrtool.inputs.archives.detection import pieces_of
+from mrtool.inputs.archives.detection import packed_files
 from mrtool.inputs.archives.zip_files import Zip
 from mrtool.inputs.trees import content_of, walk
 
@@ -33,9 +33,11 @@ def zipped(files=FILES, comment=b"", file_type=io.BytesIO):
     return file.getvalue()
 
 
-def ours(path, read=content_of):
+def ours(path):
     tree = Zip(path)
-    return {top + name: read(tree, top + name) for top, listing in walk(tree, "") for name in listing.files}
+    return {
+        top + name: content_of(tree, top + name) for top, listing in walk(tree, "") for name in listing.files
+    }
 
 
 def theirs(path):
@@ -55,7 +57,7 @@ def test_files_equal_those_of_zipfile(tmp_path, monkeypatch, limit, file_type, b
     path = tmp_path / "a.zip"
     path.write_bytes(before + zipped(FILES, comment, file_type) + after)
     assert ours(path) == theirs(path) == FILES
-    assert ours(path, lambda tree, name: b"".join(pieces_of(tree, name))) == FILES
+    assert {file.key: b"".join(file.chunks) for file in packed_files(path)} == FILES
     assert Zip(path).listing("").folders == ["a", "hollow", "猫"]
 
 

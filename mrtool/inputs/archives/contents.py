@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from mrtool._util.display import counted, listed
+from mrtool._util.text import Candidates, decode, foreign_words
 from mrtool.inputs.archives.work_tables import WorkTable, as_blob, as_text
 from mrtool.inputs.trees import Fetch, Listing, UnreadableError
 
@@ -18,6 +19,7 @@ log = logging.getLogger("mrtool")
 IMPOSSIBLE_SIZE = 1 << 62
 """Only a damaged archive states such a size or offset, which SQLite might not hold."""
 
+_NAME_ENCODINGS = ("utf_8", "gb18030", "cp437")
 _ABSENT = "there is no such file"
 _NAMES_SHOWN = 3
 _TABLES = """
@@ -27,7 +29,7 @@ CREATE TABLE files (folder, name, start, size, packed_size, method, crc, PRIMARY
 
 
 class Member(NamedTuple):
-    """Where a file lies in its archive. Only a zip has the last three."""
+    """Where a file lies in its archive, and how it is packed there."""
 
     start: int
     size: int
@@ -80,18 +82,11 @@ class Archive(ABC):
         member = self._member(name)
         return self._fetch(name, member) if member else partial(refuse, _ABSENT)
 
-    def pieces(self, name: str) -> Iterator[bytes]:
-        """Only for a file that has content and is within the limit."""
-        return self._pieces(name, self._member(name) or refuse(_ABSENT))
-
     def inputs(self, names: Iterable[str]) -> Iterable[Path]:
         return [self.path]
 
     @abstractmethod
     def _fetch(self, name: str, member: Member) -> Fetch: ...
-
-    @abstractmethod
-    def _pieces(self, name: str, member: Member) -> Iterator[bytes]: ...
 
     def _add_folders(self, parts: list[str]) -> None:
         """From the innermost outwards, up to one that is known."""
@@ -122,6 +117,16 @@ class Archive(ABC):
     def _extents(self) -> Iterator[tuple[int, ...]]:
         """The start and size of each file, in the order of the archive."""
         return self._table.rows("SELECT start, size FROM files GROUP BY start ORDER BY start")
+
+
+def names_encoding(path: Path, names: Iterable[bytes], *, is_from_windows: bool = False) -> str:
+    """The one encoding of all the names that an archive does not mark.
+
+    Some short GBK is valid UTF-8 too, where `猫` reads `è`, so from Windows both readings are judged.
+    """
+    words = foreign_words(names)
+    candidates = Candidates(_NAME_ENCODINGS) if is_from_windows else Candidates(_NAME_ENCODINGS, chunk_size=1)
+    return decode(words, candidates, f"the names in {path}").encoding if words else "utf-8"
 
 
 def refuse(reason: str) -> NoReturn:

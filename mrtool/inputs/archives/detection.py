@@ -3,17 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from mrtool._util.display import MIB
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import Archive
-from mrtool.inputs.archives.tar_files import CompressedTar, Tar
-from mrtool.inputs.archives.zip_files import Zip
+from mrtool.inputs.archives.tar_files import CompressedTar, Tar, TarContents, tar_members
+from mrtool.inputs.archives.zip_files import Zip, zip_members, zip_pieces
 from mrtool.inputs.streams import Stream
-from mrtool.inputs.trees import MAX_FILE_BYTES, Folder, Tree, UnreadableError, content_of
+from mrtool.inputs.trees import Folder, Tree
 from mrtool.inputs.workspace import Workspace
+
+_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
+
+
+class PackedFile(NamedTuple):
+    key: str
+    size: int
+    chunks: Iterator[bytes]
+    """They can be read only until the next file is taken."""
+    start: int
+    """Hard links share it with the file whose content they have."""
+
+
+def has_archive_suffix(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def packed_files(path: Path) -> Iterator[PackedFile]:
+    """Each file of an archive in turn, whatever its size or name. A link that is no hard link is empty."""
+    stream = Stream(path)
+    is_zip, contents = _is_zip(stream), TarContents(stream)
+    for name, member in zip_members(path) if is_zip else tar_members(stream, whole=True):
+        if member is not None:
+            chunks = zip_pieces(path, name, member) if is_zip else contents.pieces(member)
+            yield PackedFile(name, member.size, chunks, member.start)
+
+
+def _is_zip(stream: Stream) -> bool:
+    return stream.head.startswith((b"PK\3\4", b"PK\5\6")) and not stream.compression
 
 
 def open_tree(path: Path, workspace: Workspace) -> Tree | None:
@@ -26,7 +53,7 @@ def open_tree(path: Path, workspace: Workspace) -> Tree | None:
         raise DataError(f"{path} is a pipe or a device, which cannot be read twice. Save it as a file.")
     workspace.watch([path])
     stream = Stream(path)
-    if stream.head.startswith((b"PK\3\4", b"PK\5\6")) and not stream.compression:
+    if _is_zip(stream):
         return Zip(path)
     if stream.head[257:262] == b"ustar":
         return CompressedTar(stream, workspace.scratch_file) if stream.compression else Tar(stream)
@@ -40,20 +67,3 @@ def require_tree(path: Path, workspace: Workspace) -> Tree:
     if tree is None:
         raise DataError(f"{path} is neither a folder nor a zip or tar archive. Give one of those.")
     return tree
-
-
-def pieces_of(tree: Tree, name: str) -> Iterator[bytes]:
-    """Like `content_of`, a little at a time. Use it up before asking the tree for another file."""
-    try:
-        if not 0 < (tree.size_of(name) or 0) <= MAX_FILE_BYTES:
-            # It is empty, or this says what is wrong with it.
-            yield content_of(tree, name)
-        elif isinstance(tree, Archive):
-            yield from tree.pieces(name)
-        else:
-            with (tree.path / name).open("rb") as file:
-                yield from iter(partial(file.read, MIB), b"")
-    except UnreadableError as error:
-        raise DataError(f"{tree.path / name}: {error}.") from None
-    except OSError as error:
-        raise DataError(f"{tree.path / name}: it cannot be read ({error.strerror}).") from None

@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+import posixpath
 import tarfile
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from mrtool._util.display import MIB
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, refuse
-from mrtool.inputs.archives.tar_headers import LongHeaderError, StrictTarInfo
-from mrtool.inputs.archives.work_tables import WorkTable, as_blob, as_text
-from mrtool.inputs.gbk_names import has_undecoded, readable
+from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, names_encoding, refuse
+from mrtool.inputs.archives.work_tables import WorkTable
 from mrtool.inputs.streams import ForwardFile, Stream
 from mrtool.inputs.trees import MAX_FILE_BYTES, Fetch, check_size
 
 _LINK = Member(-1, 0)
+_SPARSE = 1
+"""The `method` of a file with holes, whose `start` is that of its header."""
+_MOST_EXTENSION_BYTES = 16 * MIB
+_EXTENSIONS = (
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+)
 
 
 class Tar(Archive):
     def __init__(self, stream: Stream) -> None:
-        super().__init__(stream.path, _members(stream))
+        members = ((name, _LINK if m and m.method == _SPARSE else m) for name, m in tar_members(stream))
+        super().__init__(stream.path, members)
 
     def _fetch(self, name: str, member: Member) -> Fetch:
         if member == _LINK:
             return partial(refuse, "it is a link or a special file; pack the archive with tar -h")
         return partial(_read, self.path, member.start, member.size)
-
-    def _pieces(self, name: str, member: Member) -> Iterator[bytes]:
-        return _pieces_at(self.path, member.start, member.size)
 
 
 class CompressedTar(Tar):
@@ -47,9 +56,9 @@ class CompressedTar(Tar):
     def _fetch(self, name: str, member: Member) -> Fetch:
         if member == _LINK or member.size > MAX_FILE_BYTES:
             return super()._fetch(name, member)
-        return partial(bytes, b"".join(self._pieces(name, member)))
+        return partial(bytes, b"".join(self._pieces(member)))
 
-    def _pieces(self, name: str, member: Member) -> Iterator[bytes]:
+    def _pieces(self, member: Member) -> Iterator[bytes]:
         place = self._place_of(member.start)
         while place is None:
             start, pieces = next(self._unread, (None, iter(())))
@@ -77,51 +86,116 @@ class CompressedTar(Tar):
                 yield start, map(bytes, file.pieces(size))
 
 
-def _members(stream: Stream) -> Iterator[tuple[str, Member | None]]:
-    """The names are kept until the last is known, since any one of them may show that all are GBK."""
-    seen = WorkTable("CREATE TABLE seen (name, start, size)")
-    has_gbk = False
-    for header in _headers(stream):
-        has_gbk = has_gbk or has_undecoded([header.name])
-        seen.change("INSERT INTO seen VALUES (?, ?, ?)", as_blob(header.name), *_extent(header, seen))
-    for name, start, size in seen.rows("SELECT * FROM seen ORDER BY rowid"):
-        yield readable(as_text(name), has_gbk), None if start is None else Member(start, size)
+class TarContents:
+    """Reads files of any size, fastest in the order of the archive."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._file = ForwardFile(iter(()))
+
+    def pieces(self, member: Member) -> Iterator[bytes]:
+        if not member.size:
+            return
+        if self._stream.is_seekable and member.method != _SPARSE:
+            yield from _pieces_at(self._stream.path, member.start, member.size)
+            return
+        if not 0 < self._file.tell() <= member.start:
+            self._file = ForwardFile(self._stream.chunks())
+        self._file.seek(member.start)
+        if member.method == _SPARSE:
+            with tarfile.open(None, "r:", cast(IO[bytes], self._file)) as archive:
+                file = cast(IO[bytes], archive.extractfile(cast(tarfile.TarInfo, archive.next())))
+                yield from iter(partial(file.read, MIB), b"")
+        else:
+            yield from map(bytes, self._file.pieces(member.size))
 
 
-def _extent(header: tarfile.TarInfo, seen: WorkTable) -> tuple[int | None, ...]:
-    """Start and size; a folder has neither, and a hard link those of the file that it names."""
+def tar_members(stream: Stream, *, whole: bool = False) -> Iterator[tuple[str, Member | None]]:
+    """Each name in the order of the archive. A folder comes with None, and a link to no file of it is empty.
+
+    With `whole`, the archive must have its full end and nothing after it.
+    """
+    seen = WorkTable("CREATE TABLE seen (name, target, start, size, packed_size, method, crc)")
+    for header in _headers(stream, whole):
+        row = _stored(header.name), _stored(posixpath.normpath(header.name)), *_member(header, seen)
+        seen.change("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+    encoding = names_encoding(stream.path, (name for (name,) in seen.rows("SELECT name FROM seen")))
+    for name, _, *member in seen.rows("SELECT * FROM seen ORDER BY rowid"):
+        yield name.decode(encoding, "surrogateescape"), None if member[0] is None else Member(*member)
+
+
+def _stored(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def _member(header: tarfile.TarInfo, seen: WorkTable) -> tuple[int | None, ...]:
+    """A hard link is only ever looked up among the files before it, so it cannot lead outside."""
     if header.isdir():
-        return None, None
-    if header.isreg() and not header.issparse():
-        return header.offset_data, header.size
+        return (None,) * len(_LINK)
+    if header.issparse():
+        return Member(header.offset, header.size, method=_SPARSE)
     if not header.islnk():
-        return _LINK[:2]
-    # Not before it is needed, since few archives have hard links and it slows every insertion.
-    seen.change("CREATE INDEX IF NOT EXISTS names ON seen (name)")
-    query = "SELECT start, size FROM seen WHERE name IN (?, ?) AND start IS NOT NULL ORDER BY rowid DESC"
-    target = header.linkname.removeprefix("./")
-    return seen.first(f"{query} LIMIT 1", as_blob(target), as_blob(f"./{target}")) or _LINK[:2]
+        return Member(header.offset_data, header.size) if header.isreg() else _LINK
+    # The index is made only now, since few archives have hard links and it slows every insertion.
+    seen.change("CREATE INDEX IF NOT EXISTS targets ON seen (target)")
+    query = "SELECT * FROM seen WHERE target = ? AND start IS NOT NULL ORDER BY rowid DESC LIMIT 1"
+    row = seen.first(query, _stored(posixpath.normpath(header.linkname)))
+    return row[2:] if row else _LINK
 
 
-def _headers(stream: Stream) -> Iterator[tarfile.TarInfo]:
-    chunks = stream.chunks()
-    file = cast(IO[bytes], ForwardFile(chunks)) if stream.compression else None
+class _StrictTarInfo(tarfile.TarInfo):
+    """`tarfile` takes a missing or damaged header for the end of the archive, which would lose the rest."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        """This is the hook that `tarfile` gives subclasses. It would read a long name whole, whatever its size."""
+        if self.type in _EXTENSIONS and self.size > _MOST_EXTENSION_BYTES:
+            raise OverflowError
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+def _headers(stream: Stream, whole: bool) -> Iterator[tarfile.TarInfo]:
+    forward = cast(IO[bytes], ForwardFile(stream.chunks()))
+    opened = stream.path.open("rb") if stream.is_seekable else nullcontext(forward)
     try:
-        with tarfile.open(stream.path, "r:", file, tarinfo=StrictTarInfo, encoding="utf-8") as archive:
+        with (
+            opened as file,
+            tarfile.open(None, "r:", file, tarinfo=_StrictTarInfo, encoding="utf-8") as archive,
+        ):
             while header := archive.next():
                 archive.members.clear()  # type: ignore[attr-defined]
                 if not 0 <= header.size < IMPOSSIBLE_SIZE:
                     raise tarfile.ReadError
                 yield header
-    except LongHeaderError as error:
-        raise DataError(f"{stream.path} {error}. Get it again.") from None
-    except tarfile.TarError:
+            if whole:
+                _check_end(file)
+            # The checksum of a compressed file comes last.
+            while stream.compression and file.read(MIB):
+                pass
+    except OverflowError:
+        raise DataError(
+            f"{stream.path} has a header of over {_MOST_EXTENSION_BYTES // MIB} MiB, the limit. Get it again."
+        ) from None
+    except (tarfile.TarError, ValueError):
         raise DataError(
             f"{stream.path} is a tar archive that is damaged or cut short. Get it again."
         ) from None
-    # The checksum of a compressed file comes last.
-    for _ in chunks if stream.compression else ():
-        pass
+
+
+def _check_end(file: IO[bytes]) -> None:
+    """`tarfile` stops at the first of the two blocks of zeros, and would not see a second archive after them."""
+    rest = iter(partial(file.read, MIB), b"")
+    first = next(rest, b"")
+    if len(first) < tarfile.BLOCKSIZE or any(piece.strip(b"\0") for piece in chain([first], rest)):
+        raise tarfile.ReadError
 
 
 def _read(path: Path, start: int, size: int) -> bytes:

@@ -7,12 +7,13 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from mrtool._util.display import KIB, MIB
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member
+from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, names_encoding
 from mrtool.inputs.trees import Fetch, UnreadableError, check_size
 
 # The records of PKWARE's APPNOTE, with the fields that are not needed skipped.
@@ -28,12 +29,11 @@ _NEWEST_VERSION = 63
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
 _WINDOWS = 0
-_LEADS_THREE_BYTES = 0xE0
 _EXTRA_64 = 1
 _IN_EXTRA_64 = 0xFFFFFFFF
 
 
-class _Entry(NamedTuple):
+class _ZipEntry(NamedTuple):
     name: bytes
     flags: int
     system: int
@@ -42,53 +42,28 @@ class _Entry(NamedTuple):
 
 class Zip(Archive):
     def __init__(self, path: Path) -> None:
-        try:
-            super().__init__(path, _members(path))
-        except (zipfile.BadZipFile, struct.error, UnicodeError):
-            raise DataError(f"{path} is a zip archive that is damaged or cut short. Get it again.") from None
+        super().__init__(path, zip_members(path))
 
     def _fetch(self, name: str, member: Member) -> Fetch:
         return partial(_read, self.path, name, member)
 
-    def _pieces(self, name: str, member: Member) -> Iterator[bytes]:
-        return _unpacked(self.path, name, member, MIB)
 
-
-def _members(path: Path) -> Iterator[tuple[str, Member | None]]:
-    encoding = _unmarked_encoding(path)
-    for entry in _entries(path):
-        if entry.flags & _ENCRYPTED:
-            raise DataError(f"{path} has a password. Unpack it, and give the folder.")
-        name = entry.name.decode("utf-8" if entry.flags & _UTF8_NAME else encoding).replace("\\", "/")
-        yield name, None if name.endswith("/") else entry.member
-
-
-def _unmarked_encoding(path: Path) -> str:
-    """Names that are not marked as UTF-8 are UTF-8 all the same from macOS, and GBK from Chinese Windows."""
-    is_utf8 = is_gbk = True
-    is_from_windows = is_surely_utf8 = False
-    for name, flags, system, _ in _entries(path):
-        if not flags & _UTF8_NAME:
-            is_from_windows |= system == _WINDOWS
-            if not name.isascii():
-                is_utf8 = is_utf8 and _decodes(name, "utf-8")
-                is_gbk = is_gbk and _decodes(name, "gb18030")
-                # Short GBK may be valid UTF-8 by chance, but hardly with characters of three bytes.
-                is_surely_utf8 |= max(name) >= _LEADS_THREE_BYTES
-    if is_gbk and (not is_utf8 or (is_from_windows and not is_surely_utf8)):
-        return "gb18030"
-    return "utf-8" if is_utf8 else "cp437"
-
-
-def _decodes(name: bytes, encoding: str) -> bool:
+def zip_members(path: Path) -> Iterator[tuple[str, Member | None]]:
+    """Each name in the order of the archive. A folder comes with None."""
     try:
-        name.decode(encoding)
-    except UnicodeError:
-        return False
-    return True
+        unmarked = (entry.name for entry in _entries(path) if not entry.flags & _UTF8_NAME)
+        is_from_windows = any(entry.system == _WINDOWS for entry in islice(_entries(path), 1))
+        encoding = names_encoding(path, unmarked, is_from_windows=is_from_windows)
+        for name, flags, _, member in _entries(path):
+            if flags & _ENCRYPTED:
+                raise DataError(f"{path} has a password. Unpack it, and give the folder.")
+            text = name.decode() if flags & _UTF8_NAME else name.decode(encoding, "surrogateescape")
+            yield text.replace("\\", "/"), None if text.endswith(("/", "\\")) else member
+    except (zipfile.BadZipFile, struct.error, UnicodeError):
+        raise DataError(f"{path} is a zip archive that is damaged or cut short. Get it again.") from None
 
 
-def _entries(path: Path) -> Iterator[_Entry]:
+def _entries(path: Path) -> Iterator[_ZipEntry]:
     with path.open("rb") as file:
         count, left, shift = _seek_directory(file)
         while left > 0:
@@ -103,7 +78,7 @@ def _entries(path: Path) -> Iterator[_Entry]:
             if _IN_EXTRA_64 in (size, packed_size, start):
                 size, packed_size, start = _widened([size, packed_size, start], extra)
             name = name if flags & _UTF8_NAME else name.partition(b"\0")[0]
-            yield _Entry(name, flags, system, Member(start + shift, size, packed_size, method, crc))
+            yield _ZipEntry(name, flags, system, Member(start + shift, size, packed_size, method, crc))
     # A damaged length can swallow entries. More than stated is no fault: some tools keep 16 bits of the count.
     if count > 0:
         raise zipfile.BadZipFile
@@ -146,10 +121,10 @@ def _widened(values: list[int], extra: bytes) -> list[int]:
 
 def _read(path: Path, name: str, member: Member) -> bytes:
     check_size(member.size)
-    return b"".join(_unpacked(path, name, member, member.size + 1))
+    return b"".join(zip_pieces(path, name, member, member.size + 1))
 
 
-def _unpacked(path: Path, name: str, member: Member, step: int) -> Iterator[bytes]:
+def zip_pieces(path: Path, name: str, member: Member, step: int = MIB) -> Iterator[bytes]:
     """Without a `ZipFile`, which would read the whole table of contents again in each task."""
     info = zipfile.ZipInfo(name)
     start, info.file_size, info.compress_size, info.compress_type, info.CRC = member

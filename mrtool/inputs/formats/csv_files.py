@@ -13,7 +13,8 @@ from itertools import repeat
 import numpy as np
 
 from mrtool._util.display import counted
-from mrtool.inputs.blocks import UNDECODED, Block, TextStream, after_last_line
+from mrtool._util.text import UNDECODED
+from mrtool.inputs.blocks import Block, TextStream, after_last_line
 from mrtool.inputs.formats.csv_dialect import Dialect
 from mrtool.inputs.formats.csv_layout import CsvLayout, find_layout
 from mrtool.inputs.formats.json_values import CrowdedError

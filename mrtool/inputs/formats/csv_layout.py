@@ -11,8 +11,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from mrtool._util.display import brief
+from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
-from mrtool.inputs.blocks import UNDECODED, TextStream
+from mrtool.inputs.blocks import TextStream
 from mrtool.inputs.formats.csv_dialect import Dialect
 from mrtool.inputs.options import ReadOptions
 

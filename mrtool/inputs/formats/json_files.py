@@ -10,8 +10,9 @@ from itertools import chain
 from typing import Any
 
 from mrtool._util.display import brief
+from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
-from mrtool.inputs.blocks import UNDECODED, Block, TextStream, after_last_line
+from mrtool.inputs.blocks import Block, TextStream, after_last_line
 from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.inputs.formats.plain_files import split_lines
 from mrtool.inputs.records import ParsedLines, in_order

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from mrtool.inputs.blocks import UNDECODED, Block, FindEnd, TextStream, after_last_line
+from mrtool._util.text import UNDECODED
+from mrtool.inputs.blocks import Block, FindEnd, TextStream, after_last_line
 from mrtool.inputs.records import ParsedLines, at_lines, in_order
 from mrtool.model.chunks import Chunk, Count, Item, Task
 

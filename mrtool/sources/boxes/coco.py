@@ -13,7 +13,7 @@ from mrtool._util.files import PathLike, path_list
 from mrtool._util.walk import Walker
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
-from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
 from mrtool.inputs.trees import Tree
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe
@@ -85,7 +85,7 @@ def _annotation_files(path: Path) -> list[Path]:
             f"{path} does not exist. Give a JSON file of COCO annotations, or the dataset's folder."
         )
     if not path.is_dir():
-        if not path.is_file() or path.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz")):
+        if not path.is_file() or has_archive_suffix(path.name):
             raise DataError(f"{path} is not a JSON file. Unpack the annotations; the images may stay packed.")
         return [path]
     for pattern in _USUAL_PLACES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -10,24 +11,25 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
+from mrtool._util.text import Candidates, EncodingError, decode, foreign_words
 from mrtool._util.walk import only_match
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.gbk_names import readable
-from mrtool.inputs.trees import Tree, content_of, has_image_suffix, walk
+from mrtool.inputs.trees import Tree, content_of, has_image_suffix, readable, walk
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Reject
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, BadAnnotationError, inner_name
+from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, inner_name
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.boxes.voc_file import VocFile, decoded, read_voc_files
+from mrtool.sources.boxes.voc_file import VocFile, read_voc_files
 
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 _USUAL_SETS = ("train", "val", "test")
 _FILES_A_CALL = 500
+_NOT_UNICODE = Candidates(("gb18030", "cp1252"))
 
 
 @dataclass(frozen=True)
@@ -80,20 +82,27 @@ class Voc:
         recipe = Recipe(self.check, self.exif, self.max_pixels)
         return BoxChoices("voc", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
-    def _read(self, request: Request, layout: _VocFolders, stems: Sequence[str]) -> Annotations:
+    def _read(
+        self, request: Request, layout: _VocFolders, stems: Sequence[str], encoding: str | None = None
+    ) -> Annotations:
+        """If some files are not Unicode, they are judged together and the part is read again."""
         tree = layout.tree
         names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
         request.watch(tree.inputs(names))
         part = Annotations(layout.image_tree, tree.inputs(names))
         calls = (
-            partial(read_voc_files, list(map(tree.fetch, names[start : start + _FILES_A_CALL])))
+            partial(read_voc_files, list(map(tree.fetch, names[start : start + _FILES_A_CALL])), encoding)
             for start in range(0, len(names), _FILES_A_CALL)
         )
         files = chain.from_iterable(request.engine.run(calls))
         ids = layout.ids
         kinds: dict[str, int] = {}
+        undecoded: dict[bytes, None] = {}
         for place, (stem, name, file) in enumerate(zip(stems, names, files)):
             origin = str(tree.path / name)
+            if isinstance(file, bytes):
+                undecoded[file] = None
+                continue
             if isinstance(file, str) or stem not in ids:
                 reason = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
                 part.images.append(Reject(origin, file if isinstance(file, str) else reason))
@@ -107,6 +116,12 @@ class Voc:
                     part.left_out["difficult boxes left out"] += 1
                 else:
                     part.add_box(place, [corner - self.zero_based for corner in corners], number)
+        if undecoded:
+            encoding = "utf-8"
+            with suppress(EncodingError):
+                origin = f"annotations in {tree.path / layout.folder}"
+                encoding = decode(foreign_words(undecoded), _NOT_UNICODE, origin).encoding
+            return self._read(request, layout, stems, encoding)
         part.classes = list(kinds)
         return part
 
@@ -166,11 +181,7 @@ class _VocFolders:
         return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in names}
 
     def _stems_in(self, name: str) -> Iterator[str]:
-        try:
-            lines = decoded(content_of(self.tree, name)).splitlines()
-        except BadAnnotationError as error:
-            raise DataError(f"{self.tree.path / name}: {error}. Save it as UTF-8.") from None
-        for line in lines:
+        for line in decode(content_of(self.tree, name), origin=self.tree.path / name).text.splitlines():
             stem = inner_name(line)
             stem = _stem(stem.rpartition("/")[2]) if has_image_suffix(stem) or _is_xml(stem) else stem
             # The list of one class has 1, 0 or -1 after each name.

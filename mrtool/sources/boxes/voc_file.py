@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from mrtool._util.files import BYTE_ORDER_MARKS
-from mrtool.inputs.gbk_names import decode
+from mrtool._util.text import UNICODE, Candidates, EncodingError, decode, foreign_words
 from mrtool.inputs.trees import Fetch, UnreadableError
 from mrtool.media.recipe import Size
 from mrtool.sources.boxes.annotations import (
@@ -20,7 +20,7 @@ from mrtool.sources.boxes.annotations import (
     stated_size,
 )
 
-_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=.([-\w]+)")
+_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=.(?!utf-?8)([-\w]+)", re.IGNORECASE)
 
 
 class VocObject(NamedTuple):
@@ -35,14 +35,18 @@ class VocFile(NamedTuple):
     objects: list[VocObject]
 
 
-def read_voc_files(fetches: Sequence[Fetch]) -> list[VocFile | str]:
-    """For each file its content, or a clause that says what is wrong with it."""
-    return list(map(_read, fetches))
+def read_voc_files(fetches: Sequence[Fetch], encoding: str | None) -> list[VocFile | str | bytes]:
+    """For each file its content, or a clause that says what is wrong with it.
+
+    `encoding` is that of the set's files that are not Unicode. Until it is known, they give their foreign words.
+    """
+    return [_read(fetch, encoding) for fetch in fetches]
 
 
-def _read(fetch: Fetch) -> VocFile | str:
+def _read(fetch: Fetch, encoding: str | None) -> VocFile | str | bytes:
     try:
-        text = decoded(fetch())
+        data = fetch()
+        text = _text_of(data, encoding)
         if "<!ENTITY" in text:
             return "it defines XML entities, which no annotation needs"
         root = ElementTree.fromstring(text.strip())
@@ -52,6 +56,13 @@ def _read(fetch: Fetch) -> VocFile | str:
         # An object's <part>, such as a person's hand, has a box too, but is not an object.
         return VocFile(
             inner_name(root.findtext("filename", "")), size, list(map(_object, root.findall("object")))
+        )
+    except EncodingError:
+        is_final = encoding or _DECLARED_ENCODING.match(data)
+        return (
+            "it is not text in UTF-8, GBK or the encoding that it declares"
+            if is_final
+            else foreign_words([data])
         )
     except ElementTree.ParseError as error:
         return f"it is not valid XML ({error})"
@@ -70,13 +81,14 @@ def _object(element: ElementTree.Element) -> VocObject:
     return VocObject(name, checked_corners(*corners), is_difficult)
 
 
-def decoded(data: bytes) -> str:
-    """The XML parser knows no GBK, which tools on Chinese Windows write with or without saying so."""
-    marked = [encoding for mark, encoding in BYTE_ORDER_MARKS if data.startswith(mark)]
-    declared = _DECLARED_ENCODING.match(data)
-    encoding = marked[0] if marked else declared[1].decode().lower() if declared else "utf-8"
-    try:
-        is_chinese = encoding.startswith("gb")
-        return decode(data, is_chinese) if is_chinese or encoding == "utf-8" else data.decode(encoding)
-    except (UnicodeError, LookupError):
-        raise BadAnnotationError("it is not text in UTF-8, GBK or the encoding that it declares") from None
+def _text_of(data: bytes, encoding: str | None) -> str:
+    """A set may mix files in UTF-8 with others, and tools declare encodings that they do not use."""
+    if declared := _DECLARED_ENCODING.match(data):
+        encoding = declared[1].decode().lower()
+        encoding = "gb18030" if encoding.startswith("gb") else encoding
+    # A file that starts with a byte order mark needs no judging.
+    if encoding and data.lstrip()[:2].isascii():
+        with suppress(EncodingError, UnicodeError):
+            words = decode(foreign_words([data]), Candidates(("utf_8", encoding)))
+            return data.decode(words.encoding)
+    return decode(data, UNICODE).text

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike, temporary_file
+from mrtool._util.files import PathLike
+from mrtool._util.text import decode
 from mrtool._util.walk import only_match
 from mrtool.errors import DataError
-from mrtool.inputs.archives.detection import open_tree, pieces_of
+from mrtool.inputs.archives.detection import open_tree
 from mrtool.inputs.trees import Folder, Tree, content_of, walk
 from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
@@ -30,12 +29,9 @@ _PIXELS = 32 * 32 * 3
 _TASK_IMAGES = 1024
 _CHUNK_IMAGES = 128
 
-_Pixels = Callable[[], Array]
-"""Maps a batch's images anew, since the pages of a map that is kept would add up to the whole file."""
-
 
 @dataclass(frozen=True)
-class _Label:
+class _CifarLabel:
     """One label of an image, and where each edition keeps it."""
 
     column: str
@@ -46,32 +42,32 @@ class _Label:
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _CifarKind:
     schema: str
-    labels: tuple[_Label, ...]
+    labels: tuple[_CifarLabel, ...]
     """In the order of the binary edition. The last is the class."""
     batch_name: re.Pattern[str]
     meta_file: str
 
 
 _KINDS = (
-    _Kind(
+    _CifarKind(
         "cifar10",
-        (_Label("label", 10, "labels", "label_names", "batches.meta.txt"),),
+        (_CifarLabel("label", 10, "labels", "label_names", "batches.meta.txt"),),
         re.compile(r"(data_batch_\d+|test_batch)(\.bin)?"),
         "batches.meta",
     ),
-    _Kind(
+    _CifarKind(
         "cifar100",
         (
-            _Label(
+            _CifarLabel(
                 "coarse_label",
                 20,
                 "coarse_labels",
                 "coarse_label_names",
                 "coarse_label_names.txt",
             ),
-            _Label("fine_label", 100, "fine_labels", "fine_label_names", "fine_label_names.txt"),
+            _CifarLabel("fine_label", 100, "fine_labels", "fine_label_names", "fine_label_names.txt"),
         ),
         re.compile(r"(train|test)(\.bin)?"),
         "meta",
@@ -111,7 +107,7 @@ class Cifar:
         )
 
 
-def _find(path: Path, request: Request) -> tuple[Tree, str, _Kind, list[str]]:
+def _find(path: Path, request: Request) -> tuple[Tree, str, _CifarKind, list[str]]:
     """The folder that holds the batches, their kind and their names."""
     tree = open_tree(path, request)
     places = ((folder, listing.files) for folder, listing in walk(tree, "")) if tree else [("", [path.name])]
@@ -139,40 +135,29 @@ def _missing_batches(tree: Tree, folder: str, names: Sequence[str]) -> Iterator[
         yield f"{tree.path / folder} lacks the training batch {listed(missing)} of CIFAR-10's five."
 
 
-def _class_names(tree: Tree, folder: str, kind: _Kind, label: _Label) -> list[str]:
-    if tree.size_of(folder + label.names_file):
-        return content_of(tree, folder + label.names_file).decode("utf-8-sig", "replace").split()
+def _class_names(tree: Tree, folder: str, kind: _CifarKind, label: _CifarLabel) -> list[str]:
+    if tree.size_of(name := folder + label.names_file):
+        return decode(content_of(tree, name), origin=tree.path / name).text.split()
     if tree.size_of(name := folder + kind.meta_file):
-        with _copy_of(tree, name) as file:
-            names = unpickle(file, tree.path / name).get(label.names_key)
+        names = unpickle(content_of(tree, name), tree.path / name).get(label.names_key)
         return list(map(text_of, names)) if isinstance(names, list) else []
     return []
 
 
-def _tasks(tree: Tree, names: Sequence[str], kind: _Kind, image: Field | None) -> Iterator[Task]:
+def _tasks(tree: Tree, names: Sequence[str], kind: _CifarKind, image: Field | None) -> Iterator[Task]:
     for name in names:
         path, read = tree.path / name, _read_binary if name.endswith(".bin") else _read_pickled
-        with _copy_of(tree, name) as file:
-            pixels, labels = read(file, path, kind)
-            size, count = tree.size_of(name) or 0, len(labels)
-            for start in range(0, count, _TASK_IMAGES):
-                stop = min(start + _TASK_IMAGES, count)
-                planes = pixels()[start:stop].copy()
-                items = partial(_items, path, start, planes, labels[start:stop], kind, image)
-                yield Task(items, size * stop // count - size * start // count)
-
-
-@contextmanager
-def _copy_of(tree: Tree, name: str) -> Iterator[IO[bytes]]:
-    """A file that can be mapped and changed, also where the original is inside an archive."""
-    with temporary_file() as file:
-        file.writelines(pieces_of(tree, name))
-        file.flush()
-        yield file
+        pixels, labels = read(content_of(tree, name), path, kind)
+        size, count = tree.size_of(name) or 0, len(labels)
+        for start in range(0, count, _TASK_IMAGES):
+            stop = min(start + _TASK_IMAGES, count)
+            planes = pixels[start:stop].copy()
+            items = partial(_items, path, start, planes, labels[start:stop], kind, image)
+            yield Task(items, size * stop // count - size * start // count)
 
 
 def _items(
-    path: Path, first: int, pixels: Array, labels: Array, kind: _Kind, image: Field | None
+    path: Path, first: int, pixels: Array, labels: Array, kind: _CifarKind, image: Field | None
 ) -> Iterator[Item]:
     images = pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
     is_wrong = (labels < 0) | (labels >= [label.count for label in kind.labels])
@@ -211,28 +196,23 @@ def _as_field(images: Array, field: Field | None) -> Any:
     return images.reshape(len(images), -1) if len(shape or ()) == 1 else np.ascontiguousarray(images)
 
 
-def _read_binary(file: IO[bytes], path: Path, kind: _Kind) -> tuple[_Pixels, Array]:
+def _read_binary(content: bytes, path: Path, kind: _CifarKind) -> tuple[Array, Array]:
     """Each image is its labels, a byte each, and then its red, green and blue planes."""
-    count, size = len(kind.labels), file.seek(0, os.SEEK_END)
+    count, size = len(kind.labels), len(content)
     if not size or size % (count + _PIXELS):
         raise DataError(
             f"{path} has {size:,} bytes, which make no whole number of images of {count + _PIXELS:,}. "
             "It is cut short or not CIFAR; get it again."
         )
-
-    def records() -> Array:
-        return np.asarray(np.memmap(file, np.uint8, "r")).reshape(-1, count + _PIXELS)
-
-    starts = range(0, len(records()), _TASK_IMAGES)
-    labels = [records()[start : start + _TASK_IMAGES, :count].copy() for start in starts]
-    return lambda: records()[:, count:], np.concatenate(labels)
+    records = np.frombuffer(content, np.uint8).reshape(-1, count + _PIXELS)
+    return records[:, count:], records[:, :count]
 
 
-def _read_pickled(file: IO[bytes], path: Path, kind: _Kind) -> tuple[_Pixels, Array]:
-    batch = unpickle(file, path)
+def _read_pickled(content: bytes, path: Path, kind: _CifarKind) -> tuple[Array, Array]:
+    batch = unpickle(content, path)
     keys = ["data", *(label.key for label in kind.labels)]
     try:
-        pixels, *labels = (array_of(batch[key], file) for key in keys)
+        pixels, *labels = (array_of(batch[key]) for key in keys)
     except (LookupError, ValueError, TypeError, AttributeError):
         raise DataError(f"{path} is not a CIFAR batch, which holds arrays named {listed(keys)}.") from None
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (_PIXELS,):
@@ -242,4 +222,4 @@ def _read_pickled(file: IO[bytes], path: Path, kind: _Kind) -> tuple[_Pixels, Ar
     if any(column.dtype.kind not in "iu" or column.shape != (len(pixels),) for column in labels):
         raise DataError(f"{path} does not have one whole number as the label of each of its images.")
     table = np.stack([column.astype(np.int64) for column in labels], axis=1)
-    return partial(array_of, batch["data"], file), table
+    return pixels, table
