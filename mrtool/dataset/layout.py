@@ -126,7 +126,7 @@ def lay_out(
             return [lay_out([part], schema, sharding, metadata)[0] for part in parts]
         divided[0], paging = _more_shards(parts[0][1], sharding, divided[0], paging)
 
-    # Through JSON, so that the checksum is taken of what a reader will parse.
+    # The metadata goes through JSON, so that the checksum is taken of what a reader will parse.
     stamp = Stamp(_NO_DIGEST, (), json.loads(json.dumps(metadata, allow_nan=False)), _NO_DIGEST)
     entry = sharding.like.schema_entry if sharding.like else schema_entry(schema)
     blank = Header(Geometry(STOCK.header_size, paging.page_size), entry, schema.index_fields or (), (), (), 0)

@@ -86,7 +86,7 @@ def _check_is_debris(target: Path) -> None:
 
 
 def _is_damaged_shard(path: Path) -> bool:
-    """For a file with no readable header. A `.db` beside it proves nothing: that may be anyone's database."""
+    """Whether a file with no readable header is a shard. A `.db` beside it may be anyone's database."""
     index = index_path(path)
     if index.is_file() and index.stat().st_size and _is_index(index):
         return True

@@ -16,16 +16,16 @@ from mrtool.model.schema import Field, Schema
 
 Check = Callable[[Any], Any]
 
-# About what Python takes for a value besides its content.
+# This is about what Python takes for a value besides its content.
 _VALUE_BYTES = 56
 
 
 class RowBuffer:
-    """Holds its own copy of each value, so the caller may reuse its arrays."""
+    """The buffer holds its own copy of each value, so the caller may reuse its arrays."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        # Plain tuples, which unpack fastest.
+        # The rules are plain tuples, which unpack fastest.
         self._rules = [
             (field.name, *_usual_values(field), _check_for(schema, field)) for field in schema.fields
         ]
@@ -110,7 +110,7 @@ def _check_for(schema: Schema, field: Field) -> Check:
 
 
 def _column(field: Field, values: list[Any]) -> Any:
-    """In a form that the cast takes at a glance. Arrays were kept as their bytes."""
+    """The column has a form that the cast takes at a glance. Arrays were kept as their bytes."""
     if field.is_blob:
         return Ragged.from_bytes(values).view(field.dtype)
     return np.fromiter(values, field.dtype, len(values)) if field.is_number else values

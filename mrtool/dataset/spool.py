@@ -25,7 +25,7 @@ _SEGMENT_ROWS = 1 << 18
 
 @dataclass(frozen=True)
 class Segment:
-    """Two files. One holds all blob records, then all raw records; the other their sizes, then row digests.
+    """A segment is two files: one with the blob and then the raw records, one with their sizes and row digests.
 
     The first lacks the `bytes_in_originals`, and ends with a list of those originals if there are any.
     """
@@ -150,7 +150,7 @@ class Span:
 
 
 class Spool:
-    """Writes rows to segments whose names begin with `stem`."""
+    """A spool writes rows to segments whose names begin with `stem`."""
 
     def __init__(self, stem: Path) -> None:
         self._stem = stem

@@ -83,7 +83,7 @@ class Writer:
         self._result: WrittenSet | None = None
         self._is_spoiled = False
         self._step = 16
-        # So that a caller who uses several threads after all cannot garble the spool.
+        # The lock keeps a caller who uses several threads after all from garbling the spool.
         self._lock = threading.Lock()
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))

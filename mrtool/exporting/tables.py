@@ -19,7 +19,7 @@ from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.model.schema import Field
 
 _ROW_GROUP_BYTES = 32 * MIB
-# Several times as fast as gzip's default, for a file that is slightly larger.
+# This is several times as fast as gzip's default, for a file that is slightly larger.
 _GZIP_LEVEL = 3
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
@@ -34,7 +34,7 @@ def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) ->
 
 
 def json_lines(columns: dict[str, list[Any]]) -> bytes:
-    """Encoded by column, since setting the encoder up for each row would take most of the time."""
+    """The values are encoded by column, since setting the encoder up for each row would take most of the time."""
     line = "{" + ",".join(f'"{name}":%s' for name in columns) + "}\n"
     encoded = [map(repr if set(map(type, c)) <= {int, float} else _encode, c) for c in columns.values()]
     text = "".join(map(line.__mod__, zip(*encoded)))

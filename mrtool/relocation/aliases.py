@@ -26,7 +26,7 @@ class _Whereabouts:
     store: LocalStore | BucketStore
     prefix: str
     path: Path | None
-    """With links resolved, if it is on a disk."""
+    """A folder on a disk has this path, with links resolved."""
 
     @cached_property
     def steps(self) -> tuple[str, ...] | None:

@@ -35,13 +35,13 @@ class _Copy:
     """A shard in the cache."""
 
     source: str
-    """Empty for a set that was checked where it lay, which is nobody's copy."""
+    """It is empty for a set that was checked where it lay, which is nobody's copy."""
     origin: str
-    """Stands for the files that it was made from."""
+    """This digest stands for the files that it was made from."""
     status: list[list[int]]
-    """Of the data file and of the index, when they were verified."""
+    """The data file and the index had these sizes and times when they were verified."""
     header: str = ""
-    """Stands for its header at that time."""
+    """This digest stands for its header at that time."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Fetch:
     source_keys: list[str]
     origins: dict[str, str]
     sets: list[RelocatedSet]
-    """With keys as their paths."""
+    """Their paths are keys."""
 
 
 class Cache:
@@ -183,7 +183,7 @@ class Cache:
         )
 
     def _header(self, key: str) -> str:
-        """Empty if the header is damaged. Names are left out, because no checksum covers them."""
+        """The digest is empty if the header is damaged. Names are left out, because no checksum covers them."""
         file = read_shard_file(self._folder / key)
         if not (file and file.header and file.header.is_intact):
             return ""

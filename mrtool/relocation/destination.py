@@ -180,9 +180,8 @@ class Destination:
                     f"{place} is not a MindRecord file, so it is not replaced. Choose another name."
                 )
         if not self._job.overwrite:
-            option = "overwrite=True" if self._job.is_fetch else "--overwrite"
             raise OutputError(
-                f"{place} exists and differs. Choose another place, or replace its set with {option}."
+                f"{place} exists and differs. Choose another place, or replace its set with --overwrite."
             )
 
 

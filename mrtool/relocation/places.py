@@ -67,7 +67,7 @@ class FoundSets:
     entry: Callable[[str], Entry]
     has_data: bool = True
     shown: Callable[[str], str] = str
-    """Puts the true place instead of `root` in a message."""
+    """This puts the true place instead of `root` in a message."""
 
     def key(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

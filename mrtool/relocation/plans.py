@@ -86,7 +86,7 @@ class SetPlan:
     source: str
     shards: tuple[ShardPlan, ...]
     naming: Naming
-    """Fits the shards of any set that this one takes the place of."""
+    """It fits the shards of any set that this one takes the place of."""
     changes: tuple[str, ...]
 
     @property

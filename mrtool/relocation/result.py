@@ -33,7 +33,7 @@ class RelocateResult:
     """What was done or, in a dry run, would be."""
 
     sets: tuple[RelocatedSet, ...]
-    """Empty if an earlier run has already moved everything."""
+    """There are none if an earlier run has already moved everything."""
     seconds: float
     dry_run: bool
     warnings: tuple[str, ...]

@@ -62,7 +62,7 @@ def test_what_a_stopped_move_has_deleted_is_no_longer_a_mere_copy(tmp_path, buck
         relocate(bucket.url, tmp_path / "out", move=True)
     relay.answer = relay.forward
     bucket.put(snapshot(tmp_path / "next"))
-    with pytest.raises(OutputError, match="--overwrite"):
+    with pytest.raises(OutputError, match="overwrite=True"):
         relocate(bucket.url, tmp_path / "out", move=True)
     assert visible(tmp_path / "out") == snapshot(tmp_path / "data")
 
