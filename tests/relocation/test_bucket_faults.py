@@ -328,7 +328,8 @@ def test_reads_that_never_match_are_refused(tmp_path, bucket, is_ours):
     def answer(request):
         reply = bucket.relay.forward(request)
         if request.name == "a.mr.db" and request.method == "GET":
-            reply.body = reply.body[:-1] + bytes([255 if is_ours else len(bucket.relay.requests)])
+            flipped_bits = 255 if is_ours else len(bucket.relay.requests)
+            reply.body = reply.body[:-1] + bytes([reply.body[-1] ^ flipped_bits])
         return reply
 
     bucket.relay.answer = answer
