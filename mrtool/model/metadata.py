@@ -34,6 +34,7 @@ class Settings(JsonObject):
     overflow: Optional[str] = None
     shifted_labels: Optional[bool] = None
     chat_template_sha256: Optional[str] = None
+    tool_use_template_sha256: Optional[str] = None
     date: Optional[str] = None
     trainer: Optional[str] = None
     check: Optional[str] = None

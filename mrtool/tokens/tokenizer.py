@@ -64,7 +64,9 @@ class Tokenizer:
         else:
             files = spec if isinstance(spec, TokenizerFiles) else find_tokenizer(spec)
         if lowercase is not None and (files is None or files.format != "wordpiece"):
-            raise UsageError("--lowercase and --no-lowercase go only with a plain BERT vocab.txt.")
+            raise UsageError(
+                "--lowercase and --no-lowercase go with a vocab.txt, and only with BERT's own rules."
+            )
         if files is None:
             return cls(None) if spec is None else _examined(cls(BYTES))
         watch([files.main, *files.beside])

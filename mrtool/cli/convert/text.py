@@ -32,8 +32,11 @@ command = converter(
     **group(
         "Conversations",
         answer_column=value("NAME", "In sft, the answer to --text-column."),
-        chat_template=value("FILE|chatml", "A Jinja template, in place of the tokenizer's."),
+        chat_template=value("FILE|chatml|none", "A Jinja template, in place of the tokenizer's."),
         system=value("TEXT", "A system prompt for records that have none."),
+        allow_dropped=value(
+            "KINDS", "What the template may leave out of answers: text,reasoning,tool-calls."
+        ),
     ),
     **group(
         "Tokens",

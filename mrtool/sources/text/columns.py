@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,18 +15,18 @@ from mrtool.errors import UsageError
 from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IGNORED, MASK
+from mrtool.sources.text.nested_columns import outer_column
 from mrtool.sources.text.sequences import RecordError, each
 from mrtool.tokens.long_texts import MAX_CHARACTERS, UnbrokenTextError
 from mrtool.tokens.tokenizer import MAX_ID, Tokenizer
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_IDS = np.empty(0, np.int32)
 
 
 def find_column(given: str | None, usual: Sequence[str], present: Sequence[str], option: str) -> str | None:
     """The column that the user named, or else the first of the usual ones that is there, in any case."""
     if given is not None:
-        if present and given not in present:
+        if present and outer_column(given, present) not in present:
             raise UsageError(f"{option} is {given}, but the input's columns are {listed(present, 20)}.")
         return given
     folded = {name.lower(): name for name in present}
@@ -46,13 +46,23 @@ def required_column(given: str | None, usual: Sequence[str], present: Sequence[s
 
 
 def as_text(column: str, value: Any) -> str:
-    if value is None:
+    """A number, true or false is text as JSON writes it. NaN is how pandas writes that there is no value."""
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            half = value[error.start]
+            raise RecordError(
+                f"{column} holds {half!a}, half of a character, which no tokenizer can encode"
+            ) from None
+        return value
+    if value is None or (isinstance(value, float) and np.isnan(value)):
         raise RecordError(f"it has no {column}")
-    if not isinstance(value, str):
-        raise RecordError(f"{column} is {brief(value)}, which is not text")
-    if not value.isascii() and (half := _SURROGATE.search(value)):
-        raise RecordError(f"{column} holds {half[0]!a}, half of a character, which no tokenizer can encode")
-    return value
+    if isinstance(value, (int, float)):
+        return json.dumps(value)
+    keys = [key for key, item in value.items() if isinstance(item, str)] if isinstance(value, dict) else []
+    advice = f"; name a column inside it, such as {column}.{keys[0]}" if keys and " " not in column else ""
+    raise RecordError(f"{column} is {brief(value)}, which is not text{advice}")
 
 
 def encode_column(records: Chunk, column: str, tokenizer: Tokenizer, faults: dict[int, str]) -> Ragged:

@@ -31,7 +31,7 @@ class TextOptions:
     """Names in order, a map from name to label, a file of either, or an earlier set."""
 
     chat_template: PathLike | None = None
-    """A Jinja file, a tokenizer_config.json, a template's text, or `chatml`."""
+    """A Jinja file, a tokenizer_config.json, a template's text, a template's name, `chatml`, or `none`."""
     system: str | None = None
     """The system prompt of conversations that have none."""
 
@@ -51,3 +51,6 @@ class TextOptions:
     header: bool = True
     header_line: int | None = None
     quotes: bool = True
+
+    allow_dropped: str | Sequence[str] | None = None
+    """What the chat template may leave out of a learned turn: some of `text`, `reasoning` and `tool-calls`."""

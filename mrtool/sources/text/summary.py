@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from mrtool._util.display import counted
+from mrtool.sources.text.chat.rendering import LOSSES
 
 DOCUMENTS = "documents"
 TOKENS = "tokens"
@@ -47,7 +48,7 @@ def _details(noun: str, counts: Counter[str], tokens: int) -> Iterator[str]:
             f"Cut {counted(cut, 'token')} ({cut / (tokens + cut):.1%}) from "
             f"{counted(counts[CUT_DOCUMENTS], noun)}. A larger --seq-len keeps more."
         )
-    elif not counts[REMAINDER]:
+    elif not any(counts[name] for name in (REMAINDER, *LOSSES)):
         yield "Nothing was cut."
     if unknown := counts[UNKNOWN]:
         yield f"The tokenizer does not know {counted(unknown, 'token')} ({unknown / tokens:.1%})."

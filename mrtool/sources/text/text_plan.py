@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -19,13 +18,13 @@ from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
 from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
 from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.text.chat.conversations import RECORD_FORMS, ConversationForms
-from mrtool.sources.text.chat.labels import Chats
-from mrtool.sources.text.chat.template import ChatTemplate
+from mrtool.sources.text.chat.chats import Chats
+from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
 from mrtool.sources.text.classification import Examples, Labels, find_classes, first_names
 from mrtool.sources.text.columns import find_column, required_column
 from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.layouts import TokenLayout
+from mrtool.sources.text.nested_columns import column_tasks, outer_column
 from mrtool.sources.text.options import TextOptions
 from mrtool.sources.text.packer import Packer
 from mrtool.sources.text.rows import OVERFLOWS, RowCutter, RowFormat
@@ -47,7 +46,9 @@ _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
     ("bos_id",): lambda contract: contract.end_token != "before",
     ("ids_column",): lambda contract: contract.records != EXAMPLES,
     ("pair_column", "label_column", "classes"): lambda contract: contract.records == EXAMPLES,
-    ("answer_column", "chat_template", "system"): lambda contract: contract.records == CONVERSATIONS,
+    ("answer_column", "chat_template", "system", "allow_dropped"): lambda contract: (
+        contract.records == CONVERSATIONS
+    ),
 }
 
 
@@ -90,8 +91,9 @@ class TextPlanner:
             EXAMPLES: self._examples,
         }
         sequencer = self._ready_ids(self._ids_column) if self._ids_column else make[self._contract.records]()
-        if unused := [name for name in reader.columns if name not in sequencer.columns]:
-            used = [name for name in reader.columns if name in sequencer.columns]
+        read = {outer_column(name, reader.columns) for name in sequencer.columns}
+        if unused := [name for name in reader.columns if name not in read]:
+            used = [name for name in reader.columns if name in read]
             self._notes.append(
                 f"Of the input's columns, this reads {listed(used)}, and not {listed(unused)}."
             )
@@ -211,19 +213,18 @@ class TextPlanner:
             forms = replace(forms, turns=(), pairs=[(asked, answered)])
         elif text.text_column:
             forms = replace(forms, turns=[text.text_column], pairs=())
-        if present and not forms.fit(present):
+        if present and not forms.fit(
+            [name for name in forms.columns if outer_column(name, present) in present]
+        ):
             raise UsageError(
                 f"Conversations are records with {RECORD_FORMS}, but the input's columns are {listed(present, 20)}. "
                 "Name the prompt with --text-column and the answer with --answer-column."
             )
-        template = ChatTemplate.open(text.chat_template, self._tokenizer)
-        self._settings["chat_template_sha256"] = hashlib.sha256(
-            template.source.encode(errors="replace")
-        ).hexdigest()
-        if template.today:
-            self._settings["date"] = template.today.isoformat()
-            self._notes.append(f"The chat template writes today's date, {template.today}, into the rows.")
-        return Chats(forms, template, self._tokenizer)
+        is_completion = set(COMPLETION_COLUMNS) <= set(present) & set(forms.columns)
+        chats = Chats.open(forms, self._tokenizer, text.chat_template, text.allow_dropped, is_completion)
+        self._settings.update(chats.settings)
+        self._notes += chats.notes
+        return chats
 
     def _examples(self) -> Examples:
         first = self._text_column()
@@ -243,11 +244,11 @@ class TextPlanner:
         )
         classes = Classes({})
         if given is not None:
-            found = first_names(self._reader.tasks([column]), column) if files_of(given) else set()
+            found = first_names(column_tasks(self._reader, [column]), column) if files_of(given) else set()
             classes = load_classes(given, found)
         elif field.is_integer:
             classes = Classes.in_order(
-                find_classes(self._reader.tasks([column]), column, self._request.engine)
+                find_classes(column_tasks(self._reader, [column]), column, self._request.engine)
             )
             if classes.labels:
                 self._notes.append(
@@ -272,7 +273,7 @@ class TextPlanner:
         return tokenizer.ids["eos"]
 
     def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
-        tasks = self._reader.tasks(sequencer.columns)
+        tasks = column_tasks(self._reader, sequencer.columns)
         if self._contract.packed:
             packer = Packer(sequencer, row_format, self._text.keep_remainder, self._request.skip_errors)
             return packer.tasks(tasks, self._request)

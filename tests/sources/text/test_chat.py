@@ -77,10 +77,12 @@ def test_parquet_adds_no_keys_to_turns(cli):
     messages = [*chat("Q"), {"role": "assistant", "content": None, "tool_calls": [{"name": "<f>"}]}]
     table = need_module("pyarrow").Table.from_pylist([{"dialog": messages, "tools": '[{"name": "é"}]'}])
     need_module("pyarrow.parquet").write_table(table, "c.parquet")
-    calls = SHORT.replace("m.content", "(m.tool_calls | tojson if 'tool_calls' in m else m.content)")
-    template = "{{ tools | tojson }}" + calls
+    calls = SHORT.replace(
+        "m.content", "(m.tool_calls[0].function | tojson if 'tool_calls' in m else m.content)"
+    )
+    template = "{{ tools[0].function | tojson }}" + calls
     convert(cli, "c.parquet", "--schema", "sft", "--text-column", "dialog", "--chat-template", template)
-    assert shown() == ['[{"name": "é"}]u:Q$a:«[{"name": "<f>"}]$»']
+    assert shown() == ['{"name": "é"}u:Q$a:«{"name": "<f>", "arguments": {}}$»']
 
 
 @pytest.mark.parametrize(
@@ -113,9 +115,9 @@ def test_parquet_adds_no_keys_to_turns(cli):
             "$u:Q$a:«A$»u:R$a:«B$»", id="turns that only open",
         ),
         pytest.param(
-            "{% for m in messages %}{% if loop.index > 3 %}{% break %}{% endif %}\n"
+            "{% for m in messages %}{% if loop.index > 4 %}{% break %}{% endif %}\n"
             "  {%- generation -%} {{ m.content }} {%- endgeneration -%} | {%- endfor %}",
-            "«Q»|«A»|«R»|", id="generation tags",
+            "«Q»|«A»|«R»|«B»|", id="generation tags",
         ),
     ],
 )  # fmt: skip
@@ -178,8 +180,12 @@ def test_a_bad_conversation_names_its_line(cli, record, message):
         ("{{ raise_exception('Roles must alternate.') }}", "fails on it: Roles must alternate."),
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.clear() }}", "unsafe"),
-        ("{% include 'c.jsonl' %}", "the chat template fails on it"),
-        ("{{ messages[0].content }}", "not clear where the chat template puts turn 2"),
+        ("{% include 'c.jsonl' %}", "the chat template t.jinja fails on it"),
+        ("{{ messages[0].content }}", "does not write the text of turn 2"),
+        (
+            "{{ messages | map(attribute='content') | join * 2 }}",
+            "not clear where the chat template t.jinja puts",
+        ),
     ],
 )
 def test_a_template_that_fails_or_leaves_the_sandbox_is_an_error(cli, template, message):

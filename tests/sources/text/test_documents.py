@@ -143,9 +143,9 @@ def test_stdin(tmp_path):
 
 def test_bad_records_are_named_and_empty_ones_counted(cli):
     write_jsonl(
-        "a.jsonl", [{"text": "a"}, {"text": 5}, {"text": ""}, {"x": 1}, {"text": "\ud83d"}, {"text": "b"}]
+        "a.jsonl", [{"text": "a"}, {"text": [5]}, {"text": ""}, {"x": 1}, {"text": "\ud83d"}, {"text": "b"}]
     )
-    assert "a.jsonl, line 2: text is 5, which is not text" in convert(cli, "a.jsonl", code=1).err
+    assert "a.jsonl, line 2: text is [5], which is not text" in convert(cli, "a.jsonl", code=1).err
     result = convert(cli, "a.jsonl", "--on-error", "skip", "--rejects", "r.jsonl")
     assert texts() == ["a", "b"]
     assert "empty documents: 1" in result.out

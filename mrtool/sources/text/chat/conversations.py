@@ -1,41 +1,30 @@
-"""Records in the forms of Alpaca, ShareGPT and `messages`, as one kind of conversation."""
+"""Records in the forms of Alpaca, ShareGPT, TRL and `messages`, as one kind of conversation."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrtool._util.display import brief, listed
+from mrtool.model.chunks import Chunk
+from mrtool.sources.text.chat.turns import WEIGHT, parsed, read_tool, read_turns
 from mrtool.sources.text.columns import as_text
 from mrtool.sources.text.sequences import RecordError
-
-Message = dict[str, Any]
+from mrtool.tokens.chat_templates import Message, Tools
 
 TURN_COLUMNS = ("messages", "conversations", "conversation")
-PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), ("prompt", "completion"),
+COMPLETION_COLUMNS = ("prompt", "completion")
+PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), COMPLETION_COLUMNS,
                 ("prompt", "response"), ("query", "response"), ("question", "answer"))  # fmt: skip
 RECORD_FORMS = "messages, conversations, or instruction and output"
 
-_ROLES = {
-    **{
-        role: role for role in ("system", "developer", "user", "assistant", "tool", "function", "observation")
-    },
-    "human": "user",
-    **dict.fromkeys(("gpt", "chatgpt", "bot", "bing", "bard", "model", "function_call"), "assistant"),
-}
 
-
-@dataclass(frozen=True)
-class Conversation:
+class Conversation(NamedTuple):
     messages: Sequence[Message]
-    tools: Sequence[Any] | None
-
-    @property
-    def answers(self) -> list[int]:
-        """The places of the turns that are learned. A `weight` of 0 takes one out."""
-        return [n for n, m in enumerate(self.messages) if m["role"] == "assistant" and m.get("weight") != 0]
+    tools: Tools
+    answers: tuple[int, ...]
+    """The places of the turns that are learned."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +34,7 @@ class ConversationForms:
     turns: Sequence[str] = TURN_COLUMNS
     pairs: Sequence[tuple[str, str]] = PAIR_COLUMNS
     system: str | None = None
-    """For conversations that have no system prompt of their own."""
+    """The prompt of conversations that have no system prompt of their own."""
 
     @property
     def columns(self) -> list[str]:
@@ -57,21 +46,22 @@ class ConversationForms:
 
     def read(self, record: Mapping[str, Any]) -> Conversation:
         messages = self._messages(record)
-        system = as_text("system", record.get("system", "")) or self.system
-        if system and not (messages and messages[0]["role"] == "system"):
-            messages.insert(0, {"role": "system", "content": system})
-        conversation = Conversation(messages, _list("tools", record.get("tools", "")) or None)
-        if not conversation.answers:
-            raise RecordError("it has no turn of the assistant, so no label to learn from")
-        return conversation
+        own = as_text("system", record["system"]) if "system" in record else ""
+        if (own or self.system) and not (messages and messages[0]["role"] == "system"):
+            messages.insert(0, {"role": "system", "content": own or self.system})
+        tools = [read_tool(tool) for tool in _list("tools", record["tools"])] if "tools" in record else None
+        answers = tuple(n for n, m in enumerate(messages) if m["role"] == "assistant" and m.get(WEIGHT) != 0)
+        if not answers:
+            raise RecordError("it has no turn of the assistant that is learned, so no label to learn from")
+        return Conversation(messages, tools or None, answers)
 
     def _messages(self, record: Mapping[str, Any]) -> list[Message]:
         for column in self.turns:
             if column in record:
-                return [_message(n, turn) for n, turn in enumerate(_list(column, record[column]), 1)]
+                return read_turns(_list(column, record[column]))
         for asked, answered in self.pairs:
             if asked in record and answered in record:
-                return _exchanges(record, asked, answered)
+                return [*_history(record), *_exchange(record, asked, answered)]
         for asked, answered in self.pairs:
             if asked in record or answered in record:
                 raise RecordError(f"it has no {answered if asked in record else asked}")
@@ -80,11 +70,32 @@ class ConversationForms:
         )
 
 
-def _exchanges(record: Mapping[str, Any], asked: str, answered: str) -> list[Message]:
-    extra = ("input", "context") if asked == "instruction" else ()
-    prompt = "\n".join(filter(None, (as_text(name, record.get(name, "")) for name in (asked, *extra))))
+def records_of(chunk: Chunk) -> list[dict[str, Any]]:
+    """Each record without what it lacks, which pandas writes as NaN and Arrow as null."""
+    united = {name for name, column in chunk.columns.items() if hasattr(column, "to_pylist")}
+    return [
+        {
+            name: _without_nulls(value) if name in united else value
+            for name, value in row.items()
+            if value == value
+        }
+        for row in chunk.rows()
+    ]
+
+
+def _without_nulls(value: Any) -> Any:
+    """Arrow gives each object the keys of all, so a call would gain the arguments of every other tool."""
+    if isinstance(value, list):
+        is_map = value and isinstance(value[0], tuple)
+        return _without_nulls(dict(value)) if is_map else [_without_nulls(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _history(record: Mapping[str, Any]) -> list[Message]:
     messages = []
-    for pair in (*_list("history", record.get("history", "")), [prompt, as_text(answered, record[answered])]):
+    for pair in _list("history", record.get("history", [])):
         if not isinstance(pair, list) or len(pair) != 2:
             raise RecordError(f"history holds {brief(pair)}, which is not a pair of question and answer")
         messages += [
@@ -93,30 +104,27 @@ def _exchanges(record: Mapping[str, Any], asked: str, answered: str) -> list[Mes
     return messages
 
 
+def _exchange(record: Mapping[str, Any], asked: str, answered: str) -> list[Message]:
+    """In TRL either side may be a list of turns, and no turn of the prompt is learned."""
+    prompt, answer = (_turns(record[name]) for name in (asked, answered))
+    if prompt is None:
+        extra = ("input", "context") if asked == "instruction" else ()
+        text = "\n".join(filter(None, (as_text(name, record.get(name, "")) for name in (asked, *extra))))
+        prompt = [{"role": "user", "content": text}]
+    if answer is None:
+        answer = [{"role": "assistant", "content": as_text(answered, record[answered])}]
+    # Sets of preferences repeat the prompt at the start of each answer.
+    answer = answer[len(prompt) :] if answer[: len(prompt)] == prompt else answer
+    return [*({**m, WEIGHT: 0} if m["role"] == "assistant" else m for m in prompt), *answer]
+
+
+def _turns(value: Any) -> list[Message] | None:
+    """Text is never taken for turns, even if it is their JSON: a model may well be taught to write that."""
+    return read_turns(value) if isinstance(value, list) and value and isinstance(value[0], dict) else None
+
+
 def _list(column: str, value: Any) -> list[Any]:
-    """CSV, and many sets in other formats too, hold a list as its JSON."""
-    try:
-        parsed = json.loads(value or "[]", strict=False) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        parsed = None
-    if not isinstance(parsed, list):
+    items = [] if isinstance(value, str) and not value else parsed(value)
+    if not isinstance(items, list):
         raise RecordError(f"{column} is {brief(value)}, which is not a list")
-    return parsed
-
-
-def _message(number: int, turn: Any) -> Message:
-    if not isinstance(turn, dict):
-        raise RecordError(
-            f'turn {number} is {brief(turn)}, not an object like {{"role": ..., "content": ...}}'
-        )
-    # Parquet gives every turn the keys of all, with nulls, and templates ask which keys there are.
-    message = {key: value for key, value in turn.items() if value is not None}
-    speaker = message.pop("from", None)
-    given = message.get("role", speaker)
-    role = "tool" if speaker == "observation" else _ROLES.get(str(given).lower())
-    if role is None:
-        raise RecordError(f"turn {number} has the role {brief(given)}, not system, user, assistant or tool")
-    content = message.get("content", message.pop("value", "" if message.get("tool_calls") else None))
-    if isinstance(content, list) and all(isinstance(p, dict) and p.get("type") == "text" for p in content):
-        content = "".join(as_text(f"text in turn {number}", part.get("text")) for part in content)
-    return {**message, "role": role, "content": as_text(f"content in turn {number}", content)}
+    return items

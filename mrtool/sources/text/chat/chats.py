@@ -1,0 +1,148 @@
+"""Records of conversations as sequences of tokens with labels."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mrtool._util.display import brief, listed
+from mrtool._util.files import PathLike
+from mrtool.errors import UsageError
+from mrtool.model.chunks import Chunk
+from mrtool.model.ragged import Array
+from mrtool.model.roles import IGNORED, LABELS
+from mrtool.sources.text.chat.conversations import Conversation, ConversationForms, records_of
+from mrtool.sources.text.chat.labels import ids_and_labels
+from mrtool.sources.text.chat.rendering import EMPTY_ANSWERS, ENDS_ADDED, LOST_PROMPTS, Rendered, render
+from mrtool.sources.text.chat.skeletons import render_plain
+from mrtool.sources.text.chat.tracers import KINDS
+from mrtool.sources.text.chat.turns import REASONING_KEYS, WEIGHT
+from mrtool.sources.text.sequences import RecordError, Sequences, each, framed
+from mrtool.tokens.chat_templates import NO_TEMPLATE, ChatTemplate, TemplateError, template_sources
+from mrtool.tokens.long_texts import MAX_CHARACTERS
+from mrtool.tokens.tokenizer import Tokenizer
+
+# Each turn may be rendered with all before it.
+MAX_TURNS = 2000
+
+_MOST_COUNTS = 32
+_KNOWN_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", *REASONING_KEYS})
+
+
+@dataclass(frozen=True)
+class Chats:
+    forms: ConversationForms
+    templates: Mapping[str, ChatTemplate]
+    """Those for `default` and for `tool_use`, of which one may be absent."""
+    tokenizer: Tokenizer
+    allowed: frozenset[str]
+    """The kinds of content that a learned turn may lose."""
+    start: tuple[int, ...]
+    """The ids before each text. A chat template writes its own."""
+
+    @classmethod
+    def open(
+        cls,
+        forms: ConversationForms,
+        tokenizer: Tokenizer,
+        template: PathLike | None,
+        allowed: str | Sequence[str] | None,
+        is_completion: bool,
+    ) -> Chats:
+        """`is_completion` is whether the records are plain prompts and completions, which need no template."""
+        kinds = frozenset(map(str.strip, allowed.split(",") if isinstance(allowed, str) else allowed or ()))
+        if unknown := sorted(kinds - set(KINDS)):
+            raise UsageError(f"--allow-dropped takes some of {listed(KINDS)}; not {brief(unknown[0])}.")
+        sources = template_sources(template, tokenizer)
+        if not sources and is_completion and template is None:
+            template, sources = NO_TEMPLATE, template_sources(NO_TEMPLATE, tokenizer)
+        if not sources:
+            raise UsageError(
+                f"{template or tokenizer.name} has no chat template. Give --chat-template a Jinja file, or chatml; "
+                f"or {NO_TEMPLATE}, which puts each answer straight after its prompt."
+            )
+        templates = {use: ChatTemplate.open(*source, tokenizer) for use, source in sources.items()}
+        return cls(
+            forms, templates, tokenizer, kinds, tokenizer.frame().before if template == NO_TEMPLATE else ()
+        )
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.forms.columns
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """What the header records."""
+        settings = {}
+        for use, template in self.templates.items():
+            key = "chat_template_sha256" if use == "default" else f"{use}_template_sha256"
+            settings[key] = hashlib.sha256(template.source.encode(errors="replace")).hexdigest()
+            settings.update({"date": template.today.isoformat()} if template.today else {})
+        return settings
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if today := self.settings.get("date"):
+            yield f"The chat template writes today's date, {today}, into the rows."
+        if any(template.name == NO_TEMPLATE for template in self.templates.values()):
+            yield "No chat template is used, so each answer follows its prompt with nothing between them."
+
+    def sequences(self, records: Chunk) -> Sequences:
+        faults: dict[int, str] = {}
+        rendered = each(records_of(records), self._rendered, Rendered("", (), {}), faults)
+        ids, labels = ids_and_labels(self.tokenizer.backend, rendered)
+        counts = _by_name(rendered)
+        if (is_open := counts[ENDS_ADDED] > 0).any():
+            ids, labels = (framed(rows, (), [self.tokenizer.ids["eos"]], is_open) for rows in (ids, labels))
+        ids, labels = framed(ids, self.start, ()), framed(labels, [IGNORED] * len(self.start), ())
+        return Sequences(ids, faults, {LABELS: labels}, {}, counts)
+
+    def _rendered(self, record: Mapping[str, Any]) -> Rendered:
+        conversation = self.forms.read(record)
+        messages = conversation.messages
+        if len(messages) > MAX_TURNS or sum(len(m["content"]) for m in messages) > MAX_CHARACTERS:
+            raise RecordError(f"it is over the limit of {MAX_TURNS:,} turns or {MAX_CHARACTERS:,} characters")
+        template = self.templates.get("tool_use" if conversation.tools else "default") or self.templates.get(
+            "default"
+        )
+        if template is None:
+            raise RecordError(
+                "it has no tools, and the only chat template is for those; add --chat-template tool_use"
+            )
+        unread = Counter(_take_unread(conversation, template)) if max(map(len, messages)) > 2 else None
+        try:
+            rendered = render_plain(template, conversation) or render(template, conversation, self.allowed)
+        except TemplateError as error:
+            raise RecordError(error) from None
+        if rendered.counts.get(ENDS_ADDED) and "eos" not in self.tokenizer.ids:
+            raise RecordError("the chat template does not end the last answer; name the token with --eos-id")
+        return rendered._replace(counts={**rendered.counts, **unread}) if unread else rendered
+
+
+def _take_unread(conversation: Conversation, template: ChatTemplate) -> Iterator[str]:
+    """This takes out of each turn what the template cannot read, and names what was not obeyed either."""
+    for message in conversation.messages:
+        weight = message.pop(WEIGHT, 0)
+        if weight and message["role"] != "assistant":
+            yield "prompts that are marked to be learned, but are not"
+        elif weight not in (0, 1):
+            yield "answers with a weight other than 0 or 1, learned as with 1"
+        for key in [key for key in message if key not in _KNOWN_KEYS and key not in template.words]:
+            del message[key]
+            yield f"turns with the unread key {brief(key)}"
+
+
+def _by_name(rendered: Sequence[Rendered]) -> dict[str, Array]:
+    counts: dict[str, Array] = defaultdict(lambda: np.zeros(len(rendered), np.int64))
+    counts.update({name: counts[name] for name in (ENDS_ADDED, EMPTY_ANSWERS, LOST_PROMPTS)})
+    for row, (_, _, amounts) in enumerate(rendered):
+        for name, amount in amounts.items():
+            if amount:
+                is_spare = name not in counts and "unread key" in name and len(counts) > _MOST_COUNTS
+                counts["other unread keys" if is_spare else name][row] += amount
+    return dict(counts)
