@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 SWITCHES = {
-    "decode", "dry_run", "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "numeric_labels",
+    "decode", "drop_duplicates", "dry_run", "duplicates",
+    "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "numeric_labels",
     "overwrite", "quick", "salvage", "shuffle", "skip_crowds", "skip_difficult", "verify", "verify_with_mindspore",
     "zero_based",
 }  # fmt: skip

@@ -15,6 +15,7 @@ from mrtool.cli.shared import BUCKET, JSON
     quick=switch("Read only headers, indexes and file sizes."),
     schema=value("NAME|FILE", "Check the set against the schema that a trainer expects."),
     seq_len=number("The seq_len of --schema. Default: the set's own."),
+    duplicates=switch("Find samples that occur twice, within a set or across sets."),
     mindspore=switch("Also read the set through MindDataset, and compare."),
     images=switch("Decode every image."),
     html=value("FILE", "Also write a page with charts and samples."),

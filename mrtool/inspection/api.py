@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mrtool._util.display import listed
@@ -13,8 +13,9 @@ from mrtool._util.files import PathLike, path_list
 from mrtool.dataset.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
-from mrtool.inspection.findings import Finding
-from mrtool.inspection.measurements import Facts, measure_data, measure_files
+from mrtool.inspection.duplicates import DuplicateFinder
+from mrtool.inspection.findings import Finding, worst_first
+from mrtool.inspection.measurements import Facts, Meter, measure_data, measure_files
 from mrtool.inspection.report import Report, report_of
 from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
@@ -29,16 +30,22 @@ class Checks:
 
     quick: bool = False
     schema: SchemaTemplate | None = None
-    sizes: Mapping[str, int] = field(default_factory=dict)
+    seq_len: int | None = None
     mindspore: bool = False
     images: bool = False
+    duplicates: bool = False
+    tokenizer: PathLike | None = None
     progress: bool = False
 
     def __post_init__(self) -> None:
-        if self.quick and (self.mindspore or self.images):
-            raise UsageError("--quick reads no data, so it cannot go with --mindspore or --images.")
-        if self.sizes and not self.schema:
+        if self.quick and (self.mindspore or self.images or self.duplicates):
+            raise UsageError(
+                "--quick reads no data, so it cannot go with --mindspore, --images or --duplicates."
+            )
+        if self.seq_len is not None and not self.schema:
             raise UsageError("--seq-len is a size of the expected schema, so it needs --schema.")
+        if self.seq_len is not None and self.seq_len < 1:
+            raise UsageError(f"--seq-len must be 1 or more, not {self.seq_len}.")
         if self.mindspore:
             require_mindspore()
 
@@ -51,6 +58,7 @@ def inspect(
     seq_len: int | None = None,
     mindspore: bool = False,
     images: bool = False,
+    duplicates: bool = False,
     html: PathLike | None = None,
     tokenizer: PathLike | None = None,
     endpoint: str | None = None,
@@ -61,8 +69,9 @@ def inspect(
 
     Damage is never raised: it is in the report's `findings`.
     """
-    checks = _checks(quick, schema, seq_len, mindspore, images, progress)
-    return _survey([path], checks, html, tokenizer, endpoint, ca_bundle, is_single=True).sets[0]
+    template = None if schema is None else load_template(schema)
+    checks = Checks(quick, template, seq_len, mindspore, images, duplicates, tokenizer, progress)
+    return _survey([path], checks, html, endpoint, ca_bundle, is_single=True).sets[0]
 
 
 def inspect_all(
@@ -73,6 +82,7 @@ def inspect_all(
     seq_len: int | None = None,
     mindspore: bool = False,
     images: bool = False,
+    duplicates: bool = False,
     html: PathLike | None = None,
     tokenizer: PathLike | None = None,
     endpoint: str | None = None,
@@ -83,8 +93,9 @@ def inspect_all(
     given = path_list(paths)
     if not given:
         raise UsageError("There is no path to inspect. Give at least one.")
-    checks = _checks(quick, schema, seq_len, mindspore, images, progress)
-    return _survey(given, checks, html, tokenizer, endpoint, ca_bundle, is_single=False)
+    template = None if schema is None else load_template(schema)
+    checks = Checks(quick, template, seq_len, mindspore, images, duplicates, tokenizer, progress)
+    return _survey(given, checks, html, endpoint, ca_bundle, is_single=False)
 
 
 def inspect_set(found: ShardSet, *, quick: bool = False, progress: bool = False) -> Report:
@@ -92,7 +103,7 @@ def inspect_set(found: ShardSet, *, quick: bool = False, progress: bool = False)
     return examine(measure_files(found), Checks(quick=quick, progress=progress))
 
 
-def examine(facts: Facts, checks: Checks) -> Report:
+def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Report:
     """Complete the facts of a set as far as `checks` asks, and apply the rules."""
     findings: list[Finding] = []
     has_images = False
@@ -101,14 +112,16 @@ def examine(facts: Facts, checks: Checks) -> Report:
 
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
             images = ImageMeter(facts.schema, pool)
-            measure_data(facts, [images], progress=checks.progress)
+            measure_data(facts, [images, *meters], progress=checks.progress)
         findings += values.bad_images(facts, images.bad)
         has_images = bool(images.bad)
     elif not checks.quick:
-        measure_data(facts, progress=checks.progress)
+        measure_data(facts, meters, progress=checks.progress)
     findings += (found for rule in (*files.RULES, *values.RULES) for found in rule(facts))
     if checks.schema:
-        findings += expected.unexpected_fields(facts, checks.schema, checks.sizes)
+        findings += expected.unexpected_fields(
+            facts, checks.schema, {"seq_len": checks.seq_len} if checks.seq_len else {}
+        )
     if checks.mindspore and facts.schema:
         findings += expected.mindspore_differs(compare_with_mindspore(facts.found.path), tuple(findings))
     return report_of(facts, findings, _coverage(facts, checks, has_images))
@@ -126,6 +139,8 @@ def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]
     }
     if facts.schema and any(field.type == "bytes" for field in facts.schema.fields):
         made["images (no field holds any)" if checks.images and not has_images else "images"] = has_images
+    if checks.duplicates:
+        made["duplicates"] = was_read
     if checks.schema:
         made["the expected schema"] = bool(facts.schema)
     if checks.mindspore:
@@ -133,22 +148,10 @@ def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]
     return made
 
 
-def _checks(
-    quick: bool, schema: SchemaLike | None, seq_len: int | None, mindspore: bool, images: bool, progress: bool
-) -> Checks:
-    if seq_len is not None and seq_len < 1:
-        raise UsageError(f"--seq-len must be 1 or more, not {seq_len}.")
-    template = None if schema is None else load_template(schema)
-    return Checks(
-        quick, template, {} if seq_len is None else {"seq_len": seq_len}, mindspore, images, progress
-    )
-
-
 def _survey(
     paths: list[PathLike],
     checks: Checks,
     html: PathLike | None,
-    tokenizer: PathLike | None,
     endpoint: str | None,
     ca_bundle: PathLike | None,
     *,
@@ -159,7 +162,7 @@ def _survey(
             "Only headers and indexes can be inspected in a bucket. Add --quick, or first download the set "
             "with mrtool relocate."
         )
-    if html is None and tokenizer is not None:
+    if html is None and checks.tokenizer is not None:
         raise UsageError(
             "--tokenizer decodes the samples of the page, so it needs --html. Or use head --decode."
         )
@@ -174,7 +177,17 @@ def _survey(
             raise UsageError(
                 f"{paths[0]} stands for {len(sets)} sets. Name one ({names}), or use inspect_all."
             )
-        survey = survey_of(sets, [examine(facts, checks) for facts in sets])
+        survey = _examine_all(sets, checks)
         if html is not None:
-            document.write_page(Path(html), survey, sets, tokenizer)
+            document.write_page(Path(html), survey, sets, checks.tokenizer)
     return survey
+
+
+def _examine_all(sets: Sequence[Facts], checks: Checks) -> Survey:
+    if not checks.duplicates:
+        return survey_of(sets, [examine(facts, checks) for facts in sets])
+    finder = DuplicateFinder()
+    reports = [examine(facts, checks, [finder.begin(facts)] if facts.schema else []) for facts in sets]
+    own, shared = finder.findings()
+    reports = [replace(r, findings=worst_first([*r.findings, *own.get(r.path, ())])) for r in reports]
+    return survey_of(sets, reports, shared)

@@ -16,7 +16,8 @@ CODES = {
         "mindspore-mismatch",
     ), ERROR),
     **dict.fromkeys(
-        ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode"), WARNING
+        ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",
+         "duplicate-rows", "shared-rows"), WARNING
     ),
     **dict.fromkeys((
         "doubtful-dtype", "variable-shape", "extra-field", "not-finite", "hash-trailer", "trailing-bytes",

@@ -39,6 +39,9 @@ class Remedies:
     def make_like(self, model: str) -> str:
         return self._on_disk(["convert", "mindrecord"], "-o", self._output_in("matched"), "--like", model)
 
+    def without_duplicates(self) -> str:
+        return self._on_disk(["convert", "mindrecord"], "-o", self._output_in("unique"), "--drop-duplicates")
+
     def relocate(self) -> str:
         return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from mrtool._util.display import listed
 from mrtool.format.header import Header
-from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.findings import Finding, finding, worst_first
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
 
@@ -41,13 +41,13 @@ class Survey:
         }
 
 
-def survey_of(sets: Sequence[Facts], reports: Sequence[Report]) -> Survey:
+def survey_of(sets: Sequence[Facts], reports: Sequence[Report], others: Sequence[Finding] = ()) -> Survey:
     groups: dict[str, list[Facts]] = {}
     for facts in sets:
         if facts.schema and facts.found.header:
             groups.setdefault(facts.found.header.layout_key, []).append(facts)
     paths = tuple(tuple(facts.remedies.path for facts in group) for group in groups.values())
-    return Survey(tuple(reports), paths, tuple(_differences(list(groups.values()))))
+    return Survey(tuple(reports), paths, worst_first([*others, *_differences(list(groups.values()))]))
 
 
 def _differences(groups: Sequence[Sequence[Facts]]) -> Iterator[Finding]:

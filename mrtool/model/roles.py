@@ -28,6 +28,10 @@ _MASK = re.compile(r"(?!loss).*mask")
 _LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)
 
 
+def is_named_like_label(name: str) -> bool:
+    return bool(_LABEL.fullmatch(name)) or name == "class_name"
+
+
 def holds_labels(field: Field) -> bool:
     return field.type == "string" or (field.is_integer and field.shape in (None, (1,)))
 

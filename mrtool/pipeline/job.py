@@ -22,6 +22,7 @@ from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
 from mrtool.model.roles import CLASS, label_field
 from mrtool.pipeline.contract import Request, Source
+from mrtool.pipeline.duplicate_rows import DUPLICATES
 from mrtool.pipeline.encoder import Encoder
 from mrtool.pipeline.input_survey import InputSurvey
 from mrtool.pipeline.options import Options
@@ -144,7 +145,8 @@ class Job:
             )
             self.warn(f"Skipped {counted(tally.skipped, 'record')}. {' '.join(tally.examples)} {more}")
         if self.plan.summarize:
-            return tuple(map(for_caller, self.plan.summarize(tally.counts)))
+            dropped = [f"{DUPLICATES}: {tally.counts[DUPLICATES]:,}"] if DUPLICATES in tally.counts else []
+            return (*map(for_caller, self.plan.summarize(tally.counts)), *dropped)
         return tuple(f"{for_caller(name)}: {amount:,}" for name, amount in tally.counts.items() if amount)
 
     def remove_scratch_files(self) -> None:

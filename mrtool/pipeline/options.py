@@ -26,6 +26,7 @@ class Options:
     columns: Mapping[str, str]
     sharding: Sharding
     limit: int | None
+    drop_duplicates: bool
     shuffle: bool
     seed: int
     split: Mapping[str, float]
@@ -61,7 +62,7 @@ class Options:
         """The choices that decide the bytes of the work files."""
         return (
             self.naming.path.name, self.schema, self.columns, self.sharding, self.limit, self.shuffle, self.seed,
-            self.split, self.skip_errors, self.verify,
+            self.split, self.skip_errors, self.verify, self.drop_duplicates,
         )  # fmt: skip
 
 

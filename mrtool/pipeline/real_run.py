@@ -16,6 +16,8 @@ from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.dataset.written_set import WrittenSet
 from mrtool.errors import DataError
 from mrtool.model.chunks import Task
+from mrtool.model.row_keys import RowKeys
+from mrtool.pipeline.duplicate_rows import DUPLICATES, DuplicateFilter
 from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.row_order import Arranger
@@ -69,7 +71,7 @@ class Run:
                 job.encoder, job.engine, job.staging, rejects, partial(self._after_task, advance)
             )
             parts = [
-                runner.read(tasks, None if options.shuffle else options.limit)
+                runner.read(tasks, None if options.shuffle or options.drop_duplicates else options.limit)
                 for tasks in job.plan.parts.values()
             ]
         self.tally = runner.tally
@@ -93,10 +95,15 @@ class Run:
     def _arrange(self, parts: list[list[Span]]) -> list[list[Span]]:
         job, options = self._job, self._job.options
         arranger = Arranger(job.engine, job.staging.folder, options.seed, options.verify)
+        if options.drop_duplicates:
+            duplicates = DuplicateFilter(job.schema, RowKeys.of(job.schema, job.plan.metadata))
+            rows = sum(map(row_count, parts))
+            parts = [arranger.unique(spans, place, duplicates) for place, spans in enumerate(parts)]
+            self.tally.counts[DUPLICATES] = rows - sum(map(row_count, parts))
         if options.shuffle:
             parts = [arranger.shuffled(spans, place) for place, spans in enumerate(parts)]
-            if limit := options.limit:
-                parts = [cut(spans, [min(limit, row_count(spans))])[0] for spans in parts]
+        if limit := options.limit:
+            parts = [cut(spans, [min(limit, row_count(spans))])[0] for spans in parts]
         if options.split:
             rows = row_count(parts[0])
             parts = arranger.split(parts[0], list(options.split.values()), job.label)

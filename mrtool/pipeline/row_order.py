@@ -19,6 +19,7 @@ from mrtool.format.records import Records, read_raw_fields, split_blobs
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
+from mrtool.pipeline.duplicate_rows import DuplicateFilter
 
 _MOST_BUCKETS = 64
 # What a row costs in memory besides its records, in offsets and sort keys.
@@ -49,6 +50,17 @@ class Arranger:
     folder: Path
     seed: int
     with_digests: bool
+
+    def unique(self, spans: Sequence[Span], part: int, duplicates: DuplicateFilter) -> list[Span]:
+        """The rows that repeat no earlier one, in order."""
+        groups, step = list(_groups(spans)), self._step("unique", part, 0)
+        kept = duplicates.first_rows(groups, self.engine)
+        calls = (
+            partial(step.at(n).reorder, group, rows) for n, (group, rows) in enumerate(zip(groups, kept))
+        )
+        result = [span for done in self.engine.run(calls) for span in done]
+        _remove([spans])
+        return result
 
     def shuffled(self, spans: Sequence[Span], part: int) -> list[Span]:
         """The rows in a uniformly random order: dealt to random buckets until each fits in memory."""
@@ -120,7 +132,7 @@ class _Step:
         return np.random.default_rng(self.key)
 
     def permute(self, spans: Sequence[Span]) -> list[Span]:
-        return self._reorder(spans, self.random().permutation(row_count(spans)))
+        return self.reorder(spans, self.random().permutation(row_count(spans)))
 
     def deal(self, spans: Sequence[Span], buckets: int) -> list[list[Span]]:
         return self._sort(spans, self.random().integers(buckets, size=row_count(spans)), buckets)
@@ -136,10 +148,10 @@ class _Step:
         return self._sort(spans, keys, parts)
 
     def _sort(self, spans: Sequence[Span], keys: Array, count: int) -> list[list[Span]]:
-        ordered = self._reorder(spans, np.argsort(keys, kind="stable"))
+        ordered = self.reorder(spans, np.argsort(keys, kind="stable"))
         return cut(ordered, np.bincount(keys, minlength=count).tolist())
 
-    def _reorder(self, spans: Sequence[Span], order: Array) -> list[Span]:
+    def reorder(self, spans: Sequence[Span], order: Array) -> list[Span]:
         records = Records.concatenate([span.read() for span in spans])
         digests = np.concatenate([span.read_digests() for span in spans]) if self.with_digests else None
         with closing(Spool(self.stem)) as spool:

@@ -3,8 +3,8 @@ import zipfile
 
 import pytest
 
+from mrtool._util.work_table import WorkTable
 from mrtool.errors import DataError
-from mrtool.inputs.archives.work_tables import WorkTable
 from tests.support.images import jpeg, labels_in, pack, rows_in, write_files, write_images
 
 NAMES = ("cat/1.jpg", "cat/old/2.jpg", "dog/1.jpg", "猫/照片.jpg")

@@ -20,6 +20,7 @@ _LAST = {
         "Rows",
         columns=pairs("FIELD=COLUMN", "Fill a field from a column of another name.", "--map"),
         split=value("SHARES", "Write random parts, like train=0.9,val=0.1."),
+        drop_duplicates=switch("Leave out rows that repeat an earlier one, under any name."),
         shuffle=switch("Shuffle the rows of the whole input."),
         seed=number("The seed of --shuffle and --split. Default: 0."),
         limit=number("Keep the first N rows; with --shuffle, N random ones."),

@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 
 from mrtool._util.display import counted, listed
 from mrtool._util.text import Candidates, decode, foreign_words
-from mrtool.inputs.archives.work_tables import WorkTable, as_blob, as_text
+from mrtool._util.work_table import WorkTable, as_blob, as_text
 from mrtool.inputs.trees import Fetch, Listing, UnreadableError
 
 log = logging.getLogger("mrtool")

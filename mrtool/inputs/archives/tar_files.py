@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from mrtool._util.display import MIB
+from mrtool._util.work_table import WorkTable
 from mrtool.errors import DataError
 from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, names_encoding, refuse
-from mrtool.inputs.archives.work_tables import WorkTable
 from mrtool.inputs.streams import ForwardFile, Stream
 from mrtool.inputs.trees import MAX_FILE_BYTES, Fetch, check_size
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mrtool.errors import DataError
@@ -26,6 +26,12 @@ class WorkTable:
         """Whether any row was changed."""
         try:
             return self._database.execute(statement, values).rowcount > 0
+        except sqlite3.OperationalError as error:
+            raise _no_room(error) from None
+
+    def add_rows(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._database.executemany(statement, rows)
         except sqlite3.OperationalError as error:
             raise _no_room(error) from None
 
@@ -52,6 +58,6 @@ def as_text(blob: bytes) -> str:
 
 def _no_room(error: sqlite3.Error) -> DataError:
     return DataError(
-        f"An archive's table of contents cannot be kept in the temporary folder ({error}). "
+        f"A table of file names or hashes cannot be kept in the temporary folder ({error}). "
         "Make room there, or set TMPDIR to another folder."
     )

@@ -1,0 +1,141 @@
+"""Finding rows that repeat each other, within a set and across sets. Their hashes are sorted on the disk."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from mrtool._util.display import counted, listed
+from mrtool._util.work_table import WorkTable
+from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.measurements import Facts
+from mrtool.inspection.tolerant_scan import Piece
+from mrtool.model.ragged import Ragged
+from mrtool.model.row_keys import RowKeys
+
+_RELABELLED, _RENAMED, _EQUAL = range(3)
+
+_Place = tuple[int, int]
+"""The number of a shard among all that were read, and a row of it."""
+
+
+@dataclass
+class _Repeats:
+    rows: int = 0
+    first: tuple[_Place, _Place] | None = None
+
+    def add(self, one: _Place, other: _Place) -> None:
+        pair = (min(one, other), max(one, other))
+        self.rows, self.first = self.rows + 1, min(self.first or pair, pair)
+
+
+class DuplicateFinder:
+    """A meter for every set in turn. `begin` tells it whose rows come next."""
+
+    def __init__(self) -> None:
+        self._table = WorkTable("CREATE TABLE hashes (content, owner, labels, names, shard, row)")
+        self._sets: list[tuple[Facts, RowKeys]] = []
+        self._shards: dict[str, int] = {}
+
+    def begin(self, facts: Facts) -> DuplicateFinder:
+        assert facts.schema
+        self._sets.append((facts, RowKeys.of(facts.schema, facts.metadata)))
+        return self
+
+    def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
+        facts, keys = self._sets[-1]
+
+        def flat(name: str) -> Ragged:
+            column = arrays[name].words if name in arrays else piece.columns[name]
+            if isinstance(column, Ragged):
+                return column
+            if isinstance(column[0], str):
+                return Ragged.from_bytes([text.encode() for text in column])
+            return Ragged.from_matrix(
+                np.array(column, np.int64 if facts.fields[name].field.is_integer else float)
+            )
+
+        content, labels, names = keys.hashes(flat, len(piece))
+        shard = self._shards.setdefault(facts.remedies.shown(piece.shard), len(self._shards))
+        numbers = range(piece.locations.first_row, piece.locations.first_row + len(piece))
+        self._table.add_rows(
+            "INSERT INTO hashes VALUES (?, ?, ?, ?, ?, ?)",
+            zip(content, repeat(len(self._sets) - 1), labels, names, repeat(shard), numbers),
+        )
+
+    def findings(self) -> tuple[dict[str, list[Finding]], list[Finding]]:
+        """The finding of each set that has one, by its path, and those that concern two sets."""
+        within, across = self._repeats()
+        own = {
+            self._sets[owner][0].remedies.path: [self._duplicate_rows(*self._sets[owner], kinds)]
+            for owner, kinds in within.items()
+        }
+        return own, [self._shared_rows(*owners, repeats) for owners, repeats in sorted(across.items())]
+
+    def _repeats(self) -> tuple[dict[int, list[_Repeats]], dict[tuple[int, int], _Repeats]]:
+        within: dict[int, list[_Repeats]] = defaultdict(lambda: [_Repeats() for _ in range(3)])
+        across: dict[tuple[int, int], _Repeats] = defaultdict(_Repeats)
+        last: tuple[Any, ...] = (None,) * 6
+        first = last
+        for row in self._table.rows(
+            "SELECT * FROM hashes ORDER BY content, owner, labels, names, shard, row"
+        ):
+            if row[0] != last[0]:
+                first = row
+            elif row[1] != first[1]:
+                across[first[1], row[1]].add(first[4:], row[4:])
+            if row[:2] == last[:2]:
+                kind = _RELABELLED if row[2] != last[2] else _RENAMED if row[3] != last[3] else _EQUAL
+                within[row[1]][kind].add(last[4:], row[4:])
+            last = row
+        return within, across
+
+    def _duplicate_rows(self, facts: Facts, keys: RowKeys, kinds: Sequence[_Repeats]) -> Finding:
+        rows = sum(kind.rows for kind in kinds)
+        ways = (
+            f"with another {_either(keys.labels)}",
+            f"under another {_either(keys.names)}",
+            "in every field",
+        )
+        parts = [f"{kind.rows:,} {way}" for kind, way in zip(kinds, ways) if kind.rows]
+        fix = facts.remedies.without_duplicates()
+        if kinds[_RELABELLED].rows:
+            fix = "If one sample should have one label, correct those rows in the input." + (
+                f" This leaves out the other repeats: {fix}" if len(parts) > 1 else ""
+            )
+        return finding(
+            "duplicate-rows",
+            f"In {rows:,} of {counted(facts.rows, 'row')}, the {listed(keys.content)} of another row recurs: "
+            f"{', '.join(parts)}.",
+            fix,
+            rows=rows,
+            example=self._example(next(kind for kind in kinds if kind.rows)),
+        )
+
+    def _shared_rows(self, earlier: int, later: int, repeats: _Repeats) -> Finding:
+        (other, _), (facts, keys) = self._sets[earlier], self._sets[later]
+        return finding(
+            "shared-rows",
+            f"In {repeats.rows:,} of its {counted(facts.rows, 'row')}, {facts.remedies.path} has the same "
+            f"{listed(keys.content)} as a row of {other.remedies.path}. If one set is for training and the other "
+            "for scoring, the scores are too high.",
+            "Remove those samples from the training input. Or convert all samples as one input, with "
+            "--drop-duplicates and --split.",
+            shard=facts.found.path.name,
+            rows=repeats.rows,
+            example=self._example(repeats),
+        )
+
+    def _example(self, repeats: _Repeats) -> str:
+        shards = list(self._shards)
+        return " and ".join(f"{shards[shard]}, row {row:,}" for shard, row in repeats.first or ())
+
+
+def _either(names: Sequence[str]) -> str:
+    return " or ".join(names[:3])
