@@ -65,6 +65,28 @@ def test_what_cannot_run_here_at_least_parses(page):
             } <= known, line
 
 
+def is_the_same_in_cmd(line):
+    """cmd has no single quotes, comments, continuations or `$`, and takes `%` and `^` for its own."""
+    bare = re.sub(r'"(\\.|[^"])*"', "", line)
+    return not re.search(r"[$`%]", line) and not re.search(r"['#;^\\]|^(export |\w+=)", bare)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_can_be_pasted_into_cmd(page):
+    """The examples of `--help` are in the command reference."""
+    lines = re.findall(r"`((?:mrtool |pip |--?[a-z])[^`\n]*'[^`\n]*)`", page.read_text("utf-8"))
+    for language, text in blocks(page, *SHELL, "console"):
+        lines += re.findall(r"^\$ (.*)", text, re.MULTILINE) if language == "console" else text.splitlines()
+    assert [line for line in lines if not is_the_same_in_cmd(line)] == []
+
+
+@pytest.mark.parametrize(
+    "line", ["mrtool head 'a'", "mrtool head a  # b", "mrtool head \\", 'mrtool head "$A"', "export A=b"]
+)
+def test_what_only_a_posix_shell_takes_is_noticed(line):
+    assert not is_the_same_in_cmd(line)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

@@ -104,6 +104,16 @@ def move_file(source: Path, target: Path) -> None:
             raise
 
 
+def check_not_open(path: Path) -> None:
+    """Refuse a file that Windows would not let go. A rename to its own name tells, and changes nothing."""
+    if os.name == "nt":
+        try:
+            path.rename(path)
+        except OSError as error:
+            if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+                raise _in_use(path) from None
+
+
 def remove(path: Path) -> None:
     """Delete a file, a link or a whole folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

@@ -1,4 +1,4 @@
-"""`~` in the paths of a command. Windows' shells pass it on as it is, and so does any shell after `=`."""
+"""`~` and wildcards in a command's paths. Windows' shells pass them on as they are, and so does any shell after `=`."""
 
 import os
 import re
@@ -7,7 +7,13 @@ from typing import Any
 
 from typer.core import TyperCommand
 
+from mrtool._util.walk import Walker, is_pattern, only_match
+
 _NAMES_A_PATH = re.compile(r"\b(INPUT|PATH|SRC|DST|OUT|FILE|FOLDER)\b")
+# The library matches the patterns of inputs and sets itself. A pattern never chooses a file to write over.
+_READ_ONE_PATH = {
+    "--ca-bundle", "--chat-template", "--classes", "--images", "--labels", "--root", "--schema", "--tokenizer",
+}  # fmt: skip
 
 
 class PathCommand(TyperCommand):
@@ -16,8 +22,22 @@ class PathCommand(TyperCommand):
     def invoke(self, ctx: Any) -> Any:
         for parameter in self.params:
             if parameter.name in ctx.params and _NAMES_A_PATH.search(parameter.metavar or ""):
-                ctx.params[parameter.name] = _at_home(ctx.params[parameter.name])
+                value = _at_home(ctx.params[parameter.name])
+                ctx.params[parameter.name] = _matched(value) if parameter.opts[0] in _READ_ONE_PATH else value
         return super().invoke(ctx)
+
+
+def _matched(value: Any) -> Any:
+    """What matches nothing stays as it is, since it may be a name or JSON."""
+    is_matched = isinstance(value, str) and is_pattern(value) and _has_match(value)
+    return str(only_match(value)) if is_matched else value
+
+
+def _has_match(pattern: str) -> bool:
+    try:
+        return bool(Walker().matches(Path(), pattern))
+    except (OSError, ValueError):
+        return False
 
 
 def _at_home(value: Any) -> Any:

@@ -35,10 +35,7 @@ class Naming:
         path = Path(text)
         if re.match(r"\w{2,}://", text):
             raise UsageError(f"{text} is not on a disk. Write the set to a disk, then use mrtool relocate.")
-        # These come first, because on Windows even a look at such a path goes to a device.
-        _check_new_folders(path)
-        if _DEVICE.fullmatch(path.name):
-            _check_for_windows(path.name)
+        check_output_path(text)
         if text.endswith(("/", os.sep)) or os.path.isdir(text or os.curdir):  # noqa: PTH112 (Path raises on a long name)
             raise UsageError(
                 f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}."
@@ -139,9 +136,13 @@ def _check_for_windows(name: str, what: str = "a MindRecord file") -> None:
     raise UsageError(f"{name!r} cannot name {what}: {problem}. Choose another name.")
 
 
-def _check_new_folders(path: Path) -> None:
-    """A folder that is there already was not named by us. On Windows, none of these names can be."""
-    for folder in path.parents:
+def check_output_path(text: str) -> None:
+    """Refuse what Windows cannot make. Call this first, since there even a look at a path may go to a device."""
+    path = Path(text)
+    if _DEVICE.fullmatch(path.name):
+        _check_for_windows(path.name)
+    for folder in [path, *path.parents] if text.endswith(("/", os.sep)) else path.parents:
+        # A folder that is there already was not named by us. On Windows, none of these names can be.
         if folder.name != os.pardir and (os.name == "nt" or not os.path.isdir(folder)):  # noqa: PTH112 (as above)
             _check_for_windows(folder.name, "a folder")
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
-from mrtool._util.files import move_file, remove, sync_file
+from mrtool._util.files import check_not_open, move_file, remove, sync_file
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.errors import OutputError
@@ -229,6 +229,8 @@ class SetDownload:
             if shard.data_patch:
                 shard.data_patch.apply(staged)
             return True
+        if self._job.move:
+            check_not_open(path)
         return self._job.move and not shard.data_patch and _hard_link(path, staged)
 
     def _write_index(self, shard: ShardPlan, data: Path, path: Path) -> None:

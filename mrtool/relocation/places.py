@@ -12,7 +12,7 @@ from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker, is_behind_link, is_pattern
 from mrtool.dataset.discovery import find_sets
-from mrtool.dataset.names import Naming, check_shard_name
+from mrtool.dataset.names import Naming, check_output_path, check_shard_name
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
 from mrtool.errors import DataError, OutputError, UsageError
@@ -107,6 +107,8 @@ def _matching(text: str) -> Path:
 
 def destination_at(destination: PathLike, source: Place, job: Relocation) -> Place:
     text = _checked(destination)
+    if not is_remote(text):
+        check_output_path(text)
     is_folder = job.is_fetch or text.endswith(("/", os.sep))
     name = Url.parse(text).name if is_remote(text) else Path(text).name
     is_archive = name.lower().endswith(_ARCHIVES)
