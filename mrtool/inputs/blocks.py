@@ -117,7 +117,16 @@ class TextStream:
         skip: str = "",
         too_long: str,
     ) -> Iterator[Task]:
-        """Cut what follows `skip`, the start of `head`. `too_long` is advice on a record past the limit."""
+        for block, share in self.blocks(new_finder, size, skip=skip, too_long=too_long):
+            yield Task(partial(parse, block), share)
+
+    def blocks(
+        self, new_finder: Callable[[], FindEnd], size: int, *, skip: str = "", too_long: str
+    ) -> Iterator[tuple[Block, int]]:
+        """Cut what follows `skip`, the start of `head`. Each block comes with its share of the progress.
+
+        `too_long` is advice on a record past the limit.
+        """
         is_in_place = self.encoding == "utf-8" and not self._ends_lines_with_cr and self.stream.is_seekable
         chunks = self._chunks()
         offset = self._mark + len(skip.encode(errors="surrogateescape"))
@@ -145,8 +154,7 @@ class TextStream:
                 block = Block(self.name, self.encoding, line, not following, content)
                 offset, line = offset + length, line + lines
                 find_end, length, lines, held = new_finder(), 0, 0, []
-                share = self.stream.progress(offset, offset + len(piece) - end + len(following))
-                yield Task(partial(parse, block), share)
+                yield block, self.stream.progress(offset, offset + len(piece) - end + len(following))
                 if not following:
                     return
             elif length > self._limit:

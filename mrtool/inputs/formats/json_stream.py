@@ -2,64 +2,65 @@
 
 from __future__ import annotations
 
-import codecs
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from mrtool._util.display import MIB, format_size
+from mrtool._util.display import MIB
+from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import TextStream
-from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, CrowdedError, check_first_value, decoder_for
+from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.streams import Stream, take
+from mrtool.inputs.streams import Stream
 
 _LONGEST_VALUE = 64 * MIB
-# What ends this close to the end of the text read so far may go on in the next chunk.
-_MARGIN = 32
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 
 
-def array_items(path: Path, encoding: str | None) -> Iterator[tuple[str, Any]]:
+def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[tuple[str, Any]]:
     """Each item of each array in the file's top object, with the key of its array."""
-    scanner = _Scanner(path, encoding)
+    scanner = _Scanner(
+        TextStream(Stream(path), ReadOptions(encoding=encoding, max_record_bytes=_LONGEST_VALUE)), size
+    )
     if not scanner.takes("{"):
         raise DataError(f"{path} is not a JSON object with images, annotations and categories. Is it COCO?")
-    for _ in scanner.until("}"):
-        key = scanner.value()
-        scanner.expect(":")
+    for key in scanner.members():
         if scanner.takes("["):
             empty = 0
             for _ in scanner.until("]"):
                 item = scanner.value()
                 empty = 0 if item or item == 0 else empty + 1
                 if empty > MOST_EMPTY_ITEMS:
-                    scanner.refuse(f"has over {MOST_EMPTY_ITEMS:,} empty items in a row, the limit")
+                    scanner.fail(f"an array has over {MOST_EMPTY_ITEMS:,} empty items in a row, the limit")
                 yield key, item
         else:
-            scanner.value()
+            for _ in scanner.members() if scanner.takes("{") else [key]:
+                scanner.value()
     if scanner.next_character():
         scanner.fail("more follows the end")
 
 
 class _Scanner:
-    def __init__(self, path: Path, encoding: str | None) -> None:
-        stream = Stream(path)
-        self._path, self._encoding = path, TextStream(stream, ReadOptions(encoding=encoding)).encoding
-        self._decoder = codecs.getincrementaldecoder(self._encoding)()
-        self._chunks = stream.chunks()
+    """Steps through the two outer levels. Whatever lies deeper is whole within one block."""
+
+    def __init__(self, text: TextStream, size: int) -> None:
+        ends = ValueEnds(inside=2)
+        self._blocks = (
+            block for block, _ in text.blocks(lambda: ends, size, too_long="Is it the right file?")
+        )
         self._text, self._at, self._passed = "", 0, 0
-        self._json = decoder_for("")
+        self._next_block()
 
     def next_character(self) -> str:
         """After any space; empty at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             self._at = space.end() if space else self._at
-            if self._at < len(self._text) or not self._read_more():
+            if self._at < len(self._text) or self._block.is_last:
                 return self._text[self._at : self._at + 1]
+            self._next_block()
 
     def takes(self, mark: str) -> bool:
         is_there = self.next_character() == mark
@@ -78,53 +79,38 @@ class _Scanner:
                 yield
             self.expect(closing)
 
+    def members(self) -> Iterator[Any]:
+        """Gives each key of an object, and stops before its value."""
+        for _ in self.until("}"):
+            key = self.value()
+            self.expect(":")
+            yield key
+
     def value(self) -> Any:
         self.next_character()
-        while True:
-            try:
-                value, end = self._json.raw_decode(self._text, self._at)
-            except json.JSONDecodeError as error:
-                may_go_on = error.pos + _MARGIN > len(self._text) or error.msg.startswith("Unterminated")
-                if not (may_go_on and self._read_more()):
-                    self._at = error.pos
-                    self.fail(
-                        error.msg.lower().removesuffix(" at") + ", or the file is cut short" * may_go_on
-                    )
-            except (RecursionError, ValueError):
-                self.fail("a value is nested too deeply or is too long")
-            else:
-                if end + _MARGIN <= len(self._text) or not self._read_more():
-                    self._at = end
-                    return value
+        try:
+            value, self._at = self._decode(self._text, self._at)
+        except (ValueError, RecursionError) as error:
+            self._at = getattr(error, "pos", self._at)
+            problem = (
+                getattr(error, "msg", "a value is nested too deeply or is too long")
+                .lower()
+                .removesuffix(" at")
+            )
+            may_be_cut = ", or the file is cut short" * self._block.is_last
+            self.fail(f"it is not valid JSON: {problem}{may_be_cut}")
+        return value
 
-    def fail(self, problem: str) -> NoReturn:
+    def fail(self, problem: str, advice: str = "Mend the file there, or get it again.") -> NoReturn:
         raise DataError(
-            f"{self._path} is not valid JSON at character {self._passed + self._at + 1:,}: {problem}. "
-            "Mend it there, or get it again."
-        )
-
-    def refuse(self, problem: str) -> NoReturn:
-        raise DataError(
-            f"{self._path}, character {self._passed + self._at + 1:,}: a value {problem}. Is it COCO?"
+            f"{self._block.name}, character {self._passed + self._at + 1:,}: {problem}. {advice}"
         ) from None
 
-    def _read_more(self) -> bool:
-        """Doubles what is held, so that a long value is parsed only a few times."""
-        held = len(self._text) - self._at
-        if held > _LONGEST_VALUE:
-            self.refuse(f"is over {format_size(_LONGEST_VALUE)}, the limit")
-        data = take(self._chunks, held + 1)
-        try:
-            more = self._decoder.decode(data, not data)
-        except UnicodeError:
-            raise DataError(
-                f"{self._path} is not {self._encoding.upper()}. Name its encoding, as in --encoding gbk."
-            ) from None
-        if data:
-            self._text, self._at, self._passed = self._text[self._at :] + more, 0, self._passed + self._at
-            self._json = decoder_for(self._text)
-            try:
-                check_first_value(self._text)
-            except CrowdedError as error:
-                self.refuse(str(error))
-        return bool(data)
+    def _next_block(self) -> None:
+        self._passed += len(self._text)
+        self._block = next(self._blocks)
+        (self._text, is_damaged), self._at = self._block.text(), 0
+        self._decode = decoder_for(self._text).raw_decode
+        if is_damaged and (damage := UNDECODED.search(self._text)):
+            self._at = damage.start()
+            self.fail(f"it is not {self._block.encoding.upper()}", "Name its encoding, as in --encoding gbk.")

@@ -50,17 +50,24 @@ def decoder_for(text: str, *, strict: bool = False) -> json.JSONDecoder:
 class ValueEnds:
     """Finds where values end in JSON text that comes piece by piece, and counts the parts of a long one."""
 
-    def __init__(self) -> None:
+    def __init__(self, inside: int = 0) -> None:
+        self._inside = inside
         self._carried = b""
         """What puts the next piece inside a string, or after a backslash, if the last one ended there."""
         self._depth = self._objects = self._commas = 0
 
     def __call__(self, piece: bytes) -> int:
-        """The end of the last `}` or `,` that is outside all strings and brackets, or 0."""
+        """The end of the last `}` or `,` that is outside strings and within at most `inside` brackets, or 0.
+
+        After an end, the next piece is what follows it.
+        """
         places, marks, depths = self._scan(piece)
-        ends = places[(depths == 0) & ((marks == ord(",")) | (marks == ord("}")))]
+        ends = np.flatnonzero(
+            (depths >= 0) & (depths <= self._inside) & ((marks == ord(",")) | (marks == ord("}")))
+        )
         if len(ends):
-            return int(ends[-1]) + 1
+            self._carried, self._depth, self._objects, self._commas = b"", int(depths[ends[-1]]), 0, 0
+            return int(places[ends[-1]]) + 1
         self._count(marks)
         return 0
 

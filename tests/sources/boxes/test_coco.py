@@ -198,7 +198,7 @@ def test_streaming_finds_what_json_finds_wherever_chunks_end(document, step, ind
     data = json.dumps(document, ensure_ascii=False, indent=indent).encode()
     chunks = (data[start : start + step] for start in range(0, len(data), step))
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Stream, "chunks", return_value=chunks):
-        found = list(array_items(write_files(Path(folder), {"a.json": data}) / "a.json", None))
+        found = list(array_items(write_files(Path(folder), {"a.json": data}) / "a.json", None, step))
     assert found == [
         (key, item) for key, items in document.items() if isinstance(items, list) for item in items
     ]
