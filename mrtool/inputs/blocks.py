@@ -174,7 +174,7 @@ def after_last_line(data: bytes) -> int:
 
 
 def _has_cr_line_ends(head: bytes) -> bool:
-    """As Excel for Mac writes them, with LF only inside cells."""
+    """Whether lines end as Excel for Mac writes them, with LF only inside cells."""
     first_line = head[:-1].partition(b"\n")[0]
     return b"\r" in first_line and b"\r\n" not in head and head.count(b"\r") >= head.count(b"\n")
 

@@ -204,7 +204,10 @@ def take(chunks: Iterator[bytes], size: int, *start: bytes) -> bytes:
 
 
 def _decompressed(chunks: Iterable[bytes], kind: str, name: str) -> Iterator[bytes]:
-    """Unpack one member after another, as `cat a.gz b.gz` and parallel compressors write them."""
+    """Unpack one member after another, as `cat a.gz b.gz` and parallel compressors write them.
+
+    `bz2.open` and `lzma.open` would take a damaged later member for the end, and lose the rest silently.
+    """
     new_member, errors = _codec(kind)
     member = None
     try:

@@ -30,7 +30,7 @@ _WORK_FOLDER_SUFFIX = ".mrtool.db"
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 
 Fetch = Callable[[], bytes]
-"""Gives the content of one file in any process, or raises `UnreadableError`."""
+"""It gives the content of one file in any process, or raises `UnreadableError`."""
 
 
 class UnreadableError(Exception):
@@ -191,7 +191,7 @@ def check_size(size: int) -> None:
 
 
 def _read_file(path: str) -> bytes:
-    """With the fewest system calls, which decide the speed on small images."""
+    """A file is read with the fewest system calls, which decide the speed on small images."""
     try:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:

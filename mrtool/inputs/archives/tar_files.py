@@ -43,7 +43,7 @@ class Tar(Archive):
 
 
 class CompressedTar(Tar):
-    """Can only be read from its start, so a file that is passed before its turn waits in a work file."""
+    """It can only be read from its start, so a file that is passed before its turn waits in a work file."""
 
     def __init__(self, stream: Stream, scratch_file: Callable[[str], Path]) -> None:
         super().__init__(stream)
@@ -56,14 +56,14 @@ class CompressedTar(Tar):
     def _fetch(self, name: str, member: Member) -> Fetch:
         if member == _LINK or member.size > MAX_FILE_BYTES:
             return super()._fetch(name, member)
-        return partial(bytes, b"".join(self._pieces(member)))
+        return partial(bytes, self._content(member))
 
-    def _pieces(self, member: Member) -> Iterator[bytes]:
+    def _content(self, member: Member) -> bytes:
         place = self._place_of(member.start)
         while place is None:
             start, pieces = next(self._unread, (None, iter(())))
             if start == member.start and not self._is_second_pass:
-                return pieces
+                return b"".join(pieces)
             if start is None:
                 # It is wanted a second time. From now on all files wait, so there is never a third pass.
                 self._unread, self._is_second_pass = self._contents(), True
@@ -72,22 +72,21 @@ class CompressedTar(Tar):
                     self._waiting.change("INSERT INTO waiting VALUES (?, ?)", start, file.tell())
                     place = file.tell() if start == member.start else None
                     file.writelines(pieces)
-        return _pieces_at(self._waiting_file(), place, member.size)
+        return _read(self._waiting_file(), place, member.size)
 
     def _place_of(self, start: int) -> int | None:
         row = self._waiting.first("SELECT place FROM waiting WHERE start = ?", start)
         return row[0] if row else None
 
     def _contents(self) -> Iterator[tuple[int, Iterator[bytes]]]:
-        file = ForwardFile(self._stream.chunks())
+        contents = TarContents(self._stream)
         for start, size in self._extents():
             if start != _LINK.start and size <= MAX_FILE_BYTES:
-                file.seek(start)
-                yield start, map(bytes, file.pieces(size))
+                yield start, contents.pieces(Member(start, size))
 
 
 class TarContents:
-    """Reads files of any size, fastest in the order of the archive."""
+    """It reads the files of a tar at any size, fastest in the order of the archive."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
@@ -97,7 +96,8 @@ class TarContents:
         if not member.size:
             return
         if self._stream.is_seekable and member.method != _SPARSE:
-            yield from _pieces_at(self._stream.path, member.start, member.size)
+            for done in range(0, member.size, MIB):
+                yield _read(self._stream.path, member.start + done, min(MIB, member.size - done))
             return
         if not 0 < self._file.tell() <= member.start:
             self._file = ForwardFile(self._stream.chunks())
@@ -203,7 +203,3 @@ def _read(path: Path, start: int, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(start)
         return file.read(size)
-
-
-def _pieces_at(path: Path, start: int, size: int) -> Iterator[bytes]:
-    return (_read(path, start + done, min(MIB, size - done)) for done in range(0, size, MIB))

@@ -125,7 +125,7 @@ def _read(path: Path, name: str, member: Member) -> bytes:
 
 
 def zip_pieces(path: Path, name: str, member: Member, step: int = MIB) -> Iterator[bytes]:
-    """Without a `ZipFile`, which would read the whole table of contents again in each task."""
+    """A file is unpacked without a `ZipFile`, which would read the whole table of contents again in each task."""
     info = zipfile.ZipInfo(name)
     start, info.file_size, info.compress_size, info.compress_type, info.CRC = member
     with path.open("rb") as file:

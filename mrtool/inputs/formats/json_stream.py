@@ -43,7 +43,7 @@ def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[t
 
 
 class _Scanner:
-    """Steps through the two outer levels. Whatever lies deeper is whole within one block."""
+    """It steps through the two outer levels. Whatever lies deeper is whole within one block."""
 
     def __init__(self, text: TextStream, size: int) -> None:
         ends = ValueEnds(inside=2)
@@ -54,7 +54,7 @@ class _Scanner:
         self._next_block()
 
     def next_character(self) -> str:
-        """After any space; empty at the end."""
+        """The character after any space. It is empty at the end."""
         while True:
             space = _SPACE.match(self._text, self._at)
             self._at = space.end() if space else self._at
@@ -72,7 +72,7 @@ class _Scanner:
             self.fail(f"expecting {mark!r}" if self.next_character() else "the file is cut short")
 
     def until(self, closing: str) -> Iterator[None]:
-        """Stops before each item of an array or object."""
+        """Stop before each item of an array or object."""
         if not self.takes(closing):
             yield
             while self.takes(","):
@@ -80,7 +80,7 @@ class _Scanner:
             self.expect(closing)
 
     def members(self) -> Iterator[Any]:
-        """Gives each key of an object, and stops before its value."""
+        """Give each key of an object, and stop before its value."""
         for _ in self.until("}"):
             key = self.value()
             self.expect(":")
