@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from mrtool.cli import main
 from mrtool.inputs import blocks, streams
-from tests.support.needs import IS_WINDOWS
+from tests.support.needs import IS_WINDOWS, need_symlinks
 from tests.support.tables import save
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -32,13 +32,15 @@ settings.load_profile("seeded")
 _DEVICE = re.compile(r"(^|[\\/:])(aux|con|prn|com\d|lpt\d) *([.:][^\\/]*)?$", re.IGNORECASE)
 
 
-def _refuse_devices(event, details):
+def _guard_windows(event, details):
+    if event == "os.symlink":
+        need_symlinks()
     if event == "open" and not isinstance(details[0], int) and _DEVICE.search(os.fsdecode(details[0])):
         pytest.fail(f"The test was about to open the device {details[0]}.")
 
 
 if IS_WINDOWS:
-    sys.addaudithook(_refuse_devices)
+    sys.addaudithook(_guard_windows)
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Sets written by real MindSpore releases, and MindSpore's own old test files."""
 
 import json
-import shlex
 
 import pytest
 
@@ -12,6 +11,7 @@ from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import snapshot
 from tests.support.judge import assert_same_rows, mindspore_rows
 from tests.support.needs import upstream
+from tests.support.shell import shell_words
 
 LOSSY = {"empty-array": 57, "shard-missing": 42, "truncated": 56}
 SEEN_IN_HEADERS = case_names("renamed*", "windows*", "index*", "shard*", "stale*", "trunc*", "enc*", "over*")
@@ -75,7 +75,7 @@ def test_rows_are_given_up_only_with_salvage(name, kept, cli, tmp_path):
 @pytest.mark.parametrize("name", sorted(set(case_names()) - {"encrypted", *case_names("healthy*", "stale*")}))
 def test_the_command_of_a_finding_mends_it(name, cli, tmp_path):
     case = copy_case(name, tmp_path / "my data")
-    program, *arguments = shlex.split(inspect(case.path).findings[0].fix)
+    program, *arguments = shell_words(inspect(case.path).findings[0].fix)
     assert program == "mrtool"
     cli(*arguments)
     assert not faults(inspect(tmp_path / "repaired" if arguments[0] == "repair" else case.path))

@@ -1,7 +1,5 @@
 """Finding repeated samples with `inspect`, and leaving them out with `convert`."""
 
-import shlex
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,6 +12,7 @@ from mrtool.pipeline import row_order
 from tests.inspection.support import faults, only
 from tests.support.files import snapshot, write_set
 from tests.support.judge import mindspore_rows
+from tests.support.shell import shell_words
 
 PICTURES = {"image": {"type": "bytes"}, "label": {"type": "int32"}, "file_name": {"type": "string"}}
 
@@ -48,7 +47,7 @@ def test_each_kind_of_repeat_is_counted_and_the_fix_leaves_out_all_but_other_lab
     found = only(mrtool.inspect(path, duplicates=True), "duplicate-rows")
     assert (found.severity, found.rows, found.example) == ("warning", 3, "a.mr0, row 1 and a.mr1, row 1")
     assert "1 with another label, 1 under another file_name, 1 in every field" in found.message
-    done = cli(*shlex.split(found.fix.partition(": mrtool ")[2]), "--verify")
+    done = cli(*shell_words(found.fix.partition(": mrtool ")[2]), "--verify")
     assert "duplicate rows left out: 2" in done.out
     assert [str(row["file_name"]) for row in mindspore_rows("unique/a.mr")] == ["1", "2", "4", "5"]
 

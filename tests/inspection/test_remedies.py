@@ -6,12 +6,14 @@ from mrtool import inspect
 from mrtool.inspection.remedies import quoted_for_windows
 from tests.inspection.support import only, token_rows, uncast
 from tests.support.files import write_set
+from tests.support.needs import IS_WINDOWS
+from tests.support.shell import shell_words
 
 
 def test_the_fix_for_a_repaired_set_does_not_aim_at_that_set(cli, tmp_path):
     path = uncast(tmp_path, "int32", ids=[row[:5] for row in token_rows()])
-    cli(*shlex.split(only(inspect(path), "interleaved-zeros").fix)[1:])
-    cli(*shlex.split(only(inspect("repaired"), "variable-shape").fix)[1:])
+    cli(*shell_words(only(inspect(path), "interleaved-zeros").fix)[1:])
+    cli(*shell_words(only(inspect("repaired"), "variable-shape").fix)[1:])
     assert inspect("repaired-again").schema["ids"]["shape"] == [5]
 
 
@@ -19,7 +21,8 @@ def test_a_path_within_a_sentence_is_quoted(tmp_path):
     (path,) = write_set(tmp_path / "a; b" / "x.mr").paths
     report = inspect(path, schema={"ids": {"type": "bytes"}, "other": {"type": "int32"}})
     fixes = [found.fix for found in report.findings if found.code == "schema-mismatch"]
-    assert [shlex.quote(str(path)) in fix for fix in fixes] == [True, True]
+    quoted = f'"{path}"' if IS_WINDOWS else shlex.quote(str(path))
+    assert [quoted in fix for fix in fixes] == [True, True]
 
 
 def test_quoting_for_windows():

@@ -2,7 +2,6 @@
 
 import io
 import os
-import shlex
 import shutil
 from contextlib import nullcontext
 
@@ -18,6 +17,7 @@ from tests.inspection.support import faults, flip, only
 from tests.support.corpus import copy_case
 from tests.support.files import sample_rows, snapshot, write_set
 from tests.support.needs import need_module
+from tests.support.shell import shell_words
 
 IDS = {"type": "int32", "shape": [8]}
 
@@ -125,12 +125,12 @@ def test_a_set_that_mindspore_appended_to_is_sound(tmp_path):
 def test_private_files(tmp_path):
     (path,) = write_set(tmp_path / "my x.mr").paths
     path.chmod(0o600)
-    assert shlex.split(only(inspect(path), "unreadable-mode").fix) == ["chmod", "a+r", str(path)]
+    assert shell_words(only(inspect(path), "unreadable-mode").fix) == ["chmod", "a+r", str(path)]
 
 
 def test_the_fix_for_stale_shards_names_only_them(tmp_path):
     fix = only(inspect(copy_case("stale-shards", tmp_path).path), "stale-shards").fix
-    assert shlex.split(fix)[1:] == [str(tmp_path / f"x.mindrecord{n}") for n in ("2", "2.db", "3", "3.db")]
+    assert shell_words(fix)[1:] == [str(tmp_path / f"x.mindrecord{n}") for n in ("2", "2.db", "3", "3.db")]
 
 
 def test_values_that_are_not_finite(cli, tmp_path):
@@ -171,7 +171,7 @@ def test_images_are_decoded_and_bad_ones_can_be_given_up(cli, tmp_path):
     assert inspect(tmp_path / "x.mr").unchecked == ("images",)
     found = only(inspect(tmp_path / "x.mr", images=True), "bad-image")
     assert (found.field, found.rows, found.example[:11]) == ("data", 1, "x.mr, row 1")
-    cli(*shlex.split(found.fix)[1:])
+    cli(*shell_words(found.fix)[1:])
     assert len(mrtool.open("repaired")) == 2
 
 
@@ -200,7 +200,7 @@ def test_sets_of_a_folder_and_whether_they_load_together(cli, tmp_path):
     survey = inspect_all("data")
     assert (survey.ok, survey.readable_together, len(survey.groups)) == (True, False, 3)
     assert [found.code for found in survey.findings] == ["geometry-mismatch", "different-fields"]
-    cli(*shlex.split(survey.findings[0].fix)[1:])
+    cli(*shell_words(survey.findings[0].fix)[1:])
     assert inspect_all(["data/a.mr", "matched"]).readable_together
     assert "cannot read them all in one list" in cli("inspect", "data").out
 

@@ -43,7 +43,7 @@ def test_the_bytes_do_not_depend_on_the_workers(tmp_path, options):
 def test_a_worker_that_dies_is_an_error_and_a_rerun_goes_on(tmp_path):
     (tmp_path / "log").mkdir()
     source = Numbers(100, trouble=((85, "die-once"),), log=tmp_path / "log")
-    with pytest.raises(mrtool.WorkerError, match="SIGKILL"):
+    with pytest.raises(mrtool.WorkerError, match="A worker" if os.name == "nt" else "SIGKILL"):
         convert(source, tmp_path / "a.mr", workers=2)
     result = convert(source, tmp_path / "a.mr", workers=2)
     assert "had read 80 rows" in result.warnings[0]
