@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from pathlib import Path
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
 from mrtool.errors import AccessError, DataError, UsageError
+
+log = logging.getLogger("mrtool")
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
@@ -61,7 +64,11 @@ class Walker:
         """The matches of a pattern, at least one, or else the path itself."""
         if not is_pattern(path):
             return [Path(path)]
+        known = len(self.dead_links)
         matches = self.matches(Path(), path)
+        # A shell that expands the pattern would pass such a link on, as an input that is not there.
+        if lost := [link for link in self.dead_links[known:] if _is_named_by(link, Path(path))]:
+            raise DataError(f"{lost[0]} is a link to nothing. Put back its file, or remove the link.")
         if not matches:
             raise DataError(" ".join([f"No file matches {path}.", *self.link_notes]))
         return matches
@@ -96,9 +103,18 @@ def is_pattern(path: PathLike) -> bool:
     return bool(_WILDCARD.search(os.fspath(path).removeprefix("\\\\?\\"))) and not os.path.lexists(path)
 
 
+def all_matches(path: PathLike) -> list[Path]:
+    """What a path or a pattern stands for. Links that were left out on the way are logged."""
+    walker = Walker()
+    matches = walker.expand(path)
+    for note in walker.link_notes:
+        log.warning("%s", note)
+    return matches
+
+
 def only_match(path: PathLike) -> Path:
     """The one file or folder that a path or a pattern stands for."""
-    first, *others = Walker().expand(path)
+    first, *others = all_matches(path)
     if others:
         raise UsageError(f"{path} matches {listed([first, *others], 3)}. Name one of them.")
     return first
@@ -127,6 +143,12 @@ def is_behind_link(folder: Path, top: Path) -> bool:
 
 def is_dead_link(entry: os.DirEntry[str]) -> bool:
     return entry.is_symlink() and not os.path.exists(entry.path)  # noqa: PTH110
+
+
+def _is_named_by(link: Path, pattern: Path) -> bool:
+    """Whether a link that was met on the way stands where a match would, and not where its folder would."""
+    is_deep_enough = len(link.parts) >= len([step for step in pattern.parts if step != "**"])
+    return is_deep_enough and pattern.name != "**" and fnmatch(link.name, pattern.name)
 
 
 def _exists(path: Path) -> bool:
