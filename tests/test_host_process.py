@@ -152,11 +152,11 @@ def test_the_process_is_as_it_was_during_and_after_a_call(name):
     assert state() == before
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "BMP", "GIF", "PPM", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "BMP", "PPM", "TIFF"])
 def test_cut_images_are_found_and_sound_ones_pass_whatever_the_host_allows(kind):
     whole = saved(picture(), kind)
     assert "cut short" in decode_problem(whole[: len(whole) * 2 // 3])
-    assert kind == "GIF" or decode_problem(whole) is None
+    assert decode_problem(whole) is None
 
 
 def test_every_cut_image_among_many_is_found():

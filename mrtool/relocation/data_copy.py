@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool._util.files import start_writeback, sync_file
+from mrtool._util.files import remove, start_writeback, sync_file
 from mrtool._util.progress import Advance
 from mrtool.dataset.staging import Staging
 from mrtool.format.checksums import digest, digest_json
@@ -54,8 +54,8 @@ class DataCopy:
                 break
             advance(-sum(stop - start for start, stop in wanted))
         else:
-            self.log_path.unlink(missing_ok=True)
-            self.path.unlink(missing_ok=True)
+            remove(self.log_path)
+            remove(self.path)
             raise damaged(self._place)
         if not isinstance(self._store, LocalStore):
             self._check_unconfirmed(readings)

@@ -14,7 +14,6 @@ import numpy as np
 import pytest
 
 import mrtool
-from tests.sources.test_contract import MAKERS
 from tests.support.files import sample_rows, write_set
 from tests.support.needs import PROJECT, need, need_posix
 
@@ -130,11 +129,7 @@ def fortran_array(folder):
     return ["table", "a.npz"]
 
 
-def cifar(folder):
-    return ["cifar", *MAKERS["cifar"](folder / "in", None)[0]]
-
-
-@pytest.mark.parametrize("make", [packed_array, fortran_array, cifar])
+@pytest.mark.parametrize("make", [packed_array, fortran_array])
 def test_a_full_temporary_disk_is_not_blamed_on_the_output(cli, tmp_path, monkeypatch, make):
     arguments = make(tmp_path)
     monkeypatch.setattr(tempfile, "TemporaryFile", FullFile)

@@ -31,7 +31,7 @@ for path, limit, workers in json.loads(sys.argv[1]):
     ds.config.set_num_parallel_workers(workers or 8)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     try:
-        counts.append(sum(1 for _ in ds.MindDataset(path).create_tuple_iterator(1, output_numpy=True)))
+        counts.append(sum(1 for _ in ds.MindDataset(path).create_tuple_iterator(num_epochs=1, output_numpy=True)))
     except RuntimeError:
         counts.append(None)
 print(json.dumps(counts))

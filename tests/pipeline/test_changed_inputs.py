@@ -137,7 +137,8 @@ def test_the_files_beside_the_data_count_too(cli, tmp_path, changing, command, n
         need_module("tokenizers")
         need_module("jinja2")
     write_files(tmp_path, SIDE_FILES)
-    changing(Path(name), rewrite)
+    # The first look at a tokenizer's config only chooses its files, and all is read again afterwards.
+    changing(Path(name), rewrite, 2 if name == "tokenizer_config.json" else 1)
     assert_stops(cli, ["convert", *command.split(), *OUTPUT], Path(name))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import Walker
+from mrtool._util.walk import Walker, all_matches
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
@@ -69,7 +69,7 @@ class Coco:
         return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _files(self) -> dict[str, Path]:
-        given = [match for path in path_list(self.paths) for match in Walker().expand(path)]
+        given = [match for path in path_list(self.paths) for match in all_matches(path)]
         paths = [file for path in given for file in _annotation_files(path)]
         files = {_part_name(path): path for path in paths}
         if len(files) < max(len(paths), 1):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike
+from mrtool._util.walk import Walker
 from mrtool.errors import DataError
 from mrtool.inputs.trees import (
     Folder,
@@ -93,6 +95,7 @@ class FolderImages:
                 f"{place} has {counted(len(loose), 'image')} of its own and only {in_folders:,} in folders. "
                 "Add --layout flat to take all without labels, or move each into the folder of its class."
             )
+        self.notes += _dead_link_notes(self.tree, self.top, listing)
         if loose:
             self.notes.append(f"Left out {listed(loose, 3)} in {place}, which no class folder holds.")
         if empty := [name for name, files in self._files.items() if not files]:
@@ -116,6 +119,7 @@ def find_parts(tree: Tree, layout: str) -> dict[str, FolderImages]:
             for name in in_order_of_use(listing.folders)
         }
         notes = [f"Left out {listed(loose, 3)}, which no part of {tree.path} holds."] if loose else []
+        notes += _dead_link_notes(tree, top, listing)
     else:
         parts, notes = {WHOLE: FolderImages(tree, top, layout == "flat")}, []
     if top and isinstance(tree, Folder):
@@ -170,6 +174,12 @@ def _has_parts(tree: Tree, top: str, listing: Listing) -> bool:
             "parts that you want as inputs, or add --layout splits or --layout classes."
         )
     return False
+
+
+def _dead_link_notes(tree: Tree, top: str, listing: Listing) -> list[str]:
+    """A link to nothing that lies beside the folders may have been a class or a part."""
+    paths = (tree.path / top / name for name in listing.files if isinstance(tree, Folder))
+    return Walker(dead_links=[path for path in paths if not os.path.exists(path)]).link_notes  # noqa: PTH110
 
 
 def _leave_out_files(listing: Listing, left_out: Counter[str]) -> list[str]:
