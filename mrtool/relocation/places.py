@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike
-from mrtool._util.walk import Walker, is_behind_link, is_pattern
+from mrtool._util.walk import all_matches, is_behind_link, is_pattern
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, check_output_path, check_shard_name
 from mrtool.dataset.sets import ShardSet
@@ -95,7 +95,7 @@ def source_at(source: PathLike, job: Relocation) -> Place:
 
 def _matching(text: str) -> Path:
     """What a pattern matches. If that is several files of one folder, it is left for `find_sets`."""
-    first, *others = matches = Walker().expand(text)
+    first, *others = matches = all_matches(text)
     if not others:
         return first
     if any(m.parent != first.parent or m.is_dir() or m.name.lower().endswith(_ARCHIVES) for m in matches):

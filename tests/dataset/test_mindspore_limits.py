@@ -27,8 +27,7 @@ import mindspore.dataset as ds
 
 counts = []
 for path, limit, workers in json.loads(sys.argv[1]):
-    # Eight is the default wherever there are as many cores.
-    ds.config.set_num_parallel_workers(workers or 8)
+    ds.config.set_num_parallel_workers(workers or 2)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     try:
         counts.append(sum(1 for _ in ds.MindDataset(path).create_tuple_iterator(num_epochs=1, output_numpy=True)))
@@ -39,9 +38,11 @@ print(json.dumps(counts))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no ulimit")
-def test_the_warning_of_open_files_is_true_and_each_advice_works(tmp_path, caplog):
+def test_the_warning_of_open_files_is_true_and_each_advice_works(tmp_path, caplog, monkeypatch):
     need_module("mindspore")
-    many = write_set(tmp_path / "many" / "a", sample_rows(114), shards=114).paths[0]
+    # MindSpore takes no more workers than there are cores, so the sums are tried with two.
+    monkeypatch.setattr("mrtool.dataset.mindspore_limits._DEFAULT_WORKERS", 2)
+    many = write_set(tmp_path / "many" / "a", sample_rows(342), shards=342).paths[0]
     (warning,) = caplog.messages
     limit, workers, shards = map(int, re.search(r"-n (\d+).*workers=(\d+).*--shards (\d+)", warning).groups())
     fewer = mrtool.convert(mrtool.MindRecord(many), tmp_path / "fewer" / "a", shards=shards, workers=1)
@@ -49,7 +50,7 @@ def test_the_warning_of_open_files_is_true_and_each_advice_works(tmp_path, caplo
     trials = [(many, limit, 0), (many, 1024, workers), (fewer.sets[0].paths[0], 1024, 0), (many, 1024, 0)]
     command = [sys.executable, "-c", READ_UNDER_LIMITS, json.dumps(trials, default=str)]
     child = subprocess.run(command, capture_output=True, check=True)
-    assert json.loads(child.stdout.splitlines()[-1]) == [114, 114, 114, None]
+    assert json.loads(child.stdout.splitlines()[-1]) == [342, 342, 342, None]
 
 
 def test_a_conversion_warns_of_open_files(tmp_path):

@@ -137,9 +137,12 @@ def test_the_files_beside_the_data_count_too(cli, tmp_path, changing, command, n
         need_module("tokenizers")
         need_module("jinja2")
     write_files(tmp_path, SIDE_FILES)
-    # The first look at a tokenizer's config only chooses its files, and all is read again afterwards.
-    changing(Path(name), rewrite, 2 if name == "tokenizer_config.json" else 1)
-    assert_stops(cli, ["convert", *command.split(), *OUTPUT], Path(name))
+    arguments, victim, opens = ["convert", *command.split(), *OUTPUT], Path(name), 1
+    # The first looks at a tokenizer's config only choose its files, and it is read again afterwards.
+    if name == "tokenizer_config.json":
+        opens = last_opening(changing, victim, lambda: cli(*arguments))
+    changing(victim, rewrite, opens)
+    assert_stops(cli, arguments, victim)
 
 
 @pytest.mark.parametrize("change", CHANGES)

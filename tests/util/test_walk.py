@@ -130,9 +130,11 @@ def test_every_source_names_a_dead_link_that_its_pattern_matches(cli, tmp_path, 
     assert f"{first.name}-gone" in finished.err
 
 
-def test_relocate_names_a_dead_link_that_its_pattern_matches(cli):
+def test_relocate_names_a_dead_link_that_its_pattern_matches_or_passes(cli):
     need_symlinks()
     write_set("f/a.mr")
+    Path("lost").symlink_to("absent")
+    assert "1 link to nothing: lost" in cli("relocate", "*/a.mr", "copy/").err
     Path("f/gone.mr").symlink_to("absent")
     assert "f/gone.mr" in cli("relocate", "f/*.mr", "out/", code=1).err
 
