@@ -16,6 +16,7 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from mrtool._util.input_watch import status_of, version_of
@@ -56,6 +57,9 @@ class _Hasher(UserPickler):
             return type(value), sorted(value, key=repr)
         elif isinstance(value, Dataset):
             return value.paths
+        elif isinstance(value, np.memmap):
+            # A plain array is hashed where it lies, but this subclass would be copied into memory.
+            return np.asarray(value)
         elif isinstance(value, CodeType):
             # File names and line numbers are left out, so that a new comment or cell changes nothing.
             names = value.co_names, value.co_varnames, value.co_freevars, value.co_argcount
@@ -75,18 +79,19 @@ class _Hasher(UserPickler):
 
 
 def _definition(value: Any) -> object:
-    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    is_function = isinstance(value, FunctionType)
+    # A function's own `__module__` may have been copied from one that it wraps.
+    home = value.__globals__ if is_function else vars(value) if isinstance(value, ModuleType) else None
+    module = value.__module__ if home is None else home.get("__name__")
     # A library's decorator makes functions that hold the user's own.
-    is_made = isinstance(value, FunctionType) and value is not getattr(
-        sys.modules.get(module), value.__name__, None
-    )
-    if (mark := _installed(module)) and not (is_made and value.__closure__):
+    is_made = is_function and value.__globals__.get(value.__name__) is not value
+    if (mark := _installed(module)) and not (is_made and (value.__closure__ or vars(value))):
         return mark, module, getattr(value, "__qualname__", None)
     members = {name: member for name, member in vars(value).items() if name not in _INCIDENTAL}
-    if not isinstance(value, FunctionType):
+    if not is_function:
         return value.__name__, getattr(value, "__bases__", ()), members
     captured = [cell.cell_contents for cell in value.__closure__ or ()]
-    used = _installed(value.__globals__.get("__name__")) or list(_used_by(value.__code__, value.__globals__))
+    used = mark or list(_used_by(value.__code__, value.__globals__))
     return value.__code__, value.__defaults__, value.__kwdefaults__, members, captured, used
 
 

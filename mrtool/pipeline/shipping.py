@@ -75,12 +75,18 @@ def is_sequence(items: Any) -> bool:
     return hasattr(items, "__len__") and hasattr(items, "__getitem__") and not hasattr(items, "keys")
 
 
+def slice_length(items: Any) -> int:
+    """How many items of a sequence make a task."""
+    fitting = _MOST_BYTES // (items[:1].nbytes + 1) if isinstance(items, np.ndarray) else _MOST_ITEMS
+    return min(len(items) // _TASKS, fitting, _MOST_ITEMS) + 1
+
+
 def slices_of(items: Any, path: Path) -> Iterator[Slice]:
     """A list or an array is sent in pieces. Any other sequence goes whole, so that workers do its reading."""
     if not is_sequence(items):
         yield from _drawn(items)
         return
-    whole, step = Shared(items, "The items", path), min(len(items) // _TASKS + 1, _MOST_ITEMS)
+    whole, step = Shared(items, "The items", path), slice_length(items)
     for start in range(0, len(items), step):
         numbers = range(start, min(start + step, len(items)))
         if type(items) in (list, tuple, np.ndarray, np.memmap):

@@ -19,7 +19,7 @@ from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.schema import Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.pipeline.fingerprint import fingerprint_of
-from mrtool.pipeline.shipping import Shared, Slice, is_sequence, slices_of
+from mrtool.pipeline.shipping import Shared, Slice, is_sequence, slice_length, slices_of
 
 _Place = Callable[[], str]
 
@@ -61,7 +61,8 @@ class Rows:
         if total is None:
             return None, ["This run cannot be resumed, since its items are not a sequence, such as a list."]
         try:
-            return fingerprint_of((self.function, self.items) if self.version is None else total), []
+            content = (self.function, self.items) if self.version is None else None
+            return fingerprint_of((content, total, slice_length(self.items))), []
         except Exception as error:
             reason = f"a change to the function or the items would go unnoticed ({error})"
             return None, [f"This run cannot be resumed, since {reason}. With version= it can."]

@@ -14,6 +14,7 @@ import pytest
 
 import mrtool
 from mrtool import DataError, Rows, UsageError
+from mrtool.pipeline.fingerprint import fingerprint_of
 from tests.support.files import snapshot
 from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT
@@ -301,6 +302,24 @@ def test_a_function_that_cannot_be_seen_through_is_not_resumed(body, caplog):
         convert(notebook(cell)["row"], [1, 0])
     assert "With version= it can" in caplog.text
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "f = np.vectorize(lambda n: n + {})",
+        "f = functools.partial(max, {})",
+        "@contextlib.contextmanager\ndef f():\n    yield {}",
+        "@functools.wraps(np.sum)\ndef f():\n    return {}",
+        "f = enum.Enum('E', dict(a={})).a",
+        "f = collections.namedtuple('P', 'x')({})",
+        "f = np.memmap('m{0}', 'u1', 'w+', shape=9); f[8] = {0}; f = f[1:]",
+    ],
+)
+def test_a_fingerprint_sees_through_what_libraries_make(source):
+    imports = "import collections, contextlib, enum, functools, numpy as np\n"
+    one, two, again = (fingerprint_of(notebook(imports + source.format(n))["f"]) for n in (1, 2, 1))
+    assert one == again != two
 
 
 def test_a_fingerprint_is_the_same_in_another_process():
