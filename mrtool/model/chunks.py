@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, Protocol, TypeVar, Union
 
 from mrtool.model.ragged import Array, Ragged
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -164,3 +166,15 @@ class Engine(Protocol):
 
     def run(self, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
         """The results of picklable calls, in order. Only a few calls are started ahead of the caller."""
+
+
+def run_keyed(engine: Engine, calls: Iterable[tuple[K, Callable[[], T]]]) -> Iterator[tuple[K, T]]:
+    """Each call's result beside its key, which stays in this process."""
+    keys: deque[K] = deque()
+
+    def started() -> Iterator[Callable[[], T]]:
+        for key, call in calls:
+            keys.append(key)
+            yield call
+
+    return ((keys.popleft(), result) for result in engine.run(started()))

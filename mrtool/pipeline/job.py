@@ -26,7 +26,7 @@ from mrtool.pipeline.duplicate_rows import DUPLICATES
 from mrtool.pipeline.encoder import Encoder
 from mrtool.pipeline.input_survey import InputSurvey
 from mrtool.pipeline.options import Options
-from mrtool.pipeline.row_order import Label
+from mrtool.pipeline.row_order import LabelReader
 from mrtool.pipeline.task_runner import Tally
 
 
@@ -123,7 +123,7 @@ class Job:
             settings = replace(settings, seed=options.seed)
         return replace(own, settings=settings).to_json()
 
-    def _stratifier(self) -> Label | None:
+    def _stratifier(self) -> LabelReader | None:
         """A split keeps the shares of the classes only if the source or the user says which field has them."""
         named = (name for name in self.schema.names if self.options.columns.get(name, name) == CLASS)
         stated = self.plan.label_field or next(named, None)
@@ -133,7 +133,7 @@ class Job:
                 f"Field {field.name} looks like a label, but --split draws rows without regard to it, so a rare "
                 f"class may be missing from a part. It keeps each class's share if the input's column is named {CLASS}."
             )
-        return Label(self.schema, field.name) if field and field.name == stated else None
+        return LabelReader(self.schema, field.name) if field and field.name == stated else None
 
     def summary(self, tally: Tally) -> tuple[str, ...]:
         """The counts as sentences. Skipped records are a warning."""

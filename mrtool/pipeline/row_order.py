@@ -27,8 +27,8 @@ _ROW_OVERHEAD = 64
 
 
 @dataclass(frozen=True)
-class Label:
-    """A field that holds one integer or string a row."""
+class LabelReader:
+    """It reads a field that holds one integer or string a row."""
 
     schema: Schema
     name: str
@@ -75,7 +75,9 @@ class Arranger:
         _remove(buckets)
         return result
 
-    def split(self, spans: Sequence[Span], shares: Sequence[float], label: Label | None) -> list[list[Span]]:
+    def split(
+        self, spans: Sequence[Span], shares: Sequence[float], label: LabelReader | None
+    ) -> list[list[Span]]:
         """Random parts of these shares, as exact as rounding allows within each label, rows kept in order."""
         groups = list(_groups(spans))
         group_counts = list(self.engine.run(partial(_count_labels, group, label) for group in groups))
@@ -138,7 +140,11 @@ class _Step:
         return self._sort(spans, self.random().integers(buckets, size=row_count(spans)), buckets)
 
     def divide(
-        self, spans: Sequence[Span], label: Label | None, quotas: Mapping[Any, Sequence[int]], parts: int
+        self,
+        spans: Sequence[Span],
+        label: LabelReader | None,
+        quotas: Mapping[Any, Sequence[int]],
+        parts: int,
     ) -> list[list[Span]]:
         places = {key: place for place, key in enumerate(quotas)}
         strata = np.array([places[key] for key in _labels(spans, label)])
@@ -186,13 +192,13 @@ def _remove(buckets: Sequence[Sequence[Span]]) -> None:
         segment.remove()
 
 
-def _labels(spans: Sequence[Span], label: Label | None) -> list[Any]:
+def _labels(spans: Sequence[Span], label: LabelReader | None) -> list[Any]:
     if label is None:
         return [0] * row_count(spans)
     return [key for span in spans for key in label.read(span)]
 
 
-def _count_labels(spans: Sequence[Span], label: Label | None) -> Counter[Any]:
+def _count_labels(spans: Sequence[Span], label: LabelReader | None) -> Counter[Any]:
     return Counter(_labels(spans, label))
 
 

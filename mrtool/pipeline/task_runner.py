@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +13,7 @@ from typing import IO
 from mrtool.dataset.spool import Span
 from mrtool.dataset.staging import Staging
 from mrtool.errors import MrtoolError
-from mrtool.model.chunks import Engine, Task
+from mrtool.model.chunks import Engine, Task, run_keyed
 from mrtool.pipeline.encoder import Encoder, Outcome
 
 _EXAMPLES = 3
@@ -71,23 +71,21 @@ class TaskRunner:
 
     def _outcomes(self, tasks: Iterable[Task], limit: int | None) -> Iterator[tuple[str, Task, Outcome]]:
         part = next(self._parts)
-        started: deque[tuple[str, Task]] = deque()
         failure: list[MrtoolError] = []
 
-        def calls() -> Iterator[Callable[[], Outcome]]:
-            # Tasks are drawn ahead, so a fault in drawing one waits until those before it are done.
+        def calls() -> Iterator[tuple[tuple[str, Task], Callable[[], Outcome]]]:
+            # Tasks are started ahead, so a fault in drawing one waits until those before it are done.
             try:
                 for number, task in enumerate(tasks):
                     name = f"task-{part}-{number}"
                     saved = self._staging.load(name)
                     run = partial(self._encoder.run, task.read, self._folder / name, limit)
-                    started.append((name, task))
-                    yield partial(_reuse, Outcome.from_json(saved, self._folder), run) if saved else run
+                    reuse = saved and partial(_reuse, Outcome.from_json(saved, self._folder), run)
+                    yield (name, task), reuse or run
             except MrtoolError as error:
                 failure.append(error)
 
-        for outcome in self._engine.run(calls()):
-            name, task = started.popleft()
+        for (name, task), outcome in run_keyed(self._engine, calls()):
             if not outcome.error:
                 self._staging.save(name, outcome.to_json())
             yield name, task, outcome

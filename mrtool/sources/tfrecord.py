@@ -25,16 +25,8 @@ class TFRecord:
     save_schema: PathLike | None = None
 
     def plan(self, request: Request) -> Plan:
-        choices = Choices.checked(
-            select=self.select,
-            drop=self.drop,
-            types=self.types,
-            fill=self.fill,
-            save_schema=self.save_schema,
-            has_only_lists=True,
-        )
-        options = ReadOptions("tfrecord")
+        options, choices = ReadOptions("tfrecord"), Choices(self)
         reader = Reader(
             self.paths, options, default="tfrecord", keep=request.scratch_file, watch=request.watch
         )
-        return TablePlanner(reader, choices, request).plan("tfrecord")
+        return TablePlanner("tfrecord", reader, choices, request).plan()

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -18,16 +17,16 @@ from mrtool._util.walk import only_match
 from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import open_tree
 from mrtool.inputs.trees import Folder, Tree, content_of, walk
-from mrtool.model.chunks import Chunk, Item, Reject, Task
+from mrtool.model.chunks import Item, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.cifar.pickles import array_of, text_of, unpickle
+from mrtool.sources.pixels import image_chunks
 
 _PIXELS = 32 * 32 * 3
 _TASK_IMAGES = 1024
-_CHUNK_IMAGES = 128
 
 
 @dataclass(frozen=True)
@@ -160,40 +159,15 @@ def _items(
     path: Path, first: int, pixels: Array, labels: Array, kind: _CifarKind, image: Field | None
 ) -> Iterator[Item]:
     images = pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-    is_wrong = (labels < 0) | (labels >= [label.count for label in kind.labels])
-    start = 0
-    for stop in [*np.flatnonzero(is_wrong.any(axis=1)).tolist(), len(labels)]:
-        for at in range(start, stop, _CHUNK_IMAGES):
-            rows = slice(at, min(at + _CHUNK_IMAGES, stop))
-            columns = {label.column: labels[rows, place] for place, label in enumerate(kind.labels)}
-            yield Chunk(
-                {"image": _as_field(images[rows], image), "label": labels[rows, -1], **columns},
-                partial(_where, path, first + at),
-            )
-        if stop < len(labels):
-            place = int(is_wrong[stop].argmax())
-            label = kind.labels[place]
-            reason = f"{labels[stop, place]} is not from 0 to {label.count - 1}, so the file is damaged"
-            yield Reject(_where(path, first, stop), reason, label.column)
-        start = stop + 1
-
-
-def _where(path: Path, first: int, row: int) -> str:
-    return f"{path}, image {first + row:,}"
-
-
-def _as_field(images: Array, field: Field | None) -> Any:
-    """PNG for a bytes field; otherwise pixels, with the channels first or flat where the shape says so."""
-    if field and field.type == "bytes":
-        from PIL import Image
-
-        from mrtool.media.transforms import png_of
-
-        return [png_of(Image.fromarray(image)) for image in images]
-    shape = field.shape if field else None
-    if shape == (3, 32, 32):
-        return images.transpose(0, 3, 1, 2)
-    return images.reshape(len(images), -1) if len(shape or ()) == 1 else np.ascontiguousarray(images)
+    columns = {label.column: labels[:, place] for place, label in enumerate(kind.labels)}
+    for chunk in image_chunks(path, first, {"image": images, "label": labels[:, -1], **columns}, image):
+        rejects: dict[int, Reject] = {}
+        for label in kind.labels:
+            given = chunk.columns[label.column]
+            for row in np.flatnonzero((given < 0) | (given >= label.count)).tolist():
+                reason = f"{given[row]} is not from 0 to {label.count - 1}, so the file is damaged"
+                rejects.setdefault(row, Reject(chunk.where(row), reason, label.column))
+        yield from chunk.without(rejects)
 
 
 def _read_binary(content: bytes, path: Path, kind: _CifarKind) -> tuple[Array, Array]:

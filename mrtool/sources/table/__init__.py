@@ -1,5 +1,1 @@
 """Tables: each column becomes a field, of a type that is given or is inferred from all its values."""
-
-from mrtool.sources.table.source import Table
-
-__all__ = ["Table"]

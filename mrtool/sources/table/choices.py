@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Union
+from typing import Any, Union
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
 from mrtool.model.schema import TYPES, Field
 from mrtool.sources.table.cell_text import MisspeltError, parse_number
@@ -21,56 +19,30 @@ EVERY_NUMBER = "*"
 """Among the fills by column, the one for all other columns of numbers."""
 
 
-@dataclass(frozen=True)
 class Choices:
-    select: tuple[str, ...]
-    drop: tuple[str, ...]
-    load: tuple[str, ...]
-    types: Mapping[str, str]
-    fills: Mapping[str, str]
-    decimal: str | None
-    root: Path | None
-    save_schema: Path | None
-    has_only_lists: bool
-    """Whether a list of one number is how the format writes a scalar."""
+    """The options of a `Table`, or the fewer of a `TFRecord`, checked and each in one form."""
 
-    @classmethod
-    def checked(
-        cls,
-        *,
-        select: Names,
-        drop: Names,
-        types: Mapping[str, str] | None,
-        fill: Fill,
-        save_schema: PathLike | None,
-        load: Names = (),
-        root: PathLike | None = None,
-        decimal: str | None = None,
-        has_only_lists: bool = False,
-    ) -> Choices:
-        for column, kind in (types or {}).items():
+    def __init__(self, source: Any) -> None:
+        self.select, self.drop = _names(source.select), _names(source.drop)
+        self.load = _names(getattr(source, "load", ()))
+        self.types: Mapping[str, str] = source.types or {}
+        fill, root = source.fill, getattr(source, "root", None)
+        fills = fill if isinstance(fill, Mapping) else {} if fill is None else {EVERY_NUMBER: fill}
+        self.fills = {column: str(value) for column, value in fills.items()}
+        self.decimal: str | None = getattr(source, "decimal", None)
+        self.root = None if root is None else Path(root)
+        self.save_schema = None if source.save_schema is None else Path(source.save_schema)
+        for column, kind in self.types.items():
             if kind not in (*TYPES, "json"):
                 raise UsageError(
                     f"--type gives {column} the type {kind!r}. The types are {listed(TYPES)}, json."
                 )
-        if decimal not in (None, ".", ","):
-            raise UsageError(f"--decimal is a point or a comma, not {decimal!r}.")
-        if root is not None and not (load and Path(root).is_dir()):
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal is a point or a comma, not {self.decimal!r}.")
+        if self.root and not (self.load and self.root.is_dir()):
             raise UsageError(
                 f"--root must be a folder, and goes with --load. {root} is where its paths would start."
             )
-        fills = fill if isinstance(fill, Mapping) else {} if fill is None else {EVERY_NUMBER: fill}
-        return cls(
-            _names(select),
-            _names(drop),
-            _names(load),
-            dict(types or {}),
-            {column: str(value) for column, value in fills.items()},
-            decimal,
-            None if root is None else Path(root),
-            None if save_schema is None else Path(save_schema),
-            has_only_lists,
-        )
 
     def check_names(self, columns: Collection[str], mapped: Iterable[str]) -> None:
         named = {

@@ -62,10 +62,7 @@ class Column:
 
     @cached_property
     def values(self) -> list[Any]:
-        return self._as_list()
-
-    def _as_list(self) -> list[Any]:
-        return list(self._raw)
+        return list(self._raw.tolist() if isinstance(self._raw, np.ndarray) else self._raw)
 
     def numbers(self) -> Numbers | None:
         return _python_numbers(self.values)
@@ -94,9 +91,6 @@ class _NumpyColumn(Column):
     def __init__(self, raw: Array) -> None:
         super().__init__(raw.astype(str) if raw.dtype.kind in "mM" else raw)
         self.dtype = raw.dtype if raw.dtype.kind in "biuf" else None
-
-    def _as_list(self) -> list[Any]:
-        return list(self._raw.tolist())
 
     def numbers(self) -> Numbers | None:
         return None if self.dtype is None else Numbers(self._raw, self._raw.shape[1:])
@@ -130,7 +124,8 @@ class _ArrowColumn(Column):
         elif not raw.null_count:
             self.holds = {"string": str, "binary": bytes}.get(str(raw.type).removeprefix("large_"))
 
-    def _as_list(self) -> list[Any]:
+    @cached_property
+    def values(self) -> list[Any]:
         if self._is_time and _has_unspelt_date(self._raw):
             raise DataError(
                 "A column of dates or times has a value beyond the calendar; its unit may be wrong. "

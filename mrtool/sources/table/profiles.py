@@ -223,15 +223,9 @@ def _kind_of_integer(value: int) -> Kind:
 
 def _kind_of_scalar(value: object) -> Kind:
     if isinstance(value, str):
-        if len(value) > len("-Infinity"):
-            return Kind.TEXT
-        return (
-            Kind.BLANK
-            if not value
-            else Kind.NOT_FINITE
-            if cell_text.NOT_FINITE.fullmatch(value)
-            else Kind.TEXT
-        )
+        if not value:
+            return Kind.BLANK
+        return Kind.NOT_FINITE if cell_text.NOT_FINITE.fullmatch(value) else Kind.TEXT
     if isinstance(value, bool):
         return Kind.BOOLEAN
     if isinstance(value, int):

@@ -43,16 +43,6 @@ class Table:
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":
             raise UsageError("TFRecord has a command of its own: mrtool convert tfrecord.")
-        options = ReadOptions.of(self)
-        choices = Choices.checked(
-            select=self.select,
-            drop=self.drop,
-            types=self.types,
-            fill=self.fill,
-            save_schema=self.save_schema,
-            load=self.load,
-            root=self.root,
-            decimal=self.decimal,
-        )
+        options, choices = ReadOptions.of(self), Choices(self)
         reader = Reader(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
-        return TablePlanner(reader, choices, request).plan("table")
+        return TablePlanner("table", reader, choices, request).plan()

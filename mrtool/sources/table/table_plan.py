@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,7 +13,7 @@ from mrtool._util.progress import progress_bar
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
-from mrtool.model.chunks import Chunk, Reject, Task
+from mrtool.model.chunks import Chunk, Reject, Task, run_keyed
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.schema import TYPES, Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
@@ -33,13 +32,13 @@ _RECORDS_DIFFER = ("json", "jsonl", "tfrecord")
 
 
 class TablePlanner:
-    def __init__(self, reader: Reader, choices: Choices, request: Request) -> None:
-        self._reader, self._choices, self._request = reader, choices, request
+    def __init__(self, kind: str, reader: Reader, choices: Choices, request: Request) -> None:
+        self._kind, self._reader, self._choices, self._request = kind, reader, choices, request
         self._notes: list[str] = []
         self._has_decimal_commas = False
         self._carried = SavedSchema.of(reader.first)
 
-    def plan(self, source: str) -> Plan:
+    def plan(self) -> Plan:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
         converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
@@ -53,7 +52,7 @@ class TablePlanner:
         # JSON can spell half of a character, which a header cannot hold.
         recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
         metadata = replace(
-            Metadata.from_json(self._carried_metadata(schema)), settings=Settings(source=source)
+            Metadata.from_json(self._carried_metadata(schema)), settings=Settings(source=self._kind)
         )
         return Plan(
             schema,
@@ -94,13 +93,12 @@ class TablePlanner:
             return arrow_names(arrow_schema)
         if reader.columns and reader.format not in _RECORDS_DIFFER:
             return list(reader.columns)
-        found = TableProfile()
-        for task in reader.tasks():
-            for item in task.read():
-                if isinstance(item, Chunk):
-                    return list(item.columns)
-                found.first_reject = found.first_reject or (str(item) if isinstance(item, Reject) else None)
-        raise self._no_rows(found)
+        first_reject = None
+        for item in (item for task in reader.tasks() for item in task.read()):
+            if isinstance(item, Chunk):
+                return list(item.columns)
+            first_reject = first_reject or (item if isinstance(item, Reject) else None)
+        raise self._no_rows(first_reject)
 
     def _inferred(self) -> tuple[Schema, dict[str, str]]:
         choices, found = self._choices, self._survey()
@@ -136,19 +134,15 @@ class TablePlanner:
             choices.check_names(self._first_columns(), ())
         as_text = {*choices.load, *choices.drop}
         found = TableProfile()
-        sizes: deque[int] = deque()
-
-        def calls() -> Iterator[partial[TableProfile]]:
-            for task in reader.tasks(wanted):
-                sizes.append(task.size)
-                yield partial(survey, task, choices.decimal, as_text)
-
+        calls = (
+            (task.size, partial(survey, task, choices.decimal, as_text)) for task in reader.tasks(wanted)
+        )
         with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
-            for part in self._request.engine.run(calls()):
+            for size, part in run_keyed(self._request.engine, calls):
                 found.update(part)
-                advance(sizes.popleft())
+                advance(size)
         if not found.rows:
-            raise self._no_rows(found)
+            raise self._no_rows(found.first_reject)
         return found
 
     def _infer(self, column: str, found: TableProfile) -> Inferred | None:
@@ -168,11 +162,10 @@ class TablePlanner:
                 is_filled_with_fraction=has_gaps and choices.is_fraction(column),
             )
         )
-        return (
-            replace(result, shape=None)
-            if result and choices.has_only_lists and result.shape == (1,)
-            else result
-        )
+        # TFRecord writes a scalar as a list of one.
+        if result and result.shape == (1,) and self._kind == "tfrecord":
+            return replace(result, shape=None)
+        return result
 
     def _as_carried(self, field: Field, column: str) -> Field:
         """An exported field of variable shape stays so, even if its rows happen to agree."""
@@ -235,8 +228,8 @@ class TablePlanner:
             f"{listed(pairs, 100)}. --map FIELD=COLUMN gives other names."
         ]
 
-    def _no_rows(self, found: TableProfile) -> DataError:
-        cause = f" {found.first_reject}" if found.first_reject else ""
+    def _no_rows(self, first_reject: object) -> DataError:
+        cause = f" {first_reject}" if first_reject else ""
         return DataError(f"There is no row to convert in {listed(self._reader.paths, 3)}.{cause}")
 
 

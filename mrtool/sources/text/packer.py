@@ -8,26 +8,28 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import xxhash
 
 from mrtool._util.display import MIB
 from mrtool.errors import MrtoolError
-from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, run_keyed
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IDS
 from mrtool.pipeline.contract import Request
 from mrtool.sources.text import summary
 from mrtool.sources.text.rows import RowFormat
 from mrtool.sources.text.sequences import Sequencer
+
+T = TypeVar("T")
 
 # In a work file, the last id of each document has its bits inverted.
 _STORED = np.dtype("<i4")
@@ -57,17 +59,14 @@ class Packer:
     skip_errors: bool
 
     def tasks(self, tasks: Iterable[Task], request: Request) -> Iterator[Task]:
-        started: deque[tuple[Task, Path]] = deque()
-
-        def calls() -> Iterator[partial[_Tokenized]]:
-            for number, task in enumerate(tasks):
-                path = request.scratch_file(f"ids-{number}")
-                started.append((task, path))
-                yield partial(self._tokenize_once, task, path, request.scratch_file(f"ids-{number}-done"))
+        def call(number: int, task: Task) -> tuple[tuple[Task, Path], partial[_Tokenized]]:
+            path, note = request.scratch_file(f"ids-{number}"), request.scratch_file(f"ids-{number}-done")
+            return (task, path), partial(self._tokenize_once, task, path, note)
 
         carried: list[int] = []
-        for done, is_last in _with_is_last(request.engine.run(calls())):
-            task, path = started.popleft()
+        for ((task, path), done), is_last in _with_is_last(
+            run_keyed(request.engine, map(call, count(), tasks))
+        ):
             yield Task(partial(self._rows, task, path, done, carried, is_last), task.size)
             left = (len(carried) + done.tokens) % self.format.layout.width
             carried = (carried + done.tail)[-left:] if left else []
@@ -165,7 +164,7 @@ def _digest_of(path: Path) -> str | None:
     return digest.hexdigest()
 
 
-def _with_is_last(results: Iterator[_Tokenized]) -> Iterator[tuple[_Tokenized, bool]]:
+def _with_is_last(results: Iterator[T]) -> Iterator[tuple[T, bool]]:
     current = next(results, None)
     while current is not None:
         try:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.model.chunks import Chunk, Count, Item, Reject, Task
+from mrtool.model.chunks import Chunk, Count, Item, Reject
 from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, SEGMENTS
 from mrtool.sources.text import summary
 from mrtool.sources.text.layouts import TokenLayout
-from mrtool.sources.text.sequences import Sequencer, Sequences, framed, sound_runs
+from mrtool.sources.text.sequences import Sequencer, Sequences, framed
 from mrtool.tokens.backends import Frame
 
 OVERFLOWS = ("continue", "truncate", "fail")
@@ -72,16 +72,12 @@ class RowCutter:
     def _room(self) -> int:
         return self.format.layout.width - len(self.frame)
 
-    def read(self, task: Task) -> Iterator[Item]:
-        for item in task.read():
-            if not isinstance(item, Chunk):
-                yield item
-                continue
-            sequences = self.sequencer.sequences(item)
-            if self.format.layout.contract.shifted:
-                sequences = _shifted(sequences)
-            for run in sound_runs(len(item), self._faults(sequences), item.where):
-                yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, item.where)
+    def read(self, records: Chunk) -> Iterator[Item]:
+        sequences = self.sequencer.sequences(records)
+        if self.format.layout.contract.shifted:
+            sequences = _shifted(sequences)
+        for run in records.runs(self._faults(sequences)):
+            yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, records.where)
 
     def _faults(self, sequences: Sequences) -> dict[int, str]:
         lengths, width = sequences.ids.lengths, self.format.layout.width

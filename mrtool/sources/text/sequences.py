@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mrtool.model.chunks import Chunk, Reject
+from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged, offsets_of
 
 T = TypeVar("T")
@@ -52,19 +52,6 @@ def each(values: Sequence[Any], convert: Callable[[Any], T], instead: T, faults:
             faults[place] = str(error)
             converted.append(instead)
     return converted
-
-
-def sound_runs(
-    count: int, faults: Mapping[int, str], where: Callable[[int], str]
-) -> Iterator[slice | Reject]:
-    """In order: each run of records that have no fault, and each that has one."""
-    start = 0
-    for stop in (*sorted(faults), count):
-        if stop > start:
-            yield slice(start, stop)
-        if stop < count:
-            yield Reject(where(stop), faults[stop])
-        start = stop + 1
 
 
 def framed(rows: Ragged, before: Sequence[int], after: Sequence[int], chosen: Array | None = None) -> Ragged:

@@ -281,7 +281,7 @@ class TextPlanner:
         cutter = RowCutter(
             sequencer, row_format, self._overflow, self._fitting(self._frame() if is_framed else Frame())
         )
-        return (Task(partial(cutter.read, task), task.size) for task in tasks)
+        return (task.then(cutter.read) for task in tasks)
 
     def _all_settings(self) -> Settings:
         layout = self._layout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mrtool
-from mrtool.sources.table import Table
+from mrtool import Table
 from tests.support.files import snapshot
 from tests.support.judge import mindspore_rows, plain
 from tests.support.tables import column_in, jsonl, rows_in, save, types_in
