@@ -132,7 +132,11 @@ class TablePlanner:
             wanted = set(reader.columns) - set(choices.drop)
         if choices.select and reader.format not in _RECORDS_DIFFER:
             choices.check_names(self._first_columns(), ())
-        as_text = {*choices.load, *choices.drop}
+        as_text = {
+            *choices.load,
+            *choices.drop,
+            *(name for name, kind in choices.types.items() if kind == "string"),
+        }
         found = TableProfile()
         calls = (
             (task.size, partial(survey, task, choices.decimal, as_text)) for task in reader.tasks(wanted)
