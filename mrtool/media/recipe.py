@@ -6,9 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mrtool._util.display import brief
 from mrtool.errors import UsageError
-from mrtool.media.image_check import MAX_PIXELS, check_pixels, may_be_cut, read_header
+from mrtool.media.image_check import MAX_PIXELS, check_pixels, for_strict_decoding, may_be_cut, read_header
 from mrtool.media.image_headers import UPRIGHT, BadImageError, ImageHeader
 from mrtool.model.ragged import Array
 
@@ -55,7 +57,7 @@ class Recipe:
             raise UsageError(f"--quality goes from 1 to 100, not {self.quality}.")
         if self.max_pixels < 1:
             raise UsageError(f"--max-pixels must be 1 or more, not {self.max_pixels}.")
-        if self.crop and isinstance(self.resize, tuple) and not holds(self.resize, self.crop):
+        if self.crop and isinstance(self.resize, tuple) and not _holds(self.resize, self.crop):
             raise UsageError("--crop is larger than --resize, which comes first. Make it smaller.")
 
     @property
@@ -86,12 +88,7 @@ class Recipe:
         turn = header.orientation != UPRIGHT and self._turns(header, stated, must_decode)
         if (self.check == "decode" and not (turn or must_decode)) or may_be_cut(data, header):
             check_pixels(data, header)
-        if turn or must_decode:
-            from mrtool.media.transforms import transform
-
-            prepared = transform(data, header, self, turn)
-        else:
-            prepared = Prepared(data, size)
+        prepared = self._transform(data, header, turn) if turn or must_decode else Prepared(data, size)
         if header.orientation != UPRIGHT and (turn or not must_decode):
             prepared = prepared._replace(changes=(*prepared.changes, TURNED if turn else NOT_TURNED))
         if stated and stated != prepared.size:
@@ -110,6 +107,48 @@ class Recipe:
                 "raise it with --max-pixels"
             )
 
+    def _transform(self, data: bytes, header: ImageHeader, turn: bool) -> Prepared:
+        """A JPEG stays one. All else becomes PNG, which adds no loss."""
+        from mrtool.media import transforms
+        from mrtool.media.image_decoder import opened
+        from mrtool.media.own_pillow import Image
+
+        swap = -1 if turn and header.is_sideways else 1
+        upright = (header.width, header.height)[::swap]
+        size = self.resized((upright[0], upright[1]))
+        self.check_size(size)
+        with opened(for_strict_decoding(data, header)) as image:
+            changes = (
+                [FIRST_FRAME] if getattr(image, "is_animated", False) and header.format != "JPEG" else []
+            )
+            if size != upright:
+                # A JPEG decodes much faster at a half, a quarter or an eighth, where that leaves detail to spare.
+                width, height = size[::swap]
+                image.draft(None, (2 * width, 2 * height))
+            image.load()
+            if turn:
+                image = image.transpose(transforms.TURNS[header.orientation])
+            if size != upright:
+                image = transforms.as_mindspore_sees(image).resize(size, Image.Resampling.BILINEAR)
+            if self.crop:
+                image = transforms.centre(image, self.crop)
+            if image.size != upright:
+                changes.append(RESIZED)
+            if self.channels:
+                pixels = np.asarray(
+                    transforms.as_mindspore_sees(image).convert("L" if self.channels == 1 else "RGB")
+                )
+                return Prepared(pixels.reshape(image.height, image.width, -1), image.size, tuple(changes))
+            if header.obstacle:
+                changes.append(AS_PNG + header.obstacle)
+            if header.format == "JPEG":
+                return Prepared(
+                    transforms.saved(transforms.as_mindspore_sees(image), "JPEG", quality=self.quality),
+                    image.size,
+                    tuple(changes),
+                )
+            return Prepared(transforms.png_of(image), image.size, tuple(changes))
+
     def _turns(self, header: ImageHeader, stated: Size | None, must_decode: bool) -> bool:
         if stated and header.is_sideways and header.width != header.height:
             # The stated size shows which way up the boxes were drawn.
@@ -127,5 +166,5 @@ def parse_size(option: str, given: int | str | None) -> int | Size | None:
     return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
 
-def holds(outer: Size, inner: Size) -> bool:
+def _holds(outer: Size, inner: Size) -> bool:
     return outer[0] >= inner[0] and outer[1] >= inner[1]

@@ -45,7 +45,7 @@ _SIGNS_OF_DAMAGE = (
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _StoredArray:
     """An array in a file that has been read up to its first value."""
 
     file: IO[bytes]
@@ -55,7 +55,7 @@ class _Stored:
     dtype: np.dtype[Any]
 
     @classmethod
-    def read(cls, file: IO[bytes], where: str) -> _Stored:
+    def read(cls, file: IO[bytes], where: str) -> _StoredArray:
         major, _ = npy.read_magic(file)
         stated = file.read(2 if major == 1 else 4)
         if (length := int.from_bytes(stated, "little")) > _MOST_HEADER_BYTES:
@@ -174,12 +174,12 @@ class NumpyFile:
                 yield cast(IO[bytes], ForwardFile(chunks))
 
     @contextmanager
-    def _open(self) -> Iterator[dict[str, _Stored]]:
+    def _open(self) -> Iterator[dict[str, _StoredArray]]:
         name = self._stream.name
         try:
             with ExitStack() as stack:
                 if not self._stream.head.startswith(b"PK"):
-                    yield {_LONE_COLUMN: _Stored.read(stack.enter_context(self._from_start()), name)}
+                    yield {_LONE_COLUMN: _StoredArray.read(stack.enter_context(self._from_start()), name)}
                     return
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(self._stream.seekable())))
                 for info in archive.infolist():
@@ -190,7 +190,9 @@ class NumpyFile:
                 if not members or not all(member.endswith(".npy") for member in members):
                     raise DataError(f"{name} is a zip file, but not of NumPy arrays. Unpack it.")
                 yield {
-                    member[:-4]: _Stored.read(stack.enter_context(archive.open(member)), f"{name}, {member}")
+                    member[:-4]: _StoredArray.read(
+                        stack.enter_context(archive.open(member)), f"{name}, {member}"
+                    )
                     for member in members
                 }
         except DataError:
@@ -202,7 +204,7 @@ class NumpyFile:
             raise DataError(f"{name} is not a sound NumPy file ({error}). Get it again.") from None
 
 
-def _common_rows(name: str, arrays: Mapping[str, _Stored]) -> int:
+def _common_rows(name: str, arrays: Mapping[str, _StoredArray]) -> int:
     lengths = {array.shape[:1] for array in arrays.values()}
     if len(lengths) > 1 or () in lengths:
         shapes = listed(f"{key} {list(array.shape)}" for key, array in arrays.items())
