@@ -17,6 +17,8 @@ from mrtool.errors import AccessError, DataError, UsageError
 log = logging.getLogger("mrtool")
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
+# Windows says this of a name that no folder can have, and Wine also of a file.
+_INVALID_NAME = 123
 
 
 @dataclass
@@ -129,6 +131,10 @@ def entries_of(folder: Path) -> list[os.DirEntry[str]]:
         return []
     except PermissionError:
         raise _no_access(folder) from None
+    except OSError as error:
+        if getattr(error, "winerror", None) == _INVALID_NAME:
+            return []
+        raise
 
 
 def leads_back(real: Path, way: Sequence[Path]) -> bool:
