@@ -9,12 +9,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Literal
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
 from mrtool.errors import AccessError, DataError, UsageError
 
 log = logging.getLogger("mrtool")
+
+EntryKind = Literal["file", "folder", "dead link", "loop"]
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 # Windows says this of a name that no folder can have, and Wine also of a file.
@@ -40,21 +43,19 @@ class Walker:
 
     def walk(self, top: Path) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
         """Each folder from `top` down, before those inside it, with its files."""
-        pending: list[tuple[Path, tuple[Path, ...]]] = [(top, (top.resolve(),))]
+        pending = [top]
         while pending:
-            folder, way = pending.pop()
-            inner, files = [], []
-            for entry in entries_of(folder):
+            folder = pending.pop()
+            inner: list[Path] = []
+            paths = {"folder": inner, "dead link": self.dead_links, "loop": self.loops}
+            files = []
+            for entry, kind in kinds_in(folder, top):
                 if is_litter(entry.name):
                     self.litter.append(folder / entry.name)
-                elif is_dead_link(entry):
-                    self.dead_links.append(folder / entry.name)
-                elif not entry.is_dir():
+                elif kind == "file":
                     files.append(entry)
-                elif leads_back(real := Path(entry.path).resolve(), way):
-                    self.loops.append(folder / entry.name)
                 else:
-                    inner.append((folder / entry.name, (*way, real)))
+                    paths[kind].append(folder / entry.name)
             yield folder, files
             pending += reversed(inner)
 
@@ -94,7 +95,7 @@ class Walker:
                 path = found / entry.name
                 if is_litter(entry.name) and not rest[0].startswith("."):
                     self.litter += [] if path in self.litter else [path]
-                elif is_dead_link(entry):
+                elif _is_dead_link(entry):
                     self.dead_links += [] if path in self.dead_links else [path]
                 else:
                     yield from self._matches(path, rest[1:])
@@ -137,9 +138,18 @@ def entries_of(folder: Path) -> list[os.DirEntry[str]]:
         raise
 
 
-def leads_back(real: Path, way: Sequence[Path]) -> bool:
-    """Whether a resolved folder is, or holds, one of those on the way to it, so that a walk would never end."""
-    return any(above.is_relative_to(real) for above in way)
+def kinds_in(folder: Path, top: Path) -> Iterator[tuple[os.DirEntry[str], EntryKind]]:
+    """Each entry, with links followed. A loop leads to a folder on the way down from `top`, or to one above it."""
+    way: list[Path] = []
+    for entry in entries_of(folder):
+        if _is_dead_link(entry):
+            yield entry, "dead link"
+        elif not entry.is_dir():
+            yield entry, "file"
+        else:
+            way = way or [(top / step).resolve() for step in (folder.relative_to(top) / "_").parents]
+            real = Path(entry.path).resolve()
+            yield entry, "loop" if any(above.is_relative_to(real) for above in way) else "folder"
 
 
 def is_behind_link(folder: Path, top: Path) -> bool:
@@ -147,7 +157,7 @@ def is_behind_link(folder: Path, top: Path) -> bool:
     return folder.resolve() != top.resolve() / folder.relative_to(top)
 
 
-def is_dead_link(entry: os.DirEntry[str]) -> bool:
+def _is_dead_link(entry: os.DirEntry[str]) -> bool:
     return entry.is_symlink() and not os.path.exists(entry.path)  # noqa: PTH110
 
 

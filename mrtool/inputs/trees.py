@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike, is_litter
 from mrtool._util.text import UNDECODED, UNICODE_OR_GBK, Candidates, EncodingError, decode, foreign_words
-from mrtool._util.walk import entries_of, is_dead_link, leads_back
+from mrtool._util.walk import kinds_in
 from mrtool.errors import DataError
 
 MAX_FILE_BYTES = 256 * MIB
@@ -95,13 +95,15 @@ class Folder:
 
     def listing(self, folder: str) -> Listing:
         folders, files = [], []
-        for entry in entries_of(self.path / folder):
-            if is_dead_link(entry) or not entry.is_dir():
+        for entry, kind in kinds_in(self.path / folder, self.path):
+            # A dead link counts as a file, so that the missing image is reported.
+            if kind in ("file", "dead link"):
                 files.append(entry.name)
-                continue
-            if entry.is_symlink() and not is_litter(entry.name):
-                self._refuse_loop(folder, Path(entry.path))
-            if not entry.name.endswith(_WORK_FOLDER_SUFFIX):
+            elif kind == "loop" and not is_litter(entry.name):
+                raise DataError(
+                    f"{entry.path} is a link to a folder that holds it, which has no end. Remove the link."
+                )
+            elif not entry.name.endswith(_WORK_FOLDER_SUFFIX):
                 folders.append(entry.name)
         if not self._has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
             with suppress(EncodingError):
@@ -127,10 +129,6 @@ class Folder:
     def _path_of(self, name: str) -> str:
         # A `Path` for each of a million files would take longer than reading a small one.
         return os.path.join(self.path, name)  # noqa: PTH118
-
-    def _refuse_loop(self, folder: str, link: Path) -> None:
-        if leads_back(link.resolve(), [(self.path / above).resolve() for above in Path(folder, "_").parents]):
-            raise DataError(f"{link} is a link to a folder that holds it, which has no end. Remove the link.")
 
 
 def readable(name: str, candidates: Candidates = UNICODE_OR_GBK) -> str:
