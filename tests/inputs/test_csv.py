@@ -61,7 +61,7 @@ def test_one_column_keeps_what_looks_like_other_delimiters():
 
 def test_a_first_row_of_data_is_not_taken_for_the_header():
     path = save("a.csv", "5.1,3.5,setosa\n4.9,3.0,setosa\n")
-    with pytest.raises(DataError, match=r"line 1: .* --no-header"):
+    with pytest.raises(DataError, match=r"line 1: .* header=False"):
         read(path)
     assert read(path, header=False).rows[0] == {"column_1": "5.1", "column_2": "3.5", "column_3": "setosa"}
     assert list(read(path, header_line=1).rows[0]) == ["5.1", "3.5", "setosa"]
@@ -76,7 +76,7 @@ def test_nameless_and_repeated_columns_get_names_of_their_own():
 
 def test_a_gbk_header_names_the_option():
     path = save("a.csv", "名字,age\nAda,1\n".encode("gbk"))
-    with pytest.raises(DataError, match="--encoding gbk"):
+    with pytest.raises(DataError, match='encoding="gbk"'):
         read(path)
     assert read(path, encoding="gbk").rows == [{"名字": "Ada", "age": "1"}]
 
