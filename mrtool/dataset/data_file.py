@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from copy import copy
 from pathlib import Path
 from typing import IO
@@ -20,7 +21,7 @@ _SAMPLE_BYTES = 4 * KIB
 class DataFile:
     """Gives the bytes of the file that `header` came from, or raises `DataError` if another is in its place.
 
-    It can be pickled. A thread needs a `twin`, or a lock around `seek` and `read`.
+    It can be pickled. A thread needs a `twin` of its own for `seek` and `read`.
     """
 
     def __init__(self, path: Path, header: Header) -> None:
@@ -43,12 +44,17 @@ class DataFile:
         self._position = offset
 
     def read(self, size: int) -> bytes:
-        with self._slot.borrow(self._open) as file:
-            data = _read_at(file, self._position, size)
-            # The check comes second, so that it also sees a file that was written over during the read.
-            self._check(file)
+        (data,) = self.read_spans([(self._position, size)])
         self._position += len(data)
         return data
+
+    def read_spans(self, spans: Iterable[tuple[int, int]]) -> list[bytes]:
+        """The bytes at each offset and of each size, or fewer where the file ends. Threads may share this."""
+        with self._slot.borrow(self._open) as file:
+            pieces = [_read_at(file, offset, size) for offset, size in spans]
+            # The check comes second, so that it also sees a file that was written over during the read.
+            self._check(file)
+        return pieces
 
     def close(self) -> None:
         """Close the file. It is opened again if it is needed."""

@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
+import logging
 import operator
-from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from itertools import accumulate
+from itertools import chain
 from pathlib import Path
-from typing import Any, SupportsIndex, overload
+from typing import Any, SupportsIndex, TypeVar, overload
 
+import numpy as np
+
+from mrtool._util.display import brief, counted, listed
 from mrtool._util.files import PathLike
+from mrtool.dataset.batches import Batches, Epoch
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.lookup import RowLookup
+from mrtool.dataset.picker import Columns, RowPicker
 from mrtool.dataset.scan import scan_group
 from mrtool.dataset.sets import ShardSet, unreadable
-from mrtool.errors import FormatError
+from mrtool.errors import FormatError, UsageError
 from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
+from mrtool.format.records import Records
 from mrtool.model.batch import Batch, Row
+from mrtool.model.ragged import Array
+from mrtool.model.schema import Schema
+
+log = logging.getLogger("mrtool")
+
+_Decoded = TypeVar("_Decoded")
 
 
 def open(path: PathLike) -> Dataset:
@@ -37,11 +48,17 @@ def read_batches(path: Path, header: Header) -> Iterator[Batch]:
 def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
     """The rows of some row groups, checked in the same way."""
     header = shard.header
+    return _scanned(shard, groups, lambda stored: records.decode(stored, header.schema, packed=header.packed))
+
+
+def _scanned(
+    shard: DataFile, groups: Iterable[RowGroup], decode: Callable[[Records], _Decoded]
+) -> Iterator[_Decoded]:
     with closing(shard.twin()) as file:
         try:
             for group in groups:
-                for _, stored in scan_group(file, header, group):
-                    yield records.decode(stored, header.schema, packed=header.packed)
+                for _, stored in scan_group(file, shard.header, group):
+                    yield decode(stored)
         except FormatError as error:
             raise unreadable(shard.path, error) from None
 
@@ -49,19 +66,18 @@ def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
 class Dataset:
     """The rows of a set, each a dict whose values have the declared dtype and shape. Made by `mrtool.open`.
 
-    It can be pickled, forked and shared by threads. Iteration verifies checksums; indexing does not.
-    If a shard is replaced meanwhile, a read gives the old rows or raises `DataError`.
+    It can be pickled, forked and shared by threads. Iteration verifies checksums; other ways to read check
+    only the form of each row. If a shard is replaced meanwhile, a read gives the old rows or raises `DataError`.
     """
 
     def __init__(self, found: ShardSet) -> None:
         self._headers = found.checked_headers()
         self._paths = [path.absolute() for path in found.paths]
-        self._starts = [0, *accumulate(header.rows for header in self._headers)]
         for path, header in zip(found.paths, self._headers):
             if path.stat().st_size < header.data_end:
                 raise unreadable(path, FormatError("it is shorter than its header says", "truncated"))
         self._files = list(map(DataFile, self._paths, self._headers))
-        self._lookups = list(map(RowLookup, self._files))
+        self._picker = RowPicker(self._files)
 
     @property
     def schema(self) -> dict[str, dict[str, Any]]:
@@ -79,12 +95,12 @@ class Dataset:
         return deepcopy(self._headers[0].metadata)
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._picker.count
 
     def __iter__(self) -> Iterator[Row]:
-        for file in self._files:
-            for batch in read_groups(file, file.header.row_groups):
-                yield from map(_writable, batch.rows())
+        parts = (_scanned(file, file.header.row_groups, self._picker.decoder.rows) for file in self._files)
+        for rows in chain.from_iterable(parts):
+            yield from rows
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Row: ...
@@ -92,23 +108,56 @@ class Dataset:
     def __getitem__(self, index: slice) -> list[Row]: ...
     def __getitem__(self, index: SupportsIndex | slice) -> Row | list[Row]:
         if isinstance(index, slice):
-            return [self[row] for row in range(*index.indices(len(self)))]
-        row = operator.index(index)
-        if not -len(self) <= row < len(self):
-            raise IndexError(f"There is no row {row:,} among {len(self):,}.")
-        row %= len(self)
-        shard = bisect_right(self._starts, row) - 1
-        path, header = self._paths[shard], self._headers[shard]
-        try:
-            stored = self._lookups[shard].read(row - self._starts[shard])
-            return _writable(next(records.decode(stored, header.schema, packed=header.packed).rows()))
-        except FormatError as error:
-            raise unreadable(path, error) from None
+            return self.__getitems__(np.arange(*index.indices(len(self))))
+        row, count = operator.index(index), self._picker.count
+        if not -count <= row < count:
+            raise self._no_such_row(row)
+        return self._picker.row(row % count)
+
+    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Row]:
+        """The rows at these indices. PyTorch's DataLoader fetches a batch with this."""
+        return self._picker.rows(self._row_numbers(indices))
+
+    def take(self, indices: Iterable[SupportsIndex], fields: Iterable[str] | None = None) -> Columns:
+        """The rows at these indices, as a column for each field, or for each of `fields`.
+
+        Numbers and arrays of a fixed shape come as one array with a row along its first axis. Strings, bytes
+        and arrays with a -1 in their shape come as a list.
+        """
+        return self._picker_of(fields).columns(self._row_numbers(indices))
+
+    def batches(
+        self,
+        size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        rank: int = 0,
+        ranks: int = 1,
+        start: int = 0,
+        drop_last: bool = False,
+        fields: Iterable[str] | None = None,
+    ) -> Batches:
+        """One pass over the set, in batches of `size` rows that have the form of `take`.
+
+        The order of a shuffle follows from `seed` and the number of rows alone, so give each epoch its own seed,
+        and all ranks the same. Each of the `ranks` gets the same number of batches, and no row is given twice.
+        `start` is the number of batches to pass over, which are not read. `drop_last` gives full batches only.
+        """
+        size, ranks = _whole_number("size", size, 1), _whole_number("ranks", ranks, 1)
+        rank, seed = _whole_number("rank", rank, 0, ranks - 1), _whole_number("seed", seed, 0)
+        epoch = Epoch(len(self), size, seed if shuffle else None, rank, ranks, drop_last)
+        start = _whole_number("start", start, 0, epoch.batches)
+        if epoch.rows_left_out and not (drop_last and epoch.batches):
+            log.warning(
+                f"This pass leaves out {counted(epoch.rows_left_out, 'row')} of {len(self):,}, "
+                f"since they do not make another batch for {counted(ranks, 'rank')}."
+            )
+        return Batches(self._picker_of(fields), epoch, start)
 
     def close(self) -> None:
-        """Close the files that indexing opened. They are opened again if they are needed."""
-        for lookup in self._lookups:
-            lookup.close()
+        """Close the files that were opened to read rows by number. They are opened again if they are needed."""
+        self._picker.close()
 
     def __enter__(self) -> Dataset:
         return self
@@ -119,7 +168,32 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<mrtool.Dataset {self._paths[0].name}: {len(self):,} rows of {', '.join(self.schema)}>"
 
+    def _picker_of(self, fields: Iterable[str] | None) -> RowPicker:
+        if fields is None:
+            return self._picker
+        schema, names = (
+            self._headers[0].schema,
+            dict.fromkeys([fields] if isinstance(fields, str) else fields),
+        )
+        if not names or not all(name in schema for name in names):
+            raise UsageError(f"fields is {brief(list(names))}, but must name some of {listed(schema.names)}.")
+        return self._picker.only(Schema(tuple(schema[name] for name in names)))
 
-def _writable(row: Row) -> Row:
-    """Callers change arrays in place, and one that is kept should not hold on to its whole batch."""
-    return {name: value.copy() if getattr(value, "ndim", 0) else value for name, value in row.items()}
+    def _row_numbers(self, indices: Iterable[SupportsIndex]) -> Array:
+        rows = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
+        if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
+            raise TypeError("Indices must be a flat sequence of integers. For a mask, use numpy.flatnonzero.")
+        for row in (int(rows.min()), int(rows.max())) if len(rows) else ():
+            if not -len(self) <= row < len(self):
+                raise self._no_such_row(row)
+        return rows.astype(np.int64) % max(len(self), 1)
+
+    def _no_such_row(self, row: int) -> IndexError:
+        return IndexError(f"There is no row {row:,} among {len(self):,}.")
+
+
+def _whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
+    if isinstance(value, (int, np.integer)) and least <= value and (most is None or value <= most):
+        return int(value)
+    limits = f"from {least} up" if most is None else f"from {least} to {most:,}"
+    raise UsageError(f"{name} is {brief(value)}, but must be a whole number {limits}.")

@@ -132,7 +132,7 @@ def _record_bounds(data: bytes) -> Array:
     """The start of each whole record in `data`, and the end of the last."""
     size = len(data)
     first = LENGTH_BYTES + _read_length(data)[0]
-    if first <= size:
+    if first + LENGTH_BYTES <= size and data[:LENGTH_BYTES] == data[first : first + LENGTH_BYTES]:
         even = np.arange(0, size + 1, first, dtype=np.int64)
         if (read_words(np.frombuffer(data, np.uint8), even[:-1], "<i8") == first - LENGTH_BYTES).all():
             return even

@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -104,23 +105,38 @@ class IndexReader:
         return int(self._query("PRAGMA user_version")[0][0]) if ours else None
 
     def count(self) -> int:
-        return int(self._query(f"SELECT COUNT(*) FROM {self._table()}")[0][0])
+        return int(self._query(f"SELECT COUNT(*) FROM {self._table}")[0][0])
 
     def rows(self, start: int, stop: int, fields: Sequence[Field] = ()) -> list[tuple[Any, ...]]:
         """The `LOCATION_COLUMNS`, then the values of `fields`, for the row ids from `start` to `stop`."""
         columns = ", ".join([*LOCATION_COLUMNS, *(f"{field.name}_0" for field in fields)])
         where = "ROW_ID >= ? AND ROW_ID < ? ORDER BY ROW_ID LIMIT ?"
         rows = self._query(
-            f"SELECT {columns} FROM {self._table()} WHERE {where}", start, stop, stop - start + 1
+            f"SELECT {columns} FROM {self._table} WHERE {where}", start, stop, stop - start + 1
         )
         floats = {place for place, f in enumerate(fields, len(LOCATION_COLUMNS)) if f.type in FLOAT_TYPES}
         if floats:
             return [tuple(_number(v) if n in floats else v for n, v in enumerate(row)) for row in rows]
         return rows
 
+    def record_ends(self, start: int, stop: int) -> Array:
+        """For each row from `start` to `stop`, where its blob record and its raw record end in their pages."""
+        # One text is several times faster to fetch than a tuple for each row.
+        ((text,),) = self._query(
+            "SELECT group_concat(PAGE_OFFSET_BLOB_END | (PAGE_OFFSET_RAW_END << 32)) "
+            f"FROM {self._table} WHERE ROW_ID >= ? AND ROW_ID < ?",
+            start,
+            stop,
+        )
+        pairs = np.fromstring(text or "", "<i8", sep=",")
+        if len(pairs) != stop - start:
+            raise FormatError(f"its index lacks or repeats entries from row {start:,} on", "index-mismatch")
+        return pairs.view("<u4").reshape(-1, 2)
+
     def close(self) -> None:
         self._db.close()
 
+    @cached_property
     def _table(self) -> str:
         # A view of that name could compute for ever.
         if not self._query("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'INDEXES'"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -10,7 +12,6 @@ from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
 
 _COUNT_BYTES = 4
 _CODES_IN_BYTE = (np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3).astype(np.uint8)
-_CODES_AS_WORD = np.ascontiguousarray(_CODES_IN_BYTE).view("<u4").reshape(-1)
 _VALUE_BYTES_IN_BYTE = (1 << _CODES_IN_BYTE).sum(axis=1).astype(np.uint8)
 # For each size of value and each byte of a map, which bytes of its four values are stored.
 _KEPT_BYTES = {
@@ -18,8 +19,16 @@ _KEPT_BYTES = {
 }
 # Multiplying four one-byte codes by this lines them up in the top byte, first code highest.
 _GATHER_CODES = np.uint32(0x40100401)
-# `take` first copies its overlapping view, at up to eight times the size; past this, index the view itself.
-_LARGEST_TAKE = 4 << 20
+# The widths of the four values of each map byte. Row `256 * n + byte` is for a byte that ends in n padding codes.
+_WIDTHS = np.concatenate([(1 << _CODES_IN_BYTE.astype(np.intp)) * (np.arange(4) < 4 - n) for n in range(4)])
+# A value is loaded as the word that ends with it. An arithmetic shift drops its neighbours and keeps its sign.
+_SHIFTS = {word: (8 * (word - _WIDTHS)).astype(f"<i{word}") for word in (4, 8)}
+_HAS_WIDEST = (_CODES_IN_BYTE == 3).any(axis=1)
+_SIZES = _WIDTHS.sum(axis=1)
+_BYTES_AFTER = (_SIZES[:, None] - _WIDTHS.cumsum(axis=1)).astype("<u2").view("<i8").reshape(-1)
+_IN_EACH_QUARTER = 0x0001_0001_0001_0001
+# For a longer array `unpack` is the faster, and takes less memory.
+_MOST_BYTES_ALONE = 2**17
 
 
 def pack(rows: Ragged) -> list[Ragged]:
@@ -42,33 +51,74 @@ def pack(rows: Ragged) -> list[Ragged]:
 
 def unpack(packed: Ragged) -> Ragged:
     """The values of packed rows, as int32 if none is stored in eight bytes and as int64 otherwise."""
-    data, sizes = packed.values, packed.lengths
+    return unpack_at(packed.values, packed.starts, packed.lengths)
+
+
+def unpack_at(data: Array, starts: Array, sizes: Array) -> Ragged:
+    """The same for rows that lie at `starts` among other bytes."""
     if (sizes < _COUNT_BYTES).any():
         raise FormatError("an integer array is shorter than its count")
-    counts = read_words(data, packed.starts, ">u4")
+    counts = read_words(data, starts, ">u4")
     map_sizes = (counts + 3) // 4
     value_sizes = sizes - _COUNT_BYTES - map_sizes
     if (value_sizes < counts).any():
         raise FormatError("an integer array counts more values than it holds")
-    maps = Ragged.gather(data, packed.starts + _COUNT_BYTES, map_sizes)
-    stored = Ragged.gather(data, packed.starts + _COUNT_BYTES + map_sizes, value_sizes)
+    maps = Ragged.gather(data, starts + _COUNT_BYTES, map_sizes)
+    stored = Ragged.gather(data, starts + _COUNT_BYTES + map_sizes, value_sizes)
     if not maps.values.any() and (value_sizes == counts).all():
         return Ragged(stored.values.view(np.int8).astype(np.int32), stored.offsets)
 
-    offsets = offsets_of(counts)
-    codes = _unpad_rows(_CODES_AS_WORD.take(maps.values).view(np.uint8), offsets, map_sizes)
-    widths = np.uint8(1) << codes
-    ends = offsets_of(widths)
-    if (ends[offsets] != stored.offsets).any():
+    keys, is_filled = maps.values.astype(np.intp), counts > 0
+    keys[maps.offsets[1:][is_filled] - 1] += 256 * (-counts[is_filled] % 4)
+    bounds = offsets_of(_SIZES.take(keys))
+    if (bounds[maps.offsets] != stored.offsets).any():
         raise FormatError("an integer array's width map does not match its length")
+    word = 8 if (maps.values & maps.values >> 1 & 0x55).any() else 4
+    offsets = offsets_of(counts)
+    return Ragged(_unpad_rows(_widened(stored.values, keys, bounds, word), offsets, map_sizes), offsets)
 
-    # Load the word that ends with each value; the arithmetic shift drops its neighbours and keeps its sign.
-    word = 8 if codes.max(initial=0) == 3 else 4
-    padded = np.concatenate([np.zeros(word, np.uint8), stored.values])
-    words = np.ndarray((len(stored.values) + 1,), f"<i{word}", padded.data, strides=(1,))
-    values = words.take(ends[1:]) if len(words) <= _LARGEST_TAKE else words[ends[1:]]
-    values >>= (word - widths) * np.uint8(8)
-    return Ragged(values, offsets)
+
+def _widened(stored: Array, keys: Array, bounds: Array, word: int) -> Array:
+    """Four words for each key, whose values lie between two of `bounds`.
+
+    It goes in stretches of under 64 KiB. They stay in the processor's cache, and an offset in one takes 16 bits.
+    """
+    padded = np.concatenate([np.zeros(word, np.uint8), stored])
+    values, copies = np.empty((len(keys), 4), f"<i{word}"), np.empty((word, 2**16), np.uint8)
+    step, bits = 2**14 // word - 1, word.bit_length() - 1
+    for start in range(0, len(keys), step):
+        some, out, own = (
+            keys[start : start + step],
+            values[start : start + step],
+            bounds[start : start + step + 1],
+        )
+        # `take` is fast only on aligned words, so there is a copy of the bytes for each way to be out of line.
+        size = own[-1] - own[0] + word
+        for skipped in range(word):
+            copies[skipped, : size - skipped] = padded[own[0] + skipped : own[0] + size]
+        # The ends of a key's four values are computed in one number.
+        ends = ((own[1:] - own[0]) * _IN_EACH_QUARTER - _BYTES_AFTER.take(some)).view("<u2")
+        copies.view(out.dtype).take(ends >> bits | ends << 16 - bits, out=out.reshape(-1), mode="wrap")
+        out >>= _SHIFTS[word].take(some, 0)
+    return values.reshape(-1)
+
+
+def unpack_one(record: bytes | memoryview, start: int, end: int, dtype: np.dtype[Any]) -> Array:
+    """The one array between two offsets of a record. For anything unusual it raises `ValueError`."""
+    count = int.from_bytes(record[start : start + _COUNT_BYTES], "big")
+    first = start + _COUNT_BYTES + (count + 3) // 4
+    if not count <= end - first <= _MOST_BYTES_ALONE:
+        raise ValueError
+    keys = np.frombuffer(record[start + _COUNT_BYTES : first], np.uint8)
+    if end - first == count and not np.count_nonzero(keys):
+        return np.frombuffer(record[first:end], np.int8).astype(dtype)
+    word = dtype.itemsize
+    ends = np.add.accumulate(_WIDTHS.take(keys, 0).ravel()[:count])
+    if ends[-1] != end - first or (word == 4 and np.count_nonzero(_HAS_WIDEST.take(keys))):
+        raise ValueError
+    values = np.ndarray((end - first + 1,), dtype, record, first - word, (1,)).take(ends)
+    values >>= _SHIFTS[word].take(keys, 0).ravel()[:count]
+    return values
 
 
 def read_words(data: Array, starts: Array, dtype: DTypeLike) -> Array:
@@ -119,8 +169,8 @@ def _pad_rows(codes: Array, rows: Ragged, map_sizes: Array) -> Array:
 def _unpad_rows(padded: Array, offsets: Array, map_sizes: Array) -> Array:
     if width := common_length(np.diff(offsets)):
         return padded.reshape(len(map_sizes), -1)[:, :width].reshape(-1)
-    codes: Array = padded[_is_code(offsets, map_sizes)]
-    return codes
+    values: Array = padded[_is_code(offsets, map_sizes)]
+    return values
 
 
 def _is_code(offsets: Array, map_sizes: Array) -> Array:

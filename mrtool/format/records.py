@@ -19,6 +19,11 @@ LENGTH_BYTES = 8
 _NO_BLOB_FIELDS = bytes(4)
 
 StoredColumn = Union[Ragged, list[Any]]
+"""A field as it is stored, even where that contradicts the schema.
+
+Packed integer arrays are `Ragged` integers of any count. Other arrays and bytes are `Ragged` bytes. Raw fields are
+lists of Python values.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +63,15 @@ def encode(batch: Batch) -> Records:
     return Records(blobs, interleave(_after_length(scalars.encode(batch), "<u8")))
 
 
-def decode(records: Records, schema: Schema, *, packed: bool = True) -> Batch:
-    """The rows of some records. What contradicts the schema is a `FormatError`."""
-    stored = read_stored(records, schema, packed=packed)
-    return Batch(schema, {field.name: as_declared(field, stored[field.name]) for field in schema.fields})
-
-
-def read_stored(records: Records, schema: Schema, *, packed: bool = True) -> dict[str, StoredColumn]:
-    """Each field as it is stored, even where that contradicts the schema.
-
-    Packed integer arrays come as `Ragged` integers of any count. Other arrays and bytes come as `Ragged`
-    bytes. Raw fields come as lists of Python values.
-    """
-    stored: dict[str, StoredColumn] = dict(read_raw_fields(records.raws, schema.raw_fields))
-    for name, payload in split_blobs(records.blobs, schema).items():
-        stored[name] = integers.unpack(payload) if packed and schema[name].is_integer else payload
-    return stored
+def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Schema | None = None) -> Batch:
+    """The rows of some records, or only their `wanted` fields. What contradicts the schema is a `FormatError`."""
+    wanted = wanted or schema
+    stored: dict[str, StoredColumn] = dict(read_raw_fields(records.raws, wanted.raw_fields))
+    places = locate_fields(records.blobs, schema) if wanted.blob_fields else {}
+    for field in wanted.blob_fields:
+        read = integers.unpack_at if packed and field.is_integer else Ragged.gather
+        stored[field.name] = read(records.blobs.values, *places[field.name])
+    return Batch(wanted, {field.name: as_declared(field, stored[field.name]) for field in wanted.fields})
 
 
 def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
@@ -120,7 +118,7 @@ def locate_fields(blobs: Ragged, schema: Schema) -> dict[str, tuple[Array, Array
 
 
 def as_declared(field: Field, stored: StoredColumn) -> Column:
-    """A column from `read_stored` in the field's dtype and shape."""
+    """A stored column in the field's dtype and shape."""
     if isinstance(stored, list):
         return _declared_raw(field, stored)
     if field.shape is None:

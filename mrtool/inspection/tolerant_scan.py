@@ -69,7 +69,6 @@ class Piece:
     shard: str
     locations: Locations
     columns: Mapping[str, StoredColumn]
-    """In the form that `records.read_stored` gives."""
     blob_sizes: Mapping[str, Array]
     """The bytes that each array or bytes field takes in each row."""
 

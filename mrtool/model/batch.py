@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, Union
 
 import numpy as np
@@ -56,11 +57,16 @@ class Batch:
             return Ragged.from_bytes([text.encode() for text in column])
         return column if isinstance(column, Ragged) else Ragged.from_matrix(column)
 
-    def rows(self) -> Iterator[Row]:
-        """Each row as a dict of NumPy scalars, arrays of the declared shape, `bytes` and `str`."""
-        names = self.schema.names
-        columns = [values_of(field, self.columns[field.name]) for field in self.schema.fields]
-        return (dict(zip(names, values)) for values in zip(*columns))
+    def rows(self, *, copy: bool = False) -> Iterator[Row]:
+        """Each row as a dict of NumPy scalars, arrays of the declared shape, `bytes` and `str`.
+
+        With `copy`, an array can be changed in place, and one that is kept does not hold on to the whole batch.
+        """
+        columns: list[Iterable[Any]] = []
+        for field in self.schema.fields:
+            values = values_of(field, self.columns[field.name])
+            columns.append(map(np.ndarray.copy, values) if copy and field.is_array else values)
+        return map(dict, map(zip, repeat(self.schema.names), zip(*columns)))
 
     def digests(self) -> Array:
         """A 64-bit hash of each row's values, for comparing what was read with what was given."""

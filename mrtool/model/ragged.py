@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
@@ -71,7 +70,10 @@ class Ragged:
         if total == 0:
             return cls(values[:0], offsets)
         if width := common_length(lengths):
-            return cls(sliding_window_view(values, width)[starts].reshape(-1), offsets)
+            size, view = values.itemsize, np.ascontiguousarray(values).data
+            # As one item a row, which may start at any value.
+            windows = np.ndarray((len(values) - width + 1,), f"V{width * size}", view, strides=(size,))
+            return cls(windows[starts].view(values.dtype), offsets)
         if total > _LONG_ROW * len(lengths):
             view = np.ascontiguousarray(values).data
             pieces = [view[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist())]
@@ -115,6 +117,9 @@ class Ragged:
     def to_bytes(self) -> list[bytes]:
         """The bytes of each row."""
         data = self.values.tobytes()
+        if width := common_length(self.lengths):
+            rows: list[bytes] = np.frombuffer(data, f"V{width * self.values.itemsize}").tolist()
+            return rows
         bounds = (self.offsets * self.values.itemsize).tolist()
         return [data[a:b] for a, b in zip(bounds, bounds[1:])]
 

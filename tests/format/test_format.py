@@ -1,6 +1,7 @@
 """Each vectorised routine against a plain one."""
 
 import struct
+from functools import partial
 from unittest import mock
 
 import msgpack
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from mrtool.errors import FormatError
 from mrtool.format import checksums, integers, records
+from mrtool.format.row_decoder import RowDecoder
 from mrtool.model.casts import cast_or_raise
 from mrtool.model.ragged import Ragged, interleave
 from mrtool.model.schema import Schema
@@ -57,6 +59,58 @@ def test_unpacking_takes_any_width(example, least_code):
     _, rows = example
     unpacked = integers.unpack(Ragged.from_bytes([plain_pack(row, least_code) for row in rows]))
     assert [row.tolist() for row in unpacked] == rows
+
+
+@pytest.mark.parametrize("bits", [15, 31, 63])
+@pytest.mark.parametrize("least_code", [0, 2])
+def test_unpacking_goes_on_from_one_stretch_to_the_next(bits, least_code):
+    generator = np.random.default_rng(0)
+    rows = [
+        (generator.integers(-(2**bits), 2**bits, count) >> generator.integers(0, bits, count)).tolist()
+        for count in (16_379, 0, 1, 20_002)
+    ]
+    unpacked = integers.unpack(Ragged.from_bytes([plain_pack(row, least_code) for row in rows]))
+    assert [row.tolist() for row in unpacked] == rows
+
+
+def outcome(read):
+    try:
+        return [
+            (name, type(value), np.shape(value), np.array(value).tobytes()) for name, value in read().items()
+        ]
+    except FormatError as error:
+        return error.code, str(error)
+
+
+@given(strategies.datasets(), st.booleans(), st.randoms(use_true_random=False))
+def test_one_row_gives_the_values_and_errors_of_a_batch(example, packed, chance):
+    fields, rows = example
+    schema = Schema.from_json(fields)
+    wanted = Schema(tuple(chance.sample(schema.fields, chance.randint(1, len(fields)))))
+    decoder = RowDecoder(schema, wanted, packed=packed)
+    encoded = records.encode(cast_or_raise(schema, {name: [rows[0][name]] for name in fields}, str))
+    for turn in range(12):
+        pair = [bytearray(encoded.blobs.values), bytearray(encoded.raws.values)]
+        if turn:
+            record = chance.choice(pair)
+            place = chance.randrange(8, len(record))
+            record[place : place + chance.randint(0, 2)] = chance.randbytes(chance.randint(0, 2))
+        blob, raw = map(bytes, pair)
+        stored = records.Records(Ragged.from_bytes([blob]), Ragged.from_bytes([raw]))
+        expected = outcome(lambda stored=stored: next(decoder.batch(stored).rows()))
+        assert outcome(partial(decoder.row, blob, raw)) == expected
+
+
+@given(strategies.datasets())
+def test_a_sound_row_needs_no_batch(example):
+    fields, rows = example
+    schema = Schema.from_json(fields)
+    encoded = records.encode(
+        cast_or_raise(schema, {name: [row[name] for row in rows] for name in fields}, str)
+    )
+    decoder = RowDecoder(schema, schema, packed=True)
+    decoder.batch = None
+    assert_same_rows(map(decoder.row, encoded.blobs.to_bytes(), encoded.raws.to_bytes()), rows)
 
 
 @pytest.mark.parametrize("data", [b"\0\0", b"\xff\xff\xff\xff\0\0", b"\0\0\0\1\x40\1", b"\0\0\0\1\0\1\1"])
