@@ -33,7 +33,8 @@ _DEVICE = re.compile(r"(^|[\\/:])(aux|con|prn|com\d|lpt\d) *([.:][^\\/]*)?$", re
 
 
 def _guard_windows(event, details):
-    if event == "os.symlink":
+    # pytest makes links of its own to the newest temporary folders, and can do without them.
+    if event == "os.symlink" and not os.fsdecode(details[1]).endswith("current"):
         need_symlinks()
     if event == "open" and not isinstance(details[0], int) and _DEVICE.search(os.fsdecode(details[0])):
         pytest.fail(f"The test was about to open the device {details[0]}.")
