@@ -9,8 +9,9 @@ BASE_TESTS := $(addprefix tests/, cli/test_app.py pipeline/test_conversion.py fo
 	sources/test_mnist.py test_promises.py dataset/test_reader.py model/test_schemas.py dataset/test_writer.py \
 	inspection/test_corpus.py relocation/test_in_place.py inputs/test_csv.py)
 # These cover what Windows does differently: names, locks, pipes and open files.
-WINDOWS_TESTS := $(wildcard $(addprefix tests/, test_windows.py dataset/test_lock.py cli/test_streams.py \
-	pipeline/test_changed_inputs.py test_side_outputs.py test_host_process.py))
+WINDOWS_TESTS := $(addprefix tests/, test_windows.py dataset/test_lock.py cli/test_streams.py \
+	pipeline/test_changed_inputs.py test_side_outputs.py test_host_process.py)
+MARKED_FOR_WINDOWS = $(shell grep -rl --include='*.py' 'mark\.windows' tests)
 
 .PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat bench docs \
 	system-packages install-lowest install-base install-windows install-arm
@@ -25,7 +26,7 @@ quick: lint
 test:
 	$(MAKE) -j2 $(VENV)/installed system-packages
 	$(MAKE) -j2 lint test-newest install-lowest install-windows install-base
-	$(MAKE) -j2 --output-sync test-lowest test-windows test-base
+	$(MAKE) -j2 --output-sync test-windows test-lowest test-base
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -34,6 +35,9 @@ lint: $(VENV)/installed
 
 test-newest: $(VENV)/installed system-packages
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# These Pythons have no mrtool of their own, and the programs that tests start must find the checkout too.
+test-lowest test-base: export PYTHONPATH := $(CURDIR)
 
 # Python 3.9 with the lowest versions that pyproject.toml allows. The slow sweeps of faults run only once.
 test-lowest: install-lowest system-packages
@@ -47,6 +51,7 @@ test-base: install-base system-packages
 test-windows: install-windows
 	$(BIN)/pytest -q tests/platforms
 	test ! -e .tools/windows/installed || scripts/windows-python -m pytest -q $(WINDOWS_TESTS)
+	test ! -e .tools/windows/installed || scripts/windows-python -m pytest -q -m windows $(MARKED_FOR_WINDOWS)
 
 platforms: install-windows install-arm
 	$(BIN)/python -m tests.platforms.run
