@@ -3,16 +3,47 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
 
-from mrtool.flags import for_caller
+from mrtool.flags import as_arguments, for_caller
+
+
+class Advice:
+    """One way to take an input, and what the user changes in the conversion to get it."""
+
+    def __init__(
+        self, meaning: str, source: str | None = None, inputs: Sequence[object] = (), /, **options: Any
+    ) -> None:
+        self.meaning = meaning
+        """The start of a sentence, such as "If they are the classes"."""
+        self.source = source
+        """The name of another source class, such as `Coco`, if that is the one to use."""
+        self.inputs = list(map(str, inputs))
+        """The paths to give instead, if any."""
+        self.options = options
+        """The arguments to add, by their names in Python. None takes one away."""
+        self.command: str | None = None
+        """The command line fills this in with the user's whole command."""
+
+    def __str__(self) -> str:
+        return self.command or as_arguments(self.source, self.inputs, self.options)
 
 
 class MrtoolError(Exception):
-    """The base of every error that mrtool raises on purpose."""
+    """The base of every error that mrtool raises on purpose. Its message may be followed by pieces of `Advice`."""
+
+    @property
+    def advice(self) -> list[Advice]:
+        """The ways to go on, where the input leaves doubt or needs another option."""
+        return [item for item in self.args if isinstance(item, Advice)]
+
+    def lines(self) -> list[str]:
+        message = for_caller(self.args[0] if self.advice else super().__str__())
+        return [message, *(line for way in self.advice for line in (f"{way.meaning}:", f"  {way}"))]
 
     def __str__(self) -> str:
-        return for_caller(super().__str__())
+        return "\n".join(self.lines())
 
 
 class UsageError(MrtoolError, ValueError):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 SWITCHES = {
@@ -45,6 +46,19 @@ def keeping_flags() -> Iterator[None]:
 def for_caller(message: str) -> str:
     """In Python, `add --on-error skip` reads `add on_error="skip"`."""
     return message if _is_for_shell or "--" not in message else _FLAG.sub(_as_argument, message)
+
+
+def as_arguments(source: str | None, inputs: Sequence[str], options: Mapping[str, object]) -> str:
+    """Spell what a caller in Python changes: `layout="flat"`, or `mrtool.Coco("a.json")`."""
+
+    def spelled(value: object) -> str:
+        return (
+            repr(value) if value is None or isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+        )
+
+    paths = [spelled(inputs[0] if len(inputs) == 1 else inputs)] if inputs else ["..."] * bool(source)
+    arguments = ", ".join([*paths, *(f"{name}={spelled(value)}" for name, value in options.items())])
+    return f"mrtool.{source}({arguments})" if source else arguments
 
 
 def argument_name(flag: str) -> str:

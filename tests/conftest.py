@@ -4,13 +4,17 @@ import os
 import re
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+import mrtool
 from mrtool.cli import main
 from mrtool.inputs import blocks, streams
+from tests.support.judge import plain
 from tests.support.needs import IS_WINDOWS, need_symlinks
+from tests.support.shell import shell_words
 from tests.support.tables import save
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -65,6 +69,31 @@ def cli(capsys):
         assert "This is a bug" not in finished.err, finished.err
         assert code is None or finished.code == code, finished.err or finished.out
         return finished
+
+    return run
+
+
+@pytest.fixture
+def follow(cli):
+    """Runs a command that must stop, then each command that it advises, and gives `look()` after each.
+
+    The sets of one are removed before the next runs. By default `look` gives the rows of the first set.
+    """
+
+    def run(*arguments, look=None, seen=""):
+        stopped = cli(*arguments, code=None)
+        assert stopped.code in (1, 2), stopped.out
+        assert seen in stopped.err
+        found = []
+        for line in re.findall(r"^  mrtool (.*)$", stopped.err, re.MULTILINE):
+            sets = cli(*shell_words(line), "--json").json["sets"]
+            with mrtool.open(sets[0]["paths"][0]) as data:
+                found.append(look() if look else plain(data))
+            for path in (path for written in sets for path in written["paths"]):
+                Path(path).unlink()
+                Path(f"{path}.db").unlink()
+        assert found, stopped.err
+        return found
 
     return run
 

@@ -81,7 +81,9 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
     except Exception as error:
         if "--debug" in given:
             raise
-        output.complain(f"error: {_explain(error)}")
+        message, *ways = error.lines() if isinstance(error, MrtoolError) else [_explain(error)]
+        for line in (f"error: {message}", *ways):
+            output.complain(line)
         return 2 if isinstance(error, UsageError) else 1
     finally:
         logging.getLogger("mrtool").removeHandler(handler)
@@ -95,8 +97,6 @@ def _collect_garbage_seldom() -> None:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, MrtoolError):
-        return str(error)
     if isinstance(error, OSError) and error.strerror:
         place = (
             f"{os.fsdecode(error.filename)}: "

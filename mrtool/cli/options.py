@@ -29,6 +29,17 @@ class Option:
     def flags_for(self, name: str) -> tuple[str, ...]:
         return tuple(flag.format(name.replace("_", "-")) for flag in self.flags or ["--{}"])
 
+    def words_for(self, name: str, given: Any) -> list[str]:
+        """What a user types to give the argument this value."""
+        flag = self.flags_for(name)[-1]
+        if self.kind is bool:
+            on, _, off = flag.partition("/")
+            return [off] if off and not given else [on] if given != on.startswith("--no-") else []
+        if isinstance(given, Mapping):
+            given = [f"{key}={item}".removeprefix("*=") for key, item in given.items()]
+        items = map(str, given if isinstance(given, (list, tuple)) else [given])
+        return [word for item in items for word in ([item] if self.is_positional else [flag, item])]
+
 
 REQUIRED = inspect.Parameter.empty
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mrtool._util.shell import command
 from mrtool.dataset.names import check_shard_name, family
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
@@ -79,13 +78,3 @@ class Remedies:
             return name
         before, after = family(name)
         return f"{before}{{shard}}{after}" if after or not before else before
-
-
-def command(*words: str) -> str:
-    """Words as one line for this system's shell."""
-    return " ".join(map(quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)
-
-
-def quoted_for_windows(word: str) -> str:
-    """`subprocess.list2cmdline` would leave `&` and braces bare. No file name there holds a double quote."""
-    return word if re.fullmatch(r"[\w./\\:=-]+", word) else f'"{word}"'

@@ -1,12 +1,9 @@
 """The commands that findings offer."""
 
-import shlex
-
 from mrtool import inspect
-from mrtool.inspection.remedies import quoted_for_windows
+from mrtool._util.shell import quoted_for_windows
 from tests.inspection.support import only, token_rows, uncast
 from tests.support.files import write_set
-from tests.support.needs import IS_WINDOWS
 from tests.support.shell import shell_words
 
 
@@ -21,7 +18,7 @@ def test_a_path_within_a_sentence_is_quoted(tmp_path):
     (path,) = write_set(tmp_path / "a; b" / "x.mr").paths
     report = inspect(path, schema={"ids": {"type": "bytes"}, "other": {"type": "int32"}})
     fixes = [found.fix for found in report.findings if found.code == "schema-mismatch"]
-    quoted = f'"{path}"' if IS_WINDOWS else shlex.quote(str(path))
+    quoted = f'"{path}"'
     assert [quoted in fix for fix in fixes] == [True, True]
 
 

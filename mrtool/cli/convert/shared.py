@@ -1,13 +1,15 @@
 """What makes a command of a kind of source, and the options that several kinds have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import mrtool
+from mrtool._util.shell import command
 from mrtool.cli.convert.summary import say_result
 from mrtool.cli.options import Option, argument, group, names, number, pairs, switch, switch_off, takes, value
 from mrtool.cli.output import say_json
 from mrtool.cli.shared import GEOMETRY, JSON, output_option
+from mrtool.errors import Advice, MrtoolError
 
 _FIRST = {
     "output": output_option("The set's name. It may hold {shard} and {split}."),
@@ -79,18 +81,41 @@ BOXES = {
     "trainer": value("yolov3|ssd|faster-rcnn", "Whose order of coordinates a schema of your own takes."),
     **IMAGE_CHECKS,
 }
+_OPTIONS_OF: dict[str, dict[str, Option]] = {}
 
 
 def converter(source: str, text: str, /, **own: Option) -> Callable[..., None]:
     """The command for the public class named `source`, with the help `text` and that class's `own` options."""
 
-    def convert(*, as_json: bool = False, **given: Any) -> None:
-        chosen = {name: given.pop(name) for name in own if name in given}
-        result = mrtool.convert(getattr(mrtool, source)(**chosen), **given, progress=True)
-        if as_json:
+    def convert(**given: Any) -> None:
+        chosen = {name: given[name] for name in given if name in own}
+        shared = {name: given[name] for name in given if name not in (*own, "as_json")}
+        try:
+            result = mrtool.convert(getattr(mrtool, source)(**chosen), **shared, progress=True)
+        except MrtoolError as error:
+            for advice in error.advice:
+                advice.command = _command_for(advice, source, given)
+            raise
+        if given.get("as_json"):
             say_json(result.to_json())
         else:
             say_result(result)
 
     convert.__doc__ = text
-    return takes(**_FIRST, **own, **_LAST)(convert)
+    _OPTIONS_OF[source] = {**_FIRST, **own, **_LAST}
+    return takes(**_OPTIONS_OF[source])(convert)
+
+
+def _command_for(advice: Advice, source: str, given: Mapping[str, Any]) -> str:
+    """The user's own command with the advised changes. Another kind keeps the options that it has too."""
+    first = next(name for name, option in _OPTIONS_OF[source].items() if option.is_positional)
+    words = advice.inputs or _OPTIONS_OF[source][first].words_for(first, given[first])
+    kind = advice.source or source
+    values = dict(given)
+    for name, new in advice.options.items():
+        values[name] = {**given.get(name, {}), **new} if isinstance(new, Mapping) else new
+    for name, chosen in sorted(values.items(), key=lambda item: item[0] != "output"):
+        option = _OPTIONS_OF[kind][name] if name in advice.options else _OPTIONS_OF[kind].get(name)
+        if option and not option.is_positional and chosen is not None:
+            words = [*words, *option.words_for(name, chosen)]
+    return command("mrtool", "convert", kind.lower(), *words)

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mrtool._util.display import listed
+from mrtool._util.shell import command
 from mrtool.dataset.mindspore_check import MindSporeComparison
 from mrtool.errors import SchemaError
 from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measurements import Facts
-from mrtool.inspection.remedies import command
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate
 

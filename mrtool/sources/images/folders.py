@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker
-from mrtool.errors import DataError
+from mrtool.errors import Advice, DataError
 from mrtool.inputs.trees import (
     Folder,
     Listing,
@@ -170,8 +170,9 @@ def _has_parts(tree: Tree, top: str, listing: Listing) -> bool:
         return has_classes or len(named) > 1
     if has_classes and len(named) > 1:
         raise DataError(
-            f"{tree.path / top} holds {listed(listing.folders)}, which could be parts or classes. Give the "
-            "parts that you want as inputs, or add --layout splits or --layout classes."
+            f"{tree.path / top} holds {listed(listing.folders)}, which could be parts or classes.",
+            Advice("If they are parts, such as train and test", layout="splits"),
+            Advice("If they are the classes", layout="classes"),
         )
     return False
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.dataset.classes import WHOLE_NUMBER
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.options import ReadOptions
@@ -159,7 +159,7 @@ def _first_records(reader: Reader) -> Chunk:
 
 def _choose_columns(path: Path, reader: Reader, options: ListOptions) -> tuple[str, str | None]:
     if {"images", "annotations"} <= set(reader.columns):
-        raise UsageError(f"{path} holds COCO annotations. Use convert coco.")
+        raise UsageError(f"{path} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
     first = _first_records(reader)
     if not len(first):
         raise DataError(f"{path} names no image. Write a path and a label on each line.")

@@ -1,0 +1,101 @@
+"""The signs that what an input seems to give as classes is something else. Every source with labels asks here."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from mrtool._util.display import brief, counted, listed
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_WHOLE = re.compile(r"-?[0-9]{1,10}")
+_SEPARATORS = re.compile(r"[\s,;|，、；]+")
+_SHAPES = {
+    "paths": (
+        r".*\.(jpe?g|png|bmp|tiff?|gif|webp|p[pgb]m|txt|xml|json|npy|npz|mat|nii|gz)",
+        "names of files",
+    ),
+    "boxes": (rf"(.*[\s,;])?({_NUMBER}[\s,;]+){{3}}{_NUMBER}([\s,;].*)?", "boxes, or several numbers a row"),
+    "lists": (
+        rf"[\[{{].*[\]}}]|.*(\w[;|，、；]\s*|\w,)\w.*|{_NUMBER}([\s,;]+{_NUMBER})+",
+        "several values a row",
+    ),
+    "scores": (r"[-+]?\d*\.\d+(e[-+]?\d+)?", "measurements"),
+}
+# Fewer rows than this may each have a class of their own by chance.
+_ENOUGH_ROWS = 20
+_WORDS_OF_A_SENTENCE = 5
+_NO_LABEL = re.compile(r"-+|\?+|_|-1(\.0)?|n/a|nan|null|<na>|unlabell?ed|无标签|未标注", re.IGNORECASE)
+
+
+class Doubt(NamedTuple):
+    sign: str
+    """One of paths, boxes, lists, scores, text, unique and disjoint."""
+    seen: str
+    """A clause with no full stop that starts with "the labels" or the like."""
+
+
+def doubt_about_values(rows: Mapping[str, int]) -> Doubt | None:
+    """Judge the labels of a list or a column, each given with the number of its rows."""
+    if all(map(_WHOLE.fullmatch, rows)):
+        by_number: dict[int, str] = {}
+        for name in rows:
+            if (other := by_number.setdefault(int(name), name)) != name:
+                return Doubt("text", f"the labels {other!r} and {name!r} are one number, but differ as text")
+        return None
+    for sign, (pattern, meaning) in _SHAPES.items():
+        alike = [name for name in rows if re.fullmatch(pattern, name[:1000], re.IGNORECASE | re.DOTALL)]
+        if 4 * len(alike) > len(rows):
+            return Doubt(sign, f"the labels, such as {_examples(alike)}, look like {meaning}")
+    pieces = {name: _SEPARATORS.split(name) for name in rows}
+    if combined := _combinations(pieces):
+        return Doubt("lists", f"the labels, such as {_examples(combined)}, look like several values a row")
+    if max(rows.values()) == 1 and sum(map(len, pieces.values())) >= _WORDS_OF_A_SENTENCE * len(rows):
+        return Doubt("text", f"the labels, such as {_examples(rows)}, look like sentences")
+    return None
+
+
+def doubt_about_shares(parts: Mapping[str, Mapping[str, int]]) -> Doubt | None:
+    """Judge how the rows of each part are spread over classes that are to be numbered."""
+    rows: Counter[str] = Counter()
+    for part in parts.values():
+        rows.update(part)
+    total = sum(rows.values())
+    if total >= _ENOUGH_ROWS and len(+rows) >= 0.9 * total:
+        seen = f"{counted(total, 'row')} have {counted(len(+rows), 'class', 'classes')}, such as {_examples(rows)}"
+        return Doubt("unique", f"nearly every row has a class of its own: {seen}")
+    labelled = {name: part for name, part in parts.items() if part}
+    first = next(iter(labelled), "")
+    for name, part in labelled.items():
+        if labelled[first].keys().isdisjoint(part):
+            seen = f"{first} has {_examples(labelled[first])}, and {name} has {_examples(part)}"
+            return Doubt("disjoint", f"the parts share no class: {seen}")
+    return None
+
+
+def means_no_label(name: str) -> bool:
+    """Whether a label is one of the usual marks for a row that has none, such as SNLI's `-`."""
+    return bool(_NO_LABEL.fullmatch(name))
+
+
+def notes_on_classes(rows: Mapping[str, int]) -> list[str]:
+    """What is odd, but has no other reading."""
+    if len(rows) == 1 and sum(rows.values()) > 1:
+        return [f"Every row has the class {_examples(rows)}, so this set alone cannot train a classifier."]
+    return []
+
+
+def _combinations(pieces: Mapping[str, list[str]]) -> list[str]:
+    """The names that are made of other classes, or of a few words that are mixed in many ways."""
+    words = {word for some in pieces.values() for word in some}
+    are_tags = 2 * len(words) <= len(pieces) and len(set(map(len, pieces.values()))) > 1
+    combined = [
+        name for name, some in pieces.items() if len(some) > 1 and (are_tags or pieces.keys() >= set(some))
+    ]
+    return combined if 5 * len(combined) >= len(pieces) else []
+
+
+def _examples(names: Collection[str]) -> str:
+    return listed((brief(name) for name, _ in zip(names, range(3))))
