@@ -191,9 +191,9 @@ SOURCE_OF_SCHEMA = {
     "images-pixels": partial(images, jpegs=False),
     "images-unlabelled": partial(images, form="flat"),
     **dict.fromkeys(("ssd", "yolov3", "faster-rcnn"), coco),
-    **dict.fromkeys(("text", "gpt2", "pretrain"), text),
+    **dict.fromkeys(("text", "gpt2", "pretrain", "mcore-pretrain"), text),
     "bert-classify": partial(text, label_column="label", classes=["a", "b"]),
-    **dict.fromkeys(("sft", "sft-glm4", "sft-qwen2"), chats),
+    **dict.fromkeys(("sft", "sft-glm4", "sft-qwen2", "mcore-sft", "mcore-sft-packed"), chats),
 }
 TABLE_FORMATS = ("csv", "tsv", "json", "jsonl", "npy", "npz", "parquet", "arrow")
 MIXED = {"shuffle": True, "seed": 3, "split": "train=0.75,val=0.25", "shards": 2}

@@ -1,5 +1,6 @@
 """`mrtool export`."""
 
+import json
 from typing import Any
 
 import mrtool
@@ -11,8 +12,8 @@ from mrtool.cli.shared import JSON, SET, output_option
 
 @takes(
     path=SET,
-    output=output_option("A .jsonl, .jsonl.gz or .parquet file, or a folder."),
-    format=value("jsonl|parquet|images", "Default: told by the output's name."),
+    output=output_option("A .jsonl, .jsonl.gz or .parquet file, a folder, or a prefix."),
+    format=value("jsonl|parquet|images|megatron", "Default: told by the output's name."),
     fields=names("Export only these fields."),
     limit=number("Export the first N rows."),
     image_field=value("FIELD", "For a folder: the field that holds the images."),
@@ -22,11 +23,12 @@ from mrtool.cli.shared import JSON, SET, output_option
     as_json=JSON,
 )
 def command(as_json: bool = False, **given: Any) -> None:
-    """Write a set as JSONL, as Parquet, or as images in a folder for each class.
+    """Write a set as JSONL, as Parquet, as images in a folder for each class, or as Megatron files.
 
     \b
-    Example:
+    Examples:
       mrtool export train.mindrecord -o train.parquet
+      mrtool export wiki.mindrecord -o wiki --format megatron
     """
     result = mrtool.export(**given, progress=True)
     if as_json:
@@ -34,3 +36,10 @@ def command(as_json: bool = False, **given: Any) -> None:
     else:
         size = format_size(result.bytes_on_disk)
         output.say(f"Wrote {counted(result.rows, 'row')} to {result.path} ({size}) in {result.seconds:.1f} s")
+        if result.documents:
+            output.say(
+                f"Its .bin and .idx hold {counted(result.documents, 'document')}. In MindFormers' YAML:"
+            )
+            output.say(
+                f"  data_path: {json.dumps(['1', result.path.absolute().as_posix()], ensure_ascii=False)}"
+            )

@@ -14,7 +14,7 @@ from mrtool._util.display import brief, listed
 from mrtool._util.files import read_small_text
 from mrtool.dataset.discovery import find_set, read_shard_file
 from mrtool.errors import DataError, UsageError
-from mrtool.model.metadata import Metadata
+from mrtool.model.metadata import CLASS_NAMES, Metadata
 
 ClassesLike = Union[str, "os.PathLike[str]", Sequence[str], Mapping[str, int]]
 
@@ -70,7 +70,7 @@ def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
     if not path.parent.is_dir() or not any(p.name.startswith(path.name) for p in path.parent.iterdir()):
         raise UsageError(f"--classes takes a file, an earlier set or names like cat,dog; {path} is none.")
     metadata = Metadata.from_json(find_set(path).checked_headers()[0].metadata)
-    names = metadata.meanings().get("class names")
+    names = metadata.meanings().get(CLASS_NAMES)
     if not names:
         raise DataError(f"{path} does not record its classes. Give --classes a file with a name a line.")
     return _from_value(names, str(path))

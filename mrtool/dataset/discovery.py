@@ -67,7 +67,7 @@ def fits_on_disk(naming: Naming, name: str) -> bool:
     if naming.fits(name):
         return True
     path = naming.path.with_name(name)
-    is_alike = Naming(Path(naming.path.name.casefold())).fits(name.casefold())
+    is_alike = naming.folded().fits(name.casefold())
     return is_alike and _is_same_file(path, path.with_name(name.swapcase()))
 
 
@@ -99,12 +99,18 @@ def _sets_named(path: Path) -> list[ShardSet]:
     path = _without_index_suffix(_as_on_disk(path))
     if path.is_file():
         return [_set_of(_as_on_disk(path))]
-    sets = sets_in(path.parent, partial(fits_on_disk, Naming(path)))
+    sets = sets_in(path.parent, partial(fits_on_disk, Naming(path))) or _dashed_sets(path)
     if not sets:
         nearby = listed(found.path.name for found in sets_in(path.parent))
         hint = f"The sets in that folder start with {nearby}." if nearby else "Check the path."
         raise DataError(f"There is no MindRecord file {path}, with or without a shard number. {hint}")
     return [_set_of(found.path) if found.missing else found for found in sets]
+
+
+def _dashed_sets(path: Path) -> list[ShardSet]:
+    """A set of several shards, so that `a.mindrecord` never stands for a lone `a-2024.mindrecord`."""
+    sets = sets_in(path.parent, partial(fits_on_disk, Naming(path, is_dashed=True)))
+    return [found for found in sets if len(found.shards) + len(found.missing) > 1]
 
 
 def _without_index_suffix(path: Path) -> Path:

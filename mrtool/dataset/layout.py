@@ -13,6 +13,7 @@ import numpy as np
 from mrtool._util.display import GIB, MIB, format_size, listed, parse_size
 from mrtool._util.files import PathLike
 from mrtool.dataset.discovery import find_set
+from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.names import Naming
 from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
@@ -22,6 +23,7 @@ from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, h
 from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
+from mrtool.model.metadata import SHIFTS, TOKENIZERS, Metadata
 from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
@@ -38,6 +40,7 @@ class Sharding:
     geometry: Geometry | None = None
     """None fits it to the data."""
     like: Header | None = None
+    like_path: Path | None = None
 
     @classmethod
     def chosen(
@@ -55,7 +58,8 @@ class Sharding:
             return cls(shards, size, STOCK if geometry == "stock" else None)
         if geometry == "stock":
             raise UsageError("Give either --like or --geometry stock, not both.")
-        header = find_set(like).shards[0].checked_header()
+        shard = find_set(like).shards[0]
+        header = shard.checked_header()
         if header.version != VERSION:
             raise UsageError(
                 f"{like} has format {header.version}, which MindSpore cannot read together with new files. "
@@ -66,7 +70,7 @@ class Sharding:
                 f"{like} has {len(header.index_fields):,} index fields, but MindSpore's index holds at most "
                 f"{MAX_INDEX_FIELDS}. Rewrite it first with mrtool convert mindrecord."
             )
-        return cls(shards, size, header.geometry, header)
+        return cls(shards, size, header.geometry, header, shard.path)
 
     def settle(self, schema: Schema) -> Schema:
         """The schema as the header will hold it, with its index fields chosen."""
@@ -83,6 +87,16 @@ class Sharding:
             )
             raise UsageError(f"The set given to --like has the fields {others}, but this one has {ours}.")
         return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
+
+    def check_meanings(self, metadata: Metadata) -> list[str]:
+        """Refuse tokens that no trainer may read together with those of `like`. Other differences are returned."""
+        if not (self.like and self.like_path):
+            return []
+        theirs = metadata_with_shift(self.like_path, self.like)
+        found = differences({str(self.like_path): theirs.meanings(), "the new set": metadata.meanings()})
+        if refusal := found.get(TOKENIZERS) or found.get(SHIFTS):
+            raise UsageError(f"{refusal} Make both with the same tokenizer and schema, or leave out --like.")
+        return list(found.values())
 
     @property
     def largest_record(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Naming:
     """An output path, which may hold `{split}` and, in its last component, `{shard}` or `{shard:05d}`."""
 
     path: Path
+    is_dashed: bool = False
+    """Whether the shards of `a.mindrecord` are `a-0.mindrecord` and so on, which keeps their suffix."""
 
     @classmethod
     def for_output(cls, output: PathLike) -> Naming:
@@ -69,6 +71,15 @@ class Naming:
         naming._check_longest_path()
         return naming
 
+    def dashed(self) -> Naming:
+        naming = replace(self, is_dashed=True)
+        naming._check_longest_path()
+        return naming
+
+    def folded(self) -> Naming:
+        """The naming of the same names in lower case, for disks that take such names for one."""
+        return replace(self, path=Path(self.path.name.casefold()))
+
     def names(self, count: int) -> list[str]:
         """The file names of `count` shards."""
         if count == 1 and not _SHARD.search(self.path.name):
@@ -99,6 +110,8 @@ class Naming:
     def _pieces(self) -> tuple[str, int, str]:
         name = self.path.name
         match = _SHARD.search(name)
+        if self.is_dashed and not match:
+            return f"{self.path.stem}-", 1, self.path.suffix
         return (name[: match.start()], int(match[1] or 1), name[match.end() :]) if match else (name, 1, "")
 
 

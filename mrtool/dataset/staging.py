@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -156,6 +156,11 @@ class Staging:
         else:
             move_file(staged, final)
             sync_folder(final.parent)
+
+    def replace_together(self, moves: Mapping[Path, Path]) -> None:
+        """Give staged files their names, all or none. The last of them is missing in every state in between."""
+        aside = self._aside([final for final in reversed(list(moves.values())) if final.exists()])
+        self._journal.commit([Rename(*move) for move in (*aside.items(), *moves.items())], None, stands=True)
 
     def delete(self, paths: Sequence[Path], check: Callable[[], None]) -> None:
         """Delete files, all or none. They come back unless `check` passes without them."""

@@ -30,6 +30,7 @@ from mrtool.format import records
 from mrtool.format.records import Records
 from mrtool.model.batch import Batch
 from mrtool.model.casts import cast_or_raise, count_rows
+from mrtool.model.metadata import Metadata
 from mrtool.model.schema_files import SchemaLike, load_schema
 
 log = logging.getLogger("mrtool")
@@ -76,6 +77,7 @@ class Writer:
             )
         self._schema = self._sharding.settle(given)
         self._metadata = _checked_metadata(metadata or {})
+        self._sharding.check_meanings(Metadata.from_json(self._metadata))
         self._overwrite = overwrite
         self._buffer = RowBuffer(self._schema)
         # A row that may not fit in a page is encoded at once, so that the call that gave it fails.

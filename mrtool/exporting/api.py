@@ -21,6 +21,7 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError, UsageError
 from mrtool.exporting.folders import ImageFolders, file_at_risk
+from mrtool.exporting.megatron import MegatronWriter, pair_of
 from mrtool.exporting.tables import write_jsonl, write_parquet
 from mrtool.format.index import index_path
 from mrtool.inputs import saved_schema
@@ -30,13 +31,14 @@ from mrtool.model.schema import Schema
 
 log = logging.getLogger("mrtool")
 
-FORMATS = ("jsonl", "parquet", "images")
+FORMATS = ("jsonl", "parquet", "images", "megatron")
 _ENDINGS = {
     ".jsonl": "jsonl",
     ".jsonl.gz": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".idx": "megatron",
 }
 
 
@@ -51,6 +53,8 @@ class ExportResult:
     schema: dict[str, dict[str, Any]]
     seconds: float
     warnings: tuple[str, ...] = ()
+    documents: int | None = None
+    """The sequences of Megatron files, whose `path` is their prefix."""
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "path": str(self.path), "warnings": list(self.warnings)}
@@ -69,7 +73,8 @@ def export(
     overwrite: bool = False,
     progress: bool = False,
 ) -> ExportResult:
-    """Write the rows of a set to a `.jsonl`, `.jsonl.gz` or `.parquet` file, or to a folder for each class.
+    """Write the rows of a set to a `.jsonl`, `.jsonl.gz` or `.parquet` file, to a folder for each class,
+    or to Megatron's `.bin` and `.idx`.
 
     The arguments are the options of `mrtool export`.
     """
@@ -83,49 +88,62 @@ def export(
     watch = InputWatch(found.paths)
     headers = found.checked_headers()
     schema, metadata = _with_fields(headers[0].schema, fields), headers[0].metadata
-    folders = (
-        ImageFolders(schema, Metadata.from_json(metadata), image_field, label_field)
-        if kind == "images"
-        else None
-    )
-    target = Path(output)
+    target, typed = Path(output), Metadata.from_json(metadata)
     schema_file = None if save_schema is None else Path(save_schema)
-    _check_outputs(found, target, schema_file, kind, overwrite)
+    folders = ImageFolders(schema, typed, image_field, label_field) if kind == "images" else None
+    megatron = MegatronWriter(schema, typed) if kind == "megatron" else None
+    targets = pair_of(target) if megatron else [target]
+    _check_outputs(found, targets, schema_file, kind, overwrite)
     rows = sum(header.rows for header in headers)
     rows = min(rows, limit or rows)
 
     # A link stays, and what it leads to is replaced.
-    final = target.resolve()
+    final = targets[-1].resolve()
     with (
         Staging(final.parent, final.name) as staging,
         progress_bar("Exporting", rows, unit=" rows", show=progress) as advance,
     ):
-        unfinished = staging.path("export")
+        unfinished, tokens = staging.path("export"), staging.path("export-tokens")
         staging.resume(None)
         batches = _batches(found, schema, rows, advance, watch)
         if folders:
             folders.find_classes(_batches(found, schema, rows, lambda _rows: None, watch))
             size = folders.write(unfinished, batches, rows)
+        elif megatron:
+            size = megatron.write(tokens, unfinished, batches)
         else:
-            with unfinished.open("wb") as file:
-                if kind == "parquet":
-                    write_parquet(file, batches, saved_schema.SavedSchema(schema, metadata))
-                else:
-                    write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
-                sync_file(file)
-                size = file.tell()
-        _check_outputs(found, target, schema_file, kind, overwrite)
+            size = _write_table(unfinished, batches, kind, target, saved_schema.SavedSchema(schema, metadata))
+        _check_outputs(found, targets, schema_file, kind, overwrite)
         if folders and final.is_dir() and (name := file_at_risk(final, unfinished)):
             raise OutputError(
                 f"{target} holds {name}, which this export lacks or would change. Name a new folder."
             )
         if schema_file:
             saved_schema.save_schema(schema, schema_file, overwrite=overwrite)
-        staging.replace(unfinished, final)
-    warnings = tuple(folders.warnings) if folders else ()
+        if megatron:
+            staging.replace_together({tokens: targets[0].resolve(), unfinished: final})
+        else:
+            staging.replace(unfinished, final)
+    writer = folders or megatron
+    warnings = tuple(writer.warnings) if writer else ()
     for warning in warnings:
         log.warning("%s", warning)
-    return ExportResult(target, kind, rows, size, schema.to_json(), time.perf_counter() - started, warnings)
+    result = ExportResult(target, kind, rows, size, schema.to_json(), time.perf_counter() - started, warnings)
+    return (
+        replace(result, path=targets[0].with_suffix(""), documents=megatron.documents) if megatron else result
+    )
+
+
+def _write_table(
+    path: Path, batches: Iterator[Batch], kind: str, target: Path, schema: saved_schema.SavedSchema
+) -> int:
+    with path.open("wb") as file:
+        if kind == "parquet":
+            write_parquet(file, batches, schema)
+        else:
+            write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
+        sync_file(file)
+        return file.tell()
 
 
 def _format_of(output: str, chosen: str | None) -> str:
@@ -134,6 +152,10 @@ def _format_of(output: str, chosen: str | None) -> str:
     if chosen is not None:
         if chosen not in FORMATS:
             raise UsageError(f"There is no format {chosen!r}. They are {listed(FORMATS)}.")
+        if chosen == "megatron" and (output.endswith(("/", os.sep)) or Path(output).name in ("", "..")):
+            raise UsageError(
+                f"{output} is a folder. Name the files' prefix too, like {Path(output, 'corpus')}."
+            )
         return chosen
     for ending, kind in _ENDINGS.items():
         if output.lower().endswith(ending):
@@ -159,17 +181,20 @@ def _with_fields(schema: Schema, names: Sequence[str] | None) -> Schema:
 
 
 def _check_outputs(
-    found: ShardSet, target: Path, schema_file: Path | None, kind: str, overwrite: bool
+    found: ShardSet, targets: Sequence[Path], schema_file: Path | None, kind: str, overwrite: bool
 ) -> None:
     inputs = {file.resolve() for shard in found.paths for file in (shard, index_path(shard))}
-    for path in filter(None, (target, schema_file)):
+    for path in filter(None, (*targets, schema_file)):
         if path.resolve() in inputs:
             raise OutputError(f"{path} belongs to the set, which is never replaced. Give another name.")
         check_spares_sets(path, "export")
-    _check_free(target, kind, overwrite)
-    if schema_file:
-        if target.resolve() in (schema_file.resolve(), *schema_file.resolve().parents):
+    for target in targets:
+        _check_free(target, kind, overwrite)
+        if schema_file and target.resolve() in (schema_file.resolve(), *schema_file.resolve().parents):
             raise UsageError(f"--save-schema needs a name outside {target}.")
+    if len({target.resolve().parent for target in targets}) > 1:
+        raise OutputError(f"{listed(targets)} lead to different folders. Give another name.")
+    if schema_file:
         _check_free(schema_file, "schema", overwrite)
 
 

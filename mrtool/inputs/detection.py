@@ -11,6 +11,7 @@ from mrtool.inputs.blocks import TextStream
 from mrtool.inputs.formats.arrow_files import ARROW_FILE_MARK, ArrowFile, ParquetFile
 from mrtool.inputs.formats.csv_files import CsvFile
 from mrtool.inputs.formats.json_files import JsonFile, looks_like_json
+from mrtool.inputs.formats.megatron_files import MARK, MegatronFile
 from mrtool.inputs.formats.numpy_files import NumpyFile
 from mrtool.inputs.formats.plain_files import PlainFile
 from mrtool.inputs.formats.tfrecord_files import TFRecordFile, tfrecord_compression
@@ -30,6 +31,7 @@ _TFRECORD_SUFFIX = re.compile(r"\.(tfrecords?|tfrec|tfr|records?)([-_]?\d.*)?")
 _MARKS = {
     "parquet": re.compile(rb"PAR1[\x00-\x1f]"),
     "arrow": re.compile(ARROW_FILE_MARK + rb"\0|\xff{4}"),
+    "megatron": re.compile(re.escape(MARK)),
     "npy": re.compile(rb"\x93NUMPY"),
     "npz": re.compile(rb"PK\x03\x04.{26}[^\0]{1,200}\.npy", re.DOTALL),
 }
@@ -44,6 +46,7 @@ _FOREIGN = {
 _BINARY: dict[str, Callable[[Stream], Opened]] = {
     "parquet": ParquetFile,
     "arrow": ArrowFile,
+    "megatron": MegatronFile,
     "npy": NumpyFile,
     "npz": NumpyFile,
     "tfrecord": TFRecordFile,

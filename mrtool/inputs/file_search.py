@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,6 +31,11 @@ class FoundFiles:
     others: list[Path] = field(default_factory=list)
     """Files in folders that are not of a wanted kind."""
     repeats: list[Path] = field(default_factory=list)
+
+    def leave_out(self, companions: Container[Path]) -> None:
+        """Forget, with no note, the files that are read along with another."""
+        self.files = [path for path in self.files if path not in companions]
+        self.others = [path for path in self.others if path not in companions]
 
     @property
     def notes(self) -> list[str]:

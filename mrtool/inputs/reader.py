@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from mrtool._util.display import KIB, MIB
-from mrtool._util.files import PathLike
+from mrtool._util.files import PathLike, path_list
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name, open_records, stream_of
 from mrtool.inputs.file_search import find_files
+from mrtool.inputs.formats.megatron_files import index_for
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.records import Opened, joined
 from mrtool.inputs.streams import Stream, is_lasting_file
@@ -65,10 +66,16 @@ class Reader:
     ) -> None:
         options = options or ReadOptions()
         or_any = default == "text" or bool(options.format)
+        inputs = [index_for(name) or name for name in path_list(inputs)]
         found = find_files(
             inputs, partial(_is_wanted, options.format, default), _KINDS[default], or_any=or_any
         )
-        watch(found.files)
+        # The index of a Megatron pair stands for both of its files.
+        self._data_files = {
+            p: p.with_suffix(".bin") for p in found.files if p.suffix == ".idx" and index_for(p)
+        }
+        watch([*found.files, *self._data_files.values()])
+        found.leave_out(set(self._data_files.values()))
         self.paths = found.files
         """For `Plan.inputs`."""
         self.notes = found.notes
@@ -113,6 +120,8 @@ class Reader:
 
     def _size_of(self, path: Path) -> int | None:
         pipe = self._pipes.get(path)
+        if path in self._data_files and self._data_files[path].is_file():
+            return self._data_files[path].stat().st_size
         return None if pipe and not pipe.is_file else (pipe.path if pipe else path).stat().st_size
 
     def _open(self, path: Path) -> tuple[str, Opened | Reject]:
@@ -133,6 +142,8 @@ def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:
     named = format_by_name(path)
     if chosen == "text":
         return True
+    if path.suffix == ".idx" and not chosen:
+        return default == "text" and index_for(path) is not None
     if chosen == "tfrecord" and re.fullmatch(r"[^.]*-\d+-of-\d+(\.gz)?", path.name):
         return True
     if chosen:

@@ -42,7 +42,7 @@ class Head:
         return self.rows[index]
 
     def to_json(self) -> list[dict[str, Any]]:
-        """An object a row: its values or, if it was decoded, its `text` and any masked `spans`."""
+        """An object a row: its values or, if it was decoded, its `text` and, where it has masks or ends, `spans`."""
         return list(map(row_to_json, self.rows) if self.texts is None else map(_text_to_json, self.texts))
 
 
@@ -99,4 +99,7 @@ def first_rows(found: ShardSet, count: int) -> list[Row]:
 
 def _text_to_json(spans: Sequence[TextSpan]) -> dict[str, Any]:
     whole = {"text": "".join(span.text for span in spans)}
-    return {**whole, "spans": list(map(vars, spans))} if any(span.masked for span in spans) else whole
+    parts = [
+        {"text": span.text, "masked": span.masked, **({"ends": True} if span.ends else {})} for span in spans
+    ]
+    return {**whole, "spans": parts} if any(span.masked or span.ends for span in spans) else whole

@@ -8,6 +8,15 @@ from mrtool.model.roles import BOX_COLUMNS
 
 DOCUMENTS, CONVERSATIONS, EXAMPLES, BOXES = "documents", "conversations", "examples", "boxes"
 TEXTS = (DOCUMENTS, CONVERSATIONS, EXAMPLES)
+MINDFORMERS = "mindformers"
+LEGACY, CURRENT = "legacy", "current"
+# The ways of being packed and of being shifted that each kind of record can be laid out in.
+_LAYOUTS = {
+    DOCUMENTS: [(False, False), (True, False), (True, True)],
+    CONVERSATIONS: [(False, False), (False, True), (True, True)],
+    EXAMPLES: [(False, False)],
+    BOXES: [(False, False)],
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,8 @@ class Contract(JsonObject):
     """What the rows are made of: `documents`, `conversations`, labelled `examples` or `boxes`."""
     loader: Optional[str] = None
     """The program whose rule for finding shards applies: `mindformers`."""
+    models: Optional[str] = None
+    """Which models of MindFormers train on it: the `legacy` or the `current` ones."""
     file_names: Optional[list[str]] = None
     """The first shard of the training set, and of the evaluation set, if the trainer fixes their names."""
 
@@ -38,13 +49,19 @@ class Contract(JsonObject):
     """Whether evaluation pairs each row with the image at its place in a COCO file."""
 
     @property
+    def is_running_text(self) -> bool:
+        """Whether documents lie end to end, and go on from row to row."""
+        return self.packed and self.records == DOCUMENTS
+
+    @property
     def is_sound(self) -> bool:
         columns, no_box = self.box_columns or (), self.no_box or [0] * len(BOX_COLUMNS)
         return (
             all(value is ... or value is False for value in self.others.values())
-            and self.records in (*TEXTS, BOXES)
+            and (self.packed, self.shifted) in _LAYOUTS.get(self.records, ())
+            and self.loader in (None, MINDFORMERS)
+            and self.models in (None, LEGACY, CURRENT)
             and self.end_token in (None, "before", "after")
             and (self.records != BOXES or (len(columns) > 0 and all(name in BOX_COLUMNS for name in columns)))
             and list(map(type, no_box)) == [int] * len(BOX_COLUMNS)
-            and not (self.records == EXAMPLES and self.packed)
         )

@@ -1,9 +1,11 @@
 """What a header of ours records about the meaning of its rows. A `Writer` may put anything there."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Optional
 
 from mrtool.model.json_objects import JsonObject
+
+CLASS_NAMES, TOKENIZERS, SHIFTS = "class names", "tokenizers", "shifts of the labels"
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class TokenizerIdentity(JsonObject):
     format: Optional[str] = None
     revision: Optional[str] = None
     sha256: Optional[str] = None
+    lowercase: Optional[bool] = None
     vocab_size: Optional[int] = None
     eos_id: Optional[int] = None
     pad_id: Optional[int] = None
@@ -42,6 +45,7 @@ class Settings(JsonObject):
     resize: Optional[object] = None
     crop: Optional[object] = None
     quality: Optional[int] = None
+    weights: Optional[list[float]] = None
     limit: Optional[int] = None
     shuffle: Optional[bool] = None
     split: Optional[dict[str, float]] = None
@@ -73,10 +77,13 @@ class Metadata(JsonObject):
     def meanings(self) -> dict[str, object]:
         """What gives the numbers their meaning. Rows of sets that differ in any of it must not be mixed."""
         document = self.to_json()
+        # One tokenizer may be recorded under several names, and padding is never learned.
+        tokenizer = self.tokenizer.sha256 and (self.tokenizer.sha256, self.tokenizer.lowercase)
+        unpadded = replace(self, tokenizer=replace(self.tokenizer, pad_id=None)).to_json()
         found = {
-            "class names": document.get("classes"),
-            # One tokenizer may be recorded under several names.
-            "tokenizers": self.tokenizer.sha256 or document.get("tokenizer"),
+            CLASS_NAMES: document.get("classes"),
+            TOKENIZERS: tokenizer or unpadded.get("tokenizer"),
+            SHIFTS: self.settings.shifted_labels,
             "orders of box coordinates": document.get("boxes"),
         }
         return {name: value for name, value in found.items() if value is not None}

@@ -16,7 +16,8 @@ from mrtool._util.display import MIB, brief, listed
 from mrtool._util.files import read_small_text
 from mrtool._util.text import UNICODE_OR_GBK, UNMARKED_UTF16, Candidates
 from mrtool.errors import SchemaError
-from mrtool.model.contracts import Contract
+from mrtool.model.contracts import TEXTS, Contract
+from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema, check_index_size
 
 SchemaLike = Union[str, "os.PathLike[str]", Mapping[str, Any], Schema]
@@ -82,6 +83,11 @@ def contracts(*records: str) -> Mapping[str, Contract]:
     """The contracts of the built-in schemas for these kinds of records, by name."""
     found = (load_template(name).contract for name in builtin_schemas())
     return {contract.name: contract for contract in found if contract and contract.records in records}
+
+
+def contract_of(metadata: Metadata) -> Contract | None:
+    """The contract that the rows of a set of text were laid out for."""
+    return contracts(*TEXTS).get(metadata.settings.layout) if metadata.settings.layout else None
 
 
 def builtin_schemas() -> dict[str, Path]:

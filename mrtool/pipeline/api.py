@@ -112,6 +112,7 @@ def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:
     found, tally = preview(job)
+    job.trainer_config([naming.paths(job.options.sharding.count or 1) for naming in job.namings.values()])
     return replace(_result(job, tally, started), preview=found)
 
 
@@ -127,7 +128,8 @@ def _real_run(job: Job, started: float) -> ConvertResult:
         raise
     options = job.options
     verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
-    return replace(_result(job, run.tally, started), sets=sets, verified=verified)
+    config = job.trainer_config([written.paths for written in sets])
+    return replace(_result(job, run.tally, started), sets=sets, verified=verified, trainer_config=config)
 
 
 def _result(job: Job, tally: Tally, started: float) -> ConvertResult:

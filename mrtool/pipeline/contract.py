@@ -43,6 +43,10 @@ class Plan:
     """Where the schema is to be saved for `--schema`, on a dry run too."""
     identity: str | None = ""
     """What tells this run from another, besides the source's `repr` and the inputs. With None, none is resumed."""
+    is_mixture: bool = False
+    """Whether the rows of several inputs are to be mixed, so that they are shuffled in any case."""
+    repeats_rows: bool = False
+    """Whether a row may be given several times, so that a split could put it in several parts."""
     outlives_errors: bool = False
     """Whether finished tasks are kept when a record stops the run, also for a rerun that skips such records."""
 
@@ -56,6 +60,7 @@ class Request(Workspace):
     """The column of each field that is not filled from the column of its own name."""
     skip_errors: bool
     seed: int
+    limit: int | None = None
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

@@ -20,8 +20,12 @@ from mrtool.flags import for_caller
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
+from mrtool.model.contracts import CURRENT, MINDFORMERS
+from mrtool.model.parts import role_of
 from mrtool.model.roles import CLASS, label_field
-from mrtool.pipeline.contract import Request, Source
+from mrtool.model.schema_files import contract_of
+from mrtool.pipeline import mindformers
+from mrtool.pipeline.contract import Plan, Request, Source
 from mrtool.pipeline.duplicate_rows import DUPLICATES
 from mrtool.pipeline.encoder import Encoder
 from mrtool.pipeline.input_survey import InputSurvey
@@ -48,15 +52,19 @@ class Job:
             columns=options.columns,
             skip_errors=options.skip_errors,
             seed=options.seed,
+            limit=options.limit,
         )
         with self.inputs.reading():
             self.plan = source.plan(request)
+        self.options = options = _for_plan(options, self.plan)
         self.schema = options.sharding.settle(self.plan.schema)
         if unknown := [name for name in options.columns if name not in self.schema]:
             raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
-        self.namings = options.namings(self.plan.parts)
+        differences = options.sharding.check_meanings(self.plan.metadata)
+        self._contract = contract_of(self.plan.metadata) or (options.schema and options.schema.contract)
+        self.namings = {part: self._for_trainer(n) for part, n in options.namings(self.plan.parts).items()}
         # Some disks take names that differ only by case for one.
-        self._folded_namings = [Naming(Path(naming.path.name.casefold())) for naming in self.namings.values()]
+        self._folded_namings = [naming.folded() for naming in self.namings.values()]
         self.encoder = Encoder(
             self.schema, options.columns, options.sharding, options.skip_errors, options.verify
         )
@@ -68,7 +76,7 @@ class Job:
         self.check_rejects_file()
         if self.plan.save_schema:
             self._save_schema(self.plan.save_schema)
-        for note in self.plan.notes:
+        for note in (*self.plan.notes, *differences):
             self.warn(note)
         self.label = self._stratifier() if options.split else None
 
@@ -149,6 +157,22 @@ class Job:
             return (*map(for_caller, self.plan.summarize(tally.counts)), *dropped)
         return tuple(f"{for_caller(name)}: {amount:,}" for name, amount in tally.counts.items() if amount)
 
+    def trainer_config(self, sets: Sequence[Sequence[Path]]) -> tuple[str, ...]:
+        """The lines that give the training part to its trainer. What that would get wrong is a warning."""
+        contract = self._contract
+        if not contract or contract.loader != MINDFORMERS:
+            return ()
+        for warning in mindformers.name_warnings(sets):
+            self.warn(warning)
+        training = next(
+            (paths for part, paths in zip(self.namings, sets) if role_of(part) == "train"), sets[0]
+        )
+        return tuple(mindformers.config_lines(contract, self.schema, training)) if contract.models else ()
+
+    def _for_trainer(self, naming: Naming) -> Naming:
+        keeps_suffix = self._contract and self._contract.models == CURRENT
+        return naming.dashed() if keeps_suffix and naming.path.suffix == mindformers.SUFFIX else naming
+
     def remove_scratch_files(self) -> None:
         for path in self.staging.folder.glob("source-*"):
             # On Windows, a worker that ran ahead of the limit may hold it open. It then goes with the folder.
@@ -197,3 +221,12 @@ class Job:
             raise OutputError(f"{path} cannot be written. Give --rejects a file in a folder that exists.")
         if path.exists() and not self.options.overwrite:
             raise OutputError(f"{path} exists. Give --rejects another name, or replace it with --overwrite.")
+
+
+def _for_plan(options: Options, plan: Plan) -> Options:
+    if plan.repeats_rows and options.split:
+        raise UsageError(
+            "These --weights repeat rows, so --split would put the same row in several parts. "
+            "Split each set first, and mix the training parts."
+        )
+    return replace(options, shuffle=True) if plan.is_mixture else options

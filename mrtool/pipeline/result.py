@@ -47,6 +47,8 @@ class ConvertResult:
     """Who read the output back: `mrtool`, `mindspore` or nobody."""
     preview: Preview | None = None
     """Only for a dry run, which has no `sets`."""
+    trainer_config: tuple[str, ...] = ()
+    """The lines of YAML that give the output to the schema's trainer, where that is MindFormers."""
 
     @property
     def rows(self) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import counted
@@ -110,7 +109,7 @@ def _check_output(naming: Naming, source: ShardSet, *, overwrite: bool) -> None:
     folder = naming.path.parent
     for file in (*files, *(path.resolve() for path in files)):
         # Some disks take names that differ only by case for one.
-        is_named = Naming(Path(naming.path.name.casefold())).fits(file.name.removesuffix(".db").casefold())
+        is_named = naming.folded().fits(file.name.removesuffix(".db").casefold())
         if is_named and folder.is_dir() and file.parent.is_dir() and folder.samefile(file.parent):
             raise OutputError(
                 f"{naming.path} could replace {file.name}, and repair never changes its source. "

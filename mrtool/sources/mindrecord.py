@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_sets
+from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.reader import read_groups
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 from mrtool.model.chunks import Chunk, Task
-from mrtool.model.metadata import BoxFormat, Metadata
+from mrtool.model.metadata import SHIFTS, TOKENIZERS, BoxFormat, Metadata, Settings
+from mrtool.model.roles import LABELS
 from mrtool.model.schema import Field, Schema, fitting_index
+from mrtool.model.token_rows import TokenRows
 from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.mixtures import mixed
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,15 @@ class MindRecord:
     paths: PathLike | Sequence[PathLike]
     fields: Sequence[str] | None = None
     """The fields to keep, by their old names. By default all are."""
+    weights: str | Sequence[float] | None = None
+    """The share of the rows that each of `paths` gives. Rows are repeated or left out at random, and shuffled."""
 
     def plan(self, request: Request) -> Plan:
         if request.schema and self.fields is not None:
             raise UsageError("Give either --fields or --schema, not both: a schema names the fields to keep.")
         left_out: list[str] = []
-        shards = self._shards(request, left_out.append)
+        inputs = self._inputs(request, left_out.append)
+        shards = {path: header for some in inputs.values() for path, header in some.items()}
         first = next(iter(shards.values())).schema
         schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
         for path, header in shards.items():
@@ -44,40 +54,37 @@ class MindRecord:
             _check_castable(path, header.schema, schema, request)
         taken = {request.column_of(name) for name in schema.names}
         dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
-        metadata, notes = _common_metadata(shards)
+        metadata, notes = _common_metadata(shards, taken)
         notes = [*left_out, *notes]
         if metadata.boxes.field:
             name = {request.column_of(name): name for name in schema.names}.get(metadata.boxes.field)
             metadata = replace(metadata, boxes=replace(metadata.boxes, field=name) if name else BoxFormat())
-        tasks = [
-            Task(partial(_chunks, file, group), group.rows)
-            for file in map(DataFile, shards, shards.values())
-            for group in file.header.row_groups
-        ]
-        return Plan(
+        tasks = {name: _tasks(some) for name, some in inputs.items()}
+        plan = Plan(
             schema,
-            {WHOLE: tasks},
+            {WHOLE: list(chain(*tasks.values()))},
             inputs=list(shards),
-            total=sum(task.size for task in tasks),
+            total=sum(task.size for task in chain(*tasks.values())),
             unit=" rows",
             metadata=metadata,
             notes=[*notes, f"These fields are left out: {listed(dropped, 20)}."] if dropped else notes,
         )
+        return plan if self.weights is None else mixed(plan, tasks, self.weights, request)
 
-    def _shards(self, request: Request, note: Callable[[str], None]) -> dict[Path, Header]:
-        """A set that is named twice, as a shell pattern does with its shards and indexes, is read once."""
-        shards: dict[Path, Header] = {}
+    def _inputs(self, request: Request, note: Callable[[str], None]) -> dict[str, dict[Path, Header]]:
+        """The shards of each path. A set that a shell pattern names by all its shards and indexes is read once."""
+        inputs: dict[str, dict[Path, Header]] = {}
         seen: set[Path] = set()
-        for path in path_list(self.paths):
-            if Path(os.fspath(path).removesuffix(".db")).resolve() not in seen:
+        for path in (os.fspath(path) for path in path_list(self.paths)):
+            if Path(path.removesuffix(".db")).resolve() not in seen:
                 for found in find_sets(path, note):
                     if found.path.resolve() not in seen:
                         request.watch(found.paths)
-                        shards.update(zip(found.paths, found.checked_headers()))
+                        inputs.setdefault(path, {}).update(zip(found.paths, found.checked_headers()))
                         seen.update(shard.path.resolve() for shard in found.shards)
-        if not shards:
+        if not inputs:
             raise UsageError("Name at least one set to read.")
-        return shards
+        return inputs
 
     def _kept(self, schema: Schema) -> Sequence[str]:
         if self.fields is None:
@@ -125,6 +132,13 @@ def _keeps_shape(stored: Field, field: Field) -> bool:
     return len(old) == len(new) and all(a in (-1, b) for a, b in zip(old, new))
 
 
+def _tasks(shards: Mapping[Path, Header]) -> list[Task]:
+    files = map(DataFile, shards, shards.values())
+    return [
+        Task(partial(_chunks, file, group), group.rows) for file in files for group in file.header.row_groups
+    ]
+
+
 def _chunks(file: DataFile, group: RowGroup) -> Iterator[Chunk]:
     first = group.start_row
     for batch in read_groups(file, [group]):
@@ -136,23 +150,34 @@ def _where(path: Path, first: int, row: int) -> str:
     return f"{path}, row {first + row:,}"
 
 
-def _common_metadata(shards: Mapping[Path, Header]) -> tuple[Metadata, list[str]]:
-    """What all sets record alike, and notes of what only some do."""
-    each = {path: Metadata.from_json(header.metadata) for path, header in shards.items()}
-    known: dict[str, list[tuple[Path, object]]] = {}
-    for path, metadata in each.items():
-        for meaning, value in metadata.meanings().items():
-            known.setdefault(meaning, []).append((path, value))
-            if value != known[meaning][0][1]:
-                raise DataError(
-                    f"{known[meaning][0][0]} and {path} were made with different {meaning}, so their numbers "
-                    "do not mean the same. Convert their sources again with the same ones."
-                )
-    of_some = [meaning for meaning, sets in known.items() if len(sets) < len(shards)]
-    first, *others = (header.metadata for header in shards.values())
-    common = Metadata.from_json({k: v for k, v in first.items() if all(o.get(k) == v for o in others)})
-    if "tokenizers" not in of_some:
-        common = replace(common, tokenizer=Metadata.from_json(first).tokenizer)
-    is_copied = any(not shards[path].stamp or m.copied_from_other_writer for path, m in each.items())
+def _common_metadata(shards: Mapping[Path, Header], taken: Collection[str]) -> tuple[Metadata, list[str]]:
+    """What all sets record alike, and notes of what only some do. `taken` are the fields that are kept."""
+    each = [Metadata.from_json(header.metadata) for header in shards.values()]
+    meanings = {str(path): _meanings(path, header, taken) for path, header in shards.items()}
+    if found := differences(meanings):
+        raise DataError(f"{next(iter(found.values()))} Convert their sources again with the same ones.")
+    known = Counter(chain(*meanings.values()))
+    of_some = [meaning for meaning, count in known.items() if count < len(shards)]
+    common = Metadata.from_json(_shared([header.metadata for header in shards.values()]))
+    if TOKENIZERS not in of_some:
+        common = replace(common, tokenizer=each[0].tokenizer)
+    if common.settings == Settings():
+        # However else the sets were made, what their rows mean still holds.
+        alike = Settings.from_json(_shared([metadata.settings.to_json() for metadata in each]))
+        settings = Settings(
+            layout=alike.layout, token_fields=alike.token_fields, shifted_labels=alike.shifted_labels
+        )
+        common = replace(common, settings=settings)
+    is_copied = not all(h.stamp for h in shards.values()) or any(m.copied_from_other_writer for m in each)
     notes = [f"Only some of the sets record their {meaning}, so the new one does not." for meaning in of_some]
     return replace(common, copied_from_other_writer=is_copied), notes
+
+
+def _meanings(path: Path, header: Header, taken: Collection[str]) -> dict[str, object]:
+    metadata = metadata_with_shift(path, header)
+    keeps_labels = TokenRows(header.schema, metadata).fields.get(LABELS) in taken
+    return {name: value for name, value in metadata.meanings().items() if keeps_labels or name != SHIFTS}
+
+
+def _shared(documents: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in documents[0].items() if all(d.get(key) == value for d in documents)}

@@ -5,21 +5,19 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
-
-import numpy as np
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import DataError
 from mrtool.model.batch import Row
 from mrtool.model.metadata import Metadata, TokenizerIdentity
-from mrtool.model.ragged import Array
-from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, USUAL_NAMES
+from mrtool.model.roles import IDS, USUAL_NAMES
 from mrtool.model.schema import Schema
+from mrtool.model.token_rows import TokenRows
 from mrtool.tokens.backends import Backend
 from mrtool.tokens.files import TokenizerFiles, find_tokenizer, from_hub, is_hub_name
 from mrtool.tokens.tokenizer import BYTES, Tokenizer
@@ -36,6 +34,8 @@ class TextSpan:
 
     text: str
     masked: bool
+    ends: bool = False
+    """Whether a conversation or a document of a packed row ends here."""
 
 
 def row_decoder(
@@ -47,17 +47,10 @@ def row_decoder(
 ) -> Callable[[Row], list[TextSpan]]:
     """A function that gives a row's text without its padding. The tokenizer is by default the header's."""
     metadata = Metadata.from_json(header_metadata)
-    recorded, settings = metadata.tokenizer, metadata.settings
-    fields = {role: _field_for(role, schema, settings.token_fields or {}) for role in (IDS, MASK, LABELS)}
-    if fields[IDS] is None:
+    rows = TokenRows(schema, metadata)
+    if IDS not in rows.fields:
         raise DataError(f"There is no field of token ids, named like {listed(USUAL_NAMES[IDS])}, to decode.")
-    backend = _open(recorded, tokenizer, download).backend
-    return partial(_spans, backend, fields, recorded.pad_id, settings.shifted_labels)
-
-
-def _field_for(role: str, schema: Schema, recorded: Mapping[str, Any]) -> str | None:
-    names = (str(recorded.get(role)), *USUAL_NAMES[role])
-    return next((n for n in names if n in schema and schema[n].is_integer and schema[n].is_array), None)
+    return partial(_spans, _open(metadata.tokenizer, tokenizer, download).backend, rows)
 
 
 def _open(recorded: TokenizerIdentity, given: PathLike | None, download: bool) -> Tokenizer:
@@ -83,30 +76,14 @@ def _from_header(recorded: TokenizerIdentity, download: bool) -> TokenizerFiles:
     return from_hub(name, revision=revision, download=download)
 
 
-def _spans(
-    backend: Backend, fields: Mapping[str, str | None], pad_id: int | None, shifted: bool | None, row: Row
-) -> list[TextSpan]:
-    arrays = {role: np.ravel(row[name]) for role, name in fields.items() if name}
-    ids = arrays[IDS]
-    mask, labels = (
-        arrays[role] if role in arrays and len(arrays[role]) == len(ids) else None for role in (MASK, LABELS)
-    )
-    learned = np.ones(len(ids), bool) if labels is None else _learned(ids, labels, shifted)
-    if mask is not None:
-        is_real = mask != 0
-    else:
-        # Padding may be the end token, and one that is learned is no padding.
-        is_padding = (ids == pad_id) & (labels is None or ~learned)
-        is_real = ~np.logical_and.accumulate(is_padding[::-1])[::-1]
-    return list(_decoded(backend, ids[is_real].tolist(), learned[is_real].tolist()))
-
-
-def _learned(ids: Array, labels: Array, shifted: bool | None) -> Array:
-    """Whether each token is some place's label. In a set that does not say, the values tell of a shift."""
-    is_label = labels != IGNORED
-    if shifted is None:
-        shifted = np.sum(labels[:-1] == ids[1:], where=is_label[:-1]) > np.sum(labels == ids, where=is_label)
-    return np.append(False, is_label[:-1]) if shifted else is_label
+def _spans(backend: Backend, rows: TokenRows, row: Row) -> list[TextSpan]:
+    tokens = rows.read(row)
+    spans: list[TextSpan] = []
+    for start, stop in zip([0, *tokens.ends], [*tokens.ends, None]):
+        spans += _decoded(backend, tokens.ids[start:stop].tolist(), tokens.is_learned[start:stop].tolist())
+        if stop:
+            spans[-1] = replace(spans[-1], ends=True)
+    return spans
 
 
 def _decoded(backend: Backend, ids: Sequence[int], learned: Sequence[bool]) -> Iterator[TextSpan]:

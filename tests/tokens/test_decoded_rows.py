@@ -46,15 +46,14 @@ def test_a_span_keeps_its_space_and_ids_outside_the_vocabulary_are_shown():
 
 def test_renamed_fields_are_found_through_the_header(cli):
     schema = '{"x": {"type": "int32", "shape": [4]}, "m": {"type": "int32", "shape": [4]}}'
-    convert(
-        cli, write("a.txt", "a\0"), "--schema", schema, "--map", "x=input_ids", "--map", "m=attention_mask"
-    )
+    path = write("a.jsonl", '{"text": "a\\u0000"}')
+    convert(cli, path, "--schema", schema, "--map", "x=input_ids", "--map", "m=attention_mask")
     assert marked() == ["«a\0»"]
 
 
 def test_a_local_tokenizer_must_be_given_and_another_one_is_noticed(cli, caplog):
     convert(cli, write("a.txt", "hello"), tokenizer=model(GPT2))
-    with pytest.raises(mrtool.DataError, match="Give its path with --tokenizer"):
+    with pytest.raises(mrtool.DataError, match="Give its path with `tokenizer`"):
         marked()
     assert marked(model(GPT2)) == ["«hello»"]
     assert "another tokenizer" not in caplog.text
@@ -64,7 +63,7 @@ def test_a_local_tokenizer_must_be_given_and_another_one_is_noticed(cli, caplog)
 
 @pytest.mark.parametrize("recorded", [None, "x", {}, {"name": 5}, {"name": "../model", "revision": "0" * 40}])
 def test_a_header_that_names_no_model_of_the_hub_opens_nothing(recorded):
-    with pytest.raises(mrtool.DataError, match="--tokenizer"):
+    with pytest.raises(mrtool.DataError, match="`tokenizer`"):
         row_decoder({"tokenizer": recorded}, SFT)
 
 

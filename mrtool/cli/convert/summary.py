@@ -29,6 +29,8 @@ def say_result(result: "ConvertResult") -> None:
     say("Open it with" if len(result.sets) == 1 else "Open them with")
     for written in result.sets:
         say(f"  mindspore.dataset.MindDataset({json.dumps(str(written.paths[0]), ensure_ascii=False)})")
+    for line in result.trainer_config:
+        say(line)
 
 
 def _set_line(written: "WrittenSet") -> tuple[str, ...]:

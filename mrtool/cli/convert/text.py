@@ -7,13 +7,15 @@ command = converter(
     "Text",
     """Text, conversations or token ids, as rows for a language model.
 
-    It reads plain text, JSONL, JSON, CSV, TSV and Parquet, compressed or not. The schemas are text (default),
-    gpt2, pretrain, sft, sft-qwen2, sft-glm4 and bert-classify.
+    It reads plain text, JSONL, JSON, CSV, TSV and Parquet, compressed or not, and Megatron's .idx files.
+    The schemas are text (default),
+    gpt2, pretrain, sft, sft-qwen2, sft-glm4 and bert-classify, and for MindFormers' current models
+    mcore-pretrain, mcore-sft and mcore-sft-packed.
 
     \b
     Examples:
       mrtool convert text corpus/ -o wiki.mindrecord --schema pretrain --tokenizer openai-community/gpt2
-      mrtool convert text alpaca.json -o sft.mindrecord --schema sft --tokenizer my-model/ --seq-len 4096
+      mrtool convert text alpaca.json -o sft.mindrecord --schema mcore-sft-packed --tokenizer my-model/
     """,
     paths=FILES,
     tokenizer=value(
@@ -41,7 +43,7 @@ command = converter(
     **group(
         "Tokens",
         overflow=value("continue|truncate|fail", "For a long record. Documents continue; others are cut."),
-        keep_remainder=switch("In pretrain, pad and keep the last part-row."),
+        keep_remainder=switch("In pretraining, pad and keep the last part-row."),
         trainer=value("NAME", "Fill your own schema like this built-in one."),
         bos_id=value("ID|TOKEN", "Start documents with this token."),
         eos_id=value("ID|TOKEN", "The end token. Default: the tokenizer's."),

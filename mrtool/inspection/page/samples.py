@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import format_size
+from mrtool._util.display import counted, format_size
 from mrtool._util.files import PathLike
 from mrtool.dataset.reader import Dataset
 from mrtool.dataset.sets import ShardSet
@@ -95,10 +95,20 @@ def _texts(rows: Mapping[int, Row], facts: Facts, tokenizer: PathLike | None) ->
         if has_masks
         else None,
         *(
-            tag("figure", tag("figcaption", f"row {number:,}"), tag("pre", _spans(spans)))
+            tag("figure", tag("figcaption", _caption(number, spans)), tag("pre", _spans(spans)))
             for number, spans in texts.items()
         ),
     ]
+
+
+def _caption(number: int, spans: Sequence[TextSpan]) -> str:
+    ends = sum(span.ends for span in spans)
+    noun = "conversation" if any(span.masked for span in spans) else "document"
+    return (
+        f"row {number:,} · {counted(ends, f'{noun} ends', f'{noun}s end')} in it"
+        if ends
+        else f"row {number:,}"
+    )
 
 
 def _spans(spans: Sequence[TextSpan]) -> Iterator[Html]:
@@ -108,6 +118,8 @@ def _spans(spans: Sequence[TextSpan]) -> Iterator[Html]:
     for span in shown:
         text = span.text if len(span.text) <= 2 * room else f"{span.text[:room]} […] {span.text[-room:]}"
         yield tag("span", text, class_="masked" if span.masked else "learned")
+        if span.ends:
+            yield tag("span", "end", class_="end")
     if len(shown) < len(spans):
         yield tag("span", " […]")
 

@@ -20,7 +20,6 @@ from mrtool.model.chunks import Reject
 from mrtool.model.ragged import Array, offsets_of
 from mrtool.model.roles import BOX_COLUMNS
 
-COLUMNS = BOX_COLUMNS
 CLASS, IS_CROWD = BOX_COLUMNS.index("class"), BOX_COLUMNS.index("iscrowd")
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")

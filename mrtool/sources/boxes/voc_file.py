@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 from mrtool._util.text import UNICODE, Candidates, EncodingError, decode, foreign_words
 from mrtool.inputs.trees import Fetch, UnreadableError
 from mrtool.media.recipe import Size
+from mrtool.model.roles import BOX_COLUMNS
 from mrtool.sources.boxes.annotations import (
-    COLUMNS,
     BadAnnotationError,
     checked_corners,
     four_numbers,
@@ -76,7 +76,7 @@ def _object(element: ElementTree.Element) -> VocObject:
         raise BadAnnotationError("an <object> has no <name>")
     if element.find("bndbox") is None:
         raise BadAnnotationError(f"the <object> {name} has no <bndbox>")
-    corners = four_numbers([element.findtext(f"bndbox/{side}") for side in COLUMNS[:4]])
+    corners = four_numbers([element.findtext(f"bndbox/{side}") for side in BOX_COLUMNS[:4]])
     is_difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
     return VocObject(name, checked_corners(*corners), is_difficult)
 

@@ -87,10 +87,18 @@ def _encodable(column: str, tokenizer: Tokenizer, value: Any) -> str:
 
 def ready_ids(records: Chunk, column: str, faults: dict[int, str], labels: str | None = None) -> list[Ragged]:
     """A column of ids, and that of their labels, without what a record's `attention_mask` calls padding."""
+    given = records.columns.get(column)
+    # Binary files give arrays, which need no look at each record unless one is at fault.
+    if isinstance(given, Ragged) and not labels and MASK not in records.columns and _are_ids(given.values):
+        return [Ragged(given.values.astype(np.int32), given.offsets)]
     names = [column, *filter(None, [labels])]
     values = list(zip(records.values(MASK), *map(records.values, names)))
     rows = each(values, partial(_unpadded, names), [_NO_IDS] * len(names), faults)
     return [Ragged.from_arrays(arrays, np.int32) for arrays in zip(*rows)]
+
+
+def _are_ids(values: Array) -> bool:
+    return values.dtype.kind in "iu" and values.min(initial=0) >= 0 and int(values.max(initial=0)) <= MAX_ID
 
 
 def _unpadded(names: Sequence[str], values: Sequence[Any]) -> list[Array]:

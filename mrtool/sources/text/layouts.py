@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from mrtool._util.display import listed
 from mrtool.errors import UsageError
-from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
-from mrtool.model.roles import CLASS, IDS, LABELS, MASK, SEGMENTS, USUAL_NAMES
+from mrtool.model.contracts import CONVERSATIONS, EXAMPLES, TEXTS, Contract
+from mrtool.model.roles import CLASS, ENDS, IDS, LABELS, LOSS_MASK, MASK, POSITIONS, SEGMENTS, USUAL_NAMES
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate, contracts, load_template
 from mrtool.pipeline.contract import Request
 
 MAX_SEQ_LEN = 1 << 22
-_GIVES = {DOCUMENTS: (IDS, MASK), CONVERSATIONS: (IDS, MASK, LABELS), EXAMPLES: (IDS, MASK, SEGMENTS, CLASS)}
+_CHUNK_TOKENS = 1 << 18
 _ROLES = {name: role for role, names in USUAL_NAMES.items() for name in names}
 
 
@@ -36,36 +36,47 @@ class TokenLayout:
     def is_padded(self) -> bool:
         return not self.fields[IDS].is_variable
 
+    @property
+    def chunk_rows(self) -> int:
+        return max(1, _CHUNK_TOKENS // self.width)
+
     @classmethod
-    def choose(cls, request: Request, name: str | None, seq_len: int | None) -> TokenLayout:
+    def choose(
+        cls, request: Request, name: str | None, seq_len: int | None, are_chats: bool = False
+    ) -> TokenLayout:
+        """`are_chats` tells of the input, and decides only where a user's own fields would suit documents too."""
         known = contracts(*TEXTS)
         if name not in (None, *known):
-            raise UsageError(f"--trainer is one of {listed(known)}; not {name!r}.")
+            raise UsageError(f"--trainer is one of {listed(known, 20)}; not {name!r}.")
         if seq_len is not None and not 0 < seq_len <= MAX_SEQ_LEN:
             raise UsageError(f"--seq-len must be from 1 to {MAX_SEQ_LEN:,}, not {seq_len}.")
         template, notes = request.template(name or "text"), []
         contract = known[name] if name else template.contract or _same_as_builtin(template)
         if template.builtin not in (None, *known) or (contract and contract.records not in TEXTS):
             raise UsageError(
-                f"The schema {template.builtin or 'given'} is not for text. Those are {listed(known)}."
+                f"The schema {template.builtin or 'given'} is not for text. Those are {listed(known, 20)}."
             )
         if contract is None:
-            contract = known[_by_columns([request.column_of(field) for field in template.fields])]
+            contract = known[_by_columns([request.column_of(field) for field in template.fields], are_chats)]
             notes.append(
                 f"By the names of its fields, the schema is filled like {contract.name}. --trainer sets another."
             )
-        builtin, gives = load_template(contract.name), _GIVES[contract.records]
+        builtin, gives = load_template(contract.name), _roles_of(contract)
         schema = replace(template, sizes={**builtin.sizes, **template.sizes}).resolve(seq_len=seq_len)
         by_column = {request.column_of(field.name): field for field in schema.fields}
         for column, field in by_column.items():
             if _ROLES.get(column) not in gives:
                 raise UsageError(
-                    f"The layout {contract.name} makes {listed(gives)}, and no {column}. Fill the field from one "
+                    f"The layout {contract.name} makes {listed(gives, 20)}, and no {column}. Fill the field from one "
                     f"of those, as in --map {field.name}={IDS}. The input's text is chosen with --text-column."
                 )
         roles = {column: _ROLES[column] for column in by_column}
         fields = {roles[column]: field for column, field in by_column.items()}
         _check_shapes(schema, request, fields)
+        if contract.packed and contract.records == CONVERSATIONS and ENDS not in fields:
+            raise UsageError(
+                f"Without a field {ENDS}, a trainer cannot tell packed conversations apart. Add it to the schema."
+            )
         width = fields[IDS].size
         if fields[IDS].is_variable:
             width = builtin.resolve(seq_len=seq_len or template.sizes.get("seq_len")).fields[0].size
@@ -75,20 +86,29 @@ class TokenLayout:
         return cls(contract, schema, roles, fields, width, tuple(notes))
 
 
+def _roles_of(contract: Contract) -> tuple[str, ...]:
+    if contract.records == EXAMPLES:
+        return IDS, MASK, SEGMENTS, CLASS, POSITIONS
+    has_labels = contract.records == CONVERSATIONS or contract.shifted
+    return IDS, MASK, *((LABELS, LOSS_MASK) if has_labels else ()), POSITIONS, ENDS
+
+
 def _same_as_builtin(template: SchemaTemplate) -> Contract | None:
-    builtins = map(load_template, contracts(*TEXTS))
-    return next((builtin.contract for builtin in builtins if builtin.fields == template.fields), None)
+    alike = [built for built in map(load_template, contracts(*TEXTS)) if built.fields == template.fields]
+    return alike[0].contract if len(alike) == 1 else None
 
 
-def _by_columns(columns: list[str]) -> str:
+def _by_columns(columns: list[str], are_chats: bool) -> str:
     roles = {_ROLES.get(column) for column in columns}
     if roles & {SEGMENTS, CLASS}:
         return "bert-classify"
+    if LOSS_MASK in roles or (LABELS in roles and roles & {POSITIONS, ENDS}):
+        return "mcore-pretrain" if not are_chats else "mcore-sft-packed" if ENDS in roles else "mcore-sft"
     if LABELS in roles:
         return "sft"
     if "target_sos_ids" in columns:
         return "gpt2"
-    return "text" if MASK in roles else "pretrain"
+    return "text" if MASK in roles and ENDS not in roles else "pretrain"
 
 
 def _check_shapes(schema: Schema, request: Request, fields: Mapping[str, Field]) -> None:
@@ -98,7 +118,14 @@ def _check_shapes(schema: Schema, request: Request, fields: Mapping[str, Field])
     if not ids.is_integer or len(ids.shape or ()) != 1:
         raise UsageError(f"Field {ids.name} is {ids.type_and_shape}, but token ids need int32 [seq_len].")
     for field in schema.fields:
-        if _ROLES[request.column_of(field.name)] == CLASS:
+        role = _ROLES[request.column_of(field.name)]
+        if role == ENDS:
+            if not field.is_integer or len(field.shape or ()) != 1 or field.is_variable or field.size < 2:
+                raise UsageError(
+                    f"Field {field.name} is {field.type_and_shape}, but needs a fixed size of 2 or more, "
+                    "like int32 [128]."
+                )
+        elif role == CLASS:
             if not field.is_number or field.shape not in (None, (1,), (-1,)):
                 raise UsageError(f"Field {field.name} is {field.type_and_shape}, but a label is one number.")
         elif field.shape != ids.shape:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mrtool.inputs.reader import Reader
+from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Chunk, Item, Task
 
 
@@ -17,11 +17,11 @@ def outer_column(name: str, present: Sequence[str]) -> str:
     return outer if name not in present and outer in present else name
 
 
-def column_tasks(reader: Reader, names: Sequence[str]) -> Iterator[Task]:
+def column_tasks(reader: Reader, names: Sequence[str], size: int = TASK_BYTES) -> Iterator[Task]:
     """The reader's tasks, whose chunks have the nested columns too."""
     outers = [outer_column(name, reader.columns) for name in names]
     nested = [name for name, outer in zip(names, outers) if name != outer]
-    for task in reader.tasks(outers):
+    for task in reader.tasks(outers, size=size):
         yield replace(task, read=partial(_with_nested, task.read, nested)) if nested else task
 
 

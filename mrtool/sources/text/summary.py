@@ -18,8 +18,20 @@ CUT_DOCUMENTS = "cut documents"
 CUT_TOKENS = "cut tokens"
 REMAINDER = "tokens left over"
 EMPTY = "empty documents"
+CROWDED = "rows with as many conversations as they can have"
 
-_TOLD = {DOCUMENTS, TOKENS, PADDING, LABELLED, UNKNOWN, CONTINUED, CUT_DOCUMENTS, CUT_TOKENS, REMAINDER}
+_TOLD = {
+    DOCUMENTS,
+    TOKENS,
+    PADDING,
+    LABELLED,
+    UNKNOWN,
+    CONTINUED,
+    CUT_DOCUMENTS,
+    CUT_TOKENS,
+    REMAINDER,
+    CROWDED,
+}
 
 
 def summarize(noun: str, amounts: Mapping[str, int]) -> Iterator[str]:
@@ -41,6 +53,11 @@ def summarize(noun: str, amounts: Mapping[str, int]) -> Iterator[str]:
 def _details(noun: str, counts: Counter[str], tokens: int) -> Iterator[str]:
     if counts[LABELLED]:
         yield f"Labels are on {counted(counts[LABELLED], 'token')} ({counts[LABELLED] / tokens:.1%})."
+    if counts[CROWDED]:
+        yield (
+            f"{counted(counts[CROWDED], 'row')} reached the most conversations that actual_seq_len has room for. "
+            "A smaller --seq-len, or a larger max_sequences in a copy of the schema, leaves less padding."
+        )
     if counts[CONTINUED]:
         yield f"{counted(counts[CONTINUED], noun)} went on in further rows."
     if cut := counts[CUT_TOKENS]:

@@ -15,19 +15,21 @@ from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
 from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
-from mrtool.model.roles import CLASS, IDS, LABELS, MASK, USUAL_NAMES
+from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
 from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
 from mrtool.sources.text.classification import Examples, Labels, find_classes, first_names
 from mrtool.sources.text.columns import find_column, required_column
+from mrtool.sources.text.conversation_packer import ConversationPacker
+from mrtool.sources.text.cutter import OVERFLOWS, RowCutter
+from mrtool.sources.text.document_packer import DocumentPacker
 from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.nested_columns import column_tasks, outer_column
 from mrtool.sources.text.options import TextOptions
-from mrtool.sources.text.packer import Packer
-from mrtool.sources.text.rows import OVERFLOWS, RowCutter, RowFormat
+from mrtool.sources.text.rows import RowFormat
 from mrtool.sources.text.sequences import Sequencer
 from mrtool.sources.text.summary import summarize
 from mrtool.tokens.backends import Frame
@@ -35,14 +37,16 @@ from mrtool.tokens.files import TOKENIZER_FORMS
 from mrtool.tokens.tokenizer import Tokenizer
 
 MAX_RECORD_BYTES = 16 * MIB
+# A byte of conversation takes several times as long as one of a document, so workers get less at a time.
+_CHAT_TASK_BYTES = TASK_BYTES // 4
 
 _TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
 _PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
 _LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
 # These options go only with some contracts.
 _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
-    ("overflow",): lambda contract: not contract.packed,
-    ("keep_remainder",): lambda contract: contract.packed,
+    ("overflow",): lambda contract: not contract.is_running_text,
+    ("keep_remainder",): lambda contract: contract.is_running_text,
     ("bos_id",): lambda contract: contract.end_token != "before",
     ("ids_column",): lambda contract: contract.records != EXAMPLES,
     ("pair_column", "label_column", "classes"): lambda contract: contract.records == EXAMPLES,
@@ -57,14 +61,15 @@ class TextPlanner:
 
     def __init__(self, text: TextOptions, request: Request) -> None:
         self._text, self._request = text, request
-        self._layout = TokenLayout.choose(request, text.trainer, text.seq_len)
-        self._contract = self._layout.contract
-        self._is_chat = self._contract.records == CONVERSATIONS
-        self._overflow = self._check_options()
-        reads_twice = CLASS in self._layout.fields and (text.classes is None or bool(files_of(text.classes)))
+        fields = TokenLayout.choose(request, text.trainer, text.seq_len).fields
+        reads_twice = CLASS in fields and (text.classes is None or bool(files_of(text.classes)))
         options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
         keep = request.scratch_file if reads_twice else None
         self._reader = Reader(text.paths, options, keep=keep, watch=request.watch)
+        self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
+        self._contract = self._layout.contract
+        self._is_chat = self._contract.records == CONVERSATIONS
+        self._overflow = self._check_options()
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
         request.watch(self._side_files)
         self._ids_column = self._find_ids_column()
@@ -111,6 +116,15 @@ class TextPlanner:
             notes=self._notes,
             summarize=partial(summarize, self._contract.records.removesuffix("s")),
         )
+
+    def _has_conversations(self) -> bool:
+        text, present = self._text, self._reader.columns
+        if text.answer_column or text.chat_template or text.system:
+            return True
+        if text.text_column:
+            return ConversationForms().fit([text.text_column])
+        has_ids, has_labels = (not set(USUAL_NAMES[role]).isdisjoint(present) for role in (IDS, LABELS))
+        return ConversationForms().fit(present) or (has_labels and (has_ids or bool(text.ids_column)))
 
     def _check_options(self) -> str:
         """Returns what becomes of a long record."""
@@ -262,7 +276,7 @@ class TextPlanner:
 
     def _pad_id(self) -> int | None:
         layout, tokenizer = self._layout, self._tokenizer
-        if not layout.is_padded or (self._contract.packed and not self._text.keep_remainder):
+        if not layout.is_padded or (self._contract.is_running_text and not self._text.keep_remainder):
             return None
         if "pad" in tokenizer.ids or "eos" not in tokenizer.ids:
             return tokenizer.required_id("pad", "fill short rows")
@@ -273,23 +287,29 @@ class TextPlanner:
         return tokenizer.ids["eos"]
 
     def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
-        tasks = column_tasks(self._reader, sequencer.columns)
-        if self._contract.packed:
-            packer = Packer(sequencer, row_format, self._text.keep_remainder, self._request.skip_errors)
-            return packer.tasks(tasks, self._request)
-        is_framed = self._contract.records == DOCUMENTS and not (self._contract.end_token or self._ids_column)
-        cutter = RowCutter(
-            sequencer, row_format, self._overflow, self._fitting(self._frame() if is_framed else Frame())
-        )
-        return (task.then(cutter.read) for task in tasks)
+        request, contract = self._request, self._contract
+        is_slow = self._is_chat and not self._ids_column
+        tasks = column_tasks(self._reader, sequencer.columns, _CHAT_TASK_BYTES if is_slow else TASK_BYTES)
+        if contract.is_running_text:
+            end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
+            return DocumentPacker(sequencer, row_format, keep, request.skip_errors, end_id).tasks(
+                tasks, request
+            )
+        is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
+        frame = self._fitting(self._frame() if is_framed else Frame())
+        cutter = RowCutter(sequencer, self._layout, self._overflow, frame)
+        tasks = (task.then(cutter.read) for task in tasks)
+        if contract.packed:
+            return ConversationPacker(row_format, request.skip_errors).tasks(tasks, request)
+        return (task.then(row_format.fill) for task in tasks)
 
     def _all_settings(self) -> Settings:
         layout = self._layout
         return Settings(
             source="text",
             layout=self._contract.name,
-            token_fields={role: f.name for role, f in layout.fields.items() if role in (IDS, MASK, LABELS)},
-            overflow=None if self._contract.packed else self._overflow,
-            shifted_labels=self._contract.shifted if self._is_chat else None,
+            token_fields={role: f.name for role, f in layout.fields.items() if role not in (SEGMENTS, CLASS)},
+            overflow=None if self._contract.is_running_text else self._overflow,
+            shifted_labels=self._contract.shifted if self._is_chat or self._contract.shifted else None,
             **self._settings,
         )

@@ -186,8 +186,9 @@ def test_what_is_no_list_of_ids_is_refused(cli, ids):
 
 def test_a_printed_schema_keeps_its_layout(cli):
     write("s.json", cli("schemas", "gpt2").out)
-    assert not convert(cli, write("a.txt", "a"), "--schema", "s.json", "--seq-len", 2).err
-    assert stored()["target_sos_ids"] == [[END, 97]]
+    options = ["--schema", "s.json", "--seq-len", 2, "--tokenizer", "bytes", "-o", "o.mindrecord"]
+    assert not cli("convert", "text", write("a.txt", "a"), *options).err
+    assert stored("o.mindrecord")["target_sos_ids"] == [[END, 97]]
 
 
 def test_a_schema_of_the_users_own_sets_names_types_and_width(cli):
@@ -213,7 +214,7 @@ def test_rows_of_variable_shape_are_not_padded(cli):
         (["--seq-len", 1, "--bos-id", 1], "no room for text"),
         (["--overflow", "wrap"], "one of continue, truncate, fail"),
         (["--schema", "sft", "--overflow", "continue"], "one of truncate, fail"),
-        (["--keep-remainder"], "but with pretrain"),
+        (["--keep-remainder"], "but with mcore-pretrain, pretrain"),
         (["--schema", "mnist"], "is not for text"),
         (["--trainer", "bert"], "--trainer is one of bert-classify, gpt2"),
         (["--text-column", "body"], "columns are id, text"),

@@ -1,6 +1,5 @@
 import itertools
 import json
-from functools import partialmethod
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 import mrtool
 from mrtool.inputs.reader import TASK_BYTES, Reader
-from mrtool.sources.text.packer import Packer
+from mrtool.sources.text.document_packer import DocumentPacker
 from mrtool.sources.text.source import Text
 from tests.support.faults import each_fault
 from tests.support.text import END, GPT2, convert, fortunes, judged, model, stored, write, write_jsonl
@@ -21,7 +20,9 @@ NUMBERS = [str(number) for number in range(100)]
 @pytest.fixture
 def small_tasks(monkeypatch):
     """Each file is a task of its own."""
-    monkeypatch.setattr(Reader, "tasks", partialmethod(Reader.tasks, size=8))
+    monkeypatch.setattr(
+        Reader, "tasks", lambda reader, columns, size, tasks=Reader.tasks: tasks(reader, columns, 8)
+    )
 
 
 def write_files(documents, each=10, folder=Path()):
@@ -107,7 +108,7 @@ def test_a_dry_run_shows_the_first_rows(cli):
 @pytest.mark.parametrize("is_damaged", [False, True])
 def test_an_interrupted_run_tokenizes_only_what_is_left_or_damaged(cli, monkeypatch, is_damaged):
     options = [*write_files(NUMBERS), *PRETRAIN, 9, "--workers", 1]
-    tokenize, seen = Packer._tokenize, []
+    tokenize, seen = DocumentPacker._tokenize, []
 
     def interrupted_once(self, task, path):
         seen.append(path)
@@ -115,7 +116,7 @@ def test_an_interrupted_run_tokenizes_only_what_is_left_or_damaged(cli, monkeypa
             raise KeyboardInterrupt
         return tokenize(self, task, path)
 
-    monkeypatch.setattr(Packer, "_tokenize", interrupted_once)
+    monkeypatch.setattr(DocumentPacker, "_tokenize", interrupted_once)
     convert(cli, *options, code=130)
     assert [path.exists() for path in seen] == [False, False, True, False]
     if is_damaged:

@@ -23,7 +23,7 @@ from mrtool._util.display import MIB
 from mrtool.errors import MrtoolError
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, run_keyed
 from mrtool.model.ragged import Array, Ragged
-from mrtool.model.roles import IDS
+from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS
 from mrtool.pipeline.contract import Request
 from mrtool.sources.text import summary
 from mrtool.sources.text.rows import RowFormat
@@ -52,11 +52,22 @@ class _Tokenized:
 
 
 @dataclass(frozen=True)
-class Packer:
+class DocumentPacker:
+    """With shifted labels, a row also needs the token after it, which is the first of the next row."""
+
     sequencer: Sequencer
     format: RowFormat
     keep_remainder: bool
     skip_errors: bool
+    end_id: int | None
+
+    @property
+    def _lookahead(self) -> int:
+        return int(self.format.layout.contract.shifted)
+
+    def _in_full_rows(self, tokens: int) -> int:
+        width = self.format.layout.width
+        return max(tokens - self._lookahead, 0) // width * width
 
     def tasks(self, tasks: Iterable[Task], request: Request) -> Iterator[Task]:
         def call(number: int, task: Task) -> tuple[tuple[Task, Path], partial[_Tokenized]]:
@@ -64,11 +75,13 @@ class Packer:
             return (task, path), partial(self._tokenize_once, task, path, note)
 
         carried: list[int] = []
+        total = 0
         for ((task, path), done), is_last in _with_is_last(
             run_keyed(request.engine, map(call, count(), tasks))
         ):
-            yield Task(partial(self._rows, task, path, done, carried, is_last), task.size)
-            left = (len(carried) + done.tokens) % self.format.layout.width
+            total += done.tokens
+            yield Task(partial(self._rows, task, path, done, carried, total if is_last else None), task.size)
+            left = total - self._in_full_rows(total)
             carried = (carried + done.tail)[-left:] if left else []
 
     def _tokenize_once(self, task: Task, path: Path, note: Path) -> _Tokenized:
@@ -113,8 +126,9 @@ class Packer:
             yield ids
 
     def _rows(
-        self, task: Task, path: Path, done: _Tokenized, carried: list[int], is_last: bool
+        self, task: Task, path: Path, done: _Tokenized, carried: list[int], total: int | None
     ) -> Iterator[Item]:
+        """Only the last task is given the `total` of all tokens."""
         if _digest_of(path) != done.digest:
             self._tokenize(task, path)
         yield from (Count(name, amount) for name, amount in done.counts.items() if amount)
@@ -123,29 +137,42 @@ class Packer:
         with path.open("rb") as file:
             start = 0
             for stop, where, reason in (*done.rejects, (done.tokens, None, "")):
-                for ids in _read(file, stop - start, self.format.chunk_rows * width):
+                for ids in _read(file, stop - start, self.format.layout.chunk_rows * width):
                     held = np.concatenate([held, ids])
-                    if full := len(held) // width * width:
-                        yield self._chunk(held[:full].reshape(-1, width))
+                    if full := self._in_full_rows(len(held)):
+                        yield from self._filled(held[: full + self._lookahead], full, width)
                         held = held[full:]
                 if where is not None:
                     yield Reject(where, reason)
                 start = stop
         path.unlink(missing_ok=True)
-        if is_last and len(held):
-            yield from [self._chunk(held[None])] if self.keep_remainder else _left_over(held)
+        if total is not None:
+            yield from self._remainder(held, self._lookahead if total > len(held) else 0)
 
-    def _chunk(self, stored: Array) -> Chunk:
-        """Uses up `stored`, which has a row along its first axis."""
-        ids = Ragged.from_matrix(stored)
-        ends = np.flatnonzero(ids.values < 0)
-        ids.values[ends] = ~ids.values[ends]
-        counts = {summary.DOCUMENTS: np.bincount(ends // stored.shape[1], minlength=len(stored))}
-        return self.format.chunk({IDS: ids}, {}, lambda _row: "a packed row", counts)
+    def _remainder(self, held: Array, learned: int) -> Iterator[Item]:
+        """What fills no row. Its first `learned` tokens are labels of the row before."""
+        if self.keep_remainder and len(held) > self._lookahead:
+            yield from self._filled(held, len(held), len(held))
+        elif len(held):
+            yield Count(summary.REMAINDER, len(held) - learned)
+            yield Count(summary.DOCUMENTS, int((held < 0).sum()))
+            yield Count(summary.TOKENS, learned)
 
-
-def _left_over(stored: Array) -> list[Count]:
-    return [Count(summary.REMAINDER, len(stored)), Count(summary.DOCUMENTS, int((stored < 0).sum()))]
+    def _filled(self, stored: Array, count: int, width: int) -> Iterator[Item]:
+        """The first `count` ids as rows of `width`."""
+        marked = np.flatnonzero(stored < 0)
+        ids = stored.copy()
+        ids[marked] = ~ids[marked]
+        marked, offsets = marked[marked < count], np.arange(0, count + 1, width)
+        columns = {IDS: Ragged(ids[:count], offsets)}
+        if self._lookahead:
+            columns[LABELS] = Ragged(np.append(ids[1:], np.int32(IGNORED))[:count], offsets)
+        if ENDS in self.format.layout.fields:
+            # The trainer's own loader also takes an end token within a record for the end of a document.
+            ends = np.union1d(marked, np.flatnonzero(ids[:count] == self.end_id))
+            columns[ENDS] = Ragged(ends % width + 1, np.searchsorted(ends, offsets))
+        counts = {summary.DOCUMENTS: np.bincount(marked // width, minlength=count // width)}
+        return self.format.fill(Chunk(columns, lambda _row: "A packed row", counts))
 
 
 def _read(file: IO[bytes], tokens: int, step: int) -> Iterator[Array]:

@@ -1,0 +1,109 @@
+"""How MindFormers finds the shards of a set, and the lines of its YAML file that read one."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from mrtool._util.display import listed
+from mrtool.model.contracts import CURRENT, Contract
+from mrtool.model.parts import role_of
+from mrtool.model.roles import ENDS
+from mrtool.model.schema import Schema
+
+SUFFIX = ".mindrecord"
+"""The PyNative loader finds only names that end in it."""
+_FOUND_IN_GRAPH_MODE = re.compile(r"mindrecord\d*$")
+# The output may lie in a folder as large as a home, which must not hold up a conversion.
+_MOST_FOLDERS = 2000
+_FOR_ENDS = (
+    "# In model_config, set use_eod_attn_mask_compression: True. Keep batch_size at 1,",
+    f"# since in graph mode this loader does not add up {ENDS} over a batch.",
+)
+
+
+def name_warnings(sets: Sequence[Sequence[Path]]) -> Iterator[str]:
+    """What the loaders would miss or mix up among the shards of these sets, which are parts of one input."""
+    advice = "-o NAME.mindrecord" if max(map(len, sets)) == 1 else '-o "NAME-{shard}.mindrecord"'
+    advice = f"Give {advice}, or rename the set so with mrtool relocate."
+    if missed := [paths[0].name for paths in sets if not paths[0].name.endswith(SUFFIX)]:
+        if _FOUND_IN_GRAPH_MODE.search(missed[0]):
+            yield f"MindFormers' PyNative loader would not find {missed[0]}: names must end in {SUFFIX}. {advice}"
+        else:
+            yield f"MindFormers would not find {missed[0]} in a folder: names must end in {SUFFIX}. {advice}"
+            return
+    for paths in sets:
+        parts = {path for other in sets for path in other}
+        others = [path for path in _others(paths) if path in parts or _clashes(paths[0], path)]
+        if others:
+            yield (
+                f"Given the folder {paths[0].absolute().parent}, MindFormers would read {paths[0].name} as one set "
+                f"with {listed((path.relative_to(paths[0].parent) for path in others), 3)}. Name the files in its "
+                'YAML, or give each set a folder of its own, as -o "{split}/NAME.mindrecord" does.'
+            )
+            return
+
+
+def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> list[str]:
+    """The lines that make a trainer read exactly these shards."""
+    # The loaders take the last column for the ends, whatever its name.
+    columns = json.dumps(sorted(schema.names, key=ENDS.__eq__))
+    key = "dataset_dir" if _FOUND_IN_GRAPH_MODE.search(paths[0].name) else "dataset_files"
+    field = max(schema.fields, key=lambda field: field.name != ENDS and field.size)
+    length = "" if field.is_variable else f", seq_length: {field.size - (not contract.shifted)}"
+    is_current = contract.models == CURRENT
+    lines = [
+        f"# MindFormers in graph mode, with use_legacy: {not is_current}{length}",
+        "train_dataset: &train_dataset",
+        "  data_loader:",
+        "    type: MindDataset",
+        f"    {key}: {_quoted(paths[0])}",
+        "    shuffle: True",
+        f"  input_columns: {columns}",
+    ]
+    if not is_current:
+        return lines
+    is_alone = len(paths) > 1 and next(_others(paths), None) is None
+    return [
+        *lines,
+        f"  construct_args_key: {columns}",
+        *(_FOR_ENDS if ENDS in schema else ()),
+        "# MindFormers in PyNative mode, which reads only the shards that it is given",
+        "train_dataset:",
+        "  dataloader:",
+        "    type: MindDataset",
+        f"    dataset_files: [{', '.join(map(_quoted, [paths[0].parent] if is_alone else paths))}]",
+        "    shuffle: True",
+        f"    column_names: {columns}",
+    ]
+
+
+def _others(paths: Sequence[Path]) -> Iterator[Path]:
+    """What else a loader finds in the folder of a set, and below it."""
+    own = set(paths)
+    for folder, folders, names in islice(os.walk(paths[0].parent), _MOST_FOLDERS):
+        folders.sort()
+        found = (Path(folder, name) for name in sorted(names) if _FOUND_IN_GRAPH_MODE.search(name))
+        yield from (path for path in found if path not in own)
+
+
+def _clashes(shard: Path, other: Path) -> bool:
+    """Whether only one of two shards is held out from training, or the other is of an earlier set of this name."""
+    is_namesake = other.parent == shard.parent and _without_number(other.name) == _without_number(shard.name)
+    return is_namesake or _is_held_out(shard.name) != _is_held_out(str(other.relative_to(shard.parent)))
+
+
+def _is_held_out(name: str) -> bool:
+    return any(role_of(word) not in (None, "train") for word in re.split(r"[\W_]+", name))
+
+
+def _without_number(name: str) -> str:
+    return re.sub(r"(?:-0+)?(\.mindrecord)\d*$", r"\1", name)
+
+
+def _quoted(path: Path) -> str:
+    return json.dumps(path.absolute().as_posix(), ensure_ascii=False)

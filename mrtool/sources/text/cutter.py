@@ -1,0 +1,113 @@
+"""Sequences as rows that are not yet padded: one each, or several for a long one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrtool.model.chunks import Chunk, Count, Item, Reject
+from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.model.roles import IDS, IGNORED, LABELS
+from mrtool.sources.text import summary
+from mrtool.sources.text.layouts import TokenLayout
+from mrtool.sources.text.sequences import Sequencer, Sequences, framed
+from mrtool.tokens.backends import Frame
+
+OVERFLOWS = ("continue", "truncate", "fail")
+
+
+@dataclass(frozen=True)
+class RowCutter:
+    """Every row stands in the `frame`, also one that goes on from the row before."""
+
+    sequencer: Sequencer
+    layout: TokenLayout
+    overflow: str
+    frame: Frame
+
+    @property
+    def _room(self) -> int:
+        return self.layout.width - len(self.frame)
+
+    def read(self, records: Chunk) -> Iterator[Item]:
+        sequences = self.sequencer.sequences(records)
+        if self.layout.contract.shifted:
+            sequences = _shifted(sequences)
+        for run in records.runs(self._faults(sequences)):
+            yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, records.where)
+
+    def _faults(self, sequences: Sequences) -> dict[int, str]:
+        lengths, width = sequences.ids.lengths, self.layout.width
+        whole = lengths + len(self.frame) + sequences.counts.get(summary.CUT_TOKENS, 0)
+        faults = {}
+        if labels := sequences.per_token.get(LABELS):
+            # Nothing predicts the first token, so a trainer that shifts the labels drops its label.
+            first = 0 if self.layout.contract.shifted else 1
+            # A packed conversation that is cut ends with no label, like any other.
+            last = width - self.layout.contract.packed
+            for place, row in enumerate(labels):
+                if (row[first:] == IGNORED).all():
+                    faults[place] = "it has no label to learn from"
+                elif (row[first:last] == IGNORED).all():
+                    faults[place] = (
+                        f"no label is in the first {width:,} of its {len(row):,} tokens; raise --seq-len"
+                    )
+        if self.overflow == "fail":
+            for place in np.flatnonzero(whole > width).tolist():
+                faults[place] = (
+                    f"it has {whole[place]:,} tokens, but a row holds {width:,} and --overflow is fail"
+                )
+        return {**faults, **sequences.faults}
+
+    def _chunks(self, sequences: Sequences, run: slice, where: Callable[[int], str]) -> Iterator[Item]:
+        starts, lengths = sequences.ids.starts[run], sequences.ids.lengths[run]
+        if empty := int(np.count_nonzero(lengths == 0)):
+            yield Count(summary.EMPTY, empty)
+        kept = lengths if self.overflow == "continue" else np.minimum(lengths, self._room)
+        counts = {name: amounts[run] for name, amounts in sequences.counts.items()}
+        counts[summary.CUT_TOKENS] = counts.get(summary.CUT_TOKENS, 0) + lengths - kept
+        counts[summary.CUT_DOCUMENTS] = counts[summary.CUT_TOKENS] > 0
+        counts[summary.CONTINUED] = kept > self._room
+        counts[summary.DOCUMENTS] = lengths > 0
+        first_rows = offsets_of(-(-kept // self._room))
+        for top in range(0, first_rows[-1], self.layout.chunk_rows):
+            rows = np.arange(top, min(top + self.layout.chunk_rows, first_rows[-1]))
+            owners = np.searchsorted(first_rows, rows, "right") - 1
+            skipped = (rows - first_rows[owners]) * self._room
+            spans = starts[owners] + skipped, np.minimum(kept[owners] - skipped, self._room)
+            per_token = {role: Ragged.gather(r.values, *spans) for role, r in sequences.per_token.items()}
+            ids = Ragged.gather(sequences.ids.values, *spans)
+            places = (run.start + owners).tolist()
+            per_row = {
+                role: [values[place] for place in places] for role, values in sequences.per_record.items()
+            }
+            yield Chunk(
+                {IDS: framed(ids, self.frame.before, self.frame.after), **per_token, **per_row},
+                _of_owner(where, places),
+                {name: amounts[owners] * (skipped == 0) for name, amounts in counts.items()},
+            )
+
+
+def _shifted(sequences: Sequences) -> Sequences:
+    """With each label one place earlier, beside the token that predicts it."""
+    ids, labels = sequences.ids, sequences.per_token[LABELS]
+    # A record's labels are shifted already if every one of them is the next id, and some are not their own.
+    is_label = labels.values != IGNORED
+    not_own, not_next = (
+        Ragged(is_label & (labels.values != values), ids.offsets).row_sums()
+        for values in (ids.values, np.roll(ids.values, -1))
+    )
+    reason = "its labels are shifted already, and this schema shifts them; give each label beside its own id"
+    faults = {
+        **dict.fromkeys(np.flatnonzero((not_own > 0) & (not_next == 0)).tolist(), reason),
+        **sequences.faults,
+    }
+    values = np.roll(labels.values, -1)
+    values[labels.offsets[1:][labels.lengths > 0] - 1] = IGNORED
+    return Sequences(ids, faults, {LABELS: Ragged(values, labels.offsets)}, {}, sequences.counts)
+
+
+def _of_owner(where: Callable[[int], str], places: list[int]) -> Callable[[int], str]:
+    return lambda row: where(places[row])
