@@ -50,10 +50,13 @@ class DataFile:
 
     def read_spans(self, spans: Iterable[tuple[int, int]]) -> list[bytes]:
         """The bytes at each offset and of each size, or fewer where the file ends. Threads may share this."""
-        with self._slot.borrow(self._open) as file:
+        file = self._slot.borrow(self._open)
+        try:
             pieces = [_read_at(file, offset, size) for offset, size in spans]
             # The check comes second, so that it also sees a file that was written over during the read.
             self._check(file)
+        finally:
+            self._slot.give_back(file)
         return pieces
 
     def close(self) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Callable
 from contextlib import closing
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,8 @@ from mrtool.model.ragged import Array
 _BLOCK_ROWS = 1024
 # Fetching a block costs about as much as asking for this many single rows, so that is when it starts to pay.
 _MISSES_BEFORE_FETCH = 12
+
+_Ends = TypeVar("_Ends")
 
 
 class Offsets(ABC):
@@ -111,7 +115,7 @@ class IndexedOffsets(Offsets):
 
     def _find(self, row: int) -> list[int]:
         self._note_misses(row // _BLOCK_ROWS, 1)
-        ends: list[int] = self._fetch(max(row - 1, 0), row + 1).ravel().tolist()
+        ends = self._ask(IndexReader.few_record_ends, max(row - 1, 0), row + 1)
         return ends if row else [0, 0, *ends]
 
     def _learn(self, rows: Array) -> None:
@@ -125,12 +129,16 @@ class IndexedOffsets(Offsets):
             self._misses[block] += count
             if self._misses[block] >= _MISSES_BEFORE_FETCH:
                 start, stop = max(first - 1, 0), min(first + _BLOCK_ROWS, self._kept_rows)
-                self._known()[start + 1 : stop + 1] = self._fetch(start, stop)
+                self._known()[start + 1 : stop + 1] = self._ask(IndexReader.record_ends, start, stop)
                 self._misses[block] = 0
 
-    def _fetch(self, start: int, stop: int) -> Array:
-        with open_files.lock, self._slot.borrow(self._open_index) as index:
-            return index.record_ends(start, stop)
+    def _ask(self, query: Callable[[IndexReader, int, int], _Ends], start: int, stop: int) -> _Ends:
+        with open_files.lock:
+            index = self._slot.borrow(self._open_index)
+            try:
+                return query(index, start, stop)
+            finally:
+                self._slot.give_back(index)
 
     def _open_index(self) -> IndexReader:
         """The index, if it is the one that was made for this data file."""
@@ -148,7 +156,7 @@ class IndexedOffsets(Offsets):
     def _ends_as_header_says(self, index: IndexReader) -> bool:
         header = self._file.header
         return not index.rows(header.rows, header.rows + 1) and all(
-            index.record_ends(group.end_row - 1, group.end_row).tolist() == [[group.blob_size, group.raw_end]]
+            index.few_record_ends(group.end_row - 1, group.end_row) == [group.blob_size, group.raw_end]
             for group in header.row_groups
         )
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
 
 _MOST_FILES = 256
@@ -31,18 +31,17 @@ class FileSlot(Generic[_File]):
     def __init__(self) -> None:
         self._key = object()
 
-    @contextmanager
-    def borrow(self, open_file: Callable[[], _File]) -> Iterator[_File]:
-        """The file, which nobody else uses or closes until the block ends."""
-        file = _idle.pop(self._key, None)
+    def borrow(self, open_file: Callable[[], _File]) -> _File:
+        """The file, which nobody else uses or closes until `give_back`. A `with` block would slow every row."""
+        file: _File | None = _idle.pop(self._key, None)
         if file is None:
             _close_all_but(_budget() - 1)
             file = open_file()
-        try:
-            yield file
-        finally:
-            if _idle.setdefault(self._key, file) is not file:
-                file.close()
+        return file
+
+    def give_back(self, file: _File) -> None:
+        if _idle.setdefault(self._key, file) is not file:
+            file.close()
 
     def close(self) -> None:
         if (file := _idle.pop(self._key, None)) is not None:

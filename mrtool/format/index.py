@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -86,11 +87,13 @@ class IndexReader:
         if not path.is_file():
             raise FormatError(f"its index {path.name} is missing", "index-missing")
         self._path = path
-        with self._reading():
+        try:
             self._db = sqlite3.connect(
                 sqlite_uri(path, "mode=ro&immutable=1"), uri=True, check_same_thread=False
             )
-            self._db.text_factory = lambda data: data.decode(errors="replace")
+        except sqlite3.Error as error:
+            raise self._unreadable(error) from None
+        self._db.text_factory = lambda data: data.decode(errors="replace")
 
     def shard_name(self) -> str | None:
         """The name of the data file that the index was made for. The oldest indexes have none."""
@@ -130,8 +133,16 @@ class IndexReader:
         )
         pairs = np.fromstring(text or "", "<i8", sep=",")
         if len(pairs) != stop - start:
-            raise FormatError(f"its index lacks or repeats entries from row {start:,} on", "index-mismatch")
+            raise _lacks_entries(start)
         return pairs.view("<u4").reshape(-1, 2)
+
+    def few_record_ends(self, start: int, stop: int) -> list[int]:
+        """The same in one flat list, which is faster for a row or two."""
+        ends = "ifnull(PAGE_OFFSET_BLOB_END, 0) & 0xFFFFFFFF, ifnull(PAGE_OFFSET_RAW_END, 0) & 0xFFFFFFFF"
+        rows = self._query(f"SELECT {ends} FROM {self._table} WHERE ROW_ID >= ? AND ROW_ID < ?", start, stop)
+        if len(rows) != stop - start:
+            raise _lacks_entries(start)
+        return [*chain(*rows)]
 
     def close(self) -> None:
         self._db.close()
@@ -144,20 +155,20 @@ class IndexReader:
         return "INDEXES"
 
     def _query(self, sql: str, *parameters: int) -> list[tuple[Any, ...]]:
-        with self._reading():
-            return self._db.execute(sql, parameters).fetchall()
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
         try:
-            yield
+            return self._db.execute(sql, parameters).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            reason = str(error)
-            if reason.startswith("unable to open") and real_length(self._path) > MAX_INDEX_PATH:
-                reason = f"its path is over SQLite's {MAX_INDEX_PATH} bytes; move its folder to a shorter one"
-            raise FormatError(
-                f"its index {self._path.name} cannot be read ({reason})", "index-mismatch"
-            ) from None
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: Exception) -> FormatError:
+        reason = str(error)
+        if reason.startswith("unable to open") and real_length(self._path) > MAX_INDEX_PATH:
+            reason = f"its path is over SQLite's {MAX_INDEX_PATH} bytes; move its folder to a shorter one"
+        return FormatError(f"its index {self._path.name} cannot be read ({reason})", "index-mismatch")
+
+
+def _lacks_entries(row: int) -> FormatError:
+    return FormatError(f"its index lacks or repeats entries from row {row:,} on", "index-mismatch")
 
 
 def _number(value: object) -> object:
