@@ -19,7 +19,7 @@ from mrtool.dataset.batches import Batches, Epoch
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.picker import Columns, RowPicker
-from mrtool.dataset.scan import scan_group
+from mrtool.dataset.scan import bytes_worth_decoding, scan_group
 from mrtool.dataset.sets import ShardSet, unreadable
 from mrtool.errors import FormatError, UsageError
 from mrtool.format import records
@@ -54,10 +54,11 @@ def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
 def _scanned(
     shard: DataFile, groups: Iterable[RowGroup], decode: Callable[[Records], _Decoded]
 ) -> Iterator[_Decoded]:
+    least_bytes = bytes_worth_decoding(shard.header.schema)
     with closing(shard.twin()) as file:
         try:
             for group in groups:
-                for _, stored in scan_group(file, shard.header, group):
+                for _, stored in scan_group(file, shard.header, group, least_bytes=least_bytes):
                     yield decode(stored)
         except FormatError as error:
             raise unreadable(shard.path, error) from None

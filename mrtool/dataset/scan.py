@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +18,9 @@ from mrtool.format.integers import read_words
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.model.ragged import Array, Ragged
+from mrtool.model.schema import Schema
 
+_BYTES_TO_A_FIELD = 512
 _read_length = struct.Struct("<Q").unpack_from
 
 
@@ -35,11 +38,11 @@ def scan(file: Seekable, header: Header, *, check: bool = True) -> Iterator[tupl
 
 
 def scan_group(
-    file: Seekable, header: Header, group: RowGroup, *, check: bool = True
+    file: Seekable, header: Header, group: RowGroup, *, check: bool = True, least_bytes: int = 0
 ) -> Iterator[tuple[Locations, Records]]:
     """The records of one row group. All whole rows before a fault are yielded before it is raised."""
-    blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check)
-    raws = _Cursor(file, header, group.raw_page, group.raw_start, group.raw_end, check)
+    blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check, least_bytes)
+    raws = _Cursor(file, header, group.raw_page, group.raw_start, group.raw_end, check, least_bytes)
     row = group.start_row
     while row < group.end_row:
         count = min(blobs.ready(row), raws.ready(row), group.end_row - row)
@@ -48,6 +51,11 @@ def scan_group(
         row += count
     if not (blobs.is_finished and raws.is_finished):
         raise FormatError(f"row group {group.group_id} holds more bytes than its {group.rows:,} rows")
+
+
+def bytes_worth_decoding(schema: Schema) -> int:
+    """Each field of a batch has a fixed cost, so a wide table needs larger batches to take linear time."""
+    return _BYTES_TO_A_FIELD * len(schema.fields)
 
 
 def damaged_blocks(file: Seekable, header: Header) -> Iterator[tuple[int, int]]:
@@ -77,9 +85,17 @@ class _Cursor:
     """Hands out the records between two offsets of one page."""
 
     def __init__(
-        self, file: Seekable, header: Header, page_id: int, start: int, end: int, check: bool
+        self,
+        file: Seekable,
+        header: Header,
+        page_id: int,
+        start: int,
+        end: int,
+        check: bool,
+        least_bytes: int,
     ) -> None:
         self._file, self._header, self._page_id, self._end, self._check = file, header, page_id, end, check
+        self._least_bytes = least_bytes
         self._start = start
         """Where `_data` begins in the page."""
         self._data = b""
@@ -103,6 +119,11 @@ class _Cursor:
             while size < needed:
                 pieces.append(self._read_from(self._start + size, row))
                 size += len(pieces[-1])
+            # A fault further on is met again when its row is due.
+            with suppress(FormatError):
+                while size < min(self._least_bytes, self._end - self._start):
+                    pieces.append(self._read_from(self._start + size, row))
+                    size += len(pieces[-1])
             self._data = b"".join(pieces)
             self._bounds = _record_bounds(self._data)
         return len(self._bounds) - 1

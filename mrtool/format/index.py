@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +29,9 @@ LOCATION_COLUMNS = (
 APPLICATION_ID = int.from_bytes(b"mrtl", "big")
 # SQLite takes 512 bytes, and keeps eight of them for the suffix of a journal.
 MAX_INDEX_PATH = 504
+_PRIME = 2**31 - 1
+# The sum of this many 32-bit values, each times a 24-bit factor, fits in 64 bits.
+_MOST_SUMMED = 64
 
 
 def index_path(data_path: Path) -> Path:
@@ -121,6 +124,36 @@ class IndexReader:
         if floats:
             return [tuple(_number(v) if n in floats else v for n, v in enumerate(row)) for row in rows]
         return rows
+
+    def seems_to_list(self, locations: Locations, values: Mapping[str, Array]) -> bool:
+        """Whether the entries of some rows have the checksum of these locations and integer index fields.
+
+        SQLite computes it several times faster than it can hand the entries over.
+        """
+        columns = dict(zip(LOCATION_COLUMNS, locations.columns()))
+        ids = columns.pop("ROW_ID")
+        equal = [
+            f"{name} = {columns.pop(name)[0]}" for name in ("PAGE_ID_RAW", "ROW_GROUP_ID", "PAGE_ID_BLOB")
+        ]
+        columns.update({f"{name}_0": column for name, column in values.items()})
+        factors = [pow(16807, place + 3, _PRIME) >> 7 for place in range(len(columns))]
+        if len(columns) > _MOST_SUMMED or any(
+            max(-int(c.min()), int(c.max())) >> 32 for c in columns.values()
+        ):
+            return False
+        # Both sides take the remainder as C does, with the sign of the dividend.
+        mixed = np.fmod(sum(factor * column for factor, column in zip(factors, columns.values())), _PRIME)
+        expected = int(np.fmod(mixed * (ids + 1), _PRIME).sum())
+        terms = " + ".join(f"{factor} * {name}" for factor, name in zip(factors, columns))
+        # Any text or blob is greater than any number.
+        conditions = " AND ".join([*equal, *(f"{name} < 9e99" for name in columns)])
+        found = self._query(
+            f"SELECT count(*), total(CASE WHEN {conditions} THEN ({terms}) % {_PRIME} * (ROW_ID + 1) % {_PRIME} "
+            f"ELSE 9e99 END) FROM {self._table} WHERE ROW_ID BETWEEN ? AND ?",
+            int(ids[0]),
+            int(ids[-1]),
+        )
+        return found == [(len(ids), expected)]
 
     def record_ends(self, start: int, stop: int) -> Array:
         """For each row from `start` to `stop`, where its blob record and its raw record end in their pages."""

@@ -136,9 +136,7 @@ def as_declared(field: Field, stored: StoredColumn) -> Column:
             f"field {field.name} holds {counts[wrong][0]:,} values, which do not make {field.type_and_shape}",
             "shape-mismatch",
         )
-    values = stored.values.astype(field.dtype, copy=False)
-    if values.itemsize < stored.values.itemsize and (values != stored.values).any():
-        raise _out_of_range(field)
+    values = _narrowed(field, stored.values)
     return Ragged(values, stored.offsets) if field.is_variable else values.reshape(len(stored), *field.shape)
 
 
@@ -149,12 +147,21 @@ def _declared_raw(field: Field, stored: list[Any]) -> Column:
         raise FormatError(f"field {field.name} is {field.type} but holds {brief(stranger)}")
     if field.type == "string":
         return stored
-    if field.is_integer and stored:
-        limits = np.iinfo(field.dtype)
-        if min(stored) < limits.min or max(stored) > limits.max:
-            raise _out_of_range(field)
-    with np.errstate(over="ignore"):
-        return np.array(stored, field.dtype)
+    if not field.is_integer:
+        with np.errstate(over="ignore"):
+            return np.array(stored, field.dtype)
+    try:
+        numbers = np.fromiter(stored, np.int64, len(stored))
+    except OverflowError:
+        raise _out_of_range(field) from None
+    return _narrowed(field, numbers)
+
+
+def _narrowed(field: Field, stored: Array) -> Array:
+    values = stored.astype(field.dtype, copy=False)
+    if values.itemsize < stored.itemsize and (values != stored).any():
+        raise _out_of_range(field)
+    return values
 
 
 def _out_of_range(field: Field) -> FormatError:

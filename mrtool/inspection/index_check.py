@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mrtool._util.display import brief, counted
 from mrtool.errors import FormatError
 from mrtool.format.header import Header
@@ -44,6 +46,10 @@ class IndexCheck:
             return
         first, fields = locations.first_row, [self._header.schema[n] for n in self._header.index_fields]
         with self._noting_fault():
+            if all(field.is_integer for field in fields):
+                values = {field.name: np.array(columns[field.name], np.int64) for field in fields}
+                if self.reader.seems_to_list(locations, values):
+                    return
             entries = self.reader.rows(first, first + len(locations), fields)
             if len(entries) != len(locations):
                 raise self._mismatch(f"lacks or repeats entries from row {first:,} on")

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from mrtool._util.display import KIB
-from mrtool.dataset.scan import damaged_blocks, scan_group
+from mrtool.dataset.scan import bytes_worth_decoding, damaged_blocks, scan_group
 from mrtool.errors import FormatError
 from mrtool.format import records
 from mrtool.format.checksums import BLOCK_SIZE
@@ -84,13 +84,15 @@ class Walk:
 
     def __init__(self, file: IO[bytes], name: str, header: Header, index: IndexReader | None) -> None:
         self._file, self._name, self._header, self._index = file, name, header, index
-        self._halvings = 0
+        self._halvings, self._least_bytes = 0, bytes_worth_decoding(header.schema)
 
     def __iter__(self) -> Iterator[Piece | Loss]:
         for group in self._header.row_groups:
             row = group.start_row
             try:
-                for locations, some in scan_group(self._file, self._header, group):
+                for locations, some in scan_group(
+                    self._file, self._header, group, least_bytes=self._least_bytes
+                ):
                     if self._strays(locations):
                         self._settle_dispute(group)
                     yield from self._decoded(locations, some)
@@ -113,7 +115,7 @@ class Walk:
         self._index = None
 
     def _decoded(self, locations: Locations, some: Records) -> Iterator[Piece | Loss]:
-        step = -(-len(some) // max(1, round(some.nbytes / _PIECE_BYTES)))
+        step = -(-len(some) // max(1, round(some.nbytes / max(_PIECE_BYTES, self._least_bytes))))
         pending = [(start, min(start + step, len(some))) for start in reversed(range(0, len(some), step))]
         while pending:
             start, stop = pending.pop()
@@ -131,9 +133,8 @@ class Walk:
     def _piece(self, locations: Locations, some: Records) -> Piece:
         schema = self._header.schema
         columns: dict[str, StoredColumn] = dict(records.read_raw_fields(some.raws, schema.raw_fields))
-        for field in schema.raw_fields:
-            # The widest type of its kind, since a number that is merely too large can still be saved.
-            records.as_declared(Field(field.name, field.type.replace("32", "64")), columns[field.name])
+        for field in self._widest_raw_fields:
+            records.as_declared(field, columns[field.name])
         payloads = records.split_blobs(some.blobs, schema)
         for name, payload in payloads.items():
             columns[name] = unpack(payload) if self._header.packed and schema[name].is_integer else payload
@@ -199,6 +200,11 @@ class Walk:
         data = np.frombuffer(self._file.read(int(offsets[-1] - offsets[0])), np.uint8)
         found = Ragged(data, offsets - offsets[0])
         return found, read_words(data, found.starts, "<i8") == found.lengths - LENGTH_BYTES
+
+    @cached_property
+    def _widest_raw_fields(self) -> list[Field]:
+        """Each has the widest type of its kind, since a number that is merely too large can still be saved."""
+        return [Field(field.name, field.type.replace("32", "64")) for field in self._header.schema.raw_fields]
 
     @cached_property
     def _size(self) -> int:
