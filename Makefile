@@ -60,6 +60,7 @@ compat: $(VENV)/installed
 	$(BIN)/python -m tests.compat.run
 
 bench: $(VENV)/installed system-packages
+	$(if $(filter peers,$(or $(CASES),peers)),sh scripts/install-peers.sh $(PYTHON))
 	$(BIN)/pip install -q opencv-python-headless
 	$(BIN)/python -m benchmarks.run $(CASES)
 

@@ -9,10 +9,21 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.measuring import WORK, command, fastest, first_shard, fresh, in_turns, job, mrtool
+from benchmarks.measuring import (
+    PEERS_PYTHON,
+    WORK,
+    command,
+    fastest,
+    first_shard,
+    fresh,
+    in_turns,
+    job,
+    mrtool,
+)
 
 MB = 10**6
 _ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
+_ROW_KINDS = {"tokens": "three int32 [1025]", "small": "32 bytes and a label", "large": "100 KB and a label"}
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 
@@ -23,7 +34,7 @@ class Speed:
     against: str
     theirs: float
     target: float
-    """The least `theirs / ours` that is wanted."""
+    """The least `theirs / ours` that is wanted. It is printed, and is not for the page."""
 
     @property
     def ratio(self) -> float:
@@ -171,6 +182,37 @@ def rows() -> Iterator[Speed]:
     )
 
 
+def peers() -> Iterator[Speed]:
+    sizes = {"tokens": 5000, "small": 100_000, "large": 3000}
+    found = job("peers.compare", fresh("peers").parent, sizes, python=PEERS_PYTHON).value
+    for place, way in enumerate(["`data[i]` at random", "Iteration"]):
+        for kind, results in found.items():
+            times = results[place]
+            print("   ", way, kind, {name: f"{seconds * 1e6:.1f} µs" for name, seconds in times.items()})
+            ours, best = times.pop("mrtool"), min(times, key=times.get)
+            target = 0.7 if (way, kind) == ("Iteration", "large") else 1
+            yield Speed(f"{way}, a row of {_ROW_KINDS[kind]}", ours, best, times[best], target)
+    fresh("peers")
+
+
+def batches() -> Iterator[Speed]:
+    for kind, count, target in [("tokens", 20_000, 3), ("small", 100_000, 20)]:
+        ours, theirs = job("reading.shuffled_batches", fresh("batches"), kind, count).value
+        work = f"Shuffled `batches(256)`, {count:,} rows of {_ROW_KINDS[kind]}"
+        yield Speed(work, ours, "MindDataset with `batch`", theirs, target)
+
+
+def growth() -> Iterator[Speed]:
+    converting, inspecting = job("reading.small_table", fresh("growth").parent, 2_000_000).value
+    work = f"full `inspect`, 2,000,000 rows of {_ROW_KINDS['small']}"
+    yield Speed(work, inspecting, "`convert table` of them", converting, 0.5)
+    narrow, wide = (job("reading.wide_table", fresh("growth").parent, n).value for n in (2000, 20_000))
+    for name, few, many in zip(("convert table", "inspect", "export"), narrow, wide):
+        yield Speed(
+            f"`{name}`, 120 rows of 20,000 columns", many, "ten times that of 2,000 columns", 10 * few, 0.9
+        )
+
+
 def starting() -> Iterator[Speed]:
     _convert("images", _input("jpegs", 20_000) / "images", "--check", "none", "--shards", 1)
 
@@ -219,4 +261,7 @@ def memory() -> Iterator[Memory]:
     return (Memory(work, (one, ten), (both[0], both[1])) for (work, one, ten), both in peaks.items())
 
 
-CASES = {case.__name__: case for case in (tokens, small, mnist, text, images, rows, starting, memory)}
+CASES = {
+    case.__name__: case
+    for case in (peers, batches, growth, tokens, small, mnist, text, images, rows, starting, memory)
+}

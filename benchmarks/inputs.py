@@ -12,6 +12,7 @@ TOKEN_FIELD = {"type": "int32", "shape": [1025]}
 SCHEMAS = {
     "tokens": {"input_ids": TOKEN_FIELD, "labels": TOKEN_FIELD, "attention_mask": TOKEN_FIELD},
     "small": {"data": {"type": "bytes"}, "label": {"type": "int32"}},
+    "large": {"data": {"type": "bytes"}, "label": {"type": "int32"}},
 }
 
 
@@ -23,6 +24,9 @@ def columns(kind, rows, seed=0):
             "data": [data[n : n + 32] for n in range(0, len(data), 32)],
             "label": generator.integers(0, 1000, rows),
         }
+    if kind == "large":
+        sizes = generator.integers(90_000, 110_000, rows).tolist()
+        return {"data": list(map(generator.bytes, sizes)), "label": generator.integers(0, 1000, rows)}
     ids = ((generator.zipf(1.1, (rows, 1025)) - 1) % 50257).astype(np.int32)
     places = np.arange(1025)
     is_text = places < generator.integers(512, 1026, (rows, 1))

@@ -4,6 +4,7 @@ import io
 import json
 import sys
 import time
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 
@@ -182,6 +183,12 @@ def mnist_difference(ours, theirs):
     return worst
 
 
+def _job(name):
+    """A function of this module, or `module.function` of one beside it."""
+    module, _, function = name.rpartition(".")
+    return getattr(import_module(f"benchmarks.{module}"), function) if module else globals()[function]
+
+
 if __name__ == "__main__":
     name, arguments, result_file = sys.argv[1:]
-    Path(result_file).write_text(json.dumps(globals()[name](*json.loads(arguments))))
+    Path(result_file).write_text(json.dumps(_job(name)(*json.loads(arguments))))

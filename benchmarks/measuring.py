@@ -16,6 +16,7 @@ from typing import Any
 
 PROJECT = Path(__file__).resolve().parents[1]
 WORK = PROJECT / ".tools" / "bench"
+PEERS_PYTHON = PROJECT / ".tools" / "peers" / "bin" / "python"
 REPEATS = 5
 
 
@@ -46,10 +47,10 @@ def mrtool(*arguments: object) -> Run:
     return command(sys.executable, "-m", "mrtool", *arguments)
 
 
-def job(name: str, *arguments: object) -> Run:
+def job(name: str, *arguments: object, python: object = sys.executable) -> Run:
     """A function of `benchmarks.jobs`."""
     result = WORK / "result.json"
-    run = command(sys.executable, "-m", "benchmarks.jobs", name, json.dumps(arguments, default=str), result)
+    run = command(python, "-m", "benchmarks.jobs", name, json.dumps(arguments, default=str), result)
     return Run(run.seconds, run.peak_bytes, json.loads(result.read_text()))
 
 

@@ -1,10 +1,9 @@
-"""`make bench`: run all cases, or only those named, and write docs/performance.md."""
+"""`make bench`: run all cases, or only those named, and rewrite their rows of docs/performance.md."""
 
 from __future__ import annotations
 
 import compileall
 import importlib.metadata
-import json
 import math
 import os
 import platform
@@ -18,22 +17,24 @@ from benchmarks.cases import CASES, MB, Memory, Speed
 from benchmarks.measuring import PROJECT, WORK
 from scripts.doc_blocks import DOCS, replace_block, table
 
+_PAGE = "performance.md"
+_HEAD = ["Case", "Work", "mrtool", "Against", "Its time", "Ratio"]
 
-def speed_table(results: Sequence[Speed]) -> str:
-    return table(
-        ["Work", "mrtool", "Against", "Its time", "Ratio", "Target"],
-        [
-            [
-                r.work,
-                f"{r.ours:.2f} s",
-                r.against,
-                f"{r.theirs:.2f} s",
-                f"**{r.ratio:.2f}×**",
-                f"{r.target:.2g}×{'' if r.ratio >= r.target else ', missed'}",
-            ]
-            for r in results
-        ],
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.01 else f"{seconds * 1e6:,.1f} µs"
+
+
+def speed_rows(case: str, results: Sequence[Speed]) -> list[list[str]]:
+    """The rows of the page's table, with those of one case replaced."""
+    block = (DOCS / _PAGE).read_text("utf-8").partition("<!-- speed -->")[2].partition("<!-- /speed -->")[0]
+    rows = [line[2:-2].split(" | ") for line in block.splitlines() if line.startswith("| ")][2:]
+    rows = [row for row in rows if row[0] != case and row[0] in CASES]
+    rows += (
+        [case, r.work, duration(r.ours), r.against, duration(r.theirs), f"**{r.ratio:.2f}×**"]
+        for r in results
     )
+    return sorted(rows, key=lambda row: list(CASES).index(row[0]))
 
 
 def memory_table(results: Sequence[Memory]) -> str:
@@ -43,31 +44,29 @@ def memory_table(results: Sequence[Memory]) -> str:
     return table(["Work", "Peak", "Peak at ten times the input"], cells)
 
 
-def chart(results: Sequence[Speed]) -> str:
-    """A bar for each ratio on a logarithmic axis, with a tick at its target."""
+def chart(rows: Sequence[Sequence[str]]) -> str:
+    """A bar for each row's ratio, on a logarithmic axis."""
 
     def x(ratio: float) -> float:
-        return 480 + 52 * math.log2(2 * max(ratio, 0.5))
+        return 480 + 48 * math.log2(4 * max(ratio, 0.26))
 
-    height = 36 * len(results) + 34
+    height = 36 * len(rows) + 34
     shapes = [f'<rect width="980" height="{height}" fill="#fff"/>']
-    for ratio in (1, 2, 5, 10, 20, 50, 100):
+    for ratio in (0.5, 1, 2, 5, 10, 20, 50, 100):
         shapes.append(f'<path d="M{x(ratio):.0f} 4V{height - 24}" stroke="#ddd"/>')
         shapes.append(
             f'<text x="{x(ratio):.0f}" y="{height - 8}" text-anchor="middle" fill="#666">{ratio}×</text>'
         )
-    for place, result in enumerate(results):
-        top, end = 36 * place + 8, x(result.ratio)
-        work, against = (
-            escape(text.replace("`", "").partition(" (")[0]) for text in (result.work, result.against)
-        )
-        colour = "#2b6cb0" if result.ratio >= result.target else "#c05621"
+    for place, row in enumerate(rows):
+        ratio = float(row[-1].strip("*×"))
+        top, end = 36 * place + 8, x(ratio)
+        work, against = (escape(text.replace("`", "").partition(" (")[0]) for text in (row[1], row[3]))
+        colour = "#2b6cb0" if ratio >= 1 else "#c05621"
         shapes += [
             f'<text x="470" y="{top + 10}" text-anchor="end">{work}</text>',
             f'<text x="470" y="{top + 24}" text-anchor="end" fill="#666" font-size="11">against {against}</text>',
             f'<rect x="480" y="{top + 3}" width="{end - 480:.0f}" height="18" fill="{colour}"/>',
-            f'<path d="M{x(result.target):.0f} {top}v24" stroke="#000" stroke-width="2"/>',
-            f'<text x="{max(end, x(result.target)) + 6:.0f}" y="{top + 17}">{result.ratio:.1f}×</text>',
+            f'<text x="{end + 6:.0f}" y="{top + 17}">{ratio:.1f}×</text>',
         ]
     font = 'font-family="sans-serif" font-size="13"'
     start = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" {font}>'
@@ -87,22 +86,24 @@ def machine() -> str:
 
 
 def main(names: Sequence[str]) -> None:
+    if unknown := set(names) - set(CASES):
+        raise SystemExit(f"There is no case {min(unknown)}. The cases are {', '.join(CASES)}.")
     WORK.mkdir(parents=True, exist_ok=True)
     # As pip does for an installed package. Otherwise every process might compile the sources again.
     compileall.compile_dir(PROJECT / "mrtool", quiet=1)
     for name in names or CASES:
         results = list(CASES[name]())
-        print(*results, sep="\n", flush=True)
-        (WORK / f"{name}.json").write_text(json.dumps(list(map(vars, results))))
-    if all((WORK / f"{name}.json").exists() for name in CASES):
-        write_page([row for name in CASES for row in json.loads((WORK / f"{name}.json").read_text())])
+        for result in results:
+            print(result, "MISSED" * (isinstance(result, Speed) and result.ratio < result.target), flush=True)
+        if isinstance(results[0], Memory):
+            replace_block(_PAGE, "memory", memory_table(results))
+        else:
+            write_speeds(speed_rows(name, results))
 
 
-def write_page(rows: Sequence[dict]) -> None:
-    speeds = [Speed(**row) for row in rows if "target" in row]
-    replace_block("performance.md", "speed", f"{machine()}\n\n{speed_table(speeds)}")
-    replace_block("performance.md", "memory", memory_table([Memory(**row) for row in rows if "peaks" in row]))
-    (DOCS / "performance.svg").write_text(chart(speeds), "utf-8")
+def write_speeds(rows: Sequence[Sequence[str]]) -> None:
+    replace_block(_PAGE, "speed", f"{machine()}\n\n{table(_HEAD, rows)}")
+    (DOCS / "performance.svg").write_text(chart(rows), "utf-8")
 
 
 if __name__ == "__main__":

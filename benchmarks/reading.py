@@ -1,0 +1,75 @@
+"""Jobs that time reading in batches, and how the cost of a command grows."""
+
+import time
+from collections import deque
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import mrtool
+from benchmarks import inputs
+from benchmarks.measuring import in_turns
+
+
+def _seconds(work, clock=time.perf_counter):
+    started = clock()
+    work()
+    return clock() - started
+
+
+def shuffled_batches(output, kind, count):
+    """The seconds of one pass in mrtool and in MindDataset, each from opening the set."""
+    from mindspore.dataset import MindDataset
+
+    with mrtool.Writer(output, inputs.SCHEMAS[kind], shards=1) as writer:
+        writer.write_batch(inputs.columns(kind, count))
+
+    def ours():
+        return mrtool.open(output).batches(256, shuffle=True)
+
+    def theirs(workers):
+        batches = MindDataset(output, shuffle=True, num_parallel_workers=workers).batch(256)
+        return batches.create_dict_iterator(num_epochs=1, output_numpy=True)
+
+    def one_pass(batches, *setting):
+        return _seconds(lambda: deque(batches(*setting), 0))
+
+    if _sorted_rows(ours()) != _sorted_rows(theirs(2)):
+        raise SystemExit("mrtool and MindDataset give different rows.")
+    workers = min((1, 2), key=partial(one_pass, theirs))
+    return in_turns([partial(one_pass, ours), partial(one_pass, theirs, workers)], 3)
+
+
+def _sorted_rows(batches):
+    """A hash of each row. MindSpore gives bytes as an array of strings of one length."""
+    hashes = []
+    for batch in batches:
+        columns = [np.array(batch[name]) for name in sorted(batch)]
+        hashes += map(hash, zip(*([row.tobytes() for row in c.reshape(len(c), -1)] for c in columns)))
+    return sorted(hashes)
+
+
+def _processor_seconds(folder, table, commands):
+    """The processor time of each command on one table, in this process."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    source, output = Path(folder, "table.parquet"), Path(folder, "out.mr")
+    parquet.write_table(pa.table(table), source)
+    known = {
+        "convert": partial(mrtool.convert, mrtool.Table(source), output, overwrite=True, workers=1),
+        "inspect": partial(mrtool.inspect, output),
+        "export": partial(mrtool.export, output, Path(folder, "out.jsonl"), overwrite=True),
+    }
+    return in_turns([partial(_seconds, known[name], time.process_time) for name in commands], 3)
+
+
+def small_table(folder, count):
+    return _processor_seconds(folder, inputs.columns("small", count), ["convert", "inspect"])
+
+
+def wide_table(folder, width):
+    numbers = np.random.default_rng(0).integers(0, 100, (width, 120))
+    table = {f"c{place}": column for place, column in enumerate(numbers)}
+    return _processor_seconds(folder, table, ["convert", "inspect", "export"])
