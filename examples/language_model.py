@@ -48,11 +48,10 @@ class Model(nn.Cell):
         return ops.cross_entropy(logits, targets), (logits.argmax(1) == targets).astype(ms.float32).mean()
 
 
-def batches(path, shuffle, epochs):
-    data = mrtool.mindspore_dataset(path, shuffle=shuffle, num_parallel_workers=1).batch(
-        32, drop_remainder=True
-    )
-    return (batch["input_ids"] for batch in data.repeat(epochs).create_dict_iterator(num_epochs=1))
+def batches(data, epochs):
+    for epoch in range(epochs):
+        for batch in data.batches(32, shuffle=True, seed=epoch, drop_last=True, fields=["input_ids"]):
+            yield ms.Tensor(batch["input_ids"])
 
 
 def main():
@@ -70,12 +69,12 @@ def main():
 
     def report(step):
         loss, accuracy = np.mean(
-            [[float(x) for x in model(ids)] for ids in batches(options.val, False, 1)], axis=0
+            [[float(x) for x in model(ids)] for ids in batches(mrtool.open(options.val), 1)], axis=0
         )
         print(f"step {step}: validation loss {loss:.3f}, next-token accuracy {accuracy:.4f}", flush=True)
 
     report(0)
-    for ids in islice(batches(options.train, True, options.steps), options.steps):
+    for ids in islice(batches(data, options.steps), options.steps):
         optimizer(gradients(ids)[1])
     report(options.steps)
 

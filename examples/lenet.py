@@ -5,6 +5,8 @@ python examples/lenet.py fashion_train.mindrecord fashion_test.mindrecord
 """
 
 import argparse
+import time
+from itertools import islice
 
 import mindspore as ms
 import numpy as np
@@ -13,9 +15,17 @@ from mindspore import nn
 import mrtool
 
 
-def batches(path, rows, shuffle):
-    data = mrtool.mindspore_dataset(path, shuffle=shuffle, num_samples=rows, num_parallel_workers=1)
-    for batch in data.batch(128).create_dict_iterator(num_epochs=1, output_numpy=True):
+def from_mrtool(path, seed):
+    return mrtool.open(path).batches(128, shuffle=True, seed=seed)
+
+
+def from_mind_dataset(path, _seed):
+    data = mrtool.mindspore_dataset(path, shuffle=True, num_parallel_workers=1)
+    return data.batch(128).create_dict_iterator(num_epochs=1, output_numpy=True)
+
+
+def tensors(batches):
+    for batch in batches:
         # Pixels are stored as int32 [height, width, 1].
         images = batch["image"].transpose(0, 3, 1, 2).astype(np.float32) / 255
         yield ms.Tensor(images), ms.Tensor(batch["label"])
@@ -34,8 +44,11 @@ def main():
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--epochs", type=int, default=1)
-    parser.add_argument("--rows", type=int, help="use only this many rows of each set")
+    parser.add_argument("--rows", type=int, help="use only about this many rows of each set")
+    parser.add_argument("--mind-dataset", action="store_true", help="read with MindSpore's own loader")
     options = parser.parse_args()
+    load = from_mind_dataset if options.mind_dataset else from_mrtool
+    steps = options.rows and -(-options.rows // 128)
 
     ms.set_seed(0)
     net, loss = lenet(), nn.CrossEntropyLoss()
@@ -44,13 +57,17 @@ def main():
         lambda images, labels: loss(net(images), labels), None, optimizer.parameters
     )
     for epoch in range(1, options.epochs + 1):
-        for images, labels in batches(options.train, options.rows, shuffle=True):
+        started = time.perf_counter()
+        for images, labels in tensors(islice(load(options.train, epoch), steps)):
             optimizer(gradients(images, labels)[1])
         hits = [
             net(x).asnumpy().argmax(1) == y.asnumpy()
-            for x, y in batches(options.test, options.rows, shuffle=False)
+            for x, y in tensors(islice(load(options.test, 0), steps))
         ]
-        print(f"epoch {epoch}: test accuracy {np.concatenate(hits).mean():.4f}", flush=True)
+        seconds = time.perf_counter() - started
+        print(
+            f"epoch {epoch}: test accuracy {np.concatenate(hits).mean():.4f} in {seconds:.1f} s", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from mrtool.errors import (
 from mrtool.version import __version__
 
 if TYPE_CHECKING:
+    from mrtool.dataset.batches import Batches
     from mrtool.dataset.mindspore_loader import mindspore_dataset
     from mrtool.dataset.reader import Dataset, open
     from mrtool.dataset.writer import Writer
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "pipeline.api": ["convert"],
     "pipeline.result": ["ConvertResult", "Preview"],
+    "dataset.batches": ["Batches"],
     "dataset.reader": ["Dataset", "open"],
     "dataset.mindspore_loader": ["mindspore_dataset"],
     "dataset.writer": ["Writer"],
@@ -81,12 +83,12 @@ _HOMES = {
 }
 
 __all__ = [
-    "AccessError", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding", "FormatError",
-    "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview",
-    "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows", "SchemaError", "StorageError", "Survey",
-    "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "__version__",
-    "convert", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate",
-    "repair", "schemas",
+    "AccessError", "Batches", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding",
+    "FormatError", "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError",
+    "Preview", "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows", "SchemaError", "StorageError",
+    "Survey", "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet",
+    "__version__", "convert", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open",
+    "relocate", "repair", "schemas",
 ]  # fmt: skip
 
 
