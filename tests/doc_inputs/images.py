@@ -4,10 +4,8 @@ from tests.support.images import (
     picture,
     saved,
     write_cifar,
-    write_coco,
     write_files,
     write_images,
-    write_voc,
 )
 
 
@@ -19,5 +17,3 @@ def prepare(folder):
     write_files(folder / "downloads", {"cat/1.jpg": jpeg(), "cat/2.jpg": jpeg()[:-300]})
     write_cifar(folder / "cifar" / "cifar-100-python", "python", hundred=True)
     pack(folder / "cifar", folder / "cifar-100-python.tar.gz")
-    write_coco(folder / "coco")
-    write_voc(folder / "VOCdevkit" / "VOC2007")
