@@ -53,6 +53,7 @@ class Annotations:
     owners: array[int] = field(default_factory=lambda: array("q"))
     """For each box, the place of its image."""
     left_out: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
 
     def add_box(self, image: int, corners: Sequence[float], kind: int, is_crowd: bool = False) -> None:
         self.boxes.extend((*corners, kind, is_crowd))

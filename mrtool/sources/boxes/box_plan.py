@@ -76,6 +76,9 @@ class BoxPlanner:
 
     def plan(self, parts: Mapping[str, Annotations], found: Sequence[str]) -> Plan:
         """`found` is the classes of all parts, in the order in which they are numbered by default."""
+        for part in parts.values():
+            self._notes += part.notes
+            self._fit_ids(part)
         classes = self._number(found)
         maker = RowMaker(self._choices.recipe, self._fields)
         settings = Settings(source=self._choices.source, trainer=self._trainer.name, **maker.recipe.settings)
@@ -89,6 +92,26 @@ class BoxPlanner:
             metadata=replace(classes.metadata, boxes=boxes, settings=settings),
             notes=self._notes,
         )
+
+    def _fit_ids(self, part: Annotations) -> None:
+        """If one id of a part does not fit its field, all are replaced, so that no two images share one."""
+        field = self._fields.get("img_id")
+        if not (field and field.is_integer):
+            return
+        limits = np.iinfo(field.dtype)
+        images = {
+            place: image for place, image in enumerate(part.images) if isinstance(image, AnnotatedImage)
+        }
+        unfit = (
+            i for i in images.values() if not (isinstance(i.id, int) and limits.min <= i.id <= limits.max)
+        )
+        if first := next(unfit, None):
+            self._notes.append(
+                f"{first.origin}: that id is no {field.type}, so {field.name} is the place of each image in "
+                "that file, from 0. A script that looks images up by their id will not find them."
+            )
+            for place, image in images.items():
+                part.images[place] = image._replace(id=place)
 
     def _guess_trainer(self, width: int) -> Contract:
         name = "faster-rcnn" if width == len(BOX_COLUMNS) else "ssd" if "img_id" in self._fields else "yolov3"

@@ -14,7 +14,7 @@ from mrtool._util.files import PathLike
 from mrtool._util.text import Candidates, EncodingError, decode, foreign_words
 from mrtool._util.walk import only_match
 from mrtool.dataset.classes import ClassesLike
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import Tree, content_of, has_image_suffix, readable, walk
 from mrtool.media.image_check import MAX_PIXELS
@@ -69,8 +69,13 @@ class Voc:
                 )
             layout = _VocFolders(tree, folder, images)
             sets = layout.sets("all" if home else self.image_sets)
+            bare = self._bare_sets(layout, sets)
             for name, stems in sets.items():
-                parts[home or name] = last = self._read(request, layout, stems)
+                if name not in bare:
+                    parts[home or name] = last = self._read(request, layout, stems)
+            for name in bare:
+                last.notes.append(f"No image of the list {name} has an annotation, so that part is left out.")
+                last.left_out[f"images of {name} left out that have no annotation"] = len(sets[name])
             listed_stems = set(chain.from_iterable(sets.values()))
             last.left_out["annotations left out that no chosen image set lists"] = len(
                 layout.annotations.keys() - listed_stems
@@ -81,6 +86,17 @@ class Voc:
     def _choices(self) -> BoxChoices:
         recipe = Recipe(self.check, self.exif, self.max_pixels)
         return BoxChoices("voc", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
+
+    def _bare_sets(self, layout: _VocFolders, sets: Mapping[str, Sequence[str]]) -> list[str]:
+        """The lists without annotations, as a contest's test list is. Only that one is left out unasked."""
+        bare = [name for name, stems in sets.items() if not any(map(layout.is_annotated, stems))]
+        others = [name for name in sets if name not in bare]
+        if bare and (self.image_sets or not others or bare != ["test"]):
+            raise DataError(
+                f"No image of the list {bare[0]} has an annotation in {layout.tree.path / layout.folder}.",
+                Advice("To convert the annotated images", image_sets=",".join(others) or "all"),
+            )
+        return bare
 
     def _read(
         self, request: Request, layout: _VocFolders, stems: Sequence[str], encoding: str | None = None
@@ -157,6 +173,9 @@ class _VocFolders:
         name = name or self.image_folder + (file.file_name or f"{stem}.jpg")
         self._taken.add(name)
         return name
+
+    def is_annotated(self, stem: str) -> bool:
+        return stem in self.annotations or self.tree.size_of(f"{self.folder}{stem}.xml") is not None
 
     def unannotated(self, listed_stems: set[str]) -> int:
         known = self.annotations.keys() | listed_stems

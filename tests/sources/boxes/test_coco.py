@@ -210,3 +210,15 @@ def test_categories_of_one_name_are_merged_with_a_note(cli, tmp_path, name, stor
     document["categories"] = [{**category, "name": name} for category in document["categories"]]
     assert "become one class" in cli("convert", "coco", write_coco(tmp_path, document), "-o", "a.mr").err
     assert metadata_of("a.mr")["classes"] == [stored]
+
+
+@pytest.mark.parametrize("spell", ["a1-{}".format, lambda number: 2**40 + number])
+def test_ids_that_do_not_fit_give_way_to_places(cli, tmp_path, spell):
+    document = coco_document()
+    for item in document["images"]:
+        item["id"] = spell(item["id"])
+    for item in document["annotations"]:
+        item["image_id"] = spell(item["image_id"])
+    done = cli("convert", "coco", write_coco(tmp_path / "in", document), "-o", "a.mr", "--schema", "ssd")
+    assert [row["img_id"] for row in rows_in("a.mr")] == [[0], [1]]
+    assert "img_id is the place of each image" in done.err

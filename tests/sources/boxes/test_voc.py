@@ -134,3 +134,12 @@ def test_image_sets_that_cannot_be_used_are_explained(cli, tmp_path):
     options = ["-o", "a.mr", "--image-sets", "absent"]
     assert "Give --image-sets the names" in cli("convert", "voc", "in/val", *options, code=1).err
     assert "Leave out --image-sets" in cli("convert", "voc", "in", *options, code=2).err
+
+
+def test_a_list_with_no_annotations_is_left_out_unless_it_was_chosen(cli, follow, tmp_path):
+    write_files(write_voc(tmp_path / "in"), {"ImageSets/Main/test.txt": "000098\n000099\n"})
+    done = cli("convert", "voc", "in", "-o", "{split}.mr", "--json")
+    assert [written["paths"] for written in done.json["sets"]] == [["train.mr"], ["val.mr"]]
+    assert "No image of the list test has an annotation" in done.err
+    chosen = "convert", "voc", "in", "-o", "a.mr", "--image-sets", "test,train"
+    assert follow(*chosen, seen="--image-sets train") == [rows_in("train.mr")]
