@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,10 @@ class Sharding:
     """None fits it to the data."""
     like: Header | None = None
     like_path: Path | None = None
+    preferred: Geometry | None = None
+    """A smaller geometry, which takes the place of `geometry` if all rows and headers fit in it."""
+    allows_empty: bool = False
+    """Whether there are `count` shards even if there are fewer rows, or none."""
 
     @classmethod
     def chosen(
@@ -132,6 +137,11 @@ def lay_out(
     metadata: Mapping[str, Any],
 ) -> list[list[ShardLayout]]:
     """The shards of each part. Parts share one geometry, unless that would waste room."""
+    if preferred := sharding.preferred:
+        sharding = replace(sharding, preferred=None)
+        if all(span.segment.largest_record <= preferred.page_size for _, spans in parts for span in spans):
+            with suppress(OutputError):
+                return lay_out(parts, schema, replace(sharding, geometry=preferred), metadata)
     divided = [_divide(spans, sharding) for _, spans in parts]
     shards = [spans for part in divided for spans in part]
     paging = fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(shards)
@@ -192,7 +202,7 @@ def _more_shards(
 def _divide(spans: Sequence[Span], sharding: Sharding) -> list[list[Span]]:
     rows, size = row_count(spans), byte_count(spans)
     if sharding.count:
-        count = min(sharding.count, rows)
+        count = sharding.count if sharding.allows_empty else min(sharding.count, rows)
         return cut(spans, (rows // count + (place < rows % count) for place in range(count)))
     count = min(-(-size // (sharding.size or DEFAULT_SHARD_SIZE)), rows, MAX_SHARDS)
     return cut(spans, np.diff(_even_cuts(spans, count)).tolist())

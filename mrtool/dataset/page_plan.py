@@ -33,7 +33,8 @@ def fit_pages(shards: Sequence[Sequence[Span]]) -> PagePlan:
     tried = []
     for size in dict.fromkeys(_candidate_sizes(shards)):
         pages = tuple(place_rows(spans, size) for spans in shards)
-        tried.append(_paging(shards, pages, page_size_for(max(p.page_size for some in pages for p in some))))
+        fullest = max((page.page_size for some in pages for page in some), default=0)
+        tried.append(_paging(shards, pages, page_size_for(fullest)))
         if not tried[-1].excess:
             break
     return min(tried, key=lambda paging: paging.excess)
@@ -46,6 +47,8 @@ def fixed_pages(shards: Sequence[Sequence[Span]], page_size: int) -> PagePlan:
 
 def place_rows(spans: Sequence[Span], page_size: int) -> tuple[Page, ...]:
     """The page list for these rows, none of whose records is larger than a page."""
+    if not spans:
+        return ()
     blobs: list[Page] = []
     raws: list[Page] = []
     row = 0
@@ -63,7 +66,7 @@ def place_rows(spans: Sequence[Span], page_size: int) -> tuple[Page, ...]:
 
 
 def _candidate_sizes(shards: Sequence[Sequence[Span]]) -> Iterator[int]:
-    largest_record = max(span.segment.largest_record for spans in shards for span in spans)
+    largest_record = max((span.segment.largest_record for spans in shards for span in spans), default=0)
     longest = max(max(sum(s.blob_bytes for s in spans), sum(s.raw_bytes for s in spans)) for spans in shards)
     yield page_size_for(longest)
     for count in _PAGE_COUNTS:
@@ -75,7 +78,7 @@ def _paging(
 ) -> PagePlan:
     excess = 0.0
     for spans, some in zip(shards, pages):
-        length = (len(some) - 1) * page_size + some[-1].page_size
+        length = (len(some) - 1) * page_size + some[-1].page_size if some else 0
         excess += max(0.0, length - byte_count(spans) * (1 + _SPARE_SHARE) - _SPARE_BYTES)
     return PagePlan(page_size, pages, excess)
 

@@ -21,13 +21,17 @@ _VALUE_BYTES = 56
 
 
 class RowBuffer:
-    """The buffer holds its own copy of each value, so the caller may reuse its arrays."""
+    """The buffer holds its own copy of each value, so the caller may reuse its arrays.
 
-    def __init__(self, schema: Schema) -> None:
+    `cast` gets each value that is not plainly of its field's type and shape.
+    """
+
+    def __init__(self, schema: Schema, cast: Callable[[Schema, Field, Any], Any] = cast_value) -> None:
         self._schema = schema
         # The rules are plain tuples, which unpack fastest.
         self._rules = [
-            (field.name, *_usual_values(field), _check_for(schema, field)) for field in schema.fields
+            (field.name, *_usual_values(field), _check_for(field, partial(cast, schema, field)))
+            for field in schema.fields
         ]
         self._width = len(self._rules)
         self._least_bytes = self._width * _VALUE_BYTES
@@ -90,9 +94,8 @@ def _usual_values(field: Field) -> tuple[type | None, Any, Any]:
     return float, float(np.finfo(field.dtype).min), float(np.finfo(field.dtype).max)
 
 
-def _check_for(schema: Schema, field: Field) -> Check:
+def _check_for(field: Field, cast: Check) -> Check:
     """A quick test for the next most usual kind of value, ahead of the full cast that takes all others."""
-    cast: Check = partial(cast_value, schema, field)
     if field.is_array:
         dtype, shape = field.dtype, field.shape
         # Unlike `copy`, `tobytes` keeps the GIL, which would be slow to come back from the encoding threads.

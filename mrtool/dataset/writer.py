@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import MIB
@@ -31,6 +32,7 @@ from mrtool.format.records import Records
 from mrtool.model.batch import Batch
 from mrtool.model.casts import cast_or_raise, count_rows
 from mrtool.model.metadata import Metadata
+from mrtool.model.schema import Schema
 from mrtool.model.schema_files import SchemaLike, load_schema
 
 log = logging.getLogger("mrtool")
@@ -68,15 +70,20 @@ class Writer:
         naming = Naming.for_output(path)
         if naming.has_split:
             raise UsageError(f"{path} holds {{split}}, but a Writer makes one set. Write the name out.")
-        self._naming = Naming(naming.path.absolute())
-        self._sharding = Sharding.chosen(shards, shard_size, geometry, like)
+        sharding = Sharding.chosen(shards, shard_size, geometry, like)
         given = load_schema(schema, **(sizes or {}))
         if index_fields is not None:
             given = replace(
                 given, index_fields=tuple([index_fields] if isinstance(index_fields, str) else index_fields)
             )
-        self._schema = self._sharding.settle(given)
-        self._metadata = _checked_metadata(metadata or {})
+        self._start(naming.path, given, sharding, metadata or {}, overwrite=overwrite)
+
+    def _start(
+        self, path: Path, schema: Schema, sharding: Sharding, metadata: Mapping[str, Any], *, overwrite: bool
+    ) -> None:
+        self._naming, self._sharding = Naming(path.absolute()), sharding
+        self._schema = self._sharding.settle(schema)
+        self._metadata = _checked_metadata(metadata)
         self._sharding.check_meanings(Metadata.from_json(self._metadata))
         self._overwrite = overwrite
         self._buffer = RowBuffer(self._schema)
@@ -89,7 +96,7 @@ class Writer:
         self._lock = threading.Lock()
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
-            files_to_replace(self._naming, self._naming.paths(shards or 1), overwrite=overwrite)
+            files_to_replace(self._naming, self._naming.paths(sharding.count or 1), overwrite=overwrite)
             self._staging.resume(None)
             self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
             self._cleanup: ExitStack | None = stack.pop_all()
@@ -202,7 +209,7 @@ class Writer:
             self._step = min(_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + batch.nbytes))
 
     def _publish(self) -> WrittenSet:
-        if not self.rows:
+        if not (self.rows or self._sharding.allows_empty):
             raise OutputError(
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )

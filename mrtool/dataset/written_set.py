@@ -40,7 +40,7 @@ class WrittenSet:
 
     @property
     def bytes_per_sample(self) -> float:
-        return self.bytes_on_disk / self.rows
+        return self.bytes_on_disk / max(self.rows, 1)
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "paths": list(map(str, self.paths)), "bytes_per_sample": self.bytes_per_sample}
