@@ -19,6 +19,8 @@ from mrtool.errors import (
 from mrtool.version import __version__
 
 if TYPE_CHECKING:
+    from mrtool.comparison.api import diff
+    from mrtool.comparison.result import DiffResult
     from mrtool.dataset.batches import Batches
     from mrtool.dataset.mindspore_loader import mindspore_dataset
     from mrtool.dataset.reader import Dataset, open
@@ -53,6 +55,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "pipeline.api": ["convert"],
     "pipeline.result": ["ConvertResult", "Preview"],
+    "comparison.api": ["diff"],
+    "comparison.result": ["DiffResult"],
     "dataset.batches": ["Batches"],
     "dataset.reader": ["Dataset", "open"],
     "dataset.mindspore_loader": ["mindspore_dataset"],
@@ -83,12 +87,12 @@ _HOMES = {
 }
 
 __all__ = [
-    "AccessError", "Batches", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "ExportResult", "Finding",
-    "FormatError", "Head", "Images", "MindRecord", "MissingExtraError", "Mnist", "MrtoolError", "OutputError",
-    "Preview", "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows", "SchemaError", "StorageError",
-    "Survey", "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet",
-    "__version__", "convert", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open",
-    "relocate", "repair", "schemas",
+    "AccessError", "Batches", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "DiffResult",
+    "ExportResult", "Finding", "FormatError", "Head", "Images", "MindRecord", "MissingExtraError", "Mnist",
+    "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows",
+    "SchemaError", "StorageError", "Survey", "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError",
+    "Writer", "WrittenSet", "__version__", "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all",
+    "mindspore_dataset", "open", "relocate", "repair", "schemas",
 ]  # fmt: skip
 
 

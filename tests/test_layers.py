@@ -15,7 +15,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"__init__"},
-    {"repairing", "relocation", "exporting"},
+    {"repairing", "relocation", "exporting", "comparison"},
     {"inspection", "sources"},
     {"pipeline", "storage"},
     {"inputs"},

@@ -20,7 +20,7 @@ from mrtool.errors import MrtoolError, UsageError
 from mrtool.flags import keeping_flags
 from mrtool.version import __version__
 
-COMMANDS = ("inspect", "head", "repair", "relocate", "export", "schemas")
+COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "schemas")
 KINDS = ("text", "images", "mnist", "cifar", "table", "coco", "voc", "tfrecord", "mindrecord")
 _INTERRUPTED = 130
 

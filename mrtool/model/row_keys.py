@@ -46,10 +46,11 @@ class RowKeys:
 
     def hashes(self, flat: Callable[[str], Ragged], rows: int) -> list[list[bytes]]:
         """For each of the three groups, 128 bits a row. `flat` gives the values of a field."""
-        return [_hashes(list(map(flat, group)), rows) for group in (self.content, self.labels, self.names)]
+        return [row_hashes(list(map(flat, group)), rows) for group in (self.content, self.labels, self.names)]
 
 
-def _hashes(columns: Sequence[Ragged], rows: int) -> list[bytes]:
+def row_hashes(columns: Sequence[Ragged], rows: int) -> list[bytes]:
+    """128 bits for each row of some columns."""
     each = [list(map(xxhash.xxh3_128_digest, column.to_bytes())) for column in columns]
     if len(each) < 2:
         return each[0] if each else [b""] * rows

@@ -1,0 +1,1 @@
+"""Whether two sets hold the same rows."""

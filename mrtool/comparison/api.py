@@ -1,0 +1,101 @@
+"""`mrtool.diff`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool._util.progress import progress_bar
+from mrtool.comparison.any_order import A, B, UnmatchedRows
+from mrtool.comparison.examples import Pair, describe, likely_pairs
+from mrtool.comparison.in_order import compare_in_order
+from mrtool.comparison.result import DiffResult, SchemaDifference
+from mrtool.comparison.sides import Side, shared_fields
+from mrtool.dataset.discovery import find_set
+from mrtool.dataset.meanings import differences
+from mrtool.format.header import Header
+from mrtool.model.metadata import Metadata
+from mrtool.model.row_keys import RowKeys
+from mrtool.model.schema import Schema
+from mrtool.pipeline.options import whole_number
+
+
+def diff(
+    a: PathLike, b: PathLike, *, any_order: bool = False, n: int = 5, progress: bool = False
+) -> DiffResult:
+    """Compare the rows of two sets, whatever their shards, geometry and writers. See the result's `same`.
+
+    With `any_order`, each row must only occur equally often in both. The first `n` differences are described.
+    """
+    n = whole_number(n, "number of rows to show", 0)
+    sets = find_set(a), find_set(b)
+    ours, theirs = (found.checked_headers() for found in sets)
+    fields = shared_fields(ours[0].schema, theirs[0].schema)
+    result = DiffResult(
+        a=sets[A].path,
+        b=sets[B].path,
+        rows_a=sum(header.rows for header in ours),
+        rows_b=sum(header.rows for header in theirs),
+        any_order=bool(any_order),
+        schema_differences=tuple(_schema_differences(ours[0].schema, theirs[0].schema)),
+        compared_fields=tuple(field.name for field in fields),
+        notes=tuple(_notes(ours[0], theirs[0])),
+    )
+    if not fields:
+        return result
+    with closing(Side(sets[A], fields)) as one, closing(Side(sets[B], fields)) as other:
+        # The pass in order needs no table, and also tells whether the rows only changed places.
+        if not any_order or result.rows_a == result.rows_b:
+            in_order = _in_order(result, one, other, n, progress)
+            if not any_order or in_order.same_values:
+                return in_order
+            if in_order.reordered:
+                return replace(result, reordered=True)
+        return _in_any_order(result, one, other, n, progress)
+
+
+def _in_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) -> DiffResult:
+    shared = min(result.rows_a, result.rows_b)
+    with progress_bar("Comparing", 2 * shared, unit="row", show=progress) as advance:
+        found = compare_in_order(a, b, n, advance)
+    pairs: list[Pair] = [(row, row) for row in found.first]
+    pairs += [(row, None) for row in range(shared, result.rows_a)[:n]]
+    pairs += [(None, row) for row in range(shared, result.rows_b)[:n]]
+    return replace(
+        result,
+        differing_rows=found.rows,
+        differing_fields=dict(found.by_field),
+        only_in_a=result.rows_a - shared,
+        only_in_b=result.rows_b - shared,
+        reordered=bool(found.rows) and result.rows_a == result.rows_b and not found.balance.any(),
+        first_differences=describe(a, b, pairs[:n]),
+    )
+
+
+def _in_any_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) -> DiffResult:
+    with progress_bar("Matching", result.rows_a + result.rows_b, unit="row", show=progress) as advance:
+        unmatched = UnmatchedRows(a, b, RowKeys.of(a.schema, Metadata()), advance)
+    return replace(
+        result,
+        only_in_a=unmatched.count(A),
+        only_in_b=unmatched.count(B),
+        first_differences=describe(a, b, likely_pairs(a, b, unmatched, n)),
+    )
+
+
+def _schema_differences(ours: Schema, theirs: Schema) -> Iterator[SchemaDifference]:
+    for name in sorted({*ours.names, *theirs.names}):
+        one, other = (schema[name].type_and_shape if name in schema else None for schema in (ours, theirs))
+        if one != other:
+            yield SchemaDifference(name, one, other)
+
+
+def _notes(ours: Header, theirs: Header) -> Iterator[str]:
+    meanings = (Metadata.from_json(header.metadata).meanings() for header in (ours, theirs))
+    yield from differences(dict(zip("AB", meanings))).values()
+    if set(ours.index_fields) != set(theirs.index_fields):
+        one, other = (listed(sorted(header.index_fields)) or "none" for header in (ours, theirs))
+        yield f"The index fields, which PKSampler and MindPage select by, differ. A has {one}; B has {other}."
