@@ -13,7 +13,7 @@ WINDOWS_TESTS := $(addprefix tests/, test_windows.py dataset/test_lock.py cli/te
 	pipeline/test_changed_inputs.py test_side_outputs.py test_host_process.py)
 MARKED_FOR_WINDOWS = $(shell grep -rl --include='*.py' 'mark\.windows' tests)
 
-.PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat bench docs \
+.PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat trainers bench docs \
 	system-packages install-lowest install-base install-windows install-arm
 
 demo: .venv-demo/installed
@@ -58,6 +58,11 @@ platforms: install-windows install-arm
 
 compat: $(VENV)/installed
 	$(BIN)/python -m tests.compat.run
+
+trainers: $(VENV)/installed
+	sh scripts/install-trainers.sh $(PYTHON) $(MINDSPORE)
+	.tools/trainers/bin/python -m tests.trainers.run
+	$(BIN)/python -m tests.trainers.templates
 
 bench: $(VENV)/installed system-packages
 	$(if $(filter peers,$(or $(CASES),peers)),sh scripts/install-peers.sh $(PYTHON))

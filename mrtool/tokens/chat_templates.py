@@ -141,9 +141,15 @@ class ChatTemplate:
 
     def adapted(self, messages: Sequence[Message], tools: Tools) -> tuple[Sequence[Message], Tools]:
         """A conversation in OpenAI's form, with objects as arguments, in the form that this template reads."""
-        if "tool" not in self.words and ("observation" in self.words or "<|observation|>" in self.markers):
+        if self._says_observation:
             messages = [{**m, "role": "observation"} if m["role"] == "tool" else m for m in messages]
         return self._call_style.applied(messages, tools)
+
+    @cached_property
+    def _says_observation(self) -> bool:
+        """GLM-4 has this name for a tool's role, and its template makes a special token of any role."""
+        makes_token = "<|{{" in self.source and "<|observation|>" in self.markers
+        return "tool" not in self.words and (makes_token or "observation" in self.words)
 
     @cached_property
     def _call_style(self) -> CallStyle:

@@ -34,8 +34,13 @@ def compiled(source: str) -> Any:
     return template
 
 
+def untagged(text: str) -> str:
+    return text.replace(OPEN, "").replace(CLOSE, "")
+
+
 def _environment() -> Any:
-    verdicts: dict[tuple[type, str], bool] = {}
+    # Jinja judges an attribute by its name and its owner's type. It wraps `str.format` and never judges it.
+    safe: set[tuple[type, str]] = set()
 
     class Sandbox(require("jinja2.sandbox", "text").ImmutableSandboxedEnvironment):  # type: ignore[misc]
         """It allows just what its base allows, but looking up attributes was most of a rendering's time."""
@@ -43,13 +48,14 @@ def _environment() -> Any:
         def getattr(self, obj: Any, attribute: str) -> Any:
             if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
                 return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+            if (type(obj), attribute) in safe and (value := getattr(obj, attribute, None)) is not None:
+                return value
             return super().getattr(obj, attribute)
 
         def is_safe_attribute(self, obj: Any, attribute: str, value: Any) -> bool:
-            key = type(obj), attribute
-            if key not in verdicts:
-                verdicts[key] = super().is_safe_attribute(obj, attribute, value)
-            return verdicts[key]
+            if super().is_safe_attribute(obj, attribute, value):
+                safe.add((type(obj), attribute))
+            return (type(obj), attribute) in safe
 
     environment = Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     environment.filters.update(tojson=_to_json, generation=lambda text: f"{OPEN}{text}{CLOSE}")

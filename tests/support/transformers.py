@@ -14,6 +14,10 @@ from filelock import FileLock
 from tests.support.needs import PROJECT, need
 
 
+class RaisedError(Exception):
+    """The library raised an error."""
+
+
 @functools.cache
 def environment():
     """The variables under which Python finds transformers and tokenizers 0.2x first."""
@@ -32,7 +36,10 @@ def ask(folder, method, *arguments, **options):
     """What a method of the model's `AutoTokenizer` returns."""
     server = _server()
     print(json.dumps([str(folder), method, arguments, options]), file=server.stdin, flush=True)
-    return json.loads(server.stdout.readline())
+    result, error = json.loads(server.stdout.readline())
+    if error:
+        raise RaisedError(error)
+    return result
 
 
 @functools.cache
@@ -48,7 +55,11 @@ def _serve():
     load = functools.cache(AutoTokenizer.from_pretrained)
     for line in sys.stdin:
         folder, method, arguments, options = json.loads(line)
-        print(json.dumps(getattr(load(folder), method)(*arguments, **options), default=dict), flush=True)
+        try:
+            reply = getattr(load(folder), method)(*arguments, **options), None
+        except Exception as error:
+            reply = None, repr(error)
+        print(json.dumps(reply, default=dict), flush=True)
 
 
 if __name__ == "__main__":

@@ -180,6 +180,8 @@ def test_a_bad_conversation_names_its_line(cli, record, message):
         ("{{ raise_exception('Roles must alternate.') }}", "fails on it: Roles must alternate."),
         ("{{ messages.__class__.__mro__ }}", "unsafe"),
         ("{{ messages.clear() }}", "unsafe"),
+        ("{{ messages[0].items() }}{{ messages[0].pop('role') }}", "unsafe"),
+        ("{{ '{}'.format(1) }}{{ '{0.__class__.__mro__}'.format(messages) }}", "unsafe"),
         ("{% include 'c.jsonl' %}", "the chat template t.jinja fails on it"),
         ("{{ messages[0].content }}", "does not write the text of turn 2"),
         (

@@ -17,6 +17,7 @@ TURN_COLUMNS = ("messages", "conversations", "conversation")
 COMPLETION_COLUMNS = ("prompt", "completion")
 PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), COMPLETION_COLUMNS,
                 ("prompt", "response"), ("query", "response"), ("question", "answer"))  # fmt: skip
+_TOOL_COLUMNS = ("tools", "functions")
 RECORD_FORMS = "messages, conversations, or instruction and output"
 
 
@@ -39,7 +40,7 @@ class ConversationForms:
     @property
     def columns(self) -> list[str]:
         paired = [name for pair in self.pairs for name in pair]
-        return [*self.turns, *paired, "input", "context", "history", "system", "tools"]
+        return [*self.turns, *paired, "input", "context", "history", "system", *_TOOL_COLUMNS]
 
     def fit(self, columns: Sequence[str]) -> bool:
         return any(name in columns for name in self.turns) or any(set(p) <= set(columns) for p in self.pairs)
@@ -49,7 +50,9 @@ class ConversationForms:
         own = as_text("system", record["system"]) if "system" in record else ""
         if (own or self.system) and not (messages and messages[0]["role"] == "system"):
             messages.insert(0, {"role": "system", "content": own or self.system})
-        tools = [read_tool(tool) for tool in _list("tools", record["tools"])] if "tools" in record else None
+        tools = [
+            read_tool(tool) for name in _TOOL_COLUMNS if name in record for tool in _list(name, record[name])
+        ]
         answers = tuple(n for n, m in enumerate(messages) if m["role"] == "assistant" and m.get(WEIGHT) != 0)
         if not answers:
             raise RecordError("it has no turn of the assistant that is learned, so no label to learn from")

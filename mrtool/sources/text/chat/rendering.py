@@ -13,7 +13,7 @@ from mrtool.sources.text.chat.conversations import Conversation
 from mrtool.sources.text.chat.tracers import CALLS, KINDS, REASONING, TOOLS, TRACER, TracedPart, Tracing
 from mrtool.sources.text.sequences import RecordError
 from mrtool.tokens.chat_templates import ChatTemplate, Message, TemplateError, Tools
-from mrtool.tokens.sandbox import CLOSE, OPEN
+from mrtool.tokens.sandbox import CLOSE, OPEN, untagged
 
 Span = tuple[int, int]
 
@@ -21,6 +21,7 @@ ENDS_ADDED, EMPTY_ANSWERS = "end tokens added", "empty answers"
 LOST_PROMPTS = "prompts that the template changed or left out"
 LOST_TOOLS = "lists of tools that the template left out"
 LOST_EARLIER = "earlier turns whose reasoning the template left out"
+UNTAGGED = "answers that lie partly outside the template's generation tags"
 LOST_ALLOWED = {kind: f"answers whose {kind.replace('-', ' ')} the template left out" for kind in KINDS}
 LOSSES = frozenset({LOST_PROMPTS, LOST_TOOLS, LOST_EARLIER, *LOST_ALLOWED.values()})
 
@@ -50,7 +51,12 @@ def render(template: ChatTemplate, conversation: Conversation, allowed: frozense
     answers = [place for place in conversation.answers if place not in emptied]
     counts[EMPTY_ANSWERS] = len(set(answers) - {part.place for part in tracing.parts})
     spans = whole.tagged_spans(answers)
-    if spans is None:
+    if spans is not None:
+        outside = set(TRACER.findall("".join(traced.pieces[::4])))
+        counts[UNTAGGED] = len(
+            {part.place for part in tracing.parts if part.tracer in outside} & set(answers)
+        )
+    else:
         found = [whole.span(place, traced) for place in answers]
         spans, counts[ENDS_ADDED] = [span for span, _ in found], any(is_open for _, is_open in found)
     return Rendered(whole.text, list(accumulate((bound for span in spans for bound in span), max)), counts)
@@ -96,8 +102,10 @@ class _Rendering:
     def __init__(self, template: ChatTemplate, messages: Sequence[Message], tools: Tools) -> None:
         self.template = template
         self.messages, self._tools = template.adapted(messages, tools)
-        self._marked = template.text(self.messages, self._tools)
-        self.text = self._untagged(self._marked)
+        marked = template.text(self.messages, self._tools)
+        self.pieces = _TAG.split(marked) if template.is_tagged else [marked]
+        """The text between the generation tags, and at the odd places those tags."""
+        self.text = "".join(self.pieces[::2])
         self._firsts = {(len(messages), False): self.text}
 
     def first(self, count: int, prompting: bool = False) -> str:
@@ -112,7 +120,7 @@ class _Rendering:
         """What the template marks as learned, unless its marks cannot be matched with the turns that are."""
         if not self.template.is_tagged:
             return None
-        pieces = _TAG.split(self._marked)
+        pieces = self.pieces
         if pieces[1::2] != [OPEN, CLOSE] * (len(pieces) // 4):
             raise RecordError(
                 "the chat template's generation tags are nested, or the text holds U+FDD0 or U+FDD1"
@@ -127,7 +135,7 @@ class _Rendering:
     def span(self, place: int, traced: _Rendering) -> tuple[Span, bool]:
         """Where a turn is, and whether the text stops within it."""
         text, markers = self.text, self.template.markers
-        span = self._by_growth(place) or self._by_stand_in(place) or self._by_tracers(place, traced)
+        span = self._by_growth(place) or self._by_change(place, traced)
         if span is None:
             raise RecordError(
                 f"it is not clear where the chat template {self.template.name} puts turn {place + 1}; give a "
@@ -154,6 +162,17 @@ class _Rendering:
             if len(prompt) < len(answered) and self.text.startswith(answered)
             else None
         )
+
+    def _by_change(self, place: int, traced: _Rendering) -> Span | None:
+        span = self._by_stand_in(place)
+        if span and "tool_calls" not in self.messages[place]:
+            return span
+        # What the tools answer may vanish together with the calls, so a stand-in tells only where those start.
+        traced_span = self._by_tracers(place, traced)
+        if span and traced_span:
+            return max(span[0], traced_span[0]), traced_span[1]
+        result = "".join(m["content"] for m in self.messages[place + 1 : place + 2] if m["role"] == "tool")
+        return traced_span if not span or (result and result in self.text[span[0] : span[1]]) else span
 
     def _by_stand_in(self, place: int) -> Span | None:
         """What changes when the turn says something else."""
@@ -186,11 +205,8 @@ class _Rendering:
 
     def _text_of(self, messages: Sequence[Message], prompting: bool = False) -> str:
         with suppress(TemplateError):
-            return self._untagged(self.template.text(messages, self._tools, prompting))
+            return untagged(self.template.text(messages, self._tools, prompting))
         return ""
-
-    def _untagged(self, marked: str) -> str:
-        return marked.replace(OPEN, "").replace(CLOSE, "") if self.template.is_tagged else marked
 
 
 def _units(text: str, start: int) -> Iterator[str]:

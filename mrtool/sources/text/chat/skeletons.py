@@ -17,7 +17,7 @@ from mrtool.sources.text.chat.conversations import Conversation
 from mrtool.sources.text.chat.rendering import Rendered, render
 from mrtool.sources.text.sequences import RecordError
 from mrtool.tokens.chat_templates import ChatTemplate, TemplateError
-from mrtool.tokens.sandbox import CLOSE, OPEN
+from mrtool.tokens.sandbox import untagged
 
 # In a skeleton, each turn says one character of Unicode's last private plane.
 _FIRST_SLOT = 0x100000
@@ -46,9 +46,7 @@ def render_plain(template: ChatTemplate, conversation: Conversation) -> Rendered
     skeleton = _skeleton(template, tuple(message["role"] for message in messages), conversation.answers)
     if skeleton is None:
         return None
-    text = template.text(*template.adapted(messages, None))
-    if template.is_tagged:
-        text = text.replace(OPEN, "").replace(CLOSE, "")
+    text = untagged(template.text(*template.adapted(messages, None)))
     for said in (contents, stripped):
         if skeleton.pattern.format(*said) == text:
             lengths = [0, *accumulate(len(said[slot]) for slot in skeleton.slots)]

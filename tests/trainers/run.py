@@ -1,0 +1,40 @@
+"""`make trainers`: MindFormers' own loaders on our sets. It writes the table of docs/training.md.
+
+With `--quick` the input is small, nothing is written, and MindFormers needs none of its own requirements.
+"""
+
+import importlib.metadata
+import logging
+import os
+import sys
+import tempfile
+
+from scripts.doc_blocks import replace_block, table
+from tests.trainers.stand_ins import stand_in_for
+
+# The PyNative trainer imports this for its devices, and PyPI lacks it.
+UNPUBLISHED = ["hyper_parallel"]
+REQUIREMENTS = ["cv2", "datasets", "deprecated", "ftfy", "jieba", "mindpet", "regex", "rouge_chinese"]
+REQUIREMENTS += ["setproctitle", "tensorboardX", "tiktoken", "tokenizers", "transformers"]
+
+
+def main(is_quick):
+    stand_in_for(UNPUBLISHED + REQUIREMENTS * is_quick)
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder:
+        # MindFormers writes its logs to the current folder.
+        os.chdir(folder)
+        from tests.trainers.checks import Checks
+
+        results = table(
+            ["What mrtool made", "MindFormers' code", "Result"], Checks(100 if is_quick else 3000).results()
+        )
+    print(results)
+    if not is_quick:
+        versions = [importlib.metadata.version(name) for name in ("mindformers", "mindspore")]
+        heading = "With MindFormers {} on MindSpore {}:".format(*versions)
+        replace_block("training.md", "trainers", f"{heading}\n\n{results}")
+
+
+if __name__ == "__main__":
+    main("--quick" in sys.argv)
