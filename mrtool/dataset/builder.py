@@ -84,8 +84,12 @@ class SetBuilder:
 
     def warnings(self) -> list[str]:
         """Where the published sets differ from what the user may expect."""
-        found = [warning for shards in self.layouts for warning in layout_warnings(shards, self._sharding)]
-        return list(filter(None, [*found, geometry_warning(self.layouts[0])]))
+        sharding, is_part = self._sharding, len(self.layouts) > 1
+        found = [
+            note for shards in self.layouts for note in layout_warnings(shards, sharding, is_part=is_part)
+        ]
+        # Whoever gave --like has said which set this one is to be read with.
+        return list(filter(None, [*found, None if sharding.like else geometry_warning(self.layouts)]))
 
     def _staged(self, part: int, layout: ShardLayout) -> StagedShard:
         name, path = f"shard-{part}-{layout.header.shard_id}", self._staging.path

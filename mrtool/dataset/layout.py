@@ -6,17 +6,20 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import GIB, MIB, format_size, listed, parse_size
+from mrtool._util.display import GIB, MIB, counted, format_size, listed, parse_size
 from mrtool._util.files import PathLike
+from mrtool._util.shell import command
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.names import Naming
 from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages
+from mrtool.dataset.reader import read_batches
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.errors import OutputError, UsageError
 from mrtool.format import checksums
@@ -25,9 +28,12 @@ from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, Metadata
-from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
+from mrtool.model.ragged import Ragged
+from mrtool.model.schema import MAX_INDEX_FIELDS, Field, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
+SHARING_COST = 4 * MIB
+"""The most padding that the parts of one conversion take on in order to load in one list."""
 _ONE_PAGE_SHARD_SIZE = 240 * MIB
 _NO_DIGEST = "0" * checksums.DIGEST_CHARS
 
@@ -78,19 +84,21 @@ class Sharding:
         return cls(shards, size, header.geometry, header, shard.path)
 
     def settle(self, schema: Schema) -> Schema:
-        """The schema as the header will hold it, with its index fields chosen."""
-        if self.like is None:
+        """The schema that rows are cast to, with its index fields chosen. The header takes that of `like`."""
+        if not (self.like and self.like_path):
             check_index_size(schema.index_fields or ())
             names = schema.with_default_index(every_raw_field=self.geometry == STOCK).index_fields or ()
             if len(names) > MAX_INDEX_FIELDS:
                 names = fitting_index(schema.with_default_index().index_fields or ())
             return replace(schema, index_fields=names)
         theirs = self.like.schema
-        if schema.to_json() != theirs.to_json():
+        if set(schema.names) != set(theirs.names) or not all(theirs[f.name].holds(f) for f in schema.fields):
             ours, others = (
                 listed(f"{f.name} {f.type_and_shape}" for f in s.fields) for s in (schema, theirs)
             )
             raise UsageError(f"The set given to --like has the fields {others}, but this one has {ours}.")
+        if fixed := [field for field in schema.fields if field != theirs[field.name]]:
+            _check_lengths(self.like_path, self.like, fixed)
         return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
 
     def check_meanings(self, metadata: Metadata) -> list[str]:
@@ -121,6 +129,18 @@ class Sharding:
         }
 
 
+def _check_lengths(path: Path, header: Header, fields: Sequence[Field]) -> None:
+    """Judge by the first rows of another set whether it can share a batch with rows of these fixed shapes."""
+    for batch, field in product(islice(read_batches(path, header), 1), fields):
+        column = batch.columns[field.name]
+        assert isinstance(column, Ragged)
+        if other := set(column.lengths.tolist()) - {field.size}:
+            raise UsageError(
+                f"The set given to --like has a row of {counted(min(other), 'value')} in field {field.name}, "
+                f"but this one has {field.type_and_shape}, so their rows could not share a batch."
+            )
+
+
 @dataclass(frozen=True)
 class ShardLayout:
     """All that is needed to write one shard. Its header lacks only the checksums."""
@@ -136,7 +156,7 @@ def lay_out(
     sharding: Sharding,
     metadata: Mapping[str, Any],
 ) -> list[list[ShardLayout]]:
-    """The shards of each part. Parts share one geometry, unless that would waste room."""
+    """The shards of each part. Parts share one geometry, unless that costs more than `SHARING_COST`."""
     if preferred := sharding.preferred:
         sharding = replace(sharding, preferred=None)
         if all(span.segment.largest_record <= preferred.page_size for _, spans in parts for span in spans):
@@ -146,9 +166,10 @@ def lay_out(
     shards = [spans for part in divided for spans in part]
     paging = fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(shards)
     if paging.excess and not sharding.geometry:
-        if len(parts) > 1:
+        if len(parts) == 1:
+            divided[0], paging = _more_shards(parts[0][1], sharding, divided[0], paging)
+        elif paging.excess > SHARING_COST:
             return [lay_out([part], schema, sharding, metadata)[0] for part in parts]
-        divided[0], paging = _more_shards(parts[0][1], sharding, divided[0], paging)
 
     # The metadata goes through JSON, so that the checksum is taken of what a reader will parse.
     stamp = Stamp(_NO_DIGEST, (), json.loads(json.dumps(metadata, allow_nan=False)), _NO_DIGEST)
@@ -180,12 +201,22 @@ def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Heade
 def _geometry(longest_header: int, paging: PagePlan, sharding: Sharding) -> Geometry:
     geometry = sharding.geometry or Geometry(header_size_for(longest_header), paging.page_size)
     if longest_header > geometry.header_size:
-        advice = "Write more shards, or leave out --like." if sharding.like else "Write more shards."
+        advice = _roomier_model(sharding.like_path) if sharding.like_path else "Write more shards."
         raise OutputError(
             f"A header would take {format_size(longest_header)}, but has room for "
             f"{format_size(geometry.header_size)}. {advice}"
         )
     return geometry
+
+
+def _roomier_model(path: Path) -> str:
+    """More shards are no sure remedy, since each header lists all of them and all class names."""
+    copy = "roomy/model.mindrecord"
+    rewrite = command("mrtool", "convert", "mindrecord", str(path), "-o", copy, "--geometry", "stock")
+    return (
+        f"That room is set by {path}. Use a copy of that set with a larger header in its place, and give "
+        f"--like {copy}. To make the copy, run: {rewrite}"
+    )
 
 
 def _more_shards(

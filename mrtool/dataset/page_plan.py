@@ -67,10 +67,15 @@ def place_rows(spans: Sequence[Span], page_size: int) -> tuple[Page, ...]:
 
 def _candidate_sizes(shards: Sequence[Sequence[Span]]) -> Iterator[int]:
     largest_record = max((span.segment.largest_record for spans in shards for span in spans), default=0)
-    longest = max(max(sum(s.blob_bytes for s in spans), sum(s.raw_bytes for s in spans)) for spans in shards)
+    lengths = [max(sum(s.blob_bytes for s in spans), sum(s.raw_bytes for s in spans)) for spans in shards]
+    longest, shortest = max(lengths), min(lengths)
     yield page_size_for(longest)
     for count in _PAGE_COUNTS:
         yield page_size_for(-(-longest // count) + largest_record)
+    # A small part beside a large one wastes least with pages that it fills.
+    for count in (1, *_PAGE_COUNTS) if 2 * shortest < longest else ():
+        if shortest * _PAGE_COUNTS[-1] >= longest * count:
+            yield page_size_for(-(-shortest // count) + largest_record)
 
 
 def _paging(

@@ -9,7 +9,7 @@ from typing import Any
 
 from mrtool._util.display import KIB, counted, format_size
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.dataset.layout import Sharding, ShardLayout
+from mrtool.dataset.layout import SHARING_COST, Sharding, ShardLayout
 from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.names import family
 from mrtool.dataset.spool import byte_count
@@ -46,7 +46,7 @@ class WrittenSet:
         return {**vars(self), "paths": list(map(str, self.paths)), "bytes_per_sample": self.bytes_per_sample}
 
 
-def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[str]:
+def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding, *, is_part: bool) -> list[str]:
     """Where a set's shards differ from what the user may expect."""
     name, warnings = shards[0].path.name, []
     records = sum(byte_count(shard.spans) for shard in shards)
@@ -60,9 +60,8 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[s
             f"A set has at most {MAX_SHARDS:,} shards, so those of {name} take about "
             f"{format_size(records // MAX_SHARDS)} each, more than was asked for."
         )
-    if not sharding.geometry and length > 1.05 * records + len(shards) * (
-        48 * KIB + shards[0].header.geometry.header_size
-    ):
+    spare = len(shards) * (48 * KIB + shards[0].header.geometry.header_size) + SHARING_COST * is_part
+    if not sharding.geometry and length > 1.05 * records + spare:
         warnings.append(
             f"{format_size(length - records)} of {name} is padding, because its rows fill pages unevenly. "
             "With --shard-size 200MiB there would be less."
@@ -72,10 +71,10 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding) -> list[s
     return warnings
 
 
-def geometry_warning(shards: Sequence[ShardLayout]) -> str | None:
+def geometry_warning(parts: Sequence[Sequence[ShardLayout]]) -> str | None:
     """A note if the folder of a published set holds another of the same fields that cannot be listed with it."""
-    ours, folder = shards[0].header, shards[0].path.parent
-    own_names = {shard.path.name for shard in shards}
+    ours, folder = parts[0][0].header, parts[0][0].path.parent
+    own_names = {shard.path.name for shards in parts for shard in shards}
     names = sorted(
         path.name[: -len(INDEX_SUFFIX)] for path in folder.glob(f"?*{INDEX_SUFFIX}") if path.is_file()
     )
@@ -86,10 +85,13 @@ def geometry_warning(shards: Sequence[ShardLayout]) -> str | None:
         if (
             theirs
             and theirs.schema_entry.get("schema") == ours.schema_entry["schema"]
-            and theirs.layout_key != ours.layout_key
+            and theirs.loading_key != ours.loading_key
         ):
+            trait = (
+                "another geometry" if theirs.geometry != ours.geometry else "another index or format version"
+            )
             return (
-                f"{folder / name} has the same fields but another geometry, so MindSpore cannot read the two "
-                "sets in one list. If you need that, make both with --geometry stock, or one --like the other."
+                f"{folder / name} has the same fields but {trait}, so MindSpore cannot read the two "
+                "sets in one list. If you need that, make one --like the other."
             )
     return None

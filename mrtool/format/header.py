@@ -121,10 +121,14 @@ class Header:
 
     @property
     def layout_key(self) -> str:
-        """Equal for shards that MindSpore can read in one list."""
-        return checksums.digest_json(
-            [vars(self.geometry), self.version, self.schema_entry, self.index_fields]
-        )
+        """Equal for the shards of one set."""
+        return checksums.digest_json([self.loading_key, self.schema_entry.get("desc")])
+
+    @property
+    def loading_key(self) -> str:
+        """Equal for shards that MindSpore can read in one list, whose descriptions it does not compare."""
+        entry = {**self.schema_entry, "desc": ""}
+        return checksums.digest_json([vars(self.geometry), self.version, entry, self.index_fields])
 
     @cached_property
     def is_intact(self) -> bool:

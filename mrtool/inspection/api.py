@@ -130,7 +130,7 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
 def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]:
     """Whether each check that applies to this set was made."""
     was_read = bool(facts.fields)
-    has_checksums = all(shard.header.stamp for shard in facts.shards if shard.header)
+    has_checksums = facts.is_ours
     made = {
         "headers, names and file sizes": True,
         "every index entry": was_read,

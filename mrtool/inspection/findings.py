@@ -17,7 +17,7 @@ CODES = {
     ), ERROR),
     **dict.fromkeys(
         ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",
-         "duplicate-rows", "shared-rows"), WARNING
+         "index-quoted", "duplicate-rows", "shared-rows"), WARNING
     ),
     **dict.fromkeys((
         "doubtful-dtype", "variable-shape", "extra-field", "not-finite", "hash-trailer", "trailing-bytes",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ class IndexCheck:
         self._name = index_path(data_path).name
         self.fault: FormatError | None = None
         self.shard_name: str | None = None
+        self.quoted_fields: set[str] = set()
         self.reader: IndexReader | None = None
         """None once the index is known to be wrong."""
         with self._noting_fault():
@@ -81,7 +83,9 @@ class IndexCheck:
     def _check_values(self, field: Field, first: int, listed: Sequence[Any], stored: Sequence[Any]) -> None:
         if listed != stored:
             for row, (theirs, ours) in enumerate(zip(listed, stored), first):
-                if theirs != ours and not self._is_excused(field, theirs, ours):
+                if not self._header.stamp and _is_quoted(theirs, ours):
+                    self.quoted_fields.add(field.name)
+                elif theirs != ours and not self._is_excused(field, theirs, ours):
                     raise self._mismatch(
                         f"has {brief(theirs)} as {field.name} of row {row:,}, which is {brief(ours)}"
                     )
@@ -104,6 +108,10 @@ class IndexCheck:
         except FormatError as error:
             self.fault = error
             self.close()
+
+
+def _is_quoted(listed: Any, stored: Any) -> bool:
+    return isinstance(stored, str) and listed == json.dumps(stored, ensure_ascii=False)
 
 
 def _ends_agree(reader: IndexReader, group: RowGroup) -> bool:

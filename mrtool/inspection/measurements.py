@@ -58,6 +58,11 @@ class Facts:
         )
 
     @property
+    def is_ours(self) -> bool:
+        """Whether mrtool wrote the files, and so padded them only to give them a geometry that was wanted."""
+        return all(shard.header.stamp for shard in self.shards if shard.header)
+
+    @property
     def was_cast(self) -> bool:
         """Whether mrtool wrote the rows from values, and so gave each its declared type."""
         headers = [shard.header for shard in self.shards if shard.header]
@@ -117,4 +122,4 @@ def _checked_pieces(shard: ShardFacts) -> Iterator[Piece]:
             else:
                 index.check_rows(item.locations, item.columns)
                 yield item
-        shard.index_fault = index.fault
+        shard.index_fault, shard.quoted_fields = index.fault, index.quoted_fields

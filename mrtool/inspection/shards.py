@@ -30,6 +30,8 @@ class ShardFacts:
     index_fault: FormatError | None = None
     indexed_name: str | None = None
     """The data file's name, as its index has it."""
+    quoted_fields: set[str] = field(default_factory=set)
+    """The fields whose strings the index holds inside JSON quotes. Only a full inspection fills this."""
     trailer_size: int = 0
     losses: list[Loss] = field(default_factory=list)
     """The rows that could not be read. Only a full inspection fills this."""

@@ -14,6 +14,7 @@ from mrtool.inspection.shards import ShardFacts
 # What our own indexes take.
 _EMPTY_INDEX = 12 * KIB
 _INDEX_ROW = 28
+_HARMLESS_PADDING = 256 * KIB
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Space:
     @property
     def total(self) -> int:
         return self.records + self.headers + self.padding + self.index + self.unreadable
+
+    def is_padded(self, shards: int) -> bool:
+        return self.padding > max(_HARMLESS_PADDING * shards, self.total // 4)
 
     def to_json(self) -> dict[str, Any]:
         return dict(vars(self))

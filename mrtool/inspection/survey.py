@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import listed
-from mrtool.format.header import Header
+from mrtool.format.header import VERSION, Header
 from mrtool.inspection.findings import Finding, finding, worst_first
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
@@ -45,15 +45,17 @@ def survey_of(sets: Sequence[Facts], reports: Sequence[Report], others: Sequence
     groups: dict[str, list[Facts]] = {}
     for facts in sets:
         if facts.schema and facts.found.header:
-            groups.setdefault(facts.found.header.layout_key, []).append(facts)
+            groups.setdefault(facts.found.header.loading_key, []).append(facts)
     paths = tuple(tuple(facts.remedies.path for facts in group) for group in groups.values())
     return Survey(tuple(reports), paths, worst_first([*others, *_differences(list(groups.values()))]))
 
 
 def _differences(groups: Sequence[Sequence[Facts]]) -> Iterator[Finding]:
-    """Among sets with the same fields, the others should follow the group that has the most rows."""
+    """Among sets with the same fields, the others should follow the group that is the best model."""
     models: list[tuple[Header, Facts]] = []
-    for group in sorted(groups, key=lambda group: -sum(facts.rows for facts in group)):
+    headers = [facts.found.header for group in groups for facts in group if facts.found.header]
+    longest_header = max((len(header.to_bytes()) for header in headers), default=0)
+    for group in sorted(groups, key=lambda group: _merit(group, longest_header), reverse=True):
         header = group[0].found.header
         assert header
         same_fields = (m for m in models if m[0].schema.to_json() == header.schema.to_json())
@@ -67,6 +69,15 @@ def _differences(groups: Sequence[Sequence[Facts]]) -> Iterator[Finding]:
             f"These sets have different fields: {listed(facts.remedies.path for _, facts in models)}.",
             "If a trainer reads every file below a folder, give each kind of set its own.",
         )
+
+
+def _merit(group: Sequence[Facts], longest_header: int) -> tuple[int, ...]:
+    """A model must be one that --like can follow. Then a geometry that was asked for wins, and then most rows."""
+    header = group[0].found.header
+    assert header
+    was_chosen = any(facts.is_ours and facts.space.is_padded(len(facts.shards)) for facts in group)
+    has_room = header.geometry.header_size >= longest_header
+    return header.version == VERSION, has_room, was_chosen, sum(facts.rows for facts in group)
 
 
 def _mismatch(facts: Facts, header: Header, model_header: Header, model: Facts) -> Finding:
@@ -89,5 +100,4 @@ def _traits(header: Header) -> dict[str, str]:
         "geometry": f"header of {header.geometry.header_size:,} and pages of {header.geometry.page_size:,} bytes",
         "format version": header.version,
         "index fields": listed(header.index_fields) or "none",
-        "description": repr(header.schema.description),
     }

@@ -103,6 +103,12 @@ class Field:
     def type_and_shape(self) -> str:
         return self.type if self.shape is None else f"{self.type} {list(self.shape)}"
 
+    def holds(self, other: Field) -> bool:
+        """Whether every value of the other field is one of this field too, as `[4]` is of `[-1]`."""
+        ours, theirs = self.shape or (), other.shape or ()
+        sizes_agree = len(ours) == len(theirs) and all(a in (-1, b) for a, b in zip(ours, theirs))
+        return self.type == other.type and sizes_agree
+
     def to_json(self) -> dict[str, Any]:
         return {"type": self.type} if self.shape is None else {"type": self.type, "shape": list(self.shape)}
 

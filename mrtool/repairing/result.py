@@ -16,6 +16,7 @@ _MENDED = {
     "name-mismatch": "Stored the present file names in every header and index.",
     "index-missing": "Built the missing index.",
     "index-mismatch": "Built a new index in place of the wrong one.",
+    "index-quoted": "Built a new index, whose strings have no quotes around them.",
     "shards-unlinked": "Linked the shards, so that any one of them opens all.",
     "stale-shards": "Left out the stale shards of the earlier set.",
     "hash-trailer": "Dropped the digests of set_hash_mode. The new headers hold checksums instead.",

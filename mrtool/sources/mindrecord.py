@@ -128,8 +128,7 @@ def _keeps_shape(stored: Field, field: Field) -> bool:
     """A flat array has no layout to lose, and casting checks those of fixed shape."""
     if not stored.is_variable or stored.shape == (-1,):
         return True
-    old, new = stored.shape or (), field.shape or ()
-    return len(old) == len(new) and all(a in (-1, b) for a, b in zip(old, new))
+    return stored.holds(replace(field, type=stored.type))
 
 
 def _tasks(shards: Mapping[Path, Header]) -> list[Task]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mrtool._util.display import KIB, counted, format_size, listed
+from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.format.index import index_path
 from mrtool.inspection.findings import ERROR, Finding, finding
@@ -16,7 +16,6 @@ _HEADER_FIXES = {
     "encrypted": "Read it with MindSpore after set_enc_key, and write it again without a key.",
     "unsupported-schema": "Read it with the MindSpore release that wrote it, and write it with today's types.",
 }
-_HARMLESS_PADDING = 256 * KIB
 
 
 def unreadable_headers(facts: Facts) -> Iterator[Finding]:
@@ -105,6 +104,20 @@ def wrong_indexes(facts: Facts) -> Iterator[Finding]:
             )
 
 
+def quoted_indexes(facts: Facts) -> Iterator[Finding]:
+    shards = [shard for shard in facts.shards if shard.quoted_fields]
+    for name in sorted({name for shard in shards for name in shard.quoted_fields}):
+        yield finding(
+            "index-quoted",
+            f"The index holds the strings of field {name} inside JSON quotes, as early releases wrote them. "
+            "The rows are right. The quotes show only where values come from the index: when columns_list names "
+            "index fields alone, and in the categories of MindPage.",
+            facts.remedies.repair(),
+            field=name,
+            shard=shards[0].name,
+        )
+
+
 def wrong_names(facts: Facts) -> Iterator[Finding]:
     wrong = [(shard, clause) for shard in facts.shards if (clause := _wrong_name(facts, shard))]
     if wrong:
@@ -148,7 +161,7 @@ def stale_shards(facts: Facts) -> Iterator[Finding]:
 
 def oversized_files(facts: Facts) -> Iterator[Finding]:
     space = facts.space
-    if space.padding > max(_HARMLESS_PADDING * len(facts.shards), space.total // 4):
+    if space.is_padded(len(facts.shards)) and not facts.is_ours:
         yield finding(
             "oversized",
             f"{format_size(space.padding)} of {format_size(space.total)} is padding, which an upload or an "
@@ -200,8 +213,8 @@ def no_rows(facts: Facts) -> Iterator[Finding]:
 
 RULES = (
     unreadable_headers, missing_shards, foreign_geometry, truncated_shards, damaged_records, wrong_names,
-    missing_indexes, wrong_indexes, unlinked_shards, stale_shards, oversized_files, private_files,
-    hash_trailers, trailing_bytes, no_rows,
+    missing_indexes, wrong_indexes, quoted_indexes, unlinked_shards, stale_shards, oversized_files,
+    private_files, hash_trailers, trailing_bytes, no_rows,
 )  # fmt: skip
 
 
