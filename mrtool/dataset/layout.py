@@ -52,6 +52,8 @@ class Sharding:
     """A smaller geometry, which takes the place of `geometry` if all rows and headers fit in it."""
     allows_empty: bool = False
     """Whether there are `count` shards even if there are fewer rows, or none."""
+    remedy: str = "leave out --like and --geometry"
+    """What to do about a row that is too large for the pages of `geometry`."""
 
     @classmethod
     def chosen(
@@ -120,9 +122,7 @@ class Sharding:
         if records.nbytes <= self.largest_record:
             return {}
         sizes = np.maximum(records.blobs.lengths, records.raws.lengths)
-        limit = (
-            "the chosen geometry's pages; leave out --like and --geometry" if self.geometry else "any page"
-        )
+        limit = f"the chosen geometry's pages; {self.remedy}" if self.geometry else "any page"
         return {
             row: f"the row takes {format_size(sizes[row])}, more than the {format_size(self.largest_record)} of {limit}"
             for row in np.flatnonzero(sizes > self.largest_record).tolist()

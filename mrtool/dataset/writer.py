@@ -53,6 +53,8 @@ class Writer:
     `metadata` is JSON for the header, such as `{"classes": [...]}`. The rest is as for `convert`.
     """
 
+    _REMINDER = "Use it in a with block."
+
     def __init__(
         self,
         path: PathLike,
@@ -100,7 +102,9 @@ class Writer:
             self._staging.resume(None)
             self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
             self._cleanup: ExitStack | None = stack.pop_all()
-        self._if_forgotten = weakref.finalize(self, _abandon, self._cleanup, path, os.getpid())
+        self._if_forgotten = weakref.finalize(
+            self, _abandon, self._cleanup, path, self._REMINDER, os.getpid()
+        )
 
     @property
     def rows(self) -> int:
@@ -226,9 +230,12 @@ class Writer:
         with ThreadPoolExecutor(2) as pool:
             builder.write(lambda calls: pool.map(lambda call: call(), calls))
         (written,) = builder.publish()
-        for warning in builder.warnings():
+        for warning in self._warnings(builder):
             log.warning("%s", warning)
         return written
+
+    def _warnings(self, builder: SetBuilder) -> list[str]:
+        return builder.warnings()
 
     def _where(self, row: int) -> str:
         return f"{self._naming.path.name}, row {row:,}"
@@ -238,12 +245,10 @@ class Writer:
         return OutputError(f"The writer of {self._naming.path} {state}.")
 
 
-def _abandon(cleanup: ExitStack, path: PathLike, owner: int) -> None:
+def _abandon(cleanup: ExitStack, path: PathLike, reminder: str, owner: int) -> None:
     # A forked child holds a copy of the writer, but not its files.
     if os.getpid() == owner:
-        log.warning(
-            "The writer of %s was never closed, so nothing was written. Use it in a with block.", path
-        )
+        log.warning("The writer of %s was never closed, so nothing was written. %s", path, reminder)
         cleanup.close()
 
 
