@@ -29,6 +29,12 @@ def path_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     return [paths] if isinstance(paths, (str, os.PathLike)) else list(paths)
 
 
+def kind_of(name: str) -> str:
+    """A file's suffix in small letters, by which the files that are left out are counted."""
+    stem, _, suffix = name.rpartition(".")
+    return f".{suffix.lower()}" if stem and suffix[:1].isalpha() and len(suffix) <= 10 else "no suffix"
+
+
 def is_litter(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or left by an operating system or an editor."""
     return name.startswith((".", "~$")) or name in _LITTER

@@ -87,8 +87,13 @@ def read_own_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any
     fields = [schema[name] for name in schema.index_fields or ()]
     if not (fields and all(field.is_integer for field in fields)):
         return list(read_raw_fields(raws, fields).values())
-    found = scalars.read_own_integers(raws.values, raws.starts + LENGTH_BYTES, schema.raw_fields)
+    found = read_own_integers(raws, schema)
     return [found[field.name] for field in fields]
+
+
+def read_own_integers(raws: Ragged, schema: Schema) -> dict[str, Array]:
+    """The values of each integer field, in raw records that `encode` made."""
+    return scalars.read_own_integers(raws.values, raws.starts + LENGTH_BYTES, schema.raw_fields)
 
 
 def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from mrtool._util.display import KIB, MIB
-from mrtool._util.files import PathLike, path_list
+from mrtool._util.files import PathLike, kind_of, path_list
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name, open_records, stream_of
 from mrtool.inputs.file_search import find_files
@@ -80,6 +81,8 @@ class Reader:
         """For `Plan.inputs`."""
         self.notes = found.notes
         """For `Plan.notes`."""
+        self.left_out = Counter(kind_of(path.name) for path in found.others)
+        """For `Plan.left_out`."""
         self._opener = _Opener(options, default, len(self.paths) > 1)
         self._pipes = {p: stream_of(p, options) for p in self.paths if not is_lasting_file(p)}
         if keep:

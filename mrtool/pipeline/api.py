@@ -27,7 +27,7 @@ from mrtool.pipeline.local_engine import LocalEngine, default_workers
 from mrtool.pipeline.options import Options, parse_split, whole_number
 from mrtool.pipeline.ray_engine import RayEngine
 from mrtool.pipeline.real_run import Run
-from mrtool.pipeline.result import ConvertResult
+from mrtool.pipeline.result import ClassTable, ConvertResult
 from mrtool.pipeline.task_runner import Tally
 
 
@@ -111,9 +111,9 @@ def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> 
 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:
-    found, tally = preview(job)
+    found, tally, classes = preview(job)
     job.trainer_config([naming.paths(job.options.sharding.count or 1) for naming in job.namings.values()])
-    return replace(_result(job, tally, started), preview=found)
+    return replace(_result(job, tally, classes, started), preview=found)
 
 
 def _real_run(job: Job, started: float) -> ConvertResult:
@@ -129,11 +129,25 @@ def _real_run(job: Job, started: float) -> ConvertResult:
     options = job.options
     verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
     config = job.trainer_config([written.paths for written in sets])
-    return replace(_result(job, run.tally, started), sets=sets, verified=verified, trainer_config=config)
+    return replace(
+        _result(job, run.tally, run.class_counts, started),
+        sets=sets,
+        verified=verified,
+        trainer_config=config,
+    )
 
 
-def _result(job: Job, tally: Tally, started: float) -> ConvertResult:
+def _result(job: Job, tally: Tally, classes: ClassTable | None, started: float) -> ConvertResult:
     summary, seconds = job.summary(tally), time.perf_counter() - started
     return ConvertResult(
-        (), job.schema.to_json(), seconds, tally.skipped, dict(tally.counts), summary, tuple(job.warnings)
+        (),
+        job.schema.to_json(),
+        seconds,
+        tally.skipped,
+        dict(tally.counts),
+        summary,
+        tuple(job.warnings),
+        origins=job.origins,
+        class_counts=classes,
+        left_out=dict(job.plan.left_out),
     )

@@ -49,6 +49,12 @@ class Plan:
     """Whether a row may be given several times, so that a split could put it in several parts."""
     outlives_errors: bool = False
     """Whether finished tasks are kept when a record stops the run, also for a rerun that skips such records."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """What fills a field, such as `column text`, where neither `--map` nor the field's name tells."""
+    class_counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    """The rows or boxes of each label in each part, if planning has counted them anyway."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """The files among the input that are not read, by their `kind_of`."""
 
 
 @dataclass(frozen=True)

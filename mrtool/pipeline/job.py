@@ -131,6 +131,15 @@ class Job:
             settings = replace(settings, seed=options.seed)
         return replace(own, settings=settings).to_json()
 
+    @property
+    def origins(self) -> dict[str, str]:
+        """What fills each field, unless that is the column of its own name."""
+        origins = {
+            name: f"column {column}" for name, column in self.options.columns.items() if column != name
+        }
+        origins.update(self.plan.origins)
+        return {name: origins[name] for name in self.schema.names if name in origins}
+
     def _stratifier(self) -> LabelReader | None:
         """A split keeps the shares of the classes only if the source or the user says which field has them."""
         named = (name for name in self.schema.names if self.options.columns.get(name, name) == CLASS)

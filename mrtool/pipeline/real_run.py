@@ -17,9 +17,11 @@ from mrtool.dataset.written_set import WrittenSet
 from mrtool.errors import DataError
 from mrtool.model.chunks import Task
 from mrtool.model.row_keys import RowKeys
+from mrtool.pipeline.class_counts import count_classes
 from mrtool.pipeline.duplicate_rows import DUPLICATES, DuplicateFilter
 from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
+from mrtool.pipeline.result import OUTPUT, ClassTable
 from mrtool.pipeline.row_order import Arranger
 from mrtool.pipeline.task_runner import Tally, TaskRunner
 from mrtool.pipeline.verification import verify
@@ -36,6 +38,7 @@ class Run:
         self._rejects_file = job.staging.path("rejects")
         self.has_rows = False
         self.tally = Tally()
+        self.class_counts: ClassTable | None = None
 
     def finish(self) -> tuple[WrittenSet, ...]:
         job, options = self._job, self._job.options
@@ -82,8 +85,13 @@ class Run:
             )
         self._refuse_empty(dict(zip(job.plan.parts, parts)))
         parts = self._arrange(parts)
-        tally = {**vars(self.tally), "reused_rows": 0}
-        job.staging.save("rows", {"parts": [[span.to_json() for span in p] for p in parts], "tally": tally})
+        self.class_counts = count_classes(job, dict(zip(job.namings, parts)), OUTPUT)
+        saved = {
+            "parts": [[span.to_json() for span in spans] for spans in parts],
+            "tally": {**vars(self.tally), "reused_rows": 0},
+            "classes": self.class_counts and self.class_counts.to_json(),
+        }
+        job.staging.save("rows", saved)
         return parts
 
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
@@ -153,6 +161,7 @@ class Run:
             needed = {span.segment for shard in unwritten for span in shard.layout.spans}
             if all(segment.is_intact() for segment in needed):
                 self.tally = Tally(**{**saved["tally"], "counts": Counter(saved["tally"]["counts"])})
+                self.class_counts = saved.get("classes") and ClassTable.from_json(saved["classes"])
                 self._job.warn(
                     f"Went on from an interrupted run, which had read all rows and written "
                     f"{count - len(unwritten):,} of {counted(count, 'shard')}."

@@ -3,13 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mrtool.dataset.written_set import WrittenSet
 from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
+
+OUTPUT, INPUT, START = "output", "input", "start"
+
+
+@dataclass(frozen=True)
+class ClassCount:
+    """One class, and how often it occurs."""
+
+    label: int | str
+    name: str | None
+    """None if the header has no name for this label."""
+    counts: Mapping[str, int]
+    """By the name of the part, which is empty if there is only one."""
+
+
+@dataclass(frozen=True)
+class ClassTable:
+    """The classes of one field, in the order of their labels."""
+
+    field: str
+    unit: str
+    """What is counted: `rows` or `boxes`."""
+    scope: str
+    """Where they are counted: in the `output`, in the `input`, or in its `start` only."""
+    classes: tuple[ClassCount, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "classes": list(map(vars, self.classes))}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> ClassTable:
+        return cls(**{**entry, "classes": tuple(ClassCount(**item) for item in entry["classes"])})
 
 
 @dataclass(frozen=True)
@@ -22,6 +54,8 @@ class Preview:
     estimated_rows: int | None
     """None where the size of the input is unknown, as for a pipe."""
     estimated_bytes: int | None
+    parts: tuple[str, ...] = ()
+    """The name of the part in each of the `outputs`, which is empty if there is only one."""
 
     def to_json(self) -> dict[str, Any]:
         rows = list(map(row_to_json, self.first_rows))
@@ -49,6 +83,12 @@ class ConvertResult:
     """Only for a dry run, which has no `sets`."""
     trainer_config: tuple[str, ...] = ()
     """The lines of YAML that give the output to the schema's trainer, where that is MindFormers."""
+    origins: Mapping[str, str] = field(default_factory=dict)
+    """What filled each field that no column of its own name did, such as `column 城市` or `the class folders`."""
+    class_counts: ClassTable | None = None
+    """None if no field holds classes."""
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """The files among the input that were not read, by their kind, such as `.txt`."""
 
     @property
     def rows(self) -> int:
@@ -66,4 +106,5 @@ class ConvertResult:
             **vars(self),
             "sets": [written.to_json() for written in self.sets],
             "preview": self.preview.to_json() if self.preview else None,
+            "class_counts": self.class_counts.to_json() if self.class_counts else None,
         }

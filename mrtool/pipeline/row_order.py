@@ -15,7 +15,7 @@ import numpy as np
 
 from mrtool.dataset.spool import SEGMENT_BYTES, Span, Spool, byte_count, cut, row_count
 from mrtool.format import integers
-from mrtool.format.records import Records, read_raw_fields, split_blobs
+from mrtool.format.records import Records, read_own_integers, read_raw_fields, split_blobs
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
@@ -40,6 +40,15 @@ class LabelReader:
                 integers.unpack(split_blobs(span.read().blobs, self.schema)[self.name]).values.tolist()
             )
         return read_raw_fields(span.read_raws(), [field])[self.name]
+
+    def count(self, span: Span) -> Mapping[Any, int]:
+        """The rows of each value."""
+        if self.schema[self.name].is_blob or not self.schema[self.name].is_integer:
+            return Counter(self.read(span))
+        values, counts = np.unique(
+            read_own_integers(span.read_raws(), self.schema)[self.name], return_counts=True
+        )
+        return dict(zip(values.tolist(), counts.tolist()))
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ class TablePlanner:
             metadata=replace(metadata, columns=recorded) if renamed else metadata,
             notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
+            origins={name: f"column {column}" for name, column in recorded.items()},
+            left_out=reader.left_out,
         )
 
     def _declared(self) -> tuple[Schema, dict[str, str]]:

@@ -115,7 +115,21 @@ class TextPlanner:
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=self._notes,
             summarize=partial(summarize, self._contract.records.removesuffix("s")),
+            origins=self._origins(sequencer),
+            left_out=reader.left_out,
         )
+
+    def _origins(self, sequencer: Sequencer) -> dict[str, str]:
+        """The columns that the tokens and the class come from. Plain text has none."""
+        present, fields = self._reader.columns, self._layout.fields
+        columns = {IDS: [name for name in sequencer.columns if outer_column(name, present) in present]}
+        if isinstance(sequencer, Examples) and sequencer.labels:
+            columns = {IDS: list(sequencer.texts), CLASS: [sequencer.labels.column]}
+        return {
+            fields[role].name: f"column{'s' * (len(names) > 1)} {listed(names)}"
+            for role, names in columns.items()
+            if role in fields and names and self._reader.format != "text"
+        }
 
     def _has_conversations(self) -> bool:
         text, present = self._text, self._reader.columns
