@@ -8,6 +8,13 @@ from typing import Any
 
 from mrtool.flags import as_arguments, for_caller
 
+_LONGEST_MESSAGE = 1500
+
+
+def shortened(text: str, most: int) -> str:
+    """Text without its middle, if it is longer than `most`. The end stays, since that says what to do."""
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[-(most // 2) :]}"
+
 
 class Advice:
     """One way to take an input, and what the user changes in the conversion to get it."""
@@ -39,7 +46,7 @@ class MrtoolError(Exception):
         return [item for item in self.args if isinstance(item, Advice)]
 
     def lines(self) -> list[str]:
-        message = for_caller(self.args[0] if self.advice else super().__str__())
+        message = for_caller(shortened(self.args[0] if self.advice else super().__str__(), _LONGEST_MESSAGE))
         return [message, *(line for way in self.advice for line in (f"{way.meaning}:", f"  {way}"))]
 
     def __str__(self) -> str:

@@ -7,12 +7,13 @@ import reprlib
 import unicodedata
 from collections.abc import Iterable
 
-from mrtool.errors import UsageError
+from mrtool.errors import UsageError, shortened
 
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
+_LONGEST_ITEM = 200
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i)?)?(b)?\s*", re.IGNORECASE)
 # Controls, direction overrides, lone surrogates and line separators could rewrite a terminal.
 _UNPRINTABLE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -48,7 +49,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 
 def listed(items: Iterable[object], limit: int = 8) -> str:
     """The first few items, and how many follow."""
-    texts = [str(item) for item in items]
+    texts = [shortened(str(item), _LONGEST_ITEM) for item in items]
     rest = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
 
@@ -56,7 +57,7 @@ def listed(items: Iterable[object], limit: int = 8) -> str:
 def brief(value: object) -> str:
     """A short `repr`, for quoting a value in a message."""
     to_python = getattr(value, "tolist", None)
-    return reprlib.repr(to_python() if to_python else value)
+    return shortened(reprlib.repr(to_python() if to_python else value), _LONGEST_ITEM)
 
 
 def printable(text: str, keep: str = "") -> str:

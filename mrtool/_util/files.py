@@ -48,7 +48,12 @@ def read_small_text(path: Path, limit: int = 64 * MIB, candidates: Candidates = 
         raise DataError(
             f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?"
         )
-    return decode(data, candidates, path).text.replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(data, candidates, path).text
+    if "\0" in text:
+        raise DataError(
+            f"{path} holds NUL characters, as UTF-16 without its byte order mark does. Save it as UTF-8."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_disk_full(error: BaseException | None) -> bool:

@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar, Union
 
+from mrtool.errors import shortened
 from mrtool.model.ragged import Array, Ragged
 
 K = TypeVar("K")
 T = TypeVar("T")
+
+_LONGEST_REASON = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +92,10 @@ class Reject:
     reason: str
     """A clause with no full stop."""
     field: str | None = None
+
+    def __post_init__(self) -> None:
+        # A reason may quote another library's error, which may quote a whole value.
+        object.__setattr__(self, "reason", shortened(self.reason, _LONGEST_REASON))
 
     def __str__(self) -> str:
         return f"{self.where}{f', field {self.field}' if self.field else ''}: {self.reason}."

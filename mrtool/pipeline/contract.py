@@ -80,9 +80,16 @@ class Request(Workspace):
         offered = list(offered)
         for name in schema.names:
             if self.column_of(name) not in offered:
+                # A column that fills another field already would only give the same values twice.
+                is_any_free = not set(offered) <= set(map(self.column_of, schema.names))
+                fix = (
+                    f"choose one with --map {name}=COLUMN"
+                    if is_any_free
+                    else "use a schema without that field"
+                )
                 raise UsageError(
                     f"The input has no column {self.column_of(name)} for field {name}. Its columns are "
-                    f"{listed(offered, 20)}; choose one with --map {name}=COLUMN."
+                    f"{listed(offered, 20)}; {fix}."
                 )
         return {self.column_of(field.name): field for field in schema.fields}
 

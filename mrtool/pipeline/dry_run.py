@@ -30,8 +30,8 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
         for number, task in enumerate(islice(tasks, _MOST_TASKS)):
             limit = options.limit and options.limit - rows
             outcome = job.encoder.run(task.read, job.staging.folder / f"task-{part}-{number}", limit)
-            if outcome.error:
-                raise outcome.error
+            ahead = job.staging.folder / "ahead"
+            outcome.raise_error(rows, (job.encoder.run(later.read, ahead, 1) for later in tasks))
             tally.add(outcome)
             read[name] += outcome.spans
             rows += outcome.rows

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mrtool.dataset.layout import Sharding
 from mrtool.dataset.originals import Original
 from mrtool.dataset.spool import Span, Spool
-from mrtool.errors import DataError, MrtoolError
+from mrtool.errors import MrtoolError
 from mrtool.format import records
 from mrtool.format.records import Records
 from mrtool.model.batch import Batch
 from mrtool.model.casts import BadValue, cast_rows
 from mrtool.model.chunks import Chunk, Count, Item, Reject
 from mrtool.model.schema import Schema
+from mrtool.pipeline.bad_records import Outlook
+
+_TASKS_LOOKED_AT = 3
 
 
 @dataclass
@@ -32,6 +36,20 @@ class Outcome:
     error: MrtoolError | None = None
     is_reused: bool = False
     """Whether it comes from an earlier, interrupted run."""
+    outlook: Outlook | None = None
+    """It is set if the error is a bad record."""
+
+    def raise_error(self, earlier_rows: int, later: Iterable[Outcome]) -> None:
+        """Raise the error, if any. Whether skipping would help may show only in the tasks around this one."""
+        if outlook := self.outlook:
+            outlook.rows += earlier_rows
+            with suppress(MrtoolError):
+                for other in () if outlook.rows else islice(later, _TASKS_LOOKED_AT):
+                    outlook.rows += other.outlook.rows if other.outlook else other.rows
+                    outlook.faults += other.outlook.faults if other.outlook else 0
+            raise outlook.error()
+        if self.error:
+            raise self.error
 
     def to_json(self) -> dict[str, Any]:
         spans, rejects = [span.to_json() for span in self.spans], list(map(vars, self.rejects))
@@ -84,16 +102,11 @@ class Encoder:
     def _kept_rows(
         self, items: Iterable[Item], limit: int | None, outcome: Outcome
     ) -> Iterator[_EncodedRows]:
-        for item in items:
-            if isinstance(item, Count):
-                outcome.counts[item.name] += item.amount
-                continue
-            for piece in self._checked(item) if isinstance(item, Chunk) else [item]:
-                if isinstance(piece, Reject):
-                    if not self.skip_errors:
-                        raise DataError(f"{piece} To leave out such records, add --on-error skip.")
-                    outcome.rejects.append(piece)
-                    continue
+        pieces = (p for item in items for p in (self._checked(item) if isinstance(item, Chunk) else [item]))
+        for piece in pieces:
+            if isinstance(piece, Count):
+                outcome.counts[piece.name] += piece.amount
+            elif not isinstance(piece, Reject):
                 rows = piece if limit is None else piece[0 : limit - outcome.rows]
                 outcome.rows += len(rows.batch)
                 for name, amounts in rows.chunk.counts.items():
@@ -101,6 +114,14 @@ class Encoder:
                 yield rows
                 if outcome.rows == limit:
                     return
+            elif self.skip_errors:
+                outcome.rejects.append(piece)
+            else:
+                outcome.outlook = Outlook(piece, outcome.rows)
+                outcome.outlook.look_at(
+                    p if isinstance(p, Reject) else len(p.batch) for p in pieces if not isinstance(p, Count)
+                )
+                raise outcome.outlook.error()
 
     def _checked(self, chunk: Chunk) -> Iterator[_EncodedRows | Reject]:
         """In order: each run of good rows, and each bad row."""

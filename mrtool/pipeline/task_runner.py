@@ -54,12 +54,12 @@ class TaskRunner:
         """The rows of one part, or its first `limit`."""
         spans: list[Span] = []
         rows = 0
-        for name, task, outcome in self._outcomes(tasks, limit):
+        outcomes = self._outcomes(tasks, limit)
+        for name, task, outcome in outcomes:
             if limit is not None and rows and rows + outcome.rows >= limit:
                 # Again, to stop at the limit: what lies beyond must be neither counted nor reported.
                 outcome = self._encoder.run(task.read, self._folder / f"{name}-cut", limit - rows)
-            if outcome.error:
-                raise outcome.error
+            outcome.raise_error(rows, (later for _, _, later in outcomes))
             spans += outcome.spans
             rows += outcome.rows
             self.tally.add(outcome)

@@ -29,7 +29,9 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
         name = wanted.name
         if name not in actual:
             message = f"Field {name} is expected, but the fields are {listed(actual.names, 20)}."
-            fix = f"If it has another name, use {convert} with --schema and --map {name}=FIELD."
+            spare = [f.name for f in actual.fields if f.name not in expected and _satisfies(f, wanted)]
+            rename = f" If it is {listed(spare)}, use {convert} with --schema and --map {name}=FIELD."
+            fix = f"Convert the source again with this schema.{rename if spare else ''}"
         elif not _satisfies(actual[name], wanted):
             message = (
                 f"Field {name} is {actual[name].type_and_shape}, where {wanted.type_and_shape} is expected."

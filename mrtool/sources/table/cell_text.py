@@ -6,6 +6,7 @@ import base64
 import json
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -23,6 +24,10 @@ FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!
 """A number as a spreadsheet shows it."""
 
 _ANY_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_WRAPPED_NUMBER = re.compile(r"np\.(?:u?int|float)\d+\(([^()]*)\)")
+_PRINTED = re.compile(r"[][\s0-9.,e+\-nafiTruFlsNo]*")
+_BARE_POINT = re.compile(r"(?<=[0-9])\.(?![0-9])")
+_GAP = re.compile(r"(?<=[^\s\[])\s+(?=[^\s\]])")
 
 
 class MisspeltError(Exception):
@@ -57,12 +62,30 @@ def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
 
 
 def parse_list(text: str) -> list[Any] | None:
-    """The list that a cell like `[1, 2]` spells. Raises `CrowdedError` if it has too many parts."""
-    try:
-        value = _parse(text) if text.lstrip().startswith("[") else None
-    except (ValueError, RecursionError):
+    """The list that a cell like `[1, 2]` or `[1. 2.]` spells. Raises `CrowdedError` if it has too many parts."""
+    if not text.lstrip().startswith("["):
         return None
-    return value if isinstance(value, list) else None
+    for respell in (str, _printed_as_json):
+        with suppress(ValueError, RecursionError):
+            value: list[Any] = _parse(respell(text))
+            return value
+    return None
+
+
+def is_cut_list(text: str) -> bool:
+    """Whether NumPy printed only the ends of an array, as it does with over 1,000 values."""
+    return "..." in text and parse_list(text.replace("...", "")) is not None
+
+
+def _printed_as_json(text: str) -> str:
+    """NumPy parts values by spaces, writes 1.0 as `1.`, and wraps those in a list as `np.int64(1)`."""
+    text = _WRAPPED_NUMBER.sub(r"\1", text)
+    if not _PRINTED.fullmatch(text):
+        raise ValueError
+    text = _BARE_POINT.sub(".0", text.replace("nan", "NaN").replace("inf", "Infinity"))
+    text = text.replace("True", "true").replace("False", "false").replace("None", "null")
+    # Beside spaces, a comma may be a decimal one, so only one kind of separator may occur.
+    return text if "," in text else _GAP.sub(",", text)
 
 
 def parse_all(cells: list[str]) -> list[Any] | None:

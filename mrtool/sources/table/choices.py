@@ -9,7 +9,7 @@ from typing import Any, Union
 from mrtool._util.display import listed
 from mrtool.errors import UsageError
 from mrtool.model.schema import TYPES, Field
-from mrtool.sources.table.cell_text import MisspeltError, parse_number
+from mrtool.sources.table.cell_text import INTEGER, MisspeltError, parse_number
 
 Names = Union[str, Sequence[str]]
 FillValue = Union[str, int, float]
@@ -76,6 +76,16 @@ class Choices:
             return parse_number(text, ".,", whole=not self.is_fraction(column))
         except MisspeltError:
             raise UsageError(f"--fill gives {text!r} for {column}, whose values are numbers.") from None
+
+    def type_of_fill(self, column: str) -> str:
+        """The type of a column that holds nothing but its fill."""
+        return (
+            "float64"
+            if self.is_fraction(column)
+            else "int64"
+            if INTEGER.fullmatch(self.fills[column])
+            else "string"
+        )
 
     def is_fraction(self, column: str) -> bool:
         """Whether the column's fill is a number that no integer field holds."""

@@ -181,9 +181,12 @@ class _ValueConverter:
         field = self._field
         assert field.shape
         if isinstance(value, str):
-            value = cell_text.parse_list(value) if value.strip() else []
+            text, value = value, cell_text.parse_list(value) if value.strip() else []
             if value is None:
-                raise MisspeltError("is not a list like [1, 2]")
+                is_cut = cell_text.is_cut_list(text)
+                raise MisspeltError(
+                    "lacks its middle, as NumPy prints it" if is_cut else "is not a list like [1, 2]"
+                )
         if value is None or (isinstance(value, (list, np.ndarray)) and not len(value)):
             return np.full([abs(size) for size in field.shape], self._fill())
         if not isinstance(value, (list, np.ndarray)):

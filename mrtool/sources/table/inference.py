@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mrtool.errors import DataError
+from mrtool.errors import Advice, DataError
 from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES
 from mrtool.sources.table.profiles import Kind, Profile, Sighting, TableProfile
 
@@ -51,7 +51,14 @@ def infer(
         return Inferred("string") if set(profile.kinds) - {Kind.MISSING} else None
     if _prevails(Kind.BYTES, profile):
         return Inferred("bytes")
-    is_array = _prevails(Kind.ARRAY, profile)
+    if cut := profile.kinds.get(Kind.CUT_LIST) if present <= {Kind.CUT_LIST, Kind.ARRAY} else None:
+        raise DataError(
+            f"{cut.where}, column {name}: {cut.value} is an array that NumPy printed without its middle, so values "
+            "are lost. Save the table again as Parquet or JSON, or call tolist() on each array first.",
+            Advice("To keep the cells as text", types={name: "string"}),
+        )
+    # An uneven list is no stray value: it is what such a column holds, and the even ones are so by chance.
+    is_array = _prevails(Kind.ARRAY, profile) and Kind.UNEVEN not in present
     kinds = profile.inside - _ABSENT if is_array else present
     allowed = _NUMBERS - {Kind.POINT} if decimal_commas else _NUMBERS
     if not kinds <= allowed or (kinds == {Kind.NOT_FINITE} and not is_array):
@@ -96,10 +103,12 @@ def _why_text(name: str, profile: Profile, culprits: set[Kind]) -> str | None:
     if Kind.FORMATTED in culprits and Kind.TEXT not in culprits:
         seen = profile.kinds[Kind.FORMATTED]
         return f"is kept as text because of {seen.value} ({seen.where}); for numbers, save them unformatted"
-    if not profile.is_cells and culprits & {Kind.NESTED, Kind.ARRAY}:
+    if not profile.is_cells and culprits & {Kind.NESTED, Kind.UNEVEN, Kind.ARRAY}:
         return "holds objects or lists that no field type can, so those are kept as JSON text"
     numbers = profile.count((_NUMBERS - {Kind.NOT_FINITE}) | {Kind.HUGE, Kind.ARRAY})
-    is_surprise = numbers >= profile.count([Kind.TEXT, Kind.NESTED]) if profile.is_cells else numbers
+    is_surprise = (
+        numbers >= profile.count([Kind.TEXT, Kind.NESTED, Kind.UNEVEN]) if profile.is_cells else numbers
+    )
     if not (is_surprise and culprits):
         return None
     seen = _first(profile, culprits - {Kind.ARRAY} or culprits)

@@ -53,6 +53,10 @@ class Kind(Enum):
     BYTE_STRINGS = auto()
     ARRAY = auto()
     EMPTY_LIST = auto()
+    CUT_LIST = auto()
+    """Like [1 2 ... 9]."""
+    UNEVEN = auto()
+    """Lists of numbers in a list that do not make a rectangle."""
     NESTED = auto()
 
 
@@ -199,7 +203,9 @@ def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | No
         return _kind_of_integer(int(cell[:_LONGEST_INTEGER]))
     if cell.startswith("["):
         value = cell_text.parse_list(cell)
-        return Kind.TEXT if value is None else _kind_of_list(value, profile)
+        if value is None:
+            return Kind.CUT_LIST if cell_text.is_cut_list(cell) else Kind.TEXT
+        return _kind_of_list(value, profile)
     if cell_text.NOT_FINITE.fullmatch(cell):
         return Kind.NOT_FINITE
     with_point = cell.replace(",", ".")
@@ -250,12 +256,16 @@ def _kind_of_list(value: list[Any], profile: Profile) -> Kind:
     shape: list[int] = []
     items = [value]
     while items and all(type(item) is list for item in items):
-        if len(set(map(len, items))) > 1 or len(shape) >= MOST_DIMENSIONS - 1:
+        if len(set(map(len, items))) > 1:
+            return Kind.UNEVEN
+        if len(shape) >= MOST_DIMENSIONS - 1:
             return Kind.NESTED
         shape.append(len(items[0]))
         items = list(chain.from_iterable(items))
     if not items:
         return Kind.EMPTY_LIST
+    if list in map(type, items):
+        return Kind.UNEVEN
     inside = set(map(_kind_of_scalar, items))
     if not inside.isdisjoint({Kind.TEXT, Kind.BLANK, Kind.BYTES, Kind.NESTED, Kind.HUGE}):
         return Kind.NESTED

@@ -115,6 +115,10 @@ class TablePlanner:
             )
         inferred = {column: self._infer(column, found) for column in found.profiles}
         if empty := [column for column, result in inferred.items() if result is None]:
+            if len(empty) == len(inferred):
+                raise DataError(
+                    f"Every value of {listed(empty, 20)} is null, so there is nothing to convert."
+                )
             self._notes.append(f"These columns hold no value and are left out: {listed(empty, 20)}.")
         fields, columns = [], {}
         for name, column in name_fields(list(known), self._request.columns).items():
@@ -168,6 +172,8 @@ class TablePlanner:
                 is_filled_with_fraction=has_gaps and choices.is_fraction(column),
             )
         )
+        if result is None and column in choices.fills:
+            return Inferred(next(iter(profile.dtypes), choices.type_of_fill(column)))
         # TFRecord writes a scalar as a list of one.
         if result and result.shape == (1,) and self._kind == "tfrecord":
             return replace(result, shape=None)

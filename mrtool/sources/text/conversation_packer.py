@@ -131,8 +131,6 @@ class ConversationPacker:
                 result.counts[item.name] += item.amount
             else:
                 result.rejects.append(item)
-                if not self.skip_errors:
-                    break
         result.conversations = _Conversations.joined(parts)
         result.save(path)
         return result

@@ -58,7 +58,6 @@ class DocumentPacker:
     sequencer: Sequencer
     format: RowFormat
     keep_remainder: bool
-    skip_errors: bool
     end_id: int | None
 
     @property
@@ -101,8 +100,6 @@ class DocumentPacker:
                     done.count(item.name, item.amount)
                 elif isinstance(item, Reject):
                     done.rejects.append((done.tokens, item.where, item.reason))
-                    if not self.skip_errors:
-                        break
                 else:
                     file.write(item.data)
                     digest.update(item.data)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from mrtool._util.display import listed
-from mrtool.errors import UsageError
+from mrtool.errors import Advice, UsageError
 from mrtool.model.contracts import CONVERSATIONS, EXAMPLES, TEXTS, Contract
 from mrtool.model.roles import CLASS, ENDS, IDS, LABELS, LOSS_MASK, MASK, POSITIONS, SEGMENTS, USUAL_NAMES
 from mrtool.model.schema import Field, Schema
@@ -66,10 +66,7 @@ class TokenLayout:
         by_column = {request.column_of(field.name): field for field in schema.fields}
         for column, field in by_column.items():
             if _ROLES.get(column) not in gives:
-                raise UsageError(
-                    f"The layout {contract.name} makes {listed(gives, 20)}, and no {column}. Fill the field from one "
-                    f"of those, as in --map {field.name}={IDS}. The input's text is chosen with --text-column."
-                )
+                raise _not_made(contract, field, column, by_column, are_chats)
         roles = {column: _ROLES[column] for column in by_column}
         fields = {roles[column]: field for column, field in by_column.items()}
         _check_shapes(schema, request, fields)
@@ -91,6 +88,26 @@ def _roles_of(contract: Contract) -> tuple[str, ...]:
         return IDS, MASK, SEGMENTS, CLASS, POSITIONS
     has_labels = contract.records == CONVERSATIONS or contract.shifted
     return IDS, MASK, *((LABELS, LOSS_MASK) if has_labels else ()), POSITIONS, ENDS
+
+
+def _not_made(
+    contract: Contract, field: Field, column: str, columns: Collection[str], are_chats: bool
+) -> UsageError:
+    """Filling a field from any other role would give a valid file that teaches nonsense."""
+    gives, wanted = _roles_of(contract), set(map(_ROLES.get, columns))
+    problem = f"The layout {contract.name} makes {listed(gives, 20)}, and no {column}."
+    if column in _ROLES:
+        other = contracts(*TEXTS)[_by_columns(list(columns), are_chats)]
+        fits = wanted <= set(_roles_of(other)) and (other.records == CONVERSATIONS) == are_chats
+        ways = [Advice(f"To fill it as {other.name} does", trainer=other.name)] if fits else []
+        return UsageError(
+            f"{problem} Take {field.name} out of the schema, or choose another --trainer.", *ways
+        )
+    free = [role for role in gives if role not in wanted]
+    rename = f"If {field.name} is one of {listed(free, 20)}, say which with --map {field.name}=NAME. " * bool(
+        free
+    )
+    return UsageError(f"{problem} {rename}The input's text is chosen with --text-column.")
 
 
 def _same_as_builtin(template: SchemaTemplate) -> Contract | None:

@@ -306,9 +306,7 @@ class TextPlanner:
         tasks = column_tasks(self._reader, sequencer.columns, _CHAT_TASK_BYTES if is_slow else TASK_BYTES)
         if contract.is_running_text:
             end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
-            return DocumentPacker(sequencer, row_format, keep, request.skip_errors, end_id).tasks(
-                tasks, request
-            )
+            return DocumentPacker(sequencer, row_format, keep, end_id).tasks(tasks, request)
         is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
         frame = self._fitting(self._frame() if is_framed else Frame())
         cutter = RowCutter(sequencer, self._layout, self._overflow, frame)
