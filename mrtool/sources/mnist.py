@@ -58,7 +58,7 @@ class Mnist:
             total=sum(pair.images.count for pair in pairs.values()),
             unit=" images",
             metadata=Metadata(settings=Settings(source="mnist")),
-            notes=walker.link_notes,
+            notes=[*walker.link_notes, *(note for pair in pairs.values() for note in pair.notes)],
         )
 
     def _files(self, walker: Walker) -> Mapping[str, tuple[Path, Path]]:
@@ -130,6 +130,7 @@ class _Idx:
 class _Pair:
     images: _Idx
     labels: _Idx
+    is_one_hot: bool
 
     @classmethod
     def read(cls, images_path: Path, labels_path: Path) -> _Pair:
@@ -138,14 +139,23 @@ class _Pair:
             raise DataError(
                 f"{images_path} does not hold images. Give the file named like *-images-idx3-ubyte."
             )
-        if labels.item_shape:
-            raise DataError(f"{labels_path} does not hold one label an image, as *-labels-idx1-ubyte does.")
+        if len(labels.item_shape) > 1:
+            raise DataError(
+                f"{labels_path} holds images, not labels. Give the file named like *-labels-idx1-ubyte."
+            )
         if images.count != labels.count:
             raise DataError(
                 f"{images_path} promises {counted(images.count, 'image')}, but {labels_path} "
                 f"{counted(labels.count, 'label')}. They do not belong together."
             )
-        return cls(images, labels)
+        return cls(images, labels, _is_one_hot(labels))
+
+    @property
+    def notes(self) -> list[str]:
+        if (columns := math.prod(self.labels.item_shape)) == 1:
+            return []
+        which = "the place of the 1 among them" if self.is_one_hot else "the first, as in QMNIST"
+        return [f"{self.labels.path} has {columns:,} numbers for each image. The label is {which}."]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -153,7 +163,8 @@ class _Pair:
 
     def tasks(self, image_field: Field | None) -> Iterator[Task]:
         step = max(1, _TASK_BYTES // self.images.item_bytes)
-        labels = self.labels.items(step)
+        tables = (items.reshape(len(items), -1) for items in self.labels.items(step))
+        labels = (table.argmax(axis=1) if self.is_one_hot else table[:, 0].copy() for table in tables)
         for number, images in enumerate(self.images.items(step)):
             columns = {"image": images.reshape(-1, *self.shape), "label": next(labels)}
             yield Task(
@@ -161,6 +172,23 @@ class _Pair:
             )
         # Drawing past the end checks that nothing follows the last label.
         next(labels, None)
+
+
+def _is_one_hot(labels: _Idx) -> bool:
+    """Whether each image has a column for each class. The first column is then no label."""
+    if math.prod(labels.item_shape) == 1:
+        return False
+    marks: set[int] = set()
+    for table in labels.items(max(1, _TASK_BYTES // labels.item_bytes)):
+        if not np.isin(table, (0, 1)).all():
+            return False
+        marks.update(np.count_nonzero(table, axis=1).tolist())
+    if marks - {1}:
+        raise DataError(
+            f"{labels.path} has a 0 or 1 for each class, and not every image has exactly one 1. A row here has "
+            "one label, so save both arrays in an .npz file and convert that as a table."
+        )
+    return True
 
 
 def _images_in(folder: Path, walker: Walker) -> list[Path]:
@@ -182,7 +210,7 @@ def _part_name(images: Path) -> str:
 
 def _labels_beside(images: Path) -> Path:
     if match := _IMAGES_NAME.fullmatch(images.name):
-        wanted = re.compile(rf"{re.escape(match[1])}labels[-._]idx1[-._]?[a-z]*?(\.gz)?", re.IGNORECASE)
+        wanted = re.compile(rf"{re.escape(match[1])}labels[-._]idx[12][-._]?[a-z]*?(\.gz)?", re.IGNORECASE)
         folder = _home(images)
         for file in (*Walker().matches(folder, "*"), *Walker().matches(folder, "*labels*/*")):
             if wanted.fullmatch(file.name) and file.is_file():

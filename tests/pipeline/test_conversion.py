@@ -156,7 +156,7 @@ def test_a_shard_size_that_needs_too_many_shards_is_noted_at_the_start(tmp_path,
 
 
 def test_shards_grow_past_their_size_to_stay_within_the_limit(tmp_path, monkeypatch):
-    for module in ("layout", "written"):
+    for module in ("layout", "written_set"):
         monkeypatch.setattr(f"mrtool.dataset.{module}.MAX_SHARDS", 12)
     result = convert(Numbers(50, row_bytes=2000), tmp_path / "a.mr", shard_size="1KiB")
     assert len(result.sets[0].paths) == 12
@@ -194,9 +194,9 @@ def test_verify_with_mindspore(tmp_path):
         ({"split": "a=0.5,b=0.3"}, "add up to 1"),
         ({"split": "../a=0.5,b=0.5"}, "cannot name"),
         ({"limit": 0}, "1 or more"),
-        ({"rejects": "r.jsonl"}, "needs --on-error skip"),
-        ({"columns": {"x": "n"}}, "--map names x"),
-        ({"ray_address": "127.0.0.1:1"}, "--engine ray"),
+        ({"rejects": "r.jsonl"}, 'needs on_error="skip"'),
+        ({"columns": {"x": "n"}}, "`columns` names x"),
+        ({"ray_address": "127.0.0.1:1"}, 'engine="ray"'),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(tmp_path, options, message):

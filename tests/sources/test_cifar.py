@@ -127,9 +127,12 @@ def test_a_pickle_runs_no_code(cli, tmp_path):
         ("test_batch", pickle.dumps({"data": np.zeros((1, 3072), np.uint8)})[:-9], "cut short"),
         (
             "test_batch",
-            pickle.dumps({"data": np.zeros((1, 3072), object), "labels": [1]}),
-            "not a CIFAR batch",
+            pickle.dumps({"data": np.full((1, 3072), "a"), "labels": [1]}),
+            "data: it has the dtype '<U1'",
         ),
+        ("test_batch", pickle.dumps({"data": np.full((1, 3072), 256), "labels": [1]}), "from 0 to 255"),
+        ("test_batch", pickle.dumps({"data": [], "labels": ["cat"]}), "labels: it holds 'cat' where"),
+        ("test_batch", pickle.dumps({"data": [], "y": [1]}), "it has no labels, but 'data', 'y'"),
         ("test_batch", pickle.dumps({"data": np.zeros((1, 3072)), "labels": [1]}), "not CIFAR's uint8"),
         ("test_batch", pickle.dumps({"data": np.zeros((2, 3072), np.uint8), "labels": [1]}), "label of each"),
         ("test_batch", pickle.dumps({"data": np.zeros((50, 3072), np.uint8)})[:99_000], "cut short"),
@@ -137,7 +140,7 @@ def test_a_pickle_runs_no_code(cli, tmp_path):
         ("test_batch.bin", b"", "has 0 bytes"),
         ("readme.html", b"", "has no CIFAR batch"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_a_damaged_batch_is_an_error(cli, tmp_path, name, content, message):
     assert (
@@ -151,3 +154,13 @@ def test_missing_batches_and_two_sets_are_pointed_out(cli, tmp_path):
     assert "lacks the training batch 3, 4, 5" in cli("convert", "cifar", "in", "-o", "a.mr").err
     write_cifar(tmp_path / "in" / "hundred", hundred=True)
     assert "more than one CIFAR set" in cli("convert", "cifar", "in", "-o", "b.mr", code=1).err
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(object, "C"), (object, "F"), (np.int64, "C")])
+def test_pixels_of_any_dtype_that_holds_them_exactly(cli, tmp_path, dtype, order):
+    planes = np.random.default_rng(0).integers(0, 256, (2, 3072))
+    batch = {"data": planes.astype(dtype, order), "labels": np.array([np.int64(4), 7], object)}
+    cli("convert", "cifar", write_files(tmp_path / "in", {"test_batch": pickle.dumps(batch)}), "-o", "a.mr")
+    assert [(row["image"], row["label"]) for row in rows_in("a.mr")] == list(
+        zip(as_images(planes).tolist(), [4, 7])
+    )

@@ -124,3 +124,24 @@ def test_a_pipe_is_refused_instead_of_being_opened_twice(cli, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     result = cli("convert", "mnist", "pipe", "--labels", "train-labels-idx1-ubyte", "-o", "a.mr", code=1)
     assert "pipe. Give an idx file" in result.err
+
+
+@pytest.mark.parametrize(
+    ("table", "note"),
+    [
+        (np.column_stack([LABELS, *[LABELS[::-1]] * 7]), "The label is the first, as in QMNIST"),
+        (np.eye(10)[LABELS], "The label is the place of the 1"),
+        (LABELS[:, None], ""),
+    ],
+)
+def test_labels_with_several_columns(cli, tmp_path, table, note):
+    write_idx(tmp_path / "qmnist-train-images-idx3-ubyte", PIXELS)
+    write_idx(tmp_path / "qmnist-train-labels-idx2-int", table.astype(np.int32))
+    assert note in cli("convert", "mnist", ".", "-o", "a.mr").err
+    with mrtool.open("a.mr") as data:
+        assert [row["label"] for row in data] == LABELS.tolist()
+
+
+def test_several_classes_an_image_are_refused(cli, tmp_path):
+    images = write_pair(tmp_path, labels=np.ones((7, 3), np.uint8))
+    assert "not every image has exactly one 1" in cli("convert", "mnist", images, "-o", "a.mr", code=1).err

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -32,10 +32,20 @@ def unpickle(content: bytes, path: Path) -> Mapping[str, Any]:
 
 
 def array_of(value: Any) -> Array:
-    if isinstance(value, list):
-        return np.array([array_of(x).item() if isinstance(x, _PickledArray) else x for x in value])
+    """A list or an array of numbers. For anything else, a `DataError` has a clause that says what it is."""
+    try:
+        return _rebuilt(value)
+    except DataError:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError):
+        raise DataError("its array is damaged") from None
+
+
+def _rebuilt(value: Any) -> Array:
+    if isinstance(value, (list, tuple)):
+        return _from_items(value)
     if not isinstance(value, _PickledArray):
-        raise TypeError
+        raise DataError(f"it is {brief(value)}, not an array")
     if value.state:
         _, shape, dtype, is_fortran, data = value.state
     elif len(value.arguments) == 2:
@@ -44,9 +54,20 @@ def array_of(value: Any) -> Array:
         data, dtype, shape, order = value.arguments
         is_fortran = order == "F"
     code = text_of(dtype.state[1]) + text_of(dtype.arguments[0]) if isinstance(dtype, _PickledArray) else ""
+    # An array of the dtype object is pickled as a list of its items, always in C order.
+    if code.startswith("|O") and isinstance(data, list):
+        return _from_items(data).reshape(shape)
     if not re.fullmatch(r"[<>|][iuf][1248]", code):
-        raise TypeError
+        raise DataError(f"it has the dtype {brief(code)}, which holds no numbers")
     return np.frombuffer(data, code).reshape(shape, order="F" if is_fortran else "C")
+
+
+def _from_items(items: Sequence[Any]) -> Array:
+    numbers = [_rebuilt(x).item() if isinstance(x, _PickledArray) and not x.state else x for x in items]
+    if odd := [number for number in numbers if not isinstance(number, (int, float))]:
+        what = "an array" if isinstance(odd[0], _PickledArray) else brief(odd[0])
+        raise DataError(f"it holds {what} where a number should be")
+    return np.array(numbers)
 
 
 def text_of(value: object) -> str:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import listed
+from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool._util.text import decode
 from mrtool._util.walk import only_match
@@ -185,15 +186,25 @@ def _read_binary(content: bytes, path: Path, kind: _CifarKind) -> tuple[Array, A
 def _read_pickled(content: bytes, path: Path, kind: _CifarKind) -> tuple[Array, Array]:
     batch = unpickle(content, path)
     keys = ["data", *(label.key for label in kind.labels)]
-    try:
-        pixels, *labels = (array_of(batch[key]) for key in keys)
-    except (LookupError, ValueError, TypeError, AttributeError):
-        raise DataError(f"{path} is not a CIFAR batch, which holds arrays named {listed(keys)}.") from None
-    if pixels.dtype != np.uint8 or pixels.shape[1:] != (_PIXELS,):
+    if lacking := [key for key in keys if key not in batch]:
+        raise DataError(
+            f"{path} is not a CIFAR batch: it has no {listed(lacking)}, but {listed(map(brief, batch)) or 'nothing'}."
+        )
+    pixels, *labels = (_array(batch, key, path) for key in keys)
+    if pixels.shape[1:] != (_PIXELS,):
         raise DataError(
             f"{path} holds {pixels.dtype} {list(pixels.shape)}, not CIFAR's uint8 [n, {_PIXELS}]."
         )
+    if pixels.dtype != np.uint8 and (pixels.dtype.kind not in "iu" or ((pixels < 0) | (pixels > 255)).any()):
+        raise DataError(f"{path} holds {pixels.dtype} pixels, not CIFAR's uint8 from 0 to 255.")
     if any(column.dtype.kind not in "iu" or column.shape != (len(pixels),) for column in labels):
         raise DataError(f"{path} does not have one whole number as the label of each of its images.")
     table = np.stack([column.astype(np.int64) for column in labels], axis=1)
-    return pixels, table
+    return pixels.astype(np.uint8, copy=False), table
+
+
+def _array(batch: Mapping[str, Any], key: str, path: Path) -> Array:
+    try:
+        return array_of(batch[key])
+    except DataError as error:
+        raise DataError(f"{path}, {key}: {error}. Save it as an array of integers.") from None
