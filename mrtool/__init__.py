@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from mrtool.sources.boxes.voc import Voc
     from mrtool.sources.cifar import Cifar
     from mrtool.sources.images.source import Images
+    from mrtool.sources.masks.source import Masks
     from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
     from mrtool.sources.rows import Rows
@@ -77,6 +78,7 @@ _HOMES = {
     "sources.boxes.voc": ["Voc"],
     "sources.cifar": ["Cifar"],
     "sources.images.source": ["Images"],
+    "sources.masks.source": ["Masks"],
     "sources.mindrecord": ["MindRecord"],
     "sources.mnist": ["Mnist"],
     "sources.rows": ["Rows"],
@@ -88,7 +90,7 @@ _HOMES = {
 
 __all__ = [
     "AccessError", "Batches", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "DiffResult",
-    "ExportResult", "Finding", "FormatError", "Head", "Images", "MindRecord", "MissingExtraError", "Mnist",
+    "ExportResult", "Finding", "FormatError", "Head", "Images", "Masks", "MindRecord", "MissingExtraError", "Mnist",
     "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows",
     "SchemaError", "StorageError", "Survey", "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError",
     "Writer", "WrittenSet", "__version__", "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all",

@@ -38,15 +38,17 @@ JPEG = base64.b64decode(
 )
 
 
-def png(seed):
+def png(seed, channels=3):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    lines = b"".join(b"\0" + bytes((seed * 31 + y * 7 + x) % 256 for x in range(64 * 3)) for y in range(48))
+    lines = b"".join(
+        b"\0" + bytes((seed * 31 + y * 7 + x) % 256 for x in range(64 * channels)) for y in range(48)
+    )
     stored = b"\x78\x01\x01" + struct.pack("<HH", len(lines), len(lines) ^ 0xFFFF) + lines
     return (
         b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 48, 8, 2, 0, 0, 0))
+        + chunk(b"IHDR", struct.pack(">IIBBBBB", 64, 48, 8, channels - 1, 0, 0, 0))
         + chunk(b"IDAT", stored + struct.pack(">I", zlib.adler32(lines)))
         + chunk(b"IEND", b"")
     )
@@ -90,6 +92,11 @@ def voc(folder):
     for path in write_voc(folder).glob("JPEGImages/*"):
         path.write_bytes(JPEG)
     return mrtool.Voc(folder)
+
+
+def masks(folder):
+    files = {"images/a.jpg": JPEG, "images/b.png": png(0), "masks/a.png": png(0, 1), "masks/b.png": png(1, 1)}
+    return mrtool.Masks(write_files(folder, files))
 
 
 def table(folder, form="csv"):
@@ -187,6 +194,7 @@ SOURCE_OF_SCHEMA = {
     **dict.fromkeys(("mnist", "mnist-png"), mnist),
     **dict.fromkeys(("cifar10", "cifar10-png"), cifar),
     **dict.fromkeys(("cifar100", "cifar100-png"), partial(cifar, hundred=True)),
+    "deeplab": masks,
     "images": images,
     "images-pixels": partial(images, jpegs=False),
     "images-unlabelled": partial(images, form="flat"),

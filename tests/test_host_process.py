@@ -22,7 +22,16 @@ import mrtool
 from mrtool.media.image_check import decode_problem
 from mrtool.tokens.files import from_hub
 from tests.support.files import write_idx
-from tests.support.images import jpeg, picture, saved, write_cifar, write_coco, write_images, write_voc
+from tests.support.images import (
+    jpeg,
+    picture,
+    saved,
+    write_cifar,
+    write_coco,
+    write_images,
+    write_masks,
+    write_voc,
+)
 from tests.support.needs import need_module
 from tests.support.tables import column_in, save, tfrecord
 
@@ -112,6 +121,7 @@ CALLS = {
     "Cifar": lambda: convert(mrtool.Cifar(made("in", write_cifar))),
     "Coco": lambda: convert(mrtool.Coco(made("in", write_coco))),
     "Images": lambda: convert(mrtool.Images(made("in", write_images, "a/1.jpg"), resize=32, crop=16)),
+    "Masks": lambda: convert(mrtool.Masks(made("in", write_masks))),
     "MindRecord": lambda: convert(mrtool.MindRecord("a.mr")),
     "Mnist": lambda: convert(mnist()),
     "TFRecord": lambda: convert(examples()),

@@ -64,7 +64,7 @@ def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
         raise UsageError("--classes is empty. Give a file, an earlier set or names like cat,dog.")
     path = Path(given)
     if os.path.isfile(path) and path.suffix != ".db" and not read_shard_file(path):  # noqa: PTH113
-        return _from_text(read_small_text(path), str(path), found)
+        return parse_classes(read_small_text(path), str(path), found)
     if isinstance(given, str) and "," in given and not os.path.exists(path):  # noqa: PTH110
         return _from_value([name.strip() for name in given.split(",") if name.strip()], "--classes")
     if not path.parent.is_dir() or not any(p.name.startswith(path.name) for p in path.parent.iterdir()):
@@ -90,7 +90,7 @@ def require_known(classes: Classes, found: Iterable[str]) -> None:
         )
 
 
-def _from_text(text: str, origin: str, found: Collection[str]) -> Classes:
+def parse_classes(text: str, origin: str, found: Collection[str]) -> Classes:
     if text.lstrip().startswith(("{", "[")):
         try:
             return _from_value(json.loads(text), origin)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -98,6 +99,18 @@ def bare_png(data: bytes) -> bytes:
     if any(zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big") for chunk in chunks):
         raise BadImageError("the PNG is damaged: a checksum is wrong")
     return b"".join([PNG_MARK, *chunks])
+
+
+def without_rotation(data: bytes) -> bytes:
+    """A JPEG or PNG with the same stored pixels, which no decoder turns."""
+    if data.startswith(PNG_MARK):
+        return bare_png(data)
+    if data.startswith(JPEG_MARK):
+        header = jpeg_header(data)
+        # Decoders pass over a segment that is not marked as EXIF.
+        start = re.sub(rb"(?s)(\xff\xe1..)Exif\0\0", rb"\1None\0\0", data[: header.scan_start])
+        return start + data[header.scan_start :]
+    raise BadImageError("its EXIF rotation cannot be removed; save it as JPEG or PNG")
 
 
 def exif_orientation(exif: bytes) -> int:

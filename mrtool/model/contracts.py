@@ -7,6 +7,7 @@ from mrtool.model.json_objects import JsonObject
 from mrtool.model.roles import BOX_COLUMNS
 
 DOCUMENTS, CONVERSATIONS, EXAMPLES, BOXES = "documents", "conversations", "examples", "boxes"
+MASKS = "masks"
 TEXTS = (DOCUMENTS, CONVERSATIONS, EXAMPLES)
 MINDFORMERS = "mindformers"
 LEGACY, CURRENT = "legacy", "current"
@@ -16,6 +17,7 @@ _LAYOUTS = {
     CONVERSATIONS: [(False, False), (False, True), (True, True)],
     EXAMPLES: [(False, False)],
     BOXES: [(False, False)],
+    MASKS: [(False, False)],
 }
 
 
@@ -24,7 +26,7 @@ class Contract(JsonObject):
     name: str = ""
     """The built-in schema that it comes from."""
     records: str = ""
-    """What the rows are made of: `documents`, `conversations`, labelled `examples` or `boxes`."""
+    """What the rows are made of: `documents`, `conversations`, labelled `examples`, `boxes` or `masks`."""
     loader: Optional[str] = None
     """The program whose rule for finding shards applies: `mindformers`."""
     models: Optional[str] = None
@@ -47,6 +49,10 @@ class Contract(JsonObject):
     most_boxes: Optional[int] = None
     scored_by_position: bool = False
     """Whether evaluation pairs each row with the image at its place in a COCO file."""
+
+    image_field: Optional[str] = None
+    mask_field: Optional[str] = None
+    """The field with an 8-bit grey PNG of class ids, as large as the image, in which 255 is ignored."""
 
     @property
     def is_running_text(self) -> bool:

@@ -27,6 +27,13 @@ class BoxFormat(JsonObject):
 
 
 @dataclass(frozen=True)
+class MaskFormat(JsonObject):
+    field: Optional[str] = None
+    """The field with a grey PNG of class ids."""
+    image_field: Optional[str] = None
+
+
+@dataclass(frozen=True)
 class Settings(JsonObject):
     """The choices that made a set, in the order in which a header lists them."""
 
@@ -61,6 +68,7 @@ class Metadata(JsonObject):
     """The name of each label."""
     tokenizer: TokenizerIdentity = field(default_factory=TokenizerIdentity)
     boxes: BoxFormat = field(default_factory=BoxFormat)
+    masks: MaskFormat = field(default_factory=MaskFormat)
     settings: Settings = field(default_factory=Settings)
     columns: Optional[dict[str, str]] = None
     """The input's column for each field that has another name."""

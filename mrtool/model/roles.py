@@ -9,6 +9,8 @@ from mrtool.model.schema import Field, Schema
 
 IGNORED = -100
 """The label of a token that is not learned."""
+IGNORED_PIXEL = 255
+"""The id of a pixel of a mask that is not learned."""
 
 IDS, MASK, LABELS, SEGMENTS, CLASS = "input_ids", "attention_mask", "labels", "token_type_ids", "label"
 LOSS_MASK, POSITIONS, ENDS = "loss_mask", "position_ids", "actual_seq_len"

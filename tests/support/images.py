@@ -158,6 +158,22 @@ def write_voc(folder):
     return write_files(folder, files)
 
 
+def mask_png(rows, palette=None, size=(64, 48), kind="PNG", dtype=np.uint8):
+    """A mask of equal blocks with these values, which are grey levels, indexes of `palette` or colours."""
+    blocks = np.array(rows, dtype)
+    image = Image.fromarray(blocks.repeat(size[1] // len(rows), 0).repeat(size[0] // len(rows[0]), 1))
+    if palette:
+        image.putpalette(palette)
+    return saved(image, kind)
+
+
+def write_masks(folder, **masks):
+    """A photo in images/ and a mask in masks/ for each name."""
+    masks = masks or {"a": mask_png([[0, 1]], [0, 0, 0, 128, 0, 0])}
+    write_images(folder / "images", *(f"{name}.jpg" for name in masks))
+    return write_files(folder, {f"masks/{name}.png": data for name, data in masks.items()})
+
+
 def write_cifar(folder, edition="binary", hundred=False, protocol=2):
     """Returns the planes and the labels, coarse and fine, of six images: four to train on and two to test."""
     rng = np.random.default_rng(0)

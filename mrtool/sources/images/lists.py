@@ -61,7 +61,7 @@ class ListedImages:
 
     def __init__(self, path: Path, tree: Tree, options: ListOptions) -> None:
         self.tree, self._path = tree, path
-        self._reader = _open(path, options.encoding)
+        self._reader = open_list(path, options.encoding)
         self.notes = list(self._reader.notes)
         self._columns = (
             None if self._reader.format == "text" else _choose_columns(path, self._reader, options)
@@ -128,7 +128,7 @@ class ListedImages:
         )
 
 
-def _open(path: Path, encoding: str | None) -> Reader:
+def open_list(path: Path, encoding: str | None) -> Reader:
     if format_by_name(path) not in (None, "text", "csv", "tsv"):
         return Reader(path, ReadOptions(encoding=encoding), default="csv")
     with path.open("rb") as file:

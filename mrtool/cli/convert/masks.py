@@ -1,0 +1,33 @@
+"""`mrtool convert masks`."""
+
+from mrtool.cli.convert.shared import ENCODING, IMAGE_CHECKS, converter
+from mrtool.cli.options import argument, group, value
+
+command = converter(
+    "Masks",
+    """Images with segmentation masks, which are stored as the class ids that DeepLabV3 reads.
+
+    The schema is deeplab. The columns are image, mask, file_name, width and height.
+
+    \b
+    Examples:
+      mrtool convert masks VOCdevkit/VOC2012 -o "voc_{split}.mindrecord"
+      mrtool convert masks photos/ --masks drawings/ -o roads.mindrecord --colors colors.txt
+    """,
+    paths=argument("INPUT...", "A dataset's folder or archive, a folder of images, or lists of pairs."),
+    masks=value("FOLDER|ARCHIVE", "Where the masks are, if not in a usual place."),
+    colors=value("FILE|voc|NAME=RRGGBB,...", "The colour of each class, for colour masks."),
+    ids=value("OLD=NEW,...|FILE|cityscapes", "Give values other ids, like 255=1. The id 255 is ignored."),
+    classes=value("FILE|SET|A,B", "The name of each id, from 0. Any other id is a bad record."),
+    **group(
+        "Folders and lists",
+        mask_suffix=value("TEXT", "What follows an image's name in its mask's. Default: told by the names."),
+        image_sets=value("A,B|all", "Lists in ImageSets/Segmentation. Default: train and val."),
+        root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
+        encoding=ENCODING,
+    ),
+    **IMAGE_CHECKS
+    | group(
+        "Images", exif=value("apply|ignore", "Turn a photo by its EXIF or not, where its mask fits both.")
+    ),
+)

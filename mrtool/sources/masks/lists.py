@@ -1,0 +1,58 @@
+"""A list that has an image and its mask on each line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from mrtool.errors import DataError
+from mrtool.inputs.reader import Reader
+from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree
+from mrtool.model.chunks import Chunk, Reject
+from mrtool.sources.masks.names import is_mask_column
+from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
+
+# A path may hold spaces, so its ending tells where the next one starts.
+_PATH = re.compile(rf"\S.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=\s|$)", re.IGNORECASE)
+_SAMPLED_LINES = 20
+
+
+def listed_pairs(path: Path, reader: Reader, tree: Tree) -> MaskGroup:
+    """The paths of the list start at `tree`, even with a slash before them, as DeepLab's own lists have."""
+
+    def entries(start: str) -> Iterator[MaskEntry]:
+        for task in reader.tasks():
+            yield from task.convert(partial(_pairs, start))
+
+    for start in ("./", "/"):
+        first = list(
+            islice((entry for entry in entries(start) if isinstance(entry, MaskedImage)), _SAMPLED_LINES)
+        )
+        if any(tree.size_of(pair.image) is not None for pair in first):
+            return MaskGroup(tree, tree, partial(entries, start), [path])
+    if not first:
+        fault = next((f" {entry}" for entry in entries("") if isinstance(entry, Reject)), "")
+        raise DataError(
+            f"No line of {path} has the path of an image and then that of its mask, like a.jpg a_mask.png. "
+            f"Write the list so, or give the dataset's folder.{fault}"
+        )
+    raise DataError(
+        f"{first[0].origin}: {tree.path / first[0].image} does not exist, nor do the next ones. "
+        "Name the folder or archive that the paths start from with --root."
+    )
+
+
+def _pairs(start: str, records: Chunk) -> Iterator[MaskedImage | Reject]:
+    columns = [records.values(name) for name in sorted(records.columns, key=is_mask_column)]
+    for row, cells in enumerate(zip(*columns)):
+        found = (path for cell in cells if isinstance(cell, str) for path in _PATH.findall(cell))
+        paths = [path.replace("\\", "/").removeprefix(start) for path in found]
+        if len(paths) == 2:
+            yield MaskedImage(paths[0], paths[1], paths[0].rpartition("/")[2], records.where(row))
+        else:
+            yield Reject(
+                records.where(row), f"it must name an image and a mask, but names {len(paths)} in all"
+            )

@@ -1,0 +1,222 @@
+"""`mrtool.Masks`."""
+
+from __future__ import annotations
+
+import os
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from mrtool._util.display import brief, listed, printable
+from mrtool._util.files import PathLike, path_list
+from mrtool._util.text import decode
+from mrtool._util.walk import all_matches
+from mrtool.dataset.classes import ClassesLike, files_of, load_classes, parse_classes
+from mrtool.errors import UsageError
+from mrtool.inputs.archives.detection import open_tree, require_tree
+from mrtool.inputs.trees import Tree, content_of
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.masks import GREY
+from mrtool.media.recipe import Recipe
+from mrtool.model.chunks import Count, Task, run_keyed
+from mrtool.model.metadata import MaskFormat, Metadata, Settings
+from mrtool.model.parts import are_parts, in_order_of_use
+from mrtool.model.roles import IGNORED_PIXEL
+from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.images.lists import open_list
+from mrtool.sources.masks.colour_maps import ColorsLike, ColourMap, load_colours, parse_colours
+from mrtool.sources.masks.doubts import MaskSample, sampled_mask
+from mrtool.sources.masks.folders import MaskFolders, has_folder
+from mrtool.sources.masks.legend import CITYSCAPES, IdsLike, Legend, load_ids
+from mrtool.sources.masks.lists import listed_pairs
+from mrtool.sources.masks.names import is_image_folder, is_mask_column
+from mrtool.sources.masks.rows import MaskedImage, MaskGroup, MaskRowMaker
+from mrtool.sources.masks.summary import summarize
+
+_COLUMNS = ("image", "mask", "file_name", "width", "height")
+_ALIASES = {"data": "image", "label": "mask"}
+_SAMPLED_MASKS = 200
+# CVAT writes the first, LabelMe the second and Roboflow the others.
+_COLOUR_FILE = "labelmap.txt"
+_CLASS_FILES = ("class_names.txt", "_classes.csv", "train/_classes.csv")
+
+
+@dataclass(frozen=True)
+class Masks:
+    """Images with segmentation masks: lists of pairs, a dataset's folder or archive, or two folders."""
+
+    paths: PathLike | Sequence[PathLike]
+    masks: PathLike | None = None
+    """The folder or archive of the masks, or the name of their folders in the dataset."""
+    mask_suffix: str | None = None
+    """What follows an image's name in that of its mask, such as `_mask`. By default the names tell."""
+    image_sets: str | Sequence[str] | None = None
+    """Lists in VOC's `ImageSets/Segmentation`, each of which becomes a part, or `all`."""
+    colors: ColorsLike | None = None
+    """The colour of each class in the order of the ids: a file, a map from name to colour, or `voc`."""
+    ids: IdsLike | None = None
+    """New ids for some values: a map, rules like `255=1`, a file of them, or `cityscapes`."""
+    classes: ClassesLike | None = None
+    """The name of each id. A mask with another id is a bad record."""
+    root: PathLike | None = None
+    """The folder or archive that a list's paths start from, if not the list's own folder."""
+    encoding: str | None = None
+    check: str = "decode"
+    exif: str = "report"
+    """Where a mask fits its photo either way up: `apply` turns the photo, and `ignore` drops its rotation."""
+    max_pixels: int = MAX_PIXELS
+
+    def __post_init__(self) -> None:
+        if self.exif not in ("report", "apply", "ignore"):
+            raise UsageError(f"--exif is report, apply or ignore, not {brief(self.exif)}.")
+        self._recipe()
+
+    def plan(self, request: Request) -> Plan:
+        schema = request.template("deeplab").resolve()
+        offered = request.fields_by_column(schema, [*_COLUMNS, *_ALIASES])
+        fields = {_ALIASES.get(column, column): field for column, field in offered.items()}
+        if any(name not in fields or fields[name].type != "bytes" for name in _ALIASES.values()):
+            raise UsageError("A schema for masks has the image and the mask as bytes, as deeplab has.")
+        given = [self.classes, self.colors, self.ids]
+        maps = [
+            path for choice in given if isinstance(choice, (str, os.PathLike)) for path in files_of(choice)
+        ]
+        request.watch(maps)
+        notes: list[str] = []
+        parts, folders = self._parts(request, notes)
+        groups = list(chain.from_iterable(parts.values()))
+        legend = self._legend(self._sample(groups, request), folders, notes)
+        maker = MaskRowMaker(self._recipe(), fields, legend, self.exif, _ALIASES)
+        return Plan(
+            schema,
+            {name: _tasks(maker, some) for name, some in parts.items()},
+            inputs=chain(maps, *(group.inputs() for group in groups)),
+            total=sum(not isinstance(entry, Count) for group in groups for entry in group.entries()),
+            unit=" images",
+            metadata=Metadata(
+                classes=list(map(printable, legend.names)) or None,
+                masks=MaskFormat(field=fields["mask"].name, image_field=fields["image"].name),
+                settings=Settings(source="masks", check=self.check, exif=self.exif),
+            ),
+            notes=notes,
+            summarize=partial(summarize, legend.names),
+            identity=repr(legend),
+        )
+
+    def _recipe(self) -> Recipe:
+        # An image that is not to be turned has lost its rotation before the recipe sees it.
+        return Recipe(self.check, "apply", self.max_pixels)
+
+    def _parts(
+        self, request: Request, notes: list[str]
+    ) -> tuple[dict[str, list[MaskGroup]], MaskFolders | None]:
+        """The pairs of each part, and the first input that is no list."""
+        paths = [Path(match) for path in path_list(self.paths) for match in all_matches(path)]
+        names = [path.absolute().name.partition(".")[0] for path in paths]
+        trees = [open_tree(path, request) for path in paths]
+        masks: PathLike | Tree | None = self.masks
+        if len(paths) == 2 and all(trees) and masks is None and _are_images_and_masks(paths):
+            masks, paths, names = trees[1], paths[:1], names[:1]
+        if not paths or (self.root and all(trees)):
+            raise UsageError("Give a folder or an archive, or a list, which alone takes --root.")
+        if not any(trees) and (self.masks or self.mask_suffix or self.image_sets):
+            raise UsageError("--masks, --mask-suffix and --image-sets go with a folder, and no input is one.")
+        parts: dict[str, list[MaskGroup]] = {}
+        first = None
+        for path, name, tree in zip(paths, names, trees):
+            if tree:
+                folders = MaskFolders(tree, _masks_for(tree, masks, request), self.mask_suffix)
+                found, first = folders.parts(self._image_sets()), first or folders
+                notes += folders.notes
+            else:
+                reader = open_list(path, self.encoding)
+                root = require_tree(Path(self.root or path.parent), request)
+                found = {WHOLE: listed_pairs(path, reader, root)}
+                notes += reader.notes
+            for part, pairs in found.items():
+                parts.setdefault(part or name * (len(paths) > 1 and are_parts(names)), []).append(pairs)
+        if WHOLE in parts and len(parts) > 1:
+            raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
+        return {name: parts[name] for name in in_order_of_use(parts)}, first
+
+    def _image_sets(self) -> list[str]:
+        given = self.image_sets.split(",") if isinstance(self.image_sets, str) else self.image_sets or ()
+        return [name.strip() for name in given if name.strip()]
+
+    def _sample(self, groups: Sequence[MaskGroup], request: Request) -> MaskSample:
+        """The masks are drawn from the whole input, since neighbours tend to hold the same few classes."""
+        chosen: list[tuple[int, Tree, MaskedImage]] = []
+        draw = random.Random(0)
+        for count, (tree, pair) in enumerate((group.mask_tree, pair) for group in groups for pair in group):
+            if count < _SAMPLED_MASKS:
+                chosen.append((count, tree, pair))
+            elif (place := draw.randrange(count + 1)) < _SAMPLED_MASKS:
+                chosen[place] = count, tree, pair
+        calls = (
+            (str(tree.path / pair.mask), partial(sampled_mask, tree.fetch(pair.mask), self.max_pixels))
+            for _, tree, pair in sorted(chosen)
+        )
+        return MaskSample.of(run_keyed(request.engine, calls))
+
+    def _legend(self, sample: MaskSample, folders: MaskFolders | None, notes: list[str]) -> Legend:
+        """What the user gave counts first, and then what the labelling tool left beside the masks."""
+        ids = {} if self.ids is None else load_ids(self.ids)
+        colours = None if self.colors is None else load_colours(self.colors)
+        names: Mapping[int, str] = (
+            CITYSCAPES if self.ids == "cityscapes" else colours.names if colours else {}
+        )
+        if colours is None and (file := _file_beside(folders, [_COLOUR_FILE], notes)):
+            found: ColourMap = parse_colours(*file)
+            colours, names = None if sample.kinds == {GREY} else found, found.names
+        elif not (names or self.classes) and (file := _file_beside(folders, _CLASS_FILES, notes)):
+            names = dict(enumerate(parse_classes(*file, ()).names))
+        if self.classes is None:
+            named = _renumbered(names, ids)
+        else:
+            named = load_classes(self.classes, ()).names[:IGNORED_PIXEL]
+        if colours is None and (sample.needs_colours or (sample.clash and not ids)):
+            raise sample.doubt_about_colours()
+        if colours is None and not ids and (doubt := sample.doubt_about_values(named)):
+            raise doubt
+        return Legend(colours.values if colours else None, ids, named, {} if sample.clash else sample.palette)
+
+
+def _are_images_and_masks(paths: Sequence[Path]) -> bool:
+    """Two folders are that unless they are two datasets, as `train` and `val` are."""
+    first, second = (path.absolute().name.partition(".")[0] for path in paths)
+    if is_mask_column(first) and is_image_folder(second):
+        raise UsageError(f"Give the images first and the masks second, not {listed(paths)}.")
+    return not are_parts([first, second])
+
+
+def _masks_for(tree: Tree, masks: PathLike | Tree | None, request: Request) -> Tree | str | None:
+    if not isinstance(masks, (str, os.PathLike)):
+        return masks
+    return str(masks) if has_folder(tree, str(masks)) else require_tree(Path(masks), request)
+
+
+def _file_beside(
+    folders: MaskFolders | None, names: Sequence[str], notes: list[str]
+) -> tuple[str, str] | None:
+    """The text and the path of the first of these files that the dataset has."""
+    for name in names:
+        if folders and folders.tree.size_of(folders.top + name):
+            path = folders.tree.path / folders.top / name
+            notes.append(f"The classes are those in {path}.")
+            return decode(content_of(folders.tree, folders.top + name), origin=path).text, str(path)
+    return None
+
+
+def _renumbered(names: Mapping[int, str], ids: Mapping[int, int]) -> list[str]:
+    """The names of values as names of ids. Of values that share an id the first gives the name."""
+    first = {ids.get(value, value): name for value, name in sorted(names.items(), reverse=True)}
+    first.pop(IGNORED_PIXEL, None)
+    return [first.get(id, str(id)) for id in range(max(first, default=-1) + 1)]
+
+
+def _tasks(maker: MaskRowMaker, groups: Sequence[MaskGroup]) -> Iterator[Task]:
+    for group in groups:
+        yield from maker.tasks(group.tree, group.pictures())
