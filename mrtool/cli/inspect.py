@@ -13,13 +13,13 @@ from mrtool.cli.shared import BUCKET, JSON
 @takes(
     paths=argument("PATH...", "A shard, its .db, a name without its number, a folder or a URL."),
     quick=switch("Read only headers, indexes and file sizes."),
-    schema=value("NAME|FILE", "Check the set against the schema that a trainer expects."),
+    schema=value("NAME|FILE", "Check fields, values and file names against what a trainer expects."),
     seq_len=number("The seq_len of --schema. Default: the set's own."),
     duplicates=switch("Find samples that occur twice, within a set or across sets."),
     mindspore=switch("Also read the set through MindDataset, and compare."),
     images=switch("Decode every image."),
     html=value("FILE", "Also write a page with charts and samples."),
-    tokenizer=value("NAME|PATH", "The tokenizer for the page's text. Default: the header's."),
+    tokenizer=value("NAME|PATH", "The model's tokenizer, for --schema and --html. Default: the header's."),
     as_json=JSON,
     **BUCKET,
 )
@@ -30,6 +30,7 @@ def command(as_json: bool = False, **given: Any) -> None:
 
     \b
     Example:
+      mrtool inspect data --schema mcore-sft --duplicates
       mrtool inspect train.mindrecord --html report.html
     """
     from mrtool.cli.reports import say_report, say_survey

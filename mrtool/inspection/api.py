@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from mrtool._util.display import listed
@@ -14,12 +15,15 @@ from mrtool.dataset.mindspore_check import compare_with_mindspore, require_minds
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
 from mrtool.inspection.duplicates import DuplicateFinder
-from mrtool.inspection.findings import Finding, worst_first
+from mrtool.inspection.findings import ERROR, Finding, worst_first
 from mrtool.inspection.measurements import Facts, Meter, measure_data, measure_files
+from mrtool.inspection.preflight.across_sets import disagreements
+from mrtool.inspection.preflight.checks import Preflight
 from mrtool.inspection.report import Report, report_of
 from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
 from mrtool.inspection.targets import locate
+from mrtool.model.metadata import TokenizerIdentity
 from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
 from mrtool.storage.mirror import is_remote
 
@@ -48,6 +52,14 @@ class Checks:
             raise UsageError(f"--seq-len must be 1 or more, not {self.seq_len}.")
         if self.mindspore:
             require_mindspore()
+
+    @cached_property
+    def given_tokenizer(self) -> TokenizerIdentity | None:
+        if self.tokenizer is None:
+            return None
+        from mrtool.tokens.tokenizer import Tokenizer
+
+        return TokenizerIdentity.from_json(Tokenizer.open(self.tokenizer).to_json())
 
 
 def inspect(
@@ -107,6 +119,8 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
     """Complete the facts of a set as far as `checks` asks, and apply the rules."""
     findings: list[Finding] = []
     has_images = False
+    preflight = Preflight(facts, checks.schema, checks.given_tokenizer) if checks.schema else None
+    meters = [*meters, *(preflight.meters if preflight else ())]
     if checks.images and facts.schema:
         from mrtool.inspection.images import ImageMeter
 
@@ -122,9 +136,12 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
         findings += expected.unexpected_fields(
             facts, checks.schema, {"seq_len": checks.seq_len} if checks.seq_len else {}
         )
+    if preflight:
+        findings = [*filter(preflight.allows, findings), *preflight.findings()]
     if checks.mindspore and facts.schema:
         findings += expected.mindspore_differs(compare_with_mindspore(facts.found.path), tuple(findings))
-    return report_of(facts, findings, _coverage(facts, checks, has_images))
+    coverage = _coverage(facts, checks, has_images) | (preflight.coverage if preflight else {})
+    return report_of(facts, findings, coverage)
 
 
 def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]:
@@ -162,9 +179,10 @@ def _survey(
             "Only headers and indexes can be inspected in a bucket. Add --quick, or first download the set "
             "with mrtool relocate."
         )
-    if html is None and checks.tokenizer is not None:
+    if checks.tokenizer is not None and html is None and not checks.schema:
         raise UsageError(
-            "--tokenizer decodes the samples of the page, so it needs --html. Or use head --decode."
+            "--tokenizer gives the vocabulary for --schema and the text for --html, so it needs --html or --schema. "
+            "Or use head --decode."
         )
     if html is not None:
         from mrtool.inspection.page import document
@@ -184,10 +202,12 @@ def _survey(
 
 
 def _examine_all(sets: Sequence[Facts], checks: Checks) -> Survey:
+    # With a schema, all sets are for one trainer. Without one, they may have nothing to do with each other.
+    across = [replace(found, severity=ERROR) if checks.schema else found for found in disagreements(sets)]
     if not checks.duplicates:
-        return survey_of(sets, [examine(facts, checks) for facts in sets])
+        return survey_of(sets, [examine(facts, checks) for facts in sets], across)
     finder = DuplicateFinder()
     reports = [examine(facts, checks, [finder.begin(facts)] if facts.schema else []) for facts in sets]
     own, shared = finder.findings()
     reports = [replace(r, findings=worst_first([*r.findings, *own.get(r.path, ())])) for r in reports]
-    return survey_of(sets, reports, shared)
+    return survey_of(sets, reports, [*across, *shared])

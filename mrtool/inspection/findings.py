@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from mrtool._util.display import counted
+
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
 
 CODES = {
@@ -13,11 +15,14 @@ CODES = {
         "interleaved-zeros", "packed-integers", "float-width", "shape-mismatch", "value-out-of-range",
         "empty-array", "schema-mismatch", "name-mismatch", "index-missing", "index-mismatch", "shard-missing",
         "truncated", "checksum-mismatch", "corrupt", "encrypted", "unsupported-schema", "bad-image",
-        "mindspore-mismatch",
+        "mindspore-mismatch", "label-shift", "bad-mask", "bad-positions", "length-mismatch", "id-out-of-range",
+        "box-order", "class-out-of-range", "too-many-boxes", "bad-mask-image",
     ), ERROR),
     **dict.fromkeys(
         ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",
-         "index-quoted", "duplicate-rows", "shared-rows"), WARNING
+         "duplicate-rows", "shared-rows", "no-labels", "doubtful-labels", "doubtful-mask", "other-tokenizer",
+         "box-outside", "box-scale", "padded-boxes", "file-name", "mixed-sets", "classes-differ",
+         "tokenizers-differ", "layouts-differ", "index-quoted"), WARNING
     ),
     **dict.fromkeys((
         "doubtful-dtype", "variable-shape", "extra-field", "not-finite", "hash-trailer", "trailing-bytes",
@@ -53,6 +58,10 @@ class Finding:
 def finding(code: str, message: str, fix: str, **details: Any) -> Finding:
     """A finding with the severity of its code."""
     return Finding(code, CODES[code], message, fix, **details)
+
+
+def share(rows: int, all_rows: int) -> str:
+    return "every row" if rows == all_rows else f"{rows:,} of {counted(all_rows, 'row')}"
 
 
 def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -32,6 +32,11 @@ class Remedies:
     def path(self) -> str:
         return self.shown(self.found.path.name)
 
+    @property
+    def stem(self) -> str:
+        """The set's name without its suffix and the number of a shard."""
+        return self._output_name.replace("{shard}", "").rsplit(".", 1)[0].strip("-_.") or "data"
+
     def repair(self, *options: str) -> str:
         return self._on_disk(["repair"], "-o", self._output_in("repaired"), *options)
 
@@ -43,6 +48,16 @@ class Remedies:
 
     def relocate(self) -> str:
         return command("mrtool", "relocate", self.path, *(["downloaded/"] if self.url else []))
+
+    def rename(self, name: str) -> str:
+        """`name` is a new name or a subfolder, in the set's folder."""
+        new = self.shown(name)
+        return command(
+            "mrtool", "relocate", self.path, f"{new.rstrip('/')}/" if name.endswith("/") else new, "--move"
+        )
+
+    def as_one_shard(self, name: str) -> str:
+        return self._on_disk(["convert", "mindrecord"], "-o", f"joined/{name}", "--shards", "1")
 
     def remove(self, names: Iterable[str]) -> str:
         paths = list(map(self.shown, names))

@@ -8,7 +8,7 @@ from typing import Any
 
 from mrtool._util.display import listed
 from mrtool.format.header import VERSION, Header
-from mrtool.inspection.findings import Finding, finding, worst_first
+from mrtool.inspection.findings import ERROR, Finding, finding, worst_first
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
 
@@ -25,7 +25,7 @@ class Survey:
 
     @property
     def ok(self) -> bool:
-        return all(report.ok for report in self.sets)
+        return all(report.ok for report in self.sets) and all(f.severity != ERROR for f in self.findings)
 
     @property
     def readable_together(self) -> bool:

@@ -19,6 +19,11 @@ def role_of(name: str) -> str | None:
     return match[1].lower() if match else None
 
 
+def is_held_out(name: str) -> bool:
+    """Whether a word of a file's name says that it is not for training."""
+    return any(role_of(word) not in (None, "train") for word in re.split(r"[\W_]+", name))
+
+
 def are_parts(names: Sequence[str]) -> bool:
     """Whether each name has a role of its own, as the classes `bullet_train` and `steam_train` have not."""
     roles = set(map(role_of, names))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Field, Schema
@@ -46,6 +47,17 @@ def label_field(schema: Schema, stated: str | None = None) -> Field | None:
     """The field with a row's class: the `stated` one, or a sure one, or else the first that is named so."""
     names = (*filter(None, [stated]), *SURE_LABELS, *filter(_LABEL.fullmatch, schema.names))
     return next((schema[name] for name in names if name in schema and holds_labels(schema[name])), None)
+
+
+def token_fields(names: Collection[str], metadata: Metadata) -> dict[str, str]:
+    """The field of each role in a row of tokens: the one that the header records, or else one of a usual name."""
+    recorded = metadata.settings.token_fields or {}
+    return {
+        role: name
+        for role in (IDS, MASK, LABELS, LOSS_MASK, POSITIONS, ENDS)
+        for name in reversed((recorded.get(role), *USUAL_NAMES[role]))
+        if isinstance(name, str) and name in names
+    }
 
 
 class Roles:

@@ -9,7 +9,7 @@ import numpy as np
 from mrtool.model.batch import Row
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array
-from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK, MASK, USUAL_NAMES
+from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK, MASK, token_fields
 from mrtool.model.schema import Schema
 from mrtool.model.schema_files import contract_of
 
@@ -29,13 +29,7 @@ class TokenRows:
 
     def __init__(self, schema: Schema, metadata: Metadata) -> None:
         arrays = [field.name for field in schema.fields if field.is_integer and field.is_array]
-        recorded = metadata.settings.token_fields or {}
-        self.fields = {
-            role: name
-            for role in (IDS, MASK, LABELS, LOSS_MASK, ENDS)
-            for name in reversed((recorded.get(role), *USUAL_NAMES[role]))
-            if name in arrays
-        }
+        self.fields = token_fields(arrays, metadata)
         """The name of the field of each role that has one."""
         contract = contract_of(metadata)
         self._pad_id, self._shifted = metadata.tokenizer.pad_id, metadata.settings.shifted_labels

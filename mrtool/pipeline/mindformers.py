@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool.model.contracts import CURRENT, Contract
-from mrtool.model.parts import role_of
+from mrtool.model.parts import is_held_out
 from mrtool.model.roles import ENDS
 from mrtool.model.schema import Schema
 
@@ -28,24 +28,38 @@ _FOR_ENDS = (
 
 def name_warnings(sets: Sequence[Sequence[Path]]) -> Iterator[str]:
     """What the loaders would miss or mix up among the shards of these sets, which are parts of one input."""
-    advice = "-o NAME.mindrecord" if max(map(len, sets)) == 1 else '-o "NAME-{shard}.mindrecord"'
-    advice = f"Give {advice}, or rename the set so with mrtool relocate."
-    if missed := [paths[0].name for paths in sets if not paths[0].name.endswith(SUFFIX)]:
-        if _FOUND_IN_GRAPH_MODE.search(missed[0]):
-            yield f"MindFormers' PyNative loader would not find {missed[0]}: names must end in {SUFFIX}. {advice}"
-        else:
-            yield f"MindFormers would not find {missed[0]} in a folder: names must end in {SUFFIX}. {advice}"
-            return
-    for paths in sets:
-        parts = {path for other in sets for path in other}
-        others = [path for path in _others(paths) if path in parts or _clashes(paths[0], path)]
-        if others:
-            yield (
-                f"Given the folder {paths[0].absolute().parent}, MindFormers would read {paths[0].name} as one set "
-                f"with {listed((path.relative_to(paths[0].parent) for path in others), 3)}. Name the files in its "
-                'YAML, or give each set a folder of its own, as -o "{split}/NAME.mindrecord" does.'
-            )
-            return
+    if missed := next(filter(None, map(missed_name, sets)), None):
+        output = "NAME.mindrecord" if max(map(len, sets)) == 1 else '"NAME-{shard}.mindrecord"'
+        yield f"{missed} Give -o {output}, or rename the set so with mrtool relocate."
+    parts = {path for paths in sets for path in paths}
+    if mixed := next(filter(None, (mixed_folder(paths, parts) for paths in sets)), None):
+        yield (
+            f"{mixed} Name the files in its YAML, or give each set a folder of its own, "
+            'as -o "{split}/NAME.mindrecord" does.'
+        )
+
+
+def missed_name(paths: Sequence[Path]) -> str | None:
+    """A sentence on a shard of this set that a loader would not find."""
+    missed = next((path.name for path in paths if not path.name.endswith(SUFFIX)), None)
+    if missed is None:
+        return None
+    if _FOUND_IN_GRAPH_MODE.search(missed):
+        return f"MindFormers' PyNative loader would not find {missed}: names must end in {SUFFIX}."
+    return f"MindFormers would not find {missed} in a folder: names must end in {SUFFIX}."
+
+
+def mixed_folder(paths: Sequence[Path], parts: Collection[Path] = ()) -> str | None:
+    """A sentence on the shards of other parts that a loader would read with this set."""
+    if not _FOUND_IN_GRAPH_MODE.search(paths[0].name):
+        return None
+    others = [path for path in _others(paths) if path in parts or _clashes(paths[0], path)]
+    if not others:
+        return None
+    return (
+        f"Given the folder {paths[0].absolute().parent}, MindFormers would read {paths[0].name} as one set "
+        f"with {listed((path.relative_to(paths[0].parent) for path in others), 3)}."
+    )
 
 
 def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> list[str]:
@@ -94,11 +108,7 @@ def _others(paths: Sequence[Path]) -> Iterator[Path]:
 def _clashes(shard: Path, other: Path) -> bool:
     """Whether only one of two shards is held out from training, or the other is of an earlier set of this name."""
     is_namesake = other.parent == shard.parent and _without_number(other.name) == _without_number(shard.name)
-    return is_namesake or _is_held_out(shard.name) != _is_held_out(str(other.relative_to(shard.parent)))
-
-
-def _is_held_out(name: str) -> bool:
-    return any(role_of(word) not in (None, "train") for word in re.split(r"[\W_]+", name))
+    return is_namesake or is_held_out(shard.name) != is_held_out(str(other.relative_to(shard.parent)))
 
 
 def _without_number(name: str) -> str:

@@ -12,6 +12,7 @@ from mrtool.dataset.mindspore_check import MindSporeComparison
 from mrtool.errors import SchemaError
 from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measurements import Facts
+from mrtool.model.roles import USUAL_NAMES
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate
 
@@ -25,13 +26,14 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
     actual = Schema(tuple(_as_found(facts, field) for field in facts.schema.fields))
     expected = template.resolve(**{**_sizes_shown_by(actual, template), **sizes})
     convert = command("mrtool", "convert", "mindrecord", facts.remedies.path)
+    spare = [field for field in actual.fields if field.name not in expected]
     for wanted in expected.fields:
         name = wanted.name
         if name not in actual:
             message = f"Field {name} is expected, but the fields are {listed(actual.names, 20)}."
-            spare = [f.name for f in actual.fields if f.name not in expected and _satisfies(f, wanted)]
-            rename = f" If it is {listed(spare)}, use {convert} with --schema and --map {name}=FIELD."
-            fix = f"Convert the source again with this schema.{rename if spare else ''}"
+            fix = "Convert the source again with this schema."
+            if stand_ins := [field.name for field in spare if _may_stand_for(field, wanted)]:
+                fix += f" Or, if {stand_ins[0]} holds it, use {convert} with --schema and --map {name}={stand_ins[0]}."
         elif not _satisfies(actual[name], wanted):
             message = (
                 f"Field {name} is {actual[name].type_and_shape}, where {wanted.type_and_shape} is expected."
@@ -40,7 +42,7 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
         else:
             continue
         yield finding("schema-mismatch", message, fix, field=name, rows=facts.rows)
-    if extra := [name for name in actual.names if name not in expected]:
+    if extra := [field.name for field in spare]:
         fix = f"Pass columns_list={list(expected.names)} to MindDataset."
         yield finding(
             "extra-field", f"The expected schema has no field {listed(extra)}.", fix, field=extra[0]
@@ -72,6 +74,12 @@ def with_length(field: Field, values: int) -> Field:
     """The field of fixed shape whose rows hold this many values."""
     shape = field.shape and tuple(values // field.size if size == -1 else size for size in field.shape)
     return replace(field, shape=shape)
+
+
+def _may_stand_for(field: Field, wanted: Field) -> bool:
+    """Token ids and masks have one type and shape, so their names must not tell of different roles."""
+    roles = [{role for role, names in USUAL_NAMES.items() if one.name in names} for one in (field, wanted)]
+    return _satisfies(field, wanted) and (not all(roles) or roles[0] == roles[1])
 
 
 def _satisfies(actual: Field, wanted: Field) -> bool:

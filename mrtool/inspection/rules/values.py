@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from mrtool._util.display import counted
 from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Verdict
 from mrtool.inspection.fields import Affected, FieldMeter
-from mrtool.inspection.findings import Finding, finding
+from mrtool.inspection.findings import Finding, finding, share
 from mrtool.inspection.measurements import Facts
 
 
@@ -41,7 +41,7 @@ def describe_verdict(verdict: Verdict, all_rows: int) -> str:
         question += " Values that did not fill a row's last word were dropped by the writer, and are gone."
     return (
         f"Field {field.name} is {field.type}, but {verb} {verdict.reading.dtype} values in "
-        f"{_share(verdict.rows, all_rows)}: {verdict.evidence}.{question}"
+        f"{share(verdict.rows, all_rows)}: {verdict.evidence}.{question}"
     )
 
 
@@ -51,7 +51,7 @@ def wrong_shapes(facts: Facts) -> Iterator[Finding]:
             yield finding(
                 "shape-mismatch",
                 f"Field {name} is {meter.field.type_and_shape}, but has another number of values in "
-                f"{_share(rows, facts.rows)}. MindDataset fails there, or cuts the row. If you know the dtype "
+                f"{share(rows, facts.rows)}. MindDataset fails there, or cuts the row. If you know the dtype "
                 f"that was written, add --stored-as {name}=DTYPE; otherwise those rows are given up.",
                 facts.remedies.repair("--salvage"),
                 field=name,
@@ -64,7 +64,7 @@ def values_out_of_range(facts: Facts) -> Iterator[Finding]:
         if rows := meter.too_large.rows:
             yield finding(
                 "value-out-of-range",
-                f"Field {name} holds a value too large for {meter.field.type} in {_share(rows, facts.rows)}. "
+                f"Field {name} holds a value too large for {meter.field.type} in {share(rows, facts.rows)}. "
                 "MindDataset fails there, or gives a wrong number.",
                 facts.remedies.repair(),
                 field=name,
@@ -77,7 +77,7 @@ def empty_arrays(facts: Facts) -> Iterator[Finding]:
         if rows := meter.empty.rows:
             yield finding(
                 "empty-array",
-                f"Field {name} is empty in {_share(rows, facts.rows)}, where MindDataset gives one arbitrary "
+                f"Field {name} is empty in {share(rows, facts.rows)}, where MindDataset gives one arbitrary "
                 "number or fails. Write the set again with a placeholder there, or give up those rows.",
                 facts.remedies.repair("--salvage"),
                 field=name,
@@ -91,7 +91,7 @@ def values_not_finite(facts: Facts) -> Iterator[Finding]:
         if meter.not_finite.rows and name not in misread:
             yield finding(
                 "not-finite",
-                f"Field {name} holds NaN or infinity in {_share(meter.not_finite.rows, facts.rows)}.",
+                f"Field {name} holds NaN or infinity in {share(meter.not_finite.rows, facts.rows)}.",
                 "Make sure that the trainer expects them.",
                 field=name,
                 **meter.not_finite.details,
@@ -111,6 +111,8 @@ def variable_shapes(facts: Facts) -> Iterator[Finding]:
             message += f", with {lengths.least:,} to {lengths.most:,} values a row" if lengths else ""
             message += ". Graph mode and data sinking recompile or fail when shapes vary."
             fix = "Pad the rows to one length, when you convert or in the pipeline."
+            if field.name in (facts.metadata.boxes.field, "annotation"):
+                fix = "Nothing needs to be done for the detectors of the model zoo, which pad the boxes themselves."
         yield finding("variable-shape", message, fix, field=field.name)
 
 
@@ -123,7 +125,7 @@ def bad_images(facts: Facts, bad: Mapping[str, Affected]) -> Iterator[Finding]:
             yield finding(
                 "bad-image",
                 f"Field {name} holds an image that vision.Decode fails on, or decodes wrongly, in "
-                f"{_share(affected.rows, facts.rows)}. Write the set again with sound ones, or give up those rows.",
+                f"{share(affected.rows, facts.rows)}. Write the set again with sound ones, or give up those rows.",
                 facts.remedies.repair("--salvage", "--images"),
                 field=name,
                 **affected.details,
@@ -136,7 +138,3 @@ def _unexplained_rows(facts: Facts, meter: FieldMeter) -> int:
     if meter.field.is_variable and any(verdict.code != "interleaved-zeros" for verdict in sure):
         return 0
     return meter.misshapen.rows - sum(verdict.rows for verdict in sure if verdict.confidence == CERTAIN)
-
-
-def _share(rows: int, all_rows: int) -> str:
-    return "every row" if rows == all_rows else f"{rows:,} of {counted(all_rows, 'row')}"
