@@ -39,8 +39,12 @@ if TYPE_CHECKING:
     from mrtool.relocation.result import RelocatedSet, RelocateResult
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
+    from mrtool.sources.boxes.box_lists import Boxes
     from mrtool.sources.boxes.coco import Coco
+    from mrtool.sources.boxes.labelme import Labelme
+    from mrtool.sources.boxes.manifest import Manifest
     from mrtool.sources.boxes.voc import Voc
+    from mrtool.sources.boxes.yolo import Yolo
     from mrtool.sources.cifar import Cifar
     from mrtool.sources.images.source import Images
     from mrtool.sources.masks.source import Masks
@@ -74,8 +78,12 @@ _HOMES = {
     "repairing.api": ["repair"],
     "repairing.result": ["RepairResult"],
     "model.schema_files": ["schemas"],
+    "sources.boxes.box_lists": ["Boxes"],
     "sources.boxes.coco": ["Coco"],
+    "sources.boxes.labelme": ["Labelme"],
+    "sources.boxes.manifest": ["Manifest"],
     "sources.boxes.voc": ["Voc"],
+    "sources.boxes.yolo": ["Yolo"],
     "sources.cifar": ["Cifar"],
     "sources.images.source": ["Images"],
     "sources.masks.source": ["Masks"],
@@ -89,12 +97,12 @@ _HOMES = {
 }
 
 __all__ = [
-    "AccessError", "Batches", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "DiffResult",
-    "ExportResult", "Finding", "FormatError", "Head", "Images", "Masks", "MindRecord", "MissingExtraError", "Mnist",
-    "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet", "RepairResult", "Report", "Rows",
-    "SchemaError", "StorageError", "Survey", "TFRecord", "Table", "Text", "UsageError", "Voc", "WorkerError",
-    "Writer", "WrittenSet", "__version__", "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all",
-    "mindspore_dataset", "open", "relocate", "repair", "schemas",
+    "AccessError", "Batches", "Boxes", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "DiffResult",
+    "ExportResult", "Finding", "FormatError", "Head", "Images", "Labelme", "Manifest", "Masks", "MindRecord",
+    "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet",
+    "RepairResult", "Report", "Rows", "SchemaError", "StorageError", "Survey", "TFRecord", "Table", "Text",
+    "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__", "convert", "diff", "export",
+    "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate", "repair", "schemas",
 ]  # fmt: skip
 
 

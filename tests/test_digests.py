@@ -88,6 +88,15 @@ def coco(folder):
     return mrtool.Coco(folder / "val.json", images=folder / "val")
 
 
+def instances(folder):
+    need_module("pycocotools")
+    source, document = coco(folder), coco_document()
+    for annotation in document["annotations"]:
+        annotation["segmentation"] = [[2, 3, 10, 3, 10, 20]]
+    write_files(folder, {"val.json": json.dumps(document)})
+    return source
+
+
 def voc(folder):
     for path in write_voc(folder).glob("JPEGImages/*"):
         path.write_bytes(JPEG)
@@ -195,6 +204,7 @@ SOURCE_OF_SCHEMA = {
     **dict.fromkeys(("cifar10", "cifar10-png"), cifar),
     **dict.fromkeys(("cifar100", "cifar100-png"), partial(cifar, hundred=True)),
     "deeplab": masks,
+    "mask-rcnn": instances,
     "images": images,
     "images-pixels": partial(images, jpegs=False),
     "images-unlabelled": partial(images, form="flat"),

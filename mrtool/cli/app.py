@@ -21,7 +21,22 @@ from mrtool.flags import keeping_flags
 from mrtool.version import __version__
 
 COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "schemas")
-KINDS = ("text", "images", "mnist", "cifar", "table", "coco", "voc", "masks", "tfrecord", "mindrecord")
+KINDS = (
+    "text",
+    "images",
+    "mnist",
+    "cifar",
+    "table",
+    "coco",
+    "voc",
+    "yolo",
+    "labelme",
+    "boxes",
+    "manifest",
+    "masks",
+    "tfrecord",
+    "mindrecord",
+)
 _INTERRUPTED = 130
 
 

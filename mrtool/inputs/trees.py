@@ -95,7 +95,9 @@ class Folder:
 
     def listing(self, folder: str) -> Listing:
         folders, files = [], []
-        for entry, kind in kinds_in(self.path / folder, self.path):
+        # An annotation may name a folder by its absolute path.
+        path = self.path / folder
+        for entry, kind in kinds_in(path, self.path if path.is_relative_to(self.path) else path):
             # A dead link counts as a file, so that the missing image is reported.
             if kind in ("file", "dead link"):
                 files.append(entry.name)

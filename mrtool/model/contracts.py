@@ -1,6 +1,6 @@
 """What a trainer expects of a set beyond the types of its fields. A schema file has it under `contract`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Optional
 
 from mrtool.model.json_objects import JsonObject
@@ -19,6 +19,20 @@ _LAYOUTS = {
     BOXES: [(False, False)],
     MASKS: [(False, False)],
 }
+
+
+@dataclass(frozen=True)
+class InstanceMasks(JsonObject):
+    """Where a row has a mask for each of its boxes. The row that stands in for no box has one of zeros."""
+
+    field: Optional[str] = None
+    """The field of bytes that holds them, as one array in C order."""
+    shape_field: Optional[str] = None
+    """The field that holds the shape of that array."""
+    dtype: Optional[str] = None
+    axes: Optional[list[str]] = None
+    evaluation_shape: Optional[list[int]] = None
+    """The shape in each row of an evaluation set, whose boxes and masks are never read."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,20 @@ class Contract(JsonObject):
     """Whether label 0 is taken, so that the classes start at 1."""
     no_box: Optional[list[int]] = None
     """What stands in for the boxes of an image that has none. Without it, the image is left out."""
+    classes_setting: Optional[str] = None
+    """The trainer's setting that lists the names of the classes."""
     most_boxes: Optional[int] = None
+    """The trainer crashes on an image with more."""
+    most_boxes_setting: Optional[str] = None
+    needs_area: bool = False
+    """Whether the trainer hangs on an image none of whose boxes has an area."""
+    zero_based_voc: bool = False
+    """Whether the trainer's own script takes 1 from VOC's coordinates."""
+    instance_masks: InstanceMasks = field(default_factory=InstanceMasks)
+    scored_by_id: bool = False
+    """Whether evaluation looks each row's `img_id` up in a COCO file."""
+    scored_without_crowds: bool = False
+    """Whether the trainer's own evaluation set lacks each image that has a crowd."""
     scored_by_position: bool = False
     """Whether evaluation pairs each row with the image at its place in a COCO file."""
 

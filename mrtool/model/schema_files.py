@@ -6,7 +6,7 @@ import ast
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,8 +16,9 @@ from mrtool._util.display import MIB, brief, listed
 from mrtool._util.files import read_small_text
 from mrtool._util.text import UNICODE_OR_GBK, UNMARKED_UTF16, Candidates
 from mrtool.errors import SchemaError
-from mrtool.model.contracts import TEXTS, Contract
+from mrtool.model.contracts import BOXES, TEXTS, Contract
 from mrtool.model.metadata import Metadata
+from mrtool.model.roles import BOX_COLUMNS
 from mrtool.model.schema import Schema, check_index_size
 
 SchemaLike = Union[str, "os.PathLike[str]", Mapping[str, Any], Schema]
@@ -88,6 +89,13 @@ def contracts(*records: str) -> Mapping[str, Contract]:
 def contract_of(metadata: Metadata) -> Contract | None:
     """The contract that the rows of a set of text were laid out for."""
     return contracts(*TEXTS).get(metadata.settings.layout) if metadata.settings.layout else None
+
+
+def box_contract_like(width: int, fields: Collection[str]) -> Contract:
+    """The detector whose schema has these fields, and boxes of this many numbers."""
+    if width == len(BOX_COLUMNS):
+        return contracts(BOXES)["mask-rcnn" if "mask" in fields else "faster-rcnn"]
+    return contracts(BOXES)["ssd" if "img_id" in fields else "yolov3"]
 
 
 def builtin_schemas() -> dict[str, Path]:

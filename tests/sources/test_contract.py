@@ -70,6 +70,37 @@ def voc(folder, bad):
     return [folder, "--schema", "yolov3"], lambda row: row["annotation"][0, 0] - 1
 
 
+def yolo(folder, bad):
+    for n in ROWS:
+        line = "0 1" if n == bad else f"0 {(n + 4) / 64} 0.5 0.125 0.5"
+        write_files(folder, {f"images/{n:02d}.jpg": jpeg(n), f"labels/{n:02d}.txt": line})
+    return [folder], lambda row: row["annotation"][0, 0]
+
+
+def labelme(folder, bad):
+    for n in ROWS:
+        shape = {
+            "label": "cat",
+            "shape_type": "rectangle",
+            "points": [[n, 1], [40, None if n == bad else 40]],
+        }
+        write_files(folder, {f"{n:02d}.jpg": jpeg(n), f"{n:02d}.json": json.dumps({"shapes": [shape]})})
+    return [folder], lambda row: row["annotation"][0, 0]
+
+
+def boxes(folder, bad):
+    write_files(folder, {f"{n}.jpg": jpeg(n) for n in ROWS})
+    write_files(folder, {"a.txt": "".join(f"{n}.jpg {n},1,40,40{',0' * (n != bad)}\n" for n in ROWS)})
+    return [folder / "a.txt"], lambda row: row["annotation"][0, 0]
+
+
+def manifest(folder, bad):
+    records = ({"source": f"s3://b/{n}.jpg", "annotation": [{"name": "cat" * (n != bad)}]} for n in ROWS)
+    write_files(folder, {f"{n}.jpg": jpeg(n) for n in ROWS})
+    write_files(folder, {"a.manifest": "\n".join(map(json.dumps, records))})
+    return [folder / "a.manifest"], lambda row: int(Path(row["file_name"]).stem)
+
+
 def tf_record(folder, bad):
     need_module("google_crc32c")
     write_files(folder, {"a.tfrecord": tfrecord(*({"n": [2**40 if n == bad else n]} for n in ROWS))})
@@ -85,7 +116,21 @@ def mindrecord(folder, bad):
 
 MAKERS = {
     maker.__name__.replace("_", ""): maker
-    for maker in (text, images, mnist, cifar, table, coco, voc, tf_record, mindrecord)
+    for maker in (
+        text,
+        images,
+        mnist,
+        cifar,
+        table,
+        coco,
+        voc,
+        yolo,
+        labelme,
+        boxes,
+        manifest,
+        tf_record,
+        mindrecord,
+    )
 }
 
 

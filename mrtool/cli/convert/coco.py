@@ -7,8 +7,8 @@ command = converter(
     "Coco",
     """Images with boxes in COCO's format, as a detector expects them.
 
-    The schemas are yolov3 (default), ssd and faster-rcnn. The columns are image, annotation, img_id,
-    box_count, file_name, width and height.
+    The schemas are yolov3 (default), ssd, faster-rcnn and mask-rcnn. The columns are image, annotation,
+    img_id, box_count, file_name, width, height, mask and mask_shape.
 
     \b
     Example:
@@ -17,5 +17,6 @@ command = converter(
     paths=argument("INPUT...", "JSON files of annotations, or the dataset's folder."),
     **BOXES,
     skip_crowds=switch("Leave out boxes marked iscrowd."),
+    evaluation=switch("Make the set to score on: for ssd without crowds, for mask-rcnn without masks."),
     encoding=ENCODING,
 )

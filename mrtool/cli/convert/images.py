@@ -1,7 +1,7 @@
 """`mrtool convert images`."""
 
-from mrtool.cli.convert.shared import CLASSES, ENCODING, IMAGE_CHECKS, converter
-from mrtool.cli.options import argument, group, number, switch, value
+from mrtool.cli.convert.shared import CLASSES, ENCODING, IMAGE_CHECKS, RESIZING, converter
+from mrtool.cli.options import argument, group, switch, value
 
 command = converter(
     "Images",
@@ -19,12 +19,7 @@ command = converter(
     classes=CLASSES,
     numeric_labels=switch("Give the class named 10 the label 10."),
     **IMAGE_CHECKS,
-    **group(
-        "Images",
-        resize=value("N|WxH", "Scale the shorter side to N, or both sides."),
-        crop=value("N|WxH", "Keep the centre, after resizing."),
-        quality=number("Of JPEGs that are encoded anew. Default: 95.", metavar="1-100"),
-    ),
+    **RESIZING,
     **group(
         "Lists",
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),

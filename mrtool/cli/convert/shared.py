@@ -73,14 +73,28 @@ IMAGE_CHECKS = group(
     exif=value("report|apply", "Count photos with an EXIF rotation (default), or turn them upright."),
     max_pixels=number("Refuse images of more pixels. Default: 128000000."),
 )
+RESIZING = group(
+    "Images",
+    resize=value("N|WxH", "Scale the shorter side to N, or both sides."),
+    crop=value("N|WxH", "Keep the centre, after resizing."),
+    quality=number("Of JPEGs that are encoded anew. Default: 95.", metavar="1-100"),
+)
 BOXES = {
     "images": value("FOLDER|ARCHIVE", "Where the images are, if not in a usual place."),
     "classes": CLASSES,
     "max_boxes": number("Pad each image to N boxes, for a fixed shape."),
-    "overflow": value("fail|truncate", "What becomes of an image with more boxes than that. Default: fail."),
-    "trainer": value("yolov3|ssd|faster-rcnn", "Whose order of coordinates a schema of your own takes."),
+    "overflow": value("fail|truncate", "truncate cuts the boxes past that, or past the trainer's limit."),
+    "trainer": value("NAME", "The built-in schema whose order of coordinates your own takes."),
     **IMAGE_CHECKS,
 }
+LISTED_BOXES = {
+    "root": value("FOLDER|ARCHIVE", "Where the listed files are, if not beside the list."),
+    **{name: option for name, option in BOXES.items() if name != "images"},
+}
+EXIF_APPLIED = group(
+    "Images",
+    exif=value("apply|report", "Turn photos with an EXIF rotation upright (default), or count them."),
+)
 _OPTIONS_OF: dict[str, dict[str, Option]] = {}
 
 

@@ -1,1 +1,1 @@
-"""Images with boxes for object detection: COCO and Pascal VOC."""
+"""Images with boxes for object detection. Each format is a parser that fills `Annotations`."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from mrtool._util.display import brief, listed
-from mrtool._util.files import PathLike
 from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import UsageError
 from mrtool.media.recipe import Recipe
@@ -18,23 +18,23 @@ from mrtool.model.chunks import Count, Reject
 from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import BoxFormat, Settings
 from mrtool.model.ragged import Array
-from mrtool.model.roles import BOX_COLUMNS
 from mrtool.model.schema import Field, Schema
-from mrtool.model.schema_files import contracts
+from mrtool.model.schema_files import box_contract_like, contracts
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.boxes import trainer_notes
 from mrtool.sources.boxes.annotations import CLASS, IS_CROWD, AnnotatedImage, Annotations
+from mrtool.sources.boxes.box_rows import BoxLayout
+from mrtool.sources.boxes.class_numbers import is_background
+from mrtool.sources.boxes.instance_masks import MASK, MASK_SHAPE, check_library, placeholder
 from mrtool.sources.images.rows import Entry, Picture, RowMaker
 
 _OFFERED = ("image", "annotation", "img_id", "file_name", "width", "height", "box_count")
-_BACKGROUND_NAMES = ("background", "__background__", "_background_")
 _NOT_CHOSEN = -1
-# In the order of `BOX_COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
-_PADDING = (0, 0, 0, 0, -1, 1)
 
 
 @dataclass(frozen=True)
 class BoxChoices:
-    """What COCO and VOC share."""
+    """What all formats of boxes share."""
 
     source: str
     classes: ClassesLike | None
@@ -42,6 +42,9 @@ class BoxChoices:
     max_boxes: int | None
     overflow: str
     recipe: Recipe
+    has_outlines: bool = False
+    """Whether the format can give the masks of instances."""
+    evaluation: bool = False
 
     def __post_init__(self) -> None:
         if self.trainer not in (None, *contracts(BOXES)):
@@ -60,37 +63,60 @@ class BoxPlanner:
         self._notes: list[str] = []
         template = request.template(choices.trainer or "yolov3")
         self._schema = template.resolve(max_boxes=choices.max_boxes)
-        self._fields = request.fields_by_column(self._schema, _OFFERED)
+        has_masks = MASK in map(request.column_of, self._schema.names)
+        if has_masks and not choices.has_outlines:
+            raise UsageError(
+                f"convert {choices.source} reads no masks. For boxes alone, give --schema faster-rcnn."
+            )
+        self._fields = request.fields_by_column(self._schema, _OFFERED + (MASK, MASK_SHAPE) * has_masks)
         self._field = _annotation_field(self._schema, self._fields, choices.max_boxes)
-        self._rows, width = self._field.shape or ()
-        self._trainer = (
+        rows, width = self._field.shape or ()
+        self.trainer = (
             contracts(BOXES).get(choices.trainer or "") or template.contract or self._guess_trainer(width)
         )
-        self._columns = self._trainer.box_columns or []
-        if width != len(self._columns) or template.builtin not in (None, self._trainer.name):
+        columns = self.trainer.box_columns or []
+        if width != len(columns) or template.builtin not in (None, self.trainer.name):
             raise UsageError(
-                f"The schema does not fit {self._trainer.name}, whose boxes are {listed(self._columns)}. "
+                f"The schema does not fit {self.trainer.name}, whose boxes are {listed(columns)}. "
                 "Leave out --trainer or --schema."
             )
-        self._order = [BOX_COLUMNS.index(name) for name in self._columns]
+        most = rows if rows > 0 else self.trainer.most_boxes if choices.overflow == "truncate" else None
+        self._layout = BoxLayout(self.trainer, self._field.is_integer, rows, most)
+        self._is_blank = bool(
+            choices.evaluation and has_masks and self.trainer.instance_masks.evaluation_shape
+        )
+        self.draws_masks = has_masks and not self._is_blank
+        if self.draws_masks:
+            check_library()
 
-    def plan(self, parts: Mapping[str, Annotations], found: Sequence[str]) -> Plan:
-        """`found` is the classes of all parts, in the order in which they are numbered by default."""
-        for part in parts.values():
-            self._notes += part.notes
+    def plan(self, parts: Mapping[str, Annotations], found: Sequence[str], hints: Sequence[str] = ()) -> Plan:
+        """`found` is the classes of all parts, in the order in which they are numbered by default.
+
+        `hints` end the summary.
+        """
+        classes, recipe = self._number(found), self._choices.recipe
+        for name, part in parts.items():
             self._fit_ids(part)
-        classes = self._number(found)
-        maker = RowMaker(self._choices.recipe, self._fields)
-        settings = Settings(source=self._choices.source, trainer=self._trainer.name, **maker.recipe.settings)
-        boxes = BoxFormat(field=self._field.name, columns=self._columns)
+            self._label(part, classes)
+            self._notes += part.notes
+            if not self._is_blank:
+                self._notes += trainer_notes.on_part(name, part, classes, self._layout)
+        self._notes += trainer_notes.on_layout(self._layout)
+        if recipe.only_copies and (self.draws_masks or any(part.is_relative for part in parts.values())):
+            # The size of each image is needed, and stands in its header.
+            recipe = replace(recipe, check="header")
+        maker = RowMaker(recipe, self._fields)
+        settings = Settings(source=self._choices.source, trainer=self.trainer.name, **recipe.settings)
+        boxes = BoxFormat(field=self._field.name, columns=self.trainer.box_columns)
         return Plan(
             self._schema,
-            {name: maker.tasks(part.tree, self._entries(part, classes)) for name, part in parts.items()},
-            inputs=chain(files_of(self._choices.classes), *map(_inputs, parts.values())),
+            {name: maker.tasks(part.tree, self._entries(part)) for name, part in parts.items()},
+            inputs=chain(files_of(self._choices.classes), *(part.inputs() for part in parts.values())),
             total=sum(len(part.images) for part in parts.values()),
             unit=" images",
             metadata=replace(classes.metadata, boxes=boxes, settings=settings),
-            notes=self._notes,
+            notes=list(dict.fromkeys(self._notes)),
+            summarize=partial(_summary, hints),
         )
 
     def _fit_ids(self, part: Annotations) -> None:
@@ -114,12 +140,12 @@ class BoxPlanner:
                 part.images[place] = image._replace(id=place)
 
     def _guess_trainer(self, width: int) -> Contract:
-        name = "faster-rcnn" if width == len(BOX_COLUMNS) else "ssd" if "img_id" in self._fields else "yolov3"
+        trainer = box_contract_like(width, self._fields)
         self._notes.append(
-            f"The schema is like that of {name}, so a box is {listed(contracts(BOXES)[name].box_columns or ())}. "
+            f"The schema is like that of {trainer.name}, so a box is {listed(trainer.box_columns or ())}. "
             "If that is wrong, give --trainer."
         )
-        return contracts(BOXES)[name]
+        return trainer
 
     def _number(self, found: Sequence[str]) -> Classes:
         given = self._choices.classes
@@ -129,61 +155,51 @@ class BoxPlanner:
             if len(others) == len(found):
                 raise UsageError(f"--classes has none of the input's classes, which are {listed(found)}.")
             self._notes.append(f"--classes lacks {listed(others)}, so those boxes are left out.")
-        if not self._trainer.background:
+        if not self.trainer.background:
             return classes
-        background = next((name for name in labels if name.lower() in _BACKGROUND_NAMES), "background")
+        background = next(filter(is_background, labels), "background")
         old = labels.pop(background, math.inf)
         if 0 in labels.values():
             labels = {name: label + (label < old) for name, label in labels.items()}
         return Classes({**labels, background: 0})
 
-    def _entries(self, part: Annotations, classes: Classes) -> Iterator[Entry]:
-        yield from (Count(name, amount) for name, amount in part.left_out.items())
-        labels = np.array([classes.labels.get(name, _NOT_CHOSEN) for name in part.classes])
+    def _label(self, part: Annotations, classes: Classes) -> None:
+        """Give each box its final label."""
+        # The last stands for the class -1, which a box of a bad record may have.
+        labels = np.array([*(classes.labels.get(name, _NOT_CHOSEN) for name in part.classes), _NOT_CHOSEN])
+        part.table[:, CLASS] = labels[part.table[:, CLASS].astype(np.intp)]
+
+    def _entries(self, part: Annotations) -> Iterator[Entry]:
+        yield from (Count(name, amount) for name, amount in part.counts.items())
+        table, trainer, rows = part.table, self.trainer, self._layout.rows
         most = int(np.bincount(np.frombuffer(part.owners, np.int64)).max(initial=0))
-        for image, boxes in part.by_image():
+        for image, places in part.by_image():
             if isinstance(image, Reject):
                 yield image
                 continue
-            boxes[:, CLASS] = labels[boxes[:, CLASS].astype(np.intp)]
-            chosen = boxes[boxes[:, CLASS] != _NOT_CHOSEN]
-            if len(chosen) < len(boxes):
-                yield Count("boxes left out, of classes that --classes lacks", len(boxes) - len(chosen))
-            if not len(chosen) and self._trainer.no_box is None:
-                yield Count(f"images left out that have no box, as {self._trainer.name} expects")
-            elif 0 < self._rows < len(chosen) and self._choices.overflow == "fail":
+            chosen = places[table[places, CLASS] != _NOT_CHOSEN]
+            if len(chosen) < len(places):
+                yield Count("boxes left out, of classes that --classes lacks", len(places) - len(chosen))
+            if self._choices.evaluation and trainer.scored_without_crowds and table[places, IS_CROWD].any():
+                yield Count(f"images left out that have a crowd, as {trainer.name} is scored without them")
+            elif not len(chosen) and trainer.no_box is None:
+                yield Count(f"images left out that have no box, as {trainer.name} expects")
+            elif 0 < rows < len(chosen) and self._choices.overflow == "fail":
                 yield Reject(
                     image.origin,
-                    f"{image.file_name} has {len(chosen):,} boxes, more than {self._rows:,}; "
+                    f"{image.file_name} has {len(chosen):,} boxes, more than {rows:,}; "
                     f"add --max-boxes {most} to hold those of every image, or --overflow truncate",
                 )
             else:
-                yield self._picture(image, chosen)
+                yield self._picture(part, image, chosen)
 
-    def _picture(self, image: AnnotatedImage, boxes: Array) -> Picture:
-        kept = boxes[: self._rows] if self._rows > 0 else boxes
-        counts = {
-            "boxes": len(kept),
-            "boxes cut off by --max-boxes": len(boxes) - len(kept),
-            "images that have no box": int(not len(kept)),
-        }
-        if self._field.is_integer:
-            rounded = np.rint(kept)
-            counts["boxes rounded to whole pixels"] = int((rounded != kept).any(axis=1).sum())
-            kept = rounded
-        counts["boxes with no area"] = int((kept[:, 2:4] == kept[:, :2]).any(axis=1).sum())
-        if image.size:
-            outside = (kept[:, :2] < 0) | (kept[:, 2:4] > image.size)
-            counts["boxes that reach outside their image"] = int(outside.any(axis=1).sum())
-        if "iscrowd" not in self._columns:
-            counts["crowds stored as plain boxes (--skip-crowds leaves them out)"] = int(
-                kept[:, IS_CROWD].sum()
-            )
-        stored = kept if len(kept) else np.array([self._trainer.no_box], np.float64)
-        padded = np.vstack([stored, np.tile(_PADDING, (max(self._rows - len(stored), 0), 1))])
-        values = {"annotation": padded[:, self._order], "img_id": image.id, "box_count": len(kept)}
-        counts = {name: amount for name, amount in counts.items() if amount}
-        return Picture(image.name, image.file_name, values, image.origin, image.size, counts)
+    def _picture(self, part: Annotations, image: AnnotatedImage, places: Array) -> Picture:
+        picture = Picture(image.name, image.file_name, {"img_id": image.id}, image.origin, image.size)
+        if self._is_blank:
+            return picture._replace(values={**picture.values, **placeholder(self.trainer)})
+        outlines = part.segmentations.of(places.tolist()) if part.segmentations else None
+        later = partial(self._layout.columns, part.table[places], part.is_relative, outlines)
+        return picture._replace(later=later)
 
 
 def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: int | None) -> Field:
@@ -199,6 +215,5 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     return field
 
 
-def _inputs(part: Annotations) -> Iterator[PathLike]:
-    yield from part.files
-    yield from part.tree.inputs(image.name for image in part.images if isinstance(image, AnnotatedImage))
+def _summary(hints: Sequence[str], counts: Mapping[str, int]) -> list[str]:
+    return [*(f"{name}: {amount:,}" for name, amount in counts.items() if amount), *hints]

@@ -19,6 +19,7 @@ from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe
 from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.boxes.annotations import IS_CROWD
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.coco_file import read_coco
 
@@ -39,7 +40,7 @@ class Coco:
     classes: ClassesLike | None = None
     """As for `Images`. Boxes of other classes are left out."""
     trainer: str | None = None
-    """Whose order of coordinates a schema of one's own takes: `yolov3`, `ssd` or `faster-rcnn`."""
+    """Whose order of coordinates a schema of one's own takes, such as `ssd`."""
     max_boxes: int | None = None
     overflow: str = "fail"
     skip_crowds: bool = False
@@ -47,6 +48,8 @@ class Coco:
     exif: str = "report"
     max_pixels: int = MAX_PIXELS
     encoding: str | None = None
+    evaluation: bool = False
+    """Make the set as the trainer's own script makes the one that it is scored on."""
 
     def __post_init__(self) -> None:
         self._choices()
@@ -58,15 +61,44 @@ class Coco:
         given = require_tree(Path(self.images), request) if self.images else None
         parts = {
             name: read_coco(
-                path, self.encoding, self.skip_crowds, partial(_find_images, request, path, given)
+                path,
+                self.encoding,
+                self.skip_crowds,
+                planner.draws_masks,
+                partial(_find_images, request, path, given),
             )
             for name, path in files.items()
         }
-        return planner.plan(parts, list(dict.fromkeys(name for p in parts.values() for name in p.classes)))
+        hints = []
+        has_crowds = any(
+            part.table[:, IS_CROWD].any() or part.counts["crowds left out"] for part in parts.values()
+        )
+        if planner.trainer.scored_without_crowds and has_crowds and not self.evaluation:
+            hints.append(
+                f"{planner.trainer.name}'s own evaluation set lacks each image that has a crowd. For scores "
+                "that compare with its published ones, make that set with --evaluation."
+            )
+        if planner.draws_masks:
+            hints.append(
+                "mask-rcnn cannot batch masks when it scores. Make its evaluation set with --evaluation."
+            )
+        found = dict.fromkeys(name for part in parts.values() for name in part.classes)
+        return planner.plan(parts, list(found), hints)
 
     def _choices(self) -> BoxChoices:
         recipe = Recipe(self.check, self.exif, self.max_pixels)
-        return BoxChoices("coco", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
+        if self.evaluation and self.skip_crowds:
+            raise UsageError("--evaluation treats crowds as the trainer does. Leave out --skip-crowds.")
+        return BoxChoices(
+            "coco",
+            self.classes,
+            self.trainer,
+            self.max_boxes,
+            self.overflow,
+            recipe,
+            has_outlines=True,
+            evaluation=self.evaluation,
+        )
 
     def _files(self) -> dict[str, Path]:
         given = [match for path in path_list(self.paths) for match in all_matches(path)]

@@ -17,19 +17,19 @@ from mrtool.errors import DataError
 from mrtool.inputs.formats.json_stream import array_items
 from mrtool.inputs.trees import Folder, Tree
 from mrtool.model.chunks import Reject
-from mrtool.sources.boxes.annotations import (
-    CLASS,
-    AnnotatedImage,
-    Annotations,
+from mrtool.sources.boxes.annotations import CLASS, AnnotatedImage, Annotations
+from mrtool.sources.boxes.drawings import (
     BadAnnotationError,
     checked_corners,
+    checked_segmentation,
     four_numbers,
-    inner_name,
     stated_size,
 )
+from mrtool.sources.boxes.places import inner_name
 
 log = logging.getLogger("mrtool")
 
+MASKS_LEFT_OUT = "masks left out (--schema mask-rcnn stores them)"
 _NAMES_TRIED = 20
 
 
@@ -37,10 +37,11 @@ def read_coco(
     path: Path,
     encoding: str | None,
     skip_crowds: bool,
+    keeps_outlines: bool,
     find_images: Callable[[Sequence[str]], tuple[Tree, str]],
 ) -> Annotations:
     """`find_images` takes some file names, and gives the tree and the folder in it that hold them."""
-    reader = _CocoReader(path, skip_crowds)
+    reader = _CocoReader(path, skip_crowds, keeps_outlines)
     adders = {"images": reader.add_image, "annotations": reader.add_box, "categories": reader.add_category}
     for key, item in array_items(path, encoding):
         if isinstance(key, str) and key in adders:
@@ -59,9 +60,11 @@ def read_coco(
 class _CocoReader:
     """The three arrays may come in any order, so ids are numbered as they are met and matched at the end."""
 
-    def __init__(self, path: Path, skip_crowds: bool) -> None:
+    def __init__(self, path: Path, skip_crowds: bool, keeps_outlines: bool) -> None:
         self._path, self._skip_crowds = path, skip_crowds
         self._part = Annotations(Folder(path.parent), [path])
+        if keeps_outlines:
+            self._part.keep_outlines()
         self._image_numbers: dict[int | str, int] = {}
         self._category_numbers: dict[int | str, int] = {}
         self._places: dict[int, int] = {}
@@ -86,16 +89,17 @@ class _CocoReader:
             raise DataError(f"{self._path} holds captions or panoptic masks. Give the instances file.")
         is_crowd = item.get("iscrowd") in (1, "1")
         if is_crowd and self._skip_crowds:
-            self._part.left_out["crowds left out"] += 1
+            self._part.counts["crowds left out"] += 1
             return
         try:
             x, y, width, height = four_numbers(item.get("bbox"))
             corners = checked_corners(x, y, x + width, y + height)
+            outline = self._outline(item.get("segmentation"))
         except BadAnnotationError as error:
             self._faults.setdefault(image, f"in annotation {brief(item.get('id'))}, {error}")
         else:
             kind = _number(self._category_numbers, self._id(item, "category_id", "an annotation"))
-            self._part.add_box(image, corners, kind, is_crowd)
+            self._part.add_box(image, corners, kind, is_crowd, outline)
 
     def add_category(self, item: Mapping[str, Any]) -> None:
         key = self._id(item, "id", "a category")
@@ -108,6 +112,7 @@ class _CocoReader:
         if not part.images or not self._names:
             raise DataError(f"{self._path} lists no {'categories' if part.images else 'images'}. Is it COCO?")
         ids = sorted(self._names, key=lambda key: (isinstance(key, str), key))
+        part.categories = list(self._names.values())
         part.classes = [self._names[key] for key in ids]
         if shared := [name for name, count in Counter(part.classes).items() if count > 1]:
             log.warning(
@@ -118,10 +123,15 @@ class _CocoReader:
         self._match_classes(ids)
         self._match_images()
         for number, fault in self._faults.items():
-            image = part.images[self._places[number]]
-            if isinstance(image, AnnotatedImage):
-                part.images[self._places[number]] = Reject(image.origin, fault)
+            part.reject(self._places[number], fault)
         return part
+
+    def _outline(self, segmentation: Any) -> Any:
+        if self._part.segmentations:
+            return checked_segmentation(segmentation)
+        if segmentation:
+            self._part.counts[MASKS_LEFT_OUT] += 1
+        return None
 
     def _match_classes(self, ids: Sequence[int | str]) -> None:
         places = {key: place for place, key in enumerate(ids)}

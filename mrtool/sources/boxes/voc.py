@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -11,25 +10,23 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
-from mrtool._util.text import Candidates, EncodingError, decode, foreign_words
+from mrtool._util.text import decode
 from mrtool._util.walk import only_match
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, content_of, has_image_suffix, readable, walk
+from mrtool.inputs.trees import Tree, content_of, has_image_suffix, walk
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe
-from mrtool.model.chunks import Reject
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.boxes.annotations import AnnotatedImage, Annotations, inner_name
+from mrtool.sources.boxes.annotation_files import read_drawings
+from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.boxes.voc_file import VocFile, read_voc_files
+from mrtool.sources.boxes.places import ImageFolder, above, inner_name, stem_of
+from mrtool.sources.boxes.voc_file import parse_voc
 
-_IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 _USUAL_SETS = ("train", "val", "test")
-_FILES_A_CALL = 500
-_NOT_UNICODE = Candidates(("gb18030", "cp1252"))
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Voc:
     classes: ClassesLike | None = None
     """As for `Images`. Boxes of other classes are left out."""
     trainer: str | None = None
-    """Whose order of coordinates a schema of one's own takes: `yolov3`, `ssd` or `faster-rcnn`."""
+    """Whose order of coordinates a schema of one's own takes, such as `ssd`."""
     max_boxes: int | None = None
     overflow: str = "fail"
     skip_difficult: bool = False
@@ -75,13 +72,19 @@ class Voc:
                     parts[home or name] = last = self._read(request, layout, stems)
             for name in bare:
                 last.notes.append(f"No image of the list {name} has an annotation, so that part is left out.")
-                last.left_out[f"images of {name} left out that have no annotation"] = len(sets[name])
+                last.counts[f"images of {name} left out that have no annotation"] = len(sets[name])
             listed_stems = set(chain.from_iterable(sets.values()))
-            last.left_out["annotations left out that no chosen image set lists"] = len(
+            last.counts["annotations left out that no chosen image set lists"] = len(
                 layout.annotations.keys() - listed_stems
             )
-            last.left_out["images left out that have no annotation"] = layout.unannotated(listed_stems)
-        return planner.plan(parts, sorted({name for part in parts.values() for name in part.classes}))
+            last.counts[UNANNOTATED] = layout.images.unannotated(chain(layout.annotations, listed_stems))
+        hints = []
+        if planner.trainer.zero_based_voc and not self.zero_based:
+            hints.append(
+                f"{planner.trainer.name}'s own script takes 1 from each of VOC's coordinates. "
+                "For the same boxes, add --zero-based."
+            )
+        return planner.plan(parts, sorted({name for part in parts.values() for name in part.classes}), hints)
 
     def _choices(self) -> BoxChoices:
         recipe = Recipe(self.check, self.exif, self.max_pixels)
@@ -98,47 +101,16 @@ class Voc:
             )
         return bare
 
-    def _read(
-        self, request: Request, layout: _VocFolders, stems: Sequence[str], encoding: str | None = None
-    ) -> Annotations:
-        """If some files are not Unicode, they are judged together and the part is read again."""
-        tree = layout.tree
+    def _read(self, request: Request, layout: _VocFolders, stems: Sequence[str]) -> Annotations:
+        tree, images, ids = layout.tree, layout.images, layout.ids
         names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
-        request.watch(tree.inputs(names))
-        part = Annotations(layout.image_tree, tree.inputs(names))
-        calls = (
-            partial(read_voc_files, list(map(tree.fetch, names[start : start + _FILES_A_CALL])), encoding)
-            for start in range(0, len(names), _FILES_A_CALL)
-        )
-        files = chain.from_iterable(request.engine.run(calls))
-        ids = layout.ids
-        kinds: dict[str, int] = {}
-        undecoded: dict[bytes, None] = {}
-        for place, (stem, name, file) in enumerate(zip(stems, names, files)):
-            origin = str(tree.path / name)
-            if isinstance(file, bytes):
-                undecoded[file] = None
-                continue
-            if isinstance(file, str) or stem not in ids:
-                reason = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
-                part.images.append(Reject(origin, file if isinstance(file, str) else reason))
-                continue
-            image = layout.image_of(stem, file)
-            file_name = layout.image_tree.readable(image[len(layout.image_folder) :])
-            part.images.append(AnnotatedImage(image, file_name, ids[stem], origin, file.size))
-            for kind, corners, is_difficult in file.objects:
-                number = kinds.setdefault(kind, len(kinds))
-                if is_difficult and self.skip_difficult:
-                    part.left_out["difficult boxes left out"] += 1
-                else:
-                    part.add_box(place, [corner - self.zero_based for corner in corners], number)
-        if undecoded:
-            encoding = "utf-8"
-            with suppress(EncodingError):
-                origin = f"annotations in {tree.path / layout.folder}"
-                encoding = decode(foreign_words(undecoded), _NOT_UNICODE, origin).encoding
-            return self._read(request, layout, stems, encoding)
-        part.classes = list(kinds)
+        parse = partial(parse_voc, skip_difficult=self.skip_difficult, zero_based=self.zero_based)
+        part = Annotations(images.tree, tree.inputs(names))
+        for stem, name, drawing in zip(stems, names, read_drawings(request, tree, names, parse)):
+            if stem not in ids and not isinstance(drawing, str):
+                drawing = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
+            image = "" if isinstance(drawing, str) else images.image_of(stem, drawing.file_name)
+            part.add(image, str(tree.path / name), drawing, images.name, ids.get(stem))
         return part
 
 
@@ -146,17 +118,16 @@ class _VocFolders:
     """One folder of annotations, and the images and lists that go with it."""
 
     def __init__(self, tree: Tree, folder: str, images: Tree | None) -> None:
-        self.tree, self.folder, self.image_tree = tree, folder, images or tree
+        self.tree, self.folder = tree, folder
         self.annotations = {
-            _stem(name): folder + name for name in tree.listing(folder).files if _is_xml(name)
+            stem_of(name): folder + name for name in tree.listing(folder).files if _is_xml(name)
         }
-        self._above = folder[: folder.rfind("/", 0, -1) + 1]
-        self.image_folder, files = self._find_images(images)
-        self._by_name = {self.image_tree.readable(name): self.image_folder + name for name in files}
-        # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
-        ordered = sorted(files, key=lambda name: name.lower().endswith((".jpg", ".jpeg")))
-        self._by_stem = {_stem(name): self.image_folder + name for name in ordered}
-        self._taken: set[str] = set()
+        self.images = ImageFolder(tree, folder, images)
+        if not self.images.files:
+            raise DataError(
+                f"Found no images for the annotations in {tree.path / folder}. Give the folder that "
+                "holds both Annotations and JPEGImages, or name the images' folder with --images."
+            )
 
     @property
     def ids(self) -> Mapping[str, int]:
@@ -166,24 +137,12 @@ class _VocFolders:
         is_enough = len(set(numbers.values())) == len(digits)
         return numbers if is_enough else {stem: place for place, stem in enumerate(digits)}
 
-    def image_of(self, stem: str, file: VocFile) -> str:
-        """The file's own name counts first, since `<filename>` is seldom changed when files are renamed."""
-        stated = self._by_name.get(file.file_name)
-        name = stated if stated and _stem(file.file_name) == stem else self._by_stem.get(stem, stated)
-        name = name or self.image_folder + (file.file_name or f"{stem}.jpg")
-        self._taken.add(name)
-        return name
-
     def is_annotated(self, stem: str) -> bool:
         return stem in self.annotations or self.tree.size_of(f"{self.folder}{stem}.xml") is not None
 
-    def unannotated(self, listed_stems: set[str]) -> int:
-        known = self.annotations.keys() | listed_stems
-        return sum(stem not in known and name not in self._taken for stem, name in self._by_stem.items())
-
     def sets(self, chosen: str | Sequence[str] | None) -> dict[str, list[str]]:
         """The stems of each part."""
-        folder = f"{self._above}ImageSets/Main/"
+        folder = f"{above(self.folder)}ImageSets/Main/"
         given = chosen.split(",") if isinstance(chosen, str) else chosen or ()
         names = [name.strip() for name in given if name.strip()]
         if not names:
@@ -202,28 +161,13 @@ class _VocFolders:
     def _stems_in(self, name: str) -> Iterator[str]:
         for line in decode(content_of(self.tree, name), origin=self.tree.path / name).text.splitlines():
             stem = inner_name(line)
-            stem = _stem(stem.rpartition("/")[2]) if has_image_suffix(stem) or _is_xml(stem) else stem
+            stem = stem_of(stem.rpartition("/")[2]) if has_image_suffix(stem) or _is_xml(stem) else stem
             # The list of one class has 1, 0 or -1 after each name.
             first, _, flag = stem.rpartition(" ")
             if stem not in self.annotations and flag in ("1", "0", "-1"):
                 stem = first.strip() if flag != "-1" else ""
             if stem:
                 yield stem
-
-    def _find_images(self, given: Tree | None) -> tuple[str, list[str]]:
-        if given:
-            places = (folder for folder, _ in walk(given, ""))
-        else:
-            siblings = {name.lower(): name for name in self.tree.listing(self._above).folders}
-            usual = [f"{self._above}{siblings[name]}/" for name in _IMAGE_FOLDERS if name in siblings]
-            places = (folder for folder in (self.folder, *usual, self._above))
-        for folder in places:
-            if files := list(filter(has_image_suffix, self.image_tree.listing(folder).files)):
-                return folder, files
-        raise DataError(
-            f"Found no images for the annotations in {self.tree.path / self.folder}. Give the folder that "
-            "holds both Annotations and JPEGImages, or name the images' folder with --images."
-        )
 
 
 def _annotation_folders(tree: Tree) -> dict[str, str]:
@@ -242,7 +186,3 @@ def _annotation_folders(tree: Tree) -> dict[str, str]:
 
 def _is_xml(name: str) -> bool:
     return name.lower().endswith(".xml")
-
-
-def _stem(name: str) -> str:
-    return readable(name).rpartition(".")[0]

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Optional, Union
+from typing import Any, NamedTuple, Optional, Protocol, Union
 
 import numpy as np
 
 from mrtool._util.display import KIB, MIB
+from mrtool._util.files import PathLike
 from mrtool.inputs.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError, has_image_suffix
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
@@ -34,6 +35,13 @@ _WORTH_READING_AGAIN = 32 * KIB
 _QUICK_READ = 200 * MIB
 
 
+class Columns(NamedTuple):
+    """Some values of one row, and what they add to the summary."""
+
+    values: Mapping[str, Any]
+    counts: Mapping[str, int]
+
+
 class Picture(NamedTuple):
     """An image file that is to become a row."""
 
@@ -46,12 +54,30 @@ class Picture(NamedTuple):
     origin: str | None = None
     """The list or annotation that names it. A file that was merely found may turn out to be no image."""
     stated_size: Size | None = None
+    later: Callable[[Size], Columns] | None = None
+    """Gives the columns that depend on the image's size, in any process. It may raise `BadImageError`."""
     counts: Mapping[str, int] | None = None
 
 
 Entry = Union[Picture, Reject, Count]
 Labeller = Callable[[Optional[str]], Optional[Mapping[str, Any]]]
 """The columns for a class or for no class. None if the user's classes lack it."""
+
+
+class ImageGroup(Protocol):
+    """Images of one tree, with their classes."""
+
+    tree: Tree
+    notes: list[str]
+    count: int
+    labels_are_numbers: bool
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    def inputs(self) -> Iterable[PathLike]: ...
+
+    def entries(self, values_of: Labeller) -> Iterator[Entry]: ...
 
 
 @dataclass(frozen=True)
@@ -96,7 +122,16 @@ class RowMaker:
         done = self._prepare(top, entry, fetch)
         if not isinstance(done, Prepared):
             return done
-        return (entry, done), len(done.image) if isinstance(done.image, bytes) else 4 * done.image.size
+        size = len(done.image) if isinstance(done.image, bytes) else 4 * done.image.size
+        if entry.later:
+            try:
+                values, counts = entry.later(done.size if all(done.size) else entry.stated_size or done.size)
+            except BadImageError as error:
+                return Reject(_where(top, entry), str(error))
+            counts = {name: amount for name, amount in counts.items() if amount}
+            entry = entry._replace(values={**entry.values, **values}, counts=counts)
+            size += sum(len(value) for value in values.values() if isinstance(value, bytes))
+        return (entry, done), size
 
     def _prepare(self, top: str, picture: Picture, fetch: Fetch) -> Prepared | Reject | Count:
         is_meant = picture.origin is not None or has_image_suffix(picture.name)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Union
+from typing import Any
 
 from mrtool._util.display import brief, format_size, listed
 from mrtool._util.files import PathLike, path_list
@@ -35,9 +35,7 @@ from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.images.folders import CLASSES_FILE, LAYOUTS, FolderImages, find_parts
 from mrtool.sources.images.lists import ListedImages, ListOptions
-from mrtool.sources.images.rows import Labeller, Picture, RowMaker
-
-_Group = Union[FolderImages, ListedImages]
+from mrtool.sources.images.rows import ImageGroup, Labeller, Picture, RowMaker
 
 NO_LABEL = -1
 _COLUMNS = ("image", "file_name", "width", "height")
@@ -80,17 +78,26 @@ class Images:
 
     def plan(self, request: Request) -> Plan:
         walker = Walker()
+        return self.plan_groups(request, self._parts(request, walker), walker.link_notes)
+
+    def plan_groups(
+        self,
+        request: Request,
+        parts: Mapping[str, Sequence[ImageGroup]],
+        remarks: Sequence[str] = (),
+        source: str = "images",
+    ) -> Plan:
+        """Plan for images that were found already, perhaps by another `source`."""
         request.watch(files_of(self.classes))
-        parts = self._parts(request, walker)
         groups = list(chain.from_iterable(parts.values()))
-        notes = [*walker.link_notes, *(note for group in groups for note in group.notes)]
+        notes = [*remarks, *(note for group in groups for note in group.notes)]
         found = sorted({name for group in groups for name in group.classes})
         classes = self._number(groups, found, request.skip_errors, notes)
         notes += _notes_on_parts(parts, found)
         schema, maker = self._settle(request, groups, bool(found), notes)
         labeller = cache(partial(_values_of, classes, classes.names))
         is_named = self.classes is not None or not all(group.labels_are_numbers for group in groups)
-        settings = Settings(source="images", **maker.recipe.settings)
+        settings = Settings(source=source, **maker.recipe.settings)
         return Plan(
             schema,
             {name: _tasks(maker, some, labeller) for name, some in parts.items()},
@@ -106,7 +113,7 @@ class Images:
         crop = (crop, crop) if isinstance(crop, int) else crop
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
 
-    def _parts(self, request: Request, walker: Walker) -> dict[str, list[_Group]]:
+    def _parts(self, request: Request, walker: Walker) -> dict[str, list[ImageGroup]]:
         """Inputs are joined part by part, unless they are themselves named like train and val."""
         given = [match for path in path_list(self.paths) for match in walker.expand(path)]
         # An input that is named twice is read once.
@@ -126,14 +133,16 @@ class Images:
             raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
         return {name: [some[name] for some in found if name in some] for name in order}
 
-    def _parts_of(self, path: Path, request: Request) -> Mapping[str, _Group]:
+    def _parts_of(self, path: Path, request: Request) -> Mapping[str, ImageGroup]:
         if tree := open_tree(path, request):
             return find_parts(tree, self.layout)
         root = require_tree(Path(self.root or path.parent), request)
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
         return {WHOLE: ListedImages(path, root, options)}
 
-    def _number(self, groups: Sequence[_Group], found: list[str], skips: bool, notes: list[str]) -> Classes:
+    def _number(
+        self, groups: Sequence[ImageGroup], found: list[str], skips: bool, notes: list[str]
+    ) -> Classes:
         words = [name for name in found if not WHOLE_NUMBER.fullmatch(name)]
         if self.classes is not None:
             classes = load_classes(self.classes, found).or_numbered(found)
@@ -162,7 +171,7 @@ class Images:
         return Classes.in_order(found)
 
     def _settle(
-        self, request: Request, groups: Sequence[_Group], has_labels: bool, notes: list[str]
+        self, request: Request, groups: Sequence[ImageGroup], has_labels: bool, notes: list[str]
     ) -> tuple[Schema, RowMaker]:
         """The schema, and what it asks of the images."""
         recipe = self._recipe()
@@ -183,7 +192,7 @@ class Images:
         return schema, RowMaker(recipe, columns)
 
 
-def _tasks(maker: RowMaker, groups: Sequence[_Group], labeller: Labeller) -> Iterator[Task]:
+def _tasks(maker: RowMaker, groups: Sequence[ImageGroup], labeller: Labeller) -> Iterator[Task]:
     for group in groups:
         yield from maker.tasks(group.tree, group.entries(labeller))
 
@@ -196,7 +205,7 @@ def _values_of(classes: Classes, names: Sequence[str], name: str | None) -> Mapp
     return {"label": label, "class_name": names[label] if 0 <= label < len(names) else name}
 
 
-def _notes_on_parts(parts: Mapping[str, Sequence[_Group]], found: Sequence[str]) -> Iterator[str]:
+def _notes_on_parts(parts: Mapping[str, Sequence[ImageGroup]], found: Sequence[str]) -> Iterator[str]:
     for part, groups in parts.items():
         own = {name for group in groups for name in group.classes}
         if found and not all(group.classes for group in groups):
@@ -220,7 +229,7 @@ def _fixed_size(recipe: Recipe) -> Size | None:
     return recipe.crop or (recipe.resize if isinstance(recipe.resize, tuple) else None)
 
 
-def _first_size(recipe: Recipe, group: _Group) -> Size:
+def _first_size(recipe: Recipe, group: ImageGroup) -> Size:
     pictures = (entry for entry in group.entries(lambda _name: {}) if isinstance(entry, Picture))
     for picture in islice(pictures, _IMAGES_TRIED_FOR_A_SIZE):
         with suppress(BadImageError, UnreadableError):

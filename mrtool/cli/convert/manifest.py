@@ -1,0 +1,21 @@
+"""`mrtool convert manifest`."""
+
+from mrtool.cli.convert.shared import ENCODING, LISTED_BOXES, RESIZING, converter
+from mrtool.cli.options import argument, switch
+
+command = converter(
+    "Manifest",
+    """A manifest of ModelArts, for classification or detection. Each usage becomes a set.
+
+    Classes take the schemas and columns of convert images, and boxes those of convert coco.
+
+    \b
+    Example:
+      mrtool convert manifest V001.manifest --root my-bucket -o "{split}.mindrecord"
+    """,
+    paths=argument("INPUT...", "The manifest."),
+    **LISTED_BOXES,
+    skip_difficult=switch("Leave out boxes marked difficult."),
+    **RESIZING,
+    encoding=ENCODING,
+)

@@ -1,0 +1,18 @@
+"""`mrtool convert yolo`."""
+
+from mrtool.cli.convert.shared import BOXES, EXIF_APPLIED, converter
+from mrtool.cli.options import argument
+
+command = converter(
+    "Yolo",
+    """Images with boxes in YOLO's text files, as Ultralytics, Roboflow and labelImg write them.
+
+    The schemas and columns are those of convert coco. A polygon becomes its bounding box, or a mask.
+
+    \b
+    Example:
+      mrtool convert yolo dataset/data.yaml -o "ssd_{split}.mindrecord" --schema ssd
+    """,
+    paths=argument("INPUT...", "The dataset's YAML file, its folder, or an archive of it."),
+    **{**BOXES, **EXIF_APPLIED},
+)

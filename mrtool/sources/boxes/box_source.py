@@ -1,0 +1,110 @@
+"""The options and the steps that the formats of boxes share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike, path_list
+from mrtool._util.walk import all_matches
+from mrtool.dataset.classes import ClassesLike
+from mrtool.errors import DataError, UsageError
+from mrtool.media.image_check import MAX_PIXELS
+from mrtool.media.recipe import Recipe
+from mrtool.model.chunks import Reject
+from mrtool.model.parts import in_order_of_use
+from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class BoxSource(ABC):
+    """A format is a subclass that reads one input into `Annotations`."""
+
+    paths: PathLike | Sequence[PathLike]
+    """Several inputs become a part each."""
+    classes: ClassesLike | None = None
+    """As for `Images`. Boxes of other classes are left out."""
+    trainer: str | None = None
+    """Whose order of coordinates a schema of one's own takes, such as `ssd`."""
+    max_boxes: int | None = None
+    overflow: str = "fail"
+    check: str = "decode"
+    exif: str = "report"
+    max_pixels: int = MAX_PIXELS
+
+    _has_outlines: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        self._choices()
+
+    def plan(self, request: Request) -> Plan:
+        planner = BoxPlanner(self._choices(), request)
+        parts = _annotated(
+            joined({name: self._read(path, request, planner) for name, path in self._inputs().items()})
+        )
+        return planner.plan(parts, self._classes_of(list(parts.values()), planner))
+
+    @abstractmethod
+    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
+        """The parts of one input."""
+
+    def _classes_of(self, parts: Sequence[Annotations], planner: BoxPlanner) -> list[str]:
+        """The classes of all parts, in the order in which they are numbered by default."""
+        return sorted({name for part in parts for name in part.classes})
+
+    def _choices(self) -> BoxChoices:
+        recipe, source = Recipe(self.check, self.exif, self.max_pixels), type(self).__name__.lower()
+        return BoxChoices(
+            source, self.classes, self.trainer, self.max_boxes, self.overflow, recipe, self._has_outlines
+        )
+
+    def _inputs(self) -> dict[str, Path]:
+        paths = [match for path in path_list(self.paths) for match in all_matches(path)]
+        if absent := [path for path in paths if not path.exists()]:
+            raise DataError(f"{absent[0]} does not exist. Check the path.")
+        named = {path.absolute().name.partition(".")[0]: path for path in paths}
+        if len(named) < max(len(paths), 1):
+            raise UsageError(
+                f"Give inputs whose names tell their parts apart, unlike {listed(paths) or 'none'}."
+            )
+        return (
+            {WHOLE: paths[0]} if len(paths) == 1 else {name: named[name] for name in in_order_of_use(named)}
+        )
+
+
+def joined(inputs: Mapping[str, Mapping[str, T]]) -> dict[str, T]:
+    """The parts of all inputs, each named after its input and itself."""
+    return {
+        "_".join(filter(None, (outer, inner))): part
+        for outer, parts in inputs.items()
+        for inner, part in parts.items()
+    }
+
+
+def _annotated(parts: Mapping[str, Annotations]) -> dict[str, Annotations]:
+    """A part without any box, such as the test images of a contest, is left out."""
+    kept = {
+        name: part
+        for name, part in parts.items()
+        if part.owners or any(isinstance(image, Reject) for image in part.images)
+    }
+    if not kept:
+        counts = (f" {name}: {n:,}." for part in parts.values() for name, n in part.counts.items() if n)
+        raise DataError(f"No image of the input has a box, so nothing was written.{''.join(counts)}")
+    first = next(iter(kept.values()))
+    for name in (name for name in parts if name not in kept):
+        first.notes += [
+            *parts[name].notes,
+            f"No image of the part {name} has a box, so that part is left out.",
+        ]
+        first.counts.update(parts[name].counts)
+        first.counts[UNANNOTATED] += len(parts[name].images)
+    return kept

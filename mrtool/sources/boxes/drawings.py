@@ -1,0 +1,135 @@
+"""What was drawn on one image, whatever tool it was drawn with."""
+
+from __future__ import annotations
+
+import math
+import sys
+from array import array
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mrtool._util.display import brief
+from mrtool.media.recipe import Size
+
+NO_AREA = "points and lines left out, which have no area"
+OUTLINES = "polygons and circles stored as their bounding boxes"
+
+# With a multiple of 4, the polygon has the circle's own bounding box.
+_CORNERS_OF_A_CIRCLE = 64
+# A mask is drawn by walking along each edge, so a point far outside the image would fill the memory.
+_FARTHEST_POINT = 100_000
+
+
+class BadAnnotationError(Exception):
+    """The boxes of one image cannot be used. The message is a clause with no full stop."""
+
+
+@dataclass
+class Drawing:
+    file_name: str = ""
+    """The image, as the annotation names it."""
+    size: Size | None = None
+    remarks: list[str] = field(default_factory=list)
+    """The counts of the summary that it adds 1 to."""
+    unused_classes: list[str] = field(default_factory=list)
+    """The classes of boxes that an option leaves out. They keep their labels, so that it renumbers nothing."""
+    holds_image: bool = False
+    """Whether the annotation has a copy of the image inside it."""
+    outlines: list[Any] | None = None
+    """If masks are wanted, the polygons of each box."""
+    _names: list[str] = field(default_factory=list)
+    _numbers: array[float] = field(default_factory=lambda: array("d"))
+
+    def add_box(self, name: str, corners: Sequence[float], is_crowd: bool = False) -> None:
+        if self.outlines is not None:
+            raise BadAnnotationError(f"a box of the class {name} has no polygon, which Mask R-CNN needs")
+        self._add(name, corners, is_crowd)
+
+    def add_polygons(self, name: str, polygons: Sequence[Sequence[float]]) -> None:
+        """Add the pieces of one object, each of which is x, y, x, y and so on."""
+        xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
+        if len(xs) < 3 or min(xs) == max(xs) or min(ys) == max(ys):
+            self.remarks.append(NO_AREA)
+            return
+        self._add(name, (min(xs), min(ys), max(xs), max(ys)))
+        if self.outlines is None:
+            self.remarks.append(OUTLINES)
+        else:
+            self.outlines.append(checked_segmentation(polygons))
+
+    def add_circle(self, name: str, x: float, y: float, radius: float) -> None:
+        angles = (math.tau * step / _CORNERS_OF_A_CIRCLE for step in range(_CORNERS_OF_A_CIRCLE))
+        points = ((x + radius * math.cos(angle), y + radius * math.sin(angle)) for angle in angles)
+        self.add_polygons(name, [[value for point in points for value in point]])
+
+    def leave_out(self, name: str, remark: str) -> None:
+        self.unused_classes.append(name)
+        self.remarks.append(remark)
+
+    def boxes(self) -> Iterator[tuple[str, Sequence[float], bool]]:
+        """The class and the corners of each, and whether it is a crowd."""
+        for place, name in enumerate(self._names):
+            *corners, is_crowd = self._numbers[5 * place : 5 * place + 5]
+            yield name, corners, bool(is_crowd)
+
+    def _add(self, name: str, corners: Sequence[float], is_crowd: bool = False) -> None:
+        self._numbers.extend((*checked_corners(*corners), is_crowd))
+        self._names.append(sys.intern(name))
+
+
+def numbers(values: Any, what: str) -> list[float]:
+    """`what` names the values in a message."""
+    if (found := _finite(values)) is None:
+        raise BadAnnotationError(f"{what} has {brief(values)} where numbers belong")
+    return found
+
+
+def four_numbers(values: Any) -> list[float]:
+    if len(found := _finite(values) or []) != 4:
+        raise BadAnnotationError(f"the box {brief(values)} is not four numbers")
+    return found
+
+
+def class_number(value: float) -> str:
+    """The name of a class that is known only by its number."""
+    if value < 0 or not value.is_integer():
+        raise BadAnnotationError(f"the class {value:g} is not a whole number from 0")
+    return str(int(value))
+
+
+def checked_corners(xmin: float, ymin: float, xmax: float, ymax: float) -> tuple[float, ...]:
+    if xmax < xmin or ymax < ymin:
+        raise BadAnnotationError(
+            f"the box from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g}) has a negative width or height"
+        )
+    return xmin, ymin, xmax, ymax
+
+
+def checked_segmentation(given: Any) -> Any:
+    """Run lengths, or polygons. One of fewer than three points has no area, and would be misread as a box."""
+    if isinstance(given, dict) and isinstance(given.get("counts"), (str, list)):
+        return given
+    if not (isinstance(given, list) and given):
+        raise BadAnnotationError("there is no segmentation, which Mask R-CNN needs")
+    # Some tools write a single polygon without the list around it.
+    polygons = [
+        numbers(polygon, "a polygon") for polygon in (given if isinstance(given[0], list) else [given])
+    ]
+    if any(len(polygon) % 2 or max(map(abs, polygon), default=0) > _FARTHEST_POINT for polygon in polygons):
+        raise BadAnnotationError("a polygon is not pairs of x and y in pixels")
+    return [polygon for polygon in polygons if len(polygon) >= 6]
+
+
+def stated_size(width: Any, height: Any) -> Size | None:
+    """Some labelling tools write 0, or nothing."""
+    size = [int(side) for side in _finite([width, height]) or [0]]
+    return (size[0], size[1]) if min(size) > 0 else None
+
+
+def _finite(values: Any) -> list[float] | None:
+    try:
+        found = [float(value) for value in values] if isinstance(values, list) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return found if found is not None and all(map(math.isfinite, found)) else None

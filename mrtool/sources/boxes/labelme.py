@@ -1,0 +1,75 @@
+"""`mrtool.Labelme`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mrtool._util.files import PathLike
+from mrtool.errors import DataError
+from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import Tree, walk
+from mrtool.pipeline.contract import Request
+from mrtool.sources.boxes.annotation_files import read_drawings
+from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
+from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_source import BoxSource
+from mrtool.sources.boxes.drawings import Drawing
+from mrtool.sources.boxes.labelme_file import NOT_LABELME, WithEmbeddedImages, is_json, parse_labelme
+from mrtool.sources.boxes.places import ImageFolder, by_part, stated_folder, stem_of
+
+
+@dataclass(frozen=True)
+class Labelme(BoxSource):
+    """A folder or an archive with a JSON file of shapes for each image, as LabelMe writes them."""
+
+    exif: str = "apply"
+    """LabelMe shows a photo upright, so its shapes belong to the turned one."""
+    images: PathLike | None = None
+    """The folder or archive of the images, if they are not where the files say."""
+
+    _has_outlines = True
+
+    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
+        tree = require_tree(path, request)
+        images = require_tree(Path(self.images), request) if self.images else None
+        names = [
+            folder + name for folder, listing in walk(tree, "") for name in listing.files if is_json(name)
+        ]
+        parse = partial(parse_labelme, keeps_outlines=planner.draws_masks)
+        found: dict[str, dict[str, Drawing | str]] = {}
+        for name, drawing in zip(names, read_drawings(request, tree, names, parse)):
+            if drawing != NOT_LABELME:
+                found.setdefault(name[: name.rfind("/") + 1], {})[name] = drawing
+        if not found:
+            raise DataError(f"{path} holds no JSON file with shapes, as LabelMe saves one beside each image.")
+        parts = {}
+        for part_name, folders in by_part(tree, list(found)).items():
+            parts[part_name] = part = Annotations(
+                WithEmbeddedImages(images or tree, tree), tree.inputs(names)
+            )
+            if planner.draws_masks:
+                part.keep_outlines()
+            for folder in folders:
+                _add_folder(part, tree, folder, found[folder], images)
+        part.counts["JSON files left out that have no shapes"] = len(names) - sum(map(len, found.values()))
+        return parts
+
+
+def _add_folder(
+    part: Annotations, tree: Tree, folder: str, drawings: Mapping[str, Drawing | str], given: Tree | None
+) -> None:
+    stated = next((drawing.file_name for drawing in drawings.values() if isinstance(drawing, Drawing)), "")
+    images = ImageFolder(tree, folder, given, stated_folder(tree, folder, stated))
+    for name, drawing in drawings.items():
+        image = images.image_of(
+            stem_of(name[len(folder) :]), drawing.file_name if isinstance(drawing, Drawing) else ""
+        )
+        if isinstance(drawing, Drawing) and drawing.holds_image and images.tree.size_of(image) is None:
+            part.counts["images taken from inside their JSON file"] += 1
+            part.add(name, str(tree.path / name), drawing, folder)
+        else:
+            part.add(image, str(tree.path / name), drawing, images.name)
+    part.counts[UNANNOTATED] += images.unannotated()

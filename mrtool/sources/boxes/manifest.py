@@ -1,0 +1,122 @@
+"""`mrtool.Manifest`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from mrtool._util.files import PathLike
+from mrtool.errors import Advice, UsageError
+from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import Folder
+from mrtool.model.chunks import Reject
+from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.boxes.annotation_files import read_drawings
+from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
+from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_source import BoxSource, joined
+from mrtool.sources.boxes.manifest_file import ClassifiedSamples, ManifestLine, by_usage, samples_in
+from mrtool.sources.boxes.places import Locator, require_some_file
+from mrtool.sources.boxes.voc_file import parse_voc
+from mrtool.sources.images.source import Images
+
+
+@dataclass(frozen=True)
+class Manifest(BoxSource):
+    """A manifest of ModelArts, for classification or for detection. Each `usage` becomes a part."""
+
+    root: PathLike | None = None
+    """The folder or archive that holds the files of the bucket, if not the manifest's own folder."""
+    skip_difficult: bool = False
+    resize: int | str | None = None
+    """This and the next two are as for `Images`, and go with classification."""
+    crop: int | str | None = None
+    quality: int = 95
+    encoding: str | None = None
+
+    def plan(self, request: Request) -> Plan:
+        if self._is_detection(request):
+            if self.resize or self.crop:
+                raise UsageError("--resize and --crop would part an image from its boxes. Leave them out.")
+            return super().plan(request)
+        if self.trainer or self.max_boxes or self.skip_difficult:
+            raise UsageError(
+                "--trainer, --max-boxes and --skip-difficult go with boxes, and these are classes."
+            )
+        parts = joined({name: self._classified(path, request) for name, path in self._inputs().items()})
+        images = Images(
+            self.paths, classes=self.classes, check=self.check, exif=self.exif, max_pixels=self.max_pixels,
+            resize=self.resize, crop=self.crop, quality=self.quality,
+        )  # fmt: skip
+        return images.plan_groups(
+            request, {name: [group] for name, group in parts.items()}, source="manifest"
+        )
+
+    def _is_detection(self, request: Request) -> bool:
+        """A manifest may hold both kinds of annotation, and then the schema chooses."""
+        samples = (s for path in self._inputs().values() for s in samples_in(path, self.encoding, request))
+        kinds = {(bool(s.classes), bool(s.boxes_files)) for s in samples if isinstance(s, ManifestLine)}
+        has_classes, has_boxes = (any(kind[place] for kind in kinds) for place in (0, 1))
+        wants_boxes = self.trainer or (
+            request.schema and "annotation" in map(request.column_of, request.schema.fields)
+        )
+        if has_classes and has_boxes and not (request.schema or wants_boxes):
+            raise UsageError(
+                "The manifest has both classes and boxes.",
+                Advice("To convert the classes", schema="images"),
+                Advice("To convert the boxes", schema="yolov3"),
+            )
+        if wants_boxes and not has_boxes:
+            raise UsageError(
+                "The manifest has no boxes.", Advice("To convert its images", schema=None, trainer=None)
+            )
+        return has_boxes and (bool(wants_boxes) or not has_classes)
+
+    def _classified(self, path: Path, request: Request) -> dict[str, ClassifiedSamples]:
+        locator = self._locator(path, request)
+        parts = by_usage(samples_in(path, self.encoding, request))
+        return {name: ClassifiedSamples(path, locator, samples) for name, samples in parts.items()}
+
+    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
+        images, parts = self._locator(path, request), {}
+        for name, samples in by_usage(samples_in(path, self.encoding, request)).items():
+            drawn = [
+                sample
+                for sample in samples
+                if isinstance(sample, ManifestLine) and len(sample.boxes_files) == 1
+            ]
+            locator = _locator_of_boxes(drawn, images, path)
+            files = [locator.file(sample.boxes_files[0]) for sample in drawn]
+            require_some_file(locator.tree, zip(files, (sample.where for sample in drawn)))
+            parse = partial(parse_voc, skip_difficult=self.skip_difficult)
+            drawings = zip(files, read_drawings(request, locator.tree, files, parse))
+            parts[name] = part = Annotations(images.tree, [path, *locator.tree.inputs(files)])
+            for sample in samples:
+                if isinstance(sample, Reject):
+                    part.images.append(sample)
+                elif not sample.boxes_files:
+                    part.counts[UNANNOTATED] += 1
+                elif len(sample.boxes_files) > 1:
+                    part.images.append(Reject(sample.where, "it names several files of boxes"))
+                else:
+                    file, drawing = next(drawings)
+                    part.add(
+                        images.file(sample.source), f"{locator.tree.path / file}, of {sample.where}", drawing
+                    )
+            require_some_file(part.tree, part.named_images())
+        return parts
+
+    def _locator(self, path: Path, request: Request) -> Locator:
+        return Locator(require_tree(Path(self.root or path.parent), request), may_leave=not self.root)
+
+
+def _locator_of_boxes(samples: list[ManifestLine], images: Locator, manifest: Path) -> Locator:
+    """ModelArts publishes the XML files beside the manifest, which is often far from the images."""
+    beside = Locator(Folder(manifest.parent))
+    for sample in samples:
+        for locator in (beside, images)[:: -1 if "://" in sample.boxes_files[0] else 1]:
+            if locator.tree.size_of(locator.file(sample.boxes_files[0])) is not None:
+                return locator
+    return images

@@ -1,0 +1,179 @@
+"""Finding the files that annotations speak of, which were often written on another machine."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from mrtool._util.display import listed
+from mrtool.errors import DataError
+from mrtool.inputs.trees import Folder, Tree, has_image_suffix, readable, walk
+from mrtool.model.parts import in_order_of_use, role_of
+from mrtool.pipeline.contract import WHOLE
+
+_LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
+_NAMES_TRIED = 20
+_IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
+
+
+class Locator:
+    """Finds a path by the longest end of its folder that exists in a tree, from `base` on.
+
+    A folder is matched once for all its files, so a missing file is never mistaken for a namesake elsewhere.
+    """
+
+    def __init__(self, tree: Tree, base: str = "", *, may_leave: bool = True) -> None:
+        """With `may_leave`, a path that exists on this machine as it is written is taken so."""
+        self.tree, self._base = tree, base
+        self._may_leave = may_leave and isinstance(tree, Folder)
+        self._folders: dict[str, str] = {}
+        self._stated_folders: dict[str, str] = {}
+
+    def file(self, path: str) -> str:
+        """Its name in the tree, where there may be no such file."""
+        stated, _, name = _with_slashes(path).rpartition("/")
+        if stated not in self._folders:
+            self._folders[stated] = next(self._ends(stated), self._base)
+        found = self._folders[stated] + name
+        other = self._stated_folders.setdefault(found, stated)
+        if other != stated and self.tree.size_of(found) is not None:
+            raise DataError(
+                f"Both {posixpath.join(other, name)} and {path} would be {self.tree.path / found}. Keep such "
+                "files in folders of the names that their paths have, and give --root the folder above them."
+            )
+        return found
+
+    def folder(self, path: str) -> str | None:
+        """Its name in the tree. An end that has lost the name of a part is another folder, and does not count."""
+        stated = _with_slashes(path)
+        if stated in ("", "."):
+            return self._base
+        parts = [name for name in stated.split("/")[-2:] if role_of(name)]
+        return next((end for end in self._ends(stated) if set(parts[-1:]) <= set(end.split("/"))), None)
+
+    def _ends(self, stated: str) -> Iterator[str]:
+        if (
+            self._may_leave
+            and _LEADS_OUTSIDE.search(stated)
+            and _is_folder(self.tree.path / self._base / stated)
+        ):
+            yield f"{Path(self._base, stated).as_posix()}/"
+        names = [name for name in stated.split("/") if name not in ("", ".", "..")]
+        yield from filter(None, (self._inside(names[start:]) for start in range(len(names))))
+
+    def _inside(self, names: Sequence[str]) -> str | None:
+        folder = self._base
+        for name in names:
+            found = [own for own in self.tree.listing(folder).folders if self.tree.readable(own) == name]
+            if not found:
+                return None
+            folder += f"{found[0]}/"
+        return folder
+
+
+class ImageFolder:
+    """The images that go with one folder of annotations: beside them, in a usual place, or in a `given` tree."""
+
+    def __init__(self, tree: Tree, folder: str, given: Tree | None, first_try: Sequence[str] = ()) -> None:
+        self.tree = given or tree
+        places = _given_places(given, folder) if given else (folder, *first_try, *_usual_places(tree, folder))
+        found = ((place, images_in(self.tree, place)) for place in places)
+        self.name, self.files = next((pair for pair in found if pair[1]), (folder, []))
+        self._by_name = {self.tree.readable(name): self.name + name for name in self.files}
+        # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
+        ordered = sorted(self.files, key=lambda name: name.lower().endswith((".jpg", ".jpeg")))
+        self._by_stem = {stem_of(name): self.name + name for name in ordered}
+        self._taken: set[str] = set()
+
+    def image_of(self, stem: str, stated_name: str) -> str:
+        """The annotation's own name counts first, since the one inside is seldom changed when files are renamed."""
+        file_name = inner_name(stated_name)
+        stated = self._by_name.get(file_name)
+        name = stated if stated and stem_of(file_name) == stem else self._by_stem.get(stem, stated)
+        name = name or self.name + (file_name or f"{stem}.jpg")
+        self._taken.add(name)
+        return name
+
+    def unannotated(self, known_stems: Iterable[str] = ()) -> int:
+        """How many images `image_of` has not given, and have none of these stems."""
+        known = set(known_stems)
+        return sum(stem not in known and name not in self._taken for stem, name in self._by_stem.items())
+
+
+def images_in(tree: Tree, folder: str) -> list[str]:
+    return list(filter(has_image_suffix, tree.listing(folder).files))
+
+
+def stated_folder(tree: Tree, folder: str, path: str) -> list[str]:
+    """The folder that a relative path leads to from `folder`, if the tree can have it."""
+    place = posixpath.normpath(folder + posixpath.dirname(_with_slashes(path)))
+    is_relative = not re.match(r"/|[A-Za-z]:", _with_slashes(path))
+    return (
+        [f"{place}/".removeprefix("./")]
+        if is_relative and (isinstance(tree, Folder) or ".." not in place)
+        else []
+    )
+
+
+def require_some_file(tree: Tree, named: Iterable[tuple[str, str]]) -> None:
+    """`named` is names in the tree, each with where it is named. If the first are all absent, the tree is wrong."""
+    first = list(islice(named, _NAMES_TRIED))
+    if first and all(tree.size_of(name) is None for name, _ in first):
+        raise DataError(
+            f"{first[0][1]}: {tree.path / first[0][0]} does not exist, nor do the next ones. "
+            "Name the folder or archive that holds them with --root."
+        )
+
+
+def by_part(tree: Tree, folders: Sequence[str]) -> dict[str, list[str]]:
+    """Folders under the names like train and val in their paths, or else all under `WHOLE`."""
+    shared = len(posixpath.commonpath(folders).split("/")) if posixpath.commonpath(folders) else 0
+    parts: dict[str, list[str]] = {}
+    for folder in folders:
+        parts.setdefault(next(filter(role_of, folder.split("/")[shared:]), WHOLE), []).append(folder)
+    if WHOLE in parts and len(parts) > 1:
+        raise DataError(
+            f"{tree.path} has the parts {listed(filter(None, parts))}, but also annotations in "
+            f"{listed(tree.path / folder for folder in parts[WHOLE])}. Give the folders to convert one by one."
+        )
+    return {name: parts[name] for name in in_order_of_use(parts)}
+
+
+def above(folder: str) -> str:
+    return folder[: folder.rfind("/", 0, -1) + 1]
+
+
+def stem_of(name: str) -> str:
+    return readable(name).rpartition(".")[0]
+
+
+def inner_name(name: str) -> str:
+    """A file's name from an annotation. Tools write paths of their own machine, of which only the end counts."""
+    name = _with_slashes(name)
+    return name.rpartition("/")[2] if _LEADS_OUTSIDE.search(name) else name
+
+
+def _with_slashes(path: str) -> str:
+    return path.strip().replace("\\", "/").removeprefix("./")
+
+
+def _is_folder(path: Path) -> bool:
+    try:
+        return path.is_dir()
+    except OSError:
+        return False
+
+
+def _given_places(given: Tree, folder: str) -> list[str]:
+    """The folder of the annotations' own part comes first, since train and val may both have a 1.jpg."""
+    own = set(filter(role_of, folder.split("/")))
+    return sorted((place for place, _ in walk(given, "")), key=lambda place: own.isdisjoint(place.split("/")))
+
+
+def _usual_places(tree: Tree, folder: str) -> list[str]:
+    top = above(folder)
+    siblings = {name.lower(): name for name in tree.listing(top).folders}
+    return [*(f"{top}{siblings[name]}/" for name in _IMAGE_FOLDERS if name in siblings), top]

@@ -1,0 +1,86 @@
+"""What a detector would trip over, or a user be surprised by, told before the images are read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mrtool._util.display import counted, format_size, listed
+from mrtool.dataset.classes import Classes
+from mrtool.model.ragged import Array
+from mrtool.sources.boxes.annotations import CLASS, AnnotatedImage, Annotations
+from mrtool.sources.boxes.box_rows import BoxLayout, has_no_area
+
+_IMAGES_FOR_A_SIZE = 50
+
+
+def on_layout(layout: BoxLayout) -> Iterator[str]:
+    trainer = layout.trainer
+    if layout.rows > 0 and "iscrowd" not in (trainer.box_columns or ()):
+        yield f"The model zoo's {trainer.name} takes padding for boxes. To run that script, leave out --max-boxes."
+    elif trainer.most_boxes and layout.rows > trainer.most_boxes:
+        yield f"{trainer.name} crashes on more than {trainer.most_boxes} boxes. Raise its {trainer.most_boxes_setting}."
+
+
+def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -> Iterator[str]:
+    """The boxes of `part` have their final labels."""
+    trainer, table = layout.trainer, part.table
+    is_chosen = table[:, CLASS] >= 0
+    boxes = _count_by_image(part, is_chosen)
+    if not layout.most and trainer.most_boxes and (boxes > trainer.most_boxes).any():
+        yield (
+            f"{trainer.name} crashes when it trains on more than {trainer.most_boxes} boxes in an image: "
+            f"{_shown(part, boxes > trainer.most_boxes)}. Raise its {trainer.most_boxes_setting} to "
+            f"{boxes.max()}, or add --overflow truncate to keep the first {trainer.most_boxes} of each."
+        )
+    if trainer.needs_area:
+        is_flat = has_no_area(table if part.is_relative else np.rint(table[:, :4]))
+        if (is_stuck := (boxes > 0) & (_count_by_image(part, is_chosen & ~is_flat) == 0)).any():
+            yield (
+                f"{trainer.name} hangs when it trains on an image none of whose boxes has an area: "
+                f"{_shown(part, is_stuck)}. Remove those boxes from the annotations."
+            )
+    if trainer.scored_by_position and part.categories:
+        yield from _on_categories(part, classes, trainer.name)
+    if part.segmentations:
+        yield _on_size(name, part, np.clip(boxes, max(layout.rows, 1), layout.most))
+
+
+def _on_categories(part: Annotations, classes: Classes, trainer: str) -> Iterator[str]:
+    ours = classes.names[1:]
+    # The classes that only another part has come last, and shift nothing.
+    if ours[: len(part.categories)] != part.categories[: len(ours)] or len(ours) < len(part.categories):
+        yield (
+            f"{trainer} scores class k as the k-th category of a COCO file. The input lists "
+            f"{listed(part.categories, 4)}, but the classes from 1 are {listed(ours, 4)}. To score on this set, "
+            "use the file that mrtool export --format coco writes."
+        )
+
+
+def _on_size(name: str, part: Annotations, masks: Array) -> str:
+    images = [
+        (image, count)
+        for image, count in zip(part.images, masks.tolist())
+        if isinstance(image, AnnotatedImage)
+    ]
+    sample = images[:: len(images) // _IMAGES_FOR_A_SIZE + 1]
+    files = sum(part.tree.size_of(image.name) or 0 for image, _ in sample) * len(images) / max(len(sample), 1)
+    pixels = sum(count * image.size[0] * image.size[1] for image, count in images if image.size)
+    bound = "about" if all(image.size for image, _ in images) else "more than"
+    return (
+        f"A mask takes a byte for each pixel of its image, so all of {name or 'the input'} will take {bound} "
+        f"{format_size(files + pixels)}, of which the images are {format_size(files)}. While it is written, "
+        "up to twice as much room is needed."
+    )
+
+
+def _count_by_image(part: Annotations, is_counted: Array) -> Array:
+    counts = np.bincount(np.frombuffer(part.owners, np.int64)[is_counted], minlength=len(part.images))
+    return np.asarray(counts * [isinstance(image, AnnotatedImage) for image in part.images], np.int64)
+
+
+def _shown(part: Annotations, is_shown: Array) -> str:
+    images = (part.images[place] for place in np.flatnonzero(is_shown).tolist())
+    names = [image.file_name for image in images if isinstance(image, AnnotatedImage)]
+    return f"{counted(len(names), 'image')} ({listed(names, 3)})"
