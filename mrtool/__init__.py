@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from mrtool.relocation.result import RelocatedSet, RelocateResult
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
+    from mrtool.running.api import RunResult, run
     from mrtool.sources.boxes.box_lists import Boxes
     from mrtool.sources.boxes.coco import Coco
     from mrtool.sources.boxes.labelme import Labelme
@@ -77,6 +78,7 @@ _HOMES = {
     "relocation.result": ["RelocatedSet", "RelocateResult"],
     "repairing.api": ["repair"],
     "repairing.result": ["RepairResult"],
+    "running.api": ["RunResult", "run"],
     "model.schema_files": ["schemas"],
     "sources.boxes.box_lists": ["Boxes"],
     "sources.boxes.coco": ["Coco"],
@@ -100,9 +102,10 @@ __all__ = [
     "AccessError", "Batches", "Boxes", "Cifar", "Coco", "ConvertResult", "DataError", "Dataset", "DiffResult",
     "ExportResult", "Finding", "FormatError", "Head", "Images", "Labelme", "Manifest", "Masks", "MindRecord",
     "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet",
-    "RepairResult", "Report", "Rows", "SchemaError", "StorageError", "Survey", "TFRecord", "Table", "Text",
-    "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__", "convert", "diff", "export",
-    "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate", "repair", "schemas",
+    "RepairResult", "Report", "Rows", "RunResult", "SchemaError", "StorageError", "Survey", "TFRecord", "Table",
+    "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__", "convert", "diff",
+    "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate", "repair", "run",
+    "schemas",
 ]  # fmt: skip
 
 

@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Annotated, Optional
 
 import typer
@@ -20,7 +21,7 @@ from mrtool.errors import MrtoolError, UsageError
 from mrtool.flags import keeping_flags
 from mrtool.version import __version__
 
-COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "schemas")
+COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "run", "schemas")
 KINDS = (
     "text",
     "images",
@@ -55,7 +56,9 @@ def build_app() -> typer.Typer:
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
-            group.command(name, cls=GroupedCommand)(importlib.import_module(f"{package}.{name}").command)
+            module = importlib.import_module(f"{package}.{name}")
+            settings = getattr(module, "CONTEXT", None)
+            group.command(name, cls=GroupedCommand, context_settings=settings)(module.command)
     return app
 
 
@@ -80,21 +83,25 @@ def _options(
 def main(arguments: Optional[Sequence[str]] = None) -> int:
     """Run a command, and return 0, 1 for a fault in the data or the environment, or 2 for wrong usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)
-    # Nothing here multiplies matrices, and NumPy starts sooner without a thread for each core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    own = list(takewhile({"--debug", "run"}.__contains__, given))
+    # A script's arguments and its environment are not ours to change.
+    if "run" not in own:
+        own = given
+        # Nothing here multiplies matrices, and NumPy starts sooner without a thread for each core.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments is None:
         make_streams_safe()
         _collect_garbage_seldom()
     handler = output.WarningHandler()
     logging.getLogger("mrtool").addHandler(handler)
     try:
-        build_app()([argument for argument in given if argument != "--debug"], prog_name="mrtool")
+        build_app()([word for word in own if word != "--debug"] + given[len(own) :], prog_name="mrtool")
     except SystemExit as done:
         return int(done.code or 0)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:
-        if "--debug" in given:
+        if "--debug" in own:
             raise
         message, *ways = error.lines() if isinstance(error, MrtoolError) else [_explain(error)]
         for line in (f"error: {message}", *ways):

@@ -59,7 +59,7 @@ class RowBuffer:
             self.check_names(row)
             raise
         if len(row) > self._width:
-            self.check_names(row)
+            self._check_surplus(row)
         self._values.extend(values)
         self.nbytes += size
         return size
@@ -81,6 +81,9 @@ class RowBuffer:
             raise DataError(f"field {names[0]}: it is looked up in a dict, not in {brief(row)}.") from None
         if missing := [name for name in names if name not in row]:
             raise DataError(f"field {missing[0]}: it is missing among {listed(row) or 'no keys'}.") from None
+        self._check_surplus(row)
+
+    def _check_surplus(self, row: Mapping[str, Any]) -> None:
         if surplus := [name for name in row if name not in self._schema]:
             raise DataError(f"field {surplus[0]}: it is not in the schema, so it would be lost.")
 

@@ -71,7 +71,9 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding, *, is_par
     return warnings
 
 
-def geometry_warning(parts: Sequence[Sequence[ShardLayout]]) -> str | None:
+def geometry_warning(
+    parts: Sequence[Sequence[ShardLayout]], remedy: str = "make one --like the other"
+) -> str | None:
     """A note if the folder of a published set holds another of the same fields that cannot be listed with it."""
     ours, folder = parts[0][0].header, parts[0][0].path.parent
     own_names = {shard.path.name for shards in parts for shard in shards}
@@ -92,6 +94,6 @@ def geometry_warning(parts: Sequence[Sequence[ShardLayout]]) -> str | None:
             )
             return (
                 f"{folder / name} has the same fields but {trait}, so MindSpore cannot read the two "
-                "sets in one list. If you need that, make one --like the other."
+                f"sets in one list. If you need that, {remedy}."
             )
     return None

@@ -1,0 +1,66 @@
+"""Rows that forked children give to a writer which their parent opened, and will commit."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import xxhash
+
+from mrtool.format.records import Records
+from mrtool.mindrecord.exceptions import RefusalError
+from mrtool.model.ragged import Ragged
+
+
+class SharedFlag:
+    """A flag that a process and all its forks see alike."""
+
+    def __init__(self) -> None:
+        self._memory = mmap.mmap(-1, 1)
+
+    def __bool__(self) -> bool:
+        return bool(self._memory[0])
+
+    def set(self) -> None:
+        self._memory[0] = 1
+
+
+class ForkedRows:
+    """Each call is appended to one file before it returns, since a pool ends its workers without warning."""
+
+    def __init__(self, path: Path, shown: str) -> None:
+        self._path, self._shown = path, shown
+        self.is_used, self._is_taken = SharedFlag(), SharedFlag()
+
+    def add(self, records: Records) -> None:
+        self.is_used.set()
+        arrays = (array for part in (records.blobs, records.raws) for array in (part.values, part.offsets))
+        body = msgpack.packb([array.tobytes() for array in arrays])
+        frame = len(body).to_bytes(8, "little") + xxhash.xxh3_64_digest(body) + body
+        if not self._is_taken:
+            # The system keeps a single write to the end of a file in one piece.
+            with self._path.open("ab", buffering=0) as file:
+                if file.write(frame) < len(frame):
+                    raise RefusalError(f"The disk took only some of the rows for {self._shown}. Make room.")
+        if self._is_taken:
+            raise RefusalError(f"{self._shown} was committed while this process still had rows to write.")
+
+    def take(self) -> Iterator[Records]:
+        """The rows of each call, in the order of the calls. No more can be added."""
+        self._is_taken.set()
+        if not self.is_used:
+            return
+        with self._path.open("rb") as file:
+            while start := file.read(16):
+                body = file.read(int.from_bytes(start[:8], "little"))
+                if xxhash.xxh3_64_digest(body) != start[8:]:
+                    raise RefusalError(f"A process was stopped while it wrote rows for {self._shown}.")
+                parts = msgpack.unpackb(body)
+                pairs = zip(parts[::2], parts[1::2])
+                yield Records(
+                    *(Ragged(np.frombuffer(v, np.uint8), np.frombuffer(o, np.int64)) for v, o in pairs)
+                )
+        self._path.unlink()

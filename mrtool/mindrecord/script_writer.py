@@ -1,0 +1,133 @@
+"""`Writer`, fitted to the way in which scripts use FileWriter."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.display import MIB, format_size
+from mrtool.dataset.builder import SetBuilder
+from mrtool.dataset.layout import Sharding
+from mrtool.dataset.names import Naming, check_name_piece
+from mrtool.dataset.row_buffer import RowBuffer
+from mrtool.dataset.writer import Writer
+from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.errors import DataError
+from mrtool.format import records
+from mrtool.format.geometry import STOCK, Geometry
+from mrtool.mindrecord.exceptions import RefusalError
+from mrtool.mindrecord.forks import ForkedRows
+from mrtool.mindrecord.shapes import cast_reshaped
+from mrtool.model.casts import cast_or_raise
+from mrtool.model.schema import Schema
+
+COMMON = Geometry(1 * MIB, 8 * MIB)
+"""The geometry of all sets of all scripts, so that MindSpore loads any of them in one list."""
+_STOCK_FOR_ALL = "write them all with mrtool run --geometry stock"
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+def script_sharding(count: int, choice: str | None, sizes: Mapping[str, int]) -> Sharding:
+    """`choice` is that of `mrtool run --geometry`. `sizes` are those that the script set, which outrank it."""
+    largest, preferred = replace(STOCK, **sizes), replace(COMMON, **sizes)
+    return Sharding(
+        count,
+        geometry=None if choice == "fit" and not sizes else largest,
+        preferred=preferred if choice is None or (choice == "fit" and sizes) else None,
+        allows_empty=True,
+        remedy="call set_page_size before the first row",
+    )
+
+
+class ScriptWriter(Writer):
+    """This writer takes a list of rows at a time, also from forks of its process, and overlooks extra keys."""
+
+    _REMINDER = "Call commit() after the last row."
+
+    def __init__(self, path: str, schema: Schema, sharding: Sharding, *, overwrite: bool) -> None:
+        check_name_piece(Path(path).name)
+        # Numbered shards can stand beside a folder of the set's own name.
+        is_beside_folder = sharding.count != 1 and os.path.isdir(path)  # noqa: PTH112 (Path raises on a long name)
+        naming = Naming.for_output(path + "{shard}" * is_beside_folder)
+        self._start(
+            naming.path, schema.with_default_index(every_raw_field=True), sharding, {}, overwrite=overwrite
+        )
+        self._buffer = _LenientBuffer(self._schema, cast_reshaped)
+        self._forked = ForkedRows(self._staging.path("forked"), path)
+        self._owner = os.getpid()
+        self._turn = threading.Lock()
+
+    def write_rows(self, rows: Rows) -> None:
+        """Add all of the rows or none."""
+        # Once a child has written, the parent's rows go the same way, which keeps all calls in order.
+        if self._forked.is_used or os.getpid() != self._owner:
+            self._forked.add(self._encoded(rows))
+            return
+        with self._turn:
+            done = 0
+            try:
+                for row in rows:
+                    self.write(row)
+                    done += 1
+            except DataError:
+                if done:
+                    self._add(self._buffer.take())
+                    self._queue.truncate(self.rows - done)
+                raise
+
+    def close(self) -> WrittenSet:
+        if os.getpid() != self._owner:
+            raise RefusalError(f"Only the process that opened {self._naming.path} can commit it.")
+        if self._forked.is_used:
+            self._add(self._buffer.take())
+        try:
+            for encoded in self._forked.take():
+                self._queue.add(encoded)
+        except BaseException:
+            self.abort()
+            raise
+        return super().close()
+
+    def _encoded(self, rows: Rows) -> records.Records:
+        def where(row: int) -> str:
+            return f"{self._naming.path.name}, row {row:,} of this call"
+
+        buffer = _LenientBuffer(self._schema, cast_reshaped)
+        try:
+            for row in rows:
+                buffer.add(row)
+        except DataError as error:
+            raise DataError(f"{where(len(buffer))}, {error}") from None
+        encoded = records.encode(cast_or_raise(self._schema, buffer.take(), where))
+        for place, reason in self._sharding.oversized_rows(encoded).items():
+            raise DataError(f"{where(place)}: {reason}.")
+        return encoded
+
+    def _warnings(self, builder: SetBuilder) -> list[str]:
+        (shards,) = builder.layouts
+        name, geometry, preferred = shards[0].path.name, shards[0].header.geometry, self._sharding.preferred
+        found = layout_warnings(shards, self._sharding, is_part=False)
+        if not self.rows:
+            found.append(f"{name} was committed without a row.")
+        if preferred and geometry != preferred:
+            largest = max(span.segment.largest_record for shard in shards for span in shard.spans)
+            cause = (
+                f"a row of {format_size(largest)}" if largest > preferred.page_size else "a long page list"
+            )
+            found.append(
+                f"{name} has {cause}, so it got MindSpore's own geometry ({geometry}). "
+                f"If you need to load it in one list with other sets, {_STOCK_FOR_ALL}."
+            )
+        elif mismatch := geometry_warning(builder.layouts, _STOCK_FOR_ALL):
+            found.append(mismatch)
+        return found
+
+
+class _LenientBuffer(RowBuffer):
+    def _check_surplus(self, row: Mapping[str, Any]) -> None:
+        """The schema says what a script wants to store, so other keys are no loss."""

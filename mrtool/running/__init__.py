@@ -1,0 +1,1 @@
+"""Running a script with our FileWriter and FileReader in the place of MindSpore's."""
