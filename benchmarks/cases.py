@@ -24,6 +24,7 @@ from benchmarks.measuring import (
 MB = 10**6
 _ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
 _ROW_KINDS = {"tokens": "three int32 [1025]", "small": "32 bytes and a label", "large": "100 KB and a label"}
+_SUFFIXES = {"text": ".txt", "conversations": ".jsonl"}
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 
@@ -49,7 +50,7 @@ class Memory:
 
 
 def _input(maker: str, size: int) -> Path:
-    path = WORK / f"{maker}-{size}{'.txt' if maker == 'text' else ''}"
+    path = WORK / f"{maker}-{size}{_SUFFIXES.get(maker, '')}"
     if not path.with_name(f"{path.name}.made").exists():
         job(f"make_{maker}", path, size)
         path.with_name(f"{path.name}.made").touch()
@@ -149,6 +150,28 @@ def text() -> Iterator[Speed]:
     yield Speed(
         "`convert text`, 200 MB, GPT-2, `pretrain`", ours, f"a script with {_file_writer(setting)}", theirs, 4
     )
+
+
+def conversations() -> Iterator[Speed]:
+    source, tokenizer = _input("conversations", 100_000), job("chats.tokenizer_folder").value
+    digests = set()
+
+    def script(batched: bool) -> float:
+        cache = fresh("their-chats").parent
+        seconds, digest = job(
+            "chats.datasets_map", cache, source, tokenizer, batched, python=PEERS_PYTHON
+        ).value
+        digests.add(digest)
+        return seconds
+
+    setting = fastest(script, [(True,), (False,)])
+    options = "--tokenizer", tokenizer, "--schema", "mcore-sft-packed", "--seq-len", 8192
+    ours, theirs = in_turns([partial(_convert, "text", source, *options), partial(script, *setting)], 3)
+    if digests != {job("chats.packed", first_shard("text")).value}:
+        raise SystemExit("The packed rows do not hold the ids that apply_chat_template gives.")
+    work = "`convert text`, 100,000 conversations, SmolLM2, `mcore-sft-packed`"
+    yield Speed(work, ours, "`apply_chat_template` under `datasets.map` (two processes)", theirs, 3)
+    fresh("their-chats")
 
 
 def images() -> Iterator[Speed]:
@@ -263,5 +286,18 @@ def memory() -> Iterator[Memory]:
 
 CASES = {
     case.__name__: case
-    for case in (peers, batches, growth, tokens, small, mnist, text, images, rows, starting, memory)
+    for case in (
+        peers,
+        batches,
+        growth,
+        tokens,
+        small,
+        mnist,
+        text,
+        conversations,
+        images,
+        rows,
+        starting,
+        memory,
+    )
 }

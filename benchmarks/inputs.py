@@ -1,6 +1,7 @@
 """The benchmarks' inputs. All are seeded, and files are made once."""
 
 import io
+import json
 import random
 from pathlib import Path
 
@@ -58,6 +59,19 @@ def make_text(path, size):
     with Path(path).open("w") as file:
         while size > 0:
             size -= file.write(" ".join(chance.choices(documents, k=12)) + "\n")
+
+
+def make_conversations(path, count):
+    """One to four rounds each, with answers of very different lengths."""
+    documents, chance = english_documents(), random.Random(0)
+    with Path(path).open("w") as file:
+        for _ in range(count):
+            messages = []
+            for _ in range(chance.choice((1, 1, 2, 4))):
+                for role, most in (("user", 2), ("assistant", 8)):
+                    content = " ".join(chance.choices(documents, k=chance.randint(1, most)))
+                    messages.append({"role": role, "content": content})
+            file.write(json.dumps({"messages": messages}) + "\n")
 
 
 def make_jpegs(path, count):

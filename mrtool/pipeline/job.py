@@ -78,6 +78,10 @@ class Job:
             self._save_schema(self.plan.save_schema)
         for note in (*self.plan.notes, *differences):
             self.warn(note)
+        if options.drop_duplicates and self._contract and self._contract.packed:
+            self.warn(
+                "--drop-duplicates compares whole rows, so a record that is repeated in packed rows stays."
+            )
         self.label = self._stratifier() if options.split else None
 
     def start(self) -> bool:

@@ -81,11 +81,12 @@ def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> l
     ]
     if not is_current:
         return lines
+    lines += [f"  construct_args_key: {columns}", *(_FOR_ENDS if ENDS in schema else ())]
+    if not paths[0].name.endswith(SUFFIX):
+        return lines
     is_alone = len(paths) > 1 and next(_others(paths), None) is None
     return [
         *lines,
-        f"  construct_args_key: {columns}",
-        *(_FOR_ENDS if ENDS in schema else ()),
         "# MindFormers in PyNative mode, which reads only the shards that it is given",
         "train_dataset:",
         "  dataloader:",

@@ -14,6 +14,8 @@ from mrtool.tokens.files import TokenizerFiles
 class AutoTokenizer:
     """No code that comes with a model is ever run."""
 
+    byte_counts = None
+
     def __init__(self, files: TokenizerFiles) -> None:
         try:
             library = importlib.import_module("transformers")

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.model.ragged import Array, Ragged, offsets_of
 
 FRAME_PROBES = ("a", "b c")
 
@@ -57,6 +57,10 @@ class Backend(Protocol):
     def declared_ids(self) -> Mapping[str, int]:
         """Those of `bos`, `eos` and `pad` that the vocabulary's own file names."""
 
+    @property
+    def byte_counts(self) -> Array | None:
+        """How many bytes of UTF-8 each id stands for, if the tokens are simply the pieces of the text."""
+
     def frame(self, pair: bool) -> Frame | None:
         """The frame of one text or of a pair, or None if it cannot be told."""
 
@@ -80,6 +84,7 @@ class Bytes:
     markers: Mapping[str, int] = {"<|endoftext|>": END}
     # Zero takes one byte on disk, and the mask tells it from a NUL.
     declared_ids: Mapping[str, int] = {"bos": END, "eos": END, "pad": 0}
+    byte_counts = np.array([1] * END + [len(*markers)])
 
     def frame(self, pair: bool) -> Frame:
         return Frame(between=(self.END,) if pair else ())

@@ -15,7 +15,7 @@ import numpy as np
 from mrtool._util.display import listed
 from mrtool._util.files import read_small_text
 from mrtool.errors import DataError, require
-from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.tokens.backends import FRAME_PROBES, Frame, ragged_ids
 from mrtool.tokens.files import BERT_TOKENS, MAX_FILE_BYTES
 
@@ -100,6 +100,17 @@ class HuggingFace:
     @cached_property
     def size(self) -> int:
         return int(max(self._tokenizer.get_vocab().values(), default=-1)) + 1
+
+    @cached_property
+    def byte_counts(self) -> Array | None:
+        """A byte-level vocabulary spells each byte as one character, such as Ġ for a space."""
+        if self._encode_each(["a", " ", "\n"]).values.tolist() != list(map(self.id_of, "aĠĊ")):
+            return None
+        sizes = {id_: len(token) for token, id_ in self._tokenizer.get_vocab().items()}
+        sizes.update((id_, len(token.content.encode())) for id_, token in self._added.items())
+        counts = np.zeros(max(sizes) + 1, np.int64)
+        counts[list(sizes)] = list(sizes.values())
+        return counts
 
     def frame(self, pair: bool) -> Frame | None:
         framed = self._tokenizer.encode(*self._arguments(FRAME_PROBES[0], FRAME_PROBES[1] if pair else None))

@@ -13,6 +13,8 @@ from mrtool.tokens.backends import Frame, ragged_ids
 
 
 class SentencePiece:
+    byte_counts = None
+
     def __init__(self, path: Path) -> None:
         model = self._model = require("sentencepiece", "text").SentencePieceProcessor()
         try:

@@ -120,6 +120,7 @@ class DocumentPacker:
             ids = documents.values.astype(_STORED, copy=not documents.values.flags.writeable)
             ids[ends] = ~ids[ends]
             yield Count(summary.EMPTY, len(documents) - len(ends))
+            yield from (Count(name, int(amounts[run].sum())) for name, amounts in sequences.counts.items())
             yield ids
 
     def _rows(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from mrtool._util.display import counted
+from mrtool.model.contracts import CURRENT, Contract
 from mrtool.sources.text.chat.rendering import LOSSES
 
 DOCUMENTS = "documents"
@@ -13,6 +14,7 @@ TOKENS = "tokens"
 PADDING = "padding"
 LABELLED = "labelled tokens"
 UNKNOWN = "unknown tokens"
+FOREIGN = "ids beyond the vocabulary"
 CONTINUED = "continued documents"
 CUT_DOCUMENTS = "cut documents"
 CUT_TOKENS = "cut tokens"
@@ -26,6 +28,7 @@ _TOLD = {
     PADDING,
     LABELLED,
     UNKNOWN,
+    FOREIGN,
     CONTINUED,
     CUT_DOCUMENTS,
     CUT_TOKENS,
@@ -34,12 +37,13 @@ _TOLD = {
 }
 
 
-def summarize(noun: str, amounts: Mapping[str, int]) -> Iterator[str]:
-    """`noun` is what one record is called."""
-    counts = Counter(amounts)
+def summarize(contract: Contract, amounts: Mapping[str, int]) -> Iterator[str]:
+    counts, noun = Counter(amounts), contract.records.removesuffix("s")
     if tokens := counts[TOKENS]:
         padding = counts[PADDING] / (tokens + counts[PADDING])
         yield f"{counted(counts[DOCUMENTS], noun)}, {counted(tokens, 'token')}, {padding:.1%} padding."
+        if contract.models == CURRENT and not contract.packed and counts[PADDING] > tokens:
+            yield "--schema mcore-sft-packed fills each row with several conversations."
         yield from _details(noun, counts, tokens)
     if counts[REMAINDER]:
         yield (
@@ -69,3 +73,5 @@ def _details(noun: str, counts: Counter[str], tokens: int) -> Iterator[str]:
         yield "Nothing was cut."
     if unknown := counts[UNKNOWN]:
         yield f"The tokenizer does not know {counted(unknown, 'token')} ({unknown / tokens:.1%})."
+    if foreign := counts[FOREIGN]:
+        yield f"The input has {counted(foreign, 'id')} beyond the vocabulary, so another tokenizer may have made it."

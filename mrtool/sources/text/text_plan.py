@@ -114,7 +114,7 @@ class TextPlanner:
             metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=self._notes,
-            summarize=partial(summarize, self._contract.records.removesuffix("s")),
+            summarize=partial(summarize, self._contract),
             origins=self._origins(sequencer),
             left_out=reader.left_out,
         )
@@ -186,8 +186,9 @@ class TextPlanner:
             and not set(_TEXT_COLUMNS) & set(present)
         ):
             raise UsageError(
-                f"The input has the columns {listed(present, 20)}. For conversations, add --schema sft; "
-                "or choose the text with --text-column."
+                f"The input has the columns {listed(present, 20)}. For conversations, add --schema sft for "
+                "MindFormers' legacy models, or --schema mcore-sft-packed for its current ones. Or choose the text "
+                "with --text-column."
             )
         return required_column(self._text.text_column, _TEXT_COLUMNS, present, "--text-column")
 
@@ -226,9 +227,9 @@ class TextPlanner:
                 raise UsageError(
                     f"Beside the ids in {column}, {self._contract.name} needs a column named labels."
                 )
-        elif self._text.bos_id is not None:
-            return ReadyIds(column, first=self._tokenizer.ids["bos"], last=self._end_id("after"))
-        return ReadyIds(column, labels, self._end_id("before"), self._end_id("after"))
+        has_start = self._text.bos_id is not None and not self._is_chat
+        first = self._tokenizer.ids["bos"] if has_start else self._end_id("before")
+        return ReadyIds(column, labels, first, self._end_id("after"), self._tokenizer.size)
 
     def _chats(self) -> Chats:
         text, present = self._text, self._reader.columns

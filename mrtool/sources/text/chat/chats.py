@@ -31,6 +31,7 @@ from mrtool.tokens.tokenizer import Tokenizer
 MAX_TURNS = 2000
 
 _MOST_COUNTS = 32
+_CHATML_END = "<|im_end|>"
 _KNOWN_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", *REASONING_KEYS})
 
 
@@ -91,6 +92,12 @@ class Chats:
             yield f"The chat template writes today's date, {today}, into the rows."
         if any(template.name == NO_TEMPLATE for template in self.templates.values()):
             yield "No chat template is used, so each answer follows its prompt with nothing between them."
+        writes_chatml = any(_CHATML_END in template.source for template in self.templates.values())
+        if writes_chatml and self.tokenizer.files and self.tokenizer.backend.id_of(_CHATML_END) is None:
+            yield (
+                f"The chat template ends turns with {_CHATML_END}, which {self.tokenizer.name} has no token for, "
+                "so the model learns it as plain text. Use the same template when you run the model."
+            )
 
     def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
