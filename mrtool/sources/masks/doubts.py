@@ -54,21 +54,20 @@ class MaskSample:
         return COLOUR in self.kinds
 
     def doubt_about_colours(self) -> DataError:
-        order = "in this order; a file for --colors can give names and another order"
-        if self.colours <= set(map(voc_colour, range(256))) and len(self.colours) > 1:
-            ways = [Advice("If they are the colours of Pascal VOC, as LabelMe writes them", colors="voc")]
-        else:
-            ways = []
+        ways = []
+        # Any round colour is somewhere in that palette, so only its start is a sign.
+        if self.colours <= set(map(voc_colour, [*range(_MOST_ADVISED_COLOURS), IGNORED_PIXEL])):
+            ways.append(Advice("If they are the colours of Pascal VOC, as LabelMe writes them", colors="voc"))
         if len(self.colours) <= _MOST_ADVISED_COLOURS:
             found = ",".join(f"{colour:06x}" for colour in sorted(self.colours))
-            ways.append(Advice(f"To number the colours that were seen from 0, {order}", colors=found))
+            ways.append(Advice("To number the colours that were seen from 0, in this order", colors=found))
         if self.clash and not self.needs_colours:
             same = f"{min(self.values)}={min(self.values)}"
             ways.append(Advice("If the indexes are the class ids all the same", ids=same))
             return DataError(f"{self.clash}, so the indexes may not be class ids.", *ways)
-        blended = " So many come from smoothed edges or from photos." * (not ways)
+        blended = f" As many as {len(self.colours):,} may come from smoothed edges." * (not ways)
         return DataError(
-            f"The masks hold {len(self.colours):,} colours or more, not class ids.{blended} "
+            f"The masks hold colours, not class ids.{blended} "
             "Give --colors a file with a line like road 128 64 128 for each class.",
             *ways,
         )

@@ -143,16 +143,17 @@ class MaskFolders:
                 "an image and its mask on each line."
             )
         common = sorted(name for name, count in votes.items() if 2 * count > max(votes.values()))
-        common = [name for name in common if not name.endswith(_NO_CLASSES)] or common
-        if len(common) > 1:
+        usable = [name for name in common if not name.endswith(_NO_CLASSES)]
+        if len(usable) != 1:
+            seen = "several masks each" if usable else "masks that are not named like those of class ids"
             raise DataError(
-                f"The images in {self.tree.path} have several masks each.",
+                f"The images in {self.tree.path} have {seen}.",
                 *(
                     Advice(f"To take those named like NAME{name}.png", mask_suffix=name)
-                    for name in common[:5]
+                    for name in (usable or common)[:5]
                 ),
             )
-        return common[0]
+        return usable[0]
 
     def _named_masks(self, folders: Sequence[str], chosen: str | None) -> dict[str, list[str]]:
         if chosen:

@@ -20,18 +20,19 @@ _PATH = re.compile(rf"\S.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=\s|$
 _SAMPLED_LINES = 20
 
 
-def listed_pairs(path: Path, reader: Reader, tree: Tree) -> MaskGroup:
-    """The paths of the list start at `tree`, even with a slash before them, as DeepLab's own lists have."""
+def listed_pairs(path: Path, reader: Reader, tree: Tree, notes: list[str]) -> MaskGroup:
+    """The paths of the list start at `tree`, or else the folders of another machine stand before them."""
 
     def entries(start: str) -> Iterator[MaskEntry]:
         for task in reader.tasks():
             yield from task.convert(partial(_pairs, start))
 
-    for start in ("./", "/"):
-        first = list(
-            islice((entry for entry in entries(start) if isinstance(entry, MaskedImage)), _SAMPLED_LINES)
-        )
-        if any(tree.size_of(pair.image) is not None for pair in first):
+    first = list(islice(MaskGroup(tree, tree, partial(entries, "")), _SAMPLED_LINES))
+    image = first[0].image if first else ""
+    for start in ("", *(image[: mark.end()] for mark in re.finditer("/", image) if _is_absolute(image))):
+        if any(tree.size_of(pair.image.removeprefix(start)) is not None for pair in first):
+            if len(start) > 1:
+                notes.append(f"The paths in {path} start with {start}, which is taken to be {tree.path}.")
             return MaskGroup(tree, tree, partial(entries, start), [path])
     if not first:
         fault = next((f" {entry}" for entry in entries("") if isinstance(entry, Reject)), "")
@@ -56,3 +57,7 @@ def _pairs(start: str, records: Chunk) -> Iterator[MaskedImage | Reject]:
             yield Reject(
                 records.where(row), f"it must name an image and a mask, but names {len(paths)} in all"
             )
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith("/") or path[1:3] == ":/"

@@ -6,9 +6,9 @@ import re
 
 _MASK = (
     r"masks?|labels?|annot(?:ation)?s?|anns?|gts?|gtfine|gtcoarse|ground[-_ ]?truths?|seg(?:mentation)?s?|"
-    r"(?:tri|seg|label[-_]?)maps?|segmentationclass(?:aug|png|gray|grey|raw)?|标签|标注|掩码|掩膜"
+    r"semantic|(?:tri|seg|label[-_]?)maps?|segmentationclass(?:aug|png|gray|grey|raw)?|标签|标注|掩码|掩膜"
 )
-_IMAGE = r"images?|imgs?|jpegimages|photos?|leftimg8bit|rgb|sat|图片|图像|原图"
+_IMAGE = r"images?|image_2|imgs?|jpegimages|photos?|leftimg8bit|rgb|sat|图片|图像|原图"
 _PART = r"(?:train|val|test)(?:ing|id|idation)?\d*"
 _MASK_FOLDER, _IMAGE_FOLDER = (
     re.compile(rf"(?:({_PART})[-_ ]?)?(?:{words})(?:[-_ ]?(?:dir|({_PART})))?", re.IGNORECASE)

@@ -27,7 +27,7 @@ from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.images.lists import open_list
-from mrtool.sources.masks.colour_maps import ColorsLike, ColourMap, load_colours, parse_colours
+from mrtool.sources.masks.colour_maps import ColorsLike, load_colours, parse_colours
 from mrtool.sources.masks.doubts import MaskSample, sampled_mask
 from mrtool.sources.masks.folders import MaskFolders, has_folder
 from mrtool.sources.masks.legend import CITYSCAPES, IdsLike, Legend, load_ids
@@ -39,8 +39,8 @@ from mrtool.sources.masks.summary import summarize
 _COLUMNS = ("image", "mask", "file_name", "width", "height")
 _ALIASES = {"data": "image", "label": "mask"}
 _SAMPLED_MASKS = 200
-# CVAT writes the first, LabelMe the second and Roboflow the others.
-_COLOUR_FILE = "labelmap.txt"
+# CVAT and CamVid have the files of colours, and LabelMe and Roboflow those of names.
+_COLOUR_FILES = ("labelmap.txt", "label_colors.txt", "class_dict.csv")
 _CLASS_FILES = ("class_names.txt", "_classes.csv", "train/_classes.csv")
 
 
@@ -134,7 +134,7 @@ class Masks:
             else:
                 reader = open_list(path, self.encoding)
                 root = require_tree(Path(self.root or path.parent), request)
-                found = {WHOLE: listed_pairs(path, reader, root)}
+                found = {WHOLE: listed_pairs(path, reader, root, notes)}
                 notes += reader.notes
             for part, pairs in found.items():
                 parts.setdefault(part or name * (len(paths) > 1 and are_parts(names)), []).append(pairs)
@@ -168,8 +168,8 @@ class Masks:
         names: Mapping[int, str] = (
             CITYSCAPES if self.ids == "cityscapes" else colours.names if colours else {}
         )
-        if colours is None and (file := _file_beside(folders, [_COLOUR_FILE], notes)):
-            found: ColourMap = parse_colours(*file)
+        if colours is None and (file := _file_beside(folders, _COLOUR_FILES, notes)):
+            found = parse_colours(*file)
             colours, names = None if sample.kinds == {GREY} else found, found.names
         elif not (names or self.classes) and (file := _file_beside(folders, _CLASS_FILES, notes)):
             names = dict(enumerate(parse_classes(*file, ()).names))

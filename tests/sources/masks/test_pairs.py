@@ -117,6 +117,7 @@ def test_a_file_without_one_partner_is_a_bad_record(cli, tmp_path, extra, reason
         "照片/b 1.jpg m/b 1.png\n照片/a.jpg m/a.png\n",
         "照片\\b 1.jpg\tm\\b 1.png\r\n\r\n照片\\a.jpg\tm\\a.png",
         "/照片/b 1.jpg /m/b 1.png\n/照片/a.jpg /m/a.png\n",
+        "D:\\set\\照片\\b 1.jpg D:\\set\\m\\b 1.png\nD:/set/照片/a.jpg D:/set/m/a.png\n",
         "id,mask_path,image\n1,m/b 1.png,照片/b 1.jpg\n2,m/a.png,照片/a.jpg\n",
         "image mask\n照片/b 1.jpg m/b 1.png\n照片/a.jpg m/a.png\n",
         "{0}/照片/b 1.jpg {0}/m/b 1.png\n{0}/照片/a.jpg {0}/m/a.png\n",
