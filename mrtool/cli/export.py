@@ -13,7 +13,7 @@ from mrtool.cli.shared import JSON, SET, output_option
 @takes(
     path=SET,
     output=output_option("A .jsonl, .jsonl.gz or .parquet file, a folder, or a prefix."),
-    format=value("jsonl|parquet|images|megatron", "Default: told by the output's name."),
+    format=value("jsonl|parquet|images|megatron|coco", "Default: told by the output's name."),
     fields=names("Export only these fields."),
     limit=number("Export the first N rows."),
     image_field=value("FIELD", "For a folder: the field that holds the images."),
@@ -23,12 +23,13 @@ from mrtool.cli.shared import JSON, SET, output_option
     as_json=JSON,
 )
 def command(as_json: bool = False, **given: Any) -> None:
-    """Write a set as JSONL, as Parquet, as images in a folder for each class, or as Megatron files.
+    """Write a set as JSONL, Parquet, images in a folder for each class, Megatron files or a COCO file.
 
     \b
     Examples:
       mrtool export train.mindrecord -o train.parquet
       mrtool export wiki.mindrecord -o wiki --format megatron
+      mrtool export val.mindrecord -o val.json --format coco
     """
     result = mrtool.export(**given, progress=True)
     if as_json:

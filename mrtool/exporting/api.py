@@ -20,6 +20,7 @@ from mrtool.dataset.reader import read_batches
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.staging import Staging
 from mrtool.errors import OutputError, UsageError
+from mrtool.exporting.coco import CocoWriter
 from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.megatron import MegatronWriter, pair_of
 from mrtool.exporting.tables import write_jsonl, write_parquet
@@ -31,7 +32,7 @@ from mrtool.model.schema import Schema
 
 log = logging.getLogger("mrtool")
 
-FORMATS = ("jsonl", "parquet", "images", "megatron")
+FORMATS = ("jsonl", "parquet", "images", "megatron", "coco")
 _ENDINGS = {
     ".jsonl": "jsonl",
     ".jsonl.gz": "jsonl",
@@ -74,7 +75,7 @@ def export(
     progress: bool = False,
 ) -> ExportResult:
     """Write the rows of a set to a `.jsonl`, `.jsonl.gz` or `.parquet` file, to a folder for each class,
-    or to Megatron's `.bin` and `.idx`.
+    to Megatron's `.bin` and `.idx`, or to a COCO file.
 
     The arguments are the options of `mrtool export`.
     """
@@ -92,6 +93,7 @@ def export(
     schema_file = None if save_schema is None else Path(save_schema)
     folders = ImageFolders(schema, typed, image_field, label_field) if kind == "images" else None
     megatron = MegatronWriter(schema, typed) if kind == "megatron" else None
+    coco = CocoWriter(schema, typed) if kind == "coco" else None
     targets = pair_of(target) if megatron else [target]
     _check_outputs(found, targets, schema_file, kind, overwrite)
     rows = sum(header.rows for header in headers)
@@ -103,14 +105,16 @@ def export(
         Staging(final.parent, final.name) as staging,
         progress_bar("Exporting", rows, unit=" rows", show=progress) as advance,
     ):
-        unfinished, tokens = staging.path("export"), staging.path("export-tokens")
+        unfinished, spare = staging.path("export"), staging.path("export-tokens")
         staging.resume(None)
         batches = _batches(found, schema, rows, advance, watch)
         if folders:
             folders.find_classes(_batches(found, schema, rows, lambda _rows: None, watch))
             size = folders.write(unfinished, batches, rows)
         elif megatron:
-            size = megatron.write(tokens, unfinished, batches)
+            size = megatron.write(spare, unfinished, batches)
+        elif coco:
+            size = coco.write(unfinished, spare, batches)
         else:
             size = _write_table(unfinished, batches, kind, target, saved_schema.SavedSchema(schema, metadata))
         _check_outputs(found, targets, schema_file, kind, overwrite)
@@ -121,10 +125,10 @@ def export(
         if schema_file:
             saved_schema.save_schema(schema, schema_file, overwrite=overwrite)
         if megatron:
-            staging.replace_together({tokens: targets[0].resolve(), unfinished: final})
+            staging.replace_together({spare: targets[0].resolve(), unfinished: final})
         else:
             staging.replace(unfinished, final)
-    writer = folders or megatron
+    writer = folders or megatron or coco
     warnings = tuple(writer.warnings) if writer else ()
     for warning in warnings:
         log.warning("%s", warning)

@@ -47,6 +47,7 @@ class Settings(JsonObject):
     tool_use_template_sha256: Optional[str] = None
     date: Optional[str] = None
     trainer: Optional[str] = None
+    evaluation: Optional[bool] = None
     check: Optional[str] = None
     exif: Optional[str] = None
     resize: Optional[object] = None

@@ -24,7 +24,7 @@ from mrtool.model.contracts import CURRENT, MINDFORMERS
 from mrtool.model.parts import role_of
 from mrtool.model.roles import CLASS, label_field
 from mrtool.model.schema_files import contract_of
-from mrtool.pipeline import mindformers
+from mrtool.pipeline import detectors, mindformers
 from mrtool.pipeline.contract import Plan, Request, Source
 from mrtool.pipeline.duplicate_rows import DUPLICATES
 from mrtool.pipeline.encoder import Encoder
@@ -62,6 +62,7 @@ class Job:
             raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
         differences = options.sharding.check_meanings(self.plan.metadata)
         self._contract = contract_of(self.plan.metadata) or (options.schema and options.schema.contract)
+        self._detector = detectors.detector_of(self.plan.metadata)
         self.namings = {part: self._for_trainer(n) for part, n in options.namings(self.plan.parts).items()}
         # Some disks take names that differ only by case for one.
         self._folded_namings = [naming.folded() for naming in self.namings.values()]
@@ -165,13 +166,29 @@ class Job:
                 else "--rejects FILE lists all."
             )
             self.warn(f"Skipped {counted(tally.skipped, 'record')}. {' '.join(tally.examples)} {more}")
+        for warning in detectors.pairing_warnings(self._detector, self._reorderings(tally)):
+            self.warn(warning)
         if self.plan.summarize:
             dropped = [f"{DUPLICATES}: {tally.counts[DUPLICATES]:,}"] if DUPLICATES in tally.counts else []
             return (*map(for_caller, self.plan.summarize(tally.counts)), *dropped)
         return tuple(f"{for_caller(name)}: {amount:,}" for name, amount in tally.counts.items() if amount)
 
+    def _reorderings(self, tally: Tally) -> dict[str, object]:
+        options, plan = self.options, self.plan
+        holds_all = plan.unit == " images" and (options.limit or 0) >= (plan.total or 0)
+        return {
+            "skipped records": tally.skipped,
+            "dropped duplicates": tally.counts[DUPLICATES],
+            "--shuffle": options.shuffle,
+            "--split": options.split,
+            "--limit": options.limit and not holds_all,
+        }
+
     def trainer_config(self, sets: Sequence[Sequence[Path]]) -> tuple[str, ...]:
         """The lines that give the training part to its trainer. What that would get wrong is a warning."""
+        if self._detector:
+            lines = detectors.config_lines(self._detector, self.plan.metadata, dict(zip(self.namings, sets)))
+            return tuple(lines)
         contract = self._contract
         if not contract or contract.loader != MINDFORMERS:
             return ()

@@ -82,7 +82,7 @@ class ConvertResult:
     preview: Preview | None = None
     """Only for a dry run, which has no `sets`."""
     trainer_config: tuple[str, ...] = ()
-    """The lines of YAML that give the output to the schema's trainer, where that is MindFormers."""
+    """The lines of YAML that give the output to the schema's trainer, where that is MindFormers or a detector."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """What filled each field that no column of its own name did, such as `column 城市` or `the class folders`."""
     class_counts: ClassTable | None = None

@@ -1,6 +1,6 @@
 """`mrtool convert coco`."""
 
-from mrtool.cli.convert.shared import BOXES, ENCODING, converter
+from mrtool.cli.convert.shared import BOXES, ENCODING, EVALUATION, converter
 from mrtool.cli.options import argument, switch
 
 command = converter(
@@ -17,6 +17,6 @@ command = converter(
     paths=argument("INPUT...", "JSON files of annotations, or the dataset's folder."),
     **BOXES,
     skip_crowds=switch("Leave out boxes marked iscrowd."),
-    evaluation=switch("Make the set to score on: for ssd without crowds, for mask-rcnn without masks."),
+    evaluation=EVALUATION,
     encoding=ENCODING,
 )

@@ -1,6 +1,6 @@
 """`mrtool convert labelme`."""
 
-from mrtool.cli.convert.shared import BOXES, EXIF_APPLIED, converter
+from mrtool.cli.convert.shared import BOXES, EVALUATION, EXIF_APPLIED, converter
 from mrtool.cli.options import argument
 
 command = converter(
@@ -15,4 +15,5 @@ command = converter(
     """,
     paths=argument("INPUT...", "The folder of the JSON files, or an archive of it."),
     **{**BOXES, **EXIF_APPLIED},
+    evaluation=EVALUATION,
 )

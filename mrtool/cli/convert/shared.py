@@ -91,6 +91,7 @@ LISTED_BOXES = {
     "root": value("FOLDER|ARCHIVE", "Where the listed files are, if not beside the list."),
     **{name: option for name, option in BOXES.items() if name != "images"},
 }
+EVALUATION = switch("Make the set to score on: for ssd without crowds, for mask-rcnn without masks.")
 EXIF_APPLIED = group(
     "Images",
     exif=value("apply|report", "Turn photos with an EXIF rotation upright (default), or count them."),

@@ -1,6 +1,6 @@
 """`mrtool convert yolo`."""
 
-from mrtool.cli.convert.shared import BOXES, EXIF_APPLIED, converter
+from mrtool.cli.convert.shared import BOXES, EVALUATION, EXIF_APPLIED, converter
 from mrtool.cli.options import argument
 
 command = converter(
@@ -15,4 +15,5 @@ command = converter(
     """,
     paths=argument("INPUT...", "The dataset's YAML file, its folder, or an archive of it."),
     **{**BOXES, **EXIF_APPLIED},
+    evaluation=EVALUATION,
 )

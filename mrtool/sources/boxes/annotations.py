@@ -21,6 +21,7 @@ from mrtool.sources.boxes.drawings import Drawing
 from mrtool.sources.boxes.instance_masks import Segmentations
 
 CLASS, IS_CROWD = BOX_COLUMNS.index("class"), BOX_COLUMNS.index("iscrowd")
+CROWDS = "crowds left out"
 UNANNOTATED = "images left out that have no annotation"
 
 

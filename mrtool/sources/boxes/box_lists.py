@@ -14,7 +14,7 @@ from mrtool.inputs.archives.detection import require_tree
 from mrtool.model.chunks import Reject
 from mrtool.pipeline.contract import WHOLE, Request
 from mrtool.sources.boxes.annotation_files import lines_of
-from mrtool.sources.boxes.annotations import Annotations
+from mrtool.sources.boxes.annotations import CROWDS, Annotations
 from mrtool.sources.boxes.box_plan import BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.class_numbers import name_classes, names_for
@@ -79,7 +79,7 @@ class Boxes(BoxSource):
             corners = {"yxyx": (b, a, d, c), "xywh": (a, b, a + c, b + d)}.get(self.order or "", (a, b, c, d))
             name, is_crowd = class_number(values[4]), values[5:] == [1]
             if is_crowd and self.skip_crowds:
-                drawing.leave_out(name, "crowds left out")
+                drawing.leave_out(name, CROWDS)
                 continue
             try:
                 drawing.add_box(name, corners, is_crowd)

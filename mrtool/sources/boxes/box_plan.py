@@ -25,7 +25,7 @@ from mrtool.sources.boxes import trainer_notes
 from mrtool.sources.boxes.annotations import CLASS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_rows import BoxLayout
 from mrtool.sources.boxes.class_numbers import is_background
-from mrtool.sources.boxes.instance_masks import MASK, MASK_SHAPE, check_library, placeholder
+from mrtool.sources.boxes.instance_masks import MASK, MASK_SHAPE, check_library
 from mrtool.sources.images.rows import Entry, Picture, RowMaker
 
 _OFFERED = ("image", "annotation", "img_id", "file_name", "width", "height", "box_count")
@@ -81,11 +81,9 @@ class BoxPlanner:
                 "Leave out --trainer or --schema."
             )
         most = rows if rows > 0 else self.trainer.most_boxes if choices.overflow == "truncate" else None
-        self._layout = BoxLayout(self.trainer, self._field.is_integer, rows, most)
-        self._is_blank = bool(
-            choices.evaluation and has_masks and self.trainer.instance_masks.evaluation_shape
-        )
-        self.draws_masks = has_masks and not self._is_blank
+        is_blank = bool(choices.evaluation and self.trainer.instance_masks.evaluation_shape)
+        self._layout = BoxLayout(self.trainer, self._field.is_integer, rows, most, is_blank)
+        self.draws_masks = has_masks
         if self.draws_masks:
             check_library()
 
@@ -99,14 +97,20 @@ class BoxPlanner:
             self._fit_ids(part)
             self._label(part, classes)
             self._notes += part.notes
-            if not self._is_blank:
-                self._notes += trainer_notes.on_part(name, part, classes, self._layout)
+            self._notes += trainer_notes.on_part(name, part, classes, self._layout)
+        if not self._choices.evaluation:
+            hints = [*hints, *trainer_notes.on_evaluation(self.trainer, parts.values())]
         self._notes += trainer_notes.on_layout(self._layout)
         if recipe.only_copies and (self.draws_masks or any(part.is_relative for part in parts.values())):
             # The size of each image is needed, and stands in its header.
             recipe = replace(recipe, check="header")
         maker = RowMaker(recipe, self._fields)
-        settings = Settings(source=self._choices.source, trainer=self.trainer.name, **recipe.settings)
+        settings = Settings(
+            source=self._choices.source,
+            trainer=self.trainer.name,
+            evaluation=self._choices.evaluation or None,
+            **recipe.settings,
+        )
         boxes = BoxFormat(field=self._field.name, columns=self.trainer.box_columns)
         return Plan(
             self._schema,
@@ -194,12 +198,9 @@ class BoxPlanner:
                 yield self._picture(part, image, chosen)
 
     def _picture(self, part: Annotations, image: AnnotatedImage, places: Array) -> Picture:
-        picture = Picture(image.name, image.file_name, {"img_id": image.id}, image.origin, image.size)
-        if self._is_blank:
-            return picture._replace(values={**picture.values, **placeholder(self.trainer)})
         outlines = part.segmentations.of(places.tolist()) if part.segmentations else None
         later = partial(self._layout.columns, part.table[places], part.is_relative, outlines)
-        return picture._replace(later=later)
+        return Picture(image.name, image.file_name, {"img_id": image.id}, image.origin, image.size, later)
 
 
 def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: int | None) -> Field:

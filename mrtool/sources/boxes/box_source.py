@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import TypeVar
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
@@ -40,8 +40,6 @@ class BoxSource(ABC):
     exif: str = "report"
     max_pixels: int = MAX_PIXELS
 
-    _has_outlines: ClassVar[bool] = False
-
     def __post_init__(self) -> None:
         self._choices()
 
@@ -62,9 +60,7 @@ class BoxSource(ABC):
 
     def _choices(self) -> BoxChoices:
         recipe, source = Recipe(self.check, self.exif, self.max_pixels), type(self).__name__.lower()
-        return BoxChoices(
-            source, self.classes, self.trainer, self.max_boxes, self.overflow, recipe, self._has_outlines
-        )
+        return BoxChoices(source, self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _inputs(self) -> dict[str, Path]:
         paths = [match for path in path_list(self.paths) for match in all_matches(path)]

@@ -19,7 +19,6 @@ from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe
 from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import Plan, Request
-from mrtool.sources.boxes.annotations import IS_CROWD
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.coco_file import read_coco
 
@@ -69,21 +68,8 @@ class Coco:
             )
             for name, path in files.items()
         }
-        hints = []
-        has_crowds = any(
-            part.table[:, IS_CROWD].any() or part.counts["crowds left out"] for part in parts.values()
-        )
-        if planner.trainer.scored_without_crowds and has_crowds and not self.evaluation:
-            hints.append(
-                f"{planner.trainer.name}'s own evaluation set lacks each image that has a crowd. For scores "
-                "that compare with its published ones, make that set with --evaluation."
-            )
-        if planner.draws_masks:
-            hints.append(
-                "mask-rcnn cannot batch masks when it scores. Make its evaluation set with --evaluation."
-            )
         found = dict.fromkeys(name for part in parts.values() for name in part.classes)
-        return planner.plan(parts, list(found), hints)
+        return planner.plan(parts, list(found))
 
     def _choices(self) -> BoxChoices:
         recipe = Recipe(self.check, self.exif, self.max_pixels)

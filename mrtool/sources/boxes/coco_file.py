@@ -17,7 +17,7 @@ from mrtool.errors import DataError
 from mrtool.inputs.formats.json_stream import array_items
 from mrtool.inputs.trees import Folder, Tree
 from mrtool.model.chunks import Reject
-from mrtool.sources.boxes.annotations import CLASS, AnnotatedImage, Annotations
+from mrtool.sources.boxes.annotations import CLASS, CROWDS, AnnotatedImage, Annotations
 from mrtool.sources.boxes.drawings import (
     BadAnnotationError,
     checked_corners,
@@ -89,7 +89,7 @@ class _CocoReader:
             raise DataError(f"{self._path} holds captions or panoptic masks. Give the instances file.")
         is_crowd = item.get("iscrowd") in (1, "1")
         if is_crowd and self._skip_crowds:
-            self._part.counts["crowds left out"] += 1
+            self._part.counts[CROWDS] += 1
             return
         try:
             x, y, width, height = four_numbers(item.get("bbox"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from mrtool.inputs.trees import Tree, walk
 from mrtool.pipeline.contract import Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
-from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.drawings import Drawing
 from mrtool.sources.boxes.labelme_file import NOT_LABELME, WithEmbeddedImages, is_json, parse_labelme
@@ -29,8 +29,11 @@ class Labelme(BoxSource):
     """LabelMe shows a photo upright, so its shapes belong to the turned one."""
     images: PathLike | None = None
     """The folder or archive of the images, if they are not where the files say."""
+    evaluation: bool = False
+    """As for `Coco`."""
 
-    _has_outlines = True
+    def _choices(self) -> BoxChoices:
+        return replace(super()._choices(), has_outlines=True, evaluation=self.evaluation)
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
         tree = require_tree(path, request)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.classes import Classes
+from mrtool.model.contracts import Contract
 from mrtool.model.ragged import Array
-from mrtool.sources.boxes.annotations import CLASS, AnnotatedImage, Annotations
+from mrtool.sources.boxes.annotations import CLASS, CROWDS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_rows import BoxLayout, has_no_area
 
 _IMAGES_FOR_A_SIZE = 50
@@ -23,12 +24,26 @@ def on_layout(layout: BoxLayout) -> Iterator[str]:
         yield f"{trainer.name} crashes on more than {trainer.most_boxes} boxes. Raise its {trainer.most_boxes_setting}."
 
 
+def on_evaluation(trainer: Contract, parts: Collection[Annotations]) -> Iterator[str]:
+    """For the summary of a set that was not made for scoring."""
+    if trainer.instance_masks.evaluation_shape:
+        yield f"{trainer.name} cannot batch masks when it scores. Make the set to score on with --evaluation."
+    coco_parts = (part for part in parts if part.categories)
+    if trainer.scored_without_crowds and any(
+        p.table[:, IS_CROWD].any() or p.counts[CROWDS] for p in coco_parts
+    ):
+        yield (
+            f"The evaluation set of {trainer.name}'s own script lacks each COCO image that has a crowd. "
+            "For scores that compare with its published ones, make that set with --evaluation."
+        )
+
+
 def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -> Iterator[str]:
     """The boxes of `part` have their final labels."""
     trainer, table = layout.trainer, part.table
     is_chosen = table[:, CLASS] >= 0
     boxes = _count_by_image(part, is_chosen)
-    if not layout.most and trainer.most_boxes and (boxes > trainer.most_boxes).any():
+    if not (layout.most or layout.is_blank) and trainer.most_boxes and (boxes > trainer.most_boxes).any():
         yield (
             f"{trainer.name} crashes when it trains on more than {trainer.most_boxes} boxes in an image: "
             f"{_shown(part, boxes > trainer.most_boxes)}. Raise its {trainer.most_boxes_setting} to "
@@ -43,7 +58,7 @@ def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -
             )
     if trainer.scored_by_position and part.categories:
         yield from _on_categories(part, classes, trainer.name)
-    if part.segmentations:
+    if part.segmentations and not layout.is_blank:
         yield _on_size(name, part, np.clip(boxes, max(layout.rows, 1), layout.most))
 
 
@@ -69,7 +84,7 @@ def _on_size(name: str, part: Annotations, masks: Array) -> str:
     pixels = sum(count * image.size[0] * image.size[1] for image, count in images if image.size)
     bound = "about" if all(image.size for image, _ in images) else "more than"
     return (
-        f"A mask takes a byte for each pixel of its image, so all of {name or 'the input'} will take {bound} "
+        f"A mask takes a byte for each pixel of its image, so {f'the part {name}' if name else 'the set'} will take {bound} "
         f"{format_size(files + pixels)}, of which the images are {format_size(files)}. While it is written, "
         "up to twice as much room is needed."
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from mrtool.inputs.trees import Tree
 from mrtool.pipeline.contract import Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import Annotations
-from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.class_numbers import name_classes, names_for
 from mrtool.sources.boxes.drawings import BadAnnotationError, Drawing, class_number, numbers
@@ -32,8 +32,11 @@ class Yolo(BoxSource):
     """YOLO's tools show a photo upright, so its boxes belong to the turned one."""
     images: PathLike | None = None
     """The folder or archive of the images, if the input holds only their labels."""
+    evaluation: bool = False
+    """As for `Coco`."""
 
-    _has_outlines = True
+    def _choices(self) -> BoxChoices:
+        return replace(super()._choices(), has_outlines=True, evaluation=self.evaluation)
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
         layout = YoloLayout(path, request)
