@@ -26,7 +26,7 @@ class InputWatch:
         """Raise if a file is no longer as it was."""
         for path, version in self._seen():
             if version_of(status_of(path)) != version:
-                raise changed_input(path)
+                raise _changed_input(path)
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -59,7 +59,7 @@ def version_of(status: os.stat_result | None) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {mark}"
 
 
-def changed_input(path: PathLike) -> DataError:
+def _changed_input(path: PathLike) -> DataError:
     return DataError(
         f"{path} changed during the run. Run the command again, and leave the input as it is until it ends."
     )

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.progress import watching_bar
+from mrtool.dataset.drafts import noted_pages
 from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.shard_writer import StagedShard, write_headers
-from mrtool.dataset.spool import Span
+from mrtool.dataset.shard_writer import StagedShard, draft_of, write_headers
+from mrtool.dataset.spool import Span, records_paths
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
 from mrtool.model.schema import Schema
@@ -63,16 +64,20 @@ class SetBuilder:
         """Write the shards in the work folder. `run` gives the results of picklable calls, in order."""
         self._replaced_files()
         shards = self.unwritten()
-        readers = Counter(span.segment for shard in shards for span in shard.layout.spans)
+        readers = Counter(path for shard in shards for path in records_paths(shard.layout.spans))
+        readers.update(shard.data_path for shard in self.shards)
         total = sum(shard.layout.header.data_end for shard in shards)
+        # Drafts are finished last, since that cuts off any rows that other shards copy from them.
+        turns = [[shard for shard in shards if shard.is_drafted == last] for last in (False, True)]
+        done = (pair for some in turns for pair in zip(some, run([shard.write for shard in some])))
         with watching_bar("Writing", total, lambda: sum(s.bytes_written() for s in shards), show=progress):
-            for shard, digests in zip(shards, run([shard.write for shard in shards])):
+            for shard, digests in done:
                 self._staging.save(shard.name, digests)
                 # Spooled rows go early, so that the disk never holds much more than one copy of the data.
-                for span in shard.layout.spans:
-                    readers[span.segment] -= 1
-                    if not readers[span.segment]:
-                        span.segment.records_path.unlink()
+                for path in records_paths(shard.layout.spans):
+                    readers[path] -= 1
+                    if not readers[path]:
+                        path.unlink()
         for shards in self._sets:
             write_headers(shards, [self._staging.load(shard.name) for shard in shards])
 
@@ -93,7 +98,12 @@ class SetBuilder:
 
     def _staged(self, part: int, layout: ShardLayout) -> StagedShard:
         name, path = f"shard-{part}-{layout.header.shard_id}", self._staging.path
-        return StagedShard(layout, name, path(f"{name}.data"), path(f"{name}.index"))
+        index = path(f"{name}.index")
+        if not (draft := draft_of(layout)):
+            return StagedShard(layout, name, path(f"{name}.data"), index)
+        pages = zip(layout.header.row_groups, noted_pages(self._staging, draft))
+        known = {group.blob_page: digests for group, (size, digests) in pages if size == group.blob_size}
+        return StagedShard(layout, name, draft, index, is_drafted=True, known_digests=known)
 
     def _replaced_files(self) -> list[Path]:
         """This raises if something that must stay is in the way."""

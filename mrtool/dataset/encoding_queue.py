@@ -1,4 +1,4 @@
-"""Encoding batches on threads while the caller prepares the next. NumPy does most of it without the GIL."""
+"""Encoding and spooling batches on threads, mostly without the GIL, while the caller prepares the next."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from mrtool._util.processes import usable_cores
-from mrtool.dataset.spool import Span, Spool
+from mrtool.dataset.drafting_spool import DraftingSpool
+from mrtool.dataset.spool import Span
 from mrtool.format import records
 from mrtool.format.records import Records
 from mrtool.model.batch import Batch
@@ -18,23 +19,23 @@ _MOST_THREADS = 4
 class EncodingQueue:
     """The queue spools batches in the order given. They must not change until `flush` returns."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: DraftingSpool) -> None:
         self._spool = spool
         self._threads = min(usable_cores(), _MOST_THREADS)
         self._pool = ThreadPoolExecutor(self._threads)
-        self._pending: deque[Future[Records]] = deque()
+        self._spooler = ThreadPoolExecutor(1)
+        self._pending: deque[Future[None]] = deque()
         self.rows = 0
 
     def add(self, rows: Batch | Records) -> None:
-        self._pending.append(
-            self._pool.submit(lambda: records.encode(rows) if isinstance(rows, Batch) else rows)
-        )
+        encoded = self._pool.submit(lambda: records.encode(rows) if isinstance(rows, Batch) else rows)
+        self._pending.append(self._spooler.submit(lambda: self._spool.add(encoded.result())))
         self.rows += len(rows)
         self.flush(leave=2 * self._threads)
 
     def flush(self, leave: int = 0) -> None:
         while len(self._pending) > leave:
-            self._spool.add(self._pending.popleft().result())
+            self._pending.popleft().result()
 
     def truncate(self, rows: int) -> None:
         """Forget all but the first rows."""
@@ -48,5 +49,6 @@ class EncodingQueue:
         return self._spool.finish()
 
     def close(self) -> None:
+        self._spooler.shutdown(cancel_futures=True)
         self._pool.shutdown(cancel_futures=True)
         self._spool.close()

@@ -16,9 +16,10 @@ from mrtool._util.display import GIB, MIB, counted, format_size, listed, parse_s
 from mrtool._util.files import PathLike
 from mrtool._util.shell import command
 from mrtool.dataset.discovery import find_set
+from mrtool.dataset.forecast import Forecast, Totals, forecast
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.names import Naming
-from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages
+from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
 from mrtool.dataset.reader import read_batches
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.errors import OutputError, UsageError
@@ -35,7 +36,13 @@ DEFAULT_SHARD_SIZE = 2 * GIB
 SHARING_COST = 4 * MIB
 """The most padding that the parts of one conversion take on in order to load in one list."""
 _ONE_PAGE_SHARD_SIZE = 240 * MIB
+# A last shard of a quarter of the size has enough pages for the unused end of one to stay within the bound.
+_SHARD_TO_LAST_SHARD = 4
 _NO_DIGEST = "0" * checksums.DIGEST_CHARS
+
+
+_Plan = tuple[list[list[list[Span]]], PagePlan]
+"""The rows of each shard of each part, and their pages."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +120,14 @@ class Sharding:
             raise UsageError(f"{refusal} Make both with the same tokenizer and schema, or leave out --like.")
         return list(found.values())
 
+    def foresee(self, totals: Totals, *, is_part: bool = False) -> Forecast | None:
+        """How a set with these totals is laid out, if they are enough to tell."""
+        size = self.size or DEFAULT_SHARD_SIZE
+        # A count of shards divides the rows only once all are known, and small parts take each other's geometry.
+        if (self.count and (self.count > 1 or totals.nbytes > size)) or (is_part and totals.nbytes <= size):
+            return None
+        return forecast(totals, size, self.preferred or self.geometry)
+
     @property
     def largest_record(self) -> int:
         return self.geometry.page_size if self.geometry else MAX_PAGE_SIZE
@@ -162,9 +177,8 @@ def lay_out(
         if all(span.segment.largest_record <= preferred.page_size for _, spans in parts for span in spans):
             with suppress(OutputError):
                 return lay_out(parts, schema, replace(sharding, geometry=preferred), metadata)
-    divided = [_divide(spans, sharding) for _, spans in parts]
-    shards = [spans for part in divided for spans in part]
-    paging = fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(shards)
+    rows = [spans for _, spans in parts]
+    divided, paging = _foreseen_plan(rows, sharding) or _fitted_plan(rows, sharding)
     if paging.excess and not sharding.geometry:
         if len(parts) == 1:
             divided[0], paging = _more_shards(parts[0][1], sharding, divided[0], paging)
@@ -188,6 +202,30 @@ def lay_out(
     return [[replace(s, header=replace(s.header, geometry=geometry)) for s in part] for part in sets]
 
 
+def _foreseen_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan | None:
+    """The plan that drafts follow, unless it has no room for some row or wastes too much."""
+    foreseen = sharding.foresee(max(map(Totals.of, parts), key=lambda t: t.nbytes), is_part=len(parts) > 1)
+    if not foreseen:
+        return None
+    largest = max(span.segment.largest_record for spans in parts for span in spans)
+    if largest > min(foreseen.geometry.page_size, foreseen.shard_size // _SHARD_TO_LAST_SHARD):
+        return None
+    divided = [cut(spans, np.diff(_full_cuts(spans, foreseen.shard_size)).tolist()) for spans in parts]
+    shards = [spans for part in divided for spans in part]
+    paging = foreseen_pages(shards, foreseen.geometry, may_shrink=not sharding.geometry)
+    # Parts that waste too much together are laid out again one by one.
+    is_wasteful = paging.excess and not sharding.geometry and len(parts) == 1
+    return None if is_wasteful or max(map(len, divided)) > MAX_SHARDS else (divided, paging)
+
+
+def _fitted_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan:
+    divided = [_divide(spans, sharding) for spans in parts]
+    shards = [spans for part in divided for spans in part]
+    return divided, fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(
+        shards
+    )
+
+
 def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Header:
     digests = tuple(_NO_DIGEST * checksums.block_count(page.page_size) for page in pages)
     return replace(
@@ -199,7 +237,8 @@ def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Heade
 
 
 def _geometry(longest_header: int, paging: PagePlan, sharding: Sharding) -> Geometry:
-    geometry = sharding.geometry or Geometry(header_size_for(longest_header), paging.page_size)
+    header_size = max(header_size_for(longest_header), paging.least_header_size)
+    geometry = sharding.geometry or Geometry(header_size, paging.page_size)
     if longest_header > geometry.header_size:
         advice = _roomier_model(sharding.like_path) if sharding.like_path else "Write more shards."
         raise OutputError(
@@ -237,6 +276,24 @@ def _divide(spans: Sequence[Span], sharding: Sharding) -> list[list[Span]]:
         return cut(spans, (rows // count + (place < rows % count) for place in range(count)))
     count = min(-(-size // (sharding.size or DEFAULT_SHARD_SIZE)), rows, MAX_SHARDS)
     return cut(spans, np.diff(_even_cuts(spans, count)).tolist())
+
+
+def _full_cuts(spans: Sequence[Span], size: int) -> list[int]:
+    """The first row of each shard and then the row count, where all shards but the last two are full."""
+    cuts, first_row, first_byte, shard_start = [0], 0, 0, 0
+    total = byte_count(spans)
+    latest_start = total - size // _SHARD_TO_LAST_SHARD
+    for span in spans:
+        while (
+            shard_start + size < total
+            and (goal := min(shard_start + size, latest_start) - first_byte) < span.nbytes
+        ):
+            offsets = np.add(*span.offsets())
+            row = int(offsets.searchsorted(goal, side="right")) - 1
+            cuts.append(first_row + row)
+            shard_start = first_byte + int(offsets[row])
+        first_row, first_byte = first_row + span.rows, first_byte + span.nbytes
+    return [*cuts, first_row]
 
 
 def _even_cuts(spans: Sequence[Span], count: int) -> list[int]:

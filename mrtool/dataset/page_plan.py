@@ -9,13 +9,13 @@ import numpy as np
 
 from mrtool._util.display import KIB
 from mrtool.dataset.spool import Span, byte_count
-from mrtool.format.geometry import MIN_HEADER_SIZE, page_size_for
+from mrtool.format.geometry import MIN_HEADER_SIZE, Geometry, page_size_for
 from mrtool.format.pages import BLOB_PAGE, RAW_PAGE, Page
 
 # MindSpore scans the page list for every row, which starts to cost above 128 pages.
 _PAGE_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 120)
 _SPARE_SHARE = 0.05
-_SPARE_BYTES = 64 * KIB - MIN_HEADER_SIZE
+_SPARE_BYTES = 64 * KIB
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class PagePlan:
     pages: tuple[tuple[Page, ...], ...]
     excess: float
     """Unused bytes beyond the 5% + 64 KiB that a shard may have, over all shards."""
+    least_header_size: int = MIN_HEADER_SIZE
 
 
 def fit_pages(shards: Sequence[Sequence[Span]]) -> PagePlan:
@@ -45,7 +46,16 @@ def fixed_pages(shards: Sequence[Sequence[Span]], page_size: int) -> PagePlan:
     return _paging(shards, tuple(place_rows(spans, page_size) for spans in shards), page_size)
 
 
-def place_rows(spans: Sequence[Span], page_size: int) -> tuple[Page, ...]:
+def foreseen_pages(shards: Sequence[Sequence[Span]], geometry: Geometry, *, may_shrink: bool) -> PagePlan:
+    """The paging that drafts follow. Its pages shrink to the rows if they may, and if that moves no blob record."""
+    page_size = geometry.page_size
+    pages = tuple(place_rows(spans, page_size, blobs_first=True) for spans in shards)
+    if may_shrink and all(some[1].page_type == RAW_PAGE for some in pages):
+        page_size = page_size_for(max(page.page_size for some in pages for page in some))
+    return _paging(shards, pages, page_size, geometry.header_size)
+
+
+def place_rows(spans: Sequence[Span], page_size: int, *, blobs_first: bool = False) -> tuple[Page, ...]:
     """The page list for these rows, none of whose records is larger than a page."""
     if not spans:
         return ()
@@ -61,7 +71,7 @@ def place_rows(spans: Sequence[Span], page_size: int) -> tuple[Page, ...]:
         groups = (*page.row_group_ids, (group, page.page_size))
         raws[-1] = replace(page, page_size=page.page_size + raw_bytes, row_group_ids=groups)
     # The file ends with the used part of its last page, so the emptier kind of page goes last.
-    ordered = blobs + raws if raws[-1].page_size <= blobs[-1].page_size else raws + blobs
+    ordered = blobs + raws if blobs_first or raws[-1].page_size <= blobs[-1].page_size else raws + blobs
     return tuple(replace(page, page_id=place) for place, page in enumerate(ordered))
 
 
@@ -79,13 +89,16 @@ def _candidate_sizes(shards: Sequence[Sequence[Span]]) -> Iterator[int]:
 
 
 def _paging(
-    shards: Sequence[Sequence[Span]], pages: tuple[tuple[Page, ...], ...], page_size: int
+    shards: Sequence[Sequence[Span]],
+    pages: tuple[tuple[Page, ...], ...],
+    page_size: int,
+    header_size: int = MIN_HEADER_SIZE,
 ) -> PagePlan:
     excess = 0.0
     for spans, some in zip(shards, pages):
-        length = (len(some) - 1) * page_size + some[-1].page_size if some else 0
+        length = header_size + (len(some) - 1) * page_size + some[-1].page_size if some else 0
         excess += max(0.0, length - byte_count(spans) * (1 + _SPARE_SHARE) - _SPARE_BYTES)
-    return PagePlan(page_size, pages, excess)
+    return PagePlan(page_size, pages, excess, header_size)
 
 
 def _row_groups(spans: Sequence[Span], page_size: int) -> Iterator[tuple[int, int, int]]:

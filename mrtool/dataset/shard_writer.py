@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrtool._util.files import start_writeback, sync_file
 from mrtool._util.threads import prefetched
 from mrtool.dataset.layout import ShardLayout
+from mrtool.dataset.regions import Region, merged, pieces
 from mrtool.dataset.spool import Span, cut
 from mrtool.format import checksums
 from mrtool.format.header import Stamp
@@ -21,9 +22,8 @@ from mrtool.format.pages import RowGroup
 from mrtool.format.records import read_own_index_values
 
 _INDEX_ROWS = 1 << 14
-_BLOCKS_AHEAD = 4
+_PIECES_AHEAD = 4
 
-_Reader = Callable[[], Iterator[bytes]]
 _Groups = Sequence[tuple[RowGroup, list[Span]]]
 
 
@@ -35,6 +35,10 @@ class StagedShard:
     name: str
     data_path: Path
     index_path: Path
+    is_drafted: bool = False
+    """Whether the data file is a draft that has the blob records already."""
+    known_digests: Mapping[int, str] = field(default_factory=dict)
+    """By page id, the digests of the draft's pages that need no more work."""
 
     def bytes_written(self) -> int:
         """How far `write` has come, in whatever process it runs."""
@@ -45,8 +49,7 @@ class StagedShard:
 
     def write(self) -> tuple[str, ...]:
         """Write all but the header, and return the digests of the pages."""
-        header = self.layout.header
-        groups = list(zip(header.row_groups, cut(self.layout.spans, (g.rows for g in header.row_groups))))
+        header, groups = self.layout.header, _groups(self.layout)
         fields = [header.schema[name] for name in header.index_fields]
         abandoned = threading.Event()
         # The pages wait on the disk and the index on the processor, so they are made side by side.
@@ -68,21 +71,37 @@ class StagedShard:
         return digests
 
     def _write_pages(self, groups: _Groups, abandoned: threading.Event) -> tuple[str, ...]:
-        geometry, digests = self.layout.header.geometry, []
-        with self.data_path.open("wb") as file:
-            for page_id, readers in sorted(_page_contents(groups).items()):
-                unsynced = file.seek(geometry.page_offset(page_id))
-                block_digests = []
-                with closing(prefetched(_hashed_blocks(readers), _BLOCKS_AHEAD)) as blocks:
-                    for block, digest in blocks:
+        geometry, digests = self.layout.header.geometry, dict(self.known_digests)
+        with self.data_path.open("r+b" if self.is_drafted else "wb") as file:
+            if self.is_drafted:
+                # The draft may go on with rows that went to the next shard.
+                last = groups[-1][0]
+                file.truncate(geometry.page_offset(last.blob_page) + last.blob_size)
+            for page_id, regions in sorted(_page_contents(groups).items()):
+                if page_id in digests:
+                    continue
+                unsynced, hasher = file.seek(geometry.page_offset(page_id)), checksums.PageHasher()
+                with closing(prefetched(_hashed_pieces(regions, hasher), _PIECES_AHEAD)) as content:
+                    for piece in content:
                         if abandoned.is_set():
                             return ()
-                        file.write(block)
-                        block_digests.append(digest)
+                        file.write(piece)
                         unsynced = start_writeback(file, unsynced)
-                digests.append("".join(block_digests))
+                digests[page_id] = hasher.digests()
             sync_file(file)
-        return tuple(digests)
+        return tuple(digests[page_id] for page_id in sorted(digests))
+
+
+def draft_of(layout: ShardLayout) -> Path | None:
+    """The work file that has all blob records of a shard just where the shard is to have them, if one does."""
+    if not layout.spans or layout.spans[0].segment.has_own_blobs:
+        return None
+    path, geometry = layout.spans[0].blob_regions()[0].path, layout.header.geometry
+    for place, (group, spans) in enumerate(_groups(layout)):
+        found = merged(region for span in spans for region in span.blob_regions())
+        if group.blob_page != place or found != [Region(path, geometry.page_offset(place), group.blob_size)]:
+            return None
+    return path
 
 
 def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> None:
@@ -96,18 +115,27 @@ def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence
             sync_file(file)
 
 
-def _page_contents(groups: _Groups) -> dict[int, list[_Reader]]:
-    """By page id, what reads the share of each span in that page."""
-    contents: dict[int, list[_Reader]] = {}
+def _groups(layout: ShardLayout) -> _Groups:
+    groups = layout.header.row_groups
+    return list(zip(groups, cut(layout.spans, (group.rows for group in groups))))
+
+
+def _page_contents(groups: _Groups) -> dict[int, list[Region]]:
+    """By page id, where the records of that page wait."""
+    contents: dict[int, list[Region]] = {}
     for group, spans in groups:
-        contents.setdefault(group.blob_page, []).extend(span.blob_pieces for span in spans)
-        contents.setdefault(group.raw_page, []).extend(span.raw_pieces for span in spans)
+        for span in spans:
+            contents.setdefault(group.blob_page, []).extend(span.blob_regions())
+            contents.setdefault(group.raw_page, []).extend(span.raw_regions())
     return contents
 
 
-def _hashed_blocks(readers: Iterable[_Reader]) -> Generator[tuple[bytes, str], None, None]:
-    for block in checksums.blocks(piece for read in readers for piece in read()):
-        yield block, checksums.digest(block)
+def _hashed_pieces(
+    regions: Iterable[Region], hasher: checksums.PageHasher
+) -> Generator[memoryview, None, None]:
+    for piece in pieces(regions):
+        hasher.update(piece)
+        yield piece
 
 
 def _locations(groups: _Groups) -> Iterator[tuple[Locations, Span]]:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import itertools
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, Protocol
 
 import numpy as np
 import xxhash
 
 from mrtool._util.display import MIB
-from mrtool.dataset.originals import Original
-from mrtool.errors import OutputError
+from mrtool.dataset.regions import Region, digest_of, merged, read, stretch
 from mrtool.format.records import Records
 from mrtool.model.ragged import Array, Ragged, offsets_of
 
@@ -23,53 +21,59 @@ SEGMENT_BYTES = 32 * MIB
 _SEGMENT_ROWS = 1 << 18
 
 
+class BlobStore(Protocol):
+    """A place for blob records besides a segment's own file."""
+
+    def add(self, blobs: Ragged, raw_offsets: Array, present: Collection[Region] = ()) -> list[Region]:
+        """Keep the next records, and say where. Stretches that are `present` there need no writing."""
+
+
 @dataclass(frozen=True)
 class Segment:
-    """A segment is two files: one with the blob and then the raw records, one with their sizes and row digests.
+    """A segment has a file of records, blob before raw, and a file of their sizes and row digests.
 
-    The first lacks the `bytes_in_originals`, and ends with a list of those originals if there are any.
+    Its blob records may lie in a `BlobStore` instead.
     """
 
-    stem: Path
     rows: int
-    blob_bytes: int
-    raw_bytes: int
-    bytes_in_originals: int
+    blobs: tuple[Region, ...]
+    raws: Region
+    sizes: Region
     largest_record: int
     records_digest: str
     sizes_digest: str
 
     @property
-    def records_path(self) -> Path:
-        return _records_path(self.stem)
+    def has_own_blobs(self) -> bool:
+        return self.blobs[0].path == self.raws.path
 
     @property
-    def sizes_path(self) -> Path:
-        return _sizes_path(self.stem)
-
-    @property
-    def raws_position(self) -> int:
-        return self.blob_bytes - self.bytes_in_originals
-
-    def originals(self) -> list[Original]:
-        if not self.bytes_in_originals:
-            return []
-        with self.records_path.open("rb") as file:
-            file.seek(self.raws_position + self.raw_bytes)
-            try:
-                return [Original(*entry) for entry in json.load(file)]
-            except ValueError:
-                raise _cut_short(file) from None
+    def records_paths(self) -> set[Path]:
+        return {region.path for region in (*self.blobs, self.raws)}
 
     def is_intact(self, *, records: bool = True) -> bool:
         """Whether the files are as they were written. They are never synced, so a power cut can spoil them."""
-        if records and _file_digest(self.records_path) != self.records_digest:
+        if records and digest_of([*self.blobs, self.raws]) != self.records_digest:
             return False
-        return _file_digest(self.sizes_path) == self.sizes_digest
+        return digest_of([self.sizes]) == self.sizes_digest
 
     def remove(self) -> None:
-        self.records_path.unlink(missing_ok=True)
-        self.sizes_path.unlink(missing_ok=True)
+        self.raws.path.unlink(missing_ok=True)
+        self.sizes.path.unlink(missing_ok=True)
+
+    def to_json(self) -> dict[str, Any]:
+        regions = [(path.name, start, size) for path, start, size in (*self.blobs, self.raws, self.sizes)]
+        return {
+            "regions": regions,
+            "rows": self.rows,
+            "largest_record": self.largest_record,
+            "digests": [self.records_digest, self.sizes_digest],
+        }
+
+    @classmethod
+    def from_json(cls, entry: dict[str, Any], folder: Path) -> Segment:
+        *blobs, raws, sizes = (Region(folder / Path(name).name, *rest) for name, *rest in entry["regions"])
+        return cls(entry["rows"], tuple(blobs), raws, sizes, entry["largest_record"], *entry["digests"])
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,9 @@ class Span:
 
     @classmethod
     def of(cls, segment: Segment) -> Span:
-        return cls(segment, 0, segment.rows, 0, segment.blob_bytes, 0, segment.raw_bytes)
+        return cls(
+            segment, 0, segment.rows, 0, sum(blobs.size for blobs in segment.blobs), 0, segment.raws.size
+        )
 
     @property
     def rows(self) -> int:
@@ -113,40 +119,39 @@ class Span:
             self.segment, start, stop, blob_start, blob_end - blob_start, raw_start, raw_end - raw_start
         )
 
-    def blob_pieces(self, step: int = MIB) -> Iterator[bytes]:
-        originals = self.segment.originals()
-        done, stop = self.blob_start, self.blob_start + self.blob_bytes
-        with self.segment.records_path.open("rb") as file:
-            file.seek(done - sum(original.size for original in originals if original.start < done))
-            for original in originals:
-                if done <= original.start < stop:
-                    yield from _next_pieces(file, original.start - done, step)
-                    yield original.read()
-                    done = original.stop
-            yield from _next_pieces(file, stop - done, step)
+    def blob_regions(self) -> list[Region]:
+        return list(stretch(self.segment.blobs, self.blob_start, self.blob_bytes))
 
-    def raw_pieces(self, step: int = MIB) -> Iterator[bytes]:
-        start = self.segment.raws_position + self.raw_start
-        return _pieces(self.segment.records_path, start, self.raw_bytes, step)
+    def raw_regions(self) -> list[Region]:
+        return list(stretch([self.segment.raws], self.raw_start, self.raw_bytes))
 
     def read_raws(self) -> Ragged:
-        return Ragged(_joined(self.raw_pieces(self.raw_bytes)), self.offsets()[1])
+        return Ragged(read(self.raw_regions()), self.offsets()[1])
 
     def read(self) -> Records:
-        blobs = Ragged(_joined(self.blob_pieces(self.blob_bytes)), self.offsets()[0])
-        return Records(blobs, self.read_raws())
+        return Records(Ragged(read(self.blob_regions()), self.offsets()[0]), self.read_raws())
 
     def read_digests(self) -> Array:
         """The digest of each row, for a segment that was given them."""
-        return _read(self.segment.sizes_path, 8 * (self.segment.rows + self.start), 8 * self.rows).view("<u8")
+        start = 8 * (self.segment.rows + self.start)
+        return read([Region(self.segment.sizes.path, start, 8 * self.rows)]).view("<u8")
+
+    def moved_to(self, store: BlobStore) -> Span:
+        """The same rows, with the segment's blob records in `store`. The caller deletes the files that it leaves."""
+        old, whole = self.segment, Span.of(self.segment)
+        blob_offsets, raw_offsets = whole.offsets()
+        blobs, raws = store.add(Ragged(read(old.blobs), blob_offsets), raw_offsets, old.blobs), old.raws
+        if old.has_own_blobs:
+            raws = Region(old.raws.path.with_suffix(".raws.db"), 0, old.raws.size)
+            raws.path.write_bytes(read([old.raws]).data)
+        return replace(self, segment=replace(old, blobs=tuple(blobs), raws=raws))
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "segment": {**vars(self.segment), "stem": self.segment.stem.name}}
+        return {**vars(self), "segment": self.segment.to_json()}
 
     @classmethod
     def from_json(cls, entry: dict[str, Any], folder: Path) -> Span:
-        segment = Segment(**{**entry["segment"], "stem": folder / Path(entry["segment"]["stem"]).name})
-        return cls(**{**entry, "segment": segment})
+        return cls(**{**entry, "segment": Segment.from_json(entry["segment"], folder)})
 
 
 class Spool:
@@ -157,16 +162,23 @@ class Spool:
         self._numbers = itertools.count()
         self._spans: list[Span] = []
         self._open: _SegmentWriter | None = None
+        self._store: BlobStore | None = None
 
-    def add(self, records: Records, digests: Array | None = None, originals: Sequence[Original] = ()) -> None:
-        """`originals` are stretches of these records' blobs, in order."""
+    def add(self, records: Records, digests: Array | None = None) -> None:
         if not len(records):
             return
         if self._open is None:
-            self._open = _SegmentWriter(self._stem.with_name(f"{self._stem.name}-{next(self._numbers)}"))
-        self._open.add(records, digests, originals)
+            self._open = _SegmentWriter(f"{self._stem}-{next(self._numbers)}", self._store)
+        self._open.add(records, digests)
         if self._open.nbytes >= SEGMENT_BYTES or self._open.rows >= _SEGMENT_ROWS:
             self.finish()
+
+    def move_to(self, store: BlobStore | None) -> None:
+        """Keep all blob records in `store`. With None, later ones go to the segments' own files."""
+        before, self._store = self.finish(), store
+        if store:
+            self._spans = [span.moved_to(store) for span in before]
+            remove_left_files(before, self._spans)
 
     def finish(self) -> list[Span]:
         """All rows so far."""
@@ -209,48 +221,64 @@ def byte_count(spans: Sequence[Span]) -> int:
     return sum(span.nbytes for span in spans)
 
 
+def records_paths(spans: Iterable[Span]) -> set[Path]:
+    """The files that hold the records of their segments."""
+    return {path for span in spans for path in span.segment.records_paths}
+
+
+def remove_left_files(before: Iterable[Span], after: Iterable[Span]) -> None:
+    """Delete the files that rows have moved out of."""
+    for path in records_paths(before) - records_paths(after):
+        path.unlink()
+
+
 class _SegmentWriter:
-    def __init__(self, stem: Path) -> None:
-        self._stem = stem
-        self._file: IO[bytes] = _records_path(stem).open("wb", buffering=0)
+    def __init__(self, stem: str, store: BlobStore | None) -> None:
+        self._path, self._sizes_path, self._store = (
+            Path(f"{stem}.records.db"),
+            Path(f"{stem}.sizes.db"),
+            store,
+        )
+        self._file = self._path.open("wb", buffering=0)
         self._hash = xxhash.xxh3_64()
+        self._blobs: list[Region] = []
         self._raws: list[Array] = []
         self._blob_sizes: list[Array] = []
         self._raw_sizes: list[Array] = []
         self._digests: list[Array] = []
-        self._originals: list[Original] = []
-        self._blob_bytes = self.rows = self.nbytes = 0
+        self.rows = self.nbytes = 0
 
-    def add(self, records: Records, digests: Array | None, originals: Sequence[Original]) -> None:
+    def add(self, records: Records, digests: Array | None) -> None:
         blobs = np.ascontiguousarray(records.blobs.values).data
-        self._write(_without(originals, blobs))
-        self._originals += [o._replace(start=self._blob_bytes + o.start) for o in originals]
+        self._hash.update(blobs)
+        regions = (
+            self._store.add(records.blobs, records.raws.offsets) if self._store else [self._write(blobs)]
+        )
+        self._blobs = merged([*self._blobs, *regions])
         self._raws.append(records.raws.values)
         self._blob_sizes.append(records.blobs.lengths)
         self._raw_sizes.append(records.raws.lengths)
         if digests is not None:
             self._digests.append(digests)
-        self._blob_bytes += len(blobs)
         self.rows += len(records)
         self.nbytes += records.nbytes
 
     def finish(self) -> Segment:
-        for raws in self._raws:
-            self._write(np.ascontiguousarray(raws).data)
-        if self._originals:
-            self._write(json.dumps(self._originals).encode())
+        regions = []
+        for raws in map(np.ascontiguousarray, self._raws):
+            self._hash.update(raws.data)
+            regions.append(self._write(raws.data))
         self.close()
         sizes = np.concatenate(self._blob_sizes + self._raw_sizes)
         table = b"".join(
             [sizes.astype("<u4").tobytes(), *(part.astype("<u8").tobytes() for part in self._digests)]
         )
-        _sizes_path(self._stem).write_bytes(table)
+        self._sizes_path.write_bytes(table)
         return Segment(
-            self._stem,
             self.rows,
-            blob_bytes=self._blob_bytes,
-            raw_bytes=self.nbytes - self._blob_bytes,
-            bytes_in_originals=sum(original.size for original in self._originals),
+            blobs=tuple(self._blobs),
+            raws=merged(regions)[0],
+            sizes=Region(self._sizes_path, 0, len(table)),
             largest_record=int(sizes.max()),
             records_digest=self._hash.hexdigest(),
             sizes_digest=xxhash.xxh3_64_hexdigest(table),
@@ -259,64 +287,14 @@ class _SegmentWriter:
     def close(self) -> None:
         self._file.close()
 
-    def _write(self, data: bytes | memoryview) -> None:
-        self._hash.update(data)
+    def _write(self, data: memoryview) -> Region:
+        region = Region(self._path, self._file.tell(), len(data))
         while len(data):
             data = data[self._file.write(data) :]
-
-
-def _without(originals: Sequence[Original], blobs: memoryview) -> bytes | memoryview:
-    if not originals:
-        return blobs
-    gaps = zip([0, *(o.stop for o in originals)], [*(o.start for o in originals), len(blobs)])
-    return b"".join(blobs[start:stop] for start, stop in gaps)
-
-
-def _records_path(stem: Path) -> Path:
-    return stem.with_name(f"{stem.name}.records.db")
-
-
-def _sizes_path(stem: Path) -> Path:
-    return stem.with_name(f"{stem.name}.sizes.db")
+        return region
 
 
 @lru_cache(maxsize=2)
 def _offsets(segment: Segment) -> tuple[Array, Array]:
-    sizes = _read(segment.sizes_path, 0, 8 * segment.rows).view("<u4")
+    sizes = read([Region(segment.sizes.path, 0, 8 * segment.rows)]).view("<u4")
     return offsets_of(sizes[: segment.rows]), offsets_of(sizes[segment.rows :])
-
-
-def _read(path: Path, start: int, size: int) -> Array:
-    return _joined(_pieces(path, start, size, size))
-
-
-def _joined(pieces: Iterable[bytes]) -> Array:
-    return np.frombuffer(b"".join(pieces), np.uint8)
-
-
-def _pieces(path: Path, start: int, size: int, step: int = MIB) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        file.seek(start)
-        yield from _next_pieces(file, size, step)
-
-
-def _next_pieces(file: IO[bytes], size: int, step: int) -> Iterator[bytes]:
-    while size:
-        piece = file.read(min(step, size))
-        if not piece:
-            raise _cut_short(file)
-        size -= len(piece)
-        yield piece
-
-
-def _cut_short(file: IO[bytes]) -> OutputError:
-    return OutputError(f"The work file {file.name} was cut short during the run. Run it again.")
-
-
-def _file_digest(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    digest = xxhash.xxh3_64()
-    for piece in _pieces(path, 0, path.stat().st_size):
-        digest.update(piece)
-    return digest.hexdigest()

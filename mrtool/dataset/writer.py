@@ -18,12 +18,12 @@ from typing import Any
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
 from mrtool.dataset.builder import SetBuilder
+from mrtool.dataset.drafting_spool import DraftingSpool
 from mrtool.dataset.encoding_queue import EncodingQueue
 from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.row_buffer import RowBuffer
-from mrtool.dataset.spool import Spool
 from mrtool.dataset.staging import Staging
 from mrtool.dataset.written_set import WrittenSet
 from mrtool.errors import DataError, OutputError, UsageError
@@ -100,7 +100,7 @@ class Writer:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
             files_to_replace(self._naming, self._naming.paths(sharding.count or 1), overwrite=overwrite)
             self._staging.resume(None)
-            self._queue = stack.enter_context(closing(EncodingQueue(Spool(self._staging.folder / "rows"))))
+            self._queue = stack.enter_context(closing(EncodingQueue(DraftingSpool(self._staging, sharding))))
             self._cleanup: ExitStack | None = stack.pop_all()
         self._if_forgotten = weakref.finalize(
             self, _abandon, self._cleanup, path, self._REMINDER, os.getpid()

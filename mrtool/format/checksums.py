@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
 
 import xxhash
 
@@ -31,16 +30,23 @@ def block_digest(page_digests: str, block: int) -> str:
     return page_digests[block * DIGEST_CHARS : (block + 1) * DIGEST_CHARS]
 
 
-def blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """The blocks of one page, which arrives in pieces of any size."""
-    held: list[memoryview] = []
-    room = BLOCK_SIZE
-    for data in pieces:
-        piece, start = memoryview(data), 0
-        while len(piece) - start >= room:
-            yield b"".join([*held, piece[start : start + room]])
-            held, start, room = [], start + room, BLOCK_SIZE
-        held.append(piece[start:])
-        room -= len(piece) - start
-    if room < BLOCK_SIZE:
-        yield b"".join(held)
+class PageHasher:
+    """It takes one page in pieces of any size."""
+
+    def __init__(self) -> None:
+        self._digests: list[str] = []
+        self._block = xxhash.xxh3_64()
+        self._room = BLOCK_SIZE
+
+    def update(self, piece: memoryview) -> None:
+        while len(piece) >= self._room:
+            self._block.update(piece[: self._room])
+            self._digests.append(self._block.hexdigest())
+            self._block.reset()
+            piece, self._room = piece[self._room :], BLOCK_SIZE
+        self._block.update(piece)
+        self._room -= len(piece)
+
+    def digests(self) -> str:
+        """The joined digests of the blocks so far."""
+        return "".join(self._digests) + (self._block.hexdigest() if self._room < BLOCK_SIZE else "")

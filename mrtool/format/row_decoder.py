@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Union
@@ -92,7 +93,7 @@ def _text(value: object) -> str:
 def _number(
     cast: Callable[[float], Any], kinds: tuple[type, ...], low: float, high: float, value: Any
 ) -> Any:
-    if type(value) not in kinds or value < low or value > high:
+    if type(value) not in kinds or ((value < low or value > high) and not math.isinf(value)):
         raise ValueError
     return cast(value)
 

@@ -6,8 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -35,16 +34,6 @@ Fetch = Callable[[], bytes]
 
 class UnreadableError(Exception):
     """A file cannot be read. The message is a clause with no full stop."""
-
-
-@dataclass(frozen=True)
-class FileOnDisk:
-    """The `Fetch` of a file in a folder."""
-
-    path: str
-
-    def __call__(self) -> bytes:
-        return _read_file(self.path)
 
 
 class Listing(NamedTuple):
@@ -123,7 +112,7 @@ class Folder:
         return None
 
     def fetch(self, name: str) -> Fetch:
-        return FileOnDisk(self._path_of(name))
+        return partial(_read_file, self._path_of(name))
 
     def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
         return map(self._path_of, names)

@@ -32,8 +32,6 @@ class Prepared(NamedTuple):
     size: Size
     changes: tuple[str, ...] = ()
     """The counts of the summary that this image adds to."""
-    file: str | None = None
-    """Where the same bytes can be read again quickly."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar, Union
@@ -27,8 +27,6 @@ class Chunk:
     """Names a row of this chunk for a message, such as `a.txt, line 3`."""
     counts: Mapping[str, Array] = field(default_factory=dict)
     """An amount for each row, such as its tokens. The summary adds up those of the rows that are kept."""
-    files: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """For a column of bytes: the file that each value is, where reading it again is quicker than spooling it."""
     delimiter: str | None = None
     """It is set if the values are cells of CSV: strings that may spell numbers or lists."""
     length: int | None = None
@@ -45,7 +43,6 @@ class Chunk:
             {name: column[rows] for name, column in self.columns.items()},
             lambda row: self.where(start + row),
             {name: amounts[rows] for name, amounts in self.counts.items()},
-            {name: paths[rows] for name, paths in self.files.items()},
             self.delimiter,
             stop - start,
         )

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from mrtool.dataset.layout import Sharding
-from mrtool.dataset.originals import Original
 from mrtool.dataset.spool import Span, Spool
 from mrtool.errors import MrtoolError
 from mrtool.format import records
@@ -92,8 +91,7 @@ class Encoder:
         with closing(Spool(stem)) as spool:
             try:
                 for rows in self._kept_rows(read(), limit, outcome):
-                    digests = rows.batch.digests() if self.with_digests else None
-                    spool.add(rows.records, digests, self._originals(rows))
+                    spool.add(rows.records, rows.batch.digests() if self.with_digests else None)
             except MrtoolError as error:
                 outcome.error = error
             outcome.spans = spool.finish()
@@ -137,16 +135,3 @@ class Encoder:
             for run in rows.chunk.runs(self.sharding.oversized_rows(rows.records)):
                 yield rows[run] if isinstance(run, slice) else run
             first += len(cast)
-
-    def _originals(self, rows: _EncodedRows) -> list[Original]:
-        if not rows.chunk.files:
-            return []
-        blobs, originals = rows.records.blobs, []
-        for name, (starts, sizes) in records.locate_fields(blobs, self.schema).items():
-            paths = rows.chunk.files.get(self.columns.get(name, name), ())
-            originals += [
-                Original.of(blobs.values.data, start, size, path)
-                for start, size, path in zip(starts.tolist(), sizes.tolist(), paths)
-                if path
-            ]
-        return sorted(originals)

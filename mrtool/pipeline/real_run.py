@@ -18,9 +18,11 @@ from mrtool.errors import DataError
 from mrtool.model.chunks import Task
 from mrtool.model.row_keys import RowKeys
 from mrtool.pipeline.class_counts import count_classes
+from mrtool.pipeline.drafting import Drafting
 from mrtool.pipeline.duplicate_rows import DUPLICATES, DuplicateFilter
 from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
+from mrtool.pipeline.local_engine import LocalEngine
 from mrtool.pipeline.result import OUTPUT, ClassTable
 from mrtool.pipeline.row_order import Arranger
 from mrtool.pipeline.task_runner import Tally, TaskRunner
@@ -73,9 +75,10 @@ class Run:
             runner = TaskRunner(
                 job.encoder, job.engine, job.staging, rejects, partial(self._after_task, advance)
             )
+            limit = None if options.shuffle or options.drop_duplicates else options.limit
             parts = [
-                runner.read(tasks, None if options.shuffle or options.drop_duplicates else options.limit)
-                for tasks in job.plan.parts.values()
+                runner.read(part, tasks, limit, self._drafting(part))
+                for part, tasks in enumerate(job.plan.parts.values())
             ]
         self.tally = runner.tally
         job.remove_scratch_files()
@@ -93,6 +96,13 @@ class Run:
         }
         job.staging.save("rows", saved)
         return parts
+
+    def _drafting(self, part: int) -> Drafting:
+        job, options = self._job, self._job.options
+        keeps_rows = not (options.shuffle or options.split or options.drop_duplicates or options.limit)
+        # The nodes of a cluster write their shards side by side, which is faster than this one process could.
+        sharding = options.sharding if keeps_rows and isinstance(job.engine, LocalEngine) else None
+        return Drafting(job.staging, str(part), sharding, job.plan.total, is_part=len(job.plan.parts) > 1)
 
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
         if outcome.rows and not self.has_rows:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
 from typing import IO
 
 from mrtool.dataset.spool import Span
 from mrtool.dataset.staging import Staging
 from mrtool.errors import MrtoolError
 from mrtool.model.chunks import Engine, Task, run_keyed
+from mrtool.pipeline.drafting import Drafting
 from mrtool.pipeline.encoder import Encoder, Outcome
 
 _EXAMPLES = 3
@@ -47,41 +48,50 @@ class TaskRunner:
     ) -> None:
         self._encoder, self._engine, self._rejects, self._on_done = encoder, engine, rejects, on_done
         self._staging, self._folder = staging, staging.folder
-        self._parts = count()
         self.tally = Tally()
 
-    def read(self, tasks: Iterable[Task], limit: int | None) -> list[Span]:
+    def read(self, part: int, tasks: Iterable[Task], limit: int | None, drafting: Drafting) -> list[Span]:
         """The rows of one part, or its first `limit`."""
-        spans: list[Span] = []
         rows = 0
-        outcomes = self._outcomes(tasks, limit)
-        for name, task, outcome in outcomes:
-            if limit is not None and rows and rows + outcome.rows >= limit:
-                # Again, to stop at the limit: what lies beyond must be neither counted nor reported.
-                outcome = self._encoder.run(task.read, self._folder / f"{name}-cut", limit - rows)
-            outcome.raise_error(rows, (later for _, _, later in outcomes))
-            spans += outcome.spans
-            rows += outcome.rows
-            self.tally.add(outcome)
-            self._rejects.writelines(_json_line(vars(reject)) for reject in outcome.rejects)
-            self._on_done(task, outcome)
-            if rows == limit:
-                break
-        return spans
+        outcomes = self._outcomes(part, tasks, limit)
+        with closing(drafting):
+            for name, task, outcome in outcomes:
+                if limit is not None and rows and rows + outcome.rows >= limit:
+                    # Again, to stop at the limit: what lies beyond must be neither counted nor reported.
+                    outcome = self._encoder.run(task.read, self._folder / f"{name}-cut", limit - rows)
+                outcome.raise_error(rows, (later for _, _, later in outcomes))
+                rows += outcome.rows
+                self.tally.add(outcome)
+                self._rejects.writelines(_json_line(vars(reject)) for reject in outcome.rejects)
+                self._on_done(task, outcome)
+                drafting.add(name, task.size, outcome.spans)
+                if rows == limit:
+                    break
+            return drafting.finish()
 
-    def _outcomes(self, tasks: Iterable[Task], limit: int | None) -> Iterator[tuple[str, Task, Outcome]]:
-        part = next(self._parts)
+    def _outcomes(
+        self, part: int, tasks: Iterable[Task], limit: int | None
+    ) -> Iterator[tuple[str, Task, Outcome]]:
         failure: list[MrtoolError] = []
 
         def calls() -> Iterator[tuple[tuple[str, Task], Callable[[], Outcome]]]:
+            are_drafts_sound = True
             # Tasks are started ahead, so a fault in drawing one waits until those before it are done.
             try:
                 for number, task in enumerate(tasks):
                     name = f"task-{part}-{number}"
-                    saved = self._staging.load(name)
+                    note = self._staging.load(name)
+                    saved = note and Outcome.from_json(note, self._folder)
                     run = partial(self._encoder.run, task.read, self._folder / name, limit)
-                    reuse = saved and partial(_reuse, Outcome.from_json(saved, self._folder), run)
-                    yield (name, task), reuse or run
+                    if saved and not saved.spans:
+                        yield (name, task), partial(replace, saved)
+                    elif saved and not saved.spans[0].segment.has_own_blobs:
+                        # A task that runs again may give other rows, and write over the drafted ones that follow.
+                        are_drafts_sound = are_drafts_sound and _is_intact(saved)
+                        yield (name, task), partial(replace, saved) if are_drafts_sound else run
+                    else:
+                        are_drafts_sound = False
+                        yield (name, task), partial(_reuse, saved, run) if saved else run
             except MrtoolError as error:
                 failure.append(error)
 
@@ -94,7 +104,11 @@ class TaskRunner:
 
 
 def _reuse(saved: Outcome, run: Callable[[], Outcome]) -> Outcome:
-    return saved if all(span.segment.is_intact() for span in saved.spans) else run()
+    return saved if _is_intact(saved) else run()
+
+
+def _is_intact(outcome: Outcome) -> bool:
+    return all(span.segment.is_intact() for span in outcome.spans)
 
 
 def _json_line(value: object) -> bytes:

@@ -173,4 +173,7 @@ def test_index_values_are_found_behind_fields_of_any_width(pairs):
 def test_blocks_do_not_depend_on_how_a_page_arrives(pieces):
     page = b"".join(pieces)
     with mock.patch.object(checksums, "BLOCK_SIZE", 6):
-        assert list(checksums.blocks(pieces)) == [page[n : n + 6] for n in range(0, len(page), 6)]
+        hasher = checksums.PageHasher()
+        for piece in pieces:
+            hasher.update(memoryview(piece))
+        assert hasher.digests() == "".join(checksums.digest(page[n : n + 6]) for n in range(0, len(page), 6))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import numpy as np
 
 from mrtool._util.display import KIB, MIB
 from mrtool._util.files import PathLike
-from mrtool.inputs.trees import Fetch, FileOnDisk, Folder, Tree, UnreadableError, has_image_suffix
+from mrtool.inputs.trees import Fetch, Folder, Tree, UnreadableError, has_image_suffix
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
 from mrtool.media.recipe import Prepared, Recipe, Size
@@ -29,10 +28,6 @@ _ARCHIVE_TASK_BYTES = 4 * MIB
 _CHUNK_BYTES = 4 * MIB
 _COST_OF_A_FILE = 4 * KIB
 _FILES_TO_A_SAMPLE = 16
-# A file this large that was read at this many bytes a second is cheaper to read again than to spool. One from a
-# network or a spinning disk is not. The output is the same either way.
-_WORTH_READING_AGAIN = 32 * KIB
-_QUICK_READ = 200 * MIB
 
 
 class Columns(NamedTuple):
@@ -136,18 +131,11 @@ class RowMaker:
     def _prepare(self, top: str, picture: Picture, fetch: Fetch) -> Prepared | Reject | Count:
         is_meant = picture.origin is not None or has_image_suffix(picture.name)
         try:
-            started = time.perf_counter()
-            data = fetch()
-            is_quick = len(data) >= _QUICK_READ * (time.perf_counter() - started)
-            prepared = self._from_content(data, picture, is_meant)
+            return self._from_content(fetch(), picture, is_meant)
         except (BadImageError, UnreadableError) as error:
             if is_meant or not isinstance(error, (NotAnImageError, UnreadableError)):
                 return Reject(_where(top, picture), str(error))
             return Count(OTHER_FILES)
-        is_unchanged = prepared.image is data
-        if is_unchanged and is_quick and len(data) >= _WORTH_READING_AGAIN and isinstance(fetch, FileOnDisk):
-            return prepared._replace(file=fetch.path)
-        return prepared
 
     def _from_content(self, data: bytes, picture: Picture, is_meant: bool) -> Prepared:
         if not self.recipe.only_copies:
@@ -175,10 +163,7 @@ class RowMaker:
             for name, amount in picture.counts.items() if picture.counts else ():
                 counts[name][row] = amount
         columns = {column: self._column(column, rows) for column in self.fields}
-        files = [prepared.file for _, prepared in rows]
-        return Chunk(
-            columns, lambda row: _where(top, rows[row][0]), counts, {"image": files} if any(files) else {}
-        )
+        return Chunk(columns, lambda row: _where(top, rows[row][0]), counts)
 
     def _column(self, column: str, rows: Sequence[tuple[Picture, Prepared]]) -> list[Any]:
         shape = self.fields[column].shape

@@ -1,0 +1,121 @@
+"""Data files that take blob records at their final places, while later rows are still being made."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from mrtool._util.files import start_writeback
+from mrtool.dataset.forecast import Forecast
+from mrtool.dataset.regions import Region
+from mrtool.dataset.staging import Staging
+from mrtool.format.checksums import PageHasher
+from mrtool.model.ragged import Array, Ragged
+
+PageNote = tuple[int, str]
+"""The used bytes of a page, and their digests."""
+
+
+class Drafts:
+    """The drafts of one set's shards. To the builder they are work files, which it copies unless they came out right.
+
+    With `is_eager`, the disk starts on the bytes at once.
+    """
+
+    def __init__(self, staging: Staging, name: str, forecast: Forecast, *, is_eager: bool = True) -> None:
+        self.forecast, self._staging, self._is_eager = forecast, staging, is_eager
+        self._name = f"draft-{name}-{forecast.geometry.page_size}"
+        self._drafts: list[_Draft] = []
+
+    def add(self, blobs: Ragged, raw_offsets: Array, present: Collection[Region] = ()) -> list[Region]:
+        """Put the next blob records in their places, but for the stretches that are `present` from an earlier run."""
+        return [draft.write(some, present) for draft, some in self._places(blobs, raw_offsets)]
+
+    def finish(self) -> None:
+        if self._drafts:
+            self._drafts[-1].finish()
+
+    def close(self) -> None:
+        """Let go of the open file, after an error."""
+        if self._drafts:
+            self._drafts[-1].close()
+
+    def _places(self, blobs: Ragged, raw_offsets: Array) -> Iterator[tuple[_Draft, memoryview]]:
+        """Runs of records that share a page, each with the draft that is at that page."""
+        offsets, data = blobs.offsets + raw_offsets, np.ascontiguousarray(blobs.values).data
+        row = 0
+        while row < len(blobs):
+            draft = self._drafts[-1] if self._drafts else self._next_draft()
+            shard_end = _end_within(offsets, row, self.forecast.shard_size - draft.record_bytes)
+            page_end = _end_within(blobs.offsets, row, draft.room_in_page)
+            if shard_end <= row and draft.record_bytes:
+                self._next_draft()
+            elif page_end <= row and draft.page_bytes:
+                draft.turn_page()
+            else:
+                # A record that is larger than a page proves the forecast wrong, but must lie somewhere.
+                end = max(row + 1, min(shard_end, page_end))
+                draft.record_bytes += int(offsets[end] - offsets[row])
+                yield draft, data[blobs.offsets[row] : blobs.offsets[end]]
+                row = end
+
+    def _next_draft(self) -> _Draft:
+        self.finish()
+        name = f"{self._name}-{len(self._drafts)}"
+        self._drafts.append(_Draft(self._staging, name, self.forecast, self._is_eager))
+        return self._drafts[-1]
+
+
+def noted_pages(staging: Staging, path: Path) -> list[PageNote]:
+    """The blob pages of a finished draft."""
+    return [(size, digests) for size, digests in staging.load(path.stem) or ()]
+
+
+class _Draft:
+    def __init__(self, staging: Staging, name: str, forecast: Forecast, is_eager: bool) -> None:
+        self._staging, self._path, self._is_eager = staging, staging.path(name), is_eager
+        self._page_size = forecast.geometry.page_size
+        self._path.touch()
+        self._file: IO[bytes] = self._path.open("r+b")
+        self._unsynced = self._file.seek(forecast.geometry.header_size)
+        self._pages: list[PageNote] = []
+        self._hasher = PageHasher()
+        self.record_bytes = self.page_bytes = 0
+
+    @property
+    def room_in_page(self) -> int:
+        return self._page_size - self.page_bytes
+
+    def write(self, data: memoryview, present: Collection[Region]) -> Region:
+        region = Region(self._path, self._file.tell(), len(data))
+        self._hasher.update(data)
+        self.page_bytes += len(data)
+        if region in present:
+            self._file.seek(region.start + region.size)
+            return region
+        self._file.write(data)
+        self._file.flush()
+        if self._is_eager:
+            self._unsynced = start_writeback(self._file, self._unsynced)
+        return region
+
+    def turn_page(self) -> None:
+        # An earlier run may have left other bytes in the gap.
+        self._file.write(bytes(max(self.room_in_page, 0)))
+        self._pages.append((self.page_bytes, self._hasher.digests()))
+        self._hasher, self.page_bytes = PageHasher(), 0
+
+    def finish(self) -> None:
+        self.close()
+        self._staging.save(self._path.stem, [*self._pages, (self.page_bytes, self._hasher.digests())])
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _end_within(offsets: Array, row: int, room: int) -> int:
+    """The end of the rows from `row` on that fit in `room` bytes."""
+    return int(offsets.searchsorted(offsets[row] + room, side="right")) - 1
