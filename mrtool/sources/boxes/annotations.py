@@ -96,6 +96,11 @@ class Annotations:
         """The boxes as rows, in the same memory."""
         return np.frombuffer(self.boxes, np.float64).reshape(-1, len(BOX_COLUMNS))
 
+    def of_sound_images(self) -> Array:
+        """For each box, whether its image is no bad record."""
+        is_sound = np.array([isinstance(image, AnnotatedImage) for image in self.images], bool)
+        return is_sound[np.frombuffer(self.owners, np.int64)]
+
     def by_image(self) -> Iterator[tuple[AnnotatedImage | Reject, Array]]:
         """Each image with the places of its boxes in `table`."""
         owners = np.frombuffer(self.owners, np.int64)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -120,6 +121,7 @@ class BoxPlanner:
             unit=" images",
             metadata=replace(classes.metadata, boxes=boxes, settings=settings),
             notes=list(dict.fromkeys(self._notes)),
+            class_counts={name: _boxes_by_label(part) for name, part in parts.items()},
             summarize=partial(_summary, hints),
         )
 
@@ -214,6 +216,11 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     if max_boxes is not None and (field.shape or ())[0] != max_boxes:
         raise UsageError(f'--max-boxes needs "max_boxes" as the first size in the shape of {field.name}.')
     return field
+
+
+def _boxes_by_label(part: Annotations) -> Counter[int]:
+    labels = part.table[part.of_sound_images(), CLASS].astype(np.int64)
+    return Counter(labels[labels != _NOT_CHOSEN].tolist())
 
 
 def _summary(hints: Sequence[str], counts: Mapping[str, int]) -> list[str]:

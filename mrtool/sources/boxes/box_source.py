@@ -67,6 +67,9 @@ class BoxSource(ABC):
         if absent := [path for path in paths if not path.exists()]:
             raise DataError(f"{absent[0]} does not exist. Check the path.")
         named = {path.absolute().name.partition(".")[0]: path for path in paths}
+        if len(named) < len(paths):
+            # Roboflow writes train/_annotations.txt and valid/_annotations.txt.
+            named = {path.absolute().parent.name: path for path in paths}
         if len(named) < max(len(paths), 1):
             raise UsageError(
                 f"Give inputs whose names tell their parts apart, unlike {listed(paths) or 'none'}."

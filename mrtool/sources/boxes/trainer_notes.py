@@ -41,7 +41,7 @@ def on_evaluation(trainer: Contract, parts: Collection[Annotations]) -> Iterator
 def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -> Iterator[str]:
     """The boxes of `part` have their final labels."""
     trainer, table = layout.trainer, part.table
-    is_chosen = table[:, CLASS] >= 0
+    is_chosen = part.of_sound_images() & (table[:, CLASS] >= 0)
     boxes = _count_by_image(part, is_chosen)
     if not (layout.most or layout.is_blank) and trainer.most_boxes and (boxes > trainer.most_boxes).any():
         yield (
@@ -84,15 +84,14 @@ def _on_size(name: str, part: Annotations, masks: Array) -> str:
     pixels = sum(count * image.size[0] * image.size[1] for image, count in images if image.size)
     bound = "about" if all(image.size for image, _ in images) else "more than"
     return (
-        f"A mask takes a byte for each pixel of its image, so {f'the part {name}' if name else 'the set'} will take {bound} "
+        f"A mask takes a byte for each pixel of its image, so {name or 'the set'} will take {bound} "
         f"{format_size(files + pixels)}, of which the images are {format_size(files)}. While it is written, "
         "up to twice as much room is needed."
     )
 
 
 def _count_by_image(part: Annotations, is_counted: Array) -> Array:
-    counts = np.bincount(np.frombuffer(part.owners, np.int64)[is_counted], minlength=len(part.images))
-    return np.asarray(counts * [isinstance(image, AnnotatedImage) for image in part.images], np.int64)
+    return np.bincount(np.frombuffer(part.owners, np.int64)[is_counted], minlength=len(part.images))
 
 
 def _shown(part: Annotations, is_shown: Array) -> str:
