@@ -119,6 +119,7 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
     """Complete the facts of a set as far as `checks` asks, and apply the rules."""
     findings: list[Finding] = []
     has_images = False
+    facts.contract = checks.schema.contract if checks.schema else None
     preflight = Preflight(facts, checks.schema, checks.given_tokenizer) if checks.schema else None
     meters = [*meters, *(preflight.meters if preflight else ())]
     if checks.images and facts.schema:

@@ -42,9 +42,11 @@ class ClassCounts:
     """`rows` or `boxes`."""
     counts: Mapping[str, int]
     """By the name of the class, or by its label where it has none, in the order of the labels."""
+    boxes_a_picture: Summary | None = None
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "counts": dict(self.counts)}
+        spread = {"boxes_a_picture": self.boxes_a_picture.to_json()} if self.boxes_a_picture else {}
+        return {"field": self.field, "unit": self.unit, "counts": dict(self.counts), **spread}
 
 
 class ContentMeter:
@@ -54,6 +56,7 @@ class ContentMeter:
         self._roles = roles
         self._pad_id = roles.pad_id
         self._lengths, self._all_tokens = Spread(), 0
+        self._boxes = Spread()
         self._labels: Counter[Any] = Counter()
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
@@ -65,9 +68,13 @@ class ContentMeter:
         if len(self._labels) > _MOST_CLASSES:
             return
         if roles.boxes and not arrays[roles.boxes.name].is_misshapen.any():
-            table = arrays[roles.boxes.name].words.values.reshape(-1, len(roles.box_columns))
-            labels = table[:, roles.box_columns.index("class")]
-            self._labels.update(count_values(labels[np.isfinite(labels) & (labels >= 0)].astype(np.int64)))
+            rows, width = arrays[roles.boxes.name].words, len(roles.box_columns)
+            table = rows.values.reshape(-1, width)
+            is_real = roles.are_boxes(table)
+            self._labels.update(
+                count_values(table[is_real, roles.box_columns.index("class")].astype(np.int64))
+            )
+            self._boxes.add(Ragged(is_real, rows.offsets // width).row_sums())
         elif roles.label and not roles.boxes:
             column = piece.columns[roles.label.name]
             self._labels.update(
@@ -91,7 +98,9 @@ class ContentMeter:
         counts: Counter[str] = Counter()
         for label in sorted({*self._labels, *unused}):
             counts[roles.class_name(label)] += self._labels[label]
-        return ClassCounts(field.name, "boxes" if roles.boxes else "rows", dict(counts))
+        return ClassCounts(
+            field.name, "boxes" if roles.boxes else "rows", dict(counts), self._boxes.summary()
+        )
 
     def _unpadded_lengths(self, ids: Ragged) -> Array:
         lengths = ids.lengths

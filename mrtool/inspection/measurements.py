@@ -20,6 +20,7 @@ from mrtool.inspection.remedies import Remedies
 from mrtool.inspection.shards import ShardFacts, measure_shard
 from mrtool.inspection.space import Space, measure_space
 from mrtool.inspection.tolerant_scan import Loss, Piece, Walk, add_loss
+from mrtool.model.contracts import Contract
 from mrtool.model.metadata import Metadata
 from mrtool.model.roles import Roles
 from mrtool.model.schema import Schema
@@ -36,6 +37,8 @@ class Facts:
     found: ShardSet
     remedies: Remedies
     shards: list[ShardFacts]
+    contract: Contract | None = None
+    """What the trainer that the user named expects."""
     quick: bool = True
     """Whether the data is still unread, which leaves all below empty."""
     fields: dict[str, FieldMeter] = field(default_factory=dict)
@@ -56,6 +59,11 @@ class Facts:
         return Metadata.from_json(
             max(headers, key=lambda header: header.is_intact).metadata if headers else {}
         )
+
+    @property
+    def roles(self) -> Roles:
+        assert self.schema
+        return Roles(self.schema, self.metadata, self.contract.box_columns if self.contract else None)
 
     @property
     def is_ours(self) -> bool:
@@ -97,7 +105,7 @@ def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = 
         return
     is_sole_blob = len(schema.blob_fields) == 1
     facts.fields = {field.name: FieldMeter(field, is_sole_blob=is_sole_blob) for field in schema.fields}
-    facts.contents = ContentMeter(Roles(schema, facts.metadata))
+    facts.contents = ContentMeter(facts.roles)
     meters: list[Meter] = [*facts.fields.values(), facts.contents, *extra]
     with progress_bar("Inspecting", facts.rows, unit=" rows", show=progress) as advance:
         for shard in facts.shards:

@@ -94,6 +94,16 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
     )
 
 
+def ids_as_decoded(data: bytes) -> Array:
+    """The pixels that a trainer gets, which decodes any mask as 8-bit grey."""
+    from mrtool.media.image_decoder import opened
+    from mrtool.media.transforms import as_mindspore_sees
+
+    with opened(data) as image:
+        Recipe().check_size(image.size)
+        return np.asarray(as_mindspore_sees(image).convert("L"))
+
+
 def is_palette_png(data: bytes) -> bool:
     """Whether a trainer that decodes this file gets colours or grey levels in place of its indexes."""
     return data.startswith(PNG_MARK) and data[_PNG_KIND][1:] == b"\x03"

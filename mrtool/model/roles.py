@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+
+import numpy as np
 
 from mrtool.model.metadata import Metadata
+from mrtool.model.ragged import Array
 from mrtool.model.schema import Field, Schema
 
 IGNORED = -100
@@ -63,7 +66,8 @@ def token_fields(names: Collection[str], metadata: Metadata) -> dict[str, str]:
 class Roles:
     """Which field of a set is what."""
 
-    def __init__(self, schema: Schema, metadata: Metadata) -> None:
+    def __init__(self, schema: Schema, metadata: Metadata, box_columns: Sequence[str] | None = None) -> None:
+        """`box_columns` is how a trainer reads boxes, which counts before what the header says."""
         lists = [f for f in schema.fields if f.is_integer and len(f.shape or ()) == 1 and f.shape != (1,)]
         lists.sort(key=lambda field: field.name != IDS)
         self.tokens = next((f for f in lists if _TOKENS.fullmatch(f.name)), None)
@@ -72,11 +76,17 @@ class Roles:
         self.label = label_field(schema)
         self.pad_id = metadata.tokenizer.pad_id
         self.class_names = list(map(str, metadata.classes or ()))
-        self.box_columns = metadata.boxes.columns or []
+        self.box_columns = list(box_columns or metadata.boxes.columns or ())
+        name = metadata.boxes.field or "annotation"
         tables = (f for f in schema.fields if (f.shape or ())[1:] == (len(self.box_columns),))
-        self.boxes = next(
-            (f for f in tables if f.name == metadata.boxes.field and "class" in self.box_columns), None
-        )
+        self.boxes = next((f for f in tables if f.name == name and "class" in self.box_columns), None)
+
+    def are_boxes(self, table: Array) -> Array:
+        """Which lines of the boxes' field are real, unlike padding and the stand-in for no box."""
+        corners = table[:, [at for at, name in enumerate(self.box_columns) if name in BOX_COLUMNS[:4]]]
+        labels = table[:, self.box_columns.index("class")]
+        is_stand_in = (labels == 0) & ~corners.any(axis=1) & bool(corners.size)
+        return np.asarray(np.isfinite(table).all(axis=1) & (labels >= 0) & ~is_stand_in)
 
     def class_name(self, label: object) -> str:
         names = self.class_names

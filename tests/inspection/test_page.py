@@ -1,5 +1,6 @@
 """`inspect --html`."""
 
+import base64
 import io
 import os
 import shutil
@@ -10,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tests.support.files import snapshot, write_set
+from tests.support.images import jpeg, mask_png
 from tests.support.needs import need
 
 MARKUP = '"><script>alert(1)</script><img src=x>'
@@ -31,8 +33,8 @@ class Page(HTMLParser):
         return [element for element in self.elements if element.get(key) == value]
 
 
-def page_of(cli, folder):
-    cli("inspect", folder, "--html", "page.html")
+def page_of(cli, folder, *options):
+    cli("inspect", folder, "--html", "page.html", *options, code=None if options else 0)
     page = Page(folder / "page.html")
     assert not page.having("tag", "script")
     assert all(element.get("src", "data:").startswith("data:") for element in page.elements)
@@ -55,8 +57,71 @@ def test_images_with_boxes_and_class_names(cli, tmp_path):
     assert box["style"].startswith("left:25.00%;top:10.00%;width:50.00%;height:50.00%")
     assert len(page.having("tag", "img")) == 1
     assert all(text in page.text for text in (MARKUP, "<b>cat", "cannot be decoded"))
-    titles = ["Findings", "Where the bytes go", "Classes", "Samples"]
+    titles = ["Findings", "Samples", "Where the bytes go", "Classes"]
     assert sorted(titles, key=page.text.index) == titles
+
+
+def test_a_schema_tells_how_to_draw_the_boxes_of_another_writer(cli, tmp_path):
+    schema = {"image": {"type": "bytes"}, "annotation": {"type": "int32", "shape": [-1, 5]}}
+    tables = [[[0, 16, 24, 32, 1], [0, 0, 0, 0, -1]], [[1, 1, 9, 9, 1]] * 3]
+    write_set(tmp_path / "x.mr", [{"image": jpeg(), "annotation": table} for table in tables], schema)
+    assert not page_of(cli, tmp_path).having("class", "box")
+    for name, start in (("ssd", "left:25.00%;top:0.00%"), ("yolov3", "left:0.00%;top:33.33%")):
+        page = page_of(cli, tmp_path, "--schema", name)
+        assert page.having("class", "box")[0]["style"].startswith(start)
+    assert all(text in page.text for text in ("1 box · row 0", "3 boxes · row 1", "Boxes a picture"))
+    spread = cli("inspect", "x.mr", "--schema", "ssd", "--json", code=None).json["classes"]["boxes_a_picture"]
+    assert (spread["min"], spread["max"]) == (1, 3)
+
+
+def layers_of(page):
+    files = (base64.b64decode(layer["src"].partition(",")[2]) for layer in page.having("class", "mask"))
+    return [np.asarray(Image.open(io.BytesIO(data))) for data in files]
+
+
+def test_masks_lie_over_their_images_as_the_trainer_decodes_them(cli, tmp_path):
+    schema = {"label": {"type": "bytes"}, "data": {"type": "bytes"}}
+    masks = mask_png([[0, 1, 255, 0]]), mask_png([[1]], [0, 0, 0, 128, 0, 0], size=(32, 48)), b"x"
+    rows = [{"label": mask, "data": jpeg()} for mask in masks]
+    write_set(
+        tmp_path / "x.mr", rows, schema, metadata={"masks": {"field": "label"}, "classes": ["a", MARKUP[:20]]}
+    )
+    page = page_of(cli, tmp_path)
+    assert [layer[0, ::16].tolist() for layer in layers_of(page)] == [[0, 1, 255, 0], [38, 38]]
+    assert page.having("class", "mask")[1]["style"] == "width:50.00%;height:100.00%"
+    assert all(text in page.text for text in (f"0 a1 {MARKUP[:20]}38255 ignored", "mask cannot be decoded"))
+    write_set(tmp_path / "theirs/x.mr", rows, schema)
+    cli("inspect", "theirs", "--html", "theirs.html", "--schema", "deeplab", code=1)
+    assert len(layers_of(Page(tmp_path / "theirs.html"))) == 2
+
+
+def test_each_instance_has_a_colour(cli, tmp_path):
+    masks = np.zeros((2, 48, 64), bool)
+    masks[0, :, :16] = masks[1, :, 32:48] = True
+    row = {
+        "image": jpeg(),
+        "annotation": [[0, 0, 9, 9, 1, 0]] * 2,
+        "mask": masks.tobytes(),
+        "mask_shape": masks.shape,
+    }
+    write_set(tmp_path / "x.mr", [row], "mask-rcnn")
+    assert layers_of(page_of(cli, tmp_path, "--schema", "mask-rcnn"))[0][0, ::16].tolist() == [1, 0, 2, 0]
+
+
+def test_captions_and_second_images_stand_beside_their_images(cli, tmp_path):
+    schema = {"image": {"type": "bytes"}, "sketch": {"type": "bytes"}, "text": {"type": "string"}}
+    write_set(tmp_path / "x.mr", [{"image": jpeg(), "sketch": jpeg(1), "text": f" {MARKUP}"}], schema)
+    page = page_of(cli, tmp_path)
+    assert (len(page.having("tag", "img")), len(page.having("class", "grid beside"))) == (2, 1)
+    assert f"text  {MARKUP}" in page.text
+
+
+def test_classes_with_no_rows_take_one_line(cli, tmp_path):
+    write_set(
+        tmp_path / "x.mr", [{"label": 1}], {"label": {"type": "int32"}}, metadata={"classes": list("xyz")}
+    )
+    page = page_of(cli, tmp_path)
+    assert page.text.endswith("each.y12 classes have no rows: x, z.\n")
 
 
 def test_text_with_masked_spans(cli, tmp_path):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from html import escape
-from typing import Union
+from typing import Any, Union
 
-from mrtool._util.display import printable
+from mrtool._util.display import format_size, printable
 
 
 class Html(str):
@@ -16,6 +16,7 @@ class Html(str):
 
 
 Content = Union[str, None, Iterable["Content"]]
+_VALUES = 12
 _VOID = {"img", "meta"}
 
 
@@ -38,3 +39,13 @@ def joined(content: Content) -> Html:
 
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def cell(value: Any, limit: int) -> str:
+    """A stored value as short text, in which a string has at most `limit` characters."""
+    if isinstance(value, bytes):
+        return format_size(len(value))
+    if isinstance(value, str):
+        return shortened(value, limit)
+    items = ", ".join(map(str, value.reshape(-1)[:_VALUES]))
+    return f"[{items}{', …' if value.size > _VALUES else ''}]" if value.ndim else items

@@ -1,28 +1,30 @@
-"""Small pictures of stored images, with their boxes."""
+"""Small pictures of stored images."""
 
 from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrtool.inspection.page.markup import Html, shortened, tag
+from mrtool.inspection.page.markup import Content, Html, tag
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.own_pillow import Image
 from mrtool.model.ragged import Array
-from mrtool.model.roles import Roles
 
-_SIDE = 224
-_MOST_BOXES = 30
+SIDE = 224
 _FORMATS = tuple(name for name in ("JPEG", "PNG", "BMP", "TIFF", "PPM", "GIF", "WEBP") if name in Image.OPEN)
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def picture(value: Any, boxes: Array | None, roles: Roles) -> Html | None:
-    """An encoded image or an array of pixels as an element, or None if it is neither."""
+class Thumbnail(NamedTuple):
+    image: Image.Image
+    size: tuple[int, int]
+    """The width and height of the stored image."""
+
+
+def thumbnail(value: Any) -> Thumbnail | None:
+    """An encoded image or an array of pixels in a small size, or None if it is neither."""
     try:
         image = (
             Image.open(io.BytesIO(value), formats=_FORMATS) if isinstance(value, bytes) else _pixels(value)
@@ -30,22 +32,31 @@ def picture(value: Any, boxes: Array | None, roles: Roles) -> Html | None:
         size = image.size
         if size[0] * size[1] > MAX_PIXELS:
             return None
-        image.draft("RGB", (_SIDE, _SIDE))
+        image.draft("RGB", (SIDE, SIDE))
         small = _in_colour(image)
-        small.thumbnail((_SIDE, _SIDE))
+        small.thumbnail((SIDE, SIDE))
     except Exception:  # A damaged file makes Pillow raise all sorts of errors.
         return None
-    is_tiny = max(size) <= 64
-    kind, data = "png" if is_tiny else "jpeg", io.BytesIO()
-    small.save(data, kind)
-    source = f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
+    return Thumbnail(small, size)
+
+
+def picture(small: Thumbnail, overlays: Content) -> Html:
+    (width, height), is_tiny = small.size, max(small.size) <= 64
+    source = embedded(small.image, "png" if is_tiny else "jpeg")
     return tag(
         "div",
-        tag("img", src=source, alt=f"{size[0]} × {size[1]}", class_="tiny" if is_tiny else "photo"),
-        None if boxes is None else _boxes(boxes, size, roles),
+        tag("img", src=source, alt=f"{width} × {height}", class_="tiny" if is_tiny else "photo"),
+        overlays,
         class_="picture",
-        style=f"width:{min(size[0] / size[1], 1):.2%}",
+        style=f"width:{min(width / height, 1):.2%}",
     )
+
+
+def embedded(image: Image.Image, kind: str, **options: Any) -> str:
+    """The address that holds an image itself."""
+    data = io.BytesIO()
+    image.save(data, kind, **options)
+    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
 
 
 def is_pixel_shape(shape: tuple[int, ...]) -> bool:
@@ -71,17 +82,3 @@ def _in_colour(image: Image.Image) -> Image.Image:
     coloured = image.convert("RGB")
     coloured.info = {}
     return coloured
-
-
-def _boxes(table: Array, size: tuple[int, int], roles: Roles) -> Iterator[Html]:
-    columns = list(roles.box_columns)
-    if not all(corner in columns for corner in _CORNERS):
-        return
-    real = table[(table[:, columns.index("class")] >= 0) & np.isfinite(table).all(axis=1)]
-    for box in real[:_MOST_BOXES].tolist():
-        left, top, right, bottom = (box[columns.index(name)] / side for name, side in zip(_CORNERS, size * 2))
-        label = int(box[columns.index("class")])
-        place = f"left:{left:.2%};top:{top:.2%};width:{right - left:.2%};height:{bottom - top:.2%}"
-        if right > left and bottom > top:
-            name = tag("span", shortened(roles.class_name(label), 20))
-            yield tag("div", name, class_="box", style=f"{place};--hue:{label * 137 % 360}")

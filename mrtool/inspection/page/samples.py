@@ -4,41 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
 
-import numpy as np
-
-from mrtool._util.display import counted, format_size
+from mrtool._util.display import counted
 from mrtool._util.files import PathLike
 from mrtool.dataset.reader import Dataset
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import FormatError, MrtoolError
 from mrtool.inspection.head import first_rows
 from mrtool.inspection.measurements import Facts
-from mrtool.inspection.page.markup import Content, Html, shortened, tag
-from mrtool.inspection.page.pictures import is_pixel_shape, picture
+from mrtool.inspection.page.gallery import Gallery
+from mrtool.inspection.page.markup import Content, Html, cell, shortened, tag
 from mrtool.model.batch import Row
-from mrtool.model.roles import Roles
-from mrtool.model.schema import Schema
 from mrtool.tokens.decoded_rows import TextSpan, row_decoder
 
 _PICTURES, _ROWS, _COLUMNS = 24, 8, 12
-_CHARACTERS, _VALUES = 1200, 12
+_CHARACTERS = 1200
 _BYTES_READ = 64 << 20
 
 
 def samples(facts: Facts, tokenizer: PathLike | None) -> Content:
-    schema = facts.schema
-    if schema is None or facts.quick or not facts.rows:
+    if facts.schema is None or facts.quick or not facts.rows:
         return None
     largest = sum(meter.sizes.most for meter in facts.fields.values())
     rows = _spread_rows(facts.found, min(_PICTURES, facts.rows, _BYTES_READ // (largest + 1) + 1))
     if not rows:
         return tag("p", "No row can be read as its schema declares it.")
     few = dict(list(rows.items())[:: -(-len(rows) // _ROWS)])
-    return (
-        _pictures(rows, schema, Roles(schema, facts.metadata)) or _texts(few, facts, tokenizer) or _table(few)
-    )
+    return Gallery(facts, rows).content() or _texts(few, facts, tokenizer) or _table(few)
 
 
 def _spread_rows(found: ShardSet, count: int) -> dict[int, Row]:
@@ -55,27 +47,6 @@ def _spread_rows(found: ShardSet, count: int) -> dict[int, Row]:
         with suppress(FormatError):
             rows = dict(enumerate(first_rows(found, count)))
     return rows
-
-
-def _pictures(rows: Mapping[int, Row], schema: Schema, roles: Roles) -> Html | None:
-    for field in schema.fields:
-        is_grey = len(field.shape or ()) == 2 and field.name in ("image", "img", "pixels")
-        if field.type == "bytes" or is_grey or is_pixel_shape(field.shape or ()):
-            shown = [
-                picture(row[field.name], row[roles.boxes.name] if roles.boxes else None, roles)
-                for row in rows.values()
-            ]
-            if any(shown):
-                figures = (_figure(image, *row, roles) for image, row in zip(shown, rows.items()))
-                return tag("div", figures, class_="grid")
-    return None
-
-
-def _figure(image: Html | None, number: int, row: Row, roles: Roles) -> Html:
-    label = np.ravel(row[roles.label.name])[0].item() if roles.label else None
-    name = None if label is None else tag("b", shortened(roles.class_name(label), 40))
-    frame = tag("div", image or "cannot be decoded", class_="frame")
-    return tag("figure", frame, tag("figcaption", name, name and " · ", f"row {number:,}"))
 
 
 def _texts(rows: Mapping[int, Row], facts: Facts, tokenizer: PathLike | None) -> Content:
@@ -128,16 +99,7 @@ def _table(rows: Mapping[int, Row]) -> Html:
     names = list(next(iter(rows.values())))[:_COLUMNS]
     heading = tag("tr", (tag("th", shortened(name, 40)) for name in ("row", *names)))
     lines = (
-        tag("tr", tag("td", f"{number:,}"), (tag("td", _cell(row[name])) for name in names))
+        tag("tr", tag("td", f"{number:,}"), (tag("td", cell(row[name], 200)) for name in names))
         for number, row in rows.items()
     )
     return tag("div", tag("table", heading, lines), class_="wide")
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, bytes):
-        return format_size(len(value))
-    if isinstance(value, str):
-        return shortened(value, 200)
-    items = ", ".join(map(str, value.reshape(-1)[:_VALUES]))
-    return f"[{items}{', …' if value.size > _VALUES else ''}]" if value.ndim else items

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mrtool._util.display import counted, format_size
+from mrtool._util.display import counted, format_size, listed
 from mrtool.inspection import report_text
 from mrtool.inspection.contents import ClassCounts
 from mrtool.inspection.findings import Finding
@@ -38,11 +38,11 @@ def set_section(report: Report, samples: Content) -> Html:
         tag("p", report_text.tally(report), class_="sound" if report.ok else "unsound"),
         _findings(report.findings),
         (tag("p", line, class_="quiet") for line in report_text.coverage(report)),
+        _part("Samples", samples),
         _part("Where the bytes go", _space(report)),
         _part("Fields", _table(report_text.fields_table(report), _FIELDS)),
         _part("Lengths", list(_lengths(report))),
         _part("Classes", _classes(report.classes) if report.classes else None),
-        _part("Samples", samples),
     )
 
 
@@ -84,8 +84,11 @@ def _lengths(report: Report) -> Iterator[Content]:
     if tokens := report.tokens:
         yield tag("p", report_text.tokens_line(tokens))
         spreads[f"Tokens in {tokens.field}, without padding"] = tokens.lengths
+    classes = report.classes
     for name, field in report.fields.items():
-        if field.lengths:
+        if classes and classes.boxes_a_picture and name == classes.field:
+            spreads["Boxes a picture, without padding"] = classes.boxes_a_picture
+        elif field.lengths:
             spreads[f"Values in {name}"] = field.lengths
         elif field.type in ("bytes", "string") and field.bytes_per_sample:
             spreads[f"Bytes in {name}"] = field.bytes_per_sample
@@ -94,12 +97,18 @@ def _lengths(report: Report) -> Iterator[Content]:
 
 
 def _classes(classes: ClassCounts) -> Content:
-    counts, note = classes.counts, ""
+    counts, note = {name: count for name, count in classes.counts.items() if count}, ""
+    empty = [shortened(name, 40) for name in classes.counts if name not in counts]
     if len(counts) > _CLASSES:
         ranked = sorted(counts.items(), key=lambda item: -item[1])
         counts = dict(ranked[: _CLASSES // 2] + ranked[-_CLASSES // 2 :])
         note = f" These are the {_CLASSES // 2} largest and the {_CLASSES // 2} smallest."
-    return [tag("p", report_text.classes_line(classes) + note), bars(counts, "{:,}".format)]
+    absent = f"{counted(len(empty), 'class has', 'classes have')} no {classes.unit}: {listed(empty, 12)}."
+    return [
+        tag("p", report_text.classes_line(classes) + note),
+        bars(counts, "{:,}".format),
+        tag("p", absent) if empty else None,
+    ]
 
 
 def _table(table: report_text.Table, limit: int) -> Content:
