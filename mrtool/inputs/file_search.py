@@ -12,6 +12,7 @@ from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, path_list
 from mrtool._util.walk import Walker, is_pattern
 from mrtool.errors import DataError, UsageError
+from mrtool.inputs.saved_datasets import leftovers
 
 STDIN = Path("-")
 
@@ -31,6 +32,8 @@ class FoundFiles:
     others: list[Path] = field(default_factory=list)
     """Files in folders that are not of a wanted kind."""
     repeats: list[Path] = field(default_factory=list)
+    caches: list[Path] = field(default_factory=list)
+    """Those that a saved dataset does not list as its data."""
 
     def leave_out(self, companions: Container[Path]) -> None:
         """Forget, with no note, the files that are read along with another."""
@@ -42,6 +45,7 @@ class FoundFiles:
         kinds = (
             (self.walker.litter, "hidden or system file", ""),
             (self.others, "other file", " To read one, name it as an input."),
+            (self.caches, "file", " A saved dataset has its rows in the files that its state.json lists."),
             (self.repeats, "repeated file", ""),
         )
         return [
@@ -70,6 +74,9 @@ def find_files(
             real = os.path.realpath(file)
             (found.repeats if real in seen else found.files).append(file)
             seen.add(real)
+    unlisted = leftovers(found.files, found.others)
+    found.caches = sorted(path for path in unlisted if not _PAPERWORK.fullmatch(path.name))
+    found.leave_out(unlisted)
     if lost := [link for link in found.walker.dead_links if is_wanted(link)]:
         raise DataError(f"{lost[0]} is a link to nothing. Put back its file, or remove the link.")
     return found

@@ -7,13 +7,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import MIB, listed
+from mrtool._util.text import UNDECODED
 from mrtool.errors import UsageError
 
 MAX_RECORD_BYTES = 256 * MIB
-FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "tfrecord")
+FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "npy", "npz", "xlsx", "tfrecord")
 DOCUMENTS = ("line", "paragraph", "file")
+JSON_FORMS = ("records", "columns", "index", "split")
 
-_SHARED_CHOICES = ("format", "encoding", "delimiter", "header", "header_line", "quotes")
+_SHARED_CHOICES = (
+    "format",
+    "encoding",
+    "delimiter",
+    "header",
+    "header_line",
+    "quotes",
+    "sheet",
+    "json_key",
+    "json_form",
+)
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 # Files said to be in the older Chinese encodings often hold characters that only their superset has.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "utf-8-sig": "utf-8"}
@@ -35,17 +47,28 @@ class ReadOptions:
     """Whether `"` encloses values in CSV, or is a character like any other."""
     max_record_bytes: int = MAX_RECORD_BYTES
     """Of text formats: reading stops at a record that is longer."""
+    sheet: str | None = None
+    json_key: str | None = None
+    """Where the rows are in a file that is one JSON object. Dots lead to a key inside another."""
+    json_form: str | None = None
+    """One of `JSON_FORMS`, which are pandas' names."""
+    may_ask: bool = False
+    """Whether the user has all these choices, so that a file that leaves doubt can stop the run with advice."""
+    named_columns: frozenset[str] = frozenset()
+    """Those that the user's other choices name. A row of CSV that holds one is the header."""
 
     @classmethod
     def of(cls, source: object, **more: Any) -> ReadOptions:
         """The choices that `Text` and `Table` share, from either."""
-        return cls(**{name: getattr(source, name) for name in _SHARED_CHOICES}, **more)
+        return cls(**{name: getattr(source, name) for name in _SHARED_CHOICES}, **more, may_ask=True)
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
             raise UsageError(f"There is no format {self.format!r}. They are {listed(FORMATS, 20)}.")
         if self.document not in DOCUMENTS:
             raise UsageError(f"A document is a line, a paragraph or a file, not {self.document!r}.")
+        if self.json_form not in (None, *JSON_FORMS):
+            raise UsageError(f"--json-form is one of {listed(JSON_FORMS)}; not {self.json_form!r}.")
         if self.header_line is not None and (self.header_line < 1 or not self.header):
             raise UsageError("--header-line counts from 1, and does not go with --no-header.")
         if self.encoding is not None:
@@ -66,6 +89,8 @@ def _codec(name: str) -> str:
 
 def _delimiter(given: str) -> str:
     delimiter = _DELIMITER_NAMES.get(given.lower(), given)
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-        raise UsageError(f"The delimiter must be one ASCII character, like ';', or tab; not {given!r}.")
+    if not delimiter or not set(delimiter).isdisjoint('"\r\n\0') or UNDECODED.search(delimiter):
+        raise UsageError(
+            f"The delimiter is like ';', '::' or tab, and holds no quote or line break; not {given!r}."
+        )
     return delimiter

@@ -5,20 +5,28 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
-from mrtool._util.display import KIB, MIB
+from mrtool._util.display import KIB, MIB, listed
 from mrtool._util.files import PathLike, kind_of, path_list
+from mrtool._util.notes import merged_by_file
+from mrtool.errors import DataError
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name, open_records, stream_of
+from mrtool.inputs.file_parts import chosen_parts
 from mrtool.inputs.file_search import find_files
+from mrtool.inputs.formats.csv_files import CsvFile
 from mrtool.inputs.formats.megatron_files import index_for
+from mrtool.inputs.nested_columns import inner_names, is_within, with_inner
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.records import Opened, joined
+from mrtool.inputs.saved_datasets import class_names
 from mrtool.inputs.streams import Stream, is_lasting_file
-from mrtool.model.chunks import Item, Reject, Task
+from mrtool.model.chunks import Chunk, Item, Reject, Task
 
 TASK_BYTES = 4 * MIB
 
@@ -26,9 +34,11 @@ TASK_BYTES = 4 * MIB
 _COST_OF_A_FILE = 4 * KIB
 _SMALL_FILES_IN_A_TASK = 8
 _FILES_SEARCHED_FOR_COLUMNS = 20
+_FILES_SEARCHED_FOR_NOTES = 1000
+_HAVE_NOTES = ("csv", "tsv", "xlsx", "json")
 _KINDS = {
     "text": "text file",
-    "csv": "CSV, TSV, JSON, Parquet, Arrow or NumPy file",
+    "csv": "CSV, TSV, xlsx, JSON, Parquet, Arrow or NumPy file",
     "tfrecord": "TFRecord file",
 }
 
@@ -41,7 +51,7 @@ class _Opener:
 
     def open(self, stream: Stream) -> tuple[str, Opened] | Reject:
         try:
-            return open_records(stream, self.options, self.default)
+            return open_records(stream, self.options, self.default, self.is_one_of_many)
         except NotTextError:
             if not self.is_one_of_many:
                 raise
@@ -100,8 +110,61 @@ class Reader:
         self.first: Opened | None = None
         self._look_at_start()
 
-    def tasks(self, columns: Collection[str] | None = None, size: int = TASK_BYTES) -> Iterator[Task]:
-        """In order, each of about `size` bytes. Other columns than those named may be left out."""
+    @cached_property
+    def inner_columns(self) -> list[str]:
+        """The dotted names that the same file shows."""
+        return inner_names(self.first)
+
+    @property
+    def shown_columns(self) -> str:
+        return listed([*self.columns, *self.inner_columns], 20)
+
+    def offers(self, name: str) -> bool:
+        """Whether that file has this column, at its top or inside another."""
+        if name in self.columns or "." not in name:
+            return name in self.columns
+        known = (*self.columns, *self.inner_columns)
+        item_of = re.sub(r"\.[0-9]+(\..*)?$", "", name)
+        is_list = item_of != name and item_of in known and not isinstance(self.first, CsvFile)
+        return is_list or any(is_within(column, name) for column in self.inner_columns)
+
+    def first_records(self) -> Chunk:
+        """The first good records, or none. This uses up a pipe that is not kept."""
+        items = (item for task in self.tasks() for item in task.read())
+        return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))
+
+    def class_names(self) -> dict[str, list[str]]:
+        """By column, the names that the files give to their labels. All files must agree."""
+        names = class_names(self.first)
+        for path, opened in self.each_file() if names else ():
+            for column, theirs in class_names(opened).items():
+                if names.get(column, theirs) != theirs:
+                    raise DataError(
+                        f"{path} numbers the classes of {column} as {listed(theirs)}, but an earlier file as "
+                        f"{listed(names[column])}. Convert them one by one, as text with the same --classes."
+                    )
+        return names
+
+    def parts(self, are_wanted: bool) -> dict[str, Reader]:
+        """A reader for each of train, test and the like, or else one for all files under the empty name."""
+        parts = chosen_parts(self.paths, self.notes.append, are_wanted=are_wanted)
+        return {name: self._only(paths) for name, paths in parts.items()}
+
+    def tasks(
+        self, columns: Collection[str] | None = None, size: int = TASK_BYTES, inner: Collection[str] = ()
+    ) -> Iterator[Task]:
+        """In order, each of about `size` bytes. Other columns than those named may be left out.
+
+        A dotted name gives a column inside another. Those of `inner` are given besides all columns.
+        """
+        return with_inner(partial(self._tasks, size=size), columns, inner)
+
+    def _only(self, paths: list[Path]) -> Reader:
+        part, sizes = copy(self), dict(zip(self.paths, self._sizes))
+        part.paths, part._sizes = paths, [sizes[path] for path in paths]
+        return part
+
+    def _tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         small: list[Path] = []
         stored = 0
         for path, file_size in zip(self.paths, self._sizes):
@@ -137,8 +200,17 @@ class Reader:
             self._opened[path] = opened
             if not isinstance(opened, Reject) and (columns := opened.columns):
                 self.first, self.columns = opened, columns
-                self.notes += opened.notes
-                return
+                break
+        self.notes += merged_by_file(list(self._notes_of_files()))
+
+    def _notes_of_files(self) -> Iterator[str]:
+        """A fault in a later file is told when its rows are reached, which a limit may prevent."""
+        for path in self.paths[:_FILES_SEARCHED_FOR_NOTES]:
+            if opened := self._opened.get(path):
+                yield from getattr(opened, "notes", ())
+            elif self.format in _HAVE_NOTES and is_lasting_file(path):
+                with suppress(DataError):
+                    yield from getattr(self._open(path)[1], "notes", ())
 
 
 def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:

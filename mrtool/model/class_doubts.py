@@ -80,6 +80,12 @@ def means_no_label(name: str) -> bool:
     return bool(_NO_LABEL.fullmatch(name))
 
 
+def marks_for_no_label(names: Collection[str]) -> list[str]:
+    """Those among all labels of a set. Beside `+`, `-` is a class, and so is -1 beside 1 alone."""
+    opposites = {"-": "+" in names, "--": "++" in names, "-1": set(names) == {"-1", "1"} or "-2" in names}
+    return [name for name in names if means_no_label(name) and not opposites.get(name)]
+
+
 def notes_on_classes(rows: Mapping[str, int]) -> list[str]:
     """What is odd, but has no other reading."""
     if len(rows) == 1 and sum(rows.values()) > 1:

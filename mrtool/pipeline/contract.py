@@ -67,6 +67,8 @@ class Request(Workspace):
     skip_errors: bool
     seed: int
     limit: int | None = None
+    wants_parts: bool = False
+    """Whether the output's name has a place for parts that the input is to provide."""
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

@@ -53,6 +53,7 @@ class Job:
             skip_errors=options.skip_errors,
             seed=options.seed,
             limit=options.limit,
+            wants_parts=options.naming.has_split and not options.split,
         )
         with self.inputs.reading():
             self.plan = source.plan(request)

@@ -61,8 +61,8 @@ def test_one_column_keeps_what_looks_like_other_delimiters():
 
 def test_a_first_row_of_data_is_not_taken_for_the_header():
     path = save("a.csv", "5.1,3.5,setosa\n4.9,3.0,setosa\n")
-    with pytest.raises(DataError, match=r"line 1: .* header=False"):
-        read(path)
+    with pytest.raises(DataError, match=r"(?s)line 1: .* header=False"):
+        read(path, may_ask=True)
     assert read(path, header=False).rows[0] == {"column_1": "5.1", "column_2": "3.5", "column_3": "setosa"}
     assert list(read(path, header_line=1).rows[0]) == ["5.1", "3.5", "setosa"]
     assert list(read(save("a.csv", "land,2019,2020\nx,1,2\n")).rows[0]) == ["land", "2019", "2020"]

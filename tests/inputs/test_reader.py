@@ -174,7 +174,7 @@ def test_other_kinds_of_file_are_named(content, message):
     [
         {"encoding": "x"},
         {"encoding": "hex"},
-        {"delimiter": "::"},
+        {"delimiter": 'a"'},
         {"format": "xml"},
         {"document": "page"},
         {"header_line": 0},

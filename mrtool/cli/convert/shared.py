@@ -62,10 +62,13 @@ SAVED_AS = group(
     "How the files were saved",
     format=value("NAME", "Such as text, jsonl, json, csv or tsv, if a file's name misleads."),
     encoding=ENCODING,
-    delimiter=value("CHAR", 'Of CSV, such as ";" or tab. Default: told by content.'),
+    delimiter=value("TEXT", 'Of CSV, such as ";", "::" or tab. Default: told by content.'),
     header_line=number("The line of CSV that names the columns."),
     header=switch_off("The CSV has no header; its columns are column_1, column_2, ..."),
     quotes=switch_off("Quotation marks in CSV are ordinary text."),
+    sheet=value("NAME", "The sheet of a workbook that has several."),
+    json_key=value("KEY", "The key of the rows in a file that is one JSON object."),
+    json_form=value("FORM", "records, or pandas' columns, index or split. Default: told by content."),
 )
 IMAGE_CHECKS = group(
     "Images",

@@ -5,7 +5,7 @@ from mrtool.cli.options import group, names, value
 
 command = converter(
     "Table",
-    """CSV, TSV, JSONL, JSON, Parquet, Arrow, npy and npz.
+    """CSV, TSV, xlsx, JSONL, JSON, Parquet, Arrow, npy and npz.
 
     Without --schema, each column gets the type that holds all its values unchanged.
 

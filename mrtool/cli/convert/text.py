@@ -7,7 +7,7 @@ command = converter(
     "Text",
     """Text, conversations or token ids, as rows for a language model.
 
-    It reads plain text, JSONL, JSON, CSV, TSV and Parquet, compressed or not, and Megatron's .idx files.
+    It reads plain text, JSONL, JSON, CSV, TSV, xlsx and Parquet, compressed or not, and Megatron's .idx files.
     The schemas are text (default),
     gpt2, pretrain, sft, sft-qwen2, sft-glm4 and bert-classify, and for MindFormers' current models
     mcore-pretrain, mcore-sft and mcore-sft-packed.
@@ -29,6 +29,9 @@ command = converter(
         pair_column=value("NAME", "In bert-classify, the second text."),
         label_column=value("NAME", "In bert-classify, the label."),
         classes=CLASSES,
+        unlabelled=value(
+            "skip|keep", 'In bert-classify, what becomes of rows marked as unlabelled, such as "-".'
+        ),
         document=value("line|paragraph|file", "One document of plain text. Default: line."),
     ),
     **group(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ from typing import IO, Any
 
 from mrtool._util.display import MIB
 from mrtool.errors import DataError, require
+from mrtool.inputs.nested_columns import arrow_names
 from mrtool.inputs.records import at_rows, in_order
 from mrtool.inputs.streams import Stream
 from mrtool.model.chunks import Chunk, Item, Task
@@ -36,8 +38,9 @@ class _ArrowLike:
         with self._open() as file:
             self.schema = self._schema(file)
             self.columns: list[str] = self.schema.names
-        if len(set(self.columns)) < len(self.columns):
-            raise DataError(f"{stream.name} has two columns of one name. Rename one.")
+        for names in (self.columns, arrow_names(self.schema)):
+            if twice := [name for name, count in Counter(names).items() if count > 1]:
+                raise DataError(f"{stream.name}: two columns are named {twice[0]}. Rename one.")
 
     def __del__(self) -> None:
         self._holding.close()

@@ -15,10 +15,19 @@ class Dialect:
     is_spaced: bool = False
     """Whether a space follows each delimiter."""
 
+    @property
+    def is_long(self) -> bool:
+        """Whether the delimiter takes several bytes. It is chosen so that no value needs quotes, and none has them."""
+        return len(self.delimiter.encode()) > 1
+
     def rows(
         self, lines: Sequence[str], start: int = 0, *, strict: bool = True
     ) -> Iterator[tuple[list[str], int]]:
         """Each row from the line `start` on, with the place of the line after it. Raises `csv.Error`."""
+        if self.is_long:
+            for place in range(start, len(lines)):
+                yield lines[place].rstrip("\r\n").split(self.delimiter), place + 1
+            return
         while True:
             first = start
             reader = csv.reader(

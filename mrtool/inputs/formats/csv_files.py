@@ -66,8 +66,11 @@ class _RowEnds:
             end = data.rfind(b"\n", 0, quotes[before - 1]) + 1
         if end:
             return end - len(self._carried)
-        delimiters = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.delimiter))
-        self._delimiters += int(np.count_nonzero(np.searchsorted(quotes, delimiters, "right") % 2 == 0))
+        if len(quotes):
+            delimiters = np.flatnonzero(np.frombuffer(data, np.uint8) == ord(dialect.delimiter))
+            self._delimiters += int(np.count_nonzero(np.searchsorted(quotes, delimiters, "right") % 2 == 0))
+        else:
+            self._delimiters += data.count(dialect.delimiter.encode())
         if self._delimiters > _MOST_CELLS:
             raise CrowdedError(f"has over {_MOST_CELLS:,} values, the limit")
         self._carried = self._stand_in(data, quotes)
@@ -131,7 +134,7 @@ def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
     if "\r" in text or "\ufeff" in text:
         return None
     lines = split_lines(text)
-    if dialect.is_spaced or (dialect.quotes and '"' in text):
+    if dialect.is_spaced or dialect.is_long or (dialect.quotes and '"' in text):
         cells = _parsed_cells(dialect, lines, width)
     elif set(map(str.count, lines, repeat(dialect.delimiter))) == {width - 1}:
         cells = dialect.delimiter.join(lines).split(dialect.delimiter)
@@ -193,7 +196,11 @@ def _syntax_fault(error: csv.Error) -> str:
 
 def _misfit(layout: CsvLayout, row: list[str]) -> str:
     delimiter = layout.dialect.delimiter
-    advice = f"quote values that hold {delimiter!r}, or " if len(row) > len(layout.names) else ""
+    advice = (
+        f"quote values that hold {delimiter!r}, or "
+        if len(row) > len(layout.names) and not layout.dialect.is_long
+        else ""
+    )
     return (
         f"it has {counted(len(row), 'value')}, but the table has {counted(len(layout.names), 'column')}; "
         f"{advice}check --delimiter and --header-line"

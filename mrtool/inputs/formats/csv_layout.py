@@ -8,31 +8,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple
 
 from mrtool._util.display import brief
 from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import TextStream
 from mrtool.inputs.formats.csv_dialect import Dialect
+from mrtool.inputs.formats.csv_header import SampledRow, check_header
 from mrtool.inputs.options import ReadOptions
 
 # Of delimiters that fit equally well, the one that is rarest inside values comes first.
 _DELIMITERS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=([ -~\t])"?\r?\n')
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
-_YEAR = re.compile(r"(19|20)\d\d")
+_LONG_DELIMITER = re.compile(r"_[^\w\s]_|([:#@$^~])\1+")
 _COLUMN_NAME = re.compile(r"[a-z_][a-z_0-9]*")
 _SAMPLED_ROWS = 100
 _MOST_TITLE_ROWS = 20
-
-
-class _Row(NamedTuple):
-    line: int
-    last_line: int
-    cells: list[str]
-    """Stripped, and without the empty ones at the end."""
-    width: int
 
 
 @dataclass(frozen=True)
@@ -57,7 +48,7 @@ def find_layout(
     may_have_title = options.header and not options.header_line
     guesses = [
         _Guess.of(Dialect(delimiter, options.quotes), lines, first, may_have_title)
-        for delimiter in chosen or (_DELIMITERS if usual_delimiter == "," else usual_delimiter + ",;")
+        for delimiter in ([chosen] if chosen else _delimiters(usual_delimiter, lines[first:]))
     ]
     guess = max(guesses, key=lambda guess: guess.fit(usual_delimiter))
     if not guess.rows:
@@ -68,16 +59,28 @@ def find_layout(
         return CsvLayout(guess.dialect, (), (), 0, False), text.head, []
 
     top, notes = guess.rows[guess.header], list(guess.notes(text.name))
+    if guess.dialect.is_long and not chosen:
+        notes.append(
+            f"{text.name}: took {guess.dialect.delimiter!r} as the delimiter. --delimiter sets another."
+        )
     if options.header:
         if UNDECODED.search("".join(top.cells)):
             raise text.encoding_error()
         if may_have_title:
-            notes += _check_is_header(text.name, top)
+            notes += check_header(text.name, guess.rows[guess.header :], options)
     names = _names(text.name, guess.header_cells if options.header else [""] * top.width, notes)
     is_crlf = text.head.count("\n") == text.head.count("\r\n") > 0
     header = tuple(top.cells) if options.header else ()
     before = "".join(lines[: top.last_line if options.header else first])
     return CsvLayout(guess.dialect, names, header, guess.header, is_crlf), before, notes
+
+
+def _delimiters(usual: str, lines: Sequence[str]) -> list[str]:
+    """Those to try. A long one, such as `::`, must occur equally often in every line."""
+    sample = list(filter(str.strip, lines[:_SAMPLED_ROWS]))
+    long = _LONG_DELIMITER.search(sample[0]) if len(sample) > 1 else None
+    is_regular = long and len({line.count(long[0]) for line in sample}) == 1
+    return [*(_DELIMITERS if usual == "," else usual + ",;"), *([long[0]] if long and is_regular else [])]
 
 
 def _whole_lines(text: TextStream) -> str:
@@ -89,7 +92,7 @@ class _Guess:
     """The start of a file as one dialect reads it."""
 
     dialect: Dialect
-    rows: list[_Row]
+    rows: list[SampledRow]
     header: int
     dropped_quotes: bool
 
@@ -98,13 +101,13 @@ class _Guess:
         dropped_quotes = (
             dialect.quotes and dialect.delimiter == "\t" and _quotes_are_text(dialect, lines[first:])
         )
-        dialect = replace(dialect, quotes=dialect.quotes and not dropped_quotes)
+        dialect = replace(dialect, quotes=dialect.quotes and not (dropped_quotes or dialect.is_long))
         rows = list(islice(_rows(dialect, lines, first), _SAMPLED_ROWS))
         header = _header_among(rows) if may_have_title else 0
         if rows:
             line = lines[rows[header].line - 1]
             is_spaced = line.count(dialect.delimiter + " ") == line.count(dialect.delimiter) > 0
-            if is_spaced or dialect.delimiter == " ":
+            if (is_spaced and not dialect.is_long) or dialect.delimiter == " ":
                 dialect = replace(dialect, is_spaced=True)
                 rows = list(islice(_rows(dialect, lines, first), _SAMPLED_ROWS)) or rows
         return cls(dialect, rows, min(header, max(len(rows) - 1, 0)), dropped_quotes)
@@ -132,7 +135,7 @@ class _Guess:
             yield f"{name}: its quotation marks do not enclose values, so they are kept as text."
 
 
-def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[_Row]:
+def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[SampledRow]:
     """Those that are not blank."""
     cleaned = [line.replace("\0", " ").replace("\r", "") for line in lines]
     line = first + 1
@@ -141,7 +144,7 @@ def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[_Row]:
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            yield _Row(line, last_line, cells, len(row))
+            yield SampledRow(line, last_line, cells, len(row))
         line = last_line + 1
 
 
@@ -155,7 +158,7 @@ def _quotes_are_text(dialect: Dialect, lines: Sequence[str]) -> bool:
         return True
 
 
-def _header_among(rows: Sequence[_Row]) -> int:
+def _header_among(rows: Sequence[SampledRow]) -> int:
     """The first row, unless the rows above a later one are clearly a title."""
     if len(rows) < 2:
         return 0
@@ -167,7 +170,7 @@ def _header_among(rows: Sequence[_Row]) -> int:
     return 0
 
 
-def _is_label(rows: Sequence[_Row], place: int) -> bool:
+def _is_label(rows: Sequence[SampledRow], place: int) -> bool:
     """Whether a row is like `Exported:,2024-05-01,,` or a comment, and is set off from a fuller one."""
     row = rows[place]
     for above, below in zip(rows[place:_MOST_TITLE_ROWS], rows[place + 1 :]):
@@ -176,38 +179,18 @@ def _is_label(rows: Sequence[_Row], place: int) -> bool:
         if len(below.cells) == below.width == row.width and not below.cells[0].startswith("# "):
             # A lone comment may be a header, as NumPy writes it.
             is_marked = row.cells[0].endswith(":") or (place > 0 and row.cells[0].startswith("# "))
-            return not _numbers(below) and (is_marked or below.line > above.last_line + 1)
+            return not below.numbers and (is_marked or below.line > above.last_line + 1)
     return False
 
 
-def _is_title(rows: Sequence[_Row], place: int) -> bool:
+def _is_title(rows: Sequence[SampledRow], place: int) -> bool:
     above, header = rows[:place], rows[place]
-    if header.line > above[-1].last_line + 1 and not _numbers(header):
+    if header.line > above[-1].last_line + 1 and not header.numbers:
         return True
     if all(len(row.cells) == 1 or row.cells[0].startswith("#") for row in above):
         # A lone `text` is the header of one column, whose values happen to hold the delimiter.
         return not (above[0].width == 1 and _COLUMN_NAME.fullmatch(above[0].cells[0]))
-    return not _numbers(header) and any(map(_numbers, rows[place + 1 : place + 2]))
-
-
-def _numbers(row: _Row) -> list[str]:
-    return [cell for cell in row.cells if _NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell)]
-
-
-def _check_is_header(name: str, row: _Row) -> list[str]:
-    """Taking a row of data for the header would lose it."""
-    numbers = _numbers(row)
-    if not numbers:
-        return []
-    is_numbering = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
-    if 2 * len(numbers) >= len(row.cells) and not is_numbering:
-        raise DataError(
-            f"{name}, line {row.line}: {brief(row.cells)} looks like data, not like names of columns. "
-            f"Add --no-header if it is data, or --header-line {row.line} if it is the header."
-        )
-    return [
-        f"{name}: took line {row.line} as the header, though it holds numbers. If it is data, add --no-header."
-    ]
+    return not header.numbers and any(row.numbers for row in rows[place + 1 : place + 2])
 
 
 def _names(file: str, cells: Sequence[str], notes: list[str]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -24,7 +24,7 @@ _RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n\s*"|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _MOST_COLUMNS = 10_000
-_SAMPLED_RECORDS = 200
+SAMPLED_RECORDS = 200
 
 
 def looks_like_json(head: str) -> bool:
@@ -43,30 +43,34 @@ class JsonFile:
         self._is_lines = not array and not _INDENTED_START.match(text.head)
         self._takes_strings = bool(_STRINGS_START.match(text.head))
 
-    @property
-    def columns(self) -> list[str]:
-        """Those of the first records."""
+    @cached_property
+    def sample(self) -> list[dict[str, Any]]:
+        """The first records."""
         if self._takes_strings:
-            return ["text"]
+            return [{"text": ""}]
         head, position = self._text.head, len(self._opening)
-        names: dict[str, Any] = {}
+        records = []
         decode = decoder_for(head).raw_decode
-        for _ in range(_SAMPLED_RECORDS):
+        for _ in range(SAMPLED_RECORDS):
             position = _next_record(head, position)
             try:
                 record, position = decode(head, position)
-                names.update(record if isinstance(record, dict) else {})
+                records += [record] if isinstance(record, dict) else []
             except (ValueError, RecursionError):
                 position = head.find("\n", position)
                 if position < 0 or not self._is_lines:
                     break
-        return list(names)
+        return records
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.sample)))
 
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         if self._is_lines:
             parse = partial(_lines, columns, self._takes_strings)
             return self._text.tasks(parse, _LineEnds, size, too_long="Save a record a line.")
-        parse = partial(_values, columns, self._takes_strings, bool(self._opening))
+        parse = partial(parse_values, columns, self._takes_strings, bool(self._opening))
         advice = "The records must be in an array at the top level, or one a line."
         return self._text.tasks(parse, ValueEnds, size, skip=self._opening, too_long=advice)
 
@@ -107,7 +111,7 @@ def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -
     yield from _as_columns(parsed, columns, len(text))
 
 
-def _values(
+def parse_values(
     columns: Collection[str] | None, takes_strings: bool, is_array: bool, block: Block
 ) -> Iterator[Item]:
     """After a fault in the syntax nobody can tell where the next record starts, so it ends the run."""

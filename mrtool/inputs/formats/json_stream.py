@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
 from mrtool._util.display import MIB
 from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
-from mrtool.inputs.blocks import TextStream
+from mrtool.inputs.blocks import Block, TextStream
 from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.streams import Stream
@@ -21,7 +22,7 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 
 def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[tuple[str, Any]]:
     """Each item of each array in the file's top object, with the key of its array."""
-    scanner = _Scanner(
+    scanner = JsonScanner(
         TextStream(Stream(path), ReadOptions(encoding=encoding, max_record_bytes=_LONGEST_VALUE)), size
     )
     if not scanner.takes("{"):
@@ -42,15 +43,15 @@ def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[t
         scanner.fail("more follows the end")
 
 
-class _Scanner:
-    """It steps through the two outer levels. Whatever lies deeper is whole within one block."""
+class JsonScanner:
+    """It steps through the outer `levels`. Whatever lies deeper is whole within one block."""
 
-    def __init__(self, text: TextStream, size: int) -> None:
-        ends = ValueEnds(inside=2)
-        self._blocks = (
-            block for block, _ in text.blocks(lambda: ends, size, too_long="Is it the right file?")
-        )
-        self._text, self._at, self._passed = "", 0, 0
+    def __init__(
+        self, text: TextStream, size: int, levels: int = 2, too_long: str = "Is it the right file?"
+    ) -> None:
+        ends = ValueEnds(inside=levels)
+        self._blocks = text.blocks(lambda: ends, size, too_long=too_long)
+        self._text, self._at, self._passed, self._share = "", 0, 0, 0
         self._next_block()
 
     def next_character(self) -> str:
@@ -101,6 +102,34 @@ class _Scanner:
             self.fail(f"it is not valid JSON: {problem}{may_be_cut}")
         return value
 
+    def skip(self, levels: int) -> None:
+        """Pass a value, of which so many outer levels may span blocks."""
+        if levels and self.takes("["):
+            for _ in self.until("]"):
+                self.skip(levels - 1)
+        elif levels and self.takes("{"):
+            for _ in self.members():
+                self.skip(levels - 1)
+        else:
+            self.value()
+
+    def item_blocks(self) -> Iterator[tuple[Block, int]]:
+        """The rest of an array, as blocks of whole items, each with its share of the progress."""
+        while True:
+            self.next_character()
+            block, text, start, end = self._block, self._text, self._at, self._at
+            has_more = not text.startswith("]", start)
+            while has_more and self._block is block:
+                self.value()
+                end = self._at
+                has_more = self.takes(",")
+                self.next_character()
+            line, share, self._share = block.first_line + text.count("\n", 0, start), self._share, 0
+            yield replace(block, first_line=line, content=text[start:end].encode()), share
+            if not has_more:
+                self.expect("]")
+                return
+
     def fail(self, problem: str, advice: str = "Mend the file there, or get it again.") -> NoReturn:
         raise DataError(
             f"{self._block.name}, character {self._passed + self._at + 1:,}: {problem}. {advice}"
@@ -108,7 +137,8 @@ class _Scanner:
 
     def _next_block(self) -> None:
         self._passed += len(self._text)
-        self._block = next(self._blocks)
+        self._block, share = next(self._blocks)
+        self._share += share
         (self._text, is_damaged), self._at = self._block.text(), 0
         self._decode = decoder_for(self._text).raw_decode
         if is_damaged and (damage := UNDECODED.search(self._text)):

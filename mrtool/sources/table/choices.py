@@ -8,6 +8,7 @@ from typing import Any, Union
 
 from mrtool._util.display import listed
 from mrtool.errors import UsageError
+from mrtool.inputs.nested_columns import is_within
 from mrtool.model.schema import TYPES, Field
 from mrtool.sources.table.cell_text import INTEGER, MisspeltError, parse_number
 
@@ -43,6 +44,11 @@ class Choices:
             raise UsageError(
                 f"--root must be a folder, and goes with --load. {root} is where its paths would start."
             )
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that the user wants something of."""
+        return [*self.select, *self.load, *self.types, *(name for name in self.fills if name != EVERY_NUMBER)]
 
     def check_names(self, columns: Collection[str], mapped: Iterable[str]) -> None:
         named = {
@@ -97,11 +103,6 @@ class Choices:
 
 
 _TAKE_STRUCTS = ("--select", "--drop")
-
-
-def is_within(column: str, name: str) -> bool:
-    """`image.bytes` is within `image`."""
-    return column == name or column.startswith(f"{name}.")
 
 
 def _names(given: Names) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -12,6 +12,7 @@ import numpy as np
 
 from mrtool.errors import DataError, require
 from mrtool.inputs.formats.json_values import MinusZero
+from mrtool.inputs.nested_columns import struct_members
 from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
 from mrtool.sources.table.cell_text import parse_all
@@ -152,35 +153,18 @@ class _ArrowColumn(Column):
 def columns_of(records: Chunk) -> dict[str, Column]:
     """The members of an Arrow struct are columns of their own, like `image.bytes`."""
     columns: dict[str, Column] = {}
-    for name, raw in records.columns.items():
-        for key, column in _columns(name, raw, records.delimiter):
-            if columns.setdefault(key, column) is not column:
-                raise DataError(f"{records.where(0)}: two columns are named {key}. Rename one.")
+    for name, whole in records.columns.items():
+        for key, raw in struct_members(name, whole):
+            columns[key] = _column(raw, records.delimiter)
     return columns
 
 
-def arrow_names(fields: Any) -> list[str]:
-    """What `columns_of` calls the columns of an Arrow schema."""
-    is_struct = require("pyarrow", "tables").types.is_struct
-    return [
-        name
-        for field in fields
-        for name in (arrow_names(field.flatten()) if is_struct(field.type) else [field.name])
-    ]
-
-
-def _columns(name: str, raw: Any, delimiter: str | None) -> Iterator[tuple[str, Column]]:
+def _column(raw: Any, delimiter: str | None) -> Column:
     if isinstance(raw, list):
-        yield name, _Cells(raw, delimiter) if delimiter else Column(raw)
-    elif isinstance(raw, Ragged):
-        yield name, _RaggedColumn(raw)
-    elif isinstance(raw, np.ndarray):
-        yield name, _NumpyColumn(raw)
-    elif require("pyarrow", "tables").types.is_struct(raw.type):
-        for field, member in zip(raw.type, raw.flatten()):
-            yield from _columns(f"{name}.{field.name}", member, None)
-    else:
-        yield name, _ArrowColumn(raw)
+        return _Cells(raw, delimiter) if delimiter else Column(raw)
+    if isinstance(raw, Ragged):
+        return _RaggedColumn(raw)
+    return _NumpyColumn(raw) if isinstance(raw, np.ndarray) else _ArrowColumn(raw)
 
 
 def _has_unspelt_date(texts: Any) -> bool:

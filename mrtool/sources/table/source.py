@@ -16,7 +16,7 @@ from mrtool.sources.table.table_plan import TablePlanner
 
 @dataclass(frozen=True)
 class Table:
-    """CSV, TSV, JSONL, JSON, Parquet, Arrow, npy or npz: files, folders, globs, or `-` for stdin."""
+    """CSV, TSV, xlsx, JSONL, JSON, Parquet, Arrow, npy or npz: files, folders, globs, or `-` for stdin."""
 
     paths: PathLike | Sequence[PathLike]
     select: Names = ()
@@ -39,10 +39,16 @@ class Table:
     header: bool = True
     header_line: int | None = None
     quotes: bool = True
+    sheet: str | None = None
+    json_key: str | None = None
+    """The key of the rows in a file that is one JSON object."""
+    json_form: str | None = None
+    """`records`, or pandas' `columns`, `index` or `split`."""
 
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":
             raise UsageError("TFRecord has a command of its own: mrtool convert tfrecord.")
-        options, choices = ReadOptions.of(self), Choices(self)
+        choices = Choices(self)
+        options = ReadOptions.of(self, named_columns=frozenset([*choices.named, *request.columns.values()]))
         reader = Reader(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
         return TablePlanner("table", reader, choices, request).plan()

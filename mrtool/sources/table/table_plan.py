@@ -11,18 +11,20 @@ from typing import Any
 from mrtool._util.display import counted, listed
 from mrtool._util.progress import progress_bar
 from mrtool.errors import DataError, UsageError
+from mrtool.inputs.nested_columns import arrow_names, is_within
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.chunks import Chunk, Reject, Task, run_keyed
 from mrtool.model.metadata import Metadata, Settings
+from mrtool.model.roles import CLASS
 from mrtool.model.schema import TYPES, Field, Schema
-from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices
-from mrtool.sources.table.columns import arrow_names
 from mrtool.sources.table.converter import Converter, Target
 from mrtool.sources.table.field_names import name_fields
 from mrtool.sources.table.file_columns import Loader
 from mrtool.sources.table.inference import Inferred, has_decimal_commas, infer, shape_of
+from mrtool.sources.table.label_column import named_classes, notes_on_labels
 from mrtool.sources.table.profiles import Kind, TableProfile, survey
 
 # Each index field is two columns in SQLite for every row, and a wide table's features are never looked up.
@@ -37,26 +39,32 @@ class TablePlanner:
         self._notes: list[str] = []
         self._has_decimal_commas = False
         self._carried = SavedSchema.of(reader.first)
+        named = dict.fromkeys([*choices.named, *request.columns.values()])
+        self._inner = [name for name in named if "." in name and name not in reader.columns]
+        """The columns inside others that the user has named."""
 
     def plan(self) -> Plan:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
         converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
-        wanted = _with_structs(columns.values())
-        tasks: Iterator[Task] = (task.then(converter.convert) for task in reader.tasks(wanted))
+        wanted = set(columns.values())
+        parts = reader.parts(self._request.wants_parts)
+        tasks = {name: _converted(part, wanted, converter) for name, part in parts.items()}
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
-            loader = Loader(reader, converter, wanted, choices.root)
-            tasks, inputs = loader.tasks(), chain(inputs, loader.files())
+            loaders = {name: Loader(part, converter, wanted, choices.root) for name, part in parts.items()}
+            tasks = {name: loader.tasks() for name, loader in loaders.items()}
+            inputs = chain(inputs, *(loader.files() for loader in loaders.values()))
         renamed = {name: column for name, column in columns.items() if name != column}
         # JSON can spell half of a character, which a header cannot hold.
         recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
         metadata = replace(
             Metadata.from_json(self._carried_metadata(schema)), settings=Settings(source=self._kind)
         )
+        metadata = named_classes(metadata, reader.class_names(), schema, columns, self._notes)
         return Plan(
             schema,
-            {WHOLE: tasks},
+            tasks,
             inputs=inputs,
             total=reader.total,
             metadata=replace(metadata, columns=recorded) if renamed else metadata,
@@ -76,8 +84,11 @@ class TablePlanner:
                 "The schema says which columns are taken, so --select and --drop do not go with it."
             )
         offered = self._first_columns()
-        named = name_fields(offered, request.columns)
+        named = name_fields([*dict.fromkeys([*offered, *self._reader.inner_columns])], request.columns)
         columns = {name: named.get(name, request.column_of(name)) for name in schema.names}
+        offered += [
+            column for column in columns.values() if column not in offered and self._reader.offers(column)
+        ]
         # Records of some formats may lack a column that the user has provided for.
         if self._reader.format in _RECORDS_DIFFER:
             offered += [
@@ -85,7 +96,9 @@ class TablePlanner:
             ]
         replace(request, columns=columns).fields_by_column(schema, offered)
         choices.check_names(offered, ())
-        if unused := [column for column in offered if column not in columns.values()]:
+        if unused := [
+            column for column in offered if not any(is_within(c, column) for c in columns.values())
+        ]:
             self._notes.append(f"These columns are not in the schema and are left out: {listed(unused, 20)}.")
         return schema, columns
 
@@ -104,10 +117,20 @@ class TablePlanner:
 
     def _inferred(self) -> tuple[Schema, dict[str, str]]:
         choices, found = self._choices, self._survey()
+        for name in filter(found.profiles.__contains__, self._inner):
+            if set(found.profiles[name].kinds) == {Kind.MISSING} and not self._reader.offers(name):
+                raise UsageError(
+                    f"The input has no column {name}. Its columns are {self._reader.shown_columns}."
+                )
         offered = list(found.profiles)
         known = dict.fromkeys(chain(offered, self._first_columns() if choices.select or choices.drop else ()))
         choices.check_names(known, self._request.columns.values())
-        found.profiles = {name: profile for name, profile in found.profiles.items() if choices.keeps(name)}
+        # What is taken out of a column is kept even if the rest of that column is dropped.
+        found.profiles = {
+            name: profile
+            for name, profile in found.profiles.items()
+            if choices.keeps(name) or (name in self._inner and name in self._request.columns.values())
+        }
         self._has_decimal_commas = has_decimal_commas(found)
         if self._has_decimal_commas:
             self._notes.append(
@@ -128,25 +151,27 @@ class TablePlanner:
                 self._notes += [f"Column {column} {result.note}."] if result.note else []
         if not fields:
             raise DataError(f"No column is left to convert, of {listed(known, 20) or 'none'}.")
+        if CLASS in columns:
+            self._notes += notes_on_labels(columns[CLASS], found.labels)
         return self._schema(tuple(fields)), columns
 
     def _survey(self) -> TableProfile:
         """A pass over every row, because a column may change its type on the last one."""
         reader, choices = self._reader, self._choices
-        wanted: Collection[str] | None = _with_structs(choices.select) or None
+        wanted: Collection[str] | None = choices.select or None
         if choices.drop and not wanted and reader.format in ("npy", "npz"):
             wanted = set(reader.columns) - set(choices.drop)
         if choices.select and reader.format not in _RECORDS_DIFFER:
-            choices.check_names(self._first_columns(), ())
+            choices.check_names([*self._first_columns(), *self._inner], ())
         as_text = {
             *choices.load,
             *choices.drop,
             *(name for name, kind in choices.types.items() if kind == "string"),
         }
         found = TableProfile()
-        calls = (
-            (task.size, partial(survey, task, choices.decimal, as_text)) for task in reader.tasks(wanted)
-        )
+        tasks = reader.tasks(wanted, inner=self._inner)
+        label = self._request.column_of(CLASS)
+        calls = ((task.size, partial(survey, task, choices.decimal, as_text, label)) for task in tasks)
         with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
             for size, part in run_keyed(self._request.engine, calls):
                 found.update(part)
@@ -245,9 +270,8 @@ class TablePlanner:
         return DataError(f"There is no row to convert in {listed(self._reader.paths, 3)}.{cause}")
 
 
-def _with_structs(columns: Collection[str]) -> set[str]:
-    """The columns, and the Arrow structs that they may be members of."""
-    return {".".join(c.split(".")[: depth + 1]) for c in columns for depth in range(c.count(".") + 1)}
+def _converted(reader: Reader, wanted: Collection[str], converter: Converter) -> Iterator[Task]:
+    return (task.then(converter.convert) for task in reader.tasks(wanted))
 
 
 def _at_most(notes: Sequence[str]) -> list[str]:

@@ -10,37 +10,42 @@ from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import brief, listed
+from mrtool._util.display import brief
 from mrtool.errors import UsageError
+from mrtool.inputs.reader import Reader
 from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IGNORED, MASK
-from mrtool.sources.text.nested_columns import outer_column
 from mrtool.sources.text.sequences import RecordError, each
 from mrtool.tokens.long_texts import MAX_CHARACTERS, UnbrokenTextError
 from mrtool.tokens.tokenizer import MAX_ID, Tokenizer
 
+TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
+PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
+LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
+
 _NO_IDS = np.empty(0, np.int32)
 
 
-def find_column(given: str | None, usual: Sequence[str], present: Sequence[str], option: str) -> str | None:
+def find_column(given: str | None, usual: Sequence[str], reader: Reader, option: str) -> str | None:
     """The column that the user named, or else the first of the usual ones that is there, in any case."""
+    present = reader.columns
     if given is not None:
-        if present and outer_column(given, present) not in present:
-            raise UsageError(f"{option} is {given}, but the input's columns are {listed(present, 20)}.")
+        if present and not reader.offers(given):
+            raise UsageError(f"{option} is {given}, but the input's columns are {reader.shown_columns}.")
         return given
     folded = {name.lower(): name for name in present}
     return next((name if name in present else folded[name] for name in usual if name in folded), None)
 
 
-def required_column(given: str | None, usual: Sequence[str], present: Sequence[str], option: str) -> str:
+def required_column(given: str | None, usual: Sequence[str], reader: Reader, option: str) -> str:
     """Where the input's start shows no column, the first usual name is hoped for."""
-    if not present:
+    if not reader.columns:
         return given or usual[0]
-    found = find_column(given, usual, present, option)
+    found = find_column(given, usual, reader, option)
     if found is None:
         raise UsageError(
-            f"The input has no column {usual[0]}. Its columns are {listed(present, 20)}; choose one with {option}."
+            f"The input has no column {usual[0]}. Its columns are {reader.shown_columns}; choose one with {option}."
         )
     return found
 

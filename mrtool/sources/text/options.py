@@ -54,3 +54,10 @@ class TextOptions:
 
     allow_dropped: str | Sequence[str] | None = None
     """What the chat template may leave out of a learned turn: some of `text`, `reasoning` and `tool-calls`."""
+    unlabelled: str | None = None
+    """Whether to `skip` or `keep` the rows whose label is a mark for none, such as `-` or -1."""
+    sheet: str | None = None
+    json_key: str | None = None
+    """The key of the rows in a file that is one JSON object."""
+    json_form: str | None = None
+    """`records`, or pandas' `columns`, `index` or `split`."""

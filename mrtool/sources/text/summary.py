@@ -20,6 +20,8 @@ CUT_DOCUMENTS = "cut documents"
 CUT_TOKENS = "cut tokens"
 REMAINDER = "tokens left over"
 EMPTY = "empty documents"
+UNLABELLED = "unlabelled examples left out"
+MINUS_ONE = "examples with the label -1"
 CROWDED = "rows with as many conversations as they can have"
 
 _TOLD = {
@@ -34,6 +36,7 @@ _TOLD = {
     CUT_TOKENS,
     REMAINDER,
     CROWDED,
+    MINUS_ONE,
 }
 
 
@@ -50,6 +53,8 @@ def summarize(contract: Contract, amounts: Mapping[str, int]) -> Iterator[str]:
             f"Left out the last {counted(counts[REMAINDER], 'token')}, too few for a row. "
             "--keep-remainder pads and keeps them."
         )
+    if counts[MINUS_ONE]:
+        yield f"The label is -1 in {counted(counts[MINUS_ONE], noun)}. If that means none, add --unlabelled skip."
     if others := [f"{name}: {amount:,}" for name, amount in counts.items() if amount and name not in _TOLD]:
         yield f"Also counted: {'; '.join(others)}."
 

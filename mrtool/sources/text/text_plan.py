@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 
 from mrtool._util.display import MIB, counted, listed
-from mrtool.dataset.classes import Classes, files_of, load_classes
+from mrtool.dataset.classes import files_of
 from mrtool.errors import UsageError
+from mrtool.inputs.formats.csv_header import HeaderError
+from mrtool.inputs.nested_columns import outer_column
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
@@ -17,17 +19,24 @@ from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Co
 from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
 from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
 from mrtool.model.schema_files import contracts
-from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
-from mrtool.sources.text.classification import Examples, Labels, find_classes, first_names
-from mrtool.sources.text.columns import find_column, required_column
+from mrtool.sources.text.classification import Examples
+from mrtool.sources.text.column_advice import ColumnAdviser
+from mrtool.sources.text.columns import (
+    LABEL_COLUMNS,
+    PAIR_COLUMNS,
+    TEXT_COLUMNS,
+    find_column,
+    required_column,
+)
 from mrtool.sources.text.conversation_packer import ConversationPacker
 from mrtool.sources.text.cutter import OVERFLOWS, RowCutter
 from mrtool.sources.text.document_packer import DocumentPacker
 from mrtool.sources.text.documents import Documents, ReadyIds
+from mrtool.sources.text.labels import AS_FOUND, Labels, LabelSurvey
 from mrtool.sources.text.layouts import TokenLayout
-from mrtool.sources.text.nested_columns import column_tasks, outer_column
 from mrtool.sources.text.options import TextOptions
 from mrtool.sources.text.rows import RowFormat
 from mrtool.sources.text.sequences import Sequencer
@@ -40,16 +49,13 @@ MAX_RECORD_BYTES = 16 * MIB
 # A byte of conversation takes several times as long as one of a document, so workers get less at a time.
 _CHAT_TASK_BYTES = TASK_BYTES // 4
 
-_TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
-_PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
-_LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
 # These options go only with some contracts.
 _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
     ("overflow",): lambda contract: not contract.is_running_text,
     ("keep_remainder",): lambda contract: contract.is_running_text,
     ("bos_id",): lambda contract: contract.end_token != "before",
     ("ids_column",): lambda contract: contract.records != EXAMPLES,
-    ("pair_column", "label_column", "classes"): lambda contract: contract.records == EXAMPLES,
+    ("pair_column", "label_column", "classes", "unlabelled"): lambda contract: contract.records == EXAMPLES,
     ("answer_column", "chat_template", "system", "allow_dropped"): lambda contract: (
         contract.records == CONVERSATIONS
     ),
@@ -62,14 +68,26 @@ class TextPlanner:
     def __init__(self, text: TextOptions, request: Request) -> None:
         self._text, self._request = text, request
         fields = TokenLayout.choose(request, text.trainer, text.seq_len).fields
-        reads_twice = CLASS in fields and (text.classes is None or bool(files_of(text.classes)))
-        options = ReadOptions.of(text, document=text.document, max_record_bytes=MAX_RECORD_BYTES)
+        reads_twice = CLASS in fields and (text.classes in (None, AS_FOUND) or bool(files_of(text.classes)))
+        named = frozenset(
+            filter(None, (text.text_column, text.ids_column, text.label_column, text.answer_column))
+        )
+        options = ReadOptions.of(
+            text, document=text.document, max_record_bytes=MAX_RECORD_BYTES, named_columns=named
+        )
         keep = request.scratch_file if reads_twice else None
-        self._reader = Reader(text.paths, options, keep=keep, watch=request.watch)
+        self._adviser = ColumnAdviser(text, options, has_labels=CLASS in fields)
+        try:
+            self._reader = Reader(text.paths, options, keep=keep, watch=request.watch)
+        except HeaderError as error:
+            raise self._adviser.completed(error) from None
+        self._parts = self._reader.parts(request.wants_parts)
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
         self._overflow = self._check_options()
+        if CLASS in fields:
+            self._check_label_column()
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
         request.watch(self._side_files)
         self._ids_column = self._find_ids_column()
@@ -108,7 +126,7 @@ class TextPlanner:
         identity = replace(TokenizerIdentity.from_json(tokenizer.to_json()), pad_id=row_format.pad_id)
         return Plan(
             layout.schema,
-            {WHOLE: self._tasks(sequencer, row_format)},
+            {part: self._tasks(part, sequencer, row_format) for part in self._parts},
             inputs=[*reader.paths, *tokenizer.paths, *self._side_files],
             total=reader.total,
             metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
@@ -150,6 +168,8 @@ class TextPlanner:
                 raise UsageError(
                     f"--{given[0].replace('_', '-')} does not go with the schema {name}, but with {listed(others, 20)}."
                 )
+        if text.unlabelled not in (None, "skip", "keep"):
+            raise UsageError(f"--unlabelled is skip or keep, not {text.unlabelled!r}.")
         if text.text_column and text.ids_column:
             raise UsageError("Give --text-column or --ids-column, not both.")
         if self._is_chat and not text.special_tokens:
@@ -170,11 +190,11 @@ class TextPlanner:
             text.text_column != "tokens" or not text.tokenizer
         )
         if text.ids_column or names_ids:
-            return find_column(text.ids_column or text.text_column, (), present, "--ids-column")
-        has_text = find_column(text.text_column, _TEXT_COLUMNS, present, "--text-column")
+            return find_column(text.ids_column or text.text_column, (), self._reader, "--ids-column")
+        has_text = find_column(text.text_column, TEXT_COLUMNS, self._reader, "--text-column")
         if text.text_column or (text.tokenizer and (has_text or ConversationForms().fit(present))):
             return None
-        return find_column(None, USUAL_NAMES[IDS], present, "--ids-column")
+        return find_column(None, USUAL_NAMES[IDS], self._reader, "--ids-column")
 
     def _text_column(self) -> str:
         present = self._reader.columns
@@ -183,14 +203,14 @@ class TextPlanner:
         if (
             not self._text.text_column
             and ConversationForms().fit(present)
-            and not set(_TEXT_COLUMNS) & set(present)
+            and not set(TEXT_COLUMNS) & set(present)
         ):
             raise UsageError(
                 f"The input has the columns {listed(present, 20)}. For conversations, add --schema sft for "
                 "MindFormers' legacy models, or --schema mcore-sft-packed for its current ones. Or choose the text "
                 "with --text-column."
             )
-        return required_column(self._text.text_column, _TEXT_COLUMNS, present, "--text-column")
+        return required_column(self._text.text_column, TEXT_COLUMNS, self._reader, "--text-column")
 
     def _frame(self, pair: bool = False) -> Frame:
         if not self._text.special_tokens:
@@ -222,7 +242,7 @@ class TextPlanner:
         labels = None
         if self._is_chat:
             present = self._reader.columns
-            labels = find_column(None, USUAL_NAMES[LABELS], present, "") if present else LABELS
+            labels = find_column(None, USUAL_NAMES[LABELS], self._reader, "") if present else LABELS
             if labels is None:
                 raise UsageError(
                     f"Beside the ids in {column}, {self._contract.name} needs a column named labels."
@@ -236,9 +256,9 @@ class TextPlanner:
         forms = ConversationForms(system=text.system)
         if text.answer_column:
             asked = required_column(
-                text.text_column, ("prompt", "instruction", "question"), present, "--text-column"
+                text.text_column, ("prompt", "instruction", "question"), self._reader, "--text-column"
             )
-            answered = required_column(text.answer_column, (), present, "--answer-column")
+            answered = required_column(text.answer_column, (), self._reader, "--answer-column")
             forms = replace(forms, turns=(), pairs=[(asked, answered)])
         elif text.text_column:
             forms = replace(forms, turns=[text.text_column], pairs=())
@@ -257,7 +277,7 @@ class TextPlanner:
 
     def _examples(self) -> Examples:
         first = self._text_column()
-        second = find_column(self._text.pair_column, _PAIR_COLUMNS, self._reader.columns, "--pair-column")
+        second = find_column(self._text.pair_column, PAIR_COLUMNS, self._reader, "--pair-column")
         texts = (first, second) if second and (self._text.pair_column or second != first) else (first,)
         frame = self._fitting(self._frame(pair=len(texts) == 2), len(texts))
         if self._text.special_tokens and not frame.before:
@@ -265,29 +285,29 @@ class TextPlanner:
         return Examples(texts, self._labels(), self._tokenizer, frame, self._layout.width)
 
     def _labels(self) -> Labels | None:
-        field, given = self._layout.fields.get(CLASS), self._text.classes
+        text, reader, field = self._text, self._reader, self._layout.fields.get(CLASS)
         if field is None:
             return None
-        column = required_column(
-            self._text.label_column, _LABEL_COLUMNS, self._reader.columns, "--label-column"
-        )
-        classes = Classes({})
-        if given is not None:
-            found = first_names(column_tasks(self._reader, [column]), column) if files_of(given) else set()
-            classes = load_classes(given, found)
-        elif field.is_integer:
-            classes = Classes.in_order(
-                find_classes(column_tasks(self._reader, [column]), column, self._request.engine)
-            )
-            if classes.labels:
-                self._notes.append(
-                    f"The labels are numbered {listed(f'{n} {name}' for name, n in classes.labels.items())}. "
-                    "To number another file alike, give this set as its --classes."
-                )
+        column = required_column(text.label_column, LABEL_COLUMNS, reader, "--label-column")
+        others = partial(self._adviser.choices, reader, besides=column)
+        survey = LabelSurvey(self._parts, column, text.unlabelled, self._request.engine, others, self._notes)
+        labels, classes = survey.labels(text.classes, reader.class_names().get(column, ()), field)
         self._metadata = classes.metadata
-        # The input may have the labels themselves, and the classes be their names.
-        labels = classes.or_numbered([str(label) for label in classes.labels.values()]).labels
-        return Labels(column, labels, field.is_array)
+        return labels
+
+    def _check_label_column(self) -> None:
+        """Give whole commands where the columns of examples are not the usual ones."""
+        text, reader = self._text, self._reader
+        if reader.format == "text":
+            raise self._adviser.for_plain_text(reader)
+        if reader.columns and not find_column(text.label_column, LABEL_COLUMNS, reader, "--label-column"):
+            ways = self._adviser.choices(reader)
+            fix = (
+                "; choose one with --label-column" if len(reader.columns) > 1 or reader.inner_columns else ""
+            )
+            raise UsageError(
+                f"The input has no column label. Its columns are {reader.shown_columns}{fix}.", *ways
+            )
 
     def _pad_id(self) -> int | None:
         layout, tokenizer = self._layout, self._tokenizer
@@ -301,10 +321,15 @@ class TextPlanner:
         )
         return tokenizer.ids["eos"]
 
-    def _tasks(self, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
-        request, contract = self._request, self._contract
+    def _tasks(self, part: str, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
+        contract, scratch_file = self._contract, self._request.scratch_file
+        request = replace(
+            self._request, scratch_file=lambda name: scratch_file(f"{list(self._parts).index(part)}-{name}")
+        )
         is_slow = self._is_chat and not self._ids_column
-        tasks = column_tasks(self._reader, sequencer.columns, _CHAT_TASK_BYTES if is_slow else TASK_BYTES)
+        tasks = self._parts[part].tasks(sequencer.columns, _CHAT_TASK_BYTES if is_slow else TASK_BYTES)
+        if isinstance(sequencer, Examples) and (labels := sequencer.labels) and labels.skips_unlabelled:
+            tasks = (task.then(labels.labelled) for task in tasks)
         if contract.is_running_text:
             end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
             return DocumentPacker(sequencer, row_format, keep, end_id).tasks(tasks, request)
