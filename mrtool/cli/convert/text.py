@@ -32,6 +32,7 @@ command = converter(
         unlabelled=value(
             "skip|keep", 'In bert-classify, what becomes of rows marked as unlabelled, such as "-".'
         ),
+        trust_labels=switch("Take the labels as classes, even if they look like something else."),
         document=value("line|paragraph|file", "One document of plain text. Default: line."),
     ),
     **group(

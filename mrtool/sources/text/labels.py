@@ -26,8 +26,6 @@ from mrtool.sources.text import summary
 from mrtool.sources.text.sequences import RecordError, each
 
 MAX_CLASSES = 10_000
-AS_FOUND = "found"
-"""Given as the classes, this numbers whatever the column holds, and asks no question."""
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -88,6 +86,7 @@ class LabelSurvey:
     parts: Mapping[str, Reader]
     column: str
     unlabelled: str | None
+    is_trusted: bool
     engine: Engine
     other_columns: Callable[[], Sequence[Advice]]
     notes: list[str]
@@ -97,10 +96,10 @@ class LabelSurvey:
     ) -> tuple[Labels, Classes]:
         """`own_names` are those that the files give to the numbers in the column."""
         classes, own = Classes({}), Classes.in_order(own_names)
-        if given is not None and given != AS_FOUND:
+        if given is not None:
             classes = load_classes(given, own_names or (self._first_names() if files_of(given) else ()))
         elif field.is_integer:
-            classes = self._found_classes(is_trusted=given == AS_FOUND) or own
+            classes = self._found_classes() or own
         # The input may have the labels themselves, and the classes be their names.
         numbers = dict(classes.or_numbered([str(label) for label in classes.labels.values()]).labels)
         if own_names and not own.labels.keys().isdisjoint(classes.labels):
@@ -111,7 +110,7 @@ class LabelSurvey:
             numbers.setdefault("-1", -1)
         return Labels(self.column, numbers, field.is_array, self.unlabelled == "skip"), classes
 
-    def _found_classes(self, *, is_trusted: bool) -> Classes | None:
+    def _found_classes(self) -> Classes | None:
         """The names in sorted order; or none, if the first task that has labels has a number."""
         parts: dict[str, Counter[str]] = {part: Counter() for part in self.parts}
         rows: Counter[str] = Counter()
@@ -121,7 +120,7 @@ class LabelSurvey:
                 partial(_found_in, t, self.column) for t in reader.tasks([self.column])
             ):
                 is_numeric = found.has_number or set(found.rows) == {"-1"}
-                if is_numeric and not rows and not is_trusted:
+                if is_numeric and not rows:
                     self._note_minus_one(found)
                     return None
                 parts[part].update(found.rows)
@@ -131,7 +130,7 @@ class LabelSurvey:
                     problem = f"Column {self.column} has over {MAX_CLASSES:,} different labels, the limit."
                     raise DataError(problem, *self.other_columns())
         marks = marks_for_no_label(rows)
-        if marks and not self.unlabelled and not is_trusted:
+        if marks and not self.unlabelled and not self.is_trusted:
             raise DataError(
                 f"{places[marks[0]]}: {self.column} is {brief(marks[0])}, which often means that a row has no label. "
                 f"{counted(sum(rows[mark] for mark in marks), 'row has', 'rows have')} such a mark.",
@@ -141,11 +140,11 @@ class LabelSurvey:
         for counts in (rows, *parts.values()) if self.unlabelled == "skip" else ():
             for mark in marks:
                 del counts[mark]
-        if not is_trusted and (doubt := doubt_about_values(rows) or doubt_about_shares(parts)):
+        if not self.is_trusted and (doubt := doubt_about_values(rows) or doubt_about_shares(parts)):
             raise DataError(
                 f"Column {self.column} may not hold classes: {doubt.seen}. A row of this schema has one class.",
                 *self.other_columns(),
-                Advice("If each value is a class all the same", classes=AS_FOUND),
+                Advice("If each value is a class all the same", trust_labels=True),
             )
         if not rows:
             return None

@@ -56,6 +56,8 @@ class TextOptions:
     """What the chat template may leave out of a learned turn: some of `text`, `reasoning` and `tool-calls`."""
     unlabelled: str | None = None
     """Whether to `skip` or `keep` the rows whose label is a mark for none, such as `-` or -1."""
+    trust_labels: bool = False
+    """Whether labels are classes even if they look like something else."""
     sheet: str | None = None
     json_key: str | None = None
     """The key of the rows in a file that is one JSON object."""

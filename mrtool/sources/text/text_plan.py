@@ -35,7 +35,7 @@ from mrtool.sources.text.conversation_packer import ConversationPacker
 from mrtool.sources.text.cutter import OVERFLOWS, RowCutter
 from mrtool.sources.text.document_packer import DocumentPacker
 from mrtool.sources.text.documents import Documents, ReadyIds
-from mrtool.sources.text.labels import AS_FOUND, Labels, LabelSurvey
+from mrtool.sources.text.labels import Labels, LabelSurvey
 from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.options import TextOptions
 from mrtool.sources.text.rows import RowFormat
@@ -55,7 +55,9 @@ _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
     ("keep_remainder",): lambda contract: contract.is_running_text,
     ("bos_id",): lambda contract: contract.end_token != "before",
     ("ids_column",): lambda contract: contract.records != EXAMPLES,
-    ("pair_column", "label_column", "classes", "unlabelled"): lambda contract: contract.records == EXAMPLES,
+    ("pair_column", "label_column", "classes", "unlabelled", "trust_labels"): lambda contract: (
+        contract.records == EXAMPLES
+    ),
     ("answer_column", "chat_template", "system", "allow_dropped"): lambda contract: (
         contract.records == CONVERSATIONS
     ),
@@ -68,7 +70,7 @@ class TextPlanner:
     def __init__(self, text: TextOptions, request: Request) -> None:
         self._text, self._request = text, request
         fields = TokenLayout.choose(request, text.trainer, text.seq_len).fields
-        reads_twice = CLASS in fields and (text.classes in (None, AS_FOUND) or bool(files_of(text.classes)))
+        reads_twice = CLASS in fields and (text.classes is None or bool(files_of(text.classes)))
         named = frozenset(
             filter(None, (text.text_column, text.ids_column, text.label_column, text.answer_column))
         )
@@ -290,7 +292,9 @@ class TextPlanner:
             return None
         column = required_column(text.label_column, LABEL_COLUMNS, reader, "--label-column")
         others = partial(self._adviser.choices, reader, besides=column)
-        survey = LabelSurvey(self._parts, column, text.unlabelled, self._request.engine, others, self._notes)
+        survey = LabelSurvey(
+            self._parts, column, text.unlabelled, text.trust_labels, self._request.engine, others, self._notes
+        )
         labels, classes = survey.labels(text.classes, reader.class_names().get(column, ()), field)
         self._metadata = classes.metadata
         return labels
