@@ -11,7 +11,7 @@ SWITCHES = {
     "any_order", "decode", "drop_duplicates", "dry_run", "duplicates", "evaluation",
     "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "numeric_labels",
     "overwrite", "quick", "salvage", "shuffle", "skip_crowds", "skip_difficult", "verify", "verify_with_mindspore",
-    "zero_based",
+    "trust_labels", "zero_based",
 }  # fmt: skip
 """The arguments whose flag takes no value in any command, besides those that start with `--no-`."""
 
