@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import logging
 import re
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
 from mrtool._util.display import brief
+from mrtool._util.notes import log
 from mrtool.errors import DataError
-
-log = logging.getLogger("mrtool")
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 """Python stands for bytes that it could not decode with these lone surrogates."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -13,9 +12,8 @@ from typing import Literal
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
+from mrtool._util.notes import log
 from mrtool.errors import AccessError, DataError, UsageError
-
-log = logging.getLogger("mrtool")
 
 EntryKind = Literal["file", "folder", "dead link", "loop"]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
+from mrtool._util.notes import log
 from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
@@ -18,8 +18,6 @@ from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.format.records import LENGTH_BYTES
 from mrtool.format.trailers import is_encrypted
-
-log = logging.getLogger("mrtool")
 
 
 def find_set(path: PathLike) -> ShardSet:

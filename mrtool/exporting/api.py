@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from typing import Any
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, sync_file
 from mrtool._util.input_watch import InputWatch
+from mrtool._util.notes import log
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.overwrites import check_spares_sets
@@ -29,8 +29,6 @@ from mrtool.inputs import saved_schema
 from mrtool.model.batch import Batch
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
-
-log = logging.getLogger("mrtool")
 
 FORMATS = ("jsonl", "parquet", "images", "megatron", "coco")
 _ENDINGS = {

@@ -16,7 +16,8 @@ CODES = {
         "empty-array", "schema-mismatch", "name-mismatch", "index-missing", "index-mismatch", "shard-missing",
         "truncated", "checksum-mismatch", "corrupt", "encrypted", "unsupported-schema", "bad-image",
         "mindspore-mismatch", "label-shift", "bad-mask", "bad-positions", "length-mismatch", "id-out-of-range",
-        "box-order", "class-out-of-range", "too-many-boxes", "bad-mask-image",
+        "box-order", "class-out-of-range", "too-many-boxes",
+        "no-boxes", "mask-mode", "mask-size", "no-foreground",
     ), ERROR),
     **dict.fromkeys(
         ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
+from mrtool._util.notes import log
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.scan import scan
 from mrtool.dataset.sets import ShardSet, unreadable
@@ -20,8 +20,6 @@ from mrtool.storage.mirror import is_remote
 
 if TYPE_CHECKING:
     from mrtool.tokens.decoded_rows import TextSpan
-
-log = logging.getLogger("mrtool")
 
 
 @dataclass(frozen=True)

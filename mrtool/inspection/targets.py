@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,14 +10,13 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
+from mrtool._util.notes import log
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.errors import DataError, FormatError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.storage.mirror import is_remote, mirror
 from mrtool.storage.urls import Url
-
-log = logging.getLogger("mrtool")
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class Mask:
     """The colour in which a viewer shows each value."""
     is_grey_png: bool
     """Whether the file is a plain 8-bit grey PNG, whose values every decoder gives unchanged."""
+    reads_as_grey: bool
+    """Whether a decoder that is asked for grey gives the values, as it does for any 8-bit picture of greys."""
     is_turned: bool
     """Whether the file has an EXIF rotation, which has been applied."""
     _places: Array
@@ -66,6 +68,7 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
             image = image.transpose(TURNS[orientation])
         is_plain = image.mode in ("1", "L", "P", "F", "RGB", "RGBA") or image.mode.startswith("I")
         pixels = np.asarray(image if is_plain else image.convert("RGBA"))
+        has_bytes = pixels.dtype == np.uint8
         white = 1 if image.mode == "1" else 255
     flat = (_packed(pixels) if pixels.ndim == 3 else pixels).reshape(-1)
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
@@ -88,6 +91,7 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
         dict(zip(values, np.bincount(places, lengths).astype(np.int64).tolist())),
         dict(zip(values, colours)),
         is_png and data[_PNG_KIND] == _EIGHT_BIT_GREY and orientation == UPRIGHT,
+        has_bytes and colours == [value * _GREY_STEP for value in values],
         orientation != UPRIGHT,
         places,
         lengths,

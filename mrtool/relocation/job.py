@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mrtool._util.notes import log
 from mrtool.storage.connection import Access
-
-log = logging.getLogger("mrtool")
 
 
 @dataclass(frozen=True)

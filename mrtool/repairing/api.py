@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from mrtool._util.display import counted
 from mrtool._util.files import PathLike
 from mrtool._util.input_watch import InputWatch
+from mrtool._util.notes import log
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.layout import Sharding
@@ -29,8 +29,6 @@ from mrtool.repairing import decisions, new_schema
 from mrtool.repairing.mender import Mended, Mender
 from mrtool.repairing.result import RepairResult, field_changes, file_changes
 from mrtool.storage.mirror import is_remote
-
-log = logging.getLogger("mrtool")
 
 _MOST_RANGES = 100_000
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
+from mrtool._util.notes import log
 from mrtool.errors import DataError
 from mrtool.model.batch import Row
 from mrtool.model.metadata import Metadata, TokenizerIdentity
@@ -21,8 +21,6 @@ from mrtool.model.token_rows import TokenRows
 from mrtool.tokens.backends import Backend
 from mrtool.tokens.files import TokenizerFiles, find_tokenizer, from_hub, is_hub_name
 from mrtool.tokens.tokenizer import BYTES, Tokenizer
-
-log = logging.getLogger("mrtool")
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _CONTEXT = 4

@@ -5,16 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mrtool
 from benchmarks.contracts import FAULTS, SOUND, errors, sound_rows, write_rows
 from tests.inspection.support import faults, only, uncast
-from tests.support.images import jpeg, write_coco, write_images
+from tests.support.images import jpeg, saved, write_coco, write_images
 from tests.support.shell import shell_words
 from tests.support.text import chat, write_jsonl
 
 X = -100
-NAMES = {"yolov3": "yolo.mindrecord0", "ssd": "ssd.mindrecord0", "faster-rcnn": "FasterRcnn.mindrecord0"}
+CONTRACTS = {name: document.get("contract", {}) for name, document in mrtool.schemas().items()}
 PACKED = {
     "input_ids": [5, 6, 7, 8, 9, 2, 0, 0],
     "labels": [X, 7, X, 9, 2, X, X, X],
@@ -43,7 +44,8 @@ ROWS = {"mcore-sft-packed": PACKED, "sft-qwen2": QWEN, "mcore-pretrain": RUNNING
 
 
 def judged(schema, rows, metadata=None, **options):
-    path = write_rows(Path(NAMES.get(schema, "a.mindrecord")), schema, rows, metadata=metadata or {})
+    name = CONTRACTS[schema].get("file_names", ["a.mindrecord"])[0]
+    path = write_rows(Path(name), schema, rows, metadata=metadata or {})
     return mrtool.inspect(path, schema=schema, **options)
 
 
@@ -155,9 +157,7 @@ def test_values_of_a_wrong_dtype_are_not_judged(tmp_path):
     assert "what the values mean to the trainer" in report.unchecked
 
 
-@pytest.mark.parametrize(
-    "schema", [name for name, found in mrtool.schemas().items() if "loader" in found.get("contract", ())]
-)
+@pytest.mark.parametrize("schema", [name for name in CONTRACTS if "loader" in CONTRACTS[name]])
 def test_what_convert_writes_meets_its_contract(cli, schema):
     texts = [f"text number {n} " * (n % 7 + 1) for n in range(30)]
     are_chats = "sft" in schema
@@ -216,6 +216,7 @@ def test_a_legacy_set_fails_for_a_current_model(cli):
         ("yolov3", [[0, 0, 9, 9, 3]], "class-out-of-range", True),
         ("yolov3", [[0, 0, 9, 9, 0], [0, 0, 0, 0, -1]], "padded-boxes", False),
         ("yolov3", [[0, 0, 900, 9, 0]], "box-outside", False),
+        ("yolov3", [[5, 0, 5, 9, 1]], "no-boxes", True),
         ("yolov3", [[0, 0, 1, 1, 1]], "box-scale", False),
         ("faster-rcnn", [[0, 0, 0, 0, 0, 1]], None, False),
         ("faster-rcnn", [[0, 0, 9, 9, 0, 0]], "class-out-of-range", True),
@@ -246,6 +247,55 @@ def test_the_header_tells_the_order_even_where_both_fit(cli, tmp_path):
     assert mrtool.inspect("ssd.mindrecord0", schema="ssd").findings == ()
     assert "Pad the rows" not in only(mrtool.inspect("ssd.mindrecord0"), "variable-shape").fix
     assert "header says" in only(mrtool.inspect("ssd.mindrecord0", schema="yolov3"), "box-order").message
+
+
+def mask_row(values, size=(64, 48), mode="L", kind="PNG", palette=None):
+    mask = Image.fromarray(np.resize(np.array(values, np.uint8), size[::-1]))
+    if palette:
+        mask.putpalette(palette)
+    return {"file_name": "a", "data": jpeg(), "label": saved(mask if palette else mask.convert(mode), kind)}
+
+
+@pytest.mark.parametrize(
+    ("row", "code"),
+    [
+        (mask_row([0, 1, 255]), None),
+        (mask_row([0, 255]), None),
+        (mask_row([0, 1], mode="RGB"), None),
+        (mask_row([0, 1], palette=[0, 0, 0, 1, 1, 1]), None),
+        (mask_row([0, 1], palette=[0, 0, 0, 128, 0, 0]), "mask-mode"),
+        (mask_row([0, 1], mode="I;16"), "mask-mode"),
+        (mask_row([0, 1], kind="JPEG"), "mask-mode"),
+        (mask_row([0, 1], size=(48, 64)), "mask-size"),
+        (mask_row([0, 120]), "class-out-of-range"),
+        (mask_row(range(120)), "doubtful-mask"),
+    ],
+)
+def test_one_wrong_mask(row, code):
+    report = judged("deeplab", [mask_row([0, 2]), row], {"classes": list(map(str, range(120)))})
+    assert faults(report) == {code} - {None}
+    assert all("row 1 " in found.example for found in report.findings)
+
+
+def test_masks_of_black_and_white_teach_nothing():
+    assert only(judged("deeplab", [mask_row([0, 255]), mask_row([0])]), "no-foreground").rows == 1
+
+
+@pytest.mark.parametrize(
+    ("pixels", "shape", "code"),
+    [
+        (b"\1" * 3072, [1, 48, 64], None),
+        (b"\0", [1, 1, 1], None),
+        (b"\1" * 3072, [1, 64, 48], "mask-size"),
+        (b"\1" * 6144, [2, 48, 64], "mask-size"),
+        (b"\1" * 384, [1, 48, 64], "mask-size"),
+        (b"\xff" * 3072, [1, 48, 64], "mask-mode"),
+    ],
+    ids=range(6),
+)
+def test_masks_of_instances(pixels, shape, code):
+    row = {**with_boxes([1, 2, 60, 40, 1, 0]), "mask": pixels, "mask_shape": shape}
+    assert faults(judged("mask-rcnn", [row])) == {code} - {None}
 
 
 def test_a_label_must_be_a_class():

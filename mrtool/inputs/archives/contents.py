@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -10,11 +9,10 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from mrtool._util.display import counted, listed
+from mrtool._util.notes import log
 from mrtool._util.text import Candidates, decode, foreign_words
 from mrtool._util.work_table import WorkTable, as_blob, as_text
 from mrtool.inputs.trees import Fetch, Listing, UnreadableError
-
-log = logging.getLogger("mrtool")
 
 IMPOSSIBLE_SIZE = 1 << 62
 """Only a damaged archive states such a size or offset, which SQLite might not hold."""

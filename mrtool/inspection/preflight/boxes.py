@@ -74,6 +74,11 @@ class BoxCheck(RowCheck):
             self.note_rows(
                 fault, piece, boxes.lengths > most, lambda row: f"has {boxes.lengths[row]:,} boxes"
             )
+        if self._contract.needs_area:
+            has_area = Ragged((table[:, 2:4] != table[:, :2]).all(axis=1), boxes.offsets).row_sums() > 0
+            seen = f"{self._field} holds no box that has an area, and {name} hangs on such an image."
+            fault = Fault("no-boxes", self._field, seen, self._fix)
+            self.note_rows(fault, piece, ~has_area, lambda row: f"has {boxes.row(row)[:1].tolist()}")
         self._check_fit(piece, boxes, ~is_blank)
 
     def findings(self, all_rows: int) -> Iterator[Finding]:

@@ -10,9 +10,10 @@ from mrtool.inspection.measurements import Facts
 from mrtool.inspection.preflight.boxes import BoxCheck
 from mrtool.inspection.preflight.faults import RowCheck
 from mrtool.inspection.preflight.labels import LabelCheck
+from mrtool.inspection.preflight.masks import InstanceMaskCheck, MaskCheck
 from mrtool.inspection.preflight.names import name_findings
 from mrtool.inspection.preflight.tokens import TokenCheck
-from mrtool.model.contracts import TEXTS
+from mrtool.model.contracts import TEXTS, Contract
 from mrtool.model.metadata import TokenizerIdentity
 from mrtool.model.roles import ENDS, IDS, label_field, token_fields
 from mrtool.model.schema import Schema
@@ -72,22 +73,32 @@ class Preflight:
 
     def _checks(self, schema: Schema) -> Iterator[RowCheck]:
         contract, metadata, expected = self._contract, self._facts.metadata, self._template.fields
-        if contract and contract.box_columns:
-            name = metadata.boxes.field or "annotation"
-            if name in schema and (schema[name].shape or ())[1:] == (len(contract.box_columns),):
-                image = "image" if "image" in schema and schema["image"].type == "bytes" else None
-                yield BoxCheck(name, image, contract, metadata, self._fix)
+        if contract and contract.records not in TEXTS:
+            yield from self._picture_checks(schema, contract)
             return
         # A trainer never reads a field that it does not expect, but its config may add the ends.
         wanted = {*token_fields(expected, metadata), ENDS}
         fields = {role: name for role, name in TokenRows(schema, metadata).fields.items() if role in wanted}
-        if IDS in fields and (contract is None or contract.records in TEXTS):
+        if IDS in fields:
             yield TokenCheck(fields, contract, self._vocabulary(), self._fix)
         label = label_field(schema)
         if label and label.is_integer and label.name in expected:
-            yield LabelCheck(
-                label.name, len(metadata.class_names(label.name) or metadata.classes or ()), self._fix
-            )
+            classes = metadata.class_names(label.name) or metadata.classes or ()
+            yield LabelCheck(label.name, len(classes), self._fix)
+
+    def _picture_checks(self, schema: Schema, contract: Contract) -> Iterator[RowCheck]:
+        """A field that lacks the expected form is reported as such, and its values are not judged."""
+        metadata, instances = self._facts.metadata, contract.instance_masks
+        files = [field.name for field in schema.fields if field.type == "bytes"]
+        arrays = {field.name: field for field in schema.fields if field.is_array}
+        image = next((name for name in (contract.image_field or "image",) if name in files), None)
+        if contract.mask_field and contract.mask_field in files:
+            yield MaskCheck(contract.mask_field, image, len(metadata.classes or ()), self._fix)
+        boxes = arrays.get(metadata.boxes.field or "annotation")
+        if boxes and contract.box_columns and (boxes.shape or ())[1:] == (len(contract.box_columns),):
+            yield BoxCheck(boxes.name, image, contract, metadata, self._fix)
+            if instances.field in files and instances.shape_field in arrays and boxes.is_variable:
+                yield InstanceMaskCheck(instances, boxes, image, self._fix)
 
     def _vocabulary(self) -> tuple[int, str] | None:
         tokenizer = self._tokenizer or self._facts.metadata.tokenizer

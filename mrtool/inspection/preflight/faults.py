@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.fields import Affected
 from mrtool.inspection.findings import Finding, finding, share
@@ -39,6 +41,9 @@ class RowCheck:
 
     def note_rows(self, fault: Fault, piece: Piece, rows: Array, describe: Callable[[int], str]) -> None:
         self._affected[fault].add(piece, rows, describe)
+
+    def note_row(self, fault: Fault, piece: Piece, row: int, example: str) -> None:
+        self.note_rows(fault, piece, np.arange(len(piece)) == row, lambda _row: example)
 
     def note_values(self, fault: Fault, piece: Piece, is_bad: Ragged, describe: Callable[[int], str]) -> None:
         """`describe` is given the place of the first bad value among all values of the piece."""
