@@ -69,14 +69,20 @@ def _scoring(contract: Contract, metadata: Metadata, shard: Path) -> Iterator[st
         yield f"#   {command('mrtool', 'export', str(shard), '-o', output, '--format', 'coco')}"
 
 
+def set_name(first_shard: str, shards: int) -> str | None:
+    """The name to give a set so that its first shard is `first_shard`, if there is one."""
+    if shards == 1:
+        return first_shard
+    return first_shard[:-1] + "{shard}" if first_shard.endswith("0") and shards <= _MOST_SHARDS else None
+
+
 def _renaming(paths: Sequence[Path], wanted: Path) -> Iterator[str]:
-    is_numbered = wanted.name.endswith("0")
     if paths[0] == wanted:
         return
-    if len(paths) > (_MOST_SHARDS if is_numbered else 1):
-        most = f"at most {_MOST_SHARDS} shards" if is_numbered else "one shard"
+    target = set_name(str(wanted), len(paths))
+    if target is None:
+        most = f"at most {_MOST_SHARDS} shards" if wanted.name.endswith("0") else "one shard"
         yield f"# {wanted.name} can be the name only of a set of {most}. Convert with a smaller --shards."
         return
-    target = str(wanted)[:-1] + "{shard}" if len(paths) > 1 else str(wanted)
     yield f"# To give {paths[0].name} its name:"
     yield f"#   {command('mrtool', 'relocate', str(paths[0]), target, '--move')}"

@@ -54,5 +54,9 @@ def _hue(label: int) -> int:
 
 
 def _colour(id: int) -> bytes:
-    shares = (1, 1, 1) if id == IGNORED_PIXEL else colorsys.hls_to_rgb(_hue(id) / 360, (0.5, 0.35, 0.7)[id % 3], 0.9)
+    shares = (
+        (1, 1, 1)
+        if id == IGNORED_PIXEL
+        else colorsys.hls_to_rgb(_hue(id) / 360, (0.5, 0.35, 0.7)[id % 3], 0.9)
+    )
     return bytes(round(255 * share) for share in shares)

@@ -9,7 +9,7 @@ from mrtool.inspection.findings import Finding, finding
 from mrtool.inspection.measurements import Facts
 from mrtool.model.contracts import MINDFORMERS, Contract
 from mrtool.model.parts import is_held_out
-from mrtool.pipeline import mindformers
+from mrtool.pipeline import detectors, mindformers
 
 
 def name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:
@@ -29,11 +29,6 @@ def name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:
         message = (
             f"{contract.name} opens only a set whose first shard is named {listed(contract.file_names)}."
         )
-        # With more than ten shards, the first is numbered 00.
-        if name.endswith("0") and len(paths) <= 10:
-            fix = facts.remedies.rename(name[:-1] + "{shard}")
-        elif not is_sharded:
-            fix = facts.remedies.rename(name)
-        else:
-            fix = facts.remedies.as_one_shard(name)
+        new = detectors.set_name(name, len(paths))
+        fix = facts.remedies.rename(new) if new else facts.remedies.as_one_shard(name)
         yield finding("file-name", message, fix, shard=first)
