@@ -67,6 +67,15 @@ def _pretrain() -> tuple[object, ...]:
     return "--tokenizer", _tokenizer(), "--schema", "pretrain", "--seq-len", 1024
 
 
+@cache
+def _chat_tokenizer() -> str:
+    return job("chats.tokenizer_folder").value
+
+
+def _packed() -> tuple[object, ...]:
+    return "--tokenizer", _chat_tokenizer(), "--schema", "mcore-sft-packed", "--seq-len", 8192
+
+
 def _convert(kind: str, source: object, *options: object) -> float:
     return mrtool("convert", kind, source, "-o", fresh(kind), *options).seconds
 
@@ -153,7 +162,7 @@ def text() -> Iterator[Speed]:
 
 
 def conversations() -> Iterator[Speed]:
-    source, tokenizer = _input("conversations", 100_000), job("chats.tokenizer_folder").value
+    source, tokenizer = _input("conversations", 50_000), _chat_tokenizer()
     digests = set()
 
     def script(batched: bool) -> float:
@@ -165,11 +174,10 @@ def conversations() -> Iterator[Speed]:
         return seconds
 
     setting = fastest(script, [(True,), (False,)])
-    options = "--tokenizer", tokenizer, "--schema", "mcore-sft-packed", "--seq-len", 8192
-    ours, theirs = in_turns([partial(_convert, "text", source, *options), partial(script, *setting)], 3)
+    ours, theirs = in_turns([partial(_convert, "text", source, *_packed()), partial(script, *setting)], 3)
     if digests != {job("chats.packed", first_shard("text")).value}:
         raise SystemExit("The packed rows do not hold the ids that apply_chat_template gives.")
-    work = "`convert text`, 100,000 conversations, SmolLM2, `mcore-sft-packed`"
+    work = "`convert text`, 50,000 conversations, SmolLM2, `mcore-sft-packed`"
     yield Speed(work, ours, "`apply_chat_template` under `datasets.map` (two processes)", theirs, 3)
     fresh("their-chats")
 
@@ -270,6 +278,9 @@ def memory() -> Iterator[Memory]:
             ("full `inspect`", *from_text): mrtool("inspect", tokens),
             ("`convert mindrecord --shuffle`", *from_text): mrtool(
                 "convert", "mindrecord", tokens, "-o", fresh("other"), "--shuffle"
+            ),
+            ("`convert text`, `mcore-sft-packed`", "20,000 conversations", "200,000"): mrtool(
+                "convert", "text", _input("conversations", 20_000 * scale), "-o", fresh("other"), *_packed()
             ),
             ("`convert images`", "2,000 JPEGs", "20,000"): mrtool(
                 "convert", "images", jpegs, "-o", fresh("other")

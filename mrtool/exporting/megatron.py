@@ -16,7 +16,7 @@ from mrtool.inputs.formats.megatron_files import DTYPES, HEADER, LENGTH, MARK, O
 from mrtool.model.batch import Batch, Row
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array, offsets_of
-from mrtool.model.roles import IDS, IGNORED, LABELS, USUAL_NAMES
+from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, USUAL_NAMES
 from mrtool.model.schema import Schema
 from mrtool.model.token_rows import TokenRows
 
@@ -46,6 +46,7 @@ class MegatronWriter:
         self._dtype = np.dtype(DTYPES[self._code])
         is_in_order = settings.source and not (settings.shuffle or settings.split)
         self._joins_rows = self._rows.is_running_text and bool(is_in_order) and self._end_id is not None
+        self._is_unexplained = not settings.layout and MASK not in self._rows.fields
         self._may_continue = settings.overflow == "continue"
         self._width = schema[self._rows.fields[IDS]].size
         self.documents = self._ended = self._full_rows = self._masked = 0
@@ -72,6 +73,8 @@ class MegatronWriter:
     @property
     def warnings(self) -> list[str]:
         cases = {
+            "The header does not say how the rows were made, so any padding in them is kept, and a document that "
+            "spans rows is in pieces.": self._is_unexplained,
             f"Megatron files hold no labels, so {counted(self._masked, 'token')} that the set masks, "
             "such as prompts, would be learned.": self._masked,
             "The rows are not known to be in their first order, or the header names no end token, so a document "

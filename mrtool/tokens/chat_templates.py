@@ -17,7 +17,7 @@ from mrtool._util.display import MIB, listed
 from mrtool._util.files import PathLike, read_small_text
 from mrtool.errors import DataError, UsageError
 from mrtool.tokens.files import read_settings, token_text
-from mrtool.tokens.sandbox import GENERATION_TAG, compiled
+from mrtool.tokens.sandbox import GENERATION_TAG, compiled, untagged
 from mrtool.tokens.tokenizer import Tokenizer
 
 Message = dict[str, Any]
@@ -125,6 +125,15 @@ class ChatTemplate:
     @cached_property
     def is_tagged(self) -> bool:
         return bool(GENERATION_TAG.search(self.source))
+
+    @cached_property
+    def stop_marker(self) -> str | None:
+        """The special token straight after an answer that a question follows. In GLM-4 it opens that question."""
+        turns = [("user", "Q"), ("assistant", "a_9137"), ("user", "R")]
+        with suppress(TemplateError):
+            text = untagged(self.text([{"role": role, "content": said} for role, said in turns], None))
+            return next(filter(text.partition("a_9137")[2].lstrip().startswith, self.markers), None)
+        return None
 
     def text(self, messages: Sequence[Message], tools: Tools, prompting: bool = False) -> str:
         """The messages and tools are those that `adapted` gave."""

@@ -64,6 +64,12 @@ def test_shuffled_rows_are_not_joined(cli):
     assert saved() == pair(stored()["input_ids"])
 
 
+def test_rows_of_unknown_making_are_written_as_they_are_with_a_note(cli):
+    write_set(Path("a.mr"), [{"input_ids": [5, 0, 0]}], {"input_ids": {"type": "int32", "shape": [3]}})
+    assert "any padding in them is kept" in cli("export", "a.mr", "-o", "m.idx").err
+    assert saved() == pair([[5, 0, 0]], "<i4")
+
+
 def test_neither_file_is_replaced_unasked_or_by_a_failed_export(cli):
     write_set(Path("bad.mr"), [{"input_ids": [1, -1]}], {"input_ids": {"type": "int32", "shape": [2]}})
     write("m.bin", "mine")

@@ -275,7 +275,7 @@ class TextPlanner:
         chats = Chats.open(forms, self._tokenizer, text.chat_template, text.allow_dropped, is_completion)
         self._settings.update(chats.settings)
         self._notes += chats.notes
-        return chats
+        return chats if text.eos_id is None else replace(chats, end_id=self._tokenizer.ids["eos"])
 
     def _examples(self) -> Examples:
         first = self._text_column()

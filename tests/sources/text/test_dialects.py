@@ -11,6 +11,7 @@ from tests.support.needs import need_module
 from tests.support.text import (
     BERT,
     GPT2,
+    SMOL,
     chat,
     convert,
     judged,
@@ -291,6 +292,16 @@ def test_other_trainers_forms(cli, record, expected):
 )
 def test_a_turn_that_cannot_be_read_gets_its_true_reason(cli, bad, message):
     assert message in sft(cli, [{"messages": [turn("user", "Q"), bad]}], code=1).err
+
+
+def test_an_open_last_answer_ends_as_the_others_do(cli):
+    like_glm = (
+        "{% for m in messages %}{{ '<repo_name>' if m.role == 'user' else ':' }}{{ m.content }}{% endfor %}"
+    )
+    records = [{"messages": chat("Q", "A", "R", "B")}]
+    for options, end in [([], "<repo_name>"), (["--eos-id", "<|endoftext|>"], "$")]:
+        sft(cli, records, *options, template=like_glm, tokenizer=model(SMOL))
+        assert shown(model(SMOL)) == [f"<repo_name>Q:«A<repo_name>»R:«B{end}»"]
 
 
 def test_a_completion_needs_no_template(cli):

@@ -45,6 +45,8 @@ class Chats:
     """The kinds of content that a learned turn may lose."""
     start: tuple[int, ...]
     """The ids before each text. A chat template writes its own."""
+    end_id: int | None
+    """It is added where the template leaves the last answer open."""
 
     @classmethod
     def open(
@@ -68,9 +70,11 @@ class Chats:
                 f"or {NO_TEMPLATE}, which puts each answer straight after its prompt."
             )
         templates = {use: ChatTemplate.open(*source, tokenizer) for use, source in sources.items()}
-        return cls(
-            forms, templates, tokenizer, kinds, tokenizer.frame().before if template == NO_TEMPLATE else ()
-        )
+        start = tokenizer.frame().before if template == NO_TEMPLATE else ()
+        # A model should end its last answer as it ends the others.
+        marker = next(iter(templates.values())).stop_marker
+        end_id = tokenizer.backend.markers.get(marker or "", tokenizer.ids.get("eos"))
+        return cls(forms, templates, tokenizer, kinds, start, end_id)
 
     @property
     def columns(self) -> Sequence[str]:
@@ -104,8 +108,8 @@ class Chats:
         rendered = each(records_of(records), self._rendered, Rendered("", (), {}), faults)
         ids, labels = ids_and_labels(self.tokenizer.backend, rendered)
         counts = _by_name(rendered)
-        if (is_open := counts[ENDS_ADDED] > 0).any():
-            ids, labels = (framed(rows, (), [self.tokenizer.ids["eos"]], is_open) for rows in (ids, labels))
+        if self.end_id is not None and (is_open := counts[ENDS_ADDED] > 0).any():
+            ids, labels = (framed(rows, (), [self.end_id], is_open) for rows in (ids, labels))
         ids, labels = framed(ids, self.start, ()), framed(labels, [IGNORED] * len(self.start), ())
         return Sequences(ids, faults, {LABELS: labels}, {}, counts)
 
@@ -126,7 +130,7 @@ class Chats:
             rendered = render_plain(template, conversation) or render(template, conversation, self.allowed)
         except TemplateError as error:
             raise RecordError(error) from None
-        if rendered.counts.get(ENDS_ADDED) and "eos" not in self.tokenizer.ids:
+        if rendered.counts.get(ENDS_ADDED) and self.end_id is None:
             raise RecordError("the chat template does not end the last answer; name the token with --eos-id")
         return rendered._replace(counts={**rendered.counts, **unread}) if unread else rendered
 
