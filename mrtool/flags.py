@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 SWITCHES = {
-    "any_order", "decode", "drop_duplicates", "dry_run", "duplicates", "evaluation",
+    "any_order", "append", "append_again", "decode", "drop_duplicates", "dry_run", "duplicates", "evaluation",
     "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "numeric_labels",
     "overwrite", "quick", "salvage", "shuffle", "skip_crowds", "skip_difficult", "verify", "verify_with_mindspore",
     "trust_labels", "zero_based",

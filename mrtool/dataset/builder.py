@@ -12,7 +12,7 @@ from mrtool.dataset.drafts import noted_pages
 from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.shard_writer import StagedShard, draft_of, write_headers
+from mrtool.dataset.shard_writer import StagedShard, draft_of, set_id_of, write_headers
 from mrtool.dataset.spool import Span, records_paths
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
@@ -41,7 +41,7 @@ class SetBuilder:
     ) -> None:
         self._staging, self._namings, self._sharding = staging, namings, sharding
         self._overwrite, self._inputs = overwrite, inputs
-        self.layouts = lay_out(list(zip(namings.values(), rows)), schema, sharding, metadata)
+        self.layouts = self._lay_out(rows, schema, metadata)
         self._sets = [[self._staged(part, s) for s in shards] for part, shards in enumerate(self.layouts)]
         self.shards = [shard for shards in self._sets for shard in shards]
 
@@ -78,8 +78,8 @@ class SetBuilder:
                     readers[path] -= 1
                     if not readers[path]:
                         path.unlink()
-        for shards in self._sets:
-            write_headers(shards, [self._staging.load(shard.name) for shard in shards])
+        for part, shards in enumerate(self._sets):
+            self._write_headers(part, [self._staging.load(shard.name) for shard in shards])
 
     def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
         """Put all parts in the place of any earlier sets, which come back if `check` then raises."""
@@ -104,6 +104,14 @@ class SetBuilder:
         pages = zip(layout.header.row_groups, noted_pages(self._staging, draft))
         known = {group.blob_page: digests for group, (size, digests) in pages if size == group.blob_size}
         return StagedShard(layout, name, draft, index, is_drafted=True, known_digests=known)
+
+    def _lay_out(
+        self, rows: Sequence[Sequence[Span]], schema: Schema, metadata: Mapping[str, Any]
+    ) -> list[list[ShardLayout]]:
+        return lay_out(list(zip(self._namings.values(), rows)), schema, self._sharding, metadata)
+
+    def _write_headers(self, part: int, digests: Sequence[PageDigests]) -> None:
+        write_headers(self._sets[part], digests, set_id_of(digests))
 
     def _replaced_files(self) -> list[Path]:
         """This raises if something that must stay is in the way."""

@@ -13,7 +13,7 @@ from typing import Any, Union
 from mrtool._util.display import brief, listed
 from mrtool._util.files import read_small_text
 from mrtool.dataset.discovery import find_set, read_shard_file
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.metadata import CLASS_NAMES, Metadata
 
 ClassesLike = Union[str, "os.PathLike[str]", Sequence[str], Mapping[str, int]]
@@ -21,6 +21,7 @@ ClassesLike = Union[str, "os.PathLike[str]", Sequence[str], Mapping[str, int]]
 WHOLE_NUMBER = re.compile(r"-?[0-9]{1,10}")
 # Labels this far apart are codes, and a list of names with gaps for them would be of no use.
 _MOST_NAMED_LABELS = 100_000
+_LONGEST_TYPED_LIST = 2000
 _NAME_THEN_LABEL = re.compile(r"(?P<name>.*?\S)\s*[\s,;:=]\s*(?P<label>[0-9]{1,10})")
 _LABEL_THEN_NAME = re.compile(r"(?P<label>[0-9]{1,10})\s*[\s,;:=]\s*(?P<name>.+)")
 
@@ -56,8 +57,35 @@ class Classes:
         return Metadata(classes=names or None)
 
 
+class EarlierClasses(list[str]):
+    """The class names of the set that is appended to, by label. They stand in for a `--classes` that is not given."""
+
+    def numbered(self, found: Collection[str]) -> Classes:
+        """A class that the set lacks may be new or misspelt, which only the user knows."""
+        classes = _from_value(self, "The set that is appended to")
+        known = classes.or_numbered(found).labels
+        if new := [name for name in found if name not in known]:
+            message = (
+                f"The set that is appended to has no class {listed(map(repr, new))}; "
+                f"it has {listed(map(repr, self))}."
+            )
+            names = [*self, *new]
+            text = ",".join(names)
+            if len(text) > _LONGEST_TYPED_LIST or [name.strip() for name in text.split(",")] != names:
+                raise DataError(
+                    f"{message} To add them, give --classes a file of the old names and then the new."
+                )
+            raise DataError(
+                f"{message} If a name is misspelt, correct it in the input.",
+                Advice("If they are new classes, which get the next labels", classes=text),
+            )
+        return classes
+
+
 def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
     """What `--classes` names. The classes `found` in the input tell `Boeing 737` from a name and its label."""
+    if isinstance(given, EarlierClasses):
+        return given.numbered(found)
     if not isinstance(given, (str, os.PathLike)):
         return _from_value(given, "classes")
     if not str(given).strip(", "):

@@ -153,11 +153,15 @@ class Journal:
         return Rename(source, target, list(map(int, identity)))
 
     def _paths(self, *names: Sequence[str]) -> list[Path]:
-        """The paths of one step. Only a move to or from the work folder may reach into a subfolder."""
+        """The paths of one step. Only an edit, or a move to or from the work folder, may reach into a subfolder."""
         paths = [self._root.joinpath(*parts) for parts in names]
         is_plain = all(p not in ("", "..") and Path(p).name == p for parts in names for p in parts)
         folders = {path.parent for path in paths}
-        if not (is_plain and all(names) and (self._folder in folders or folders == {self._root})):
+        if not (
+            is_plain
+            and all(names)
+            and (len(paths) == 1 or self._folder in folders or folders == {self._root})
+        ):
             raise ValueError("a name leads outside the folder")
         return paths
 

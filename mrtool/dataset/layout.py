@@ -30,7 +30,7 @@ from mrtool.format.pages import Page
 from mrtool.format.records import Records
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, Metadata
 from mrtool.model.ragged import Ragged
-from mrtool.model.schema import MAX_INDEX_FIELDS, Field, Schema, check_index_size, fitting_index
+from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
 SHARING_COST = 4 * MIB
@@ -38,7 +38,6 @@ SHARING_COST = 4 * MIB
 _ONE_PAGE_SHARD_SIZE = 240 * MIB
 # A last shard of a quarter of the size has enough pages for the unused end of one to stay within the bound.
 _SHARD_TO_LAST_SHARD = 4
-_NO_DIGEST = "0" * checksums.DIGEST_CHARS
 
 
 _Plan = tuple[list[list[list[Span]]], PagePlan]
@@ -106,8 +105,7 @@ class Sharding:
                 listed(f"{f.name} {f.type_and_shape}" for f in s.fields) for s in (schema, theirs)
             )
             raise UsageError(f"The set given to --like has the fields {others}, but this one has {ours}.")
-        if fixed := [field for field in schema.fields if field != theirs[field.name]]:
-            _check_lengths(self.like_path, self.like, fixed)
+        check_lengths(self.like_path, self.like, schema, "The set given to --like")
         return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
 
     def check_meanings(self, metadata: Metadata) -> list[str]:
@@ -144,15 +142,16 @@ class Sharding:
         }
 
 
-def _check_lengths(path: Path, header: Header, fields: Sequence[Field]) -> None:
-    """Judge by the first rows of another set whether it can share a batch with rows of these fixed shapes."""
-    for batch, field in product(islice(read_batches(path, header), 1), fields):
+def check_lengths(path: Path, header: Header, schema: Schema, subject: str) -> None:
+    """Judge by the first rows of another set whether it can share a batch with rows whose shapes are fixed."""
+    fields = [f for f in schema.fields if f != header.schema[f.name] and not f.is_variable]
+    for batch, field in product(islice(read_batches(path, header), bool(fields)), fields):
         column = batch.columns[field.name]
         assert isinstance(column, Ragged)
         if other := set(column.lengths.tolist()) - {field.size}:
             raise UsageError(
-                f"The set given to --like has a row of {counted(min(other), 'value')} in field {field.name}, "
-                f"but this one has {field.type_and_shape}, so their rows could not share a batch."
+                f"{subject} has a row of {counted(min(other), 'value')} in field {field.name}, "
+                f"but the new rows have {field.type_and_shape}, so their rows could not share a batch."
             )
 
 
@@ -163,6 +162,8 @@ class ShardLayout:
     path: Path
     header: Header
     spans: tuple[Span, ...]
+    has_foreign_records: bool = False
+    """Whether some of the records are in the form that another writer gave them."""
 
 
 def lay_out(
@@ -186,7 +187,7 @@ def lay_out(
             return [lay_out([part], schema, sharding, metadata)[0] for part in parts]
 
     # The metadata goes through JSON, so that the checksum is taken of what a reader will parse.
-    stamp = Stamp(_NO_DIGEST, (), json.loads(json.dumps(metadata, allow_nan=False)), _NO_DIGEST)
+    stamp = Stamp.blank(json.loads(json.dumps(metadata, allow_nan=False)))
     entry = sharding.like.schema_entry if sharding.like else schema_entry(schema)
     blank = Header(Geometry(STOCK.header_size, paging.page_size), entry, schema.index_fields or (), (), (), 0)
     pages = iter(paging.pages)
@@ -195,7 +196,7 @@ def lay_out(
         header = replace(blank, shard_addresses=tuple(naming.names(len(part))), stamp=stamp)
         places = enumerate(zip(naming.paths(len(part)), part))
         sets.append(
-            [ShardLayout(path, _with_pages(header, n, next(pages)), tuple(s)) for n, (path, s) in places]
+            [ShardLayout(path, with_pages(header, n, next(pages)), tuple(s)) for n, (path, s) in places]
         )
 
     geometry = _geometry(max(len(s.header.to_bytes()) for part in sets for s in part), paging, sharding)
@@ -219,15 +220,16 @@ def _foreseen_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan
 
 
 def _fitted_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan:
-    divided = [_divide(spans, sharding) for spans in parts]
+    divided = [divide(spans, sharding) for spans in parts]
     shards = [spans for part in divided for spans in part]
     return divided, fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(
         shards
     )
 
 
-def _with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Header:
-    digests = tuple(_NO_DIGEST * checksums.block_count(page.page_size) for page in pages)
+def with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Header:
+    """The header of one shard, with room for the digests of these pages."""
+    digests = tuple(checksums.NO_DIGEST * checksums.block_count(page.page_size) for page in pages)
     return replace(
         header,
         shard_id=shard_id,
@@ -264,12 +266,13 @@ def _more_shards(
     """Rows with large raw records fill two kinds of page evenly only in shards of one row group."""
     if sharding.count or sharding.size or byte_count(spans) > _ONE_PAGE_SHARD_SIZE * MAX_SHARDS:
         return shards, paging
-    smaller = _divide(spans, Sharding(size=_ONE_PAGE_SHARD_SIZE))
+    smaller = divide(spans, Sharding(size=_ONE_PAGE_SHARD_SIZE))
     other = fit_pages(smaller)
     return (smaller, other) if other.excess < paging.excess else (shards, paging)
 
 
-def _divide(spans: Sequence[Span], sharding: Sharding) -> list[list[Span]]:
+def divide(spans: Sequence[Span], sharding: Sharding) -> list[list[Span]]:
+    """The rows of each shard."""
     rows, size = row_count(spans), byte_count(spans)
     if sharding.count:
         count = sharding.count if sharding.allows_empty else min(sharding.count, rows)

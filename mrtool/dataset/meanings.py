@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from mrtool.dataset.reader import read_batches
 from mrtool.format.header import Header
+from mrtool.model.batch import Batch
 from mrtool.model.metadata import Metadata
 from mrtool.model.roles import IDS, LABELS
+from mrtool.model.schema import Schema
 from mrtool.model.token_rows import TokenRows
 
 _ROWS_JUDGED = 16
 
 
 def metadata_with_shift(path: Path, header: Header) -> Metadata:
-    """A shard's metadata. Where it does not say whether the labels are shifted, the first rows may agree on it."""
-    metadata = Metadata.from_json(header.metadata)
-    tokens = TokenRows(header.schema, metadata)
+    """A shard's metadata, with the shift that its rows show."""
+    return with_shift(Metadata.from_json(header.metadata), header.schema, read_batches(path, header))
+
+
+def with_shift(metadata: Metadata, schema: Schema, batches: Iterable[Batch]) -> Metadata:
+    """Where metadata does not say whether the labels are shifted, the first rows may agree on it."""
+    tokens = TokenRows(schema, metadata)
     if metadata.settings.shifted_labels is not None or not {IDS, LABELS} <= tokens.fields.keys():
         return metadata
-    rows = (row for batch in read_batches(path, header) for row in batch.rows())
+    rows = (row for batch in batches for row in batch.rows())
     shifts = set(map(tokens.shift_of, islice(rows, _ROWS_JUDGED))) - {None}
     shifted = shifts.pop() if len(shifts) == 1 else None
     return replace(metadata, settings=replace(metadata.settings, shifted_labels=shifted))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import string
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +18,8 @@ from mrtool.format.index import INDEX_SUFFIX
 
 _SHARD = re.compile(r"\{shard(?::0([1-9])d?)?\}")
 _SPLIT = "{split}"
+_NUMBER = re.compile("[0-9]+")
+_KEPT_SUFFIX = ".mindrecord"
 _FORBIDDEN = set("\\/:*?\"<>|`&';{}")
 # File systems allow 255 bytes; this leaves room for a shard number and for the work folder's name.
 _LONGEST_NAME = 235
@@ -71,6 +75,12 @@ class Naming:
         naming._check_longest_path()
         return naming
 
+    @property
+    def before_part(self) -> str:
+        """The text that stands before the name of a part, in the name of a file or folder in `root`."""
+        name = self.path.relative_to(self.root).parts[0] if self.has_split else f"{self.path.stem}_"
+        return _SHARD.split(name.partition(_SPLIT)[0])[-1]
+
     def dashed(self) -> Naming:
         naming = replace(self, is_dashed=True)
         naming._check_longest_path()
@@ -98,6 +108,13 @@ class Naming:
         """Whether some shard of some count could have this name."""
         return bool(self._pattern.fullmatch(name))
 
+    def could_grow_to(self, names: Sequence[str]) -> bool:
+        """Whether appends could have given a set of this name these shards."""
+        counts = {min(count, len(names)) for count in (1, 2, 11, 101)}
+        starts = (self.names(count) for count in counts)
+        grown = (continued_names(start, self.path.name, len(names)) for start in starts)
+        return any(list(map(str.casefold, some)) == list(map(str.casefold, names)) for some in grown)
+
     def _check_longest_path(self) -> None:
         # The number of shards may not be known until all rows are read.
         check_path_length(self.path.with_name(self.names(MAX_SHARDS)[-1]))
@@ -113,6 +130,24 @@ class Naming:
         if self.is_dashed and not match:
             return f"{self.path.stem}-", 1, self.path.suffix
         return (name[: match.start()], int(match[1] or 1), name[match.end() :]) if match else (name, 1, "")
+
+
+def continued_names(names: Sequence[str], output_name: str, count: int) -> list[str]:
+    """The names of a set that grows to `count` shards. Old names stay, since trainers have been given them.
+
+    `x9` is followed by `x10`, a lone `a.mr` by `a.mr1`, and `a.mindrecord` by `a-1.mindrecord`, because
+    MindFormers finds shards by that suffix.
+    """
+    *_, previous, last = output_name, *names
+    shared = os.path.commonprefix([previous, last]).rstrip(string.digits)  # noqa: RUF071 (these are no paths)
+    if number := previous != last and _NUMBER.search(last, len(shared)):
+        before, digits, after = last[: number.start()], number[0], last[number.end() :]
+    elif last.endswith(_KEPT_SUFFIX):
+        before, digits, after = f"{last.removesuffix(_KEPT_SUFFIX)}-", "0", _KEPT_SUFFIX
+    else:
+        before, digits, after = last, "0", ""
+    numbers = range(int(digits) + 1, int(digits) + 1 + count - len(names))
+    return [*names, *(f"{before}{number:0{len(digits)}d}{after}" for number in numbers)]
 
 
 def check_shard_name(name: str) -> None:

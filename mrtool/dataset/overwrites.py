@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 from mrtool._util.walk import entries_of
 from mrtool.dataset.discovery import fits_on_disk, read_shard_file, sets_in
 from mrtool.dataset.names import Naming
+from mrtool.dataset.sets import ShardSet
 from mrtool.errors import OutputError
 from mrtool.format.header import header_length
 from mrtool.format.index import INDEX_SUFFIX, index_path
@@ -26,26 +27,37 @@ def files_to_replace(
     It is an error if there are any and `overwrite` is not set, or if something else is in the way.
     `inputs` are resolved paths.
     """
-    old = []
-    for found in sets_in(naming.path.parent, partial(fits_on_disk, naming)):
-        count = len(found.shards) + len(found.missing)
-        is_ours = found.header or _is_damaged_shard(found.path)
-        names = {name.casefold() for name in naming.names(count)}
-        if is_ours and all(shard.name.casefold() in names for shard in found.shards):
-            old += [shard.path for shard in (*found.shards, *found.stale)]
+    old = [shard.path for found in sets_named(naming) for shard in (*found.shards, *found.stale)]
     folded = {path.name.casefold() for path in old}
     for target in targets:
         is_known = target in old or (target.name.casefold() in folded and _is_spelt_otherwise(target))
         if not is_known and (target.exists() or index_path(target).exists()):
             _check_is_debris(target)
             old.append(target)
-    for path in old:
-        if path.resolve() in inputs or index_path(path).resolve() in inputs:
-            raise OutputError(f"{path} is an input, which is never replaced. Choose another output.")
+    check_is_no_input(old, inputs)
     if old and not overwrite:
         shown = old[0] if old[0].exists() else index_path(old[0])
         raise OutputError(f"{shown} exists. Choose another name, or replace the set with --overwrite.")
     return old
+
+
+def sets_named(naming: Naming) -> list[ShardSet]:
+    """The sets that were written under this name, whether or not they have grown since."""
+    dashed, sets = replace(naming, is_dashed=True), []
+    for found in sets_in(naming.path.parent, lambda name: fits_on_disk(naming, name) or dashed.fits(name)):
+        names = naming.names(len(found.shards) + len(found.missing))
+        if found.header and not found.unlinked and naming.could_grow_to(found.header.shard_names):
+            names += found.header.shard_names
+        is_ours = found.header or _is_damaged_shard(found.path)
+        if is_ours and {shard.name.casefold() for shard in found.shards} <= set(map(str.casefold, names)):
+            sets.append(found)
+    return sets
+
+
+def check_is_no_input(shards: Iterable[Path], inputs: Collection[Path]) -> None:
+    for path in shards:
+        if path.resolve() in inputs or index_path(path).resolve() in inputs:
+            raise OutputError(f"{path} is an input, which is never replaced. Choose another output.")
 
 
 def check_spares_sets(path: Path, option: str) -> None:

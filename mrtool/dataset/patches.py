@@ -35,3 +35,8 @@ def header_patch(path: Path, header: Header) -> Patch | None:
         size -= trailer
     head = header.to_bytes().ljust(old_end, b"\0")
     return Patch(head, max(size, len(head))) if len(head) <= header.geometry.header_size else None
+
+
+def is_linked(path: Path) -> bool:
+    """Whether a patch would also change a file of another name."""
+    return path.is_symlink() or path.stat().st_nlink > 1

@@ -48,12 +48,13 @@ def read_batches(path: Path, header: Header) -> Iterator[Batch]:
 def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
     """The rows of some row groups, checked in the same way."""
     header = shard.header
-    return _scanned(shard, groups, lambda stored: records.decode(stored, header.schema, packed=header.packed))
+    return scanned(shard, groups, lambda stored: records.decode(stored, header.schema, packed=header.packed))
 
 
-def _scanned(
+def scanned(
     shard: DataFile, groups: Iterable[RowGroup], decode: Callable[[Records], _Decoded]
 ) -> Iterator[_Decoded]:
+    """What `decode` makes of each stretch of records, once its checksum holds."""
     least_bytes = bytes_worth_decoding(shard.header.schema)
     with closing(shard.twin()) as file:
         try:
@@ -99,7 +100,7 @@ class Dataset:
         return self._picker.count
 
     def __iter__(self) -> Iterator[Row]:
-        parts = (_scanned(file, file.header.row_groups, self._picker.decoder.rows) for file in self._files)
+        parts = (scanned(file, file.header.row_groups, self._picker.decoder.rows) for file in self._files)
         for rows in chain.from_iterable(parts):
             yield from rows
 

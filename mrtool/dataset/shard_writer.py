@@ -19,7 +19,7 @@ from mrtool.format.header import Stamp
 from mrtool.format.index import Locations
 from mrtool.format.index_writer import IndexWriter
 from mrtool.format.pages import RowGroup
-from mrtool.format.records import read_own_index_values
+from mrtool.format.records import read_index_values, read_own_index_values
 
 _INDEX_ROWS = 1 << 14
 _PIECES_AHEAD = 4
@@ -51,6 +51,7 @@ class StagedShard:
         """Write all but the header, and return the digests of the pages."""
         header, groups = self.layout.header, _groups(self.layout)
         fields = [header.schema[name] for name in header.index_fields]
+        read_values = read_index_values if self.layout.has_foreign_records else read_own_index_values
         abandoned = threading.Event()
         # The pages wait on the disk and the index on the processor, so they are made side by side.
         with (
@@ -60,9 +61,7 @@ class StagedShard:
             try:
                 pages = pool.submit(self._write_pages, groups, abandoned)
                 for locations, span in _locations(groups):
-                    index.add(
-                        locations, read_own_index_values(span.read_raws(), header.schema) if fields else []
-                    )
+                    index.add(locations, read_values(span.read_raws(), header.schema) if fields else [])
                 digests = pages.result()
             except BaseException:
                 abandoned.set()
@@ -104,14 +103,17 @@ def draft_of(layout: ShardLayout) -> Path | None:
     return path
 
 
-def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]]) -> None:
+def set_id_of(page_digests: Sequence[Sequence[str]]) -> str:
+    return checksums.digest_json([checksums.digest_json(digests) for digests in page_digests])
+
+
+def write_headers(shards: Sequence[StagedShard], page_digests: Sequence[Sequence[str]], set_id: str) -> None:
     """Finish the shards of one set. Their headers come last, because the set's id follows from all its data."""
-    set_id = checksums.digest_json([checksums.digest_json(digests) for digests in page_digests])
     for shard, digests in zip(shards, page_digests):
         planned = shard.layout.header
-        header = replace(planned, stamp=Stamp(set_id, tuple(digests), planned.metadata)).sealed()
+        header = replace(planned, stamp=planned.stamp and replace(planned.stamp, page_digests=tuple(digests)))
         with shard.data_path.open("r+b") as file:
-            file.write(header.to_bytes())
+            file.write(header.with_set_id(set_id).to_bytes())
             sync_file(file)
 
 

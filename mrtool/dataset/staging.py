@@ -21,6 +21,7 @@ from mrtool.format.index import INDEX_SUFFIX, index_path
 log = logging.getLogger("mrtool")
 
 _LOCK, _FINGERPRINT = "lock", "fingerprint"
+_FOLDER_SUFFIX = f".mrtool{INDEX_SUFFIX}"
 _MOST_TRIES = 100
 
 
@@ -45,12 +46,20 @@ class Staging:
     def __init__(self, root: Path, name: str, shown: Path | None = None) -> None:
         self._root = root.absolute()
         self._output = shown or root / name
-        self.folder = self._root / f".{name}.mrtool{INDEX_SUFFIX}"
+        self.folder = self._root / f".{name}{_FOLDER_SUFFIX}"
         self._lock = Lock(self.path(_LOCK))
         self._journal = Journal(self.folder)
         self._made_folders: list[Path] = []
         self._is_kept = False
         self._holds_earlier_work = False
+
+    @classmethod
+    def all_in(cls, root: Path) -> list[Staging]:
+        """One for each work folder in `root`."""
+        return [
+            cls(root, folder.name[1:].removesuffix(_FOLDER_SUFFIX))
+            for folder in root.glob(f".*{_FOLDER_SUFFIX}")
+        ]
 
     def path(self, name: str) -> Path:
         """Where the work file of this name goes."""

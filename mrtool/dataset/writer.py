@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 import weakref
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -17,6 +17,9 @@ from typing import Any
 
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
+from mrtool.dataset.appending.appender import Appender, wants_append
+from mrtool.dataset.appending.builder import AppendBuilder
+from mrtool.dataset.appending.recovery import undo_killed_appends
 from mrtool.dataset.builder import SetBuilder
 from mrtool.dataset.drafting_spool import DraftingSpool
 from mrtool.dataset.encoding_queue import EncodingQueue
@@ -41,6 +44,8 @@ _BATCH_BYTES = 4 * MIB
 _BATCH_ROWS = 1 << 14
 # A record is smaller than this many times its values: a character can take four bytes.
 _MOST_GROWTH = 8
+# A program that appends the same rows twice means to, and is no rerun of itself.
+_APPENDED: Counter[tuple[Path, str]] = Counter()
 
 
 class Writer:
@@ -51,6 +56,9 @@ class Writer:
 
     `schema` is a dict in MindSpore's form, a file or a built-in name; `sizes` fills its named sizes.
     `metadata` is JSON for the header, such as `{"classes": [...]}`. The rest is as for `convert`.
+
+    With `append`, the rows go after those of the set at `path`, and `schema` may be None. Rows that an earlier
+    process has appended already are not added twice, unless `append_again` is set.
     """
 
     _REMINDER = "Use it in a with block."
@@ -58,7 +66,7 @@ class Writer:
     def __init__(
         self,
         path: PathLike,
-        schema: SchemaLike,
+        schema: SchemaLike | None,
         *,
         shards: int | None = None,
         shard_size: int | str | None = None,
@@ -68,27 +76,44 @@ class Writer:
         geometry: str = "fit",
         like: PathLike | None = None,
         overwrite: bool = False,
+        append: bool = False,
+        append_again: bool = False,
     ) -> None:
         naming = Naming.for_output(path)
         if naming.has_split:
             raise UsageError(f"{path} holds {{split}}, but a Writer makes one set. Write the name out.")
         sharding = Sharding.chosen(shards, shard_size, geometry, like)
-        given = load_schema(schema, **(sizes or {}))
-        if index_fields is not None:
+        given = None if schema is None else load_schema(schema, **(sizes or {}))
+        if given and index_fields is not None:
             given = replace(
                 given, index_fields=tuple([index_fields] if isinstance(index_fields, str) else index_fields)
             )
-        self._start(naming.path, given, sharding, metadata or {}, overwrite=overwrite)
+        append = wants_append(append, append_again, overwrite)
+        self._start(
+            naming.path,
+            given,
+            sharding,
+            metadata or {},
+            overwrite=overwrite,
+            append=append,
+            again=append_again,
+        )
 
     def _start(
-        self, path: Path, schema: Schema, sharding: Sharding, metadata: Mapping[str, Any], *, overwrite: bool
+        self,
+        path: Path,
+        schema: Schema | None,
+        sharding: Sharding,
+        metadata: Mapping[str, Any],
+        *,
+        overwrite: bool,
+        append: bool = False,
+        again: bool = False,
     ) -> None:
         self._naming, self._sharding = Naming(path.absolute()), sharding
-        self._schema = self._sharding.settle(schema)
         self._metadata = _checked_metadata(metadata)
         self._sharding.check_meanings(Metadata.from_json(self._metadata))
         self._overwrite = overwrite
-        self._buffer = RowBuffer(self._schema)
         # A row that may not fit in a page is encoded at once, so that the call that gave it fails.
         self._large_row = min(MIB, self._sharding.largest_record // _MOST_GROWTH)
         self._result: WrittenSet | None = None
@@ -98,7 +123,9 @@ class Writer:
         self._lock = threading.Lock()
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
-            files_to_replace(self._naming, self._naming.paths(sharding.count or 1), overwrite=overwrite)
+            self._appender = self._open_for_append(again) if append else None
+            self._schema = self._settled(schema)
+            self._buffer = RowBuffer(self._schema)
             self._staging.resume(None)
             self._queue = stack.enter_context(closing(EncodingQueue(DraftingSpool(self._staging, sharding))))
             self._cleanup: ExitStack | None = stack.pop_all()
@@ -171,6 +198,25 @@ class Writer:
         else:
             self.abort()
 
+    def _open_for_append(self, again: bool) -> Appender:
+        undo_killed_appends(self._naming.root)
+        return Appender({"": self._naming}, again=again, history=_APPENDED)
+
+    def _settled(self, schema: Schema | None) -> Schema:
+        """The schema that rows are cast to, if the output can take them."""
+        appender = self._appender
+        schema = schema or (appender.old[""].header.schema if appender and appender.old else None)
+        if schema is None:
+            raise UsageError(f"{self._naming.path} would be a new set, so the Writer needs its schema.")
+        if not appender:
+            targets = self._naming.paths(self._sharding.count or 1)
+            files_to_replace(self._naming, targets, overwrite=self._overwrite)
+            return self._sharding.settle(schema)
+        schema = appender.settle(schema, self._sharding)
+        for note in appender.check(Metadata.from_json(self._metadata)):
+            log.warning("%s", note)
+        return schema
+
     def _add(self, columns: Mapping[str, Any], *, is_borrowed: bool = False) -> None:
         """Add all rows or none. Borrowed columns are done with when this returns."""
         before, self._is_spoiled = self._queue.rows, True
@@ -213,19 +259,15 @@ class Writer:
             self._step = min(_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + batch.nbytes))
 
     def _publish(self) -> WrittenSet:
-        if not (self.rows or self._sharding.allows_empty):
+        if not (self.rows or self._sharding.allows_empty or (self._appender and self._appender.old)):
             raise OutputError(
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )
-        rows = [self._queue.finish()]
-        builder = SetBuilder(
-            self._staging,
-            {"": self._naming},
-            rows,
-            self._schema,
-            self._sharding,
-            self._metadata,
-            overwrite=self._overwrite,
+        given = [self._queue.finish()], self._schema, self._sharding, self._metadata
+        builder = (
+            AppendBuilder(self._staging, self._appender, *given, own_keys=self._metadata)
+            if self._appender
+            else SetBuilder(self._staging, {"": self._naming}, *given, overwrite=self._overwrite)
         )
         with ThreadPoolExecutor(2) as pool:
             builder.write(lambda calls: pool.map(lambda call: call(), calls))

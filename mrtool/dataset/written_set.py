@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.names import family
 from mrtool.dataset.spool import byte_count
 from mrtool.format.geometry import MAX_SHARDS
+from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, index_path
 
 # A note is not worth reading every header of a crowded folder.
@@ -31,6 +32,8 @@ class WrittenSet:
     """Data files and indexes together."""
     split: str | None = None
     """The name of the part, such as `train`, if there are several."""
+    appended: int | None = None
+    """How many of the rows were added by this run, if it was an append."""
 
     @classmethod
     def of(cls, shards: Sequence[ShardLayout], split: str | None = None) -> WrittenSet:
@@ -77,16 +80,9 @@ def geometry_warning(
     """A note if the folder of a published set holds another of the same fields that cannot be listed with it."""
     ours, folder = parts[0][0].header, parts[0][0].path.parent
     own_names = {shard.path.name for shards in parts for shard in shards}
-    names = sorted(
-        path.name[: -len(INDEX_SUFFIX)] for path in folder.glob(f"?*{INDEX_SUFFIX}") if path.is_file()
-    )
-    one_of_each = {family(name): name for name in reversed(names) if name not in own_names}
-    for name in sorted(one_of_each.values())[:_NEIGHBOURS_READ]:
-        file = read_shard_file(folder / name)
-        theirs = file.header if file else None
+    for name, theirs in neighbours(folder, own_names):
         if (
-            theirs
-            and theirs.schema_entry.get("schema") == ours.schema_entry["schema"]
+            theirs.schema_entry.get("schema") == ours.schema_entry["schema"]
             and theirs.loading_key != ours.loading_key
         ):
             trait = (
@@ -97,3 +93,14 @@ def geometry_warning(
                 f"sets in one list. If you need that, {remedy}."
             )
     return None
+
+
+def neighbours(folder: Path, own_names: Collection[str]) -> Iterator[tuple[str, Header]]:
+    """The name and header of one shard of each other set in a folder."""
+    names = sorted(
+        path.name[: -len(INDEX_SUFFIX)] for path in folder.glob(f"?*{INDEX_SUFFIX}") if path.is_file()
+    )
+    one_of_each = {family(name): name for name in reversed(names) if name not in own_names}
+    for name in sorted(one_of_each.values())[:_NEIGHBOURS_READ]:
+        if (file := read_shard_file(folder / name)) and file.header:
+            yield name, file.header

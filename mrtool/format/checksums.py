@@ -10,6 +10,7 @@ from mrtool._util.display import MIB
 
 BLOCK_SIZE = MIB
 DIGEST_CHARS = 16
+NO_DIGEST = "0" * DIGEST_CHARS
 
 
 def digest(data: bytes | memoryview) -> str:

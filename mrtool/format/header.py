@@ -31,13 +31,18 @@ class Stamp:
     """What mrtool adds to a header. MindSpore ignores it, and drops it when it appends."""
 
     set_id: str
-    """The same in all shards of one set. It follows from their data, so it survives a rename."""
+    """The same in all shards of one set. It is a digest of their data, so it survives a rename."""
     page_digests: tuple[str, ...]
     """For each page, the joined digests of its blocks."""
     metadata: Mapping[str, Any]
     """Class names (`classes`), the settings that made the set (`settings`) and the like."""
     header_digest: str = ""
     version: int = STAMP_VERSION
+
+    @classmethod
+    def blank(cls, metadata: Mapping[str, Any]) -> Stamp:
+        """A stamp whose digests are not known yet, but already take their room."""
+        return cls(checksums.NO_DIGEST, (), metadata, checksums.NO_DIGEST)
 
     @property
     def data_digest(self) -> str:
@@ -138,6 +143,10 @@ class Header:
     def sealed(self) -> Header:
         """This header with its own checksum renewed. The checksum leaves out shard names."""
         return replace(self, stamp=self.stamp and replace(self.stamp, header_digest=self._digest()))
+
+    def with_set_id(self, set_id: str) -> Header:
+        """This header, sealed, as one of the set with that id. One without a stamp stays as it is."""
+        return replace(self, stamp=self.stamp and replace(self.stamp, set_id=set_id)).sealed()
 
     def _digest(self) -> str:
         document = self.to_json()

@@ -51,13 +51,13 @@ class Records:
         return cls(Ragged.concatenate([p.blobs for p in parts]), Ragged.concatenate([p.raws for p in parts]))
 
 
-def encode(batch: Batch) -> Records:
-    """The records of a batch, in format 3.0."""
+def encode(batch: Batch, *, packed: bool = True) -> Records:
+    """The records of a batch, in format 3.0, or in 2.0 if integers are not to be `packed`."""
     fields = batch.schema.blob_fields
     pieces = [] if fields else [scalars.repeated(_NO_BLOB_FIELDS, len(batch))]
     for field in fields:
         values = batch.flat(field.name)
-        payload = integers.pack(values) if field.is_integer else [values.view(np.uint8)]
+        payload = integers.pack(values) if packed and field.is_integer else [values.view(np.uint8)]
         pieces += _after_length(payload, ">u8") if len(fields) > 1 else payload
     blobs = interleave(_after_length(pieces, "<u8"))
     return Records(blobs, interleave(_after_length(scalars.encode(batch), "<u8")))
@@ -82,11 +82,16 @@ def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any
     return scalars.decode(payloads, fields)
 
 
+def read_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any]]:
+    """The values of each index field."""
+    return list(read_raw_fields(raws, [schema[name] for name in schema.index_fields or ()]).values())
+
+
 def read_own_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any]]:
-    """The values of each index field, in raw records that `encode` made."""
+    """The same, but faster, in raw records that `encode` made."""
     fields = [schema[name] for name in schema.index_fields or ()]
     if not (fields and all(field.is_integer for field in fields)):
-        return list(read_raw_fields(raws, fields).values())
+        return read_index_values(raws, schema)
     found = read_own_integers(raws, schema)
     return [found[field.name] for field in fields]
 

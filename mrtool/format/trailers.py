@@ -8,6 +8,7 @@ from typing import IO
 _ENCRYPTED = b"ENCRYPT"
 _HASHED = b"HASH"
 _LONGEST_DIGEST = 256
+SMALLEST_INDEX_PAGE = 512
 
 
 def is_encrypted(file: IO[bytes]) -> bool:
@@ -22,6 +23,11 @@ def hash_trailer_size(file: IO[bytes]) -> int:
     tail = _tail(file, 4 + len(_HASHED))
     length = int.from_bytes(tail[:4], "big")
     return length + len(tail) if tail[4:] == _HASHED and 0 < length <= _LONGEST_DIGEST else 0
+
+
+def index_trailer_size(file: IO[bytes]) -> int:
+    trailer = hash_trailer_size(file)
+    return trailer if (file.seek(0, 2) - trailer) % SMALLEST_INDEX_PAGE == 0 else 0
 
 
 def _tail(file: IO[bytes], size: int) -> bytes:

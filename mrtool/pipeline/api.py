@@ -13,6 +13,8 @@ from pathlib import Path
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
 from mrtool._util.input_watch import status_of
+from mrtool.dataset.appending.appender import wants_append
+from mrtool.dataset.appending.recovery import undo_killed_appends
 from mrtool.dataset.layout import Sharding
 from mrtool.dataset.mindspore_check import require_mindspore
 from mrtool.dataset.names import Naming
@@ -54,10 +56,12 @@ def convert(
     verify: bool = False,
     verify_with_mindspore: bool = False,
     overwrite: bool = False,
+    append: bool = False,
+    append_again: bool = False,
     dry_run: bool = False,
     progress: bool = False,
 ) -> ConvertResult:
-    """Write the rows of a source, such as `mrtool.Mnist("raw")`, to a new set named `output`.
+    """Write the rows of a source, such as `mrtool.Mnist("raw")`, to a set named `output`.
 
     The arguments are the options of `mrtool convert`; `columns` is its `--map`, from field to column.
     """
@@ -87,11 +91,15 @@ def convert(
         verify=verify or verify_with_mindspore,
         verify_with_mindspore=verify_with_mindspore,
         overwrite=overwrite,
+        append=wants_append(append, append_again, overwrite),
+        append_again=bool(append_again),
         progress=progress,
     )
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory())) if dry_run else options.naming.root
         staging = stack.enter_context(Staging(root, options.naming.stem))
+        if options.append and not dry_run:
+            undo_killed_appends(root)
         # The engine is closed first, so that no worker writes to a folder that is being removed.
         if engine == "ray" and not dry_run:
             runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))

@@ -69,6 +69,8 @@ class Request(Workspace):
     limit: int | None = None
     wants_parts: bool = False
     """Whether the output's name has a place for parts that the input is to provide."""
+    earlier_schema: Schema | None = None
+    """The schema of the set that is appended to. A source that infers types takes them from here instead."""
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""
@@ -97,7 +99,10 @@ class Request(Workspace):
 
 
 class Source(Protocol):
-    """A frozen dataclass of an input's paths and options. Its `repr` tells one run from another."""
+    """A frozen dataclass of an input's paths and options. Its `repr` tells one run from another.
+
+    One that numbers classes has a field `classes` for `load_classes`, which an append fills with the old set's.
+    """
 
     def plan(self, request: Request) -> Plan:
         """Look at the input and say how to convert it. What spoils the whole input is raised."""

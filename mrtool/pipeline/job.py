@@ -11,6 +11,8 @@ from typing import Any
 
 from mrtool._util.display import counted, format_size, listed
 from mrtool._util.notes import log
+from mrtool.dataset.appending.appender import Appender
+from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import check_spares_sets, files_to_replace
 from mrtool.dataset.spool import Span, byte_count, row_count
@@ -25,6 +27,7 @@ from mrtool.model.parts import role_of
 from mrtool.model.roles import CLASS, label_field
 from mrtool.model.schema_files import contract_of
 from mrtool.pipeline import detectors, mindformers
+from mrtool.pipeline.appending import check_plan, with_classes_of
 from mrtool.pipeline.contract import Plan, Request, Source
 from mrtool.pipeline.duplicate_rows import DUPLICATES
 from mrtool.pipeline.encoder import Encoder
@@ -38,6 +41,8 @@ class Job:
     """Making one raises if the conversion cannot succeed for a reason that is known before it starts."""
 
     def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
+        model = OldSet.find_any_part(options.naming, list(options.split)) if options.append else None
+        source = with_classes_of(model, source) if model else source
         self._source, self.options, self.engine, self.staging = source, options, engine, staging
         self.warnings: list[str] = []
         self._scratch_files: dict[str, Path] = {}
@@ -54,17 +59,25 @@ class Job:
             seed=options.seed,
             limit=options.limit,
             wants_parts=options.naming.has_split and not options.split,
+            earlier_schema=model.header.schema if model else None,
         )
         with self.inputs.reading():
             self.plan = source.plan(request)
         self.options = options = _for_plan(options, self.plan)
-        self.schema = options.sharding.settle(self.plan.schema)
-        if unknown := [name for name in options.columns if name not in self.schema]:
-            raise UsageError(f"--map names {unknown[0]}, but the fields are {listed(self.schema.names, 20)}.")
-        differences = options.sharding.check_meanings(self.plan.metadata)
+        if unknown := [name for name in options.columns if name not in self.plan.schema]:
+            raise UsageError(
+                f"--map names {unknown[0]}, but the fields are {listed(self.plan.schema.names, 20)}."
+            )
         self._contract = contract_of(self.plan.metadata) or (options.schema and options.schema.contract)
         self._detector = detectors.detector_of(self.plan.metadata)
         self.namings = {part: self._for_trainer(n) for part, n in options.namings(self.plan.parts).items()}
+        self.appender = Appender(self.namings, again=options.append_again) if options.append else None
+        if self.appender:
+            check_plan(self.appender, model, source, self.plan)
+            self.schema = self.appender.settle(self.plan.schema, options.sharding)
+        else:
+            self.schema = options.sharding.settle(self.plan.schema)
+        differences = options.sharding.check_meanings(self.plan.metadata)
         # Some disks take names that differ only by case for one.
         self._folded_namings = [naming.folded() for naming in self.namings.values()]
         self.encoder = Encoder(
@@ -72,9 +85,7 @@ class Job:
         )
         self.inputs.complete(self.plan.inputs, self._may_be_output, options.rejects)
         self.fingerprint = self._fingerprint(options)
-        for naming in self.namings.values():
-            targets = naming.paths(options.sharding.count or 1)
-            files_to_replace(naming, targets, overwrite=options.overwrite, inputs=self.inputs.at_risk)
+        differences += self._check_output()
         self.check_rejects_file()
         if self.plan.save_schema:
             self._save_schema(self.plan.save_schema)
@@ -95,6 +106,17 @@ class Job:
         return self.staging.resume(
             self.fingerprint, [*self._scratch_files.values(), self.inputs.log], forerunner
         )
+
+    def _check_output(self) -> list[str]:
+        """Refuse an output that cannot take the rows. An append may have notes on it."""
+        options, inputs = self.options, self.inputs.at_risk
+        if self.appender:
+            unseen = ["--drop-duplicates compares the new rows with each other, and not with the old ones."]
+            return self.appender.check(self.plan.metadata, inputs) + unseen * options.drop_duplicates
+        for naming in self.namings.values():
+            targets = naming.paths(options.sharding.count or 1)
+            files_to_replace(naming, targets, overwrite=options.overwrite, inputs=inputs)
+        return []
 
     def _fingerprint(self, options: Options) -> str | None:
         plan = self.plan
@@ -251,7 +273,8 @@ class Job:
         if path.is_dir() or not (will_be_made or os.access(folder, os.W_OK)):
             raise OutputError(f"{path} cannot be written. Give --rejects a file in a folder that exists.")
         if path.exists() and not self.options.overwrite:
-            raise OutputError(f"{path} exists. Give --rejects another name, or replace it with --overwrite.")
+            other_way = "remove it" if self.options.append else "replace it with --overwrite"
+            raise OutputError(f"{path} exists. Give --rejects another name, or {other_way}.")
 
 
 def _for_plan(options: Options, plan: Plan) -> Options:

@@ -35,6 +35,8 @@ class Options:
     verify: bool
     verify_with_mindspore: bool
     overwrite: bool
+    append: bool
+    append_again: bool
     progress: bool
 
     def __post_init__(self) -> None:
@@ -62,7 +64,7 @@ class Options:
         """The choices that decide the bytes of the work files."""
         return (
             self.naming.path.name, self.schema, self.columns, self.sharding, self.limit, self.shuffle, self.seed,
-            self.split, self.skip_errors, self.verify, self.drop_duplicates,
+            self.split, self.skip_errors, self.verify, self.drop_duplicates, self.append,
         )  # fmt: skip
 
 

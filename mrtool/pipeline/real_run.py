@@ -11,6 +11,7 @@ from functools import partial
 from mrtool._util.display import MIB, counted
 from mrtool._util.files import side_output
 from mrtool._util.progress import Advance, progress_bar
+from mrtool.dataset.appending.builder import AppendBuilder
 from mrtool.dataset.builder import SetBuilder
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.dataset.written_set import WrittenSet
@@ -147,16 +148,12 @@ class Run:
 
     def _builder(self, parts: Sequence[Sequence[Span]]) -> SetBuilder:
         job, options = self._job, self._job.options
-        return SetBuilder(
-            job.staging,
-            job.namings,
-            parts,
-            job.schema,
-            options.sharding,
-            job.metadata,
-            overwrite=options.overwrite,
-            inputs=job.inputs.at_risk,
-        )
+        given, inputs = (parts, job.schema, options.sharding, job.metadata), job.inputs.at_risk
+        if job.appender:
+            return AppendBuilder(
+                job.staging, job.appender, *given, with_digests=options.verify, inputs=inputs
+            )
+        return SetBuilder(job.staging, job.namings, *given, overwrite=options.overwrite, inputs=inputs)
 
     def _take_up(self) -> SetBuilder | None:
         """The shards that an earlier run laid out, if all that it left is still sound."""
@@ -165,7 +162,9 @@ class Run:
         if saved is None:
             return None
         parts = [[Span.from_json(span, staging.folder) for span in spans] for spans in saved["parts"]]
-        if all(segment.is_intact(records=False) for segment in {span.segment for p in parts for span in p}):
+        segments = {span.segment for spans in parts for span in spans}
+        # The shards of an append hold old rows too, and the old set may have changed since.
+        if not self._job.appender and all(segment.is_intact(records=False) for segment in segments):
             builder = self._builder(parts)
             unwritten, count = builder.unwritten(), len(builder.shards)
             needed = {span.segment for shard in unwritten for span in shard.layout.spans}

@@ -49,7 +49,9 @@ def _difference(shard: ShardLayout) -> str | None:
                 first, rows = locations.first_row, len(locations)
                 given, spans = cut(spans, [rows, header.rows - first - rows])
                 digests = np.concatenate([span.read_digests() for span in given])
-                wrong = np.flatnonzero(records.decode(stored, header.schema).digests() != digests)
+                wrong = np.flatnonzero(
+                    records.decode(stored, header.schema, packed=header.packed).digests() != digests
+                )
                 if len(wrong):
                     return f"row {first + wrong[0]:,} differs from what was given"
                 if not np.array_equal(index.rows(first, first + rows), locations.to_table()):

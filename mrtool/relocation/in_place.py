@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from mrtool._util.walk import Walker
+from mrtool.dataset.appending.recovery import undo_killed_appends
 from mrtool.dataset.names import family
+from mrtool.dataset.patches import is_linked
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
@@ -32,6 +34,7 @@ def recover(source: Place, job: Relocation) -> None:
     for folder in folders:
         if not job.dry_run:
             _staging(folder).recover()
+            undo_killed_appends(folder)
         elif _staging(folder).folder.is_dir():
             job.warn(f"A run in {folder} has not finished. A real run would first undo its changes.")
 
@@ -64,7 +67,7 @@ def obstacle(plan: SetPlan) -> str | None:
     edited = [shard.path for shard in plan.shards if shard.data_patch]
     edited += [index_path(shard.path) for shard in plan.shards if shard.index_patch]
     for path in edited:
-        if path.is_symlink() or path.stat().st_nlink > 1:
+        if is_linked(path):
             return f"{path} is a link, so mending it would spoil the file under its other name"
         if not os.access(path, os.W_OK):
             return f"{path} is read-only"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import IO
 
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.patches import Patch
@@ -14,7 +13,7 @@ from mrtool.errors import FormatError, OutputError
 from mrtool.format.header import Header
 from mrtool.format.index_writer import IndexWriter, set_shard_name
 from mrtool.format.records import read_raw_fields
-from mrtool.format.trailers import hash_trailer_size
+from mrtool.format.trailers import SMALLEST_INDEX_PAGE, index_trailer_size
 
 # The layout of SQLite's own file header.
 _SQLITE_HEADER = 100
@@ -24,7 +23,6 @@ _PAGE_SIZE, _PAGE_COUNT, _FREE_LIST, _SCHEMA_VERSION = (
     slice(32, 40),
     slice(40, 44),
 )
-_SMALLEST_PAGE = 512
 _PAGES_EDITED = 16
 
 
@@ -39,7 +37,7 @@ def index_patch(path: Path, shard_name: str, scratch: Path) -> Patch | None:
         size = path.stat().st_size - index_trailer_size(file)
         file.seek(0)
         pages = bytearray(file.read(min(size, page_size * _PAGES_EDITED)))
-    if page_size < _SMALLEST_PAGE:
+    if page_size < SMALLEST_INDEX_PAGE:
         return None
     pages[_PAGE_COUNT] = (len(pages) // page_size).to_bytes(4, "big")
     pages[_FREE_LIST] = bytes(8)
@@ -50,11 +48,6 @@ def index_patch(path: Path, shard_name: str, scratch: Path) -> Patch | None:
         if all(edited[field] == pages[field] for field in (_PAGE_COUNT, _FREE_LIST, _SCHEMA_VERSION)):
             return Patch(start + edited[_SQLITE_HEADER:], size)
     return None
-
-
-def index_trailer_size(file: IO[bytes]) -> int:
-    trailer = hash_trailer_size(file)
-    return trailer if (file.seek(0, 2) - trailer) % _SMALLEST_PAGE == 0 else 0
 
 
 def build_index(data: Path, header: Header, target: Path, shard_name: str, *, progress: bool) -> None:

@@ -16,8 +16,9 @@ from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path
+from mrtool.format.trailers import index_trailer_size
 from mrtool.relocation.checks import refuse_faults, refuse_unfinished
-from mrtool.relocation.indexes import build_index, index_patch, index_trailer_size
+from mrtool.relocation.indexes import build_index, index_patch
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import FoundSets, Place
 from mrtool.relocation.result import RelocatedSet

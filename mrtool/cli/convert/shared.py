@@ -18,6 +18,8 @@ _FIRST = {
 _LAST = {
     "dry_run": switch("Show the schema, first rows and estimated size; write nothing."),
     "overwrite": switch("Replace an earlier set of this name."),
+    "append": switch("Add the rows to the set of this name, unless an earlier run has added them."),
+    "append_again": switch("Add them even then."),
     **group(
         "Rows",
         columns=pairs("FIELD=COLUMN", "Fill a field from a column of another name.", "--map"),

@@ -28,7 +28,9 @@ def say_result(result: "ConvertResult") -> None:
     if result.preview:
         _say_preview(result, result.preview)
         return
-    say(f"Wrote {counted(result.rows, 'row')} in {result.seconds:.1f} s")
+    added = [written.appended for written in result.sets if written.appended is not None]
+    done = f"Appended {counted(sum(added), 'row')}" if added else f"Wrote {counted(result.rows, 'row')}"
+    say(f"{done} in {result.seconds:.1f} s")
     say_table([_set_line(written) for written in result.sets], indent="  ")
     _say_understood(result)
     for line in result.summary:
@@ -47,7 +49,7 @@ def _set_line(written: "WrittenSet") -> tuple[str, ...]:
     return (
         *filter(None, [written.split]),
         str(first) if first == last else f"{first} to {last.name}",
-        counted(written.rows, "row"),
+        counted(written.rows, "row") + ("" if written.appended is None else f", {written.appended:,} new"),
         format_size(written.bytes_on_disk),
         f"{format_size(written.bytes_per_sample)} a sample",
     )

@@ -205,7 +205,13 @@ class TablePlanner:
         return result
 
     def _as_carried(self, field: Field, column: str) -> Field:
-        """An exported field of variable shape stays so, even if its rows happen to agree."""
+        """An exported field of variable shape stays so, even if its rows happen to agree.
+
+        A field of the set that is appended to keeps its type, to which the values must then be cast without loss.
+        """
+        earlier = self._request.earlier_schema
+        if earlier and field.name in earlier and column not in self._choices.types:
+            return earlier[field.name]
         if self._carried and column in self._carried.schema and field.shape:
             shape = self._carried.schema[column].shape or ()
             if len(shape) == len(field.shape) and all(a in (-1, b) for a, b in zip(shape, field.shape)):

@@ -1,0 +1,1 @@
+"""Adding rows to a set that exists, whoever wrote it."""

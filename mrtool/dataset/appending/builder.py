@@ -1,0 +1,228 @@
+"""From spooled rows to the sets that have grown by them."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mrtool._util.display import counted, listed
+from mrtool.dataset.appending.agreement import check_meanings, joint_metadata
+from mrtool.dataset.appending.appender import Appender
+from mrtool.dataset.appending.growth import GrownSet, Growth, grow
+from mrtool.dataset.appending.old_set import OldSet
+from mrtool.dataset.appending.receipts import receipt_for, with_receipts
+from mrtool.dataset.appending.recovery import mark_as_append
+from mrtool.dataset.builder import PageDigests, SetBuilder
+from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
+from mrtool.dataset.meanings import with_shift
+from mrtool.dataset.mindspore_limits import open_files_warning
+from mrtool.dataset.overwrites import files_to_replace
+from mrtool.dataset.patches import Patch, header_patch, is_linked
+from mrtool.dataset.shard_writer import set_id_of, write_headers
+from mrtool.dataset.spool import Span, Spool, row_count
+from mrtool.dataset.staging import Placement, Staging
+from mrtool.dataset.written_set import WrittenSet, geometry_warning, neighbours
+from mrtool.errors import OutputError
+from mrtool.format import records
+from mrtool.format.index import index_path
+from mrtool.format.trailers import index_trailer_size
+from mrtool.model.metadata import Metadata
+from mrtool.model.schema import Schema
+
+
+class AppendBuilder(SetBuilder):
+    """Its `layouts` are only the shards that are written. Of the others, at most the headers change.
+
+    `own_keys` are the keys of the metadata that a caller chose. `with_digests` tells whether the rows have those.
+    """
+
+    def __init__(
+        self,
+        staging: Staging,
+        appender: Appender,
+        rows: Sequence[Sequence[Span]],
+        schema: Schema,
+        sharding: Sharding,
+        metadata: Mapping[str, Any],
+        *,
+        own_keys: Mapping[str, Any] | None = None,
+        with_digests: bool = False,
+        inputs: Collection[Path] = (),
+    ) -> None:
+        self._appender, self._own_keys, self._with_digests = appender, own_keys or {}, with_digests
+        self._copies = itertools.count()
+        given = dict(zip(appender.namings, rows))
+        self._receipts = {part: receipt_for(spans) for part, spans in given.items()}
+        self._reruns = [part for part in given if appender.is_rerun(part, self._receipts[part])]
+        self._added = {part: spans for part, spans in given.items() if spans and part not in self._reruns}
+        self._notes = [
+            f"An earlier run appended these {counted(row_count(given[part]), 'row')} to {appender.old[part].path}, "
+            "so they are not added twice. To add them all the same, give --append-again."
+            for part in self._reruns
+        ]
+        super().__init__(
+            staging, appender.namings, rows, schema, sharding, metadata, overwrite=False, inputs=inputs
+        )
+
+    def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
+        """Change all parts, which become the old sets again if `check` then raises."""
+        placements, replaced = [], self._replaced_files()
+        for (part, grown), shards in zip(self._grown.items(), self._sets):
+            if old := self._appender.old.get(part):
+                old.check_unchanged()
+                self._notes += self._notes_on(old, grown)
+                kept = [
+                    self._placement(shard)
+                    for shard, was in zip(grown.kept, old.headers)
+                    if shard.header != was
+                ]
+                replaced += [place.final for place in kept if place.data != place.final]
+                placements += kept
+                for shard in shards:
+                    shutil.copymode(old.paths[-1], shard.data_path)
+                    shutil.copymode(index_path(old.paths[-1]), shard.index_path)
+            placements += [Placement(s.data_path, s.index_path, s.layout.path) for s in shards]
+        if placements:
+            mark_as_append(self._staging)
+            self._staging.publish(placements, replaced, check)
+        for part, receipt in self._receipts.items():
+            self._appender.record(part, receipt)
+        return tuple(map(self._written_set, self._namings))
+
+    def warnings(self) -> list[str]:
+        sets = {part: [*grown.kept, *grown.written] for part, grown in self._grown.items()}
+        old = self._appender.old
+        has_new_geometry = any(
+            p not in old or s[0].header.geometry != old[p].header.geometry for p, s in sets.items()
+        )
+        notes = [
+            *self._notes,
+            *(open_files_warning(shards[0].path.name, len(shards)) for shards in sets.values()),
+            geometry_warning(list(sets.values())) if has_new_geometry else None,
+        ]
+        return list(filter(None, notes))
+
+    def _lay_out(
+        self, _rows: Sequence[Sequence[Span]], schema: Schema, metadata: Mapping[str, Any]
+    ) -> list[list[ShardLayout]]:
+        old, new = self._appender.old, Metadata.from_json(metadata)
+        growths = {part: self._growth(part, schema, new) for part in self._added if part in old}
+        grown = grow(growths, self._shares_geometry)
+        if fresh := [part for part in self._added if part not in old]:
+            parts = [(self._namings[part], self._added[part]) for part in fresh]
+            for part, (*first, last) in zip(fresh, lay_out(parts, schema, self._sharding, metadata)):
+                header = with_receipts(last.header, [self._receipts[part]])
+                if len(header.to_bytes()) > header.geometry.header_size:
+                    raise OutputError(f"The header of {last.path} would be full. Write it without --append.")
+                grown[part] = GrownSet([], [*first, replace(last, header=header)])
+        self._grown = {part: grown[part] for part in self._added}
+        return [list(grown.written) for grown in self._grown.values()]
+
+    def _growth(self, part: str, schema: Schema, new: Metadata) -> Growth:
+        old, rows = self._appender.old[part], self._added[part]
+        stem = f"earlier-{list(self._namings).index(part)}"
+        # Rows whose source does not say whether their labels are shifted show it only now.
+        check_meanings(old, with_shift(new, schema, (records.decode(span.read(), schema) for span in rows)))
+        if not old.header.packed:
+            rows = self._unpacked(rows, schema, f"{stem}-new")
+
+        def spool(place: int) -> list[Span]:
+            return old.spooled(
+                place, self._staging.folder / f"{stem}-{place}", with_digests=self._with_digests
+            )
+
+        metadata = joint_metadata(old, new, self._own_keys)
+        return Growth(old, rows, self._receipts[part], metadata, self._sharding, spool)
+
+    def _unpacked(self, rows: Sequence[Span], schema: Schema, stem: str) -> list[Span]:
+        """The rows in format 2.0, since all shards of a set must have one format."""
+        with closing(Spool(self._staging.folder / stem)) as spool:
+            for span in rows:
+                stored = records.encode(records.decode(span.read(), schema), packed=False)
+                spool.add(stored, span.read_digests() if self._with_digests else None)
+            return spool.finish()
+
+    def _shares_geometry(self, old: OldSet) -> bool:
+        own = {
+            path.name
+            for part in self._added
+            if (found := self._appender.old.get(part))
+            for path in found.paths
+        }
+        return any(
+            header.loading_key == old.header.loading_key for _, header in neighbours(old.path.parent, own)
+        )
+
+    def _write_headers(self, part: int, digests: Sequence[PageDigests]) -> None:
+        name, grown = list(self._grown.items())[part]
+        stamps = [shard.header.stamp for shard in grown.kept if shard.header.stamp]
+        set_id = set_id_of([*(stamp.page_digests for stamp in stamps), *digests])
+        # While only the last shard changes, the others keep their id and so need not be touched or uploaded again.
+        if stamps and len(stamps) + len(digests) == len(self._appender.old[name].paths):
+            set_id = stamps[0].set_id
+        write_headers(self._sets[part], digests, set_id)
+        kept = [replace(shard, header=shard.header.with_set_id(set_id)) for shard in grown.kept]
+        self._grown[name] = replace(grown, kept=kept)
+
+    def _replaced_files(self) -> list[Path]:
+        replaced = []
+        for part, grown in self._grown.items():
+            targets = [shard.path for shard in grown.written]
+            if old := self._appender.old.get(part):
+                replaced += [path for path in targets if path in old.paths]
+                for path in (path for path in targets if path not in old.paths):
+                    if path.exists() or index_path(path).exists():
+                        raise OutputError(
+                            f"{old.path} needs a new shard, but the name {path.name} is taken. Move that file and "
+                            "its .db away, or rename the set with mrtool relocate."
+                        )
+            else:
+                files_to_replace(self._namings[part], targets, overwrite=False, inputs=self._inputs)
+        return replaced
+
+    def _placement(self, shard: ShardLayout) -> Placement:
+        """The new header for a kept shard. A file that has other names is copied, so that those stay as they are."""
+        data, index = shard.path, index_path(shard.path)
+        with index.open("rb") as file:
+            trailer = index_trailer_size(file)
+        patches = (
+            header_patch(data, shard.header),
+            Patch(b"", index.stat().st_size - trailer) if trailer else None,
+        )
+        if not (is_linked(data) or (trailer and is_linked(index))):
+            return Placement(data, index, data, *patches)
+        copies = [self._staging.path(f"shard-copy-{next(self._copies)}") for _ in patches]
+        for original, copy, patch in zip((data, index), copies, patches):
+            shutil.copy(original, copy)
+            (patch or Patch(b"", copy.stat().st_size)).apply(copy)
+        return Placement(copies[0], copies[1], data)
+
+    def _notes_on(self, old: OldSet, grown: GrownSet) -> Iterator[str]:
+        yield from grown.notes
+        if added := [shard.path.name for shard in grown.written if shard.path not in old.paths]:
+            yield (
+                f"The set has {counted(len(added), 'new shard')}: {listed(added, 3)}. MindDataset finds them when it "
+                f"is given {old.path.name} as a string, but a list of files must name them too."
+            )
+        if old.is_unlinked:
+            yield f"Each shard of {old.path} listed only itself. Now each lists all, and opens the whole set."
+        if old.is_one_of_unlinked:
+            yield f"{old.path} lists only itself, so the rows went to it and not after the files named like it."
+        with index_path(old.paths[-1]).open("rb") as file:
+            if index_trailer_size(file):
+                yield f"The digests that set_hash_mode put on {old.path} would no longer hold, and are dropped."
+        if old.header.other.get("statistics"):
+            yield f"The statistics in the header of {old.path} are kept, and do not count the new rows."
+
+    def _written_set(self, part: str) -> WrittenSet:
+        if grown := self._grown.get(part):
+            shards = [*grown.kept, *grown.written]
+        else:
+            old = self._appender.old[part]
+            shards = [ShardLayout(path, header, ()) for path, header in zip(old.paths, old.headers)]
+        return replace(WrittenSet.of(shards, part or None), appended=row_count(self._added.get(part, ())))
