@@ -72,6 +72,11 @@ def on_or_off(text: str) -> Option:
     return Option(None, text, bool, ("--{0}/--no-{0}",))
 
 
+def repeated(metavar: str, text: str) -> Option:
+    """A list of values that may hold commas, given by repeating the flag."""
+    return Option(metavar, text, list[str])
+
+
 def names(text: str, metavar: str = "A,B") -> Option:
     """A list, given with commas or by repeating the flag."""
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from mrtool._util.display import brief, counted, listed
+from mrtool.model.parts import are_parts
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
 _WHOLE = re.compile(r"-?[0-9]{1,10}")
@@ -28,11 +29,20 @@ _SHAPES = {
 _ENOUGH_ROWS = 20
 _WORDS_OF_A_SENTENCE = 5
 _NO_LABEL = re.compile(r"-+|\?+|_|-1(\.0)?|n/a|nan|null|<na>|unlabell?ed|无标签|未标注", re.IGNORECASE)
+_WRAPPER = re.compile(
+    r"(all[-_ ]?)?(images?|imgs?|jpegimages|photos|pictures|pics|data|unlabell?ed|unknown)|all|图片|图像|照片|数据",
+    re.IGNORECASE,
+)
+_BATCH = re.compile(
+    r"(.*[-_ ])?(images?|imgs?|part|batch|shard|chunk|fold|split)[-_ ]?\d+|第.{1,3}批", re.IGNORECASE
+)
+_BOX_COLUMNS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "w", "h"}, {"bbox"})
+_TEXT_COLUMN = re.compile(r"caption|text|prompt|description|transcript(ion)?|描述|文本", re.IGNORECASE)
 
 
 class Doubt(NamedTuple):
     sign: str
-    """One of paths, boxes, lists, scores, text, unique and disjoint."""
+    """One of paths, boxes, lists, scores, text, parts, unique, disjoint, single, batches and nested."""
     seen: str
     """A clause with no full stop that starts with "the labels" or the like."""
 
@@ -73,6 +83,47 @@ def doubt_about_shares(parts: Mapping[str, Mapping[str, int]]) -> Doubt | None:
             seen = f"{first} has {_examples(labelled[first])}, and {name} has {_examples(part)}"
             return Doubt("disjoint", f"the parts share no class: {seen}")
     return None
+
+
+def doubt_about_column(name: str, labels: Collection[str], others: Collection[str]) -> Doubt | None:
+    """Judge a column of labels that nobody chose, by its name and by the `others` beside it."""
+    spelled = {re.sub(r"[\W_]", "", other.lower()) for other in others}
+    if any(names <= spelled for names in _BOX_COLUMNS):
+        return Doubt("boxes", f"the columns beside {name} hold boxes")
+    if len(labels) > 1 and are_parts(list(labels)):
+        return Doubt("parts", f"the labels {_examples(labels)} look like parts")
+    if _TEXT_COLUMN.fullmatch(name):
+        return Doubt("text", f"the labels would come from the column {name}, which is named like text")
+    return None
+
+
+def doubt_about_folders(rows: Mapping[str, int], inner: Mapping[str, Collection[str]]) -> Doubt | None:
+    """Judge class folders by their images, and by the `inner` folders of those that have no image of their own."""
+    names = [name for name, count in rows.items() if count]
+    if len(names) < 2:
+        return None
+    if all(_BATCH.fullmatch(name) or only_wraps(name) for name in names):
+        return Doubt("batches", f"the folders {_examples(names)} are not named like classes")
+    held = Counter(folder for name in names for folder in inner.get(name, ()))
+    shared = [folder for folder, count in held.items() if count == len(names)]
+    if len(shared) > 1 and 2 * len(shared) >= len(held):
+        return Doubt(
+            "nested", f"each of the folders {_examples(names)} holds the same folders, {_examples(shared)}"
+        )
+    return None
+
+
+def doubt_about_one_folder(rows: Mapping[str, int]) -> Doubt | None:
+    """Judge the images of each class folder in all parts together."""
+    names = [name for name, count in rows.items() if count]
+    if len(names) == 1 and rows[names[0]] > 1:
+        return Doubt("single", f"every image with a class would have the same one, {_examples(names)}")
+    return None
+
+
+def only_wraps(name: str) -> bool:
+    """Whether a folder is named for what it holds, such as `images`, and so for no class."""
+    return bool(_WRAPPER.fullmatch(name))
 
 
 def means_no_label(name: str) -> bool:

@@ -11,10 +11,23 @@ _PART_NAME = re.compile(
     r"(?:[-_ ]?(?:\d+|set|data|images?|list|labels))?",
     re.IGNORECASE,
 )
+_CHINESE_ROLES = {
+    "训练": "train",
+    "訓練": "train",
+    "验证": "val",
+    "驗證": "val",
+    "开发": "dev",
+    "测试": "test",
+    "測試": "test",
+}
+_CHINESE_NAME = re.compile(rf"({'|'.join(_CHINESE_ROLES)})(?:数据|样本|图片|图像|資料)?集?[-_ ]?\d*")
+_LIKE_A_PART = re.compile(r"(.*?)[-_ ]?(?:[A-Z]|(?<=[-_ ])[a-z0-9]+)")
 
 
 def role_of(name: str) -> str | None:
-    """`val` for `validation`, `val2017` or `seg_val`."""
+    """`val` for `validation`, `val2017`, `seg_val` or `验证集`."""
+    if chinese := _CHINESE_NAME.fullmatch(name):
+        return _CHINESE_ROLES[chinese[1]]
     match = _PART_NAME.fullmatch(name)
     return match[1].lower() if match else None
 
@@ -22,6 +35,12 @@ def role_of(name: str) -> str | None:
 def is_held_out(name: str) -> bool:
     """Whether a word of a file's name says that it is not for training."""
     return any(role_of(word) not in (None, "train") for word in re.split(r"[\W_]+", name))
+
+
+def may_be_part(name: str) -> str | None:
+    """The role that a name has or hints at, as `testA` and `train_v2` do."""
+    match = _LIKE_A_PART.fullmatch(name)
+    return role_of(name) or (role_of(match[1]) if match else None)
 
 
 def are_parts(names: Sequence[str]) -> bool:

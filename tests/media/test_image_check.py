@@ -89,7 +89,7 @@ def test_mindspore_decodes_all_that_is_kept_and_nothing_that_is_refused(cli, tmp
 @pytest.mark.parametrize("name", BAD)
 def test_a_bad_image_fails_with_its_name(cli, tmp_path, name):
     data, reason = BAD[name]
-    write_files(tmp_path / "in", {"cat/1.jpg": JPEG, "cat/2.jpg": data})
+    write_files(tmp_path / "in", {"bird/1.jpg": JPEG, "cat/2.jpg": data})
     error = cli("convert", "images", "in", "-o", "a.mr", code=1).err
     assert "in/cat/2.jpg" in error
     assert reason in error

@@ -28,7 +28,7 @@ def text(folder, bad):
 
 
 def images(folder, bad):
-    write_files(folder, {f"cat/{n:02d}.jpg": jpeg(n)[: 300 if n == bad else None] for n in ROWS})
+    write_files(folder, {f"{n // 6}/{n:02d}.jpg": jpeg(n)[: 300 if n == bad else None] for n in ROWS})
     return [folder], lambda row: int(Path(row["file_name"]).stem)
 
 

@@ -1,7 +1,7 @@
 """`mrtool convert images`."""
 
 from mrtool.cli.convert.shared import CLASSES, ENCODING, IMAGE_CHECKS, RESIZING, converter
-from mrtool.cli.options import argument, group, switch, value
+from mrtool.cli.options import argument, group, repeated, switch, value
 
 command = converter(
     "Images",
@@ -15,13 +15,19 @@ command = converter(
       mrtool convert images flowers/ -o flowers.mindrecord --split train=0.9,val=0.1
     """,
     paths=argument("INPUT...", "Folders, zip or tar archives, or lists."),
-    layout=value("auto|classes|splits|flat", "What the top folders are. With flat there are no labels."),
+    layout=value(
+        "auto|classes|splits|class-splits|flat", "What the top folders are. With flat there are no labels."
+    ),
     classes=CLASSES,
     numeric_labels=switch("Give the class named 10 the label 10."),
+    trust_labels=switch("Take the labels as classes even where they look like something else."),
     **IMAGE_CHECKS,
     **RESIZING,
     **group(
         "Lists",
+        label_files=repeated(
+            "FILE", "A list inside the folder or archive that has the labels. Repeat it for each."
+        ),
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
         path_column=value("NAME", "The column of a list that has the paths."),
         label_column=value("NAME", "The column of a list that has the labels."),

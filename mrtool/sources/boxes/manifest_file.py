@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -94,7 +95,8 @@ class ClassifiedSamples:
         self.tree, self._path, self._locator, self._samples = locator.tree, path, locator, samples
         self.notes: list[str] = []
         self.count = len(samples)
-        self.classes = sorted({name for s in samples if isinstance(s, ManifestLine) for name in s.classes})
+        self.rows = Counter(name for s in samples if isinstance(s, ManifestLine) for name in s.classes)
+        self.classes = sorted(self.rows)
         require_some_file(self.tree, self._named_images())
 
     def inputs(self) -> Iterator[PathLike]:

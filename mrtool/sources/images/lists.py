@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
@@ -17,115 +17,220 @@ from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
+from mrtool.inputs.trees import Folder, has_image_suffix
 from mrtool.model.chunks import Chunk, Count, Reject
-from mrtool.sources.images.rows import Entry, Labeller, Picture
-
-_PATH_COLUMNS = (
-    "path",
-    "filename",
-    "filepath",
-    "imagepath",
-    "file",
-    "image",
-    "img",
-    "imageid",
-    "id",
-    "路径",
-    "文件名",
+from mrtool.model.class_doubts import means_no_label
+from mrtool.model.parts import are_parts
+from mrtool.sources.images.list_columns import (
+    LINE,
+    PATH_THEN_SPACE,
+    SUFFIX_PATTERN,
+    ListColumns,
+    choose_labels,
+    labels_in,
+    path_column,
+    paths_in,
+    place_of_nameless,
 )
-_LABEL_COLUMNS = ("label", "class", "classname", "category", "target", "classid", "labels", "标签", "类别")
-_SUFFIX = "|".join(map(re.escape, IMAGE_SUFFIXES))
-_PATH_THEN_SPACE = re.compile(rf"([^\t,;|]*?(?:{_SUFFIX}))(?:[ \u3000\xa0]+([^\t,;| ].*))?", re.IGNORECASE)
-_NAMES_AN_IMAGE = re.compile(rf"(?:{_SUFFIX})\b", re.IGNORECASE)
-_NUMBER_AS_FLOAT = re.compile(r"(-?[0-9]+)\.0+")
+from mrtool.sources.images.list_places import ListPlace, find_place
+from mrtool.sources.images.rows import Entry, Labeller, Picture
+from mrtool.sources.images.tree_sample import TreeSample
+
+_NAMES_AN_IMAGE = re.compile(rf"(?:{SUFFIX_PATTERN})\b", re.IGNORECASE)
 _SAMPLED_LINES = 20
+_SAMPLED_ROWS = 1000
+_COLUMNS_TRIED = 4
 
 
 class _Line(NamedTuple):
     where: str
     path: str
-    label: str
+    """As the list has it."""
+    name: str
+    """In the tree."""
+    label: str | None
 
 
 @dataclass(frozen=True)
 class ListOptions:
-    path_column: str | None
-    label_column: str | None
-    encoding: str | None
-    is_flat: bool
+    path_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    is_flat: bool = False
+
+
+class ImageList:
+    """An open list, of which only the start has been read. Its paths start beside `name` in the sample's tree.
+
+    A list that lies inside an input is `shown` by its place there, since `path` may be a copy out of an archive.
+    """
+
+    def __init__(
+        self, path: Path, sample: TreeSample, name: str, options: ListOptions, shown: Path | None = None
+    ) -> None:
+        self.path, self.shown, self.name = path, shown or path, name
+        self.is_given, self.is_packed = shown is None, self.shown != path
+        self.tree, self.options, self._sample = sample.tree, options, sample
+        self.reader = open_list(path, options.encoding)
+        if {"images", "annotations"} <= set(self.reader.columns):
+            raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
+        self.first = _first_records(self.reader)[:_SAMPLED_ROWS]
+        if self._has_lost_a_row():
+            as_text = len(self.reader.columns) == 1
+            self.reader = Reader(
+                path, ReadOptions("text" if as_text else None, options.encoding, header=False), default="csv"
+            )
+            self.first = _first_records(self.reader)[:_SAMPLED_ROWS]
+        self.columns = self._choose_columns()
+        self.pairs = [(path, label) for path, label in self.columns.pairs(self.first) if path]
+        """The path and label of the first rows."""
+        if not self.pairs:
+            raise DataError(f"{self.shown} names no image. Write a path and a label on each line.")
+        self.place = self._find([path for path, _ in self.pairs])
+
+    def require_place(self) -> ListPlace:
+        """Where the images are. It is an error if they are nowhere, or could be in either of two folders."""
+        root, place = self.tree.path, self.place
+        if place and place.rival is not None:
+            roots = [root / place.folder, root / place.rival]
+            inputs = [] if self.is_given else [self.path]
+            ways = (
+                Advice(f"If it means those in {r}", None, inputs, root=str(r), label_files=None)
+                for r in roots
+            )
+            raise DataError(
+                f"Both {roots[0]} and {roots[1]} have the images that {self.shown} names.",
+                *(ways if root.is_dir() else ()),
+            )
+        # A folder that the user named may be searched, but whatever else lies beside a list may be another dataset.
+        if place and (place.is_usual or not self.is_given or root != self.path.parent):
+            return place
+        above = root.parent if root.name not in ("", "..") else root / ".."
+        found = root / place.folder if place else above if Folder(above).size_of(self.pairs[0][0]) else None
+        raise DataError(
+            f"{self.where(self.first, 0)}: {root / self.pairs[0][0]} does not exist, nor do the next ones. "
+            "Name the folder or archive that the paths start from with --root.",
+            *([Advice(f"If it means the files of those names in {found}", root=str(found))] if found else []),
+        )
+
+    def where(self, records: Chunk, row: int) -> str:
+        where = records.where(row)
+        return where.replace(str(self.path), str(self.shown)) if self.is_packed else where
+
+    def _find(self, paths: list[str]) -> ListPlace | None:
+        return find_place(self._sample, self.name, paths[:_SAMPLED_LINES])
+
+    def _has_lost_a_row(self) -> bool:
+        """Whether the supposed header names an image, as where paths have no suffix to tell them by."""
+        if self.reader.format not in ("csv", "tsv") or path_column(self.first):
+            return False
+        cells = self.reader.columns[:_COLUMNS_TRIED]
+        return any(self._find([cell]) or self._find([cell.rpartition(" ")[0]]) for cell in cells)
+
+    def _choose_columns(self) -> ListColumns:
+        options, first, present = self.options, self.first, self.reader.columns
+        label = None if options.is_flat else options.label_column
+        if self.reader.format == "text" or not len(first):
+            return ListColumns(LINE, (label,) if label and place_of_nameless(label) else (), is_text=True)
+        shown = f"The columns of {self.shown} are {listed(present, 20)}"
+        for chosen in (options.path_column, options.label_column):
+            if chosen and chosen not in present:
+                raise UsageError(f"There is no column {chosen}. {shown}.")
+        found = (
+            name for name in present[:_COLUMNS_TRIED] if name != label and self._find(paths_in(first, name))
+        )
+        paths = options.path_column or path_column(first) or next(found, None)
+        if paths is None:
+            raise UsageError(f"{shown}. Name the one with the images' paths with --path-column.")
+        if label or options.is_flat:
+            return ListColumns(paths, (label,) if label else ())
+        return choose_labels(first, paths)
 
 
 class ListedImages:
-    """Making one reads the list once, and keeps only its classes."""
+    """The rows of a list, or those of them whose image is below `top`. Making one counts their labels."""
 
-    def __init__(self, path: Path, tree: Tree, options: ListOptions) -> None:
-        self.tree, self._path = tree, path
-        self._reader = open_list(path, options.encoding)
-        self.notes = list(self._reader.notes)
-        self._columns = (
-            None if self._reader.format == "text" else _choose_columns(path, self._reader, options)
-        )
-        self._suffix = ""
-        labels: set[str] = set()
+    def __init__(self, source: ImageList, top: str = "") -> None:
+        self.source, self.tree, self._top = source, source.tree, top
+        self._place = source.require_place()
+        self.origin = f"{source.columns.origin} of {source.shown.name}"
+        self.notes = [*source.reader.notes, *self._notes_on_reading()]
         self.count = 0
+        self.rows: Counter[str] = Counter()
+        """The number of rows of each label."""
+        self.twice: tuple[_Line, _Line] | None = None
+        """The first two neighbouring rows that give one image two labels."""
+        last = None
         for line in self._lines():
             self.count += not isinstance(line, Count)
-            if isinstance(line, _Line):
-                labels.add(line.label)
-        self.classes = [] if options.is_flat else sorted(labels - {""})
-        numbers = [name for name in self.classes if WHOLE_NUMBER.fullmatch(name)]
-        self.labels_are_numbers = len(numbers) == len(self.classes)
-        if numbers and not self.labels_are_numbers and 2 * len(numbers) >= len(self.classes):
-            words = listed(brief(name) for name in self.classes if name not in numbers)
-            self.notes.append(f"{path} has the label {words} among numbers, so all are taken as names.")
-        self._suffix = self._missing_suffix()
+            if isinstance(line, _Line) and line.label and not source.options.is_flat:
+                self.rows[line.label] += 1
+                if last and last.path == line.path and last.label != line.label:
+                    self.twice = self.twice or (last, line)
+                last = line
+        self._has_labels = bool(self.rows)
+        words = [
+            name for name in self.classes if not WHOLE_NUMBER.fullmatch(name) and not means_no_label(name)
+        ]
+        if words and 2 * sum(map(str.isdecimal, self.rows)) >= len(self.rows):
+            self.notes.append(
+                f"{source.shown} has the label {listed(map(brief, words))} among numbers, so all are taken as names."
+            )
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(self.rows)
+
+    @property
+    def labels_are_numbers(self) -> bool:
+        return all(map(WHOLE_NUMBER.fullmatch, self.rows))
 
     def inputs(self) -> Iterator[PathLike]:
-        yield self._path
-        yield from self.tree.inputs(line.path for line in self._lines() if isinstance(line, _Line))
+        source = self.source
+        yield self.tree.path if source.is_packed else source.path
+        yield from self.tree.inputs(line.name for line in self._lines() if isinstance(line, _Line))
 
     def entries(self, values_of: Labeller) -> Iterator[Entry]:
         top = f"{self.tree.path.absolute().as_posix()}/"
         for line in self._lines():
             if not isinstance(line, _Line):
                 yield line
-            elif not line.path or (self.classes and not line.label):
-                yield Reject(line.where, f"it has no {'label' if line.path else 'path'}")
-            elif (values := values_of(line.label if self.classes else None)) is None:
+            elif not line.path:
+                yield Reject(line.where, "it has no path")
+            elif self._has_labels and line.label not in self.rows:
+                yield Reject(
+                    line.where, "it does not mark just one class" if line.label is None else "it has no label"
+                )
+            elif (values := values_of(line.label if self._has_labels else None)) is None:
                 yield Reject(line.where, f"--classes lacks {brief(line.label)}")
             else:
-                yield Picture(line.path, line.path.removeprefix(top), values, line.where)
+                yield Picture(line.name, line.path.removeprefix(top), values, line.where)
 
     def _lines(self) -> Iterator[_Line | Reject | Count]:
-        wanted = self._columns and [column for column in self._columns if column]
-        for task in self._reader.tasks(wanted):
+        for task in self.source.reader.tasks(self.source.columns.wanted):
             yield from task.convert(self._lines_of)
 
-    def _lines_of(self, records: Chunk) -> Iterator[_Line]:
-        for row, (path, label) in enumerate(self._pairs(records)):
-            name = _text(path).replace("\\", "/").removeprefix("./")
-            yield _Line(records.where(row), name and name + self._suffix, _label(label))
+    def _lines_of(self, records: Chunk) -> Iterator[_Line | Count]:
+        source, place = self.source, self._place
+        for row, (path, label) in enumerate(source.columns.pairs(records)):
+            name = place.name_in(self.tree, path)
+            if path == source.columns.paths and not source.columns.is_text:
+                yield Count("repeated header lines left out")
+            elif name.startswith(self._top):
+                yield _Line(source.where(records, row), path and path + place.suffix, name, label)
 
-    def _pairs(self, records: Chunk) -> Iterable[tuple[Any, Any]]:
-        if self._columns is None:
-            return map(_split_line, records.values("text"))
-        paths, labels = self._columns
-        return zip(records.values(paths), records.values(labels) if labels else [None] * len(records))
-
-    def _missing_suffix(self) -> str:
-        """Some lists name images without their ending. If none is found at all, the folder is wrong."""
-        lines = (line for line in self._lines() if isinstance(line, _Line) and line.path)
-        first = list(islice(lines, _SAMPLED_LINES))
-        if not first:
-            raise DataError(f"{self._path} names no image. Write a path and a label on each line.")
-        for suffix in ("", *IMAGE_SUFFIXES, ".JPEG", ".JPG"):
-            if any(self.tree.size_of(line.path + suffix) is not None for line in first):
-                return suffix
-        raise DataError(
-            f"{first[0].where}: {self.tree.path / first[0].path} does not exist, nor do the next ones. "
-            "Name the folder or archive that the paths start from with --root."
-        )
+    def _notes_on_reading(self) -> Iterator[str]:
+        source, place = self.source, self._place
+        if place.folder != source.name[: source.name.rfind("/") + 1]:
+            folders = listed((self.tree.path / name for name in (place.folder, *place.further)), 3)
+            yield f"The images that {source.shown} names are taken from {folders}."
+        for column in source.first.columns:
+            names = sorted(set(labels_in(source.first, column)))
+            if column not in source.columns.labels and len(names) > 1 and are_parts(names) and not self._top:
+                yield (
+                    f"Column {column} of {source.shown} names the parts {listed(names)}, but all its rows go into "
+                    "one set. To keep test rows out of training, save a list for each part."
+                )
 
 
 def open_list(path: Path, encoding: str | None) -> Reader:
@@ -144,7 +249,7 @@ def open_list(path: Path, encoding: str | None) -> Reader:
     lines = [line.strip() for line in _first_records(as_text).values("text")[:_SAMPLED_LINES]]
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
     first = lines[has_header] if len(lines) > has_header else ""
-    if _PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
+    if PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
         if not has_header:
             return as_text
         if " " in lines[0] and not has_image_suffix(first):
@@ -155,56 +260,3 @@ def open_list(path: Path, encoding: str | None) -> Reader:
 def _first_records(reader: Reader) -> Chunk:
     items = (item for task in reader.tasks() for item in task.read())
     return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))
-
-
-def _choose_columns(path: Path, reader: Reader, options: ListOptions) -> tuple[str, str | None]:
-    if {"images", "annotations"} <= set(reader.columns):
-        raise UsageError(f"{path} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
-    first = _first_records(reader)
-    if not len(first):
-        raise DataError(f"{path} names no image. Write a path and a label on each line.")
-    columns = [name for name in reader.columns if any(map(_text, first.values(name)))]
-    shown = f"The columns of {path} are {listed(reader.columns, 20)}"
-    for chosen in (options.path_column, options.label_column):
-        if chosen and chosen not in reader.columns:
-            raise UsageError(f"There is no column {chosen}. {shown}.")
-    with_images = [name for name in columns if any(has_image_suffix(_text(v)) for v in first.values(name))]
-    paths = (
-        options.path_column or _named(with_images or columns, _PATH_COLUMNS) or next(iter(with_images), None)
-    )
-    if paths is None:
-        raise UsageError(f"{shown}. Name the one with the images' paths with --path-column.")
-    others = [name for name in columns if name != paths]
-    labels = options.label_column or _named(
-        [name for name in reader.columns if name != paths], _LABEL_COLUMNS
-    )
-    if options.is_flat or not (labels or others):
-        return paths, None
-    if labels is None and len(others) > 1:
-        raise UsageError(f"{shown}. Name the labels with --label-column, or add --layout flat for none.")
-    return paths, labels or others[0]
-
-
-def _named(columns: Sequence[str], usual: Sequence[str]) -> str | None:
-    by_spelling = {re.sub(r"[\W_]", "", name.lower()): name for name in columns}
-    return next((by_spelling[name] for name in usual if name in by_spelling), None)
-
-
-def _split_line(line: str) -> tuple[str, str | None]:
-    """A path may hold spaces and so may a label, so the path's ending tells where they part."""
-    line = line.strip()
-    if match := _PATH_THEN_SPACE.fullmatch(line):
-        return match[1], match[2]
-    path, *label = line.rsplit(None, 1)
-    return (line, None) if has_image_suffix(line) or not label else (path, label[0])
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else str(value).strip()
-
-
-def _label(value: Any) -> str:
-    """pandas writes the label 3 as `3.0` once its column has had a gap."""
-    text = _text(value)
-    match = _NUMBER_AS_FLOAT.fullmatch(text)
-    return match[1] if match else text

@@ -65,10 +65,16 @@ class ImageGroup(Protocol):
     tree: Tree
     notes: list[str]
     count: int
-    labels_are_numbers: bool
+
+    @property
+    def labels_are_numbers(self) -> bool: ...
 
     @property
     def classes(self) -> list[str]: ...
+
+    @property
+    def rows(self) -> Mapping[str, int]:
+        """The number of images in each class."""
 
     def inputs(self) -> Iterable[PathLike]: ...
 

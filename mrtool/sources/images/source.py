@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,18 +24,18 @@ from mrtool.dataset.classes import (
     require_known,
 )
 from mrtool.errors import DataError, UsageError
-from mrtool.inputs.archives.detection import open_tree, require_tree
 from mrtool.inputs.trees import UnreadableError
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.recipe import Recipe, Size, parse_size
 from mrtool.model.chunks import Task
 from mrtool.model.metadata import Metadata, Settings
-from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.model.schema import Field, Schema
-from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.images.folders import CLASSES_FILE, LAYOUTS, FolderImages, find_parts
-from mrtool.sources.images.lists import ListedImages, ListOptions
+from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.images.folder_layout import LAYOUTS
+from mrtool.sources.images.folders import CLASSES_FILE, FolderImages
+from mrtool.sources.images.found_images import FoundImages, InputChoices
+from mrtool.sources.images.lists import ListOptions
 from mrtool.sources.images.rows import ImageGroup, Labeller, Picture, RowMaker
 
 NO_LABEL = -1
@@ -51,7 +52,7 @@ class Images:
 
     paths: PathLike | Sequence[PathLike]
     layout: str = "auto"
-    """What the top folders are: `classes`, `splits`, or `flat` for no labels."""
+    """What the top folders are: `classes`, `splits`, `class-splits`, or `flat` for no labels."""
     classes: ClassesLike | None = None
     """Names in order, a map from name to label, a file of either, or an earlier set."""
     numeric_labels: bool = False
@@ -68,6 +69,10 @@ class Images:
     path_column: str | None = None
     label_column: str | None = None
     encoding: str | None = None
+    label_files: PathLike | Sequence[PathLike] | None = None
+    """Lists inside a folder or an archive that give the labels of its images."""
+    trust_labels: bool = False
+    """Take the labels as classes even where they look like something else."""
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -78,7 +83,12 @@ class Images:
 
     def plan(self, request: Request) -> Plan:
         walker = Walker()
-        return self.plan_groups(request, self._parts(request, walker), walker.link_notes)
+        request.watch(files_of(self.classes))
+        found = self._find(request, walker)
+        plan = self.plan_groups(request, found.parts, [*walker.link_notes, *found.notes])
+        fields = {name: request.column_of(name) for name in plan.schema.names}
+        origins = {name: found.origin for name, column in fields.items() if column in _LABEL_COLUMNS}
+        return replace(plan, origins=origins, left_out=found.left_out)
 
     def plan_groups(
         self,
@@ -106,6 +116,7 @@ class Images:
             unit=" images",
             metadata=replace(classes.metadata if is_named else Metadata(), settings=settings),
             notes=notes,
+            class_counts={name: _label_counts(some, labeller) for name, some in parts.items() if found},
         )
 
     def _recipe(self) -> Recipe:
@@ -113,32 +124,26 @@ class Images:
         crop = (crop, crop) if isinstance(crop, int) else crop
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
 
-    def _parts(self, request: Request, walker: Walker) -> dict[str, list[ImageGroup]]:
-        """Inputs are joined part by part, unless they are themselves named like train and val."""
+    def _find(self, request: Request, walker: Walker) -> FoundImages:
         given = [match for path in path_list(self.paths) for match in walker.expand(path)]
         # An input that is named twice is read once.
         paths = list({os.path.realpath(path): Path(path) for path in given}.values())
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")
-        found = [self._parts_of(path, request) for path in paths]
-        if not any(isinstance(group, ListedImages) for some in found for group in some.values()) and (
-            self.root or self.path_column or self.label_column
-        ):
-            raise UsageError("--root, --path-column and --label-column go with a list, and no input is one.")
-        names = [path.absolute().name.partition(".")[0] for path in paths]
-        if len(paths) > 1 and are_parts(names) and all(WHOLE in some for some in found):
-            found = [{name: some[WHOLE]} for name, some in zip(names, found)]
-        order = in_order_of_use({name for some in found for name in some})
-        if WHOLE in order and len(order) > 1:
-            raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
-        return {name: [some[name] for some in found if name in some] for name in order}
-
-    def _parts_of(self, path: Path, request: Request) -> Mapping[str, ImageGroup]:
-        if tree := open_tree(path, request):
-            return find_parts(tree, self.layout)
-        root = require_tree(Path(self.root or path.parent), request)
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
-        return {WHOLE: ListedImages(path, root, options)}
+        is_trusted = self.trust_labels or self.layout in ("classes", "flat")
+        label_files = list(map(str, path_list(self.label_files or [])))
+        found = FoundImages(
+            paths, InputChoices(self.layout, self.root, label_files, options, is_trusted), request
+        )
+        names = {name for group in found.groups for name in group.classes}
+        # Whoever names every class has looked at them.
+        are_named = (
+            names and self.classes is not None and names <= load_classes(self.classes, names).labels.keys()
+        )
+        if not (is_trusted or are_named):
+            found.check(request.skip_errors)
+        return found
 
     def _number(
         self, groups: Sequence[ImageGroup], found: list[str], skips: bool, notes: list[str]
@@ -195,6 +200,15 @@ class Images:
 def _tasks(maker: RowMaker, groups: Sequence[ImageGroup], labeller: Labeller) -> Iterator[Task]:
     for group in groups:
         yield from maker.tasks(group.tree, group.entries(labeller))
+
+
+def _label_counts(groups: Sequence[ImageGroup], labeller: Labeller) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for group in groups:
+        for name, rows in group.rows.items() or [(None, group.count)]:
+            if values := labeller(name):
+                counts[values["label"]] += rows
+    return counts
 
 
 def _values_of(classes: Classes, names: Sequence[str], name: str | None) -> Mapping[str, Any] | None:

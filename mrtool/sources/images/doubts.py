@@ -1,0 +1,258 @@
+"""Stopping where the labels of images are in doubt, with the command for each reading.
+
+The signs themselves are in `model.class_doubts`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any, NoReturn
+
+from mrtool._util.display import brief, listed
+from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.trees import Folder, has_image_suffix
+from mrtool.model.class_doubts import (
+    Doubt,
+    doubt_about_column,
+    doubt_about_folders,
+    doubt_about_one_folder,
+    doubt_about_shares,
+    doubt_about_values,
+    marks_for_no_label,
+)
+from mrtool.model.parts import are_parts, in_order_of_use, role_of
+from mrtool.pipeline.contract import WHOLE
+from mrtool.sources.images.folders import FolderImages
+from mrtool.sources.images.label_files import FolderInput, Group, stem_of
+from mrtool.sources.images.list_columns import labels_in
+from mrtool.sources.images.lists import ImageList, ListedImages
+
+_MOST_READINGS = 3
+_MOST_INPUTS = 8
+_ZOO_BOXES = re.compile(r"([-\d.]+( *, *[-\d.]+){4,5}\s*)+")
+_CLASS_THEN_NUMBERS = re.compile(r"[^\s,;|]+( +[-\d.]+)+")
+
+
+def require_label_column(source: ImageList) -> None:
+    """Stop at a list that has several columns, of which none is clearly the label."""
+    if source.columns.candidates:
+        raise UsageError(
+            f"The columns of {source.shown} are {listed(source.reader.columns, 20)}. "
+            "Name the one with the classes with --label-column.",
+            *_column_readings(source),
+            *_kept(source, "To keep all the columns, as for several labels an image"),
+            _flat(),
+        )
+
+
+def check_list(group: ListedImages, skips: bool) -> None:
+    """Stop at labels that look like something else. With `skips`, rows marked as unlabelled become bad records."""
+    source = group.source
+    marks = [] if group.labels_are_numbers else marks_for_no_label(group.rows)
+    labels = {name: count for name, count in group.rows.items() if name not in marks}
+    doubt = _doubt_about_list(source, labels)
+    if group.twice and not doubt:
+        first, second = group.twice
+        doubt = Doubt("rows", f"{first.path} has two labels, {brief(first.label)} and {brief(second.label)}")
+    if doubt:
+        _stop(source.shown, doubt, *_list_readings(source, doubt, list(labels)), _trust(), _flat())
+    if marks and labels:
+        if not skips:
+            doubt = Doubt("marks", f"the label {listed(map(brief, marks))} may mean that a row has none")
+            _stop(
+                source.shown,
+                doubt,
+                Advice("To leave out those rows", on_error="skip"),
+                _trust("If it is a class"),
+            )
+        for mark in marks:
+            del group.rows[mark]
+
+
+def check_unread_lists(inputs: Sequence[FolderInput], encoding: str | None) -> None:
+    """Stop at files among the images that give them labels, unless the folders give the same."""
+    choices = [_choices(lists) for given in inputs for lists in given.unread_lists(encoding).values()]
+    has_classes = any(len(part.classes) > 1 for given in inputs for part in given.parts.values())
+    has_parts = any(WHOLE not in given.parts for given in inputs) or len(inputs) > 1
+    otherwise = _trust("To go by the folders alone") if has_classes or has_parts else _flat()
+    if choices:
+        readings = [
+            reading
+            for number in range(max(map(len, choices)))
+            for reading in _label_file_readings(
+                [s for some in choices for s in some[min(number, len(some) - 1)]]
+            )
+        ]
+        files = listed(
+            dict.fromkeys(source.shown for some in choices for choice in some for source in choice), 3
+        )
+        raise DataError(
+            f"The images are named, with labels or other values, in {files}, which would not be read.",
+            *readings[: _MOST_READINGS + 1],
+            otherwise,
+        )
+    for path in filter(None, (given.unreadable_list() for given in inputs)):
+        raise DataError(
+            f"{path} names the images, and would not be read. If it has their labels, save them as CSV with the "
+            "columns path and label.",
+            otherwise,
+        )
+
+
+def check_folders(groups: Sequence[Group]) -> None:
+    """Stop at folders that would be the classes, but look like something else."""
+    for folder in _class_folders(groups):
+        if doubt := doubt_about_folders(folder.rows, folder.inner_folders):
+            readings = _nested_readings(folder) if doubt.sign == "nested" and len(groups) == 1 else [_flat()]
+            _stop(
+                folder.tree.path / folder.top,
+                doubt,
+                *readings,
+                _trust("If the outer folders are the classes"),
+            )
+
+
+def check_one_class(groups: Sequence[Group]) -> None:
+    """Stop at a folder that would be the only class. A list with one label has no other reading."""
+    folders = _class_folders(groups)
+    if folders and (doubt := doubt_about_one_folder(rows_of(groups))):
+        _stop(folders[0].tree.path / folders[0].top, doubt, _trust("If that is their class"), _flat())
+
+
+def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
+    """Stop at classes that are spread oddly over the rows or the parts. Numbers that a list calls labels stand."""
+    groups = [group for some in parts.values() for group in some if group.classes]
+    lists = [group.source for group in groups if isinstance(group, ListedImages)]
+    are_numbers = all(group.labels_are_numbers for group in groups)
+    if are_numbers and all(
+        source.columns.are_named_labels or source.options.label_column for source in lists
+    ):
+        return
+    doubt = doubt_about_shares({name: +rows_of(some) for name, some in parts.items()})
+    if doubt and not (are_numbers and doubt.sign == "disjoint"):
+        kept = _kept(lists[0], "If they are text or ids") if lists and doubt.sign == "unique" else []
+        flat = [_flat()] if doubt.sign == "unique" else []
+        _stop(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *flat)
+
+
+def rows_of(groups: Sequence[Group]) -> Counter[str]:
+    rows: Counter[str] = Counter()
+    for group in groups:
+        rows.update(group.rows)
+    return rows
+
+
+def _class_folders(groups: Sequence[Group]) -> list[FolderImages]:
+    return [group for group in groups if isinstance(group, FolderImages) and group.classes]
+
+
+def _stop(place: object, doubt: Doubt, *readings: Advice) -> NoReturn:
+    raise DataError(f"In {place}, {doubt.seen}.", *readings)
+
+
+def _trust(meaning: str = "If they are the classes all the same") -> Advice:
+    return Advice(meaning, trust_labels=True)
+
+
+def _flat() -> Advice:
+    return Advice("To take all images as one set without labels", layout="flat")
+
+
+def _doubt_about_list(source: ImageList, labels: Mapping[str, int]) -> Doubt | None:
+    column = "".join(source.columns.labels[:1])
+    if len(source.columns.labels) > 1 or not labels:
+        return None
+    by_column = (
+        None if source.options.label_column else doubt_about_column(column, labels, source.reader.columns)
+    )
+    return doubt_about_values(labels) or by_column
+
+
+def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> list[Advice]:
+    """The other ways to read a list. One that was only found, and not given, becomes the input."""
+    if source.is_packed:
+        return []
+    inputs, more = _as_input(source)
+    if doubt.sign == "paths" and any(map(has_image_suffix, labels)):
+        masks = Advice("If they are masks", "Masks", inputs, schema=None, **more)
+        return [masks, *_kept(source, "To keep the second column, too")]
+    if source.columns.is_text and all(map(_ZOO_BOXES.fullmatch, labels)) and doubt.sign == "boxes":
+        boxes = Advice("If they are boxes", "Boxes", inputs, schema=None, **more)
+        return [boxes, *_kept(source, "If they are several numbers an image")]
+    readings = _kept(source, "To keep them as they are, not as classes")
+    if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
+        places = range(len(labels[0].split()) if doubt.sign == "lists" else 1)
+        readings[:0] = [
+            Advice(
+                f"If the class is {brief(labels[0].split()[n])} in {brief(labels[0])}",
+                label_column=f"column_{n + 2}",
+            )
+            for n in places
+        ]
+    return readings
+
+
+def _as_input(source: ImageList) -> tuple[list[object], dict[str, Any]]:
+    """The inputs and options with which another reading finds a list and its images."""
+    root = source.tree.path / source.place.folder if source.place else source.path.parent
+    is_moved = root != source.path.parent and isinstance(source.tree, Folder)
+    return [] if source.is_given else [source.path], {"root": str(root)} if is_moved else {}
+
+
+def _kept(source: ImageList, meaning: str) -> list[Advice]:
+    if source.is_packed or source.columns.is_text or (source.place and source.place.suffix):
+        return []
+    inputs, more = _as_input(source)
+    header = {"header": False} if source.columns.paths == "column_1" else {}
+    return [Advice(meaning, "Table", inputs, load=[source.columns.paths], schema=None, **header, **more)]
+
+
+def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:
+    """Columns of names come first, since those of numbers are often boxes or sizes."""
+    values = {column: Counter(labels_in(source.first, column)) for column in source.columns.candidates}
+    columns = [column for column, labels in values.items() if not doubt_about_values(labels)]
+    names = [column for column in columns if not all(map(str.isdecimal, values[column]))]
+    for column in (names if names and len(columns) > _MOST_READINGS else columns)[:_MOST_READINGS]:
+        meaning = f"If the classes are {listed(map(brief, values[column]), 3)}"
+        yield Advice(meaning, **more, label_column=column)
+
+
+def _choices(lists: Sequence[ImageList]) -> list[Sequence[ImageList]]:
+    """The lists of one part go together if they are named like train and val. Otherwise each is a choice."""
+    named = {stem_of(source.shown): source for source in lists if role_of(stem_of(source.shown))}
+    if len(named) > 1 and are_parts(list(named)):
+        return [[named[stem] for stem in in_order_of_use(named)]]
+    return [[source] for source in sorted(lists, key=lambda source: not source.columns.are_named_labels)]
+
+
+def _label_file_readings(lists: Sequence[ImageList]) -> list[Advice]:
+    """A test list often lacks the column of labels, and is then left out."""
+    first = lists[0]
+    chosen = first.columns
+    if chosen.candidates:
+        alike = [source for source in lists if source.reader.columns == first.reader.columns]
+        files = list(dict.fromkeys(str(source.shown) for source in alike))
+        return [*_column_readings(first, label_files=files), *_kept(first, "To keep all its columns")]
+    labels = Counter(label for _, label in first.pairs if label)
+    doubt = _doubt_about_list(first, labels)
+    files = list(dict.fromkeys(str(source.shown) for source in lists if not source.columns.candidates))
+    if doubt and chosen.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
+        return [Advice("If the class follows each path", label_files=files, label_column="column_2")]
+    if doubt:
+        return _list_readings(first, doubt, list(labels))
+    return [Advice(f"If the classes are {listed(map(brief, labels), 3)}", label_files=files)]
+
+
+def _nested_readings(folder: FolderImages) -> list[Advice]:
+    inner = sorted(set(chain.from_iterable(folder.inner_folders.values())))
+    if any(map(role_of, inner)):
+        return [Advice("If each class is divided into those parts", layout="class-splits")]
+    readings = [Advice("If the outer folders are parts, such as train and test", layout="splits")]
+    if isinstance(folder.tree, Folder):
+        names = folder.classes if len(folder.classes) <= _MOST_INPUTS else ["*"]
+        inputs = [folder.tree.path / folder.top / name for name in names]
+        readings.append(Advice("If the inner folders are the classes of one set", None, inputs))
+    return readings

@@ -1,0 +1,148 @@
+"""Lists that lie among the images of a folder or an archive, and give them their labels."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Union
+
+import xxhash
+
+from mrtool._util.display import counted
+from mrtool._util.files import kind_of
+from mrtool.errors import MrtoolError
+from mrtool.inputs.trees import Folder, content_of
+from mrtool.inputs.workspace import Workspace
+from mrtool.model.class_doubts import doubt_about_folders
+from mrtool.model.parts import are_parts
+from mrtool.sources.images.folders import FolderImages
+from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
+from mrtool.sources.images.tree_sample import TreeSample
+
+Group = Union[FolderImages, ListedImages]
+
+_KINDS = (".csv", ".txt", ".tsv", ".jsonl", ".json", ".xlsx", ".lst", ".list", ".parquet")
+_MOST_OPENED = 12
+# A contest's sample submission gives every test image a made-up label.
+_NO_LABELS = re.compile(r"submi(ssion|t)|提交|readme|licen[cs]e", re.IGNORECASE)
+
+
+class FolderInput:
+    """One folder or archive with its parts, and the lists in it."""
+
+    def __init__(self, sample: TreeSample, parts: Mapping[str, FolderImages], workspace: Workspace) -> None:
+        self.sample, self.tree, self.parts, self._workspace = sample, sample.tree, parts, workspace
+        self.kinds_read: list[str] = []
+        """The suffix of each list that gives labels."""
+
+    def name_of(self, given: str) -> str | None:
+        """A file's name in the tree, from that name or from its whole path."""
+        names = [Path(given)]
+        with suppress(ValueError):
+            names.insert(0, Path(given).absolute().relative_to(self.tree.path.absolute()))
+        inner = (name.as_posix() for name in names if not name.is_absolute())
+        return next((name for name in inner if self.tree.size_of(name) is not None), None)
+
+    def labelled_by(self, names: Sequence[str], options: ListOptions) -> dict[str, list[Group]]:
+        """The parts, with the rows of these lists in place of the folders whose images they name."""
+        lists = [self._open(name, options) for name in names]
+        for source in lists:
+            source.require_place()
+            self.kinds_read.append(kind_of(source.shown.name))
+        parts: dict[str, list[Group]] = defaultdict(list)
+        for part, folder in self.parts.items():
+            found = (
+                ListedImages(source, self._top_of(part)) for source in lists if part in self._parts_of(source)
+            )
+            groups = [group for group in found if group.count]
+            if not groups:
+                parts[part].append(folder)
+                continue
+            stems = [stem_of(group.source.shown) for group in groups]
+            for stem, group in zip(stems, groups):
+                parts[stem if len(groups) > 1 and are_parts(stems) else part].append(group)
+            if (unlisted := folder.image_count - sum(group.count for group in groups)) > 0:
+                groups[0].notes.append(
+                    f"Left out {counted(unlisted, 'image')} in {self.tree.path / folder.top} that no list names."
+                )
+        return parts
+
+    def unread_lists(self, encoding: str | None) -> dict[str, list[ImageList]]:
+        """For each part, the lists with labels that its folders do not give."""
+        found: dict[str, list[ImageList]] = defaultdict(list)
+        for name in islice(self._candidates(), _MOST_OPENED):
+            # Most such files are no lists at all, and then they are only counted.
+            with suppress(MrtoolError):
+                source = self._open(name, ListOptions(encoding=encoding))
+                for part in self._parts_of(source):
+                    if self._adds_labels(source, self.parts[part]):
+                        found[part].append(source)
+        return found
+
+    def unreadable_list(self) -> Path | None:
+        """A file that names the images of a part without classes, but not as a list does, such as a JSON map."""
+        tops = tuple(part.top for part in self.parts.values() if len(part.classes) < 2)
+        images = [
+            name for top, names in self.sample.images.items() if top.startswith(tops) for name in names[:8]
+        ]
+        for name in islice((n for n in self._candidates() if images and kind_of(n) == ".json"), _MOST_OPENED):
+            content = self.sample.content(name)
+            keys = sum(f'{image}":'.encode(errors="replace") in content for image in images[:8])
+            if 2 * keys >= len(images[:8]):
+                return self.tree.path / name
+        return None
+
+    def _candidates(self) -> Iterator[str]:
+        """Of many files of one kind in a folder, each belongs to one image."""
+        names = [
+            name for name in self.sample.files(*_KINDS) if not _NO_LABELS.search(name.rpartition("/")[2])
+        ]
+        kinds = [(name.rpartition("/")[0], kind_of(name)) for name in names]
+        counts = Counter(kinds)
+        return (name for name, kind in zip(names, kinds) if counts[kind] <= _MOST_OPENED)
+
+    def _open(self, name: str, options: ListOptions) -> ImageList:
+        path = self.tree.path / name
+        if isinstance(self.tree, Folder):
+            self._workspace.watch([path])
+            return ImageList(path, self.sample, name, options, shown=path)
+        key = xxhash.xxh3_64_hexdigest(ascii(path).encode())
+        copy = self._workspace.scratch_file(f"list-{key}{kind_of(name) if kind_of(name) in _KINDS else ''}")
+        copy.write_bytes(content_of(self.tree, name))
+        return ImageList(copy, self.sample, name, options, shown=path)
+
+    def _top_of(self, part: str) -> str:
+        return self.parts[part].top if len(self.parts) > 1 else ""
+
+    def _parts_of(self, source: ImageList) -> list[str]:
+        """The parts that a list may have rows of. Paths that start above the parts may lead into any."""
+        place = source.place
+        folders = (place.folder, *place.further) if place else ()
+        tops = {part: self._top_of(part) for part in self.parts}
+        return [
+            part for part, top in tops.items() if any(f.startswith(top) or top.startswith(f) for f in folders)
+        ]
+
+    def _adds_labels(self, source: ImageList, folder: FolderImages) -> bool:
+        """Whether the list has labels where the folders give none, or several for the images of one folder."""
+        assert source.place
+        by_folder: dict[str, set[str]] = defaultdict(set)
+        for path, label in source.pairs:
+            name = source.place.name_in(self.tree, path)
+            if name.startswith(folder.top):
+                by_folder[name[len(folder.top) :].partition("/")[0]].update(filter(None, [label]))
+        if not by_folder or not (source.columns.candidates or any(by_folder.values())):
+            return False
+        if sum(map(bool, folder.rows.values())) < 2 or doubt_about_folders(folder.rows, folder.inner_folders):
+            return True
+        is_at_top = not source.name.startswith(folder.top) or "/" not in source.name[len(folder.top) :]
+        is_sure = source.columns.are_named_labels or (source.columns.is_text and is_at_top)
+        return is_sure and any(len(labels) > 1 for labels in by_folder.values())
+
+
+def stem_of(path: Path) -> str:
+    return path.absolute().name.partition(".")[0]
