@@ -46,9 +46,11 @@ def _summary(result: "mrtool.RunResult") -> list[str]:
         )
     else:
         lines.append("mrtool run: no FileWriter committed a set.")
-    lines += [
-        f"  {s.paths[0]}: {counted(s.rows, 'row')}, {counted(len(s.paths), 'shard')}, {format_size(s.bytes_on_disk)}"
-        for s in sets[:_SETS_SHOWN]
-    ]
+    lines += map(_line, sets[:_SETS_SHOWN])
     lines += [f"  and {len(sets) - _SETS_SHOWN:,} more"] * (len(sets) > _SETS_SHOWN)
     return lines + [f"  {path}: not written, since no commit() succeeded" for path in result.uncommitted]
+
+
+def _line(written: "mrtool.WrittenSet") -> str:
+    rows = counted(written.rows, "row") + (f" ({written.appended:,} appended)" if written.appended else "")
+    return f"  {written.paths[0]}: {rows}, {counted(len(written.paths), 'shard')}, {format_size(written.bytes_on_disk)}"

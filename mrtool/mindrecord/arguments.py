@@ -5,9 +5,12 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import brief, format_size
+from mrtool.dataset.discovery import find_set, read_shard_file
+from mrtool.dataset.sets import ShardFile
 from mrtool.errors import SchemaError
 from mrtool.mindrecord.exceptions import (
     MRMBuildSchemaError,
@@ -29,6 +32,13 @@ def checked_path(file_name: object) -> str:
             f"end and none of {''.join(sorted(_FORBIDDEN))}."
         )
     return str(path)
+
+
+def shard_at(path: Path) -> ShardFile:
+    """The data file of exactly this name. `find_set` explains one that is no MindRecord."""
+    if not path.is_file():
+        raise RefusalError(f"There is no file {path}.")
+    return read_shard_file(path) or find_set(path).shards[0]
 
 
 def checked_schema(content: Any, description: object) -> Schema:

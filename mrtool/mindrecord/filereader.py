@@ -8,11 +8,10 @@ from typing import Any
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
-from mrtool.dataset.discovery import find_set, read_shard_file
+from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reader import read_batches
-from mrtool.dataset.sets import ShardFile
 from mrtool.format.header import Header
-from mrtool.mindrecord.arguments import checked_path
+from mrtool.mindrecord.arguments import checked_path, shard_at
 from mrtool.mindrecord.encryption import check_no_key
 from mrtool.mindrecord.exceptions import ParamTypeError, ParamValueError, RefusalError, as_runtime_errors
 from mrtool.model.batch import Batch, Row
@@ -72,14 +71,8 @@ class FileReader:
         self._rows.close()
 
 
-def _shard(path: Path) -> ShardFile:
-    if not path.is_file():
-        raise RefusalError(f"There is no file {path}.")
-    return read_shard_file(path) or find_set(path).shards[0]
-
-
 def _listed_shards(paths: Sequence[Path]) -> _Shards:
-    shards = [(path.absolute(), _shard(path).checked_header()) for path in paths]
+    shards = [(path.absolute(), shard_at(path).checked_header()) for path in paths]
     for path, header in shards:
         if header.schema.to_json() != shards[0][1].schema.to_json():
             raise RefusalError(f"{path} has other fields than {paths[0]}, so they cannot be read together.")
@@ -88,7 +81,7 @@ def _listed_shards(paths: Sequence[Path]) -> _Shards:
 
 def _linked_shards(path: Path) -> _Shards:
     # A shard that lists only itself is read alone, as in MindSpore, even if its neighbours continue it.
-    if len(_shard(path).checked_header().shard_addresses) == 1:
+    if len(shard_at(path).checked_header().shard_addresses) == 1:
         return _listed_shards([path])
     found = find_set(path)
     return list(zip(map(Path.absolute, found.paths), found.checked_headers()))

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
+from mrtool.dataset.layout import Sharding
 from mrtool.errors import DataError, MrtoolError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, MIN_HEADER_SIZE, MIN_PAGE_SIZE
 from mrtool.mindrecord import exceptions, ledger
-from mrtool.mindrecord.arguments import checked_path, checked_schema, checked_size
+from mrtool.mindrecord.arguments import checked_path, checked_schema, checked_size, shard_at
 from mrtool.mindrecord.encryption import check_no_key
 from mrtool.mindrecord.exceptions import ParamTypeError, ParamValueError, RefusalError, as_runtime_errors
 from mrtool.mindrecord.forks import SharedFlag
-from mrtool.mindrecord.script_writer import ScriptWriter, script_sharding
+from mrtool.mindrecord.script_writer import INTO_LAST_SHARD, ScriptWriter, script_sharding
 from mrtool.model.schema import Schema
 
 
@@ -42,6 +43,16 @@ class FileWriter:
         self._was_opened = SharedFlag()
         self._is_committed = False
         self._entry: Path | None = None
+
+    @classmethod
+    def open_for_append(cls, file_name: PathLike) -> FileWriter:
+        """A writer whose rows go after those of the set that has this shard. The set keeps its settings."""
+        writer = cls(file_name)
+        with as_runtime_errors():
+            header = shard_at(Path(writer._path)).checked_header()
+        writer._schema, writer._sizes = header.schema, asdict(header.geometry)
+        writer._start(None, INTO_LAST_SHARD)
+        return writer
 
     def add_schema(self, content: dict[str, Any], desc: str | None = None) -> None:
         """Give the fields, such as `{"label": {"type": "int32"}}`."""
@@ -111,8 +122,7 @@ class FileWriter:
 
     def _opened(self) -> ScriptWriter:
         with self._opening:
-            self._writer = self._writer or self._open()
-            return self._writer
+            return self._writer or self._open()
 
     def _open(self) -> ScriptWriter:
         if self._is_committed:
@@ -124,13 +134,17 @@ class FileWriter:
                 f"Another process has opened {self._path}. For several processes to share one writer, "
                 "call open_and_set_header() before they start."
             )
+        return self._start(
+            self._schema, script_sharding(self._shard_num, ledger.chosen_geometry(), self._sizes)
+        )
+
+    def _start(self, schema: Schema | None, sharding: Sharding) -> ScriptWriter:
         check_no_key()
-        sharding = script_sharding(self._shard_num, ledger.chosen_geometry(), self._sizes)
         with as_runtime_errors():
-            writer = ScriptWriter(self._path, self._schema, sharding, overwrite=self._overwrite)
+            self._writer = ScriptWriter(self._path, schema, sharding, overwrite=self._overwrite)
         self._was_opened.set()
         self._entry = ledger.note_opening(self._path)
-        return writer
+        return self._writer
 
     def _set_size(self, name: str, value: int, least: int, most: int) -> None:
         size = checked_size(name, value, least, most)
@@ -140,4 +154,6 @@ class FileWriter:
 
     def _check_unopened(self, call: str) -> None:
         if self._was_opened:
-            raise RefusalError(f"{self._path} is open already. Call {call} before the first row is written.")
+            raise RefusalError(
+                f"{self._path} is open already. Call {call} before the first row of a new set."
+            )

@@ -40,7 +40,9 @@ def read_ledger(folder: Path) -> tuple[tuple[WrittenSet, ...], tuple[Path, ...]]
         entry = json.loads(path.read_bytes())
         paths = tuple(map(Path, entry["paths"]))
         if "rows" in entry:
-            committed[paths[0]] = WrittenSet(paths, entry["rows"], entry["bytes_on_disk"])
+            committed[paths[0]] = WrittenSet(
+                paths, entry["rows"], entry["bytes_on_disk"], appended=entry["appended"]
+            )
         else:
             opened.append(paths[0])
     return tuple(committed.values()), tuple(opened)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ from mrtool.model.schema import Schema
 
 COMMON = Geometry(1 * MIB, 8 * MIB)
 """The geometry of all sets of all scripts, so that MindSpore loads any of them in one list."""
+INTO_LAST_SHARD = Sharding(size=sys.maxsize)
+"""MindSpore's append adds no shard, so scripts may go on loading a fixed list of files."""
 _STOCK_FOR_ALL = "write them all with mrtool run --geometry stock"
 
 Rows = Sequence[Mapping[str, Any]]
@@ -49,14 +52,16 @@ class ScriptWriter(Writer):
 
     _REMINDER = "Call commit() after the last row."
 
-    def __init__(self, path: str, schema: Schema, sharding: Sharding, *, overwrite: bool) -> None:
+    def __init__(
+        self, path: str, schema: Schema | None, sharding: Sharding, *, overwrite: bool = False
+    ) -> None:
+        """Without a schema, it appends to the set at `path`, even rows that an earlier run appended too."""
         check_name_piece(Path(path).name)
         # Numbered shards can stand beside a folder of the set's own name.
         is_beside_folder = sharding.count != 1 and os.path.isdir(path)  # noqa: PTH112 (Path raises on a long name)
         naming = Naming.for_output(path + "{shard}" * is_beside_folder)
-        self._start(
-            naming.path, schema.with_default_index(every_raw_field=True), sharding, {}, overwrite=overwrite
-        )
+        indexed = schema and schema.with_default_index(every_raw_field=True)
+        self._start(naming.path, indexed, sharding, {}, overwrite=overwrite, append=not schema, again=True)
         self._buffer = _LenientBuffer(self._schema, cast_reshaped)
         self._forked = ForkedRows(self._staging.path("forked"), path)
         self._owner = os.getpid()
@@ -109,6 +114,8 @@ class ScriptWriter(Writer):
         return encoded
 
     def _warnings(self, builder: SetBuilder) -> list[str]:
+        if self._appender:
+            return builder.warnings()
         (shards,) = builder.layouts
         name, geometry, preferred = shards[0].path.name, shards[0].header.geometry, self._sharding.preferred
         found = layout_warnings(shards, self._sharding, is_part=False)

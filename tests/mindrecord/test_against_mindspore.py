@@ -96,6 +96,9 @@ def test_the_same_calls_give_the_same_set(theirs, seed):
         folder.mkdir()
         writer = module.FileWriter(str(folder / "x.mindrecord"), shards)
         returned = [getattr(writer, name)(*arguments) for name, *arguments in calls]
+        if seed % 3 == 0:
+            writer = module.FileWriter.open_for_append(str(max(folder.glob("*[!b]"))))
+            returned += [getattr(writer, name)(*arguments) for name, *arguments in calls[-2:]]
         names = sorted(path.name for path in folder.iterdir())
         files = [str(folder / name) for name in names if not name.endswith(".db")]
         columns = list(calls[0][1])[::2]
@@ -120,7 +123,8 @@ def test_the_same_calls_give_the_same_set(theirs, seed):
             }
         )
     assert seen[1] == seen[0]
-    assert len(seen[1]["MindDataset"]) == sum(len(call[1]) for call in calls if call[0] == "write_raw_data")
+    given = [len(call[1]) for call in calls if call[0] == "write_raw_data"]
+    assert len(seen[1]["MindDataset"]) == sum(given) + given[-1] * (seed % 3 == 0)
     assert not [
         f for f in mrtool.inspect("ours").findings if f.code in ("corrupt", "index-mismatch", "truncated")
     ]
@@ -178,6 +182,8 @@ MISTAKES = {
     "rows after the commit": lambda m: started(m, rows=[ROW], commit=True).write_raw_data([ROW]),
     "a second commit": lambda m: started(m, rows=[ROW], commit=True).commit(),
     "a set that exists": lambda m: started(m, committed(m), rows=[ROW]),
+    "appending to no file": lambda m: m.FileWriter.open_for_append("y"),
+    "a schema for an append": lambda m: m.FileWriter.open_for_append(committed(m)).add_schema(SCHEMA),
     "reading no file": lambda m: m.FileReader("y"),
     "no consumer": lambda m: m.FileReader(committed(m), 0),
     "columns as text": lambda m: m.FileReader(committed(m), columns="n"),
@@ -220,6 +226,17 @@ def test_a_key_that_was_given_to_mindspore_stops_our_writer(theirs, tmp_path):
     finally:
         theirs.set_enc_key(None)
     assert not list(tmp_path.glob("[xy]*"))
+
+
+@pytest.mark.parametrize("order", ["to ours", "to theirs"])
+def test_each_writer_appends_to_the_others_set(theirs, order):
+    first, second = (ours, theirs) if order == "to ours" else (theirs, ours)
+    started(first, rows=[ROW], commit=True)
+    for number in (2, 2):
+        writer = second.FileWriter.open_for_append("x")
+        writer.write_raw_data([{**ROW, "n": number, "unused": None}])
+        writer.commit()
+    assert [row["n"] for row in rows_of(mind_dataset("x"))] == [1, 2, 2]
 
 
 def test_shards_that_list_only_themselves_are_read_alone(theirs):

@@ -169,6 +169,20 @@ def test_the_old_set_stays_until_the_commit_and_then_goes_whole():
     assert (files(), numbers_in("x0")) == (["x0", "x0.db", "x1", "x1.db"], [7, 8])
 
 
+@pytest.mark.parametrize("old", [0, 1, 5])
+def test_an_append_goes_after_the_old_rows_and_adds_no_shard(old):
+    writer = opened(shards=3)
+    for row in numbered(range(old)):
+        writer.write_raw_data([row])
+    writer.commit()
+    before = files()
+    writer = FileWriter.open_for_append("x1")
+    writer.set_page_size(COMMON.page_size)
+    writer.write_raw_data(numbered([old, old + 1]))
+    writer.commit()
+    assert (files(), plain(mindspore_rows("x0"))) == (before, numbered(range(old + 2)))
+
+
 def test_numbered_sets_of_a_loop_leave_each_other_alone():
     for number in (10, 11, 1, 0):
         write(f"x{number}", NUMBER, numbered([number]), overwrite=True)

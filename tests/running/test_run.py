@@ -58,6 +58,7 @@ def _no_mindspore():
     )
 
 
+@pytest.mark.windows
 def test_a_script_sees_and_does_what_it_would_under_python():
     save("tools/beside.py", "def fail(): raise KeyError('猫')")
     script = save(
@@ -89,6 +90,15 @@ def test_it_says_what_was_written_and_keeps_the_exit_code(cli):
     assert "fit or stock" in cli("run", "--geometry", "tiny", "s.py", code=2).err
 
 
+def test_each_run_of_a_script_that_appends_adds_its_rows(cli):
+    with mrtool.Writer("a", {"n": {"type": "int32"}}) as writer:
+        writer.write({"n": 0})
+    save("s.py", IMPORT, "w = FileWriter.open_for_append('a'); w.write_raw_data([{'n': 1}]); w.commit()")
+    assert "2 rows (1 appended)" in cli("run", "s.py").err
+    assert "3 rows (1 appended)" in cli("run", "s.py").err
+
+
+@pytest.mark.windows
 @pytest.mark.usefixtures("_no_mindspore")
 def test_child_processes_need_no_mindspore_either():
     save(
