@@ -64,7 +64,12 @@ class Contract(JsonObject):
     """The trainer's setting that lists the names of the classes."""
     most_boxes: Optional[int] = None
     """The trainer crashes on an image with more."""
+    most_boxes_used: Optional[int] = None
+    """The trainer passes over an image's later boxes without a word."""
     most_boxes_setting: Optional[str] = None
+    """What raises either limit."""
+    remark: Optional[str] = None
+    """A sentence for each user of the trainer."""
     needs_area: bool = False
     """Whether the trainer hangs on an image none of whose boxes has an area."""
     zero_based_voc: bool = False

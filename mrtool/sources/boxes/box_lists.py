@@ -11,10 +11,11 @@ from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import has_image_suffix
 from mrtool.model.chunks import Reject
 from mrtool.pipeline.contract import WHOLE, Request
 from mrtool.sources.boxes.annotation_files import lines_of
-from mrtool.sources.boxes.annotations import CROWDS, Annotations
+from mrtool.sources.boxes.annotations import CROWDS, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_plan import BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.class_numbers import name_classes, names_for
@@ -55,13 +56,20 @@ class Boxes(BoxSource):
                 part.images.append(line)
                 continue
             name, *boxes = _FIRST_BOX.split(line.text.strip(), maxsplit=1)
+            name = name.strip('"')
             try:
+                if not (boxes or has_image_suffix(name)):
+                    raise BadAnnotationError(
+                        "it is not a path and then boxes, each with commas between its numbers"
+                    )
                 drawing: Drawing | str = self._drawing("".join(boxes))
             except BadAnnotationError as error:
                 drawing = str(error)
-            part.add(locator.file(name.strip('"')), line.where, drawing)
-        if not part.owners:
-            raise DataError(f"{path} has no line like a.jpg 10,20,110,220,0, with a path and then its boxes.")
+            part.add(locator.file(name), line.where, drawing)
+        if not any(isinstance(image, AnnotatedImage) for image in part.images):
+            raise DataError(
+                f"{path} has no line like a.jpg 10,20,110,220,0. {next(iter(part.images), 'It is empty.')}"
+            )
         require_some_file(part.tree, part.named_images())
         return {WHOLE: part}
 

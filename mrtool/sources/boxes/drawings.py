@@ -78,6 +78,17 @@ class Drawing:
         self._names.append(sys.intern(name))
 
 
+def merged(drawings: Sequence[Drawing]) -> Drawing:
+    """The first, with all that the others have on the same image."""
+    whole, *others = drawings
+    for other in others:
+        whole.remarks += other.remarks
+        whole.unused_classes += other.unused_classes
+        for box in other.boxes():
+            whole.add_box(*box)
+    return whole
+
+
 def numbers(values: Any, what: str) -> list[float]:
     """`what` names the values in a message."""
     if (found := _finite(values)) is None:

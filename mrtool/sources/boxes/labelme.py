@@ -18,7 +18,7 @@ from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.drawings import Drawing
 from mrtool.sources.boxes.labelme_file import NOT_LABELME, WithEmbeddedImages, is_json, parse_labelme
-from mrtool.sources.boxes.places import ImageFolder, by_part, stated_folder, stem_of
+from mrtool.sources.boxes.places import ImageFolder, by_part, require_some_file, stated_folder, stem_of
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ class Labelme(BoxSource):
                 part.keep_outlines()
             for folder in folders:
                 _add_folder(part, tree, folder, found[folder], images)
+            require_some_file(part.tree, part.named_images(), "--images")
         part.counts["JSON files left out that have no shapes"] = len(names) - sum(map(len, found.values()))
         return parts
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from mrtool._util.files import PathLike
@@ -17,6 +18,7 @@ from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
 from mrtool.sources.boxes.box_plan import BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource, joined
+from mrtool.sources.boxes.drawings import Drawing, merged
 from mrtool.sources.boxes.manifest_file import ClassifiedSamples, ManifestLine, by_usage, samples_in
 from mrtool.sources.boxes.places import Locator, require_some_file
 from mrtool.sources.boxes.voc_file import parse_voc
@@ -80,43 +82,41 @@ class Manifest(BoxSource):
         return {name: ClassifiedSamples(path, locator, samples) for name, samples in parts.items()}
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
-        images, parts = self._locator(path, request), {}
-        for name, samples in by_usage(samples_in(path, self.encoding, request)).items():
-            drawn = [
-                sample
-                for sample in samples
-                if isinstance(sample, ManifestLine) and len(sample.boxes_files) == 1
-            ]
-            locator = _locator_of_boxes(drawn, images, path)
-            files = [locator.file(sample.boxes_files[0]) for sample in drawn]
-            require_some_file(locator.tree, zip(files, (sample.where for sample in drawn)))
-            parse = partial(parse_voc, skip_difficult=self.skip_difficult)
-            drawings = zip(files, read_drawings(request, locator.tree, files, parse))
-            parts[name] = part = Annotations(images.tree, [path, *locator.tree.inputs(files)])
-            for sample in samples:
-                if isinstance(sample, Reject):
-                    part.images.append(sample)
-                elif not sample.boxes_files:
-                    part.counts[UNANNOTATED] += 1
-                elif len(sample.boxes_files) > 1:
-                    part.images.append(Reject(sample.where, "it names several files of boxes"))
-                else:
-                    file, drawing = next(drawings)
-                    part.add(
-                        images.file(sample.source), f"{locator.tree.path / file}, of {sample.where}", drawing
-                    )
-            require_some_file(part.tree, part.named_images())
-        return parts
+        images = self._locator(path, request)
+        parts = by_usage(samples_in(path, self.encoding, request))
+        return {name: self._detected(path, request, images, samples) for name, samples in parts.items()}
+
+    def _detected(
+        self, path: Path, request: Request, images: Locator, samples: Sequence[ManifestLine | Reject]
+    ) -> Annotations:
+        stated = [(file, s.where) for s in samples if isinstance(s, ManifestLine) for file in s.boxes_files]
+        locator = _locator_of_boxes([file for file, _ in stated], images, path)
+        files = [locator.file(file) for file, _ in stated]
+        require_some_file(locator.tree, zip(files, (where for _, where in stated)))
+        parse = partial(parse_voc, skip_difficult=self.skip_difficult)
+        drawings = zip(files, read_drawings(request, locator.tree, files, parse))
+        part = Annotations(images.tree, [path, *locator.tree.inputs(files)])
+        for sample in samples:
+            if isinstance(sample, Reject):
+                part.images.append(sample)
+            elif own := dict(islice(drawings, len(sample.boxes_files))):
+                faults = [f"{locator.tree.path / file}: {d}" for file, d in own.items() if isinstance(d, str)]
+                whole = faults[0] if faults else merged([d for d in own.values() if isinstance(d, Drawing)])
+                part.add(images.file(sample.source), sample.where, whole)
+            else:
+                part.counts[UNANNOTATED] += 1
+        require_some_file(part.tree, part.named_images())
+        return part
 
     def _locator(self, path: Path, request: Request) -> Locator:
         return Locator(require_tree(Path(self.root or path.parent), request), may_leave=not self.root)
 
 
-def _locator_of_boxes(samples: list[ManifestLine], images: Locator, manifest: Path) -> Locator:
+def _locator_of_boxes(files: Sequence[str], images: Locator, manifest: Path) -> Locator:
     """ModelArts publishes the XML files beside the manifest, which is often far from the images."""
     beside = Locator(Folder(manifest.parent))
-    for sample in samples:
-        for locator in (beside, images)[:: -1 if "://" in sample.boxes_files[0] else 1]:
-            if locator.tree.size_of(locator.file(sample.boxes_files[0])) is not None:
+    for file in files:
+        for locator in (images, beside) if "://" in file else (beside, images):
+            if locator.tree.size_of(locator.file(file)) is not None:
                 return locator
     return images

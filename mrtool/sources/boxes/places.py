@@ -15,6 +15,7 @@ from mrtool.model.parts import in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
+_BUCKET_SCHEME = re.compile(r"^(obs|s3a)://", re.IGNORECASE)
 _NAMES_TRIED = 20
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 
@@ -34,7 +35,7 @@ class Locator:
 
     def file(self, path: str) -> str:
         """Its name in the tree, where there may be no such file."""
-        stated, _, name = _with_slashes(path).rpartition("/")
+        stated, _, name = _BUCKET_SCHEME.sub("s3://", _with_slashes(path)).rpartition("/")
         if stated not in self._folders:
             self._folders[stated] = next(self._ends(stated), self._base)
         found = self._folders[stated] + name
@@ -118,13 +119,13 @@ def stated_folder(tree: Tree, folder: str, path: str) -> list[str]:
     )
 
 
-def require_some_file(tree: Tree, named: Iterable[tuple[str, str]]) -> None:
+def require_some_file(tree: Tree, named: Iterable[tuple[str, str]], option: str = "--root") -> None:
     """`named` is names in the tree, each with where it is named. If the first are all absent, the tree is wrong."""
     first = list(islice(named, _NAMES_TRIED))
     if first and all(tree.size_of(name) is None for name, _ in first):
         raise DataError(
             f"{first[0][1]}: {tree.path / first[0][0]} does not exist, nor do the next ones. "
-            "Name the folder or archive that holds them with --root."
+            f"Name the folder or archive that holds them with {option}."
         )
 
 

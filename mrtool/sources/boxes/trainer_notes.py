@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.classes import Classes
+from mrtool.inputs.trees import Tree, UnreadableError
+from mrtool.media.image_check import read_header
+from mrtool.media.image_headers import BadImageError
 from mrtool.model.contracts import Contract
 from mrtool.model.ragged import Array
 from mrtool.sources.boxes.annotations import CLASS, CROWDS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_rows import BoxLayout, has_no_area
 
 _IMAGES_FOR_A_SIZE = 50
+_HEADERS_FOR_A_SIZE = 20
 
 
 def on_layout(layout: BoxLayout) -> Iterator[str]:
@@ -49,6 +55,11 @@ def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -
             f"{_shown(part, boxes > trainer.most_boxes)}. Raise its {trainer.most_boxes_setting} to "
             f"{boxes.max()}, or add --overflow truncate to keep the first {trainer.most_boxes} of each."
         )
+    if (used := trainer.most_boxes_used) and (is_cut := np.clip(boxes, 0, layout.most) > used).any():
+        yield (
+            f"{trainer.name} trains on only the first {used} boxes of an image, and some have more: "
+            f"{_shown(part, is_cut)}. Raise its {trainer.most_boxes_setting} to {boxes.max()}."
+        )
     if trainer.needs_area:
         is_flat = has_no_area(table if part.is_relative else np.rint(table[:, :4]))
         if (is_stuck := (boxes > 0) & (_count_by_image(part, is_chosen & ~is_flat) == 0)).any():
@@ -81,13 +92,25 @@ def _on_size(name: str, part: Annotations, masks: Array) -> str:
     ]
     sample = images[:: len(images) // _IMAGES_FOR_A_SIZE + 1]
     files = sum(part.tree.size_of(image.name) or 0 for image, _ in sample) * len(images) / max(len(sample), 1)
-    pixels = sum(count * image.size[0] * image.size[1] for image, count in images if image.size)
-    bound = "about" if all(image.size for image, _ in images) else "more than"
+    usual = _mean_pixels(
+        part.tree, [image.name for image, _ in images if not image.size][:_HEADERS_FOR_A_SIZE]
+    )
+    pixels = sum(count * (math.prod(image.size) if image.size else usual) for image, count in images)
     return (
-        f"A mask takes a byte for each pixel of its image, so {name or 'the set'} will take {bound} "
+        f"A mask takes a byte for each pixel of its image, so {name or 'the set'} will take about "
         f"{format_size(files + pixels)}, of which the images are {format_size(files)}. While it is written, "
         "up to twice as much room is needed."
     )
+
+
+def _mean_pixels(tree: Tree, names: Iterable[str]) -> float:
+    """It stands in for the sizes that annotations do not state."""
+    found = []
+    for name in names:
+        with suppress(BadImageError, UnreadableError):
+            header = read_header(tree.fetch(name)())
+            found.append(header.width * header.height)
+    return sum(found) / max(len(found), 1)
 
 
 def _count_by_image(part: Annotations, is_counted: Array) -> Array:

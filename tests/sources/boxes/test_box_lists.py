@@ -1,0 +1,93 @@
+import pytest
+
+from tests.support.boxes import boxes_by_mindspore, boxes_in
+from tests.support.images import jpeg, metadata_of, pack, rows_in, write_files, write_images
+
+
+@pytest.fixture
+def listed(tmp_path):
+    write_images(tmp_path, "a.jpg", "my photos/狗 1,2.jpg")
+    return lambda text: write_files(tmp_path, {"a.txt": text}) / "a.txt"
+
+
+def test_mindspore_reads_faster_rcnns_own_list_as_it_is_written(cli, listed):
+    path = listed("a.jpg 1,2,30,40,2,0 5,6,7,8,1,1\nmy photos/狗 1,2.jpg 0,0,0,0,0,1\n")
+    cli("convert", "boxes", path, "-o", "a.mr", "--schema", "faster-rcnn", "--classes", "background,cat,dog")
+    assert boxes_by_mindspore("a.mr") == [[[1, 2, 30, 40, 2, 0], [5, 6, 7, 8, 1, 1]], [[0, 0, 0, 0, 0, 1]]]
+    assert metadata_of("a.mr")["classes"] == ["background", "cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    ("box", "options", "stored", "classes"),
+    [
+        ("1,2,30,40,2", "", [1, 2, 30, 40, 2], "0 1 2"),
+        ("1,2,30,40,2", "--first-class 1 --classes cat,dog", [1, 2, 30, 40, 1], "cat dog"),
+        ("1,2,30,40,0", "--order yxyx", [2, 1, 40, 30, 0], "0"),
+        ("1,2,30,40,0", "--order xywh", [1, 2, 31, 42, 0], "0"),
+        ("1,2,30,40,0", "--schema faster-rcnn", [1, 2, 30, 40, 1, 0], "background 0"),
+        ("1,2,30,40,1", "--schema faster-rcnn --first-class 0", [1, 2, 30, 40, 2, 0], "background 0 1"),
+    ],
+)
+def test_orders_and_numberings(cli, listed, box, options, stored, classes):
+    cli("convert", "boxes", listed(f"a.jpg {box}"), "-o", "a.mr", *options.split())
+    assert (boxes_in("a.mr"), metadata_of("a.mr")["classes"]) == ([[stored]], classes.split())
+
+
+def test_for_ssd_the_order_is_asked_for(follow, listed):
+    found = follow("convert", "boxes", listed("a.jpg 1,2,30,40,1"), "-o", "a.mr", "--schema", "ssd")
+    assert [rows[0]["annotation"] for rows in found] == [[[2, 1, 40, 30, 1]], [[1, 2, 30, 40, 1]]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "my photos\\狗 1,2.jpg\t1, 2, 30, 40, 0 \r\n\r\n".encode("gbk"),
+        '"E:/data/my photos/狗 1,2.jpg" 1.0,2.0,30.0,40.0,0'.encode("utf-16"),
+        "/home/a/my photos/狗 1,2.jpg 1,2,30,40,0".encode("utf-8-sig"),
+    ],
+)
+def test_a_list_as_people_save_it(cli, listed, content):
+    cli("convert", "boxes", listed(content), "-o", "a.mr")
+    assert rows_in("a.mr") == [{"image": jpeg(1), "annotation": [[1, 2, 30, 40, 0]]}]
+
+
+def test_lists_become_parts_and_images_may_be_packed(cli, tmp_path):
+    archive = pack(write_images(tmp_path / "in", "a.jpg"), tmp_path / "in.zip")
+    write_files(tmp_path, {"train/list.txt": "a.jpg 1,2,3,4,0", "val/list.txt": "a.jpg 1,2,3,4,1"})
+    arguments = [
+        "convert",
+        "boxes",
+        "val/list.txt",
+        "train/list.txt",
+        "-o",
+        "{split}.mr",
+        "--schema",
+        "faster-rcnn",
+    ]
+    assert "--root" in cli(*arguments, code=1).err
+    cli(*arguments, "--root", archive)
+    assert [boxes_in(f"{part}.mr")[0][0][4] for part in ("train", "val")] == [1, 2]
+
+
+def test_two_paths_never_become_one_file(cli, listed):
+    path = listed("day/a.jpg 1,2,3,4,0\nnight/a.jpg 1,2,3,4,0")
+    assert "Both day/a.jpg and night/a.jpg" in cli("convert", "boxes", path, "-o", "a.mr", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a.jpg 20,20,5,5,0", "add --order xywh"),
+        ("a.jpg 1,2,3,4", "not four numbers, a class"),
+        ("a.jpg 1,2,3,4,0,7", "not four numbers, a class"),
+        ("a.jpg 1,2,3,4,cat", "where numbers belong"),
+        ("a.jpg 1 2 3 4 0", "commas"),
+        ("my photos/a.jpg 1,2,3,4,0", "no such file"),
+    ],
+)
+def test_a_bad_line_costs_one_image(cli, listed, line, message):
+    path = listed(f"a.jpg 1,2,3,4,0\n{line}")
+    error = cli("convert", "boxes", path, "-o", "a.mr", code=1).err
+    assert "line 2" in error
+    assert message in error
+    assert cli("convert", "boxes", path, "-o", "a.mr", "--on-error", "skip", "--json").json["rows"] == 1
