@@ -6,12 +6,12 @@ from tests.support.images import jpeg, metadata_of, pack, rows_in, write_files, 
 
 @pytest.fixture
 def listed(tmp_path):
-    write_images(tmp_path, "a.jpg", "my photos/狗 1,2.jpg")
+    write_images(tmp_path, "a.jpg", "my photos/小狗的照片 1,2.jpg")
     return lambda text: write_files(tmp_path, {"a.txt": text}) / "a.txt"
 
 
 def test_mindspore_reads_faster_rcnns_own_list_as_it_is_written(cli, listed):
-    path = listed("a.jpg 1,2,30,40,2,0 5,6,7,8,1,1\nmy photos/狗 1,2.jpg 0,0,0,0,0,1\n")
+    path = listed("a.jpg 1,2,30,40,2,0 5,6,7,8,1,1\nmy photos/小狗的照片 1,2.jpg 0,0,0,0,0,1\n")
     cli("convert", "boxes", path, "-o", "a.mr", "--schema", "faster-rcnn", "--classes", "background,cat,dog")
     assert boxes_by_mindspore("a.mr") == [[[1, 2, 30, 40, 2, 0], [5, 6, 7, 8, 1, 1]], [[0, 0, 0, 0, 0, 1]]]
     assert metadata_of("a.mr")["classes"] == ["background", "cat", "dog"]
@@ -41,9 +41,9 @@ def test_for_ssd_the_order_is_asked_for(follow, listed):
 @pytest.mark.parametrize(
     "content",
     [
-        "my photos\\狗 1,2.jpg\t1, 2, 30, 40, 0 \r\n\r\n".encode("gbk"),
-        '"E:/data/my photos/狗 1,2.jpg" 1.0,2.0,30.0,40.0,0'.encode("utf-16"),
-        "/home/a/my photos/狗 1,2.jpg 1,2,30,40,0".encode("utf-8-sig"),
+        "my photos\\小狗的照片 1,2.jpg\t1, 2, 30, 40, 0 \r\n\r\n".encode("gbk"),
+        '"E:/data/my photos/小狗的照片 1,2.jpg" 1.0,2.0,30.0,40.0,0'.encode("utf-16"),
+        "/home/a/my photos/小狗的照片 1,2.jpg 1,2,30,40,0".encode("utf-8-sig"),
     ],
 )
 def test_a_list_as_people_save_it(cli, listed, content):
