@@ -16,6 +16,8 @@ GREY, PALETTE, COLOUR = "grey", "palette", "colour"
 WHITE = 0xFFFFFF
 """A colour is one number, 0xRRGGBB."""
 
+PALETTE_FILES = "palette PNG files stored as they are (if they are masks, only convert masks keeps their ids)"
+
 _GREY_STEP = 0x010101
 # The header of a PNG has its bit depth and its colour type here.
 _PNG_KIND, _EIGHT_BIT_GREY = slice(24, 26), b"\x08\x00"

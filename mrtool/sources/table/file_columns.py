@@ -6,12 +6,16 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from mrtool._util.display import MIB, format_size
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.reader import Reader, tasks_of
 from mrtool.inputs.streams import is_lasting_file
+from mrtool.media.masks import PALETTE_FILES, is_palette_png
 from mrtool.model.chunks import Chunk, Item, Reject, Task, gathered
 from mrtool.sources.table.converter import Converter
 
@@ -47,6 +51,16 @@ class Loader:
             for chunk in (item for item in items if isinstance(item, Chunk)):
                 yield from (_path(folder, name) for key in self._fields for name in chunk.columns[key])
 
+    def notes(self) -> list[str]:
+        """A warning if the first row has what may be a mask. The summary counts all such files."""
+        for path in islice(self.files(), len(self._fields)):
+            if isinstance(content := _content(Path(), str(path)), bytes) and is_palette_png(content):
+                return [
+                    f"{path} is a palette PNG. If it is a mask, a trainer that decodes it gets colours or grey "
+                    "levels, not its class ids. mrtool convert masks keeps the ids."
+                ]
+        return []
+
     @property
     def _fields(self) -> dict[str, str]:
         return {key: target.field.name for key, target in self.converter.targets.items() if target.is_path}
@@ -81,7 +95,9 @@ def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: P
     def chunk_of(rows: list[tuple[int, dict[str, bytes]]]) -> Chunk:
         part = chunk[rows[0][0] : rows[-1][0] + 1]
         loaded = {key: [contents[key] for _, contents in rows] for key in fields}
-        return replace(part, columns={**part.columns, **loaded})
+        palettes = np.array([sum(map(is_palette_png, contents.values())) for _, contents in rows])
+        counts = {**part.counts, PALETTE_FILES: palettes} if palettes.any() else part.counts
+        return replace(part, columns={**part.columns, **loaded}, counts=counts)
 
     yield from before
     yield from gathered(map(read, range(len(chunk))), chunk_of, MIB)

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from typing import Any
 
 from mrtool._util.display import counted, listed
-from mrtool._util.progress import progress_bar
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.nested_columns import arrow_names, is_within
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
-from mrtool.model.chunks import Chunk, Reject, Task, run_keyed
+from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.roles import CLASS
-from mrtool.model.schema import TYPES, Field, Schema
+from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices
-from mrtool.sources.table.converter import Converter, Target
+from mrtool.sources.table.column_types import ColumnTypes
+from mrtool.sources.table.converter import Converter
 from mrtool.sources.table.field_names import name_fields
 from mrtool.sources.table.file_columns import Loader
-from mrtool.sources.table.inference import Inferred, has_decimal_commas, infer, shape_of
 from mrtool.sources.table.label_column import named_classes, notes_on_labels
-from mrtool.sources.table.profiles import Kind, TableProfile, survey
+from mrtool.sources.table.profiles import Kind, TableProfile
 
 # Each index field is two columns in SQLite for every row, and a wide table's features are never looked up.
 _MOST_INDEX_FIELDS = 16
@@ -37,7 +35,7 @@ class TablePlanner:
     def __init__(self, kind: str, reader: Reader, choices: Choices, request: Request) -> None:
         self._kind, self._reader, self._choices, self._request = kind, reader, choices, request
         self._notes: list[str] = []
-        self._has_decimal_commas = False
+        self._types = ColumnTypes(choices, request, self._notes)
         self._carried = SavedSchema.of(reader.first)
         named = dict.fromkeys([*choices.named, *request.columns.values()])
         self._inner = [name for name in named if "." in name and name not in reader.columns]
@@ -46,7 +44,7 @@ class TablePlanner:
     def plan(self) -> Plan:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
-        converter = Converter(self._targets(schema, columns), choices.decimal, self._has_decimal_commas)
+        converter = self._types.converter(schema.fields, columns)
         wanted = set(columns.values())
         parts = reader.parts(self._request.wants_parts)
         tasks = {name: _converted(part, wanted, converter) for name, part in parts.items()}
@@ -54,6 +52,7 @@ class TablePlanner:
         if any(target.is_path for target in converter.targets.values()):
             loaders = {name: Loader(part, converter, wanted, choices.root) for name, part in parts.items()}
             tasks = {name: loader.tasks() for name, loader in loaders.items()}
+            self._notes += next(iter(loaders.values())).notes()
             inputs = chain(inputs, *(loader.files() for loader in loaders.values()))
         renamed = {name: column for name, column in columns.items() if name != column}
         # JSON can spell half of a character, which a header cannot hold.
@@ -68,7 +67,7 @@ class TablePlanner:
             inputs=inputs,
             total=reader.total,
             metadata=replace(metadata, columns=recorded) if renamed else metadata,
-            notes=[*reader.notes, *self._renaming_notes(renamed), *_at_most(self._notes)],
+            notes=[*reader.notes, *self._types.renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
             origins={name: f"column {column}" for name, column in recorded.items()},
             left_out=reader.left_out,
@@ -131,24 +130,13 @@ class TablePlanner:
             for name, profile in found.profiles.items()
             if choices.keeps(name) or (name in self._inner and name in self._request.columns.values())
         }
-        self._has_decimal_commas = has_decimal_commas(found)
-        if self._has_decimal_commas:
-            self._notes.append(
-                "Numbers like 1,5 are read as having a decimal comma. --decimal . keeps them as text."
+        named = name_fields(list(known), self._request.columns)
+        fields = self._types.fields(found, named, self._as_carried)
+        columns = {field.name: named[field.name] for field in fields}
+        if found.profiles and not fields:
+            raise DataError(
+                f"Every value of {listed(found.profiles, 20)} is null, so there is nothing to convert."
             )
-        inferred = {column: self._infer(column, found) for column in found.profiles}
-        if empty := [column for column, result in inferred.items() if result is None]:
-            if len(empty) == len(inferred):
-                raise DataError(
-                    f"Every value of {listed(empty, 20)} is null, so there is nothing to convert."
-                )
-            self._notes.append(f"These columns hold no value and are left out: {listed(empty, 20)}.")
-        fields, columns = [], {}
-        for name, column in name_fields(list(known), self._request.columns).items():
-            if result := inferred.get(column):
-                fields.append(self._as_carried(Field(name, result.type, result.shape), column))
-                columns[name] = column
-                self._notes += [f"Column {column} {result.note}."] if result.note else []
         if not fields:
             raise DataError(f"No column is left to convert, of {listed(known, 20) or 'none'}.")
         if CLASS in columns:
@@ -163,55 +151,16 @@ class TablePlanner:
             wanted = set(reader.columns) - set(choices.drop)
         if choices.select and reader.format not in _RECORDS_DIFFER:
             choices.check_names([*self._first_columns(), *self._inner], ())
-        as_text = {
-            *choices.load,
-            *choices.drop,
-            *(name for name, kind in choices.types.items() if kind == "string"),
-        }
-        found = TableProfile()
-        tasks = reader.tasks(wanted, inner=self._inner)
-        label = self._request.column_of(CLASS)
-        calls = ((task.size, partial(survey, task, choices.decimal, as_text, label)) for task in tasks)
-        with progress_bar("Inferring types", reader.total, show=self._request.progress) as advance:
-            for size, part in run_keyed(self._request.engine, calls):
-                found.update(part)
-                advance(size)
+        found = self._types.survey(reader.tasks(wanted, inner=self._inner), reader.total)
         if not found.rows:
             raise self._no_rows(found.first_reject)
         return found
 
-    def _infer(self, column: str, found: TableProfile) -> Inferred | None:
-        choices, profile = self._choices, found.profiles[column]
-        chosen = "bytes" if column in choices.load else choices.types.get(column)
-        if chosen in ("string", "json", "bytes"):
-            return Inferred("bytes" if chosen == "bytes" else "string")
-        given = profile.count(set(Kind) - {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST})
-        has_gaps = given < found.rows or Kind.MISSING in profile.inside
-        result = (
-            Inferred(chosen, shape_of(column, profile))
-            if chosen
-            else infer(
-                column,
-                profile,
-                decimal_commas=self._has_decimal_commas,
-                is_filled_with_fraction=has_gaps and choices.is_fraction(column),
-            )
-        )
-        if result is None and column in choices.fills:
-            return Inferred(next(iter(profile.dtypes), choices.type_of_fill(column)))
-        # TFRecord writes a scalar as a list of one.
-        if result and result.shape == (1,) and self._kind == "tfrecord":
-            return replace(result, shape=None)
-        return result
-
     def _as_carried(self, field: Field, column: str) -> Field:
-        """An exported field of variable shape stays so, even if its rows happen to agree.
-
-        A field of the set that is appended to keeps its type, to which the values must then be cast without loss.
-        """
-        earlier = self._request.earlier_schema
-        if earlier and field.name in earlier and column not in self._choices.types:
-            return earlier[field.name]
+        """An exported field of variable shape stays so, even if its rows happen to agree."""
+        # TFRecord writes a scalar as a list of one.
+        if field.shape == (1,) and self._kind == "tfrecord":
+            return replace(field, shape=None)
         if self._carried and column in self._carried.schema and field.shape:
             shape = self._carried.schema[column].shape or ()
             if len(shape) == len(field.shape) and all(a in (-1, b) for a, b in zip(shape, field.shape)):
@@ -238,38 +187,6 @@ class TablePlanner:
             "The files do not all come from one set, so no class names or tokenizer are recorded."
         )
         return {}
-
-    def _targets(self, schema: Schema, columns: Mapping[str, str]) -> dict[str, Target]:
-        choices = self._choices
-        targets: dict[str, Target] = {}
-        for field in schema.fields:
-            column = columns[field.name]
-            is_path, chosen = column in choices.load and field.type == "bytes", choices.types.get(column)
-            if chosen in TYPES and chosen != field.type:
-                raise UsageError(
-                    f"--type makes {column} {chosen}, but its field {field.name} is {field.type}."
-                )
-            target = Target(field, column, choices.fill_for(column, field), chosen, is_path)
-            other = targets.setdefault(self._request.column_of(field.name), target)
-            if (other.column, other.field.type_and_shape) != (column, field.type_and_shape):
-                raise UsageError(
-                    f"Fields {other.field.name} and {field.name} differ in type, so one column cannot fill both."
-                )
-        for column in choices.load:
-            if not any(target.is_path and target.column == column for target in targets.values()):
-                raise UsageError(f"--load names {column}, which fills no field of the type bytes.")
-        return targets
-
-    def _renaming_notes(self, renamed: Mapping[str, str]) -> list[str]:
-        pairs = [
-            f"{column!r} to {name}" for name, column in renamed.items() if name not in self._request.columns
-        ]
-        if not pairs:
-            return []
-        return [
-            f"Renamed {counted(len(pairs), 'column')}, since a field's name has only ASCII letters, digits and _: "
-            f"{listed(pairs, 100)}. --map FIELD=COLUMN gives other names."
-        ]
 
     def _no_rows(self, first_reject: object) -> DataError:
         cause = f" {first_reject}" if first_reject else ""

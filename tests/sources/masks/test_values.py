@@ -191,3 +191,11 @@ def test_a_mask_that_fits_its_photo_either_way_up_is_not_guessed(cli, tmp_path):
 def test_a_map_that_is_wrong_or_unclear_is_refused(cli, tmp_path, option, text, message):
     write_files(write_masks(tmp_path / "in"), {"map.txt": text})
     assert message in cli(*CONVERT, option, "in/map.txt", code=None).err
+
+
+def test_a_table_says_that_it_would_not_keep_the_ids_of_a_palette_mask(cli, tmp_path):
+    write_masks(tmp_path, a=mask_png([[0, 1]], VOC), b=mask_png([[0, 1]]))
+    write_files(tmp_path, {"a.csv": "mask\nmasks/a.png\nmasks/b.png\n"})
+    done = cli("convert", "table", "a.csv", "--load", "mask", "-o", "a.mr")
+    assert "a.png is a palette PNG" in done.err
+    assert "only convert masks keeps their ids): 1\n" in done.out
