@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from mrtool._util.display import counted, listed
-from mrtool._util.files import PathLike, is_litter
+from mrtool._util.files import PathLike, is_litter, path_list
 from mrtool._util.notes import log
 from mrtool.errors import AccessError, DataError, UsageError
 
+P = TypeVar("P", bound=PathLike)
 EntryKind = Literal["file", "folder", "dead link", "loop"]
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
@@ -111,6 +112,28 @@ def all_matches(path: PathLike) -> list[Path]:
     for note in walker.link_notes:
         log.warning("%s", note)
     return matches
+
+
+def distinct_matches(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """What some paths and patterns stand for, each once."""
+    return without_repeats(match for path in path_list(paths) for match in all_matches(path))
+
+
+def without_repeats(paths: Iterable[P]) -> list[P]:
+    """The first of each set of paths that lead to one place. The others are logged."""
+    first: dict[str, P] = {}
+    repeats = []
+    for path in paths:
+        if (real := os.path.realpath(path)) in first:
+            repeats.append(path)
+        first.setdefault(real, path)
+    if repeats:
+        log.warning("%s", repeats_note(repeats))
+    return list(first.values())
+
+
+def repeats_note(repeats: Sequence[PathLike]) -> str:
+    return f"Left out {counted(len(repeats), 'repeated input')}: {listed(repeats, 3)}."
 
 
 def only_match(path: PathLike) -> Path:

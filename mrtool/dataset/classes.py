@@ -110,11 +110,12 @@ def files_of(given: ClassesLike | None) -> list[Path]:
     return [Path(str(given))] if is_file else []
 
 
-def require_known(classes: Classes, found: Iterable[str]) -> None:
+def require_known(classes: Classes, found: Collection[str]) -> None:
     if unknown := [name for name in found if name not in classes.labels]:
+        skip = ", or leave such images out with --on-error skip" if len(unknown) < len(found) else ""
         raise DataError(
             f"--classes lacks {listed(map(repr, unknown))}; it has {listed(map(repr, classes.labels))}. "
-            "Add what is missing, or leave such images out with --on-error skip."
+            f"Add what is missing{skip}."
         )
 
 

@@ -141,6 +141,11 @@ def notes_on_classes(rows: Mapping[str, int]) -> list[str]:
     """What is odd, but has no other reading."""
     if len(rows) == 1 and sum(rows.values()) > 1:
         return [f"Every row has the class {_examples(rows)}, so this set alone cannot train a classifier."]
+    by_letters: dict[str, str] = {}
+    for name in rows:
+        # Single letters may well be classes of their own, as in a set of characters.
+        if len(name) > 1 and (other := by_letters.setdefault(name.casefold(), name)) != name:
+            return [f"The classes {brief(other)} and {brief(name)} differ only by case, and are kept apart."]
     return []
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
+from mrtool._util.walk import repeats_note, without_repeats
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
@@ -75,10 +76,12 @@ class MindRecord:
         """The shards of each path. A set that a shell pattern names by all its shards and indexes is read once."""
         inputs: dict[str, dict[Path, Header]] = {}
         seen: set[Path] = set()
-        for path in (os.fspath(path) for path in path_list(self.paths)):
+        for path in map(os.fspath, without_repeats(path_list(self.paths))):
             if Path(path.removesuffix(".db")).resolve() not in seen:
                 for found in find_sets(path, note):
-                    if found.path.resolve() not in seen:
+                    if found.path.resolve() in seen:
+                        note(repeats_note([found.path]))
+                    else:
                         request.watch(found.paths)
                         inputs.setdefault(path, {}).update(zip(found.paths, found.checked_headers()))
                         seen.update(shard.path.resolve() for shard in found.shards)

@@ -14,9 +14,9 @@ from mrtool.inputs.blocks import TextStream
 
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[][{},]')
 _ROW_KEYS = {"data", "rows", "records", "examples", "instances", "samples"}
-# An object with one of these is a document or a conversation, whatever lists it has besides.
 _TEXT_KEYS = ("text", "content", "instruction", "prompt")
-_RECORD_KEYS = {"messages", "conversations", "conversation", "chosen", "input_ids"}
+_CONVERSATION_KEYS = ("messages", "conversations", "conversation", "chosen", "prompt")
+_KEYS_ARE = {"columns": "column", "index": "row"}
 _ABOUT_THE_FILE = re.compile(r"version|description|license|split|name|count|total|code|status|msg|message")
 _DEEPEST_KEY = 3
 _MOST_READINGS = 4
@@ -45,29 +45,48 @@ def lone_object(text: TextStream) -> dict[str, Any] | None:
     return found if text.is_all_in_head or not _has_further_record(text) else None
 
 
-def shape_of(name: str, top: Mapping[str, Any], *, is_whole: bool, is_one_of_many: bool) -> Shape:
-    """The one plausible reading of an object. If there are several, this raises."""
-    values = list(top.values())
-    if not top or _RECORD_KEYS & set(top) or any(isinstance(top.get(key), str) for key in _TEXT_KEYS):
-        return RECORDS
-    if "columns" in top and set(top) <= {"columns", "index", "data"} and not any(_row_lists(top)):
-        return Shape("split") if "data" in top or not is_whole else RECORDS
-    keys = list(_row_lists(top))
-    is_table_schema = set(top) == {"schema", "data"}
-    if (is_table_schema and "data" in keys) or (len(keys) == 1 and keys[0].rpartition(".")[2] in _ROW_KEYS):
-        return Shape("records", "data" if is_table_schema else keys[0])
-    are_objects = all(isinstance(value, dict) and value for value in values)
-    if are_objects and _are_numbers(top) != all(map(_are_numbers, values)):
-        return Shape("index" if _are_numbers(top) else "columns")
-    # A folder may well have a record a file, each with an id or the like beside its lists.
-    if is_one_of_many and any(
-        not isinstance(value, (list, dict)) and not _ABOUT_THE_FILE.fullmatch(key)
-        for key, value in top.items()
-    ):
-        return RECORDS
-    ways = _forms(top, are_objects, is_whole) or [
-        Advice(f"If the rows are under {key}", json_key=key) for key in keys[:_MOST_READINGS]
-    ]
+def shape_of(
+    name: str, top: Mapping[str, Any], *, is_whole: bool, may_be_record: bool, is_lines: bool
+) -> Shape:
+    """The one plausible reading of an object. If there are several, this raises.
+
+    `may_be_record` tells that there are other files, and `is_lines` that the file's name promises a record a line.
+    """
+    keys = (
+        ["data"]
+        if set(top) == {"schema", "data"} and isinstance(top["data"], list)
+        else list(_row_lists(top))
+    )
+    usual = [key for key in keys if key.rpartition(".")[2] in _ROW_KEYS]
+    if is_lines or _is_document(top):
+        ways = [] if may_be_record else _under(usual)
+    elif len(keys) == 1 and usual:
+        return Shape("records", keys[0])
+    else:
+        inner = [
+            key for key in top if key in _ROW_KEYS and isinstance(top[key], dict) and top[key] and not keys
+        ]
+        places: list[tuple[str | None, Mapping[str, Any]]] = [
+            (None, top),
+            *((key, top[key]) for key in inner),
+        ]
+        for key, table in places:
+            if form := _sure_form(table, is_whole):
+                return Shape(form, key)
+        # A folder may well have a record a file, each with an id or the like beside its lists.
+        if may_be_record and not all(
+            isinstance(v, (list, dict)) or _ABOUT_THE_FILE.fullmatch(k) for k, v in top.items()
+        ):
+            return RECORDS
+        forms = [(form, key) for key, table in places for form in _possible_forms(table, is_whole)]
+        ways = [
+            Advice(
+                f"If each key{f' under {key}' if key else ''} is a {_KEYS_ARE[form]}",
+                json_form=form,
+                **({"json_key": key} if key else {}),
+            )
+            for form, key in forms
+        ] + _under(keys)
     if ways:
         raise whole_table_error(name, top, ways)
     return RECORDS
@@ -81,14 +100,37 @@ def whole_table_error(name: str, keys: Mapping[str, Any], ways: list[Advice]) ->
     )
 
 
-def _forms(top: Mapping[str, Any], are_objects: bool, is_whole: bool) -> list[Advice]:
+def _is_document(top: Mapping[str, Any]) -> bool:
+    """Whether an object is a text, a conversation or a row of ids, whatever lists it has besides."""
+    firsts = {key: type(value[0]) for key, value in top.items() if isinstance(value, list) and value}
+    has_text = any(isinstance(top.get(key), str) for key in _TEXT_KEYS)
+    return (
+        not top or has_text or firsts.get("input_ids") is int or dict in map(firsts.get, _CONVERSATION_KEYS)
+    )
+
+
+def _under(keys: list[str]) -> list[Advice]:
+    return [Advice(f"If the rows are under {key}", json_key=key) for key in keys[:_MOST_READINGS]]
+
+
+def _sure_form(table: Mapping[str, Any], is_whole: bool) -> str | None:
+    """The form, if the keys or the numbers of the rows show it."""
+    is_split = (
+        "columns" in table and set(table) <= {"columns", "index", "data"} and not any(_row_lists(table))
+    )
+    if is_split and ("data" in table or not is_whole):
+        return "split"
+    if _are_objects(table) and _are_numbers(table) != all(map(_are_numbers, table.values())):
+        return "index" if _are_numbers(table) else "columns"
+    return None
+
+
+def _possible_forms(top: Mapping[str, Any], is_whole: bool) -> list[str]:
     """The readings in which the keys are the columns, or the rows."""
-    by_column = Advice("If each key is a column", json_form="columns")
-    by_row = Advice("If each key is a row", json_form="index")
     values = list(top.values())
-    if are_objects:
+    if _are_objects(top):
         is_alike = all(value.keys() & values[0].keys() for value in values) and (len(top) > 1 or not is_whole)
-        return [by_row, by_column] if is_alike else []
+        return ["index", "columns"] if is_alike else []
     lists = [value for value in values if isinstance(value, list)]
     # The last list of a long file is cut short.
     lengths = set(map(len, lists if is_whole else lists[:-1] or lists))
@@ -97,18 +139,22 @@ def _forms(top: Mapping[str, Any], are_objects: bool, is_whole: bool) -> list[Ad
         isinstance(value, list) or _ABOUT_THE_FILE.fullmatch(key) for key, value in top.items()
     )
     if is_rectangle and (len(lists) > 1 or is_all_lists):
-        return [by_column]
+        return ["columns"]
     is_mapping = len(set(map(type, values))) == 1 and (len(top) >= _MANY_KEYS or _are_numbers(top))
-    return [by_row] if is_mapping and len(top) > 1 else []
+    return ["index"] if is_mapping and len(top) > 1 else []
 
 
 def _row_lists(value: Mapping[str, Any], depth: int = 1) -> Iterator[str]:
     """The dotted keys of the lists of objects."""
     for key, item in value.items():
-        if isinstance(item, list) and item and isinstance(item[0], dict):
+        if isinstance(item, list) and (isinstance(item[0], dict) if item else key in _ROW_KEYS):
             yield key
         elif isinstance(item, dict) and depth < _DEEPEST_KEY and not _are_numbers(item):
             yield from (f"{key}.{inner}" for inner in _row_lists(item, depth + 1))
+
+
+def _are_objects(table: Mapping[str, Any]) -> bool:
+    return all(isinstance(value, dict) and value for value in table.values())
 
 
 def _are_numbers(keys: Mapping[str, Any]) -> bool:

@@ -26,15 +26,23 @@ _Columns = dict[str, list[Any]]
 def open_json(text: TextStream, options: ReadOptions, *, is_lines: bool, is_one_of_many: bool) -> Opened:
     """`is_lines` tells that the name or `--format` promises a record a line."""
     shape = Shape(options.json_form or RECORDS.form, options.json_key)
-    is_open = options.may_ask and not (options.json_form or options.json_key or is_lines)
+    is_open = options.may_ask and not (options.json_form or options.json_key)
+    # Looking for the end of a long first line is not worth it where the name promises more lines.
+    is_open = is_open and (text.is_all_in_head or not is_lines)
     top = lone_object(text) if is_open else None
     if top is not None:
-        shape = shape_of(text.name, top, is_whole=text.is_all_in_head, is_one_of_many=is_one_of_many)
+        shape = shape_of(
+            text.name, top, is_whole=text.is_all_in_head, may_be_record=is_one_of_many, is_lines=is_lines
+        )
     if shape == RECORDS:
         return JsonFile(text)
     if shape.form == RECORDS.form and shape.key:
         return KeyedRows(text, shape.key, top)
-    return PandasTable(TextStream(text.stream, replace(options, max_record_bytes=MAX_RECORD_BYTES)), shape)
+    return PandasTable(
+        TextStream(text.stream, replace(options, max_record_bytes=MAX_RECORD_BYTES)),
+        shape,
+        is_chosen=top is not None,
+    )
 
 
 class KeyedRows:
@@ -107,7 +115,7 @@ def _parse(columns: Collection[str] | None, block: Block) -> Iterator[Item]:
 class PandasTable:
     """A row's values lie all over such a file, so it is read whole."""
 
-    def __init__(self, text: TextStream, shape: Shape) -> None:
+    def __init__(self, text: TextStream, shape: Shape, *, is_chosen: bool) -> None:
         self._text, self._form = text, shape.form
         self.notes: list[str] = []
         scanner = JsonScanner(text, MIB, 0, 'Save the table with to_json(orient="records", lines=True).')
@@ -121,6 +129,10 @@ class PandasTable:
         if not (isinstance(table, dict) and table):
             raise self._misfit(f"{shape.key or 'it'} is no object with keys")
         read = {"columns": self._by_column, "index": self._by_row, "split": self._split}[shape.form]
+        if shape.key and is_chosen:
+            self.notes.append(
+                f"{text.name}: took the table under the key {shape.key}, and nothing beside it."
+            )
         self._columns = self._with_index(*read(table))
         self.columns = list(self._columns)
         self.sample = [

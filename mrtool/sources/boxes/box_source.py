@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import all_matches
+from mrtool._util.files import PathLike
+from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
 from mrtool.media.image_check import MAX_PIXELS
@@ -63,7 +63,7 @@ class BoxSource(ABC):
         return BoxChoices(source, self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _inputs(self) -> dict[str, Path]:
-        paths = [match for path in path_list(self.paths) for match in all_matches(path)]
+        paths = distinct_matches(self.paths)
         if absent := [path for path in paths if not path.exists()]:
             raise DataError(f"{absent[0]} does not exist. Check the path.")
         named = {path.absolute().name.partition(".")[0]: path for path in paths}

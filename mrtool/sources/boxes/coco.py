@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from mrtool._util.display import listed
-from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import Walker, all_matches
+from mrtool._util.files import PathLike
+from mrtool._util.walk import Walker, distinct_matches, without_repeats
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
@@ -87,8 +87,9 @@ class Coco:
         )
 
     def _files(self) -> dict[str, Path]:
-        given = [match for path in path_list(self.paths) for match in all_matches(path)]
-        paths = [file for path in given for file in _annotation_files(path)]
+        paths = without_repeats(
+            file for path in distinct_matches(self.paths) for file in _annotation_files(path)
+        )
         files = {_part_name(path): path for path in paths}
         if len(files) < max(len(paths), 1):
             raise UsageError(

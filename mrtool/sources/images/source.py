@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import brief, format_size, listed
 from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import Walker
+from mrtool._util.walk import Walker, without_repeats
 from mrtool.dataset.classes import (
     WHOLE_NUMBER,
     Classes,
@@ -125,9 +123,7 @@ class Images:
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
 
     def _find(self, request: Request, walker: Walker) -> FoundImages:
-        given = [match for path in path_list(self.paths) for match in walker.expand(path)]
-        # An input that is named twice is read once.
-        paths = list({os.path.realpath(path): Path(path) for path in given}.values())
+        paths = without_repeats(match for path in path_list(self.paths) for match in walker.expand(path))
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")
         options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")

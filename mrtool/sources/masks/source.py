@@ -11,9 +11,9 @@ from itertools import chain
 from pathlib import Path
 
 from mrtool._util.display import brief, listed, printable
-from mrtool._util.files import PathLike, path_list
+from mrtool._util.files import PathLike
 from mrtool._util.text import decode
-from mrtool._util.walk import all_matches
+from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike, files_of, load_classes, parse_classes
 from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import open_tree, require_tree
@@ -114,7 +114,7 @@ class Masks:
         self, request: Request, notes: list[str]
     ) -> tuple[dict[str, list[MaskGroup]], MaskFolders | None]:
         """The pairs of each part, and the first input that is no list."""
-        paths = [Path(match) for path in path_list(self.paths) for match in all_matches(path)]
+        paths = distinct_matches(self.paths)
         names = [path.absolute().name.partition(".")[0] for path in paths]
         trees = [open_tree(path, request) for path in paths]
         masks: PathLike | Tree | None = self.masks

@@ -76,7 +76,13 @@ class _Found:
     rows: Counter[str] = field(default_factory=Counter)
     places: dict[str, str] = field(default_factory=dict)
     """Where each mark for no label is first seen."""
-    has_number: bool = False
+    numbers: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Among numbers, a name is more likely a fault than a class."""
+        names = sum(count for name, count in self.rows.items() if name not in self.places)
+        return 2 * sum(self.numbers.values()) >= names > 0 or set(self.rows) == {"-1"}
 
 
 @dataclass
@@ -111,7 +117,7 @@ class LabelSurvey:
         return Labels(self.column, numbers, field.is_array, self.unlabelled == "skip"), classes
 
     def _found_classes(self) -> Classes | None:
-        """The names in sorted order; or none, if the first task that has labels has a number."""
+        """The names in sorted order; or none, if the first task that has labels has mostly numbers."""
         parts: dict[str, Counter[str]] = {part: Counter() for part in self.parts}
         rows: Counter[str] = Counter()
         places: dict[str, str] = {}
@@ -119,8 +125,7 @@ class LabelSurvey:
             for found in self.engine.run(
                 partial(_found_in, t, self.column) for t in reader.tasks([self.column])
             ):
-                is_numeric = found.has_number or set(found.rows) == {"-1"}
-                if is_numeric and not rows:
+                if found.is_numeric and not rows:
                     self._note_minus_one(found)
                     return None
                 parts[part].update(found.rows)
@@ -140,9 +145,9 @@ class LabelSurvey:
         for counts in (rows, *parts.values()) if self.unlabelled == "skip" else ():
             for mark in marks:
                 del counts[mark]
-        if not self.is_trusted and (doubt := doubt_about_values(rows) or doubt_about_shares(parts)):
+        if not self.is_trusted and (seen := _doubt(rows, parts)):
             raise DataError(
-                f"Column {self.column} may not hold classes: {doubt.seen}. A row of this schema has one class.",
+                f"Column {self.column} may not hold classes: {seen}. A row of this schema has one class.",
                 *self.other_columns(),
                 Advice("If each value is a class all the same", trust_labels=True),
             )
@@ -169,6 +174,13 @@ class LabelSurvey:
         return next(filter(None, (list(_found_in(task, self.column).rows) for task in tasks)), [])
 
 
+def _doubt(rows: Mapping[str, int], parts: Mapping[str, Mapping[str, int]]) -> str | None:
+    if doubt := doubt_about_values(rows) or doubt_about_shares(parts):
+        return doubt.seen
+    numbers = [name for name in rows if _number(name, None) is not None and not means_no_label(name)]
+    return f"most labels are names, but {brief(numbers[0])} is a number" if numbers else None
+
+
 def _found_in(task: Task, column: str) -> _Found:
     found = _Found()
     for item in task.read():
@@ -179,9 +191,8 @@ def _found_in(task: Task, column: str) -> _Found:
             for name in rows:
                 if means_no_label(name):
                     found.places.setdefault(name, item.where(names.index(name)))
-                # Among numbers, a name is more likely a fault than a class.
                 elif _number(name, item.delimiter) is not None:
-                    found.has_number = True
+                    found.numbers[name] += rows[name]
     return found
 
 

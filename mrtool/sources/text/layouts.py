@@ -104,10 +104,8 @@ def _not_made(
             f"{problem} Take {field.name} out of the schema, or choose another --trainer.", *ways
         )
     free = [role for role in gives if role not in wanted]
-    rename = f"If {field.name} is one of {listed(free, 20)}, say which with --map {field.name}=NAME. " * bool(
-        free
-    )
-    return UsageError(f"{problem} {rename}The input's text is chosen with --text-column.")
+    rename = f"If {field.name} is one of {listed(free, 20)}, say which with --map {field.name}=NAME. "
+    return UsageError(f"{problem} {rename if free else ''}The input's text is chosen with --text-column.")
 
 
 def _same_as_builtin(template: SchemaTemplate) -> Contract | None:
@@ -130,7 +128,7 @@ def _by_columns(columns: list[str], are_chats: bool) -> str:
 
 def _check_shapes(schema: Schema, request: Request, fields: Mapping[str, Field]) -> None:
     if IDS not in fields:
-        raise UsageError(f"The schema has no field for the token ids. Name one with --map FIELD={IDS}.")
+        raise UsageError(f"The schema has no field for the token ids. Add one named {IDS}.")
     ids = fields[IDS]
     if not ids.is_integer or len(ids.shape or ()) != 1:
         raise UsageError(f"Field {ids.name} is {ids.type_and_shape}, but token ids need int32 [seq_len].")

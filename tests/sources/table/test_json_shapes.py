@@ -19,6 +19,7 @@ TABLES = [
     BY_COLUMN,
     BY_ROW,
     SPLIT,
+    {"v": 1, "data": BY_COLUMN},
 ]
 
 
@@ -54,6 +55,9 @@ def test_the_start_of_a_long_file_tells_its_form(small_steps):
         ({"train": ROWS, "test": ROWS[:2]}, [ROWS, ROWS[:2]]),
         ({"id": 7, "sentences": ROWS}, [ROWS]),
         (LISTS, [ROWS]),
+        ({"data": LISTS}, [ROWS]),
+        ({"content": "About", "data": ROWS}, [ROWS]),
+        ({"input_ids": [[1], [2]]}, [[{"input_ids": [1]}, {"input_ids": [2]}]]),
         (
             {"a": {"x": 1, "y": 2}, "b": {"x": 3, "y": 4}},
             [
@@ -72,7 +76,7 @@ def test_each_reading_of_a_doubtful_object_works(follow, whole, readings):
 @pytest.mark.parametrize(
     ("name", "record"),
     [
-        ("a.jsonl", {"data": ROWS}),
+        ("a.jsonl", {"id": 1, "boxes": ROWS}),
         ("a.json", {"messages": ROWS}),
         ("a.json", {"text": "a", "entities": ROWS}),
         ("a.json", {"name": "a", "size": 1, "ids": [1, 2]}),

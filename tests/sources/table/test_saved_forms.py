@@ -23,6 +23,8 @@ def readings(follow, text, seen):
         ("天气,有雨\n交通,封路\n天气,转晴\n", "also a value"),
         ("good,film,1\nbad,play,0\nfine,book,1\n", "also a value"),
         ("a,It was a fine film.\nb,We left before the end!\nc,Nobody liked it much.\n", "a sentence"),
+        ("天气真是很好,正面\n真是太差了,负面\n一点不好吃,负面\n", "a phrase"),
+        ("good,film,1\nbad,play,0\nfine,book,0\n", "a number"),
         ("a/1.jpg,cat\na/2.jpg,dog\na/3.jpg,owl\n", "a path"),
         ("2024-01-02,rain\n2024-01-03,sun\n2024-01-04,fog\n", "a date"),
         ("5.1,3.5,a\n4.9,3.0,b\n4.7,3.2,c\n", "numbers"),
@@ -59,6 +61,7 @@ def test_naming_a_column_settles_the_header(table):
     [
         ("t,speed\ns,m/s2\n1,2\n3,4\n", [[1, 2], [3, 4]]),
         ("who,mark\n姓名,分数\na,2\nb,4\n", [["a", 2], ["b", 4]]),
+        ("who,where,\n,city,street\na,b,c\nd,e,f\n", [["a", "b", "c"], ["d", "e", "f"]]),
         ("a,a,b\nx,y,z\n1,2,3\n4,5,6\n", [[1, 2, 3], [4, 5, 6]]),
         ("text,label\n文本,标签\na,b\nc,d\n", [["a", "b"], ["c", "d"]]),
     ],

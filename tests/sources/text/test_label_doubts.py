@@ -50,7 +50,7 @@ def test_minus_one_among_numbers_is_counted_or_left_out(cli):
 
 
 @pytest.mark.parametrize(
-    "labels", [["a|b", "a", "b|c"], ["x.png", "y.png", "z.png"], ["[1]", "[1, 2]", "[2]"]]
+    "labels", [["a|b", "a", "b|c"], ["x", "1", "y"], ["x.png", "y.png", "z.png"], ["[1]", "[1, 2]", "[2]"]]
 )
 def test_labels_that_are_no_classes_stop_the_run(readings, labels):
     rows = [{"text": "t", "label": label, "kind": kind} for label, kind in zip(labels, "qpq")]
