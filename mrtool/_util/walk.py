@@ -15,7 +15,7 @@ from mrtool._util.files import PathLike, is_litter, path_list
 from mrtool._util.notes import log
 from mrtool.errors import AccessError, DataError, UsageError
 
-P = TypeVar("P", bound=PathLike)
+P = TypeVar("P", str, Path)
 EntryKind = Literal["file", "folder", "dead link", "loop"]
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")

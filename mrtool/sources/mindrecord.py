@@ -76,7 +76,7 @@ class MindRecord:
         """The shards of each path. A set that a shell pattern names by all its shards and indexes is read once."""
         inputs: dict[str, dict[Path, Header]] = {}
         seen: set[Path] = set()
-        for path in map(os.fspath, without_repeats(path_list(self.paths))):
+        for path in without_repeats(os.fspath(path) for path in path_list(self.paths)):
             if Path(path.removesuffix(".db")).resolve() not in seen:
                 for found in find_sets(path, note):
                     if found.path.resolve() in seen:
