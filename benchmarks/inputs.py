@@ -74,6 +74,19 @@ def make_conversations(path, count):
             file.write(json.dumps({"messages": messages}) + "\n")
 
 
+def make_huge_rows(path, size):
+    """A folder of tables that each have one row of `size` bytes."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    folder, generator = Path(path), np.random.default_rng(0)
+    folder.mkdir(exist_ok=True)
+    np.save(folder / "tokens.npy", generator.integers(0, 50257, (1, size // 4), np.int32))
+    parquet.write_table(pa.table({"data": [generator.bytes(size)]}), folder / "bytes.parquet")
+    letters = generator.integers(ord("a"), ord("z"), size, np.uint8).tobytes()
+    (folder / "text.jsonl").write_bytes(b'{"text": "%s"}\n' % letters)
+
+
 def make_jpegs(path, count):
     """Class folders of 500 x 375 JPEGs of about 100 KB, like ImageNet's, and the map that ImageNetToMR needs."""
     from PIL import Image

@@ -6,6 +6,7 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 from mrtool.errors import UsageError, shortened
 
@@ -56,8 +57,13 @@ def listed(items: Iterable[object], limit: int = 8) -> str:
 
 def brief(value: object) -> str:
     """A short `repr`, for quoting a value in a message."""
-    to_python = getattr(value, "tolist", None)
-    return shortened(reprlib.repr(to_python() if to_python else value), _LONGEST_ITEM)
+    # Only what the message shows is spelt out, since a value may take hundreds of megabytes.
+    if isinstance(value, bytes) and len(value) > 2 * _LONGEST_ITEM:
+        value = value[:_LONGEST_ITEM] + value[-_LONGEST_ITEM:]
+    shown: Any = value
+    if hasattr(value, "strides") and hasattr(value, "dtype") and shown.ndim:
+        shown = shown[(slice(reprlib.aRepr.maxlist + 1),) * shown.ndim]
+    return shortened(reprlib.repr(shown.tolist() if hasattr(shown, "tolist") else shown), _LONGEST_ITEM)
 
 
 def printable(text: str, keep: str = "") -> str:

@@ -98,7 +98,7 @@ class _Cursor:
         self._least_bytes = least_bytes
         self._start = start
         """Where `_data` begins in the page."""
-        self._data = b""
+        self._data = bytearray()
         self._bounds: Array = np.zeros(1, np.int64)
         """In `_data`: the start of each whole record not yet taken, and the end of the last."""
 
@@ -111,20 +111,18 @@ class _Cursor:
         while len(self._bounds) == 1:
             taken = int(self._bounds[0])
             self._start += taken
-            rest = self._data[taken:]
-            needed = LENGTH_BYTES + (_read_length(rest)[0] if len(rest) >= LENGTH_BYTES else 0)
+            # A record of many blocks grows in place, so it is in memory only once.
+            data = self._data = self._data[taken:]
+            self._bounds = np.zeros(1, np.int64)
+            needed = LENGTH_BYTES + (_read_length(data)[0] if len(data) >= LENGTH_BYTES else 0)
             if self._start + needed > self._end:
                 raise FormatError(f"a record of row {row:,} runs past the end of page {self._page_id}")
-            pieces, size = [rest], len(rest)
-            while size < needed:
-                pieces.append(self._read_from(self._start + size, row))
-                size += len(pieces[-1])
+            while len(data) < needed:
+                data += self._read_from(self._start + len(data), row)
             # A fault further on is met again when its row is due.
             with suppress(FormatError):
-                while size < min(self._least_bytes, self._end - self._start):
-                    pieces.append(self._read_from(self._start + size, row))
-                    size += len(pieces[-1])
-            self._data = b"".join(pieces)
+                while len(data) < min(self._least_bytes, self._end - self._start):
+                    data += self._read_from(self._start + len(data), row)
             self._bounds = _record_bounds(self._data)
         return len(self._bounds) - 1
 
@@ -149,7 +147,7 @@ class _Cursor:
         return data[skipped : self._end - block * BLOCK_SIZE]
 
 
-def _record_bounds(data: bytes) -> Array:
+def _record_bounds(data: bytearray) -> Array:
     """The start of each whole record in `data`, and the end of the last."""
     size = len(data)
     first = LENGTH_BYTES + _read_length(data)[0]

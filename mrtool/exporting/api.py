@@ -24,6 +24,7 @@ from mrtool.exporting.coco import CocoWriter
 from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.megatron import MegatronWriter, pair_of
 from mrtool.exporting.tables import write_jsonl, write_parquet
+from mrtool.format.header import Header
 from mrtool.format.index import index_path
 from mrtool.inputs import saved_schema
 from mrtool.model.batch import Batch
@@ -114,7 +115,9 @@ def export(
         elif coco:
             size = coco.write(unfinished, spare, batches)
         else:
-            size = _write_table(unfinished, batches, kind, target, saved_schema.SavedSchema(schema, metadata))
+            size = _write_table(
+                unfinished, batches, kind, target, saved_schema.SavedSchema(schema, metadata), headers
+            )
         _check_outputs(found, targets, schema_file, kind, overwrite)
         if folders and final.is_dir() and (name := file_at_risk(final, unfinished)):
             raise OutputError(
@@ -137,11 +140,18 @@ def export(
 
 
 def _write_table(
-    path: Path, batches: Iterator[Batch], kind: str, target: Path, schema: saved_schema.SavedSchema
+    path: Path,
+    batches: Iterator[Batch],
+    kind: str,
+    target: Path,
+    schema: saved_schema.SavedSchema,
+    headers: Sequence[Header],
 ) -> int:
     with path.open("wb") as file:
         if kind == "parquet":
-            write_parquet(file, batches, schema)
+            groups = (group for header in headers for group in header.row_groups)
+            sizes = ((g.blob_size + g.raw_end - g.raw_start) / g.rows for g in groups)
+            write_parquet(file, batches, schema, max(sizes, default=0))
         else:
             write_jsonl(file, batches, compress=target.name.lower().endswith(".gz"))
         sync_file(file)

@@ -3,41 +3,54 @@
 from __future__ import annotations
 
 import gzip
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import IO, Any
 
 import numpy as np
 
-from mrtool._util.display import MIB
+from mrtool._util.display import KIB, MIB
 from mrtool.errors import require
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.batch import Batch, Column, values_of
-from mrtool.model.json_rows import row_to_json
+from mrtool.model.json_rows import row_to_json, text_pieces, to_text
 from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.model.schema import Field
 
 _ROW_GROUP_BYTES = 32 * MIB
 # This is several times as fast as gzip's default, for a file that is slightly larger.
 _GZIP_LEVEL = 3
-
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_LARGE_ROW = 256 * KIB
+_LARGEST_WHOLE_BATCH = 16 * MIB
 
 
 def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) -> None:
     with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if compress else nullcontext(file) as lines:
         for batch in batches:
-            lines.write(
-                json_lines({f.name: json_values(f, batch.columns[f.name]) for f in batch.schema.fields})
-            )
+            if batch.nbytes > _LARGEST_WHOLE_BATCH:
+                lines.writelines(map(_encoded, _line_pieces(batch)))
+            else:
+                lines.write(
+                    json_lines({f.name: json_values(f, batch.columns[f.name]) for f in batch.schema.fields})
+                )
 
 
 def json_lines(columns: dict[str, list[Any]]) -> bytes:
     """The values are encoded by column, since setting the encoder up for each row would take most of the time."""
     line = "{" + ",".join(f'"{name}":%s' for name in columns) + "}\n"
-    encoded = [map(repr if set(map(type, c)) <= {int, float} else _encode, c) for c in columns.values()]
-    text = "".join(map(line.__mod__, zip(*encoded)))
+    encoded = [map(repr if set(map(type, c)) <= {int, float} else to_text, c) for c in columns.values()]
+    return _encoded("".join(map(line.__mod__, zip(*encoded))))
+
+
+def _line_pieces(batch: Batch) -> Iterator[str]:
+    for row in batch.rows():
+        for place, (name, value) in enumerate(row.items()):
+            yield f'{"," if place else "{"}"{name}":'
+            yield from text_pieces(value)
+        yield "}\n"
+
+
+def _encoded(text: str) -> bytes:
     # JSON allows these as they are, but Python's splitlines and some editors take them for line ends.
     for separator in "\x85\u2028\u2029":
         text = text.replace(separator, f"\\u{ord(separator):04x}")
@@ -52,7 +65,8 @@ def json_values(field: Field, column: Column) -> list[Any]:
     return [row_to_json({"": value})[""] for value in values_of(field, column)]
 
 
-def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchema) -> None:
+def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchema, row_bytes: float) -> None:
+    """`row_bytes` is the mean size of a row where the set has its largest ones."""
     pyarrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     fields = carried.schema.fields
     schema = pyarrow.schema([(field.name, _arrow_type(field)) for field in fields], carried.to_arrow())
@@ -62,7 +76,11 @@ def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchem
         )
         for batch in batches
     )
-    with parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
+    # The dictionary and the statistics of a large value take up to thirty times its size.
+    extras = dict.fromkeys(("use_dictionary", "write_statistics"), row_bytes <= _LARGE_ROW)
+    with parquet.ParquetWriter(
+        file, schema, compression="zstd", write_page_checksum=True, **extras
+    ) as writer:
         for group in _row_groups(arrow_batches):
             table = pyarrow.Table.from_batches(group, schema)
             writer.write_table(table, row_group_size=len(table))
@@ -70,11 +88,13 @@ def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchem
 
 def _row_groups(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
     group: list[Any] = []
+    size = 0
     for batch in batches:
         group.append(batch)
-        if sum(member.nbytes for member in group) >= _ROW_GROUP_BYTES:
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
             yield group
-            group = []
+            group, size = [], 0
     if group:
         yield group
 
@@ -92,7 +112,10 @@ def _arrow_array(field: Field, column: Column) -> Any:
     if isinstance(column, list):
         return pyarrow.array(column, pyarrow.string())
     if isinstance(column, Ragged) and not field.is_array:
-        return pyarrow.array(column.to_bytes(), pyarrow.binary())
+        buffers = map(
+            pyarrow.py_buffer, (column.offsets.astype(np.int32), np.ascontiguousarray(column.values))
+        )
+        return pyarrow.Array.from_buffers(pyarrow.binary(), len(column), [None, *buffers])
     array = pyarrow.array(
         np.ascontiguousarray(column.values if isinstance(column, Ragged) else column).reshape(-1)
     )

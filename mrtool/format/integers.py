@@ -29,6 +29,8 @@ _BYTES_AFTER = (_SIZES[:, None] - _WIDTHS.cumsum(axis=1)).astype("<u2").view("<i
 _IN_EACH_QUARTER = 0x0001_0001_0001_0001
 # For a longer array `unpack` is the faster, and takes less memory.
 _MOST_BYTES_ALONE = 2**17
+# Packing takes over thirty bytes of work space for a value, so it goes through this many at a time.
+_STRETCH = 2**19
 
 
 def pack(rows: Ragged) -> list[Ragged]:
@@ -41,12 +43,17 @@ def pack(rows: Ragged) -> list[Ragged]:
         maps = Ragged(np.zeros(map_sizes.sum(), np.uint8), offsets_of(map_sizes))
         return [count_piece, maps, Ragged(values.view(np.uint8), rows.offsets)]
 
-    codes = _width_codes(values)
+    stretches = [slice(start, start + _STRETCH) for start in range(0, len(values), _STRETCH)]
+    codes = np.concatenate([_width_codes(values[some]) for some in stretches])
     maps = Ragged(_map_bytes(_pad_rows(codes, rows, map_sizes)), offsets_of(map_sizes))
     # Each padding code counts as one byte in the table.
     sizes = Ragged(_VALUE_BYTES_IN_BYTE.take(maps.values), maps.offsets).row_sums() - (4 * map_sizes - counts)
-    kept = _kept_bytes(codes, values.itemsize)
-    return [count_piece, maps, Ragged(values.view(np.uint8).compress(kept), offsets_of(sizes))]
+    stored, end = np.empty(sizes.sum(), np.uint8), 0
+    for some in stretches:
+        kept = _kept_bytes(codes[some], values.itemsize).nonzero()[0]
+        values[some].view(np.uint8).take(kept, out=stored[end : end + len(kept)], mode="wrap")
+        end += len(kept)
+    return [count_piece, maps, Ragged(stored, offsets_of(sizes))]
 
 
 def unpack(packed: Ragged) -> Ragged:
@@ -63,8 +70,8 @@ def unpack_at(data: Array, starts: Array, sizes: Array) -> Ragged:
     value_sizes = sizes - _COUNT_BYTES - map_sizes
     if (value_sizes < counts).any():
         raise FormatError("an integer array counts more values than it holds")
-    maps = Ragged.gather(data, starts + _COUNT_BYTES, map_sizes)
-    stored = Ragged.gather(data, starts + _COUNT_BYTES + map_sizes, value_sizes)
+    maps = Ragged.borrow(data, starts + _COUNT_BYTES, map_sizes)
+    stored = Ragged.borrow(data, starts + _COUNT_BYTES + map_sizes, value_sizes)
     if not maps.values.any() and (value_sizes == counts).all():
         return Ragged(stored.values.view(np.int8).astype(np.int32), stored.offsets)
 
@@ -83,7 +90,6 @@ def _widened(stored: Array, keys: Array, bounds: Array, word: int) -> Array:
 
     It goes in stretches of under 64 KiB. They stay in the processor's cache, and an offset in one takes 16 bits.
     """
-    padded = np.concatenate([np.zeros(word, np.uint8), stored])
     values, copies = np.empty((len(keys), 4), f"<i{word}"), np.empty((word, 2**16), np.uint8)
     step, bits = 2**14 // word - 1, word.bit_length() - 1
     for start in range(0, len(keys), step):
@@ -93,9 +99,9 @@ def _widened(stored: Array, keys: Array, bounds: Array, word: int) -> Array:
             bounds[start : start + step + 1],
         )
         # `take` is fast only on aligned words, so there is a copy of the bytes for each way to be out of line.
-        size = own[-1] - own[0] + word
+        size = own[-1] - own[0]
         for skipped in range(word):
-            copies[skipped, : size - skipped] = padded[own[0] + skipped : own[0] + size]
+            copies[skipped, word - skipped : word - skipped + size] = stored[own[0] : own[-1]]
         # The ends of a key's four values are computed in one number.
         ends = ((own[1:] - own[0]) * _IN_EACH_QUARTER - _BYTES_AFTER.take(some)).view("<u2")
         copies.view(out.dtype).take(ends >> bits | ends << 16 - bits, out=out.reshape(-1), mode="wrap")

@@ -78,7 +78,7 @@ def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any
     """The stored values of some raw fields."""
     if not fields:
         return {}
-    payloads = Ragged.gather(raws.values, raws.starts + LENGTH_BYTES, raws.lengths - LENGTH_BYTES)
+    payloads = Ragged.borrow(raws.values, raws.starts + LENGTH_BYTES, raws.lengths - LENGTH_BYTES)
     return scalars.decode(payloads, fields)
 
 

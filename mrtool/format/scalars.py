@@ -57,7 +57,9 @@ def encode(batch: Batch) -> list[Ragged]:
 def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
     """The stored Python value of each field in each row, whatever its type."""
     # One call on all maps, dressed as an array, is several times faster than a call a row.
-    framed = _ARRAY_32 + len(payloads).to_bytes(4, "big") + payloads.values.tobytes()
+    framed = b"".join(
+        [_ARRAY_32, len(payloads).to_bytes(4, "big"), np.ascontiguousarray(payloads.values).data]
+    )
     try:
         maps = msgpack.unpackb(framed)
     except (ValueError, TypeError, msgpack.UnpackException) as error:

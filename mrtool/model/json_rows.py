@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import base64
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+
+# Base64 needs a multiple of three.
+_PIECE = 3 << 16
+
+to_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def row_to_json(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -16,6 +22,27 @@ def row_to_json(row: Mapping[str, Any]) -> dict[str, Any]:
     Bytes become `{"base64": ...}`, and floats that are not finite `"NaN"`, `"Infinity"` or `"-Infinity"`.
     """
     return {name: _value(value) for name, value in row.items()}
+
+
+def text_pieces(value: Any) -> Iterator[str]:
+    """The JSON text of one value of a row, in pieces, since a large one as Python objects takes many times its size."""
+    if isinstance(value, (bytes, str)):
+        pieces = (value[start : start + _PIECE] for start in range(0, len(value), _PIECE))
+        yield '{"base64":"' if isinstance(value, bytes) else '"'
+        yield from (
+            base64.b64encode(p).decode() if isinstance(p, bytes) else to_text(p)[1:-1] for p in pieces
+        )
+        yield '"}' if isinstance(value, bytes) else '"'
+    elif value.size <= _PIECE:
+        yield to_text(_value(value))
+    else:
+        step = _PIECE // value[0].size
+        for start in range(0, len(value), step or 1):
+            yield "," if start else "["
+            yield from (
+                [to_text(_value(value[start : start + step]))[1:-1]] if step else text_pieces(value[start])
+            )
+        yield "]"
 
 
 def _value(value: Any) -> Any:

@@ -13,6 +13,8 @@ Array = NDArray[Any]
 
 # Above this mean length a Python slice per row costs less than an index per value.
 _LONG_ROW = 48
+# A slice of `bytes` is quicker than one of an array, which pays for a second copy only below this mean length.
+_COPIED_ONCE = 4096
 
 
 def _keep_freed_memory() -> None:
@@ -81,6 +83,13 @@ class Ragged:
         return cls(values.take(np.arange(total) + np.repeat(starts - offsets[:-1], lengths)), offsets)
 
     @classmethod
+    def borrow(cls, values: Array, starts: Array, lengths: Array) -> Ragged:
+        """The same as `gather`, but a single row, which may be huge, is not copied."""
+        if len(starts) != 1:
+            return cls.gather(values, starts, lengths)
+        return cls(values[starts[0] : starts[0] + lengths[0]], offsets_of(lengths))
+
+    @classmethod
     def concatenate(cls, parts: Sequence[Ragged]) -> Ragged:
         """The rows of all parts, one part after another."""
         if len(parts) == 1:
@@ -116,12 +125,15 @@ class Ragged:
 
     def to_bytes(self) -> list[bytes]:
         """The bytes of each row."""
-        data = self.values.tobytes()
+        data = np.ascontiguousarray(self.values).view(np.uint8)
         if width := common_length(self.lengths):
-            rows: list[bytes] = np.frombuffer(data, f"V{width * self.values.itemsize}").tolist()
+            rows: list[bytes] = data.view(f"V{width * self.values.itemsize}").tolist()
             return rows
         bounds = (self.offsets * self.values.itemsize).tolist()
-        return [data[a:b] for a, b in zip(bounds, bounds[1:])]
+        if len(data) > _COPIED_ONCE * len(self):
+            return [data[a:b].tobytes() for a, b in zip(bounds, bounds[1:])]
+        whole = data.tobytes()
+        return [whole[a:b] for a, b in zip(bounds, bounds[1:])]
 
     def view(self, dtype: DTypeLike) -> Ragged:
         """The same memory as another type. Each row must hold a whole number of its values."""

@@ -231,3 +231,29 @@ def test_what_is_not_an_export_is_never_replaced(cli, options):
 def test_wrong_usage_is_explained(cli, options, message):
     write_set("s.mr")
     assert message in cli("export", "s.mr", "-o", *options.split(), code=2).err
+
+
+def test_jsonl_that_is_written_in_pieces_is_the_same(monkeypatch):
+    schema = {
+        "grid": {"type": "float32", "shape": [-1, 2, 5]},
+        "ids": {"type": "int64", "shape": [20, 2]},
+        "data": {"type": "bytes"},
+        "text": {"type": "string"},
+        "score": {"type": "float64"},
+    }
+    rows = [
+        {
+            "grid": np.full((n + 1, 2, 5), [0.1, np.nan, -np.inf, 3, -0.0], np.float32),
+            "ids": np.arange(40).reshape(20, 2) * -(9**n),
+            "data": bytes(range(7 * n)),
+            "text": '猫"\u2028\n\\😀' * n,
+            "score": [np.inf, 0.1, 1e300][n],
+        }
+        for n in range(3)
+    ]
+    write_set("a.mr", rows, schema, index_fields=[])
+    mrtool.export("a.mr", "whole.jsonl")
+    monkeypatch.setattr("mrtool.exporting.tables._LARGEST_WHOLE_BATCH", 0)
+    monkeypatch.setattr("mrtool.model.json_rows._PIECE", 6)
+    mrtool.export("a.mr", "pieces.jsonl")
+    assert Path("pieces.jsonl").read_bytes() == Path("whole.jsonl").read_bytes()

@@ -177,3 +177,14 @@ def test_blocks_do_not_depend_on_how_a_page_arrives(pieces):
         for piece in pieces:
             hasher.update(memoryview(piece))
         assert hasher.digests() == "".join(checksums.digest(page[n : n + 6]) for n in range(0, len(page), 6))
+
+
+@pytest.mark.parametrize("bits", [15, 31, 63])
+def test_packing_in_stretches_gives_the_same_bytes(monkeypatch, bits):
+    chance = np.random.default_rng(0)
+    values = chance.integers(-(2**bits), 2**bits, 100) >> chance.integers(0, bits, 100)
+    rows = Ragged(values, np.array([0, 1, 8, 51, 100]))
+    whole = interleave(integers.pack(rows))
+    monkeypatch.setattr(integers, "_STRETCH", 7)
+    assert interleave(integers.pack(rows)).to_bytes() == whole.to_bytes()
+    assert integers.unpack(whole).values.tolist() == values.tolist()

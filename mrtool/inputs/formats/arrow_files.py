@@ -19,7 +19,7 @@ from mrtool.model.chunks import Chunk, Item, Task
 ARROW_FILE_MARK = b"ARROW1"
 
 # A larger row group is decoded by the parent and dealt out, so that all workers have a share of it.
-_TASKES_IN_A_GROUP = 16
+_TASKS_IN_A_GROUP = 16
 _MOST_BATCH_ROWS = 65_536
 _SAMPLED_ROWS = 16
 
@@ -75,12 +75,15 @@ class ParquetFile(_ArrowLike):
         with self._open() as file:
             parquet = _parquet(file)
             total, first = max(parquet.metadata.num_rows, 1), 0
-            for groups, rows, unpacked in _runs_of_groups(
-                parquet.metadata, _row_bytes(parquet, chosen), size
-            ):
-                if self._stream.is_seekable and unpacked <= _TASKES_IN_A_GROUP * size:
+            row_bytes = _row_bytes(parquet, chosen)
+            _release_memory()
+            for groups, rows, unpacked in _runs_of_groups(parquet.metadata, row_bytes, size):
+                # Rows that are each as large as a task would be copied several times on their way to a worker.
+                if self._stream.is_seekable and not _TASKS_IN_A_GROUP * size < unpacked < rows * size:
                     step = _rows_in(MIB, rows, unpacked)
-                    read = partial(_read_groups, self._stream.path, name, groups, chosen, first, step)
+                    read = partial(
+                        _read_groups, self._stream.path, name, groups, chosen, first, first + rows, step
+                    )
                     yield Task(read, _share(stored, first, rows, total))
                     first += rows
                     continue
@@ -189,12 +192,21 @@ def _share(stored: int, first: int, rows: int, total: int) -> int:
 
 
 def _read_groups(
-    path: Path, name: str, groups: Sequence[int], columns: Sequence[str], first: int, step: int
+    path: Path, name: str, groups: Sequence[int], columns: Sequence[str], first: int, end: int, step: int
 ) -> Iterator[Item]:
     with path.open("rb") as file, _explaining(name, ParquetFile.kind):
-        for batch in _parquet(file).iter_batches(step, groups, columns, use_threads=False):
+        batches = _parquet(file).iter_batches(step, groups, columns, use_threads=False)
+        for batch in batches:
+            if first + len(batch) == end:
+                batches.close()
+                _release_memory()
             yield from _records(batch, name, first)
             first += len(batch)
+
+
+def _release_memory() -> None:
+    """Reading Parquet takes three times the room of the rows, which Arrow keeps afterwards. A row may be huge."""
+    require("pyarrow", "tables").default_memory_pool().release_unused()
 
 
 def _carrying(rows: Any, name: str, first: int, share: int) -> Task:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat, starmap
 
 import numpy as np
 
@@ -103,16 +103,16 @@ def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
 
 
 def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> Iterator[Item]:
+    """This is no generator, so the text is gone by the time its records are converted."""
     text, is_damaged = block.text()
     width, delimiter = len(layout.names), layout.dialect.delimiter
     places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
     if width and not is_damaged and (cells := _simple_cells(layout, text)):
         lines = range(block.first_line, block.first_line + len(cells) // width)
         columns = {name: cells[place::width] for name, place in places.items()}
-        yield from in_order(
+        return in_order(
             Chunk(columns, at_lines(block.name, lines), delimiter=delimiter, length=len(lines)), len(text)
         )
-        return
     parsed, counts = ParsedLines(block.name), Counter[str]()
     for line, row in _rows(layout, block, text, parsed, counts):
         if is_damaged and UNDECODED.search("".join(row)):
@@ -122,9 +122,9 @@ def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> I
         else:
             # The garbage collector stops watching a tuple of strings, but would visit a list again and again.
             parsed.add(line, tuple(row))
-    yield from (Count(name, amount) for name, amount in counts.items())
     columns = {name: [row[place] for row in parsed.items] for name, place in places.items()}
-    yield from in_order(parsed.records(columns, delimiter), len(text), parsed.rejects)
+    records = in_order(parsed.records(columns, delimiter), len(text), parsed.rejects)
+    return chain(starmap(Count, counts.items()), records)
 
 
 def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:

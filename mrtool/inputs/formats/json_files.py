@@ -87,6 +87,7 @@ class _LineEnds:
 
 
 def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Item]:
+    """This is no generator, so the text is gone by the time its records are converted."""
     text, is_damaged = block.text()
     parsed, decode = ParsedLines(block.name), decoder_for(text).raw_decode
     blank = 0
@@ -106,9 +107,7 @@ def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -
                 parsed.reject(number, f"it is not valid JSON: {_problem(error)}")
             else:
                 _add(parsed, number, record, takes_strings)
-    if blank:
-        yield Count("blank lines", blank)
-    yield from _as_columns(parsed, columns, len(text))
+    return chain([Count("blank lines", blank)] if blank else [], _as_columns(parsed, columns, len(text)))
 
 
 def parse_values(
@@ -142,7 +141,9 @@ def parse_values(
             parsed.reject(line, block.undecoded_reason)
         else:
             _add(parsed, line, record, takes_strings)
-    yield from _as_columns(parsed, columns, len(text))
+    items = _as_columns(parsed, columns, len(text))
+    del text
+    yield from items
     if fault:
         raise DataError(f"{block.name}, line {line}: {fault}. Mend the file there, or get it again.")
 
