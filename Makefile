@@ -65,7 +65,7 @@ trainers: $(VENV)/installed
 	$(BIN)/python -m tests.trainers.templates
 
 bench: $(VENV)/installed system-packages
-	$(if $(filter peers conversations,$(or $(CASES),peers)),sh scripts/install-peers.sh $(PYTHON))
+	$(if $(filter peers syncing conversations,$(or $(CASES),peers)),sh scripts/install-peers.sh $(PYTHON))
 	$(BIN)/pip install -q opencv-python-headless
 	$(BIN)/python -m benchmarks.run $(CASES)
 

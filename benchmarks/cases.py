@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ MB = 10**6
 _ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
 _ROW_KINDS = {"tokens": "three int32 [1025]", "small": "32 bytes and a label", "large": "100 KB and a label"}
 _SUFFIXES = {"text": ".txt", "conversations": ".jsonl"}
+_ROW_COUNTS = {"tokens": 20_000, "small": 1_000_000}
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
 
@@ -41,12 +43,22 @@ class Speed:
     def ratio(self) -> float:
         return self.theirs / self.ours
 
+    @property
+    def is_missed(self) -> bool:
+        return self.ratio < self.target
+
 
 @dataclass(frozen=True)
 class Memory:
     work: str
     sizes: tuple[str, str]
     peaks: tuple[int, int]
+    target: float = math.inf
+    """The most bytes that are wanted. It is printed, and is not for the page."""
+
+    @property
+    def is_missed(self) -> bool:
+        return max(self.peaks) > self.target
 
 
 def _input(maker: str, size: int) -> Path:
@@ -91,35 +103,55 @@ def _file_writer(setting: tuple[object, ...]) -> str:
     return f"FileWriter (batches of {batch:,}, {shards} shard{'s' * (shards != 1)}{', parallel' * bool(parallel)})"
 
 
-def _writing(
-    kind: str, rows: int, label: str, target: float, batches: tuple[int, int], readings: int
-) -> Iterator[Speed]:
-    def file_writer(*setting: object) -> float:
-        return job("file_writer", fresh(f"their-{kind}"), kind, rows, *setting).value
+def _file_writer_seconds(kind: str, *setting: object) -> float:
+    return job("file_writer", fresh(f"their-{kind}"), kind, _ROW_COUNTS[kind], *setting).value
 
-    def writer(method: str) -> float:
-        return job("writer", fresh(f"{kind}-{method}"), kind, rows, method == "write_batch").value
 
-    def mind_dataset(name: str) -> float:
-        return job("mind_dataset", first_shard(name)).value
+def _writer_seconds(kind: str, method: str) -> float:
+    return job("writer", fresh(f"{kind}-{method}"), kind, _ROW_COUNTS[kind], method == "write_batch").value
 
+
+def _rows_of(kind: str) -> str:
+    return f"{_ROW_COUNTS[kind]:,} rows of {_ROW_KINDS[kind]}"
+
+
+def _writing(kind: str, batches: tuple[int, int], targets: dict[str, float]) -> Iterator[Speed]:
+    file_writer = partial(_file_writer_seconds, kind)
     ways = [(1, False), (2, False), (2, True)]
     setting = fastest(file_writer, [(batch, *way) for batch in batches for way in ways])
-    methods = ("write", "write_batch")
-    theirs, *ours = in_turns([partial(file_writer, *setting), *(partial(writer, m) for m in methods)])
-    for method, seconds in zip(methods, ours):
-        _check_same_rows(f"{kind}-{method}", f"their-{kind}")
-        yield Speed(f"`Writer.{method}`, {label}", seconds, _file_writer(setting), theirs, target)
-
-    file_writer(batches[0], 1, False)
-    read_ours, read_theirs = in_turns(
-        [partial(mind_dataset, name) for name in (f"{kind}-write", f"their-{kind}")], readings
+    theirs, *ours = in_turns(
+        [partial(file_writer, *setting), *(partial(_writer_seconds, kind, method) for method in targets)]
     )
-    yield Speed(f"MindDataset, shuffled, on our {label}", read_ours, "reading FileWriter's", read_theirs, 1)
+    for (method, target), seconds in zip(targets.items(), ours):
+        _check_same_rows(f"{kind}-{method}", f"their-{kind}")
+        yield Speed(f"`Writer.{method}`, {_rows_of(kind)}", seconds, _file_writer(setting), theirs, target)
 
 
 def tokens() -> Iterator[Speed]:
-    yield from _writing("tokens", 20_000, "20,000 rows of three int32 [1025]", 8, (200, 2000), 15)
+    return _writing("tokens", (200, 2000), {"write": 8, "write_batch": 12})
+
+
+def small() -> Iterator[Speed]:
+    return _writing("small", (10_000, 100_000), {"write": 20, "write_batch": 20})
+
+
+def loading() -> Iterator[Speed]:
+    def mind_dataset(name: str) -> float:
+        return job("mind_dataset", first_shard(name)).value
+
+    for kind, batch, repeats in [("tokens", 200, 15), ("small", 10_000, 5)]:
+        _writer_seconds(kind, "write")
+        _file_writer_seconds(kind, batch, 1, False)
+        ours, theirs = in_turns(
+            [partial(mind_dataset, n) for n in (f"{kind}-write", f"their-{kind}")], repeats
+        )
+        yield Speed(
+            f"MindDataset, shuffled, on our {_rows_of(kind)}", ours, "reading FileWriter's", theirs, 1
+        )
+
+
+def inspecting() -> Iterator[Speed]:
+    _writer_seconds("tokens", "write")
     shard = first_shard("tokens-write")
 
     def file_reader(consumers: int) -> float:
@@ -127,36 +159,7 @@ def tokens() -> Iterator[Speed]:
 
     setting = fastest(file_reader, [(1,), (2,)])
     ours, theirs = in_turns([lambda: job("inspect", shard).value, partial(file_reader, *setting)])
-    yield Speed("full `inspect` of those 20,000 rows", ours, "one pass of FileReader", theirs, 3)
-
-
-def small() -> Iterator[Speed]:
-    label = "1,000,000 rows of 32 bytes and a label"
-    yield from _writing("small", 1_000_000, label, 20, (10_000, 100_000), 5)
-
-
-def scripts() -> Iterator[Speed]:
-    def one_row_a_call(package: str, kind: str, count: int) -> float:
-        return job("scripts.one_row_a_call", fresh(f"calls-{package}"), package, kind, count).value
-
-    for kind, count, target in [("small", 200_000, 20), ("tokens", 20_000, 20), ("large", 5000, 1)]:
-        ours, theirs = in_turns(
-            [partial(one_row_a_call, side, kind, count) for side in ("mrtool", "mindspore")], 3
-        )
-        _check_same_rows("calls-mrtool", "calls-mindspore")
-        work = f"Our FileWriter, a row a call, {count:,} rows of {_ROW_KINDS[kind]}"
-        yield Speed(work, ours, "MindSpore's FileWriter", theirs, target)
-
-    sizes = {"calls-mrtool": None, "calls-mindspore": 32 << 20}
-    for name, page_size in sizes.items():
-        job("scripts.one_large_shard", fresh(name), page_size, 100_000)
-    ours, theirs = in_turns(
-        [lambda name=name: job("mind_dataset", first_shard(name)).value for name in sizes], 3
-    )
-    yield Speed(
-        "MindDataset, shuffled, on a 1 GB shard of our FileWriter", ours, "pages of 32 MiB", theirs, 0.95
-    )
-    fresh("calls-mrtool"), fresh("calls-mindspore")
+    yield Speed(f"full `inspect`, {_rows_of('tokens')}", ours, "one pass of FileReader", theirs, 3)
 
 
 def mnist() -> Iterator[Speed]:
@@ -224,7 +227,7 @@ def images() -> Iterator[Speed]:
     _check_same_rows("images", "their-images", ["image", "label"])
     work = "`convert images --check header`, 20,000 JPEGs"
     yield Speed(work, ours, "ImageNetToMR", theirs, 2)
-    yield Speed(work, ours, "`cat` of the files, then `sync`", copied, 1 / 1.5)
+    yield Speed(work, ours, "`cat` of the files, then `sync`", copied, 1 / 1.15)
     fresh("copy"), fresh("their-images")
 
 
@@ -247,6 +250,16 @@ def peers() -> Iterator[Speed]:
             ours, best = times.pop("mrtool"), min(times, key=times.get)
             target = 0.7 if (way, kind) == ("Iteration", "large") else 1
             yield Speed(f"{way}, a row of {_ROW_KINDS[kind]}", ours, best, times[best], target)
+    fresh("peers")
+
+
+def syncing() -> Iterator[Speed]:
+    for count in (3000, 10_000):
+        times = job("peers.write_and_sync", fresh("peers").parent, "large", count, python=PEERS_PYTHON).value
+        print("   ", count, {name: round(seconds, 2) for name, seconds in times.items()})
+        ours, best = times.pop("mrtool"), min(times, key=times.get)
+        work = f"`Writer.write` and a sync, {count:,} rows of {_ROW_KINDS['large']}"
+        yield Speed(work, ours, best, times[best], 1)
     fresh("peers")
 
 
@@ -319,14 +332,39 @@ def memory() -> Iterator[Memory]:
     return (Memory(work, (one, ten), (both[0], both[1])) for (work, one, ten), both in peaks.items())
 
 
+def huge() -> Iterator[Memory]:
+    """The tables have one row each."""
+    sizes = (20 * MB, 200 * MB)
+    for file, kind in {"tokens.npy": "int32", "bytes.parquet": "bytes", "text.jsonl": "text"}.items():
+        peaks: dict[str, list[int]] = {}
+        for size in sizes:
+            output = fresh("huge")
+            convert = ("convert", "table", _input("huge_rows", size) / file, "-o", output)
+            commands = {
+                "`convert table --dry-run`": (*convert, "--dry-run"),
+                "`convert table`": convert,
+                "`export` to JSONL": ("export", output, "-o", output.with_name("a.jsonl")),
+                "`export` to Parquet": ("export", output, "-o", output.with_name("a.parquet")),
+            }
+            for work, arguments in commands.items():
+                peaks.setdefault(work, []).append(mrtool(*arguments).peak_bytes)
+        for work, (one, ten) in peaks.items():
+            label = f"{work}, one row of {kind} from `{Path(file).suffix}`"
+            yield Memory(label, ("20 MB", "200 MB"), (one, ten), 4 * sizes[1])
+    fresh("huge")
+
+
 CASES = {
     case.__name__: case
     for case in (
         peers,
         batches,
-        growth,
+        syncing,
         tokens,
         small,
+        loading,
+        inspecting,
+        growth,
         scripts,
         mnist,
         text,
@@ -335,5 +373,6 @@ CASES = {
         rows,
         starting,
         memory,
+        huge,
     )
 }

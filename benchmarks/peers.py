@@ -1,5 +1,7 @@
-"""Reading the same rows from mrtool and from other formats. This runs in the peers' own environment."""
+"""Writing and reading the same rows in mrtool and in other formats. This runs in the peers' own environment."""
 
+import os
+import shutil
 import sys
 import time
 from collections import deque
@@ -23,7 +25,7 @@ def ours(folder, schema, rows):
     with mrtool.Writer(folder / "out.mr", schema) as writer:
         for row in rows:
             writer.write(row)
-    return mrtool.open(folder)
+    return partial(mrtool.open, folder)
 
 
 def mds(folder, schema, rows):
@@ -39,7 +41,7 @@ def mds(folder, schema, rows):
     with MDSWriter(out=str(folder), columns=columns) as writer:
         for row in rows:
             writer.write(row)
-    return LocalDataset(str(folder))
+    return partial(LocalDataset, str(folder))
 
 
 def litdata(folder, _schema, rows):
@@ -51,7 +53,7 @@ def litdata(folder, _schema, rows):
         cache[number] = row
     cache.done()
     cache.merge()
-    return StreamingDataset(str(folder))
+    return partial(StreamingDataset, str(folder))
 
 
 def arrow(folder, schema, rows):
@@ -59,12 +61,32 @@ def arrow(folder, schema, rows):
 
     columns = {name: [row[name] for row in rows] for name in schema}
     datasets.Dataset.from_dict(columns).save_to_disk(folder)
-    data = datasets.load_from_disk(folder)
     # Each format is the faster one for its kind of row.
-    return data.with_format("numpy") if any("shape" in field for field in schema.values()) else data
+    form = "numpy" if any("shape" in field for field in schema.values()) else None
+    return lambda: datasets.load_from_disk(folder).with_format(form)
 
 
 FORMATS = {"mrtool": ours, "MDS": mds, "litdata": litdata, "Arrow": arrow}
+"""Each writes rows to a folder, and returns what opens them."""
+
+
+def write_and_sync(folder, kind, count):
+    """The seconds until the rows are on the disk, in each format."""
+    rows, folder = inputs.as_rows(inputs.columns(kind, count)), Path(folder, "written")
+
+    def written(write):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        os.sync()
+        started = time.perf_counter()
+        open_rows = write(folder, inputs.SCHEMAS[kind], rows)
+        os.sync()
+        return time.perf_counter() - started, open_rows
+
+    # The first round takes the imports out of the times.
+    for name, write in FORMATS.items():
+        _check(name, written(write)[1](), rows)
+    return dict(zip(FORMATS, in_turns([lambda w=write: written(w)[0] for write in FORMATS.values()])))
 
 
 def compare(folder, sizes):
@@ -76,7 +98,7 @@ def _compare(folder, kind, count):
     rows, sets = inputs.as_rows(inputs.columns(kind, count)), {}
     for name, make in FORMATS.items():
         (folder / name).mkdir(parents=True)
-        sets[name] = make(folder / name, inputs.SCHEMAS[kind], rows)
+        sets[name] = make(folder / name, inputs.SCHEMAS[kind], rows)()
         _check(name, sets[name], rows)
     generator = np.random.default_rng(0)
 

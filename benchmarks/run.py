@@ -9,7 +9,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
@@ -19,29 +19,35 @@ from scripts.doc_blocks import DOCS, replace_block, table
 
 _PAGE = "performance.md"
 _HEAD = ["Case", "Work", "mrtool", "Against", "Its time", "Ratio"]
+_MEMORY_HEAD = ["Case", "Work", "Peak", "Peak at ten times the input"]
 
 
 def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 0.01 else f"{seconds * 1e6:,.1f} µs"
 
 
-def speed_rows(case: str, results: Sequence[Speed]) -> list[list[str]]:
-    """The rows of the page's table, with those of one case replaced."""
-    block = (DOCS / _PAGE).read_text("utf-8").partition("<!-- speed -->")[2].partition("<!-- /speed -->")[0]
-    rows = [line[2:-2].split(" | ") for line in block.splitlines() if line.startswith("| ")][2:]
-    rows = [row for row in rows if row[0] != case and row[0] in CASES]
-    rows += (
-        [case, r.work, duration(r.ours), r.against, duration(r.theirs), f"**{r.ratio:.2f}×**"]
-        for r in results
+def renewed_rows(block: str, case: str, new: Iterable[list[str]]) -> list[list[str]]:
+    """The rows of one of the page's tables, with those of one case replaced."""
+    text = (
+        (DOCS / _PAGE).read_text("utf-8").partition(f"<!-- {block} -->")[2].partition(f"<!-- /{block} -->")[0]
     )
+    rows = [line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| ")][2:]
+    rows = [*(row for row in rows if row[0] != case and row[0] in CASES), *([case, *row] for row in new)]
     return sorted(rows, key=lambda row: list(CASES).index(row[0]))
 
 
-def memory_table(results: Sequence[Memory]) -> str:
-    cells = [
-        [r.work, *(f"{peak / MB:.0f} MB ({size})" for peak, size in zip(r.peaks, r.sizes))] for r in results
+def speed_cells(result: Speed) -> list[str]:
+    return [
+        result.work,
+        duration(result.ours),
+        result.against,
+        duration(result.theirs),
+        f"**{result.ratio:.2f}×**",
     ]
-    return table(["Work", "Peak", "Peak at ten times the input"], cells)
+
+
+def memory_cells(result: Memory) -> list[str]:
+    return [result.work, *(f"{peak / MB:,.0f} MB ({size})" for peak, size in zip(result.peaks, result.sizes))]
 
 
 def chart(rows: Sequence[Sequence[str]]) -> str:
@@ -94,11 +100,13 @@ def main(names: Sequence[str]) -> None:
     for name in names or CASES:
         results = list(CASES[name]())
         for result in results:
-            print(result, "MISSED" * (isinstance(result, Speed) and result.ratio < result.target), flush=True)
+            print(result, "MISSED" * result.is_missed, flush=True)
         if isinstance(results[0], Memory):
-            replace_block(_PAGE, "memory", memory_table(results))
+            replace_block(
+                _PAGE, "memory", table(_MEMORY_HEAD, renewed_rows("memory", name, map(memory_cells, results)))
+            )
         else:
-            write_speeds(speed_rows(name, results))
+            write_speeds(renewed_rows("speed", name, map(speed_cells, results)))
 
 
 def write_speeds(rows: Sequence[Sequence[str]]) -> None:
