@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import unicodedata
 from collections.abc import Sequence
 from typing import TextIO
 
@@ -27,9 +28,12 @@ def say_json(value: object, indent: "int | None" = 2) -> None:
 
 def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
     """Left-aligned columns."""
-    widths = [max(map(len, column)) for column in zip(*rows)]
+    widths = [max(map(_width, column)) for column in zip(*rows)]
     for row in rows:
-        say(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+        say(
+            indent
+            + "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)).rstrip()
+        )
 
 
 class WarningHandler(logging.Handler):
@@ -37,6 +41,11 @@ class WarningHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         complain(f"note: {record.getMessage()}")
+
+
+def _width(text: str) -> int:
+    """A Chinese character takes two columns of a terminal."""
+    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
 
 
 def _write(stream: TextIO, line: str) -> None:

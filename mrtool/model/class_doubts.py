@@ -34,7 +34,8 @@ _WRAPPER = re.compile(
     re.IGNORECASE,
 )
 _BATCH = re.compile(
-    r"(.*[-_ ])?(images?|imgs?|part|batch|shard|chunk|fold|split)[-_ ]?\d+|第.{1,3}批", re.IGNORECASE
+    r"(.*[-_ ])?(images?|imgs?|part|batch|shard|chunk|fold|split)[-_ ]?\d+|第.{1,3}批|[hl]r|gt|inputs?|targets?",
+    re.IGNORECASE,
 )
 _BOX_COLUMNS = ({"xmin", "ymin", "xmax", "ymax"}, {"x1", "y1", "x2", "y2"}, {"x", "y", "w", "h"}, {"bbox"})
 _TEXT_COLUMN = re.compile(r"caption|text|prompt|description|transcript(ion)?|描述|文本", re.IGNORECASE)
@@ -42,7 +43,7 @@ _TEXT_COLUMN = re.compile(r"caption|text|prompt|description|transcript(ion)?|描
 
 class Doubt(NamedTuple):
     sign: str
-    """One of paths, boxes, lists, scores, text, parts, unique, disjoint, single, batches and nested."""
+    """One of paths, boxes, lists, scores, text, parts, unique, disjoint, spelling, single, batches and nested."""
     seen: str
     """A clause with no full stop that starts with "the labels" or the like."""
 
@@ -82,12 +83,19 @@ def doubt_about_shares(parts: Mapping[str, Mapping[str, int]]) -> Doubt | None:
         if labelled[first].keys().isdisjoint(part):
             seen = f"{first} has {_examples(labelled[first])}, and {name} has {_examples(part)}"
             return Doubt("disjoint", f"the parts share no class: {seen}")
+        lacking = {_spelling(other): other for other in labelled[first] if other not in part}
+        for own in part:
+            if own not in labelled[first] and _spelling(own) in lacking:
+                seen = f"{first} has {lacking[_spelling(own)]!r} and {name} has {own!r}"
+                return Doubt(
+                    "spelling", f"{seen}, which would be two classes; rename one if they are the same"
+                )
     return None
 
 
 def doubt_about_column(name: str, labels: Collection[str], others: Collection[str]) -> Doubt | None:
     """Judge a column of labels that nobody chose, by its name and by the `others` beside it."""
-    spelled = {re.sub(r"[\W_]", "", other.lower()) for other in others}
+    spelled = set(map(_spelling, others))
     if any(names <= spelled for names in _BOX_COLUMNS):
         return Doubt("boxes", f"the columns beside {name} hold boxes")
     if len(labels) > 1 and are_parts(list(labels)):
@@ -104,12 +112,10 @@ def doubt_about_folders(rows: Mapping[str, int], inner: Mapping[str, Collection[
         return None
     if all(_BATCH.fullmatch(name) or only_wraps(name) for name in names):
         return Doubt("batches", f"the folders {_examples(names)} are not named like classes")
-    held = Counter(folder for name in names for folder in inner.get(name, ()))
-    shared = [folder for folder, count in held.items() if count == len(names)]
-    if len(shared) > 1 and 2 * len(shared) >= len(held):
-        return Doubt(
-            "nested", f"each of the folders {_examples(names)} holds the same folders, {_examples(shared)}"
-        )
+    held = Counter(folder for name in names for folder in inner.get(name, ()) if not only_wraps(folder))
+    shared = [folder for folder, count in held.items() if 2 * count > len(names)]
+    if len(held) > 1 and 2 * len(shared) >= len(held):
+        return Doubt("nested", f"the folders {_examples(names)} hold the same folders, {_examples(shared)}")
     return None
 
 
@@ -157,6 +163,10 @@ def _combinations(pieces: Mapping[str, list[str]]) -> list[str]:
         name for name, some in pieces.items() if len(some) > 1 and (are_tags or pieces.keys() >= set(some))
     ]
     return combined if 5 * len(combined) >= len(pieces) else []
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"(?<=[^\W\d])[-_ ]+|\s+", "", name.lower())
 
 
 def _examples(names: Collection[str]) -> str:

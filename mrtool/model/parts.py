@@ -38,9 +38,9 @@ def is_held_out(name: str) -> bool:
 
 
 def may_be_part(name: str) -> str | None:
-    """The role that a name has or hints at, as `testA` and `train_v2` do."""
+    """The role that a name has or hints at, as `testA`, `train_v2` and `bounding_box_train` do."""
     match = _LIKE_A_PART.fullmatch(name)
-    return role_of(name) or (role_of(match[1]) if match else None)
+    return role_of(name) or role_of(re.split("[-_ ]", name)[-1]) or (role_of(match[1]) if match else None)
 
 
 def are_parts(names: Sequence[str]) -> bool:

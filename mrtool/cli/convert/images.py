@@ -26,7 +26,8 @@ command = converter(
     **group(
         "Lists",
         label_files=repeated(
-            "FILE", "A list inside the folder or archive that has the labels. Repeat it for each."
+            "FILE",
+            "A list of labels inside the input; repeat it for each. Or .txt or .cls, for a file an image.",
         ),
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
         path_column=value("NAME", "The column of a list that has the paths."),

@@ -70,7 +70,6 @@ def _say_understood(result: "ConvertResult") -> None:
 
 
 def _say_classes(counts: "ClassTable") -> None:
-    """The name comes last, since its width on a terminal is not its length."""
     classes = counts.classes
     shown = classes if len(classes) <= _MOST_CLASSES_SHOWN else classes[: _MOST_CLASSES_SHOWN // 3]
     say(f"Classes in {counts.field}{_SCOPES[counts.scope]}")

@@ -115,11 +115,17 @@ def check_folders(groups: Sequence[Group]) -> None:
             )
 
 
-def check_one_class(groups: Sequence[Group]) -> None:
+def check_one_class(parts: Mapping[str, Sequence[Group]]) -> None:
     """Stop at a folder that would be the only class. A list with one label has no other reading."""
+    groups = list(chain.from_iterable(parts.values()))
     folders = _class_folders(groups)
     if folders and (doubt := doubt_about_one_folder(rows_of(groups))):
-        _stop(folders[0].tree.path / folders[0].top, doubt, _trust("If that is their class"), _flat())
+        _stop(
+            folders[0].tree.path / folders[0].top,
+            doubt,
+            _trust("If that is their class"),
+            *(_unwrapped(parts) or [_flat()]),
+        )
 
 
 def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
@@ -134,8 +140,8 @@ def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
     doubt = doubt_about_shares({name: +rows_of(some) for name, some in parts.items()})
     if doubt and not (are_numbers and doubt.sign == "disjoint"):
         kept = _kept(lists[0], "If they are text or ids") if lists and doubt.sign == "unique" else []
-        flat = [_flat()] if doubt.sign == "unique" else []
-        _stop(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *flat)
+        others = {"unique": [_flat()], "disjoint": _unwrapped(parts)}.get(doubt.sign, [])
+        _stop(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *others)
 
 
 def rows_of(groups: Sequence[Group]) -> Counter[str]:
@@ -213,7 +219,11 @@ def _kept(source: ImageList, meaning: str) -> list[Advice]:
 def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:
     """Columns of names come first, since those of numbers are often boxes or sizes."""
     values = {column: Counter(labels_in(source.first, column)) for column in source.columns.candidates}
-    columns = [column for column, labels in values.items() if not doubt_about_values(labels)]
+    columns = [
+        name
+        for name, rows in values.items()
+        if not (doubt_about_values(rows) or doubt_about_shares({"": rows}))
+    ]
     names = [column for column in columns if not all(map(str.isdecimal, values[column]))]
     for column in (names if names and len(columns) > _MOST_READINGS else columns)[:_MOST_READINGS]:
         meaning = f"If the classes are {listed(map(brief, values[column]), 3)}"
@@ -256,3 +266,18 @@ def _nested_readings(folder: FolderImages) -> list[Advice]:
         inputs = [folder.tree.path / folder.top / name for name in names]
         readings.append(Advice("If the inner folders are the classes of one set", None, inputs))
     return readings
+
+
+def _unwrapped(parts: Mapping[str, Sequence[Group]]) -> list[Advice]:
+    """The reading in which the only folder of a part is no class, if the parts are folders that can be named."""
+    groups = list(chain.from_iterable(parts.values()))
+    folders = [
+        group for group in groups if isinstance(group, FolderImages) and isinstance(group.tree, Folder)
+    ]
+    lone = [folder.classes[0] for folder in folders if len(folder.classes) == 1]
+    if not (lone and len(folders) == len(groups) == len(parts) > 1 and are_parts(list(parts))):
+        return []
+    inputs = [f.tree.path / f.top / (f.classes[0] if len(f.classes) == 1 else "") for f in folders]
+    return [
+        Advice(f"If {brief(lone[0])} only holds the images, which have no label", None, inputs, layout=None)
+    ]

@@ -17,9 +17,9 @@ from mrtool.sources.images.tree_sample import TreeSample
 LAYOUTS = ("auto", "classes", "splits", "class-splits", "flat")
 
 
-def find_parts(sample: TreeSample, layout: str) -> dict[str, FolderImages]:
+def find_parts(sample: TreeSample, layout: str, is_trusted: bool) -> dict[str, FolderImages]:
     """The images of each part: of train, val and so on, or of the whole."""
-    finder = _PartFinder(sample, layout)
+    finder = _PartFinder(sample, layout, is_trusted)
     parts = finder.parts()
     if not parts:
         raise DataError(
@@ -43,8 +43,8 @@ def find_parts(sample: TreeSample, layout: str) -> dict[str, FolderImages]:
 
 
 class _PartFinder:
-    def __init__(self, sample: TreeSample, layout: str) -> None:
-        self._sample, self._tree, self._layout = sample, sample.tree, layout
+    def __init__(self, sample: TreeSample, layout: str, is_trusted: bool) -> None:
+        self._sample, self._tree, self._layout, self._is_trusted = sample, sample.tree, layout, is_trusted
         self.left_out = LeftOut(sample)
         self.notes: list[str] = []
 
@@ -76,9 +76,9 @@ class _PartFinder:
             is_archives_own = not top and not isinstance(tree, Folder) and len(listing.folders) == 1
             is_part = bool(role_of(name) and inner.folders)
             wraps = only_wraps(tree.readable(name)) or (_has_only_folders(inner) and not is_part)
-            if not (is_archives_own or (layout == "auto" and wraps)) or (
-                layout == "classes" and not inner.folders
-            ):
+            if not (is_archives_own or (wraps and layout not in ("classes", "flat"))):
+                break
+            if layout == "classes" and not inner.folders:
                 break
             top, listing = self._enter(top, listing, name), inner
         if top and isinstance(tree, Folder):
@@ -89,10 +89,10 @@ class _PartFinder:
 
     def _part_top(self, top: str, listing: Listing, classes: Collection[str]) -> str:
         """Go down through `val/images/`, `train/train/` and the like, but into no class of another part."""
-        part = start = top
+        start, part = top, top.split("/")[-2]
         while (name := self._only_folder(top, listing)) and (name not in classes or len(listing.folders) > 1):
             inner = listing_of(self._tree, f"{top}{name}/")
-            is_the_part = part.endswith(f"/{name}/") or role_of(name) == (role_of(part.split("/")[-2]) or "")
+            is_the_part = name == part or may_be_part(name) == (may_be_part(part) or "")
             has_classes = len(inner.folders) > 1 and _has_only_folders(inner)
             if not (only_wraps(self._tree.readable(name)) or is_the_part or has_classes):
                 break
@@ -142,11 +142,14 @@ class _PartFinder:
         roles = {may_be_part(tree.readable(name)) for name in named}
         are_most = 2 * len(named) >= len(names)
         has_classes = any(len(own.folders) > 1 and _has_only_folders(own) for own in inner)
-        if (has_folders and len(named) > 1) or (are_most and (len(roles) > 1 or has_classes)):
+        is_in_doubt = (has_folders and len(named) > 1) or (are_most and (len(roles) > 1 or has_classes))
+        if is_in_doubt and not self._is_trusted:
+            # With --layout classes, a folder that wraps them would be the class.
+            as_classes = {"trust_labels": True} if top else {"layout": "classes"}
             raise DataError(
                 f"{tree.path / top} holds {listed(map(tree.readable, names))}, which could be parts or classes.",
                 Advice("If they are parts, such as train and test", layout="splits"),
-                Advice("If they are the classes", layout="classes"),
+                Advice("If they are the classes", **as_classes),
             )
         return False
 

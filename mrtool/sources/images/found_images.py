@@ -14,7 +14,7 @@ from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import open_tree, require_tree
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import notes_on_classes
-from mrtool.model.parts import are_parts, in_order_of_use
+from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images import doubts
 from mrtool.sources.images.folder_layout import find_parts
@@ -48,9 +48,9 @@ class FoundImages:
             raise UsageError(
                 f"--label-files names {self._unused_files[0]}, which is no file inside the input."
             )
-        for names in ([stem_of(path) for path in paths], [path.absolute().parent.name for path in paths]):
-            if len(paths) > 1 and are_parts(names) and all(WHOLE in some for some in found):
-                found = [{name: some[WHOLE]} for name, some in zip(names, found)]
+        names = [stem_of(path) if role_of(stem_of(path)) else path.absolute().parent.name for path in paths]
+        if len(paths) > 1 and are_parts(names) and all(WHOLE in some for some in found):
+            found = [{name: some[WHOLE]} for name, some in zip(names, found)]
         order = in_order_of_use({name for some in found for name in some})
         if WHOLE in order and len(order) > 1:
             raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
@@ -85,7 +85,7 @@ class FoundImages:
             doubts.check_unread_lists(self._folders, self._choices.lists.encoding)
         doubts.check_folders(self.groups)
         if self._choices.layout == "auto":
-            doubts.check_one_class(self.groups)
+            doubts.check_one_class(self.parts)
         doubts.check_shares(self.parts)
         self.notes += notes_on_classes(+doubts.rows_of(self.groups))
 
@@ -100,7 +100,7 @@ class FoundImages:
         sample = TreeSample(tree)
         if not (choices.is_trusted or choices.label_files):
             self.notes += refuse_other_tree(sample)
-        given = FolderInput(sample, find_parts(sample, choices.layout), self._workspace)
+        given = FolderInput(sample, find_parts(sample, choices.layout, choices.is_trusted), self._workspace)
         self._folders.append(given)
         names = {file: name for file in choices.label_files if (name := given.name_of(file))}
         self._unused_files = [file for file in self._unused_files if file not in names]

@@ -20,6 +20,7 @@ from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import doubt_about_folders
 from mrtool.model.parts import are_parts
 from mrtool.sources.images.folders import FolderImages
+from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
 from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
 from mrtool.sources.images.tree_sample import TreeSample
 
@@ -36,11 +37,13 @@ class FolderInput:
 
     def __init__(self, sample: TreeSample, parts: Mapping[str, FolderImages], workspace: Workspace) -> None:
         self.sample, self.tree, self.parts, self._workspace = sample, sample.tree, parts, workspace
-        self.kinds_read: list[str] = []
-        """The suffix of each list that gives labels."""
+        self.kinds_read: Counter[str] = Counter()
+        """The files that give labels, by their suffix."""
 
     def name_of(self, given: str) -> str | None:
-        """A file's name in the tree, from that name or from its whole path."""
+        """A file's name in the tree, from that name or from its whole path. A suffix stands for itself."""
+        if given in LABEL_KINDS:
+            return given if next(self.sample.files(given), None) else None
         names = [Path(given)]
         with suppress(ValueError):
             names.insert(0, Path(given).absolute().relative_to(self.tree.path.absolute()))
@@ -49,10 +52,10 @@ class FolderInput:
 
     def labelled_by(self, names: Sequence[str], options: ListOptions) -> dict[str, list[Group]]:
         """The parts, with the rows of these lists in place of the folders whose images they name."""
-        lists = [self._open(name, options) for name in names]
+        lists = [(self._gather if name in LABEL_KINDS else self._open)(name, options) for name in names]
+        self.kinds_read.update(kind_of(name) for name in names if name not in LABEL_KINDS)
         for source in lists:
             source.require_place()
-            self.kinds_read.append(kind_of(source.shown.name))
         parts: dict[str, list[Group]] = defaultdict(list)
         for part, folder in self.parts.items():
             found = (
@@ -73,15 +76,24 @@ class FolderInput:
 
     def unread_lists(self, encoding: str | None) -> dict[str, list[ImageList]]:
         """For each part, the lists with labels that its folders do not give."""
-        found: dict[str, list[ImageList]] = defaultdict(list)
+        adding: dict[str, list[ImageList]] = defaultdict(list)
+        agreeing: dict[str, list[ImageList]] = defaultdict(list)
         for name in islice(self._candidates(), _MOST_OPENED):
             # Most such files are no lists at all, and then they are only counted.
             with suppress(MrtoolError):
                 source = self._open(name, ListOptions(encoding=encoding))
                 for part in self._parts_of(source):
-                    if self._adds_labels(source, self.parts[part]):
-                        found[part].append(source)
-        return found
+                    labels = self._labels_by_folder(source, self.parts[part])
+                    if labels and (source.columns.candidates or any(labels.values())):
+                        is_adding = _adds_labels(source, self.parts[part], labels)
+                        (adding if is_adding else agreeing)[part].append(source)
+        # Numbers in the list of one part mean nothing beside the names of another part's folders.
+        added = [label for lists in adding.values() for source in lists for _, label in source.pairs]
+        return (
+            {**agreeing, **adding}
+            if added and all(label and label.isdecimal() for label in added)
+            else adding
+        )
 
     def unreadable_list(self) -> Path | None:
         """A file that names the images of a part without classes, but not as a list does, such as a JSON map."""
@@ -110,10 +122,22 @@ class FolderInput:
         if isinstance(self.tree, Folder):
             self._workspace.watch([path])
             return ImageList(path, self.sample, name, options, shown=path)
-        key = xxhash.xxh3_64_hexdigest(ascii(path).encode())
-        copy = self._workspace.scratch_file(f"list-{key}{kind_of(name) if kind_of(name) in _KINDS else ''}")
+        copy = self._scratch_file(path, kind_of(name) if kind_of(name) in _KINDS else "")
         copy.write_bytes(content_of(self.tree, name))
         return ImageList(copy, self.sample, name, options, shown=path)
+
+    def _gather(self, kind: str, options: ListOptions) -> ImageList:
+        """One list, made of the file of this suffix beside each image."""
+        shown = self.tree.path / f"*{kind}"
+        path = self._scratch_file(shown, ".jsonl")
+        texts = LabelTexts(self.sample, kind, options.encoding)
+        self.kinds_read[kind] += texts.write_list(path)
+        source = ImageList(path, self.sample, "", ListOptions(is_flat=options.is_flat), shown=shown)
+        source.files = texts.inputs()
+        return source
+
+    def _scratch_file(self, shown: Path, suffix: str) -> Path:
+        return self._workspace.scratch_file(f"list-{xxhash.xxh3_64_hexdigest(ascii(shown).encode())}{suffix}")
 
     def _top_of(self, part: str) -> str:
         return self.parts[part].top if len(self.parts) > 1 else ""
@@ -127,21 +151,24 @@ class FolderInput:
             part for part, top in tops.items() if any(f.startswith(top) or top.startswith(f) for f in folders)
         ]
 
-    def _adds_labels(self, source: ImageList, folder: FolderImages) -> bool:
-        """Whether the list has labels where the folders give none, or several for the images of one folder."""
+    def _labels_by_folder(self, source: ImageList, part: FolderImages) -> dict[str, set[str]]:
+        """The labels that the first rows of a list give to the images in each top folder of a part."""
         assert source.place
-        by_folder: dict[str, set[str]] = defaultdict(set)
+        found: dict[str, set[str]] = defaultdict(set)
         for path, label in source.pairs:
             name = source.place.name_in(self.tree, path)
-            if name.startswith(folder.top):
-                by_folder[name[len(folder.top) :].partition("/")[0]].update(filter(None, [label]))
-        if not by_folder or not (source.columns.candidates or any(by_folder.values())):
-            return False
-        if sum(map(bool, folder.rows.values())) < 2 or doubt_about_folders(folder.rows, folder.inner_folders):
-            return True
-        is_at_top = not source.name.startswith(folder.top) or "/" not in source.name[len(folder.top) :]
-        is_sure = source.columns.are_named_labels or (source.columns.is_text and is_at_top)
-        return is_sure and any(len(labels) > 1 for labels in by_folder.values())
+            if name.startswith(part.top):
+                found[name[len(part.top) :].partition("/")[0]].update(filter(None, [label]))
+        return found
+
+
+def _adds_labels(source: ImageList, part: FolderImages, by_folder: Mapping[str, set[str]]) -> bool:
+    """Whether the folders give no classes, or the list has several labels for the images of one folder."""
+    if sum(map(bool, part.rows.values())) < 2 or doubt_about_folders(part.rows, part.inner_folders):
+        return True
+    is_in_a_class = source.name.startswith(part.top) and "/" in source.name[len(part.top) :]
+    is_sure = source.columns.are_named_labels or (source.columns.is_text and not is_in_a_class)
+    return is_sure and any(len(labels) > 1 for labels in by_folder.values())
 
 
 def stem_of(path: Path) -> str:

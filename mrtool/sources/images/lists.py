@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +70,8 @@ class ImageList:
     ) -> None:
         self.path, self.shown, self.name = path, shown or path, name
         self.is_given, self.is_packed = shown is None, self.shown != path
+        self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [path]
+        """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
         self.reader = open_list(path, options.encoding)
         if {"images", "annotations"} <= set(self.reader.columns):
@@ -186,8 +188,7 @@ class ListedImages:
         return all(map(WHOLE_NUMBER.fullmatch, self.rows))
 
     def inputs(self) -> Iterator[PathLike]:
-        source = self.source
-        yield self.tree.path if source.is_packed else source.path
+        yield from self.source.files
         yield from self.tree.inputs(line.name for line in self._lines() if isinstance(line, _Line))
 
     def entries(self, values_of: Labeller) -> Iterator[Entry]:

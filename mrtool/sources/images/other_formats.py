@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from mrtool._util.display import brief, listed
 from mrtool._util.files import kind_of
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Folder
-from mrtool.model.class_doubts import only_wraps
+from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values, only_wraps
 from mrtool.model.parts import role_of
+from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
 from mrtool.sources.images.tree_sample import TreeSample
 from mrtool.sources.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 
@@ -77,55 +81,91 @@ def refuse_other_tree(sample: TreeSample) -> list[str]:
 
 def _paired_files(sample: TreeSample) -> Iterator[_Sign]:
     """The kinds of file that are named like the images, such as `1.xml` for `1.jpg`."""
-    tree = sample.tree
     images = [folder + name for folder, names in sample.images.items() for name in names]
-    anywhere, beside = (
-        {_stem(name): name for name in images},
-        {name.rpartition(".")[0]: name for name in images},
-    )
-    for kind in (*_BESIDE_EACH_IMAGE, ".cls", ".caption"):
-        pairs = [
-            (name, beside.get(name.rpartition(".")[0], anywhere[_stem(name)]))
+    # Of a photo and its mask, the JPEG is the photo.
+    anywhere = {_stem(name): name for name in sorted(images, key=_is_jpeg)}
+    beside = {key: name for name in images for key in (name.rpartition(".")[0], name)}
+    for kind in dict.fromkeys((*_BESIDE_EACH_IMAGE, *LABEL_KINDS, ".caption")):
+        found = {
+            name: beside.get(name.rpartition(".")[0], anywhere.get(_stem(name)))
             for name in sample.files(kind)
-            if _stem(name) in anywhere
-        ]
-        known = _BESIDE_EACH_IMAGE.get(kind)
-        for name, image in islice(pairs, _FILES_TRIED):
-            if known and known.fits((content := sample.content(name)) + b"\n"):
-                seen = f"{tree.path / name} holds {known.holds} for {tree.readable(image)}"
-                # Datasets for classification may come with boxes of the class that the folder names.
-                folder = re.escape(tree.readable(_last_name(image)).encode(errors="replace"))
-                agrees = re.search(rb'(<name>|"label"\s*:\s*")' + folder + rb'["<]', content)
-                yield _Sign(seen, None if agrees else known.advice())
-                break
-        else:
-            if pairs and 2 * len(pairs) >= len(images):
-                yield _Sign(f"{tree.path / pairs[0][0]} goes with the image of its name", None)
+        }
+        pairs = [(name, image) for name, image in found.items() if image]
+        signs = (
+            _boxes(sample, _BESIDE_EACH_IMAGE[kind], *pair)
+            for pair in pairs[:_FILES_TRIED]
+            if kind in _BESIDE_EACH_IMAGE
+        )
+        if sign := next(filter(None, signs), None):
+            yield sign
+        elif pairs and 2 * len(pairs) >= len(images):
+            seen = f"{sample.tree.path / pairs[0][0]} goes with the image of its name"
+            near = [(name, image) for name, image in pairs if name.rpartition(".")[0] in beside]
+            yield _Sign(seen, _as_labels(sample, kind, near) if near and kind in LABEL_KINDS else None)
+
+
+def _boxes(sample: TreeSample, known: _Format, name: str, image: str) -> _Sign | None:
+    tree, content = sample.tree, sample.content(name)
+    if not known.fits(content + b"\n"):
+        return None
+    advice = known.advice()
+    if known.source == "Voc" and isinstance(tree, Folder) and name.count("/") > image.count("/"):
+        advice.options["images"] = str((tree.path / image).parent)
+    # Datasets for classification may come with boxes of the class that the folder names.
+    folder = re.escape(tree.readable(_last_name(image)).encode(errors="replace"))
+    agrees = re.search(rb'(<name>|"label"\s*:\s*")' + folder + rb'["<]', content)
+    return _Sign(
+        f"{tree.path / name} holds {known.holds} for {tree.readable(image)}", None if agrees else advice
+    )
+
+
+def _as_labels(sample: TreeSample, kind: str, pairs: list[tuple[str, str]]) -> Advice | None:
+    """The reading of small files as labels, unless they look like something else or only repeat the folders."""
+    with suppress(DataError):
+        texts = LabelTexts(sample, kind)
+        found = [(_last_name(image), texts.label(name, image)) for name, image in pairs]
+        labels = Counter(label for _, label in found if label)
+        is_new = any(sample.tree.readable(folder) != label for folder, label in found)
+        if labels and is_new and not (doubt_about_values(labels) or doubt_about_shares({"": labels})):
+            return Advice(f"If the classes are {listed(map(brief, labels), 3)}", label_files=[kind])
+    return None
 
 
 def _masks(sample: TreeSample) -> Iterator[_Sign]:
     if pair := next(_mask_pairs(sample), None):
         mask, image = pair
         advice = Advice("To convert images with their masks", "Masks", schema=None)
+        masks, images = (name[: name.rfind("/") + 1] for name in pair)
+        if place_of(masks) != place_of(images) and isinstance(sample.tree, Folder):
+            top = sample.tree.path
+            meaning = f"To convert the images of {top / images} with their masks"
+            advice = Advice(meaning, "Masks", [top / images], masks=str(top / masks), schema=None)
         yield _Sign(f"{sample.tree.path / mask} looks like the mask of {sample.tree.readable(image)}", advice)
 
 
 def _mask_pairs(sample: TreeSample) -> Iterator[tuple[str, str]]:
-    """A folder named `mask` beside `no_mask` is a class, so the other folder must be named for images."""
     for folder, names in sample.images.items():
         if any(map(is_mask_folder, folder.split("/"))):
-            others = [
-                other
-                for other in sample.images
-                if other != folder
-                and not any(map(is_mask_folder, set(other.split("/")) - set(folder.split("/"))))
-                and (place_of(other) == place_of(folder) or any(map(is_image_folder, other.split("/"))))
-            ]
-            yield from (
-                pair for other in others for pair in _alike(folder, names, other, sample.images[other])
-            )
+            for other, images in sample.images.items():
+                if _may_hold_masks_of(folder, other, is_lossless=not _is_jpeg(names[0])):
+                    yield from _alike(folder, names, other, images)
         masks = [name for name in names if is_mask_file(_stem(name))]
         yield from _alike(folder, masks, folder, [name for name in names if name not in masks])
+        twins = list(
+            _alike(folder, [n for n in names if kind_of(n) == ".png"], folder, list(filter(_is_jpeg, names)))
+        )
+        yield from twins if 3 * len(twins) > len(names) else ()
+
+
+def _may_hold_masks_of(folder: str, other: str, is_lossless: bool) -> bool:
+    """A folder named `mask` beside `no_mask` or `face` is a class."""
+    ours, theirs = (set(a.split("/")) - set(b.split("/")) for a, b in ((folder, other), (other, folder)))
+    if not any(map(is_mask_folder, ours)) or any(
+        "mask" in name.lower() or is_mask_folder(name) for name in theirs
+    ):
+        return False
+    is_named_so = place_of(other) == place_of(folder) or any(map(is_image_folder, theirs))
+    return is_named_so or (is_lossless and "mask" not in map(str.lower, ours))
 
 
 def _alike(folder: str, masks: list[str], other: str, images: list[str]) -> Iterator[tuple[str, str]]:
@@ -151,6 +191,10 @@ def _whole_annotations(sample: TreeSample) -> Iterator[_Sign]:
             is_unpacked = isinstance(sample.tree, Folder)
             seen = f"{paths[0]} holds {known.holds}{'' if is_unpacked else ' (to convert that, unpack the archive)'}"
             yield _Sign(seen, known.advice(*paths) if is_unpacked else None)
+
+
+def _is_jpeg(name: str) -> bool:
+    return kind_of(name) in (".jpg", ".jpeg")
 
 
 def _stem(name: str) -> str:

@@ -68,7 +68,7 @@ class Images:
     label_column: str | None = None
     encoding: str | None = None
     label_files: PathLike | Sequence[PathLike] | None = None
-    """Lists inside a folder or an archive that give the labels of its images."""
+    """Lists inside a folder or an archive that give its labels; or `.txt` or `.cls`, for a file beside each image."""
     trust_labels: bool = False
     """Take the labels as classes even where they look like something else."""
 
@@ -104,7 +104,7 @@ class Images:
         notes += _notes_on_parts(parts, found)
         schema, maker = self._settle(request, groups, bool(found), notes)
         labeller = cache(partial(_values_of, classes, classes.names))
-        is_named = self.classes is not None or not all(group.labels_are_numbers for group in groups)
+        is_named = self.classes is not None or not all(g.labels_are_numbers for g in groups if g.classes)
         settings = Settings(source=source, **maker.recipe.settings)
         return Plan(
             schema,

@@ -70,7 +70,8 @@ def each(*levels):
         (each("images", "x y"), {"meta/train.txt": "x/1\ny/1\n"}, {"": ["x", "y"]}),
         (each("images"), {}, {"": [None]}),
         (each("x y"), {"list.txt": "x/1.jpg 0\ny/1.jpg 1\n"}, {"": ["x", "y"]}),
-        (each("mask no_mask"), {}, {"": ["mask", "no_mask"]}),
+        (each("images", "mask no_mask"), {}, {"": ["mask", "no_mask"]}),
+        (each("x y"), {"x/1.txt": "x", "y/1.txt": "y"}, {"": ["x", "y"]}),
         (each("x y"), {f"{n}/1.xml": voc_xml("1.jpg", (n, (1, 1, 5, 5), 0)) for n in "xy"}, {"": ["x", "y"]}),
         (FLAT, {"files.txt": "a.jpg\nb.jpg\n", "sample_submission.csv": "id,label\na,0\n"}, {"": [None] * 3}),
     ],
@@ -92,7 +93,7 @@ def test_a_wrapper_is_a_class_on_request(cli):
     [
         (
             each("Lernen Prüfen", "x y"),
-            "holds the same folders, 'x', 'y'",
+            "hold the same folders, 'x', 'y'",
             [
                 {"Lernen": ["x", "y"], "Prüfen": ["x", "y"]},
                 {"": list("xyxy")},
@@ -101,7 +102,7 @@ def test_a_wrapper_is_a_class_on_request(cli):
         ),
         (
             each("x y", "train test"),
-            "holds the same folders",
+            "hold the same folders",
             [{"test": ["x", "y"], "train": ["x", "y"]}, {"": list("xxyy")}],
         ),
         (["train/1.jpg", "train/2.jpg"], "the same one, 'train'", [{"": ["train"] * 2}, {"": [None] * 2}]),
@@ -111,7 +112,26 @@ def test_a_wrapper_is_a_class_on_request(cli):
             "parts or classes",
             [{"testA": [None], "trainA": [None]}, {"": ["testA", "trainA"]}],
         ),
-        ([*each("train", "x y"), *each("val/0")], "share no class", [{"train": ["x", "y"], "val": ["0"]}]),
+        (
+            [*each("train", "x y"), *each("val/0")],
+            "share no class",
+            [{"train": ["x", "y"], "val": ["0"]}, {"train": ["x", "y"], "val": [-1]}],
+        ),
+        (
+            each("train val", "raw"),
+            "the same one",
+            [{"train": ["raw"], "val": ["raw"]}, {"train": [None], "val": [None]}],
+        ),
+        (
+            [*each("train", "X y"), *each("val", "x y")],
+            "two classes",
+            [{"train": ["X", "y"], "val": ["x", "y"]}],
+        ),
+        (
+            [*each("top/train", "x y"), *each("top/guess/guess")],
+            "parts or classes",
+            [{"guess": [-1], "train": ["x", "y"]}, {"": ["guess", "train", "train"]}],
+        ),
         (
             each(" ".join("abcdefghijklmnopqrst")),
             "a class of its own",
@@ -158,6 +178,11 @@ def test_folders_with_two_readings(follow, images, seen, readings):
             {"train": [1, 0], "val": [1]},
         ),
         (
+            [*each("train", "x y"), "val/v.jpg"],
+            {"train.txt": "x/1.jpg 0\ny/1.jpg 1\n", "val.txt": "v.jpg 1\n"},
+            {"train": [0, 1], "val": [1]},
+        ),
+        (
             ["train/a.jpg", "train/b.jpg", "test/c.jpg"],
             {"all.csv": "path,label\ntrain/a.jpg,y\ntest/c.jpg,y\ntrain/b.jpg,x\n"},
             {"test": ["y"], "train": ["y", "x"]},
@@ -179,6 +204,25 @@ def test_labels_that_lie_beside_the_images(follow, images, files, expected, pack
     given = pack(folder, Path("d.tar.gz"), "top/") if packed else folder
     readings = follow("convert", "images", given, "-o", "a.mr", seen="would not be read", look=classes)
     assert readings[0] == expected != readings[-1]
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"p/a.txt": "狗\r\n".encode("gbk"), "q/b.txt": "猫\r\n".encode("gbk")}, ["狗", "猫"]),
+        ({"p/a.txt": "sea lion".encode("utf-16"), "q/b.txt": "\ufeff猫"}, ["sea lion", "猫"]),
+        ({"p/a.txt": "a.jpg, 12", "q/b.txt": "b.jpg, 7"}, [12, 7]),
+        ({"p/a.cls": "1", "q/b.cls": "0"}, [1, 0]),
+    ],
+)
+def test_a_label_beside_each_image(follow, files, expected, packed):
+    folder = dataset(["p/a.jpg", "q/b.jpg"], files)
+    given = pack(folder, Path("d.zip")) if packed else folder
+    assert follow("convert", "images", given, "-o", "a.mr", look=classes) == [
+        {"": expected},
+        {"": ["p", "q"]},
+    ]
 
 
 def test_a_map_of_labels_is_named(follow):
@@ -224,6 +268,8 @@ def test_images_that_no_list_names_are_noted(cli):
         (each("images"), {"masks/1.png": MASK}, "masks"),
         (each("train val", "images"), {"train/masks/1.png": MASK, "val/masks/1.png": MASK}, "masks"),
         (["1.jpg"], {"1_mask.png": MASK}, "masks"),
+        (["1.jpg"], {"1.png": MASK}, "masks"),
+        (each("before after"), {"label/1.png": MASK}, "masks"),
     ],
 )
 def test_a_folder_of_another_format_gives_its_command(follow, images, files, expected):

@@ -1,0 +1,67 @@
+"""Labels that lie in a small file beside each image, such as `1.txt` for `1.jpg`, as ModelArts imports them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from mrtool._util.files import PathLike, kind_of
+from mrtool._util.text import UNICODE, decode, foreign_words
+from mrtool.errors import DataError
+from mrtool.inputs.trees import content_of, has_image_suffix, walk
+from mrtool.sources.images.tree_sample import TreeSample
+
+LABEL_KINDS = (".txt", ".cls")
+_FILES_JUDGED = 200
+_BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+
+
+class LabelTexts:
+    """The files of one suffix in a tree. They are too short to tell their encoding one by one."""
+
+    def __init__(self, sample: TreeSample, kind: str, encoding: str | None = None) -> None:
+        self._tree, self._kind = sample.tree, kind
+        contents = map(sample.content, islice(sample.files(kind), _FILES_JUDGED))
+        words = foreign_words(data for data in contents if not data.startswith(_BYTE_ORDER_MARKS))
+        origin = f"the {kind} files in {self._tree.path}"
+        self._encoding = encoding or (decode(words, origin=origin).encoding if words else "utf-8")
+
+    def label(self, name: str, image: str) -> str:
+        """The text of a file, without the image's name that some put first. Several lines are several labels."""
+        data = content_of(self._tree, name)
+        try:
+            text = (
+                decode(data, UNICODE).text
+                if data.startswith(_BYTE_ORDER_MARKS)
+                else data.decode(self._encoding)
+            )
+        except UnicodeError:
+            raise DataError(
+                f"{self._tree.path / name} is not text in {self._encoding}. Save it as UTF-8."
+            ) from None
+        own_name = re.escape(self._tree.readable(image).rpartition("/")[2])
+        lines = re.sub(rf"^\s*{own_name}[\s,;]+", "", text).splitlines()
+        return ";".join(filter(None, map(str.strip, lines)))
+
+    def write_list(self, path: Path) -> int:
+        """Write each image that has a label as a line of JSON, and return the number of files that were read."""
+        count = 0
+        with path.open("w", encoding="ascii") as file:
+            for name, image in self._pairs():
+                count += 1
+                if label := self.label(name, image):
+                    print(json.dumps({"path": image, "label": label}), file=file)
+        return count
+
+    def inputs(self) -> Iterable[PathLike]:
+        return self._tree.inputs(name for name, _ in self._pairs())
+
+    def _pairs(self) -> Iterator[tuple[str, str]]:
+        for folder, listing in walk(self._tree, ""):
+            texts = {name.rpartition(".")[0]: name for name in listing.files if kind_of(name) == self._kind}
+            for image in filter(has_image_suffix, listing.files):
+                if name := texts.get(image.rpartition(".")[0]) or texts.get(image):
+                    yield folder + name, folder + image
