@@ -162,6 +162,30 @@ def inspecting() -> Iterator[Speed]:
     yield Speed(f"full `inspect`, {_rows_of('tokens')}", ours, "one pass of FileReader", theirs, 3)
 
 
+def scripts() -> Iterator[Speed]:
+    def one_row_a_call(package: str, kind: str, count: int) -> float:
+        return job("scripts.one_row_a_call", fresh(f"calls-{package}"), package, kind, count).value
+
+    for kind, count, target in [("small", 200_000, 20), ("tokens", 20_000, 20), ("large", 5000, 1)]:
+        ours, theirs = in_turns(
+            [partial(one_row_a_call, side, kind, count) for side in ("mrtool", "mindspore")], 3
+        )
+        _check_same_rows("calls-mrtool", "calls-mindspore")
+        work = f"Our FileWriter, a row a call, {count:,} rows of {_ROW_KINDS[kind]}"
+        yield Speed(work, ours, "MindSpore's FileWriter", theirs, target)
+
+    sizes = {"calls-mrtool": None, "calls-mindspore": 32 << 20}
+    for name, page_size in sizes.items():
+        job("scripts.one_large_shard", fresh(name), page_size, 100_000)
+    ours, theirs = in_turns(
+        [lambda name=name: job("mind_dataset", first_shard(name)).value for name in sizes], 3
+    )
+    yield Speed(
+        "MindDataset, shuffled, on a 1 GB shard of our FileWriter", ours, "pages of 32 MiB", theirs, 0.95
+    )
+    fresh("calls-mrtool"), fresh("calls-mindspore")
+
+
 def mnist() -> Iterator[Speed]:
     def mnist_to_mr(shards: int) -> float:
         return job("mnist_to_mr", fresh("their-mnist"), shards).seconds
