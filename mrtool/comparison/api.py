@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
@@ -16,6 +17,7 @@ from mrtool.comparison.result import DiffResult, SchemaDifference
 from mrtool.comparison.sides import Side, shared_fields
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.meanings import differences
+from mrtool.dataset.sets import ShardSet
 from mrtool.format.header import Header
 from mrtool.model.metadata import Metadata
 from mrtool.model.row_keys import RowKeys
@@ -31,7 +33,8 @@ def diff(
     With `any_order`, each row must only occur equally often in both. The first `n` differences are described.
     """
     n = whole_number(n, "number of rows to show", 0)
-    sets = find_set(a), find_set(b)
+    first, second = find_set(a), find_set(b)
+    sets = _counterpart(first, second, a), _counterpart(second, first, b)
     ours, theirs = (found.checked_headers() for found in sets)
     fields = shared_fields(ours[0].schema, theirs[0].schema)
     result = DiffResult(
@@ -55,6 +58,12 @@ def diff(
             if in_order.reordered:
                 return replace(result, reordered=True)
         return _in_any_order(result, one, other, n, progress)
+
+
+def _counterpart(found: ShardSet, other: ShardSet, path: PathLike) -> ShardSet:
+    """A script's numbered sets look like unlinked shards if MindSpore wrote them, but not if we did."""
+    namesakes = tuple(shard for shard in found.shards if shard.name == other.path.name == Path(path).name)
+    return ShardSet(namesakes) if found.unlinked and namesakes and len(other.shards) == 1 else found
 
 
 def _in_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) -> DiffResult:

@@ -50,7 +50,7 @@ def script_sharding(count: int, choice: str | None, sizes: Mapping[str, int]) ->
 class ScriptWriter(Writer):
     """This writer takes a list of rows at a time, also from forks of its process, and overlooks extra keys."""
 
-    _REMINDER = "Call commit() after the last row."
+    _REMINDER = "A FileWriter's files appear only at commit()."
 
     def __init__(
         self, path: str, schema: Schema | None, sharding: Sharding, *, overwrite: bool = False

@@ -158,3 +158,13 @@ def test_damage_is_an_error_and_no_verdict(cli):
         file.seek(1 << 20)
         file.write(b"\xff\xfe")
     assert "does not match its checksum" in cli("diff", write("a", ROWS), "b", code=1).err
+
+
+def test_the_numbered_sets_of_a_script_are_compared_one_by_one():
+    Path("old").mkdir()
+    for number in range(2):
+        write_with_mindspore(f"old/part{number}", SCHEMA, ROWS[number : number + 1])
+        write(f"new/part{number}", ROWS[number : number + 1])
+    assert mrtool.diff("old/part1", "new/part1").same
+    assert mrtool.diff("new/part0", "old/part0").same
+    assert mrtool.diff("old/part0", write("both", ROWS[:2])).same

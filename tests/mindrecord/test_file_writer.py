@@ -198,7 +198,7 @@ def test_shards_may_stand_beside_a_folder_of_their_name():
 def test_a_forgotten_commit_leaves_nothing_and_says_so(caplog):
     opened().write_raw_data(numbered([1]))
     gc.collect()
-    assert "Call commit()" in caplog.text
+    assert "only at commit()" in caplog.text
     assert files() == []
 
 
