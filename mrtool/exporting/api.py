@@ -176,7 +176,7 @@ def _format_of(output: str, chosen: str | None) -> str:
         return "images"
     raise UsageError(
         f"The name {output} does not tell the format. End it in .jsonl or .parquet, or in / for a folder of "
-        "images; or give --format."
+        "images; or give --format, such as --format coco for boxes."
     )
 
 

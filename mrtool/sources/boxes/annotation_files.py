@@ -38,6 +38,8 @@ def lines_of(path: Path, encoding: str | None, workspace: Workspace) -> Iterator
     if path.is_dir():
         raise DataError(f"{path} is a folder. Give the file that lists the images.")
     reader = Reader(path, ReadOptions("text", encoding), watch=workspace.watch)
+    if reader.format != "text":
+        raise DataError(f"{path} is {reader.format}, not lines of text. Give the file that lists the images.")
     for note in reader.notes:
         log.warning("%s", note)
     for item in (item for task in reader.tasks() for item in task.read()):

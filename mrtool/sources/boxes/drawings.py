@@ -43,7 +43,9 @@ class Drawing:
 
     def add_box(self, name: str, corners: Sequence[float], is_crowd: bool = False) -> None:
         if self.outlines is not None:
-            raise BadAnnotationError(f"a box of the class {name} has no polygon, which Mask R-CNN needs")
+            raise BadAnnotationError(
+                f"a box of the class {name} has no polygon; for boxes alone, give --schema faster-rcnn"
+            )
         self._add(name, corners, is_crowd)
 
     def add_polygons(self, name: str, polygons: Sequence[Sequence[float]]) -> None:
@@ -122,7 +124,7 @@ def checked_segmentation(given: Any) -> Any:
     if isinstance(given, dict) and isinstance(given.get("counts"), (str, list)):
         return given
     if not (isinstance(given, list) and given):
-        raise BadAnnotationError("there is no segmentation, which Mask R-CNN needs")
+        raise BadAnnotationError("there is no segmentation; for boxes alone, give --schema faster-rcnn")
     # Some tools write a single polygon without the list around it.
     polygons = [
         numbers(polygon, "a polygon") for polygon in (given if isinstance(given[0], list) else [given])

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from mrtool._util.files import PathLike
-from mrtool.errors import DataError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import Tree, walk
 from mrtool.pipeline.contract import Request
@@ -36,6 +36,10 @@ class Labelme(BoxSource):
         return replace(super()._choices(), has_outlines=True, evaluation=self.evaluation)
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
+        if is_json(path.name) and path.is_file():
+            raise UsageError(
+                f"{path} is the file of one image.", Advice("To convert its folder", None, [path.parent])
+            )
         tree = require_tree(path, request)
         images = require_tree(Path(self.images), request) if self.images else None
         names = [

@@ -69,7 +69,7 @@ def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -
             )
     if trainer.scored_by_position and part.categories:
         yield from _on_categories(part, classes, trainer.name)
-    if part.segmentations and not layout.is_blank:
+    if part.segmentations and boxes.any() and not layout.is_blank:
         yield _on_size(name, part, np.clip(boxes, max(layout.rows, 1), layout.most))
 
 

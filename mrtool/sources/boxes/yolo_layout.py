@@ -102,7 +102,8 @@ class YoloLayout:
         if not folders:
             raise DataError(
                 f"{self.tree.path} has no images with labels. {_USUAL_LAYOUT} If the images are elsewhere, "
-                "name their folder with --images."
+                "name their folder with --images.",
+                *_dataset_above(self.tree.path),
             )
         self.counts[UNANNOTATED] = sum(len(found[folder]) for folder in found.keys() - folders)
         parts = by_part(self.tree, folders)
@@ -188,6 +189,15 @@ class YoloLayout:
         self.files.append(name)
         self._workspace.watch(self.tree.inputs([name]))
         return decode(content_of(self.tree, name), origin=self.tree.path / name).text
+
+
+def _dataset_above(path: Path) -> Iterator[Advice]:
+    """The input may be the images or the labels of a dataset, or one part of them."""
+    for folder in (path.absolute(), path.absolute().parent):
+        if folder.name in ("images", "labels") and all(
+            (folder.parent / n).is_dir() for n in ("images", "labels")
+        ):
+            yield Advice("To convert the dataset that it belongs to", None, [folder.parent])
 
 
 def _label_places(folder: str) -> list[str]:

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.boxes import boxes_by_mindspore, boxes_in
@@ -41,7 +42,7 @@ def test_for_ssd_the_order_is_asked_for(follow, listed):
 @pytest.mark.parametrize(
     "content",
     [
-        "my photos\\小狗的照片 1,2.jpg\t1, 2, 30, 40, 0 \r\n\r\n".encode("gbk"),
+        "my photos\\小狗的照片 1,2.jpg\t1, 2, 30, 40, 0 \r\n\r\n".encode(),
         '"E:/data/my photos/小狗的照片 1,2.jpg" 1.0,2.0,30.0,40.0,0'.encode("utf-16"),
         "/home/a/my photos/小狗的照片 1,2.jpg 1,2,30,40,0".encode("utf-8-sig"),
     ],
@@ -49,6 +50,21 @@ def test_for_ssd_the_order_is_asked_for(follow, listed):
 def test_a_list_as_people_save_it(cli, listed, content):
     cli("convert", "boxes", listed(content), "-o", "a.mr")
     assert rows_in("a.mr") == [{"image": jpeg(1), "annotation": [[1, 2, 30, 40, 0]]}]
+
+
+def test_another_encoding_or_kind_of_file_is_explained(cli, listed):
+    command = [
+        "convert",
+        "boxes",
+        listed("my photos/小狗的照片 1,2.jpg 1,2,30,40,0".encode("gbk")),
+        "-o",
+        "a.mr",
+    ]
+    assert "--encoding gbk" in cli(*command, code=1).err
+    cli(*command, "--encoding", "gbk")
+    assert boxes_in("a.mr") == [[[1, 2, 30, 40, 0]]]
+    np.save("a.npy", np.zeros((2, 5)))
+    assert "not lines of text" in cli("convert", "boxes", "a.npy", "-o", "b.mr", code=1).err
 
 
 def test_lists_become_parts_and_images_may_be_packed(cli, tmp_path):

@@ -52,6 +52,11 @@ def test_the_image_is_found_wherever_the_tool_left_it(cli, tmp_path, image, othe
     assert metadata_of("a.mr")["classes"] == ["狗"]
 
 
+def test_one_file_leads_to_its_folder(follow, tmp_path):
+    write_files(write_images(tmp_path / "in", "a.jpg"), {"a.json": labelme_json(CAT)})
+    assert follow("convert", "labelme", "in/a.json", "-o", "a.mr")[0][0]["annotation"] == [[10, 2, 30, 40, 0]]
+
+
 def test_folders_named_like_parts_share_one_numbering(cli, tmp_path):
     files = {"train/x/a.json": labelme_json(("dog", *CAT[1:])), "val/a.json": labelme_json(CAT)}
     write_files(write_images(tmp_path / "in", "train/x/a.jpg", "val/a.jpg"), files)

@@ -145,6 +145,12 @@ def test_unclear_settings_stop_the_run(cli, tmp_path, settings, message):
     assert message in cli("convert", "yolo", write_yolo(tmp_path / "in", settings), "-o", "a.mr", code=1).err
 
 
+@pytest.mark.parametrize("inner", ["images", "labels/train"])
+def test_a_folder_inside_the_dataset_leads_to_the_whole(follow, tmp_path, inner):
+    rows = follow("convert", "yolo", write_yolo(tmp_path / "in", {}) / inner, "-o", "a.mr")[0]
+    assert rows[0]["annotation"] == BOXES
+
+
 def test_each_of_several_yaml_files_is_offered(follow, tmp_path):
     write_yolo(
         tmp_path / "in", {"a.yaml": f"train: images/train\n{NAMES}", "b.yaml": f"train: images/val\n{NAMES}"}
