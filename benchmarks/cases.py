@@ -25,7 +25,7 @@ from benchmarks.measuring import (
 MB = 10**6
 _ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
 _ROW_KINDS = {"tokens": "three int32 [1025]", "small": "32 bytes and a label", "large": "100 KB and a label"}
-_SUFFIXES = {"text": ".txt", "conversations": ".jsonl"}
+_SUFFIXES = {"text": ".txt", "conversations": ".jsonl", "keyed_rows": ".json"}
 _ROW_COUNTS = {"tokens": 20_000, "small": 1_000_000}
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
 
@@ -342,6 +342,9 @@ def memory() -> Iterator[Memory]:
             ),
             ("`convert text`, `mcore-sft-packed`", "20,000 conversations", "200,000"): mrtool(
                 "convert", "text", _input("conversations", 20_000 * scale), "-o", fresh("other"), *_packed()
+            ),
+            ("`convert table`, rows under a JSON key", "100,000 rows", "1,000,000"): mrtool(
+                "convert", "table", _input("keyed_rows", 100_000 * scale), "-o", fresh("other")
             ),
             ("`convert images`", "2,000 JPEGs", "20,000"): mrtool(
                 "convert", "images", jpegs, "-o", fresh("other")

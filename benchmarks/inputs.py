@@ -87,6 +87,13 @@ def make_huge_rows(path, size):
     (folder / "text.jsonl").write_bytes(b'{"text": "%s"}\n' % letters)
 
 
+def make_keyed_rows(path, count):
+    """One JSON object that has all rows under one key."""
+    documents, chance = english_documents(), random.Random(0)
+    rows = (json.dumps({"text": chance.choice(documents), "label": n % 10}) for n in range(count))
+    Path(path).write_text(f'{{"version": 1, "data": [{", ".join(rows)}]}}')
+
+
 def make_jpegs(path, count):
     """Class folders of 500 x 375 JPEGs of about 100 KB, like ImageNet's, and the map that ImageNetToMR needs."""
     from PIL import Image

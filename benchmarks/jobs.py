@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.inputs import make_conversations, make_huge_rows, make_jpegs, make_text  # noqa: F401
+from benchmarks.inputs import make_conversations, make_huge_rows, make_jpegs, make_keyed_rows, make_text  # noqa: F401
 
 
 def writer(output, kind, count, batched):

@@ -8,7 +8,7 @@ from typing import Any
 
 from mrtool.flags import as_arguments, for_caller
 
-_LONGEST_MESSAGE = 1500
+_LONGEST_LINE = 1500
 
 
 def shortened(text: str, most: int) -> str:
@@ -46,7 +46,8 @@ class MrtoolError(Exception):
         return [item for item in self.args if isinstance(item, Advice)]
 
     def lines(self) -> list[str]:
-        message = for_caller(shortened(self.args[0] if self.advice else super().__str__(), _LONGEST_MESSAGE))
+        whole = self.args[0] if self.advice else super().__str__()
+        message = for_caller("\n".join(shortened(line, _LONGEST_LINE) for line in whole.split("\n")))
         return [message, *(line for way in self.advice for line in (f"{way.meaning}:", f"  {way}"))]
 
     def __str__(self) -> str:

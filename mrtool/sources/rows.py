@@ -92,21 +92,21 @@ class _Caller:
                 for made, row in enumerate(result if is_several else () if result is None else [result], 1):
                     yield _add(buffer, row, partial(where, made - 1) if is_several else where)
             except (Exception, SystemExit) as error:
-                yield self._reject(where(), error, made)
+                yield self._reject(where(), error, made, is_first=number == 0)
             else:
                 if not made:
                     yield Count("items that gave no row")
 
-    def _reject(self, where: str, error: BaseException, made: int) -> Reject:
+    def _reject(self, where: str, error: BaseException, made: int, *, is_first: bool) -> Reject:
         if self.skip_errors and isinstance(error, Exception):
             kept = f", after {counted(made, 'row')} that the set keeps" if made else ""
             return Reject(where, f"it raised {type(error).__name__}: {str(error).rstrip('.')}{kept}")
         # The traceback travels as text, and its first frame is ours.
         frames = error.__traceback__ and error.__traceback__.tb_next
         trace = "".join(traceback.format_exception(type(error), error, frames))
-        raise DataError(
-            f'The function failed on {where}. To leave out such items, add on_error="skip".\n\n{trace.rstrip()}'
-        ) from None
+        # A function that has never worked may fail on every item.
+        advice = "" if is_first and not made else ' To leave out such items, add on_error="skip".'
+        raise DataError(f"The function failed on {where}.{advice}\n\n{trace.rstrip()}") from None
 
 
 def _add(buffer: RowBuffer, row: Any, where: _Place) -> tuple[_Place, int] | Reject:

@@ -68,8 +68,9 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
     is_open = is_open and not is_numbering and options.named_columns.isdisjoint(top.cells)
     sign = "it holds numbers" if is_numeric else is_open and _sign_of_data(top, below)
     if sign:
+        fix = "" if options.may_ask else " Put a line of names above it."
         raise HeaderError(
-            f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}.",
+            f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}.{fix}",
             *(
                 [Advice("If it is data", header=False), Advice("If it is the header", header_line=top.line)]
                 if options.may_ask

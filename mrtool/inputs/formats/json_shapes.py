@@ -59,37 +59,24 @@ def shape_of(
     )
     usual = [key for key in keys if key.rpartition(".")[2] in _ROW_KEYS]
     if is_lines or _is_document(top):
-        ways = [] if may_be_record else _under(usual)
-    elif len(keys) == 1 and usual:
+        return _record_unless(name, top, [] if may_be_record else _under(usual))
+    if len(keys) == 1 and usual:
         return Shape("records", keys[0])
-    else:
-        inner = [
-            key for key in top if key in _ROW_KEYS and isinstance(top[key], dict) and top[key] and not keys
-        ]
-        places: list[tuple[str | None, Mapping[str, Any]]] = [
-            (None, top),
-            *((key, top[key]) for key in inner),
-        ]
-        for key, table in places:
-            if form := _sure_form(table, is_whole):
-                return Shape(form, key)
-        # A folder may well have a record a file, each with an id or the like beside its lists.
-        if may_be_record and not all(
-            isinstance(v, (list, dict)) or _ABOUT_THE_FILE.fullmatch(k) for k, v in top.items()
-        ):
-            return RECORDS
-        forms = [(form, key) for key, table in places for form in _possible_forms(table, is_whole)]
-        ways = [
-            Advice(
-                f"If each key{f' under {key}' if key else ''} is a {_KEYS_ARE[form]}",
-                json_form=form,
-                **({"json_key": key} if key else {}),
-            )
-            for form, key in forms
-        ] + _under(keys)
-    if ways:
-        raise whole_table_error(name, top, ways)
-    return RECORDS
+    tables: dict[str | None, Mapping[str, Any]] = {None: top}
+    tables |= {
+        key: top[key]
+        for key in top
+        if key in _ROW_KEYS and isinstance(top[key], dict) and top[key] and not keys
+    }
+    for key, table in tables.items():
+        if form := _sure_form(table, is_whole):
+            return Shape(form, key)
+    # A folder may well have a record a file, each with an id or the like beside its lists.
+    scalars = [key for key, value in top.items() if not isinstance(value, (list, dict))]
+    if may_be_record and not all(map(_ABOUT_THE_FILE.fullmatch, scalars)):
+        return RECORDS
+    ways = [_as_form(form, key) for key, table in tables.items() for form in _possible_forms(table, is_whole)]
+    return _record_unless(name, top, ways + _under(keys))
 
 
 def whole_table_error(name: str, keys: Mapping[str, Any], ways: list[Advice]) -> DataError:
@@ -107,6 +94,18 @@ def _is_document(top: Mapping[str, Any]) -> bool:
     return (
         not top or has_text or firsts.get("input_ids") is int or dict in map(firsts.get, _CONVERSATION_KEYS)
     )
+
+
+def _record_unless(name: str, top: Mapping[str, Any], other_ways: list[Advice]) -> Shape:
+    if other_ways:
+        raise whole_table_error(name, top, other_ways)
+    return RECORDS
+
+
+def _as_form(form: str, key: str | None) -> Advice:
+    if key is None:
+        return Advice(f"If each key is a {_KEYS_ARE[form]}", json_form=form)
+    return Advice(f"If each key under {key} is a {_KEYS_ARE[form]}", json_key=key, json_form=form)
 
 
 def _under(keys: list[str]) -> list[Advice]:

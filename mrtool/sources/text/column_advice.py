@@ -44,7 +44,19 @@ class ColumnAdviser:
         ]
         return HeaderError(error.args[0], *(ways or error.advice))
 
-    def for_plain_text(self, reader: Reader) -> UsageError:
+    def require_labels(self, reader: Reader) -> None:
+        """Raise unless the input has a column of labels that is named so, or that the user has named."""
+        if reader.format == "text":
+            raise self._for_plain_text(reader)
+        if reader.columns and not find_column(
+            self._text.label_column, LABEL_COLUMNS, reader, "--label-column"
+        ):
+            has_others = len(reader.columns) > 1 or reader.inner_columns
+            fix = "; choose one with --label-column" if has_others else ""
+            message = f"The input has no column label. Its columns are {reader.shown_columns}{fix}."
+            raise UsageError(message, *self.choices(reader))
+
+    def _for_plain_text(self, reader: Reader) -> UsageError:
         """Lines like `text TAB label` are a table under a name that does not say so."""
         name = reader.paths[0]
         if not is_lasting_file(name):

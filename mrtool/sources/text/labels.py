@@ -96,6 +96,8 @@ class LabelSurvey:
     engine: Engine
     other_columns: Callable[[], Sequence[Advice]]
     notes: list[str]
+    counts: dict[str, dict[int, int]] = field(default_factory=dict)
+    """The rows of each label in each part, once names have been numbered."""
 
     def labels(
         self, given: ClassesLike | None, own_names: Sequence[str], field: Field
@@ -115,6 +117,20 @@ class LabelSurvey:
         if numbers and (self.unlabelled == "keep" or (classes is own and not self.unlabelled)):
             numbers.setdefault("-1", -1)
         return Labels(self.column, numbers, field.is_array, self.unlabelled == "skip"), classes
+
+    def labelled_parts(self, labels: Labels) -> dict[str, Reader]:
+        """The parts, less those that would be empty. A test part is often published with no labels at all."""
+        if not labels.skips_unlabelled or len(self.parts) == 1:
+            return dict(self.parts)
+        kept = {}
+        for part, reader in self.parts.items():
+            items = (item for task in reader.tasks([self.column]) for item in task.convert(labels.labelled))
+            if any(not isinstance(item, Count) for item in items):
+                kept[part] = reader
+            else:
+                self.notes.append(f"No row of {part} has a label, so that part is left out.")
+                self.counts.pop(part, None)
+        return kept or dict(self.parts)
 
     def _found_classes(self) -> Classes | None:
         """The names in sorted order; or none, if the first task that has labels has mostly numbers."""
@@ -154,6 +170,9 @@ class LabelSurvey:
         if not rows:
             return None
         classes = Classes.in_order(sorted(rows))
+        self.counts = {
+            part: {classes.labels[n]: count for n, count in some.items()} for part, some in parts.items()
+        }
         self.notes += [
             f"The labels are numbered {listed(f'{n} {name}' for name, n in classes.labels.items())}. "
             "To number another file alike, give this set as its --classes.",
@@ -165,7 +184,7 @@ class LabelSurvey:
         if "-1" in marks_for_no_label(found.rows) and not self.unlabelled:
             self.notes.append(
                 f"{found.places['-1']}: {self.column} is -1, which often means that a row has no label. It is stored "
-                "as -1. --unlabelled skip leaves out such rows."
+                f"as -1.{' --unlabelled skip leaves out such rows.' if len(found.rows) > 1 else ''}"
             )
 
     def _first_names(self) -> Sequence[str]:

@@ -54,7 +54,10 @@ def summarize(contract: Contract, amounts: Mapping[str, int]) -> Iterator[str]:
             "--keep-remainder pads and keeps them."
         )
     if counts[MINUS_ONE]:
-        yield f"The label is -1 in {counted(counts[MINUS_ONE], noun)}. If that means none, add --unlabelled skip."
+        advice = (
+            " If that means none, add --unlabelled skip." if counts[MINUS_ONE] < counts[DOCUMENTS] else ""
+        )
+        yield f"The label is -1 in {counted(counts[MINUS_ONE], noun)}.{advice}"
     if others := [f"{name}: {amount:,}" for name, amount in counts.items() if amount and name not in _TOLD]:
         yield f"Also counted: {'; '.join(others)}."
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -89,7 +89,7 @@ class TextPlanner:
         self._is_chat = self._contract.records == CONVERSATIONS
         self._overflow = self._check_options()
         if CLASS in fields:
-            self._check_label_column()
+            self._adviser.require_labels(self._reader)
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
         request.watch(self._side_files)
         self._ids_column = self._find_ids_column()
@@ -106,6 +106,7 @@ class TextPlanner:
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
         self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
         self._metadata = Metadata()
+        self._class_counts: Mapping[str, Mapping[int, int]] = {}
         self._settings: dict[str, Any] = {}
 
     def plan(self) -> Plan:
@@ -137,6 +138,7 @@ class TextPlanner:
             summarize=partial(summarize, self._contract),
             origins=self._origins(sequencer),
             left_out=reader.left_out,
+            class_counts=self._class_counts,
         )
 
     def _origins(self, sequencer: Sequencer) -> dict[str, str]:
@@ -296,22 +298,9 @@ class TextPlanner:
             self._parts, column, text.unlabelled, text.trust_labels, self._request.engine, others, self._notes
         )
         labels, classes = survey.labels(text.classes, reader.class_names().get(column, ()), field)
-        self._metadata = classes.metadata
+        self._parts = survey.labelled_parts(labels)
+        self._metadata, self._class_counts = classes.metadata, survey.counts
         return labels
-
-    def _check_label_column(self) -> None:
-        """Give whole commands where the columns of examples are not the usual ones."""
-        text, reader = self._text, self._reader
-        if reader.format == "text":
-            raise self._adviser.for_plain_text(reader)
-        if reader.columns and not find_column(text.label_column, LABEL_COLUMNS, reader, "--label-column"):
-            ways = self._adviser.choices(reader)
-            fix = (
-                "; choose one with --label-column" if len(reader.columns) > 1 or reader.inner_columns else ""
-            )
-            raise UsageError(
-                f"The input has no column label. Its columns are {reader.shown_columns}{fix}.", *ways
-            )
 
     def _pad_id(self) -> int | None:
         layout, tokenizer = self._layout, self._tokenizer

@@ -124,3 +124,31 @@ def test_a_list_of_classes_in_unmarked_utf16_is_refused(cli, tmp_path):
     (tmp_path / "names.txt").write_bytes("no\nyes\n".encode("utf-16-le"))
     error = cli("convert", "text", labelled("no"), *CLASSIFY, "--classes", "names.txt", code=1).err
     assert "UTF-16 without its byte order mark" in error
+
+
+def test_a_dry_run_shows_the_classes_and_their_column(cli):
+    shown = " ".join(cli("convert", "text", labelled("no", "yes", "no"), *CLASSIFY, "--dry-run").out.split())
+    assert "0 2 no 1 1 yes" in shown
+    assert "column label" in shown
+
+
+def test_a_function_that_never_worked_is_not_advised_to_be_skipped():
+    for items, is_advised in (([0, 1], False), ([1, 0], True)):
+        with pytest.raises(mrtool.DataError) as caught:
+            mrtool.convert(
+                mrtool.Rows(lambda n: {"x": 1 // n}, items),
+                "a.mr",
+                schema={"x": {"type": "int32"}},
+                workers=1,
+            )
+        assert ("on_error" in str(caught.value)) == is_advised
+
+
+def test_a_part_with_no_labels_is_left_out_with_its_rows(cli):
+    write("train.csv", "text,label\na,0\nb,1\n")
+    write("test.csv", "text,label\na,-1\n")
+    done = cli("convert", "text", "*.csv", *CLASSIFY[:-1], "{split}.mr", "--unlabelled=skip", "--json")
+    assert [written["paths"] for written in done.json["sets"]] == [["train.mr"]]
+    assert "No row of test has a label" in done.err
+    alone = cli("convert", "text", "test.csv", *CLASSIFY)
+    assert "--unlabelled" not in alone.out + alone.err
