@@ -294,6 +294,20 @@ def batches() -> Iterator[Speed]:
         yield Speed(work, ours, "MindDataset with `batch`", theirs, target)
 
 
+def appending() -> Iterator[Speed]:
+    source, target = _input("jpegs", 2000) / "images", fresh("appending")
+    whole = "images", _input("jpegs", 20_000) / "images", "--check", "header", "--shards", 16
+
+    def append() -> float:
+        options = "--check", "header", "--limit", 100, "--append-again"
+        return mrtool("convert", "images", source, "-o", target, *options).seconds
+
+    mrtool("convert", *whole, "-o", target)
+    ours, theirs = in_turns([append, partial(_convert, *whole)], 3)
+    yield Speed("`--append` of 100 JPEGs to 20,000 in 16 shards", ours, "converting the 20,000", theirs, 2)
+    fresh("appending"), fresh("images")
+
+
 def growth() -> Iterator[Speed]:
     converting, inspecting = job("reading.small_table", fresh("growth").parent, 2_000_000).value
     work = f"full `inspect`, 2,000,000 rows of {_ROW_KINDS['small']}"
@@ -339,6 +353,9 @@ def memory() -> Iterator[Memory]:
             ("full `inspect`", *from_text): mrtool("inspect", tokens),
             ("`convert mindrecord --shuffle`", *from_text): mrtool(
                 "convert", "mindrecord", tokens, "-o", fresh("other"), "--shuffle"
+            ),
+            ("`diff --any-order` with that shuffled copy", *from_text): mrtool(
+                "diff", tokens, WORK / "other", "--any-order"
             ),
             ("`convert text`, `mcore-sft-packed`", "20,000 conversations", "200,000"): mrtool(
                 "convert", "text", _input("conversations", 20_000 * scale), "-o", fresh("other"), *_packed()
@@ -387,6 +404,7 @@ CASES = {
         peers,
         batches,
         syncing,
+        appending,
         tokens,
         small,
         loading,

@@ -63,7 +63,9 @@ class EarlierClasses(list[str]):
     def numbered(self, found: Collection[str]) -> Classes:
         """A class that the set lacks may be new or misspelt, which only the user knows."""
         classes = _from_value(self, "The set that is appended to")
-        known = classes.or_numbered(found).labels
+        # Where the old names are numbers too, another number is another class and no label.
+        is_numbered = any(WHOLE_NUMBER.fullmatch(name) and int(name) != n for n, name in enumerate(self))
+        known = (classes if is_numbered else classes.or_numbered(found)).labels
         if new := [name for name in found if name not in known]:
             message = (
                 f"The set that is appended to has no class {listed(map(repr, new))}; "

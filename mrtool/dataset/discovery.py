@@ -11,6 +11,7 @@ from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
 from mrtool._util.notes import log
 from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
+from mrtool.dataset.appending.recovery import unfinished_appends
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
 from mrtool.errors import DataError, FormatError, UsageError
@@ -101,6 +102,8 @@ def _sets_named(path: Path) -> list[ShardSet]:
     if not sets:
         nearby = listed(found.path.name for found in sets_in(path.parent))
         hint = f"The sets in that folder start with {nearby}." if nearby else "Check the path."
+        if unfinished_appends(path.parent):
+            hint = "An append there has not finished. Run that command again, which loses no row."
         raise DataError(f"There is no MindRecord file {path}, with or without a shard number. {hint}")
     return [_set_of(found.path) if found.missing else found for found in sets]
 

@@ -19,7 +19,8 @@ from mrtool.format.index import INDEX_SUFFIX
 _SHARD = re.compile(r"\{shard(?::0([1-9])d?)?\}")
 _SPLIT = "{split}"
 _NUMBER = re.compile("[0-9]+")
-_KEPT_SUFFIX = ".mindrecord"
+MINDFORMERS_SUFFIX = ".mindrecord"
+"""MindFormers' PyNative loader finds only names that end in it."""
 _FORBIDDEN = set("\\/:*?\"<>|`&';{}")
 # File systems allow 255 bytes; this leaves room for a shard number and for the work folder's name.
 _LONGEST_NAME = 235
@@ -142,8 +143,8 @@ def continued_names(names: Sequence[str], output_name: str, count: int) -> list[
     shared = os.path.commonprefix([previous, last]).rstrip(string.digits)  # noqa: RUF071 (these are no paths)
     if number := previous != last and _NUMBER.search(last, len(shared)):
         before, digits, after = last[: number.start()], number[0], last[number.end() :]
-    elif last.endswith(_KEPT_SUFFIX):
-        before, digits, after = f"{last.removesuffix(_KEPT_SUFFIX)}-", "0", _KEPT_SUFFIX
+    elif last.endswith(MINDFORMERS_SUFFIX):
+        before, digits, after = f"{last.removesuffix(MINDFORMERS_SUFFIX)}-", "0", MINDFORMERS_SUFFIX
     else:
         before, digits, after = last, "0", ""
     numbers = range(int(digits) + 1, int(digits) + 1 + count - len(names))

@@ -33,6 +33,15 @@ def pairing_warnings(contract: Contract | None, causes: Mapping[str, object]) ->
         )
 
 
+def append_warnings(contract: Contract | None) -> Iterator[str]:
+    """Ids are not moved past the old ones, since they are the input's own, or else would differ on a rerun."""
+    if contract and contract.scored_by_id:
+        yield (
+            f"{contract.name} scores by img_id, and the new rows may repeat ids of the old ones. Training is not "
+            "affected. For a set to score on, convert all its images in one run."
+        )
+
+
 def config_lines(contract: Contract, metadata: Metadata, sets: Mapping[str, Sequence[Path]]) -> Iterator[str]:
     """The settings as YAML, and the rest as its comments. `sets` is the shards of each part."""
     if classes := metadata.classes:

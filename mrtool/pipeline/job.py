@@ -13,7 +13,7 @@ from mrtool._util.display import counted, format_size, listed
 from mrtool._util.notes import log
 from mrtool.dataset.appending.appender import Appender
 from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.names import Naming
+from mrtool.dataset.names import MINDFORMERS_SUFFIX, Naming
 from mrtool.dataset.overwrites import check_spares_sets, files_to_replace
 from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.dataset.staging import Staging
@@ -112,7 +112,8 @@ class Job:
         options, inputs = self.options, self.inputs.at_risk
         if self.appender:
             unseen = ["--drop-duplicates compares the new rows with each other, and not with the old ones."]
-            return self.appender.check(self.plan.metadata, inputs) + unseen * options.drop_duplicates
+            on_old = [*unseen * options.drop_duplicates, *detectors.append_warnings(self._detector)]
+            return self.appender.check(self.plan.metadata, inputs) + on_old * bool(self.appender.old)
         for naming in self.namings.values():
             targets = naming.paths(options.sharding.count or 1)
             files_to_replace(naming, targets, overwrite=options.overwrite, inputs=inputs)
@@ -204,6 +205,7 @@ class Job:
             "dropped duplicates": tally.counts[DUPLICATES],
             "--shuffle": options.shuffle,
             "--split": options.split,
+            "--append": self.appender and self.appender.old,
             "--limit": options.limit and not holds_all,
         }
 
@@ -224,7 +226,7 @@ class Job:
 
     def _for_trainer(self, naming: Naming) -> Naming:
         keeps_suffix = self._contract and self._contract.models == CURRENT
-        return naming.dashed() if keeps_suffix and naming.path.suffix == mindformers.SUFFIX else naming
+        return naming.dashed() if keeps_suffix and naming.path.suffix == MINDFORMERS_SUFFIX else naming
 
     def remove_scratch_files(self) -> None:
         for path in self.staging.folder.glob("source-*"):

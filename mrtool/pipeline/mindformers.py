@@ -10,13 +10,12 @@ from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import listed
+from mrtool.dataset.names import MINDFORMERS_SUFFIX
 from mrtool.model.contracts import CURRENT, Contract
 from mrtool.model.parts import is_held_out
 from mrtool.model.roles import ENDS
 from mrtool.model.schema import Schema
 
-SUFFIX = ".mindrecord"
-"""The PyNative loader finds only names that end in it."""
 _FOUND_IN_GRAPH_MODE = re.compile(r"mindrecord\d*$")
 # The output may lie in a folder as large as a home, which must not hold up a conversion.
 _MOST_FOLDERS = 2000
@@ -41,12 +40,14 @@ def name_warnings(sets: Sequence[Sequence[Path]]) -> Iterator[str]:
 
 def missed_name(paths: Sequence[Path]) -> str | None:
     """A sentence on a shard of this set that a loader would not find."""
-    missed = next((path.name for path in paths if not path.name.endswith(SUFFIX)), None)
+    missed = next((path.name for path in paths if not path.name.endswith(MINDFORMERS_SUFFIX)), None)
     if missed is None:
         return None
     if _FOUND_IN_GRAPH_MODE.search(missed):
-        return f"MindFormers' PyNative loader would not find {missed}: names must end in {SUFFIX}."
-    return f"MindFormers would not find {missed} in a folder: names must end in {SUFFIX}."
+        return (
+            f"MindFormers' PyNative loader would not find {missed}: names must end in {MINDFORMERS_SUFFIX}."
+        )
+    return f"MindFormers would not find {missed} in a folder: names must end in {MINDFORMERS_SUFFIX}."
 
 
 def mixed_folder(paths: Sequence[Path], parts: Collection[Path] = ()) -> str | None:
@@ -82,7 +83,7 @@ def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> l
     if not is_current:
         return lines
     lines += [f"  construct_args_key: {columns}", *(_FOR_ENDS if ENDS in schema else ())]
-    if not paths[0].name.endswith(SUFFIX):
+    if not paths[0].name.endswith(MINDFORMERS_SUFFIX):
         return lines
     is_alone = len(paths) > 1 and next(_others(paths), None) is None
     return [

@@ -24,7 +24,7 @@ from mrtool.pipeline.duplicate_rows import DUPLICATES, DuplicateFilter
 from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.local_engine import LocalEngine
-from mrtool.pipeline.result import OUTPUT, ClassTable
+from mrtool.pipeline.result import APPENDED, OUTPUT, ClassTable
 from mrtool.pipeline.row_order import Arranger
 from mrtool.pipeline.task_runner import Tally, TaskRunner
 from mrtool.pipeline.verification import verify
@@ -89,7 +89,9 @@ class Run:
             )
         self._refuse_empty(dict(zip(job.plan.parts, parts)))
         parts = self._arrange(parts)
-        self.class_counts = count_classes(job, dict(zip(job.namings, parts)), OUTPUT)
+        self.class_counts = count_classes(
+            job, dict(zip(job.namings, parts)), APPENDED if job.appender else OUTPUT
+        )
         saved = {
             "parts": [[span.to_json() for span in spans] for spans in parts],
             "tally": {**vars(self.tally), "reused_rows": 0},

@@ -11,7 +11,7 @@ from mrtool.dataset.written_set import WrittenSet
 from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
 
-OUTPUT, INPUT, START = "output", "input", "start"
+OUTPUT, APPENDED, INPUT, START = "output", "appended", "input", "start"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ClassTable:
     unit: str
     """What is counted: `rows` or `boxes`."""
     scope: str
-    """Where they are counted: in the `output`, in the `input`, or in its `start` only."""
+    """Where they are counted: in the `output`, in the `appended` rows, in the `input`, or in its `start` only."""
     classes: tuple[ClassCount, ...]
 
     def to_json(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import mrtool
 from mrtool.dataset.discovery import find_set
 from tests.appending.support import append, assert_sound, write
 from tests.support.files import snapshot, write_set
-from tests.support.images import jpeg, metadata_of, voc_xml, write_files, write_images
+from tests.support.images import jpeg, metadata_of, voc_xml, write_files, write_images, write_masks
 from tests.support.judge import mindspore_rows, plain, write_with_mindspore
 from tests.support.tables import save
 from tests.support.text import write_jsonl
@@ -53,6 +53,18 @@ def test_other_numbers_for_old_classes_are_refused(cli, refused):
     cli("convert", "images", photos("old", "cat", "dog"), "-o", "out/a.mr")
     message = refused("images", photos("new", "cat", "dog"), "--classes", "dog,cat")
     assert "The label 0 is the class 'cat' in" in message
+
+
+def test_a_class_named_by_a_number_is_not_taken_for_a_label(cli, refused):
+    cli("convert", "images", photos("old", "1", "2"), "-o", "out/a.mr")
+    assert "has no class '0'" in refused("images", photos("new", "0", "1"), code=1)
+
+
+def test_masks_whose_values_have_other_names_are_refused(cli, refused):
+    for name, classes in (("old", "sky\nroad"), ("new", "road\nsky")):
+        write_files(write_masks(Path(name)), {"class_names.txt": classes})
+    cli("convert", "masks", "old", "-o", "out/a.mr")
+    assert "The label 0 is the class 'sky'" in refused("masks", "new")
 
 
 def test_a_set_without_class_names_needs_them_given(cli, refused):
@@ -102,7 +114,9 @@ def test_boxes_keep_their_classes_and_their_order_of_coordinates(cli, refused):
         write_files(Path(name), {"JPEGImages/1.jpg": jpeg(), "Annotations/1.xml": xml})
     cli("convert", "voc", "old", "-o", "out/a.mr", "--schema", "ssd")
     assert "another schema" in refused("voc", "new", "--schema", "yolov3")
-    cli("convert", "voc", "new", "-o", "out/a.mr", "--schema", "ssd", "--append")
+    assert (
+        "may repeat ids" in cli("convert", "voc", "new", "-o", "out/a.mr", "--schema", "ssd", "--append").err
+    )
     old, new = plain(mindspore_rows("out/a.mr"))
     assert new["annotation"] == old["annotation"][1:]
 

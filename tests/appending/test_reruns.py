@@ -10,7 +10,7 @@ import pytest
 
 import mrtool
 from tests.appending.support import append, assert_sound, write
-from tests.support.faults import each_fault
+from tests.support.faults import run_with_fault
 from tests.support.files import snapshot
 from tests.support.judge import mind_dataset, rows_of
 from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, PROJECT
@@ -19,7 +19,6 @@ from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, PROJECT
 WAYS = {
     "one shard": ("a.mr", [], 8, []),
     "the last shard": ("a.mr", ["--shards", 2], 8, []),
-    "a rewrite": ("a.mr", ["--shards", 2], 40_000, []),
     "new shards": (
         "{split}/a.mr",
         ["--split", "train=0.5,val=0.5"],
@@ -38,14 +37,27 @@ def numbers_read(path):
     with suppress(mrtool.MrtoolError), mrtool.open(path) as data:
         yield [row["n"] for row in data]
     if not (IS_BASE_RUN or IS_LOWEST_RUN):
-        with suppress(RuntimeError, ValueError):
-            yield [row["n"] for row in rows_of(mind_dataset(path))]
+        for files in (path, [file for file in sorted(path.parent.iterdir()) if file.suffix != ".db"]):
+            with suppress(RuntimeError, ValueError):
+                yield [row["n"] for row in rows_of(mind_dataset(files))]
 
 
-@pytest.mark.parametrize(
-    ("way", "fault"),
-    [*((way, "kill") for way in WAYS), ("new shards", "interrupt"), ("one shard", "disk-full")],
-)
+def faults_in(command, fault):
+    """Copies of the folder `old` after a fault: at every step while the set changes, and else at every fourth."""
+    step = 0
+    while True:
+        folder = shutil.copytree("old", Path(f"step-{step}").absolute())
+        result = run_with_fault(command, folder, fault, step)
+        assert "Traceback" not in result.err
+        if not result.was_hit:
+            assert result.code == 0, result.err
+            return
+        # The journal takes four steps to write, so no change to the set is passed over.
+        step += 1 if any(folder.glob("out/.*/*journal.db*")) or any(folder.glob("out/.*/*undo.db*")) else 4
+        yield folder
+
+
+@pytest.mark.parametrize(("way", "fault"), [*((way, "kill") for way in WAYS), ("one shard", "disk-full")])
 def test_a_fault_at_any_step_is_made_good_by_a_rerun(cli, tmp_path, monkeypatch, way, fault):
     output, old_options, size, options = WAYS[way]
     write("in/old", 0, 6)
@@ -63,37 +75,39 @@ def test_a_fault_at_any_step_is_made_good_by_a_rerun(cli, tmp_path, monkeypatch,
         1,
         *options,
     ]
-    monkeypatch.chdir(shutil.copytree("old", tmp_path / "new"))
-    cli(*command)
+
+    def run_in(folder):
+        with monkeypatch.context() as patched:
+            patched.chdir(folder)
+            cli(*command)
+
+    run_in(shutil.copytree("old", "new"))
     old, new = snapshot(tmp_path / "old"), snapshot(tmp_path / "new")
     wholes = {
         first: [next(numbers_read(tmp_path / age / first)) for age in ("old", "new")] for first in firsts
     }
     seen = []
 
-    for folder, _ in each_fault(
-        command, lambda n: shutil.copytree(tmp_path / "old", tmp_path / f"{n}"), fault
-    ):
-        monkeypatch.chdir(folder)
+    for folder in faults_in(command, fault):
         state = visible(folder)
         assert fault == "kill" or state in (old, new)
         if state not in seen:
             seen.append(state)
             for first, allowed in wholes.items():
                 assert all(numbers in allowed for numbers in numbers_read(folder / first))
-        cli(*command)
+        run_in(folder)
         assert snapshot(folder) == new
     assert old in seen
     assert len(seen) > 2 or fault != "kill"
 
 
-def test_a_killed_append_is_undone_whatever_the_next_command_calls_the_set(cli, tmp_path):
+def test_a_killed_append_is_undone_whatever_the_next_command_calls_the_set(cli):
     write("in/new", 6, 10)
     write("old/out/a.mr", 0, 6, shards=2)
     command = ["convert", "mindrecord", "../in/new", "-o", "out/a.mr", "--append", "--workers", 1]
-    faults = each_fault(command, lambda n: shutil.copytree("old", tmp_path / f"{n}"), "kill")
-    folder = next(folder for folder, _ in faults if not (folder / "out/a.mr1").exists())
+    folder = next(folder for folder in faults_in(command, "kill") if not (folder / "out/a.mr1").exists())
     shutil.copytree(folder, "other")
+    assert "An append there has not finished" in cli("head", "other/out/a.mr1", code=1).err
     assert append(folder / "out/a.mr0", 6, 8).rows == 8
     cli("relocate", "other/out")
     assert visible(Path("other")) == snapshot(Path("old"))

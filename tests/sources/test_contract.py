@@ -150,7 +150,7 @@ def convert(request, cli, tmp_path):
             *arguments,
             "-o",
             "out/a.mr",
-            "--overwrite",
+            *([] if "--append" in options else ["--overwrite"]),
             "--json",
             "--workers",
             1,
@@ -168,6 +168,11 @@ def convert(request, cli, tmp_path):
 def test_all_rows_come_in_order_across_shards(convert, cli):
     assert convert("--shards", 3, "--verify")[1] == [ROWS]
     assert [f for f in cli("inspect", "out", "--json").json["findings"] if f["severity"] != "note"] == []
+
+
+def test_appended_rows_follow_the_old_ones_once(convert):
+    convert("--limit", 5, "--shards", 2)
+    assert [convert("--append")[1] for _ in range(2)] == [[ROWS[:5] + ROWS]] * 2
 
 
 def test_the_limit(convert):

@@ -17,6 +17,7 @@ _VERIFIED = {
 }
 _SCOPES = {
     "output": "",
+    "appended": ", counted in the new rows",
     "input": ", counted in the input",
     "start": ", counted in the start of the input only",
 }

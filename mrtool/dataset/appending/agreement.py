@@ -18,6 +18,8 @@ from mrtool.model.schema import Schema
 _NOTED_SETTINGS = {
     "chat_template_sha256": "chat template",
     "layout": "schema",
+    "trainer": "trainer",
+    "evaluation": "choice of --evaluation",
     "resize": "--resize",
     "crop": "--crop",
     "exif": "--exif",

@@ -23,7 +23,7 @@ from mrtool.dataset.meanings import with_shift
 from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.patches import Patch, header_patch, is_linked
-from mrtool.dataset.shard_writer import set_id_of, write_headers
+from mrtool.dataset.shard_writer import StagedShard, set_id_of, write_headers
 from mrtool.dataset.spool import Span, Spool, row_count
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, neighbours
@@ -71,22 +71,12 @@ class AppendBuilder(SetBuilder):
 
     def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
         """Change all parts, which become the old sets again if `check` then raises."""
-        placements, replaced = [], self._replaced_files()
-        for (part, grown), shards in zip(self._grown.items(), self._sets):
-            if old := self._appender.old.get(part):
-                old.check_unchanged()
-                self._notes += self._notes_on(old, grown)
-                kept = [
-                    self._placement(shard)
-                    for shard, was in zip(grown.kept, old.headers)
-                    if shard.header != was
-                ]
-                replaced += [place.final for place in kept if place.data != place.final]
-                placements += kept
-                for shard in shards:
-                    shutil.copymode(old.paths[-1], shard.data_path)
-                    shutil.copymode(index_path(old.paths[-1]), shard.index_path)
-            placements += [Placement(s.data_path, s.index_path, s.layout.path) for s in shards]
+        replaced = self._replaced_files()
+        placements = [
+            place for part, shards in zip(self._grown, self._sets) for place in self._ready(part, shards)
+        ]
+        kept = {shard.path for grown in self._grown.values() for shard in grown.kept}
+        replaced += [place.final for place in placements if place.final in kept and place.data != place.final]
         if placements:
             mark_as_append(self._staging)
             self._staging.publish(placements, replaced, check)
@@ -184,6 +174,23 @@ class AppendBuilder(SetBuilder):
             else:
                 files_to_replace(self._namings[part], targets, overwrite=False, inputs=self._inputs)
         return replaced
+
+    def _ready(self, part: str, shards: Sequence[StagedShard]) -> list[Placement]:
+        """Make one part ready to be published, and say where its files go."""
+        written = [Placement(shard.data_path, shard.index_path, shard.layout.path) for shard in shards]
+        old, grown = self._appender.old.get(part), self._grown[part]
+        if not old:
+            return written
+        old.check_unchanged()
+        self._notes += self._notes_on(old, grown)
+        for place in written:
+            shutil.copymode(old.paths[-1], place.data)
+            shutil.copymode(index_path(old.paths[-1]), place.index)
+        kept = [self._placement(shard) for shard, was in zip(grown.kept, old.headers) if shard.header != was]
+        # Some index must be away while the last shard is, or a loader that lists the folder would read the rest.
+        if grown.kept and not kept:
+            kept = [Placement(old.path, index_path(old.path), old.path)]
+        return kept + written
 
     def _placement(self, shard: ShardLayout) -> Placement:
         """The new header for a kept shard. A file that has other names is copied, so that those stay as they are."""

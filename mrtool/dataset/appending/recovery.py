@@ -16,9 +16,14 @@ def mark_as_append(staging: Staging) -> None:
 
 
 def undo_killed_appends(folder: Path) -> None:
-    """Bring back the old sets of a folder. The run may have named its output in any way, `{split}/a` too."""
-    for staging in (*Staging.all_in(folder), *Staging.all_in(folder.absolute().parent)):
+    """Bring back the old sets of a folder."""
+    for staging in unfinished_appends(folder):
         # A run that is alive holds its lock, and finishes by itself.
         with suppress(OutputError):
-            if staging.is_half_published and staging.path(_MARK).exists():
-                staging.recover()
+            staging.recover()
+
+
+def unfinished_appends(folder: Path) -> list[Staging]:
+    """The run may have named its output in any way, so the work folder of `{split}/a` is looked for too."""
+    found = (*Staging.all_in(folder), *Staging.all_in(folder.absolute().parent))
+    return [staging for staging in found if staging.is_half_published and staging.path(_MARK).exists()]

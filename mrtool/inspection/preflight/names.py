@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mrtool._util.display import listed
+from mrtool.dataset.names import MINDFORMERS_SUFFIX
 from mrtool.inspection.findings import Finding, finding
 from mrtool.inspection.measurements import Facts
 from mrtool.model.contracts import MINDFORMERS, Contract
@@ -16,7 +17,7 @@ def name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:
     paths = [shard.path for shard in facts.found.shards]
     first, is_sharded = paths[0].name, len(paths) > 1
     if contract.loader == MINDFORMERS:
-        name = facts.remedies.stem + ("-{shard}" if is_sharded else "") + mindformers.SUFFIX
+        name = facts.remedies.stem + ("-{shard}" if is_sharded else "") + MINDFORMERS_SUFFIX
         if missed := mindformers.missed_name(paths):
             yield finding("file-name", missed, facts.remedies.rename(name), shard=first)
         if not is_held_out(first) and (mixed := mindformers.mixed_folder(paths)):

@@ -14,7 +14,7 @@ from mrtool._util.display import brief, listed, printable
 from mrtool._util.files import PathLike
 from mrtool._util.text import decode
 from mrtool._util.walk import distinct_matches
-from mrtool.dataset.classes import ClassesLike, files_of, load_classes, parse_classes
+from mrtool.dataset.classes import ClassesLike, EarlierClasses, files_of, load_classes, parse_classes
 from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import open_tree, require_tree
 from mrtool.inputs.trees import Tree, content_of
@@ -163,6 +163,8 @@ class Masks:
 
     def _legend(self, sample: MaskSample, folders: MaskFolders | None, notes: list[str]) -> Legend:
         """What the user gave counts first, and then what the labelling tool left beside the masks."""
+        # Pixels are not renumbered by name, so the input's own names must get to be compared with an old set's.
+        is_told = self.classes is not None and not isinstance(self.classes, EarlierClasses)
         ids = {} if self.ids is None else load_ids(self.ids)
         colours = None if self.colors is None else load_colours(self.colors)
         names: Mapping[int, str] = (
@@ -171,9 +173,9 @@ class Masks:
         if colours is None and (file := _file_beside(folders, _COLOUR_FILES, notes)):
             found = parse_colours(*file)
             colours, names = None if sample.kinds == {GREY} else found, found.names
-        elif not (names or self.classes) and (file := _file_beside(folders, _CLASS_FILES, notes)):
+        elif not (names or is_told) and (file := _file_beside(folders, _CLASS_FILES, notes)):
             names = dict(enumerate(parse_classes(*file, ()).names))
-        if self.classes is None:
+        if self.classes is None or (names and not is_told):
             named = _renumbered(names, ids)
         else:
             named = load_classes(self.classes, ()).names[:IGNORED_PIXEL]
