@@ -1,7 +1,7 @@
 """Train a tiny transformer in MindSpore on packed text.
 
-mrtool convert text book.txt -o book.mr --tokenizer bytes --schema pretrain --seq-len 64 --split train=0.95,val=0.05
-python examples/language_model.py book_train.mr book_val.mr
+mrtool convert text a.txt -o a.mindrecord --tokenizer bytes --schema pretrain --seq-len 64 --split train=0.95,val=0.05
+python examples/language_model.py a_train.mindrecord a_val.mindrecord
 """
 
 import argparse

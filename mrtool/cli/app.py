@@ -15,7 +15,7 @@ import typer
 
 from mrtool._util.files import is_disk_full
 from mrtool.cli import output
-from mrtool.cli.help_page import GroupedCommand
+from mrtool.cli.help_page import GroupedCommand, MainGroup
 from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
 from mrtool.flags import keeping_flags
@@ -38,21 +38,28 @@ KINDS = (
     "tfrecord",
     "mindrecord",
 )
+_CONVERT_HELP = """Write data as a MindRecord set.
+
+Choose the kind of input below. Each kind has a --help of its own, and --dry-run shows what it would write.
+
+\b
+Example:
+  mrtool convert images flowers/ -o flowers.mindrecord --dry-run
+"""
 _INTERRUPTED = 130
 
 
 def build_app() -> typer.Typer:
     """Each name above is a module that has a function `command`."""
     app = typer.Typer(
+        cls=MainGroup,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_options)
-    convert = typer.Typer(
-        no_args_is_help=True, rich_markup_mode=None, help="Write data as a new MindRecord set."
-    )
+    convert = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help=_CONVERT_HELP)
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
@@ -76,7 +83,14 @@ def _options(
         bool, typer.Option("--debug", help="Show a traceback on errors. Allowed anywhere.")
     ] = False,
 ) -> None:
-    """Convert, inspect, repair and move MindRecord datasets."""
+    """Convert, inspect, repair and move MindRecord datasets.
+
+    \b
+    Example:
+      mrtool convert images flowers/ -o flowers.mindrecord
+      mrtool inspect flowers.mindrecord
+      mrtool relocate flowers.mindrecord obs://bucket/v1/
+    """
 
 
 @keeping_flags()

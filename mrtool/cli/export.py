@@ -13,7 +13,7 @@ from mrtool.cli.shared import JSON, SET, output_option
 @takes(
     path=SET,
     output=output_option("A .jsonl, .jsonl.gz or .parquet file, a folder, or a prefix."),
-    format=value("jsonl|parquet|images|megatron|coco", "Default: told by the output's name."),
+    format=value("jsonl|parquet|images|megatron|coco", "The format. Default: chosen by the output's name."),
     fields=names("Export only these fields."),
     limit=number("Export the first N rows."),
     image_field=value("FIELD", "For a folder: the field that holds the images."),
@@ -23,7 +23,7 @@ from mrtool.cli.shared import JSON, SET, output_option
     as_json=JSON,
 )
 def command(as_json: bool = False, **given: Any) -> None:
-    """Write a set as JSONL, Parquet, images in a folder for each class, Megatron files or a COCO file.
+    """Write a set as JSONL, Parquet, images, Megatron or COCO files.
 
     \b
     Examples:

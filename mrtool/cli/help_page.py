@@ -2,7 +2,15 @@
 
 from typing import Any
 
+from typer.core import TyperGroup
+
 from mrtool.cli.paths import PathCommand
+
+
+class MainGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        """Typer lists groups last, but a new user starts with `convert`."""
+        return sorted(self.commands, key=lambda name: name != "convert")
 
 
 class GroupedCommand(PathCommand):

@@ -18,26 +18,27 @@ from mrtool.cli.shared import BUCKET, JSON
 if TYPE_CHECKING:
     from mrtool.relocation.result import RelocatedSet, RelocateResult
 
-_DONE = {"mended": "Mended", "copied": "Copied", "moved": "Moved", "unchanged": "Nothing to do for"}
-_PLANNED = {**_DONE, "mended": "Would mend", "copied": "Would copy", "moved": "Would move"}
+_DONE = {"mended": "Fixed", "copied": "Copied", "moved": "Moved", "unchanged": "Nothing to do for"}
+_PLANNED = {**_DONE, "mended": "Would fix", "copied": "Would copy", "moved": "Would move"}
 
 
 @takes(
     source=argument("SRC", "A set, a folder, an archive, or an obs:// or s3:// URL."),
     destination=argument(
-        "DST", "A new name, a folder/, an archive or a URL. Without it, SRC is mended in place.", default=None
+        "DST", "A new name, a folder/, an archive or a URL. Without it, SRC is fixed in place.", default=None
     ),
     move=switch("Delete the source once the copy is verified."),
     overwrite=switch("Replace another set of the same name."),
     dry_run=switch("Check and report, but change nothing."),
-    workers=number("Parts in transit at once. Default: 8."),
+    workers=number("How many parts are transferred at once. Default: 8."),
     as_json=JSON,
     **BUCKET,
 )
 def command(as_json: bool = False, **given: Any) -> None:
-    """Rename, copy, upload, download or pack sets, so that MindSpore opens them there.
+    """Rename, copy, upload, download or pack sets.
 
-    Files that are already there are skipped, so an interrupted run is finished by running it again.
+    The names inside each set are updated, so that MindSpore opens it in its new place. Files that are already
+    there are skipped, so you can finish an interrupted run by running it again.
 
     \b
     Example:

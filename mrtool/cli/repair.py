@@ -18,8 +18,8 @@ _RANGES_SHOWN = 20
     output=output_option("The new set's name. It may hold {shard}."),
     stored_as=pairs("FIELD=DTYPE", "The dtype that an array field was really written in."),
     fix_shapes=switch("Turn -1 into a fixed size where all rows agree."),
-    salvage=switch("Give up the rows that cannot be saved."),
-    images=switch("Count images that do not decode among them."),
+    salvage=switch("Drop the rows that cannot be saved."),
+    images=switch("With --salvage, also drop rows whose image does not decode."),
     overwrite=switch("Replace an earlier set of this name, but never the source."),
     as_json=JSON,
     **group(
@@ -32,7 +32,7 @@ _RANGES_SHOWN = 20
 def command(as_json: bool = False, **given: Any) -> None:
     """Write a sound, compact copy of a damaged set.
 
-    The source is left as it is. No row is given up without --salvage, and nothing is changed on weak evidence.
+    The source is left as it is. No row is dropped without --salvage, and nothing is changed on weak evidence.
 
     \b
     Example:
@@ -58,7 +58,7 @@ def _say_result(result: "mrtool.RepairResult") -> None:
     if losses := result.given_up:
         counts = [counted(result.rows_given_up, "row")] if result.rows_given_up else []
         counts += [counted(n, "whole shard")] if (n := sum(loss.rows is None for loss in losses)) else []
-        say(f"Gave up {' and '.join(counts)}")
+        say(f"Dropped {' and '.join(counts)}")
         for loss in losses[:_RANGES_SHOWN]:
             say(f"  {loss.shard}, {loss.describe_rows()}: {loss.reason}")
         if len(losses) > _RANGES_SHOWN:

@@ -126,7 +126,7 @@ def parse_classes(text: str, origin: str, found: Collection[str]) -> Classes:
         try:
             return _from_value(json.loads(text), origin)
         except (json.JSONDecodeError, RecursionError) as error:
-            raise DataError(f"{origin} is not valid JSON: {error}. Mend it there.") from None
+            raise DataError(f"{origin} is not valid JSON: {error}. Fix it there.") from None
     lines = [line for line in (line.strip(" \t\u3000\xa0\ufeff") for line in text.split("\n")) if line]
     readings = [[(_unquoted(line), label) for label, line in enumerate(lines)]]
     for pattern in (_NAME_THEN_LABEL, _LABEL_THEN_NAME):

@@ -49,7 +49,7 @@ def _as_indexed(path: Path, header: Header) -> Path:
         link.symlink_to(path.resolve())
         index_path(link).symlink_to(index_path(path).resolve())
         return link
-    raise FormatError(f"{path} was made under another name. Mend it with mrtool relocate.", "name-mismatch")
+    raise FormatError(f"{path} was made under another name. Fix it with mrtool relocate.", "name-mismatch")
 
 
 def _lasting_folder() -> Path:

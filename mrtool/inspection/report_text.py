@@ -20,7 +20,7 @@ def headline(report: Report) -> str:
     parts = [f"{counted(report.rows, 'row')} in {shards}" if report.version else shards]
     parts.append(f"{format_size(report.bytes_on_disk)} on disk")
     if report.bytes_per_sample:
-        parts.append(f"{format_size(report.bytes_per_sample)} a sample")
+        parts.append(f"{format_size(report.bytes_per_sample)} per sample")
     return ", ".join(parts)
 
 
@@ -47,7 +47,7 @@ def coverage(report: Report) -> list[str]:
 
 def fields_table(report: Report) -> Table:
     """With its heading. Columns that no field fills are left out."""
-    heading = ("Field", "Type", "Bytes a sample", "Share", "Length", "Values")
+    heading = ("Field", "Type", "Bytes per sample", "Share", "Length", "Values")
     rows = [_field_row(name, field) for name, field in report.fields.items()]
     kept = [place for place, column in enumerate(zip(*rows)) if any(column)]
     return [tuple(row[place] for place in kept) for row in (heading, *rows)] if rows else []
@@ -84,7 +84,7 @@ def estimates(report: Report) -> str | None:
 
 def tokens_line(tokens: Tokens) -> str:
     return (
-        f"{tokens.field} holds {_spread(tokens.lengths)} tokens a row, and is {percent(tokens.padding_share)} "
+        f"{tokens.field} holds {_spread(tokens.lengths)} tokens per row, and is {percent(tokens.padding_share)} "
         f"padding ({tokens.padding_told_by})."
     )
 
@@ -100,7 +100,7 @@ def together(survey: Survey) -> list[str]:
         return ["MindDataset can read them in one list."]
     lines = ["MindDataset cannot read them all in one list."]
     if len(survey.groups) == 1 and len(survey.groups[0]) == len(survey.sets):
-        return ["Their headers agree, so MindDataset can read them in one list once the errors are mended."]
+        return ["Their headers agree, so MindDataset can read them in one list once the errors are fixed."]
     return lines + [f"These agree: {listed(group)}." for group in survey.groups if len(group) > 1]
 
 

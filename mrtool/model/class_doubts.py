@@ -21,7 +21,7 @@ _SHAPES = {
     "boxes": (rf"(.*[\s,;])?({_NUMBER}[\s,;]+){{3}}{_NUMBER}([\s,;].*)?", "boxes, or several numbers a row"),
     "lists": (
         rf"[\[{{].*[\]}}]|.*(\w[;|，、；]\s*|\w,)\w.*|{_NUMBER}([\s,;]+{_NUMBER})+",
-        "several values a row",
+        "several values per row",
     ),
     "scores": (r"[-+]?\d*\.\d+(e[-+]?\d+)?", "measurements"),
 }
@@ -62,7 +62,7 @@ def doubt_about_values(rows: Mapping[str, int]) -> Doubt | None:
             return Doubt(sign, f"the labels, such as {_examples(alike)}, look like {meaning}")
     pieces = {name: _SEPARATORS.split(name) for name in rows}
     if combined := _combinations(pieces):
-        return Doubt("lists", f"the labels, such as {_examples(combined)}, look like several values a row")
+        return Doubt("lists", f"the labels, such as {_examples(combined)}, look like several values per row")
     if max(rows.values()) == 1 and sum(map(len, pieces.values())) >= _WORDS_OF_A_SENTENCE * len(rows):
         return Doubt("text", f"the labels, such as {_examples(rows)}, look like sentences")
     return None

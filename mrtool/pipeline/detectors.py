@@ -50,7 +50,7 @@ def config_lines(contract: Contract, metadata: Metadata, sets: Mapping[str, Sequ
         if contract.classes_setting:
             yield f"{contract.classes_setting}: {json.dumps(classes, ensure_ascii=False)}"
     if most := contract.most_boxes or contract.most_boxes_used:
-        yield f"# It takes {most} boxes an image, unless you raise {contract.most_boxes_setting}."
+        yield f"# It takes {most} boxes per image, unless you raise {contract.most_boxes_setting}."
     if contract.remark:
         yield f"# {contract.remark}"
     held_out = [paths for part, paths in sets.items() if is_held_out(part) or is_held_out(paths[0].name)]

@@ -50,7 +50,7 @@ def relocate(
         raise UsageError(f"--{'move' if move else 'overwrite'} needs a destination.")
     if destination is None and is_remote(source):
         raise UsageError(
-            "Files in a bucket cannot be edited in place. Give a destination, and the copy is mended."
+            "Files in a bucket cannot be edited in place. Give a destination, and the copy is fixed."
         )
     with ExitStack() as cleanup:
         job = Relocation(_access(endpoint, ca_bundle, workers), cleanup, move, overwrite, dry_run, progress)

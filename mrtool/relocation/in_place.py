@@ -48,7 +48,7 @@ def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Relocation)
     changing = [plan for plan in plans if any(s.is_mended or s.name != s.path.name for s in plan.shards)]
     for plan in changing:
         if reason := obstacle(plan):
-            raise OutputError(f"{reason}. Make a mended copy instead: mrtool relocate SRC DST")
+            raise OutputError(f"{reason}. Make a fixed copy instead: mrtool relocate SRC DST")
     if not job.dry_run:
         for plan in changing:
             _edit(plan, job)
@@ -68,7 +68,7 @@ def obstacle(plan: SetPlan) -> str | None:
     edited += [index_path(shard.path) for shard in plan.shards if shard.index_patch]
     for path in edited:
         if is_linked(path):
-            return f"{path} is a link, so mending it would spoil the file under its other name"
+            return f"{path} is a link, so editing it would spoil the file under its other name"
         if not os.access(path, os.W_OK):
             return f"{path} is read-only"
     return None

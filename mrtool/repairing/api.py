@@ -152,7 +152,7 @@ def _copy(
             for loss in [item] if isinstance(item, Loss) else _write(item, schema, writer):
                 if not salvage:
                     raise DataError(
-                        f"{loss.shard}, {loss.describe_rows()}: {loss.reason}. Rows are given up only with "
+                        f"{loss.shard}, {loss.describe_rows()}: {loss.reason}. Rows are dropped only with "
                         "--salvage, so nothing was written."
                     )
                 count += loss.rows or 0

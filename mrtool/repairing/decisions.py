@@ -51,7 +51,7 @@ def check_repairable(report: Report, *, has_rows: bool) -> None:
 def check_nothing_is_lost(report: Report, stored_as: Mapping[str, str]) -> None:
     for found in report.findings:
         if found.code in _COST_ROWS and not (found.code == "shape-mismatch" and found.field in stored_as):
-            raise DataError(f"{found.message} Rows are given up only with --salvage, so nothing was written.")
+            raise DataError(f"{found.message} Rows are dropped only with --salvage, so nothing was written.")
 
 
 def choose_readings(facts: Facts, stored_as: Mapping[str, str]) -> Readings:

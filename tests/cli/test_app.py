@@ -60,5 +60,15 @@ def test_the_summary_and_the_dry_run(cli, tmp_path):
     assert all(part in printed for part in ("int32 [4]", "[50256, 0, -100, 7]", "12 rows"))
     printed = cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--shards", 2).out
     assert all(
-        part in printed for part in ("12 rows in", "b.mr0 to b.mr1", "KiB a sample", 'MindDataset("b.mr0")')
+        part in printed for part in ("12 rows in", "b.mr0 to b.mr1", "KiB per sample", 'MindDataset("b.mr0")')
     )
+
+
+@pytest.mark.parametrize("name", dict(commands()))
+def test_each_help_starts_with_a_few_options(cli, name):
+    first = cli(*name.split()[1:], "--help").out.partition("\nOptions:\n")[2].partition("\n\n")[0]
+    assert 0 < sum(line.startswith("  -") for line in first.splitlines()) <= 13
+
+
+def test_the_list_of_commands_starts_with_convert(cli):
+    assert cli("--help").out.partition("Commands:")[2].split()[0] == "convert"

@@ -69,7 +69,7 @@ def test_rows_are_given_up_only_with_salvage(name, kept, cli, tmp_path):
         "truncated": [("x.mr", 56, 8)],
     }
     assert ranges == expected[name]
-    assert "Gave up" in cli("repair", case.path, "-o", "other/x.mr", "--salvage").out
+    assert "Dropped" in cli("repair", case.path, "-o", "other/x.mr", "--salvage").out
 
 
 @pytest.mark.parametrize("name", sorted(set(case_names()) - {"encrypted", *case_names("healthy*", "stale*")}))

@@ -69,7 +69,7 @@ def test_a_schema_tells_how_to_draw_the_boxes_of_another_writer(cli, tmp_path):
     for name, start in (("ssd", "left:25.00%;top:0.00%"), ("yolov3", "left:0.00%;top:33.33%")):
         page = page_of(cli, tmp_path, "--schema", name)
         assert page.having("class", "box")[0]["style"].startswith(start)
-    assert all(text in page.text for text in ("1 box · row 0", "3 boxes · row 1", "Boxes a picture"))
+    assert all(text in page.text for text in ("1 box · row 0", "3 boxes · row 1", "Boxes per image"))
     spread = cli("inspect", "x.mr", "--schema", "ssd", "--json", code=None).json["classes"]["boxes_a_picture"]
     assert (spread["min"], spread["max"]) == (1, 3)
 

@@ -174,7 +174,7 @@ def test_decoded_pixels_have_one_shape_and_a_stated_cost(cli, tmp_path):
     deep = saved(Image.fromarray(grey.astype(np.uint16) * 256 + 200), "PNG")
     write_files(tmp_path / "in", {"cat/a.jpg": JPEG, "cat/b.png": GOOD["RGBA.png"], "dog/c.png": deep})
     notes = cli("convert", "images", "in", "-o", "a.mr", "--schema", "images-pixels").err
-    assert "11.2 KiB to 20.2 KiB an image" in notes
+    assert "11.2 KiB to 20.2 KiB per image" in notes
     found = [row["image"] for row in mindspore_rows("a.mr")]
     assert found[0].dtype == np.int32
     assert np.array_equal(found, [pixels_of(JPEG), np.asarray(RGB), np.dstack([grey] * 3)])

@@ -29,9 +29,9 @@ def test_corpus_is_mended_in_place(cli, tmp_path, name):
     before, shards = snapshot(tmp_path), find_set(case.path).shards
     inodes = [shard.path.stat().st_ino for shard in shards]
 
-    assert cli("relocate", case.path, "--dry-run").out.startswith("Would mend")
+    assert cli("relocate", case.path, "--dry-run").out.startswith("Would fix")
     assert snapshot(tmp_path) == before
-    assert cli("relocate", case.path).out.startswith("Mended")
+    assert cli("relocate", case.path).out.startswith("Fixed")
 
     assert errors(case.path) == []
     assert unordered(mindspore_rows(case.path)) == unordered(case.rows)

@@ -5,8 +5,9 @@ from mrtool.cli.options import argument, number, switch, value
 
 command = converter(
     "Boxes",
-    """Images with boxes in the model zoo's lists, whose lines are like a.jpg 10,20,110,220,0 5,5,60,60,1.
+    """Images with boxes in the model zoo's text lists.
 
+    A line is a path and its boxes, like a.jpg 10,20,110,220,0 5,5,60,60,1.
     The schemas are yolov3 (default), ssd and faster-rcnn. The columns are those of convert coco.
 
     \b

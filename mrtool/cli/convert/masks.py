@@ -21,13 +21,13 @@ command = converter(
     classes=value("FILE|SET|A,B", "The name of each id, from 0. Any other id is a bad record."),
     **group(
         "Folders and lists",
-        mask_suffix=value("TEXT", "What follows an image's name in its mask's. Default: told by the names."),
+        mask_suffix=value("TEXT", "What a mask's name adds to its image's, like _mask. Default: detected."),
         image_sets=value("A,B|all", "Lists in ImageSets/Segmentation. Default: train and val."),
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
         encoding=ENCODING,
     ),
     **IMAGE_CHECKS
     | group(
-        "Images", exif=value("apply|ignore", "Turn a photo by its EXIF or not, where its mask fits both.")
+        "Images", exif=value("apply|ignore", "Whether to apply an EXIF rotation if the mask fits both ways.")
     ),
 )

@@ -19,7 +19,6 @@ _LAST = {
     "dry_run": switch("Show the schema, first rows and estimated size; write nothing."),
     "overwrite": switch("Replace an earlier set of this name."),
     "append": switch("Add the rows to the set of this name, unless an earlier run has added them."),
-    "append_again": switch("Add them even then."),
     **group(
         "Rows",
         columns=pairs("FIELD=COLUMN", "Fill a field from a column of another name.", "--map"),
@@ -33,24 +32,25 @@ _LAST = {
     ),
     **group(
         "Shards",
-        shards=number("Write N shards of equal rows."),
+        shards=number("Write N shards with equal numbers of rows."),
         shard_size=value("SIZE", "Write shards of about this size. Default: 2GiB."),
         **GEOMETRY,
     ),
     **group(
         "The run",
-        workers=number("Processes. Default: one a core, up to 16."),
+        workers=number("The number of processes. Default: one per core, up to 16."),
         engine=value("local|ray", "Work on this machine (default) or a Ray cluster."),
         ray_address=value("HOST:PORT", "The cluster, if not the running one."),
+        append_again=switch("Like --append, but add the rows even if an earlier run has added them."),
         verify=switch("Read the output back and compare it."),
-        verify_with_mindspore=switch("Do that through MindDataset too."),
+        verify_with_mindspore=switch("Like --verify, and also read it through MindDataset."),
         as_json=JSON,
     ),
 }
 
 FILES = argument("INPUT...", "Files, folders, globs, or - for stdin.")
 CLASSES = value("FILE|SET|A,B", "Number the classes by a list, a label map or an earlier set.")
-ENCODING = value("NAME", "The encoding of text, such as gbk. Default: told by content.")
+ENCODING = value("NAME", "The encoding of text, such as gbk. Default: detected.")
 COLUMNS = {
     "select": names("Keep only these columns."),
     "drop": names("Leave out these columns."),
@@ -62,15 +62,15 @@ COLUMNS = {
 }
 SAVED_AS = group(
     "How the files were saved",
-    format=value("NAME", "Such as text, jsonl, json, csv or tsv, if a file's name misleads."),
+    format=value("NAME", "The format, such as text, jsonl, json, csv or tsv. Default: detected."),
     encoding=ENCODING,
-    delimiter=value("TEXT", 'Of CSV, such as ";", "::" or tab. Default: told by content.'),
+    delimiter=value("TEXT", 'The CSV delimiter, such as ";", "::" or tab. Default: detected.'),
     header_line=number("The line of CSV that names the columns."),
     header=switch_off("The CSV has no header; its columns are column_1, column_2, ..."),
     quotes=switch_off("Quotation marks in CSV are ordinary text."),
     sheet=value("NAME", "The sheet of a workbook that has several."),
     json_key=value("KEY", "The key of the rows in a file that is one JSON object."),
-    json_form=value("FORM", "records, or pandas' columns, index or split. Default: told by content."),
+    json_form=value("FORM", "The JSON layout: records, or pandas' columns, index or split."),
 )
 IMAGE_CHECKS = group(
     "Images",
@@ -82,21 +82,26 @@ RESIZING = group(
     "Images",
     resize=value("N|WxH", "Scale the shorter side to N, or both sides."),
     crop=value("N|WxH", "Keep the centre, after resizing."),
-    quality=number("Of JPEGs that are encoded anew. Default: 95.", metavar="1-100"),
+    quality=number("The quality of re-encoded JPEGs. Default: 95.", metavar="1-100"),
 )
 BOXES = {
     "images": value("FOLDER|ARCHIVE", "Where the images are, if not in a usual place."),
     "classes": CLASSES,
-    "max_boxes": number("Pad each image to N boxes, for a fixed shape."),
-    "overflow": value("fail|truncate", "truncate cuts the boxes past that, or past the trainer's limit."),
-    "trainer": value("NAME", "The built-in schema whose order of coordinates your own takes."),
+    **group(
+        "Boxes",
+        max_boxes=number("Pad each image to N boxes, for a fixed shape."),
+        overflow=value(
+            "fail|truncate", "Stop at, or cut, the boxes past --max-boxes or the trainer's limit."
+        ),
+        trainer=value("NAME", "With your own schema, order the coordinates like this built-in one."),
+    ),
     **IMAGE_CHECKS,
 }
 LISTED_BOXES = {
     "root": value("FOLDER|ARCHIVE", "Where the listed files are, if not beside the list."),
     **{name: option for name, option in BOXES.items() if name != "images"},
 }
-EVALUATION = switch("Make the set to score on: for ssd without crowds, for mask-rcnn without masks.")
+EVALUATION = switch("Make an evaluation set: without crowds for ssd, without masks for mask-rcnn.")
 EXIF_APPLIED = group(
     "Images",
     exif=value("apply|report", "Turn photos with an EXIF rotation upright (default), or count them."),

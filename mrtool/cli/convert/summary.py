@@ -52,7 +52,7 @@ def _set_line(written: "WrittenSet") -> tuple[str, ...]:
         str(first) if first == last else f"{first} to {last.name}",
         counted(written.rows, "row") + ("" if written.appended is None else f", {written.appended:,} new"),
         format_size(written.bytes_on_disk),
-        f"{format_size(written.bytes_per_sample)} a sample",
+        f"{format_size(written.bytes_per_sample)} per sample",
     )
 
 

@@ -18,7 +18,5 @@ command = converter(
     load=names("Store the files that this column names, as bytes.", "COLUMN"),
     root=value("FOLDER", "Where those paths start. Default: beside the table."),
     **SAVED_AS,
-    **group(
-        "How the files were saved", decimal=value(".|,", "The decimal mark in CSV. Default: told by content.")
-    ),
+    **group("How the files were saved", decimal=value(".|,", "The decimal mark in CSV. Default: detected.")),
 )

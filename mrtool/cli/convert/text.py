@@ -33,7 +33,7 @@ command = converter(
             "skip|keep", 'In bert-classify, what becomes of rows marked as unlabelled, such as "-".'
         ),
         trust_labels=switch("Take the labels as classes, even if they look like something else."),
-        document=value("line|paragraph|file", "One document of plain text. Default: line."),
+        document=value("line|paragraph|file", "What one document of plain text is. Default: line."),
     ),
     **group(
         "Conversations",
@@ -46,14 +46,17 @@ command = converter(
     ),
     **group(
         "Tokens",
-        overflow=value("continue|truncate|fail", "For a long record. Documents continue; others are cut."),
-        keep_remainder=switch("In pretraining, pad and keep the last part-row."),
+        overflow=value(
+            "continue|truncate|fail",
+            "For long records. Default: documents continue, others are cut.",
+        ),
+        keep_remainder=switch("In pretraining, pad and keep the last, incomplete row."),
         trainer=value("NAME", "Fill your own schema like this built-in one."),
         bos_id=value("ID|TOKEN", "Start documents with this token."),
         eos_id=value("ID|TOKEN", "The end token. Default: the tokenizer's."),
         pad_id=value("ID|TOKEN", "The padding. Default: the tokenizer's."),
         special_tokens=switch_off("Add no start, end or separator token."),
-        lowercase=on_or_off("For a vocab.txt with no config."),
+        lowercase=on_or_off("Whether to lower-case text, for a vocab.txt with no config."),
     ),
     **SAVED_AS,
 )

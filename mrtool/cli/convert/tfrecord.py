@@ -6,7 +6,7 @@ command = converter(
     "TFRecord",
     """TFRecord files of Example records, without TensorFlow.
 
-    Each feature is a column. Checksums are verified, and compression is told by content.
+    Each feature is a column. Checksums are verified, and compression is detected.
 
     \b
     Example:

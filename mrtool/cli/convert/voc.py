@@ -17,5 +17,5 @@ command = converter(
     image_sets=value("A,B|all", "Lists in ImageSets/Main. Default: train, val and test."),
     **BOXES,
     skip_difficult=switch("Leave out boxes marked difficult."),
-    zero_based=switch("Take 1 from each coordinate, as VOC counts from 1."),
+    zero_based=switch("Subtract 1 from each coordinate, since VOC counts from 1."),
 )

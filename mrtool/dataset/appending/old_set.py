@@ -116,7 +116,7 @@ class OldSet:
             if header.shard_addresses != names or name not in (None, path.name):
                 raise FormatError(
                     f"The names stored in {path} are not those of the files, so MindSpore refuses the set. "
-                    f"Mend it first with: {command('mrtool', 'relocate', str(path))}",
+                    f"Fix it first with: {command('mrtool', 'relocate', str(path))}",
                     "name-mismatch",
                 )
             if len(ends) != bool(header.rows) or (header.stamp and tag not in (None, tag_of(header.stamp))):

@@ -71,7 +71,7 @@ class JsonFile:
             parse = partial(_lines, columns, self._takes_strings)
             return self._text.tasks(parse, _LineEnds, size, too_long="Save a record a line.")
         parse = partial(parse_values, columns, self._takes_strings, bool(self._opening))
-        advice = "The records must be in an array at the top level, or one a line."
+        advice = "The records must be in an array at the top level, or one per line."
         return self._text.tasks(parse, ValueEnds, size, skip=self._opening, too_long=advice)
 
 
@@ -145,7 +145,7 @@ def parse_values(
     del text
     yield from items
     if fault:
-        raise DataError(f"{block.name}, line {line}: {fault}. Mend the file there, or get it again.")
+        raise DataError(f"{block.name}, line {line}: {fault}. Fix the file there, or get it again.")
 
 
 def _fault_at_end(rest: str, must_close: bool) -> str | None:

@@ -130,7 +130,7 @@ class JsonScanner:
                 self.expect("]")
                 return
 
-    def fail(self, problem: str, advice: str = "Mend the file there, or get it again.") -> NoReturn:
+    def fail(self, problem: str, advice: str = "Fix the file there, or get it again.") -> NoReturn:
         raise DataError(
             f"{self._block.name}, character {self._passed + self._at + 1:,}: {problem}. {advice}"
         ) from None

@@ -87,7 +87,7 @@ def _lengths(report: Report) -> Iterator[Content]:
     classes = report.classes
     for name, field in report.fields.items():
         if classes and classes.boxes_a_picture and name == classes.field:
-            spreads["Boxes a picture, without padding"] = classes.boxes_a_picture
+            spreads["Boxes per image, without padding"] = classes.boxes_a_picture
         elif field.lengths:
             spreads[f"Values in {name}"] = field.lengths
         elif field.type in ("bytes", "string") and field.bytes_per_sample:

@@ -44,7 +44,7 @@ def missing_shards(facts: Facts) -> Iterator[Finding]:
         yield finding(
             "shard-missing",
             f"The set lacks {len(found.missing):,} of its {counted(total, 'shard')}: {listed(found.missing)}."
-            f"{other} Copy what is lacking into its folder, or give up those rows.",
+            f"{other} Copy what is lacking into its folder, or drop those rows.",
             facts.remedies.repair("--salvage"),
             shard=found.missing[0],
         )

@@ -52,7 +52,7 @@ def wrong_shapes(facts: Facts) -> Iterator[Finding]:
                 "shape-mismatch",
                 f"Field {name} is {meter.field.type_and_shape}, but has another number of values in "
                 f"{share(rows, facts.rows)}. MindDataset fails there, or cuts the row. If you know the dtype "
-                f"that was written, add --stored-as {name}=DTYPE; otherwise those rows are given up.",
+                f"that was written, add --stored-as {name}=DTYPE; otherwise those rows are dropped.",
                 facts.remedies.repair("--salvage"),
                 field=name,
                 **{**meter.misshapen.details, "rows": rows},
@@ -78,7 +78,7 @@ def empty_arrays(facts: Facts) -> Iterator[Finding]:
             yield finding(
                 "empty-array",
                 f"Field {name} is empty in {share(rows, facts.rows)}, where MindDataset gives one arbitrary "
-                "number or fails. Write the set again with a placeholder there, or give up those rows.",
+                "number or fails. Write the set again with a placeholder there, or drop those rows.",
                 facts.remedies.repair("--salvage"),
                 field=name,
                 **meter.empty.details,
@@ -108,7 +108,7 @@ def variable_shapes(facts: Facts) -> Iterator[Finding]:
             message += f", although every row holds {counted(lengths.most, 'value')}."
             fix = facts.remedies.repair("--fix-shapes")
         else:
-            message += f", with {lengths.least:,} to {lengths.most:,} values a row" if lengths else ""
+            message += f", with {lengths.least:,} to {lengths.most:,} values per row" if lengths else ""
             message += ". Graph mode and data sinking recompile or fail when shapes vary."
             fix = "Pad the rows to one length, when you convert or in the pipeline."
             if field.name in (facts.metadata.boxes.field, "annotation"):
@@ -125,7 +125,7 @@ def bad_images(facts: Facts, bad: Mapping[str, Affected]) -> Iterator[Finding]:
             yield finding(
                 "bad-image",
                 f"Field {name} holds an image that vision.Decode fails on, or decodes wrongly, in "
-                f"{share(affected.rows, facts.rows)}. Write the set again with sound ones, or give up those rows.",
+                f"{share(affected.rows, facts.rows)}. Write the set again with sound ones, or drop those rows.",
                 facts.remedies.repair("--salvage", "--images"),
                 field=name,
                 **affected.details,

@@ -159,7 +159,7 @@ class _CocoReader:
             return int(value) if WHOLE_NUMBER.fullmatch(value) else value
         if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
             return int(value)
-        raise DataError(f"{self._path} has {what} with no usable {name}: {brief(item)}. Mend it there.")
+        raise DataError(f"{self._path} has {what} with no usable {name}: {brief(item)}. Fix it there.")
 
 
 def _number(numbers: dict[int | str, int], key: int | str) -> int:

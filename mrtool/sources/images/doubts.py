@@ -43,7 +43,7 @@ def require_label_column(source: ImageList) -> None:
             f"The columns of {source.shown} are {listed(source.reader.columns, 20)}. "
             "Name the one with the classes with --label-column.",
             *_column_readings(source),
-            *_kept(source, "To keep all the columns, as for several labels an image"),
+            *_kept(source, "To keep all the columns, as for several labels per image"),
             _flat(),
         )
 
@@ -187,7 +187,7 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
         return [masks, *_kept(source, "To keep the second column, too")]
     if source.columns.is_text and all(map(_ZOO_BOXES.fullmatch, labels)) and doubt.sign == "boxes":
         boxes = Advice("If they are boxes", "Boxes", inputs, schema=None, **more)
-        return [boxes, *_kept(source, "If they are several numbers an image")]
+        return [boxes, *_kept(source, "If they are several numbers per image")]
     readings = _kept(source, "To keep them as they are, not as classes")
     if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
         places = range(len(labels[0].split()) if doubt.sign == "lists" else 1)

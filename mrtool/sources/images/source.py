@@ -262,6 +262,6 @@ def _cost_of_pixels(image: Field, count: int) -> Iterator[str]:
         widths = _BYTES_A_VALUE if image.is_integer else (image.dtype.itemsize,)
         each, total = (" to ".join(format_size(image.size * w * n) for w in widths) for n in (1, count))
         yield (
-            f"Decoded pixels of the shape {list(image.shape or ())} take {each} an image, {total} in all. "
+            f"Decoded pixels of the shape {list(image.shape or ())} take {each} per image, {total} in all. "
             "The default schema stores the files instead, which for JPEG is several times smaller."
         )

@@ -20,7 +20,7 @@ def summarize(names: Sequence[str], counts: Mapping[str, int]) -> Iterator[str]:
     labels = {id: f"{id} {name}" if name != str(id) else name for id, name in enumerate(names)}
     labels[IGNORED_PIXEL] = f"{IGNORED_PIXEL} (ignored)"
     shown = sorted(sorted(pixels, key=pixels.__getitem__)[-_MOST_LINES:])
-    yield "Pixels a class"
+    yield "Pixels per class"
     for id in shown:
         share, masks = pixels[id] / sum(pixels.values()), counted(counts[f"{IMAGES}{id}"], "mask")
         yield f"  {share:7.2%}  {labels.get(id, id)}: {counted(pixels[id], 'pixel')} in {masks}"

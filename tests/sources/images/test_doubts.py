@@ -305,7 +305,7 @@ def test_a_list_of_another_format_gives_its_command(follow, name, content, expec
 @pytest.mark.parametrize(
     ("content", "seen", "first"),
     [
-        ("a.jpg 5 1\nb.jpg 3 0\n", "several values a row", [5, 3]),
+        ("a.jpg 5 1\nb.jpg 3 0\n", "several values per row", [5, 3]),
         ("a.jpg y 0 1 9 9\nb.jpg x 2 2 8 8\n", "look like boxes", ["y", "x"]),
         ("a.jpg\ty\t0\t1\t9\t9\nb.jpg\tx\t2\t2\t8\t8\n", "--label-column", ["y", "x"]),
         ("path,label\na.jpg,10\nb.jpg,?\nc.jpg,2\n", "may mean that a row has none", [10, 2]),
@@ -319,7 +319,7 @@ def test_a_list_whose_class_must_be_pointed_out(follow, content, seen, first):
 @pytest.mark.parametrize(
     ("content", "seen", "trusted"),
     [
-        ("a.jpg 0,1,0\nb.jpg 1,0,1\n", "several values a row", ["0,1,0", "1,0,1"]),
+        ("a.jpg 0,1,0\nb.jpg 1,0,1\n", "several values per row", ["0,1,0", "1,0,1"]),
         ("path,score\na.jpg,0.5\nb.jpg,3.25\n", "measurements", ["0.5", "3.25"]),
         ("path,caption\na.jpg,a cat\nb.jpg,a dog\n", "named like text", ["a cat", "a dog"]),
         ("path,set\na.jpg,train\nb.jpg,test\n", "look like parts", ["train", "test"]),

@@ -51,10 +51,10 @@ def test_mindspore_reads_each_kind_of_mask_as_its_ids(tmp_path):
 def test_the_summary_gives_the_pixels_of_each_class(cli, tmp_path):
     write_masks(tmp_path / "in", a=mask_png([[0, 0, 2, 255]]), b=mask_png([[0, 2]], VOC))
     lines = cli(*CONVERT, "--classes", "sky,sea,road").out.splitlines()
-    start = lines.index("Pixels a class")
+    start = lines.index("Pixels per class")
     assert lines[start - 1 : start + 6] == [
         "palette masks stored anew, as 8-bit grey PNG of class ids: 1",
-        "Pixels a class",
+        "Pixels per class",
         "   50.00%  0 sky: 3,072 pixels in 2 masks",
         "   37.50%  2 road: 2,304 pixels in 2 masks",
         "   12.50%  255 (ignored): 768 pixels in 1 mask",
