@@ -95,6 +95,9 @@ def _say_preview(result: "ConvertResult", preview: "Preview") -> None:
     if any(preview.parts):
         say(f"Parts: {', '.join(preview.parts)}")
     _say_understood(result)
+    if result.summary:
+        say("In as much of the input as was read")
+        say_table([(line,) for line in result.summary], indent="  ")
     say("First rows")
     for row in preview.first_rows:
         say("  " + "  ".join(f"{name}={brief(_flat(value))}" for name, value in row.items()))

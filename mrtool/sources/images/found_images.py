@@ -83,6 +83,7 @@ class FoundImages:
             doubts.check_list(group, skips)
         if not self._choices.label_files:
             doubts.check_unread_lists(self._folders, self._choices.lists.encoding)
+            self.notes += (note for given in self._folders for note in given.notes())
         doubts.check_folders(self.groups)
         if self._choices.layout == "auto":
             doubts.check_one_class(self.parts)

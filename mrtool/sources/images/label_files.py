@@ -27,7 +27,10 @@ from mrtool.sources.images.tree_sample import TreeSample
 Group = Union[FolderImages, ListedImages]
 
 _KINDS = (".csv", ".txt", ".tsv", ".jsonl", ".json", ".xlsx", ".lst", ".list", ".parquet")
+_UNREAD_KINDS = (".mat", ".npy", ".npz", ".pkl", ".xls", ".xml")
+_LABELS = re.compile(r"(label|anno|truth|标签|标注)[^/]*$", re.IGNORECASE)
 _MOST_OPENED = 12
+_NAMES_SOUGHT = 8
 # A contest's sample submission gives every test image a made-up label.
 _NO_LABELS = re.compile(r"submi(ssion|t)|提交|readme|licen[cs]e", re.IGNORECASE)
 
@@ -39,6 +42,8 @@ class FolderInput:
         self.sample, self.tree, self.parts, self._workspace = sample, sample.tree, parts, workspace
         self.kinds_read: Counter[str] = Counter()
         """The files that give labels, by their suffix."""
+        self._failed: list[str] = []
+        """The files that `unread_lists` could not open as lists."""
 
     def name_of(self, given: str) -> str | None:
         """A file's name in the tree, from that name or from its whole path. A suffix stands for itself."""
@@ -79,14 +84,16 @@ class FolderInput:
         adding: dict[str, list[ImageList]] = defaultdict(list)
         agreeing: dict[str, list[ImageList]] = defaultdict(list)
         for name in islice(self._candidates(), _MOST_OPENED):
-            # Most such files are no lists at all, and then they are only counted.
-            with suppress(MrtoolError):
+            try:
                 source = self._open(name, ListOptions(encoding=encoding))
-                for part in self._parts_of(source):
-                    labels = self._labels_by_folder(source, self.parts[part])
-                    if labels and (source.columns.candidates or any(labels.values())):
-                        is_adding = _adds_labels(source, self.parts[part], labels)
-                        (adding if is_adding else agreeing)[part].append(source)
+            except MrtoolError:
+                self._failed.append(name)
+                continue
+            for part in self._parts_of(source):
+                labels = self._labels_by_folder(source, self.parts[part])
+                if labels and (source.columns.candidates or any(labels.values())):
+                    is_adding = _adds_labels(source, self.parts[part], labels)
+                    (adding if is_adding else agreeing)[part].append(source)
         # Numbers in the list of one part mean nothing beside the names of another part's folders.
         added = [label for lists in adding.values() for source in lists for _, label in source.pairs]
         return (
@@ -96,17 +103,32 @@ class FolderInput:
         )
 
     def unreadable_list(self) -> Path | None:
-        """A file that names the images of a part without classes, but not as a list does, such as a JSON map."""
+        """A file that names the images of a part without classes, but is no list, such as a JSON map."""
         tops = tuple(part.top for part in self.parts.values() if len(part.classes) < 2)
-        images = [
-            name for top, names in self.sample.images.items() if top.startswith(tops) for name in names[:8]
-        ]
-        for name in islice((n for n in self._candidates() if images and kind_of(n) == ".json"), _MOST_OPENED):
+        found = (name for top, names in self.sample.images.items() if top.startswith(tops) for name in names)
+        images = [name.encode(errors="replace") for name in islice(found, _NAMES_SOUGHT)]
+        for name in self._failed if images else ():
             content = self.sample.content(name)
-            keys = sum(f'{image}":'.encode(errors="replace") in content for image in images[:8])
-            if 2 * keys >= len(images[:8]):
+            if 2 * sum(image in content for image in images) >= max(len(images), 3):
                 return self.tree.path / name
         return None
+
+    def notes(self) -> list[str]:
+        """Name the files that may hold labels in a form that is not read, if the images have none."""
+        if any(part.classes for part in self.parts.values()):
+            return []
+        names = [
+            self.tree.path / name
+            for name in self.sample.files(*_KINDS, *_UNREAD_KINDS)
+            if _LABELS.search(name)
+        ]
+        return (
+            [
+                f"The images get no labels. If {names[0]} has them, save them as CSV with the columns path and label."
+            ]
+            if names
+            else []
+        )
 
     def _candidates(self) -> Iterator[str]:
         """Of many files of one kind in a folder, each belongs to one image."""

@@ -230,6 +230,11 @@ def test_a_map_of_labels_is_named(follow):
     assert follow(*CONVERT, seen="truth.json names the images", look=classes) == [{"": [None] * 3}]
 
 
+def test_labels_in_a_form_that_is_not_read_are_noted(cli):
+    dataset(FLAT, {"imagelabels.mat": "MATLAB"})
+    assert "imagelabels.mat has them" in cli(*CONVERT).err
+
+
 def test_images_that_no_list_names_are_noted(cli):
     dataset(FLAT, {"a,b.txt": "a.jpg 1\n", "notes.md": "-"})
     done = cli(*CONVERT, "--label-files", "a,b.txt")
