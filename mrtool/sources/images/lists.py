@@ -138,15 +138,26 @@ class ImageList:
         for chosen in (options.path_column, options.label_column):
             if chosen and chosen not in present:
                 raise UsageError(f"There is no column {chosen}. {shown}.")
-        found = (
-            name for name in present[:_COLUMNS_TRIED] if name != label and self._find(paths_in(first, name))
-        )
-        paths = options.path_column or path_column(first) or next(found, None)
+        if len(first) == 1 and all(map(has_image_suffix, present)):
+            raise DataError(
+                f"{self.shown} is one object with a key for each image. Save it as CSV with the columns path and label."
+            )
+        paths = options.path_column or path_column(first) or self._column_that_names_files(label)
         if paths is None:
             raise UsageError(f"{shown}. Name the one with the images' paths with --path-column.")
         if label or options.is_flat:
             return ListColumns(paths, (label,) if label else ())
         return choose_labels(first, paths)
+
+    def _column_that_names_files(self, label: str | None) -> str | None:
+        """The label 1 may match 1.jpg too, so only one column may fit, and its values must all differ."""
+        values = {
+            name: paths_in(self.first, name) for name in self.reader.columns[:_COLUMNS_TRIED] if name != label
+        }
+        found = [
+            name for name, paths in values.items() if len(set(paths)) == len(paths) and self._find(paths)
+        ]
+        return found[0] if len(found) == 1 else None
 
 
 class ListedImages:

@@ -230,6 +230,14 @@ def test_a_map_of_labels_is_named(follow):
     assert follow(*CONVERT, seen="truth.json names the images", look=classes) == [{"": [None] * 3}]
 
 
+def test_numbers_that_match_files_by_chance_are_no_paths(cli):
+    files = {"a.csv": "kind,photo\n1,0\n1,1\n0,2\n", "b.json": json.dumps({"0.jpg": 1, "1.jpg": 0})}
+    dataset(["0.jpg", "1.jpg", "2.jpg"], files)
+    assert "a key for each image" in cli("convert", "images", "d/b.json", "-o", "a.mr", code=1).err
+    cli("convert", "images", "d/a.csv", "-o", "a.mr")
+    assert labels_in("a.mr") == [("0.jpg", 1), ("1.jpg", 1), ("2.jpg", 0)]
+
+
 def test_labels_in_a_form_that_is_not_read_are_noted(cli):
     dataset(FLAT, {"imagelabels.mat": "MATLAB"})
     assert "imagelabels.mat has them" in cli(*CONVERT).err
