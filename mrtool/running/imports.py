@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -51,12 +50,22 @@ def _is_wanted(name: str) -> bool:
     return name == "__all__" or not name.startswith("_")
 
 
-class _Substitute(Loader):
+class _Importer:
+    """A finder that is its own loader. The base classes of `importlib.abc` would slow the start of every process."""
+
+    def spec(self, name: str, *, is_package: bool = False) -> ModuleSpec:
+        return ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python makes the module."""
+
+
+class _Substitute(_Importer):
     """Where MindSpore is not installed, this supplies those of its modules that hold what we have too."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name in _CLASS_MODULES | _OTHER_MODULES:
-            return ModuleSpec(name, self, is_package=True)
+            return self.spec(name, is_package=True)
         if name.startswith("mindspore."):
             raise ModuleNotFoundError(
                 f"The script needs {name}, but MindSpore is not installed. "
@@ -78,7 +87,7 @@ class _Substitute(Loader):
         vars(module)["__getattr__"] = look_up
 
 
-class _Overlay(Loader):
+class _Overlay(_Importer):
     """This replaces two modules of an installed MindSpore, and puts off its import, which takes seconds.
 
     For `from mindspore.mindrecord import FileWriter`, Python looks no further than that entry of `sys.modules`.
@@ -86,28 +95,27 @@ class _Overlay(Loader):
     """
 
     def __init__(self) -> None:
-        self._stand_in = importlib.util.module_from_spec(ModuleSpec(_PACKAGE, self, is_package=True))
+        self._stand_in = importlib.util.module_from_spec(self.spec(_PACKAGE, is_package=True))
         vars(self._stand_in)["__getattr__"] = self._look_up
         sys.modules[_PACKAGE] = self._stand_in
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name in _CLASS_MODULES:
-            return ModuleSpec(name, self)
-        if sys.modules.get(_PACKAGE) is self._stand_in:
-            if name.startswith(f"{_PACKAGE}."):
-                return ModuleSpec(name, self)
-            if name == "mindspore":
-                del sys.modules[_PACKAGE]
-        return None
+        if name == "mindspore" and self._is_waiting():
+            del sys.modules[_PACKAGE]
+        is_below_stand_in = name.startswith(f"{_PACKAGE}.") and self._is_waiting()
+        return self.spec(name) if is_below_stand_in or name in _CLASS_MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ in _CLASS_MODULES:
+        if self._is_waiting():
+            # A module below the stand-in makes way for the one that comes with the real package.
+            del sys.modules[module.__name__]
+            importlib.import_module("mindspore")
+            importlib.import_module(module.__name__)
+        else:
             vars(module).update(FileWriter=_writer_for_release(), FileReader=_ours().FileReader)
-            return
-        # Any other module below the stand-in makes way for the real one.
-        del sys.modules[module.__name__]
-        importlib.import_module("mindspore")
-        importlib.import_module(module.__name__)
+
+    def _is_waiting(self) -> bool:
+        return sys.modules.get(_PACKAGE) is self._stand_in
 
     def _look_up(self, name: str) -> Any:
         if name in ("FileWriter", "FileReader"):

@@ -173,7 +173,7 @@ def test_the_converters_of_an_older_release_get_the_status_that_they_check():
     )
     save(
         "s.py",
-        "from mindspore.mindrecord import Tool\n",
+        "from mindspore.mindrecord.filewriter import FileWriter\nfrom mindspore.mindrecord import Tool\n",
         WRITE,
         "assert write('a', Tool) == 0",
     )
