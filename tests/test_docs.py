@@ -1,4 +1,4 @@
-"""The docs' commands and Python run, their links lead somewhere, and the command reference is current."""
+"""The docs' examples run and print what is shown, their links lead somewhere, and the command reference is current."""
 
 import importlib
 import re
@@ -10,7 +10,10 @@ from scripts import command_reference
 from tests.support.needs import IS_LOWEST_RUN, PROJECT, need, need_module
 
 PAGES = sorted([*PROJECT.glob("README*.md"), *PROJECT.glob("docs/*.md")])
+TRANSLATIONS = [page for page in PAGES if ".zh-CN" in page.name]
+RECIPES = PROJECT / "docs/recipes.md"
 SHELL = ("sh", "sh fails")
+OUTPUT = re.compile(r"^```sh.*\n([^`]*)```\n\n```(?:text|yaml)\n([^`]*)```", re.MULTILINE)
 
 
 def blocks(page, *languages):
@@ -24,27 +27,55 @@ def mrtool_lines(text, prompt=""):
 
 
 def runs_something(page):
-    return any(
+    """A translation has the examples of its original, so they need not run twice."""
+    return page not in TRANSLATIONS and any(
         language == "python" or mrtool_lines(text) for language, text in blocks(page, *SHELL, "python")
     )
 
 
+def comparable(text):
+    """Times, sizes and shares depend on the machine, and line breaks on the terminal."""
+    return " ".join(re.sub(r"<?[\d.,]+(%| (s|B|[KMG]iB)\b)", "#", re.sub(r"\\+", "/", text)).split())
+
+
+def run_commands(text, cli, folder, code):
+    """What the commands print, as if they ran in the folder that the docs use."""
+    printed = ""
+    for line in mrtool_lines(text):
+        words = shlex.split(line)[1:]
+        target = words[-1] if words[-2:-1] == [">"] else None
+        result = cli(*(words[:-2] if target else words), code=code)
+        if target:
+            (folder / target).write_text(result.out, "utf-8")
+        printed += result.err + result.out
+    return printed.replace(folder.as_posix(), "/cache/data").replace(str(folder), "/cache/data")
+
+
 @pytest.mark.parametrize("page", list(filter(runs_something, PAGES)), ids=lambda page: page.name)
 def test_commands_and_python_run_in_page_order(page, cli, tmp_path):
-    """Blocks marked `console` or `py` need a network or the reader's own data, and are only parsed."""
+    """Blocks marked `console` or `py` need a network or the reader's own data, and are only parsed.
+
+    Each line of a `text` or `yaml` block right after commands must be among what they print.
+    """
     importlib.import_module(f"tests.doc_inputs.{page.name.partition('.')[0].lower()}").prepare(tmp_path)
-    names = {}
+    names, outputs = {}, dict(OUTPUT.findall(page.read_text("utf-8")))
     for language, text in blocks(page, *SHELL, "python"):
         if "mindspore" in text:
             need_module("mindspore")
         if language == "python":
             exec(compile(text, str(page), "exec"), names)
-        for line in mrtool_lines(text) if language in SHELL else ():
-            words = shlex.split(line)[1:]
-            target = words[-1] if words[-2:-1] == [">"] else None
-            result = cli(*(words[:-2] if target else words), code=int(language == "sh fails"))
-            if target:
-                (tmp_path / target).write_text(result.out, "utf-8")
+            continue
+        printed = run_commands(text, cli, tmp_path, int(language == "sh fails"))
+        shown = [line for line in outputs.get(text, "").splitlines() if line != "..."]
+        assert [line for line in shown if comparable(line) not in comparable(printed)] == [], printed
+        if page == RECIPES:
+            assert not re.search(r"^(warning|error)\b", printed, re.MULTILINE), printed
+
+
+@pytest.mark.parametrize("page", TRANSLATIONS, ids=lambda page: page.name)
+def test_a_translation_has_the_examples_of_its_original(page):
+    every = (*SHELL, "python", "console", "py", "text", "yaml")
+    assert blocks(page, *every) == blocks(page.with_name(page.name.replace(".zh-CN", "")), *every)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -54,7 +85,8 @@ def test_what_cannot_run_here_at_least_parses(page):
         if language == "py":
             compile(text, str(page), "exec")
         for line in mrtool_lines(text, "$ "):
-            words = shlex.split(re.split(r" [>|] ", line)[0])
+            # What follows a script's name belongs to that script.
+            words = shlex.split(re.split(r" [>|] |(?<=\.py) ", line)[0])
             length = 3 if words[1] == "convert" else 2
             command = commands[" ".join(words[:length])]
             known = {
@@ -102,7 +134,11 @@ def test_links_lead_somewhere(page):
 def test_both_readmes_list_every_page():
     for readme in ("README.md", "README.zh-CN.md"):
         text = (PROJECT / readme).read_text("utf-8")
-        assert [page.name for page in PROJECT.glob("docs/*.md") if f"docs/{page.name}" not in text] == []
+        assert [
+            page.name
+            for page in PROJECT.glob("docs/*.md")
+            if f"docs/{page.name.partition('.')[0]}." not in text
+        ] == []
 
 
 def test_the_command_reference_is_current():
