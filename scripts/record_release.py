@@ -9,9 +9,10 @@ import mrtool
 from mrtool.model.json_rows import row_to_json
 from tests.compat.run import ROWS, SCHEMA
 from tests.support.files import write_set
-from tests.support.images import write_images
+from tests.support.images import write_coco, write_images
 from tests.support.interface import facts
 from tests.support.needs import PROJECT
+from tests.support.text import chat, write_jsonl
 
 
 def main() -> None:
@@ -26,6 +27,14 @@ def main() -> None:
         mrtool.convert(mrtool.Images("photos"), release / "images/a.mr")
         Path("a.txt").write_text("Hello.\n你好，世界。\n", "utf-8")
         mrtool.convert(mrtool.Text("a.txt", tokenizer="bytes", seq_len=12), release / "text/a.mr")
+        write_jsonl("chat.jsonl", [{"messages": chat("你好", answer)} for answer in ("Hi!", "Hello.", "嗨")])
+        chats = mrtool.Text("chat.jsonl", tokenizer="bytes", chat_template="chatml", seq_len=160)
+        mrtool.convert(chats, release / "packed/a.mindrecord", schema="mcore-sft-packed")
+        mrtool.convert(mrtool.Coco(write_coco(Path("coco"))), release / "boxes/ssd.mindrecord0", schema="ssd")
+        for rows in (ROWS[14:18], ROWS[18:22]):
+            with mrtool.Writer(release / "appended/a.mindrecord", SCHEMA, append=True) as writer:
+                for row in rows:
+                    writer.write(row)
         os.chdir(PROJECT)
     for folder in list(release.iterdir()):
         data = mrtool.open(folder)

@@ -7,6 +7,7 @@ import io
 import json
 
 import mrtool
+import mrtool.mindrecord
 from mrtool.cli import main
 from scripts.command_reference import commands
 from tests.support.corpus import copy_case
@@ -22,20 +23,24 @@ def facts(folder):
 
 
 def _python():
-    for name in mrtool.__all__:
-        value = getattr(mrtool, name)
-        yield f"python {name}"
-        if inspect.isfunction(value):
-            yield from _parameters(name, value)
-        elif inspect.isclass(value) and issubclass(value, Exception):
-            yield from (f"python {name} is a {base.__name__}" for base in value.__mro__[1:-3])
-        elif inspect.isclass(value):
-            yield from _members(name, value)
+    for module, prefix in ((mrtool, ""), (mrtool.mindrecord, "mindrecord.")):
+        for name in module.__all__:
+            yield from _object(prefix + name, getattr(module, name))
+
+
+def _object(name, value):
+    yield f"python {name}"
+    if inspect.isfunction(value):
+        yield from _parameters(name, value)
+    elif inspect.isclass(value) and issubclass(value, Exception):
+        yield from (f"python {name} is a {base.__name__}" for base in value.__mro__[1:-3])
+    elif inspect.isclass(value):
+        yield from _members(name, value)
 
 
 def _members(name, cls):
-    # Users make writers and sources. The other classes are only returned to them.
-    if cls is mrtool.Writer or hasattr(cls, "plan"):
+    # Users make writers, readers and sources. The other classes are only returned to them.
+    if name.endswith(("Writer", "Reader")) or hasattr(cls, "plan"):
         yield from _parameters(name, cls)
     fields = [field.name for field in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     for member in {*fields, *dir(cls)} - {"plan", "of"}:
@@ -76,6 +81,8 @@ def _json_keys(folder):
         "repair": "repair damaged -o e.mr",
         "relocate": "relocate c.mr moved/",
         "export": "export c.mr -o c.jsonl",
+        "convert --append": "convert mindrecord sets/a.mr -o c.mr --append",
+        "diff": "diff sets/a.mr c.mr",
     }.items():
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             main([*line.split(), "--json"])
