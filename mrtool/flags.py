@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 SWITCHES = {
     "any_order", "append", "append_again", "decode", "drop_duplicates", "dry_run", "duplicates", "evaluation",
-    "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "numeric_labels",
+    "fix_shapes", "keep_remainder", "lowercase", "mindspore", "move", "multi_label", "numeric_labels",
     "overwrite", "quick", "salvage", "shuffle", "skip_crowds", "skip_difficult", "verify", "verify_with_mindspore",
     "trust_labels", "zero_based",
 }  # fmt: skip

@@ -48,6 +48,8 @@ def class_names(opened: object) -> dict[str, list[str]]:
     entries = getattr(getattr(opened, "schema", None), "metadata", None) or {}
     try:
         features = json.loads(entries[b"huggingface"])["info"]["features"]
+        # A list of labels has the type of its items under `feature`.
+        features = {name: own.get("feature", own) for name, own in features.items() if isinstance(own, dict)}
         return {
             column: list(map(str, feature["names"]))
             for column, feature in features.items()

@@ -1,26 +1,32 @@
 """`mrtool convert images`."""
 
-from mrtool.cli.convert.shared import CLASSES, ENCODING, IMAGE_CHECKS, RESIZING, converter
-from mrtool.cli.options import argument, group, repeated, switch, value
+from mrtool.cli.convert.shared import CLASSES, COLUMNS, ENCODING, IMAGE_CHECKS, RESIZING, converter
+from mrtool.cli.options import argument, group, names, repeated, switch, value
 
 command = converter(
     "Images",
     """Images in class folders, archives or lists, each checked so that MindSpore will decode it.
 
     The schemas are images (default), images-unlabelled and images-pixels. The columns are image, label,
-    class_name, file_name, width and height.
+    class_name, file_name, width and height. Hugging Face datasets and WebDataset tars keep their other columns.
 
     \b
     Example:
       mrtool convert images flowers/ -o flowers.mindrecord --split train=0.9,val=0.1
     """,
-    paths=argument("INPUT...", "Folders, zip or tar archives, or lists."),
+    paths=argument("INPUT...", "Folders, zip or tar archives, lists, or Parquet files."),
     layout=value(
         "auto|classes|splits|class-splits|flat", "What the top folders are. With flat there are no labels."
     ),
     classes=CLASSES,
     numeric_labels=switch("Give the class named 10 the label 10."),
     trust_labels=switch("Take the labels as classes even where they look like something else."),
+    **group(
+        "Captions and other columns",
+        keep=names("Store these columns beside each image, with text as it is written.", "A,B|all"),
+        multi_label=switch("Read several classes an image, and store a 1 for each."),
+        **{name: COLUMNS[name] for name in ("drop", "types", "fill")},
+    ),
     **IMAGE_CHECKS,
     **RESIZING,
     **group(

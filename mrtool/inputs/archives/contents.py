@@ -76,6 +76,11 @@ class Archive(ABC):
         member = self._member(name)
         return member.size if member else None
 
+    def start_of(self, name: str) -> int:
+        """Where a file lies, by which files sort into the order of the archive."""
+        member = self._member(name)
+        return member.start if member else -1
+
     def fetch(self, name: str) -> Fetch:
         member = self._member(name)
         return self._fetch(name, member) if member else partial(refuse, _ABSENT)

@@ -189,6 +189,9 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
         boxes = Advice("If they are boxes", "Boxes", inputs, schema=None, **more)
         return [boxes, *_kept(source, "If they are several numbers per image")]
     readings = _kept(source, "To keep them as they are, not as classes")
+    if doubt.sign == "lists" and not source.columns.is_text:
+        how = {"multi_label": True, "label_column": source.columns.labels[0]}
+        readings[:0] = _kept(source, "If each image has several classes", **how)
     if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
         places = range(len(labels[0].split()) if doubt.sign == "lists" else 1)
         readings[:0] = [
@@ -208,12 +211,12 @@ def _as_input(source: ImageList) -> tuple[list[object], dict[str, Any]]:
     return [] if source.is_given else [source.path], {"root": str(root)} if is_moved else {}
 
 
-def _kept(source: ImageList, meaning: str) -> list[Advice]:
-    if source.is_packed or source.columns.is_text or (source.place and source.place.suffix):
+def _kept(source: ImageList, meaning: str, **how: Any) -> list[Advice]:
+    if source.is_packed:
         return []
     inputs, more = _as_input(source)
-    header = {"header": False} if source.columns.paths == "column_1" else {}
-    return [Advice(meaning, "Table", inputs, load=[source.columns.paths], schema=None, **header, **more)]
+    options = how or {"keep": ["all"], "label_column": None}
+    return [Advice(meaning, None, inputs, label_files=None, **options, **more)]
 
 
 def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:

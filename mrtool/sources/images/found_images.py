@@ -11,7 +11,7 @@ from pathlib import Path
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
-from mrtool.inputs.archives.detection import open_tree, require_tree
+from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import notes_on_classes
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
@@ -21,7 +21,7 @@ from mrtool.sources.images.folder_layout import find_parts
 from mrtool.sources.images.label_files import FolderInput, Group, stem_of
 from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
 from mrtool.sources.images.other_formats import refuse_other_file, refuse_other_tree
-from mrtool.sources.images.tree_sample import TreeSample
+from mrtool.sources.images.tree_sample import Sampler, TreeSample
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,10 @@ class InputChoices:
 class FoundImages:
     """Inputs are joined part by part, unless they or their folders are named like train and val."""
 
-    def __init__(self, paths: Sequence[Path], choices: InputChoices, workspace: Workspace) -> None:
-        self._choices, self._workspace = choices, workspace
+    def __init__(
+        self, paths: Sequence[Path], choices: InputChoices, sample_of: Sampler, workspace: Workspace
+    ) -> None:
+        self._choices, self._sample_of, self._workspace = choices, sample_of, workspace
         self._folders: list[FolderInput] = []
         self._unused_files = list(choices.label_files)
         self.notes: list[str] = []
@@ -92,13 +94,12 @@ class FoundImages:
 
     def _parts_of(self, path: Path) -> Mapping[str, Sequence[Group]]:
         choices = self._choices
-        tree = open_tree(path, self._workspace)
-        if tree is None:
+        sample = self._sample_of(path)
+        if sample is None:
             if not choices.is_trusted:
                 refuse_other_file(path)
             sample = TreeSample(require_tree(Path(choices.root or path.parent), self._workspace))
             return {WHOLE: [ListedImages(ImageList(path, sample, path.name, choices.lists))]}
-        sample = TreeSample(tree)
         if not (choices.is_trusted or choices.label_files):
             self.notes += refuse_other_tree(sample)
         given = FolderInput(sample, find_parts(sample, choices.layout, choices.is_trusted), self._workspace)

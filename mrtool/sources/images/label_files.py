@@ -15,7 +15,7 @@ import xxhash
 from mrtool._util.display import counted
 from mrtool._util.files import kind_of
 from mrtool.errors import MrtoolError
-from mrtool.inputs.trees import Folder, content_of
+from mrtool.inputs.trees import Folder, Tree, content_of
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import doubt_about_folders
 from mrtool.model.parts import are_parts
@@ -140,26 +140,18 @@ class FolderInput:
         return (name for name, kind in zip(names, kinds) if counts[kind] <= _MOST_OPENED)
 
     def _open(self, name: str, options: ListOptions) -> ImageList:
-        path = self.tree.path / name
-        if isinstance(self.tree, Folder):
-            self._workspace.watch([path])
-            return ImageList(path, self.sample, name, options, shown=path)
-        copy = self._scratch_file(path, kind_of(name) if kind_of(name) in _KINDS else "")
-        copy.write_bytes(content_of(self.tree, name))
-        return ImageList(copy, self.sample, name, options, shown=path)
+        path = readable_path(self.tree, name, self._workspace)
+        return ImageList(path, self.sample, name, options, shown=self.tree.path / name)
 
     def _gather(self, kind: str, options: ListOptions) -> ImageList:
         """One list, made of the file of this suffix beside each image."""
         shown = self.tree.path / f"*{kind}"
-        path = self._scratch_file(shown, ".jsonl")
+        path = _scratch_file(self._workspace, shown, ".jsonl")
         texts = LabelTexts(self.sample, kind, options.encoding)
         self.kinds_read[kind] += texts.write_list(path)
         source = ImageList(path, self.sample, "", ListOptions(is_flat=options.is_flat), shown=shown)
         source.files = texts.inputs()
         return source
-
-    def _scratch_file(self, shown: Path, suffix: str) -> Path:
-        return self._workspace.scratch_file(f"list-{xxhash.xxh3_64_hexdigest(ascii(shown).encode())}{suffix}")
 
     def _top_of(self, part: str) -> str:
         return self.parts[part].top if len(self.parts) > 1 else ""
@@ -195,3 +187,18 @@ def _adds_labels(source: ImageList, part: FolderImages, by_folder: Mapping[str, 
 
 def stem_of(path: Path) -> str:
     return path.absolute().name.partition(".")[0]
+
+
+def readable_path(tree: Tree, name: str, workspace: Workspace) -> Path:
+    """The path of a list in a folder, or of a copy of one that lies in an archive."""
+    path = tree.path / name
+    if isinstance(tree, Folder):
+        workspace.watch([path])
+        return path
+    copy = _scratch_file(workspace, path, kind_of(name) if kind_of(name) in _KINDS else "")
+    copy.write_bytes(content_of(tree, name))
+    return copy
+
+
+def _scratch_file(workspace: Workspace, shown: Path, suffix: str) -> Path:
+    return workspace.scratch_file(f"list-{xxhash.xxh3_64_hexdigest(ascii(shown).encode())}{suffix}")

@@ -68,16 +68,19 @@ class ListColumns:
         if self.is_text:
             lines = map(_split_line, records.values(LINE))
             word = place_of_nameless(self.labels[0]) if self.labels else None
-            return ((_path(path), _label(_word(rest, word - 2) if word else rest)) for path, rest in lines)
-        paths = map(_path, records.values(self.paths))
+            return (
+                (clean_path(path), clean_label(_word(rest, word - 2) if word else rest))
+                for path, rest in lines
+            )
+        paths = map(clean_path, records.values(self.paths))
         if len(self.labels) > 1:
             return zip(paths, map(self._marked, zip(*map(records.values, self.labels))))
         return zip(
-            paths, map(_label, records.values(self.labels[0]) if self.labels else [None] * len(records))
+            paths, map(clean_label, records.values(self.labels[0]) if self.labels else [None] * len(records))
         )
 
     def _marked(self, cells: Sequence[Any]) -> str | None:
-        marks = {name: mark for name, mark in zip(self.labels, map(_label, cells)) if mark != "0"}
+        marks = {name: mark for name, mark in zip(self.labels, map(clean_label, cells)) if mark != "0"}
         return next(iter(marks), "") if list(marks.values()) in ([], ["1"]) else None
 
 
@@ -90,7 +93,7 @@ def path_column(first: Chunk) -> str | None:
 
 def choose_labels(first: Chunk, paths: str) -> ListColumns:
     """The column that is named for labels, or the only other one, or those that mark one class a row."""
-    if named := _named([name for name in first.columns if name != paths], _LABEL_COLUMNS):
+    if named := named_for_labels([name for name in first.columns if name != paths]):
         return ListColumns(paths, (named,))
     others = tuple(
         name for name in _filled(first) if name != paths and not _numbers_the_rows(first, name, paths)
@@ -102,12 +105,16 @@ def choose_labels(first: Chunk, paths: str) -> ListColumns:
     return columns if is_clear else ListColumns(paths, candidates=others)
 
 
+def named_for_labels(columns: Sequence[str]) -> str | None:
+    return _named(columns, _LABEL_COLUMNS)
+
+
 def labels_in(first: Chunk, column: str) -> list[str]:
-    return list(filter(None, map(_label, first.values(column))))
+    return list(filter(None, map(clean_label, first.values(column))))
 
 
 def paths_in(first: Chunk, column: str) -> list[str]:
-    return list(filter(None, map(_path, first.values(column))))
+    return list(filter(None, map(clean_path, first.values(column))))
 
 
 def place_of_nameless(column: str) -> int | None:
@@ -152,11 +159,11 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _path(value: Any) -> str:
+def clean_path(value: Any) -> str:
     return _text(value).replace("\\", "/").removeprefix("./")
 
 
-def _label(value: Any) -> str:
+def clean_label(value: Any) -> str:
     """pandas writes the label 3 as `3.0` once its column has had a gap."""
     text = _text(value)
     match = _NUMBER_AS_FLOAT.fullmatch(text)

@@ -57,6 +57,8 @@ class ListOptions:
     label_column: str | None = None
     encoding: str | None = None
     is_flat: bool = False
+    as_written: bool = False
+    """Whether text after a tab keeps its quotation marks, as the lists of OCR datasets need."""
 
 
 class ImageList:
@@ -73,7 +75,7 @@ class ImageList:
         self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [path]
         """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
-        self.reader = open_list(path, options.encoding)
+        self.reader = open_list(path, options.encoding, as_written=options.as_written)
         if {"images", "annotations"} <= set(self.reader.columns):
             raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
         self.first = _first_records(self.reader)[:_SAMPLED_ROWS]
@@ -245,7 +247,7 @@ class ListedImages:
                 )
 
 
-def open_list(path: Path, encoding: str | None) -> Reader:
+def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> Reader:
     if format_by_name(path) not in (None, "text", "csv", "tsv"):
         return Reader(path, ReadOptions(encoding=encoding), default="csv")
     with path.open("rb") as file:
@@ -261,6 +263,23 @@ def open_list(path: Path, encoding: str | None) -> Reader:
     lines = [line.strip() for line in _first_records(as_text).values("text")[:_SAMPLED_LINES]]
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
     first = lines[has_header] if len(lines) > has_header else ""
+    if (
+        as_written
+        and "\t" in first
+        and not first.startswith('"')
+        and not (has_header and format_by_name(path) in ("csv", "tsv"))
+    ):
+        if (
+            not has_header
+            and _NAMES_AN_IMAGE.search(first.partition("\t")[0])
+            and all(line.count("\t") < 2 for line in lines)
+        ):
+            return as_text
+        return Reader(
+            path,
+            ReadOptions(encoding=encoding, delimiter="\t", header=has_header, quotes=False),
+            default="csv",
+        )
     if PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
         if not has_header:
             return as_text

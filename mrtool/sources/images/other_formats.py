@@ -51,6 +51,7 @@ _BESIDE_EACH_IMAGE = {
 class _Sign(NamedTuple):
     seen: str
     advice: Advice | None
+    may_be_text: bool = False
 
 
 def refuse_other_file(path: Path) -> None:
@@ -75,8 +76,15 @@ def refuse_other_tree(sample: TreeSample) -> list[str]:
         if has_classes
         else Advice("To take all images as one set without labels", layout="flat")
     )
+    if any(sign.may_be_text for sign in signs):
+        readings.append(Advice("If they hold captions or other values", keep=["all"]))
     seen = next((sign for sign in signs if sign.advice), signs[0]).seen
     raise DataError(f"{seen}, which a set of images and classes would lose.", *readings, otherwise)
+
+
+def has_annotations(sample: TreeSample) -> bool:
+    """Whether the files that are named like the images hold boxes or shapes."""
+    return any(sign.advice and sign.advice.source for sign in _paired_files(sample))
 
 
 def _paired_files(sample: TreeSample) -> Iterator[_Sign]:
@@ -101,7 +109,8 @@ def _paired_files(sample: TreeSample) -> Iterator[_Sign]:
         elif pairs and 2 * len(pairs) >= len(images):
             seen = f"{sample.tree.path / pairs[0][0]} goes with the image of its name"
             near = [(name, image) for name, image in pairs if name.rpartition(".")[0] in beside]
-            yield _Sign(seen, _as_labels(sample, kind, near) if near and kind in LABEL_KINDS else None)
+            advice = _as_labels(sample, kind, near) if near and kind in LABEL_KINDS else None
+            yield _Sign(seen, advice, bool(near) and kind in (".txt", ".caption", ".json"))
 
 
 def _boxes(sample: TreeSample, known: _Format, name: str, image: str) -> _Sign | None:

@@ -20,6 +20,8 @@ from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field
 
+IMAGE_COLUMNS = ("image", "file_name", "width", "height")
+LABEL_COLUMNS = ("label", "class_name")
 OTHER_FILES = "files left out that are not images"
 
 _TASK_BYTES = 16 * MIB
@@ -37,6 +39,13 @@ class Columns(NamedTuple):
     counts: Mapping[str, int]
 
 
+class HeldFile(NamedTuple):
+    """A file that is not looked up by its name, such as an image inside a table."""
+
+    fetch: Fetch
+    size: int
+
+
 class Picture(NamedTuple):
     """An image file that is to become a row."""
 
@@ -52,6 +61,10 @@ class Picture(NamedTuple):
     later: Callable[[Size], Columns] | None = None
     """Gives the columns that depend on the image's size, in any process. It may raise `BadImageError`."""
     counts: Mapping[str, int] | None = None
+    held: HeldFile | None = None
+
+    def fetch_from(self, tree: Tree) -> Fetch:
+        return self.held.fetch if self.held else tree.fetch(self.name)
 
 
 Entry = Union[Picture, Reject, Count]
@@ -64,7 +77,9 @@ class ImageGroup(Protocol):
 
     tree: Tree
     notes: list[str]
-    count: int
+
+    @property
+    def count(self) -> int: ...
 
     @property
     def labels_are_numbers(self) -> bool: ...
@@ -99,11 +114,13 @@ class RowMaker:
             records += not isinstance(entry, Count)
             if isinstance(entry, Picture):
                 # Neighbours are much alike in size, and asking the disk for each takes time.
-                if not is_folder or pictures % _FILES_TO_A_SAMPLE == 0:
+                if entry.held:
+                    size, most = entry.held.size, _ARCHIVE_TASK_BYTES
+                elif not is_folder or pictures % _FILES_TO_A_SAMPLE == 0:
                     size = tree.size_of(entry.name) or 0
                 pictures += 1
                 cost += size
-            held.append((entry, tree.fetch(entry.name) if isinstance(entry, Picture) else None))
+            held.append((entry, entry.fetch_from(tree) if isinstance(entry, Picture) else None))
             if cost + len(held) * _COST_OF_A_FILE >= most:
                 yield Task(partial(self._items, tree.path.as_posix(), held), records)
                 held, pictures, records, cost = [], 0, 0, 0
@@ -177,12 +194,12 @@ class RowMaker:
             images = [prepared.image for _, prepared in rows]
             return [_shaped(image, shape) for image in images] if shape else images
         if column == "file_name":
-            return [picture.file_name for picture, _ in rows]
-        if column in ("width", "height"):
+            return [picture.values.get(column, picture.file_name) for picture, _ in rows]
+        if column in ("width", "height") and column not in rows[0][0].values:
             values = [prepared.size[column == "height"] for _, prepared in rows]
         else:
             values = [picture.values[column] for picture, _ in rows]
-        return [[value] for value in values] if shape == (1,) else values
+        return [value if np.ndim(value) else [value] for value in values] if shape == (1,) else values
 
 
 def _shaped(pixels: Any, shape: tuple[int, ...]) -> Any:
@@ -190,5 +207,7 @@ def _shaped(pixels: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _where(top: str, picture: Picture) -> str:
+    if picture.held and picture.origin:
+        return picture.origin
     path = picture.name if top == "." or picture.name.startswith("/") else f"{top}/{picture.name}"
     return f"{path} (from {picture.origin})" if picture.origin else path

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import brief, format_size, listed
@@ -34,11 +35,14 @@ from mrtool.sources.images.folder_layout import LAYOUTS
 from mrtool.sources.images.folders import CLASSES_FILE, FolderImages
 from mrtool.sources.images.found_images import FoundImages, InputChoices
 from mrtool.sources.images.lists import ListOptions
-from mrtool.sources.images.rows import ImageGroup, Labeller, Picture, RowMaker
+from mrtool.sources.images.records.columns import ColumnChoices, wanted_columns
+from mrtool.sources.images.records.discovery import RecordFinder
+from mrtool.sources.images.records.planning import RecordPlanner
+from mrtool.sources.images.rows import IMAGE_COLUMNS, LABEL_COLUMNS, ImageGroup, Labeller, Picture, RowMaker
+from mrtool.sources.images.tree_sample import Sampler, sampler
+from mrtool.sources.table.choices import Fill, Names
 
 NO_LABEL = -1
-_COLUMNS = ("image", "file_name", "width", "height")
-_LABEL_COLUMNS = ("label", "class_name")
 _IMAGES_TRIED_FOR_A_SIZE = 100
 # A packed value takes two bits, and one byte below 128 or two from there on.
 _BYTES_A_VALUE = (1.25, 2.25)
@@ -71,6 +75,14 @@ class Images:
     """Lists inside a folder or an archive that give its labels; or `.txt` or `.cls`, for a file beside each image."""
     trust_labels: bool = False
     """Take the labels as classes even where they look like something else."""
+    keep: Names = ()
+    """Columns to store beside each image, or `all`. Hugging Face's formats and WebDataset keep all by default."""
+    multi_label: bool = False
+    """Read several classes an image, and store the label as an array with a 1 for each."""
+    drop: Names = ()
+    types: Mapping[str, str] | None = None
+    fill: Fill = None
+    """These three are as for `Table`."""
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -82,10 +94,13 @@ class Images:
     def plan(self, request: Request) -> Plan:
         walker = Walker()
         request.watch(files_of(self.classes))
-        found = self._find(request, walker)
+        paths, sample_of = self._paths(walker), sampler(request)
+        if plan := self._plan_records(paths, sample_of, request, list(walker.link_notes)):
+            return plan
+        found = self._find(paths, sample_of, request)
         plan = self.plan_groups(request, found.parts, [*walker.link_notes, *found.notes])
         fields = {name: request.column_of(name) for name in plan.schema.names}
-        origins = {name: found.origin for name, column in fields.items() if column in _LABEL_COLUMNS}
+        origins = {name: found.origin for name, column in fields.items() if column in LABEL_COLUMNS}
         return replace(plan, origins=origins, left_out=found.left_out)
 
     def plan_groups(
@@ -94,15 +109,16 @@ class Images:
         parts: Mapping[str, Sequence[ImageGroup]],
         remarks: Sequence[str] = (),
         source: str = "images",
+        kept: Sequence[str] = (),
     ) -> Plan:
-        """Plan for images that were found already, perhaps by another `source`."""
+        """Plan for images that were found already, perhaps by another `source`. They also have the `kept` columns."""
         request.watch(files_of(self.classes))
         groups = list(chain.from_iterable(parts.values()))
         notes = [*remarks, *(note for group in groups for note in group.notes)]
         found = sorted({name for group in groups for name in group.classes})
         classes = self._number(groups, found, request.skip_errors, notes)
         notes += _notes_on_parts(parts, found)
-        schema, maker = self._settle(request, groups, bool(found), notes)
+        schema, maker = self._settle(request, groups, bool(found), kept, notes)
         labeller = cache(partial(_values_of, classes, classes.names))
         is_named = self.classes is not None or not all(g.labels_are_numbers for g in groups if g.classes)
         settings = Settings(source=source, **maker.recipe.settings)
@@ -122,15 +138,47 @@ class Images:
         crop = (crop, crop) if isinstance(crop, int) else crop
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality)
 
-    def _find(self, request: Request, walker: Walker) -> FoundImages:
+    def _paths(self, walker: Walker) -> list[Path]:
         paths = without_repeats(match for path in path_list(self.paths) for match in walker.expand(path))
         if not paths:
             raise UsageError("Give a folder of images, an archive or a list.")
-        options = ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
+        return paths
+
+    @property
+    def _list_options(self) -> ListOptions:
+        return ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
+
+    def _plan_records(
+        self, paths: Sequence[Path], sample_of: Sampler, request: Request, notes: list[str]
+    ) -> Plan | None:
+        """The plan for images that have more than a class, or None if these have not."""
+        choices = ColumnChoices.of(self)
+        is_asked = choices.name_columns or bool(wanted_columns(choices, request))
+        is_laid_out = self.layout != "auto" or bool(self.label_files)
+        finder = RecordFinder(sample_of, self._list_options, self.root, request, is_asked, is_laid_out)
+        found = finder.parts(paths, notes)
+        if found is None and choices.name_columns:
+            raise UsageError(
+                f"{paths[0]} has no metadata.csv, and no file beside each image, to take columns from. "
+                "Give a list of the images, with --root if they lie elsewhere."
+            )
+        if found is None:
+            return None
+        planner = RecordPlanner(found, choices, self._recipe(), request)
+        is_numbered = planner.classes or self.multi_label
+        numbering = replace(self, classes=planner.classes, numeric_labels=False) if is_numbered else self
+        return planner.completed(
+            numbering.plan_groups(planner.request, planner.parts, notes, kept=planner.offered)
+        )
+
+    def _find(self, paths: Sequence[Path], sample_of: Sampler, request: Request) -> FoundImages:
         is_trusted = self.trust_labels or self.layout in ("classes", "flat")
         label_files = list(map(str, path_list(self.label_files or [])))
         found = FoundImages(
-            paths, InputChoices(self.layout, self.root, label_files, options, is_trusted), request
+            paths,
+            InputChoices(self.layout, self.root, label_files, self._list_options, is_trusted),
+            sample_of,
+            request,
         )
         names = {name for group in found.groups for name in group.classes}
         # Whoever names every class has looked at them.
@@ -172,12 +220,17 @@ class Images:
         return Classes.in_order(found)
 
     def _settle(
-        self, request: Request, groups: Sequence[ImageGroup], has_labels: bool, notes: list[str]
+        self,
+        request: Request,
+        groups: Sequence[ImageGroup],
+        has_labels: bool,
+        kept: Sequence[str],
+        notes: list[str],
     ) -> tuple[Schema, RowMaker]:
         """The schema, and what it asks of the images."""
         recipe = self._recipe()
         template = request.template("images" if has_labels else "images-unlabelled")
-        if template.builtin and not has_labels:
+        if template.builtin and not has_labels and "label" not in kept:
             fields = {name: entry for name, entry in template.fields.items() if name != "label"}
             template = replace(template, fields=fields)
         sizes = template.sizes
@@ -185,7 +238,9 @@ class Images:
             width, height = _fixed_size(recipe) or _first_size(recipe, groups[0])
             sizes = {**sizes, "height": height, "width": width}
         schema = template.resolve(**sizes)
-        columns = request.fields_by_column(schema, _COLUMNS + _LABEL_COLUMNS * has_labels)
+        columns = request.fields_by_column(
+            schema, dict.fromkeys([*IMAGE_COLUMNS, *LABEL_COLUMNS * has_labels, *kept])
+        )
         image = columns.get("image")
         if image and image.type != "bytes":
             recipe = replace(recipe, channels=_channels(image))
@@ -243,7 +298,7 @@ def _first_size(recipe: Recipe, group: ImageGroup) -> Size:
     pictures = (entry for entry in group.entries(lambda _name: {}) if isinstance(entry, Picture))
     for picture in islice(pictures, _IMAGES_TRIED_FOR_A_SIZE):
         with suppress(BadImageError, UnreadableError):
-            return replace(recipe, channels=3).prepare(group.tree.fetch(picture.name)()).size
+            return replace(recipe, channels=3).prepare(picture.fetch_from(group.tree)()).size
     raise DataError(f"None of the first files in {group.tree.path} is a sound image. Check the path.")
 
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
+from pathlib import Path
+from typing import Optional
 
 from mrtool._util.display import MIB
 from mrtool._util.files import kind_of
 from mrtool.errors import MrtoolError
+from mrtool.inputs.archives.detection import open_tree
 from mrtool.inputs.trees import Tree, UnreadableError, has_image_suffix, walk
+from mrtool.inputs.workspace import Workspace
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
 
@@ -54,7 +58,7 @@ class TreeSample:
             return True
         opened = self._opened[kind_of(name.rpartition("/")[2])]
         if name not in opened and len(opened) < _FILES_OPENED:
-            opened[name] = _starts_like_an_image(self.content(name))
+            opened[name] = starts_like_an_image(self.content(name))
         return opened.get(name, 2 * sum(opened.values()) > len(opened))
 
     def has_only_other_files(self, top: str) -> bool:
@@ -81,6 +85,20 @@ class TreeSample:
         return found
 
 
+Sampler = Callable[[Path], Optional[TreeSample]]
+
+
+def sampler(workspace: Workspace) -> Sampler:
+    """It opens each folder or archive once, since listing a large one is slow. Any other file gives None."""
+
+    @cache
+    def sample_of(path: Path) -> TreeSample | None:
+        tree = open_tree(path, workspace)
+        return TreeSample(tree) if tree else None
+
+    return sample_of
+
+
 def _first_of_each_kind(names: list[str]) -> Iterator[str]:
     seen: Counter[str] = Counter()
     for name in names:
@@ -90,7 +108,7 @@ def _first_of_each_kind(names: list[str]) -> Iterator[str]:
             yield name
 
 
-def _starts_like_an_image(data: bytes) -> bool:
+def starts_like_an_image(data: bytes) -> bool:
     try:
         return bool(data and read_header(data))
     except BadImageError as error:

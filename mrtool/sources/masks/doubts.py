@@ -42,7 +42,7 @@ class MaskSample:
             sample.kinds.add(mask.kind)
             sample.colours.update(mask.colours.values())
             sample.values.update(mask.pixels if mask.kind != COLOUR else {})
-            sample.is_cityscapes |= where.endswith("_labelIds.png")
+            sample.is_cityscapes |= "_labelIds.png" in where
             if clash := palette_clash(sample.palette, mask):
                 sample.clash = sample.clash or f"{where}: {clash}"
             elif mask.kind == PALETTE:

@@ -1,4 +1,4 @@
-"""A list that has an image and its mask on each line."""
+"""Lists and tables that have an image and its mask in each record."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from mrtool._util.display import listed
 from mrtool.errors import DataError
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree
 from mrtool.model.chunks import Chunk, Reject
+from mrtool.sources.images.records.base import ImageRecords
 from mrtool.sources.masks.names import is_mask_column
 from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
 
@@ -61,3 +63,27 @@ def _pairs(start: str, records: Chunk) -> Iterator[MaskedImage | Reject]:
 
 def _is_absolute(path: str) -> bool:
     return path.startswith("/") or path[1:3] == ":/"
+
+
+def recorded_pairs(records: ImageRecords) -> MaskGroup:
+    """The records of a Parquet file, an image folder or a WebDataset shard that have two images each."""
+    columns = sorted(records.images, key=is_mask_column)
+    if len(columns) < 2 or (len(columns) > 2 and sum(map(is_mask_column, columns)) != 1):
+        raise DataError(
+            f"{records.path} has images in {listed(columns)}. It must have one column of images and one of masks."
+        )
+
+    def pairs(chunk: Chunk) -> Iterator[MaskedImage | Reject]:
+        cells = zip(records.cells(chunk, columns[0]), records.cells(chunk, columns[-1]))
+        for row, (image, mask) in enumerate(cells):
+            if image and mask:
+                yield MaskedImage(
+                    image.name, mask.name, image.file_name, chunk.where(row), (image.held, mask.held)
+                )
+            else:
+                yield Reject(chunk.where(row), f"it has no {'mask' if image else 'image'}")
+
+    def entries() -> Iterator[MaskEntry]:
+        return (entry for task in records.tasks(with_images=True) for entry in task.convert(pairs))
+
+    return MaskGroup(records.tree, records.tree, entries, list(islice(records.inputs(), 1)))

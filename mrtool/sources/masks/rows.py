@@ -14,7 +14,7 @@ from mrtool.media.image_headers import UPRIGHT, BadImageError, without_rotation
 from mrtool.media.masks import Mask, grey_png, read_mask
 from mrtool.media.recipe import Prepared
 from mrtool.model.chunks import Chunk, Count, Reject
-from mrtool.sources.images.rows import Entry, Picture, RowMaker
+from mrtool.sources.images.rows import Entry, HeldFile, Picture, RowMaker
 from mrtool.sources.masks.legend import Legend
 
 PIXELS = "pixels of the id "
@@ -28,6 +28,15 @@ class MaskedImage(NamedTuple):
     file_name: str
     origin: str | None = None
     """The line of a list that names them."""
+    held: tuple[HeldFile | None, HeldFile | None] = (None, None)
+    """The image and the mask, where a table or a shard holds them."""
+
+    def mask_in(self, tree: Tree) -> tuple[str, Fetch]:
+        """Where the mask is, for a message, and how to fetch it."""
+        if held := self.held[1]:
+            return f"{self.origin}, its mask", held.fetch
+        origin = f" (from {self.origin})" if self.origin else ""
+        return (tree.path / self.mask).as_posix() + origin, tree.fetch(self.mask)
 
 
 MaskEntry = Union[MaskedImage, Reject, Count]
@@ -47,17 +56,15 @@ class MaskGroup:
 
     def inputs(self) -> Iterator[PathLike]:
         yield from self.lists
-        yield from self.tree.inputs(pair.image for pair in self)
-        yield from self.mask_tree.inputs(pair.mask for pair in self)
+        yield from self.tree.inputs(pair.image for pair in self if not pair.held[0])
+        yield from self.mask_tree.inputs(pair.mask for pair in self if not pair.held[1])
 
     def pictures(self) -> Iterator[Entry]:
         """The values of each are where its mask is, and how to fetch it."""
         for entry in self.entries():
             if isinstance(entry, MaskedImage):
-                where = (self.mask_tree.path / entry.mask).as_posix()
-                where += f" (from {entry.origin})" if entry.origin else ""
-                values = {"where": where, "fetch": self.mask_tree.fetch(entry.mask)}
-                yield Picture(entry.image, entry.file_name, values, entry.origin)
+                values = dict(zip(("where", "fetch"), entry.mask_in(self.mask_tree)))
+                yield Picture(entry.image, entry.file_name, values, entry.origin, held=entry.held[0])
             else:
                 yield entry
 

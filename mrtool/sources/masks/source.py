@@ -16,7 +16,7 @@ from mrtool._util.text import decode
 from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike, EarlierClasses, files_of, load_classes, parse_classes
 from mrtool.errors import UsageError
-from mrtool.inputs.archives.detection import open_tree, require_tree
+from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import Tree, content_of
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.masks import GREY
@@ -26,12 +26,14 @@ from mrtool.model.metadata import MaskFormat, Metadata, Settings
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.images.lists import open_list
+from mrtool.sources.images.lists import ListOptions, open_list
+from mrtool.sources.images.records.discovery import RecordFinder
+from mrtool.sources.images.tree_sample import sampler
 from mrtool.sources.masks.colour_maps import ColorsLike, load_colours, parse_colours
 from mrtool.sources.masks.doubts import MaskSample, sampled_mask
 from mrtool.sources.masks.folders import MaskFolders, has_folder
 from mrtool.sources.masks.legend import CITYSCAPES, IdsLike, Legend, load_ids
-from mrtool.sources.masks.lists import listed_pairs
+from mrtool.sources.masks.lists import listed_pairs, recorded_pairs
 from mrtool.sources.masks.names import is_image_folder, is_mask_column
 from mrtool.sources.masks.rows import MaskedImage, MaskGroup, MaskRowMaker
 from mrtool.sources.masks.summary import summarize
@@ -116,13 +118,20 @@ class Masks:
         """The pairs of each part, and the first input that is no list."""
         paths = distinct_matches(self.paths)
         names = [path.absolute().name.partition(".")[0] for path in paths]
-        trees = [open_tree(path, request) for path in paths]
+        sample_of, is_laid_out = sampler(request), bool(self.masks or self.mask_suffix or self.image_sets)
+        finder = RecordFinder(
+            sample_of, ListOptions(encoding=self.encoding), self.root, request, False, is_laid_out
+        )
+        recorded = None if len(paths) == 2 and all(map(Path.is_dir, paths)) else finder.parts(paths, notes)
+        if recorded and all(len(own.images) > 1 or own.is_embedded for own in chain(*recorded.values())):
+            return {name: list(map(recorded_pairs, some)) for name, some in recorded.items()}, None
+        trees = [sample.tree if sample else None for sample in map(sample_of, paths)]
         masks: PathLike | Tree | None = self.masks
         if len(paths) == 2 and all(trees) and masks is None and _are_images_and_masks(paths):
             masks, paths, names = trees[1], paths[:1], names[:1]
         if not paths or (self.root and all(trees)):
             raise UsageError("Give a folder or an archive, or a list, which alone takes --root.")
-        if not any(trees) and (self.masks or self.mask_suffix or self.image_sets):
+        if is_laid_out and not any(trees):
             raise UsageError("--masks, --mask-suffix and --image-sets go with a folder, and no input is one.")
         parts: dict[str, list[MaskGroup]] = {}
         first = None
@@ -155,10 +164,8 @@ class Masks:
                 chosen.append((count, tree, pair))
             elif (place := draw.randrange(count + 1)) < _SAMPLED_MASKS:
                 chosen[place] = count, tree, pair
-        calls = (
-            (str(tree.path / pair.mask), partial(sampled_mask, tree.fetch(pair.mask), self.max_pixels))
-            for _, tree, pair in sorted(chosen)
-        )
+        masks = (pair.mask_in(tree) for _, tree, pair in sorted(chosen))
+        calls = ((where, partial(sampled_mask, fetch, self.max_pixels)) for where, fetch in masks)
         return MaskSample.of(run_keyed(request.engine, calls))
 
     def _legend(self, sample: MaskSample, folders: MaskFolders | None, notes: list[str]) -> Legend:

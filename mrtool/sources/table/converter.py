@@ -59,7 +59,10 @@ class Converter:
                 for row, reason in reasons.items():
                     faults.setdefault(row, Reject(records.where(row), reason, target.field.name))
         whole = Chunk(
-            columns, records.where, {name: filled for name, filled in counts.items() if filled.any()}
+            columns,
+            records.where,
+            {name: filled for name, filled in counts.items() if filled.any()},
+            length=len(records),
         )
         return whole.without(faults)
 

@@ -221,6 +221,7 @@ def test_a_label_beside_each_image(follow, files, expected, packed):
     given = pack(folder, Path("d.zip")) if packed else folder
     assert follow("convert", "images", given, "-o", "a.mr", look=classes) == [
         {"": expected},
+        *[{"": [None, None]}] * ("p/a.txt" in files),
         {"": ["p", "q"]},
     ]
 

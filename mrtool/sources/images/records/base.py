@@ -1,0 +1,48 @@
+"""What lists, Parquet files and WebDataset tars have in common: records in which some columns are images."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from mrtool._util.files import PathLike
+from mrtool.inputs.trees import Tree
+from mrtool.model.chunks import Chunk, Task
+from mrtool.sources.images.rows import HeldFile
+
+TEXT = "text"
+"""The column of a caption that has no name of its own."""
+
+
+class ImageCell(NamedTuple):
+    name: str
+    """In the tree, unless the file is `held`."""
+    file_name: str
+    held: HeldFile | None = None
+
+
+class ImageRecords(Protocol):
+    """The records of one file or folder."""
+
+    path: Path
+    tree: Tree
+    notes: list[str]
+    images: list[str]
+    """The columns of images. The first has the row's own image."""
+    first: Chunk
+    """The first records."""
+    class_names: Mapping[str, Sequence[str]]
+    """The name of each label, for the columns whose file records them."""
+    images_beside: int
+    """The images in the folder that these records are meant to describe, or 0 if there is no such folder."""
+    is_embedded: bool
+    """Whether the images lie in the records themselves, so that reading them is slow."""
+
+    def tasks(self, *, with_images: bool) -> Iterator[Task]:
+        """The records in order. Embedded images are left out unless they are asked for."""
+
+    def cells(self, records: Chunk, column: str) -> Sequence[ImageCell | None]:
+        """The images in a column, with None for a record that has none."""
+
+    def inputs(self) -> Iterable[PathLike]: ...

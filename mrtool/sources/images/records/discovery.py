@@ -1,0 +1,147 @@
+"""Telling which inputs hold records, and which part each of their files belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count, islice
+from pathlib import Path
+
+from mrtool._util.files import PathLike, kind_of
+from mrtool.errors import UsageError
+from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
+from mrtool.inputs.archives.tar_files import Tar
+from mrtool.inputs.detection import format_by_name
+from mrtool.inputs.file_parts import chosen_parts
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
+from mrtool.inputs.trees import Folder, has_image_suffix, walk
+from mrtool.inputs.workspace import Workspace
+from mrtool.sources.images.folders import CLASSES_FILE
+from mrtool.sources.images.label_files import readable_path
+from mrtool.sources.images.lists import ImageList, ListOptions
+from mrtool.sources.images.other_formats import has_annotations
+from mrtool.sources.images.records.base import ImageRecords
+from mrtool.sources.images.records.samples import SampleRecords, key_of
+from mrtool.sources.images.records.tables import EmbeddedRecords, ListRecords
+from mrtool.sources.images.tree_sample import Sampler, TreeSample
+
+_METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
+_SIDE_FILES = (".cls", ".txt", ".json", ".npy", ".caption")
+_TABLES = ("parquet", "arrow")
+_SAMPLED_IMAGES = 20
+
+
+@dataclass(frozen=True)
+class RecordFinder:
+    sample_of: Sampler
+    options: ListOptions
+    root: PathLike | None
+    workspace: Workspace
+    is_asked: bool
+    """Whether the user wants other columns, so that any list, and any file beside an image, is read for them."""
+    is_laid_out: bool
+    """Whether the user has said what the folders are, or which files have the labels."""
+    _numbers: Iterator[int] = field(default_factory=count)
+
+    def parts(self, paths: Sequence[Path], notes: list[str]) -> dict[str, list[ImageRecords]] | None:
+        """The records of each part, or None if the inputs are images with classes alone."""
+        found = list(self._records(paths))
+        if not any(found):
+            return None
+        if not all(found):
+            raise UsageError(f"{paths[found.index([])]} has no columns like the others. Convert it alone.")
+        by_path = {records.path: records for some in found for records in some}
+        parts = chosen_parts(list(by_path), notes.append, are_wanted=True)
+        return {name: [by_path[path] for path in some] for name, some in parts.items()}
+
+    def _records(self, paths: Sequence[Path]) -> Iterator[list[ImageRecords]]:
+        are_shards = False
+        for path in paths:
+            # The first shard tells for the rest, each of which is then listed only once.
+            if are_shards and has_archive_suffix(path.name):
+                yield [self._samples(TreeSample(require_tree(path, self.workspace)))]
+            elif sample := self.sample_of(path):
+                yield (found := self._of_tree(sample))
+                are_shards = any(isinstance(records, SampleRecords) for records in found)
+            else:
+                yield self._of_file(path)
+
+    def _of_file(self, path: Path) -> list[ImageRecords]:
+        is_metadata = path.name in _METADATA
+        if format_by_name(path) not in _TABLES and not (self.is_asked or is_metadata):
+            return []
+        tree = require_tree(Path(self.root or path.parent), self.workspace)
+        if format_by_name(path) in _TABLES:
+            reader = Reader(path, default="csv", watch=self.workspace.watch)
+            if (embedded := EmbeddedRecords(reader, tree, self.options.path_column)).images:
+                return [embedded]
+        if not (self.is_asked or is_metadata):
+            return []
+        return [ListRecords(ImageList(path, TreeSample(tree), path.name, self._list_options))]
+
+    def _of_tree(self, sample: TreeSample) -> list[ImageRecords]:
+        if self.is_laid_out and sample.images and not self.is_asked:
+            return []
+        if lists := list(self._metadata(sample)):
+            return lists
+        if not sample.images and isinstance(sample.tree, Folder):
+            return self._of_shards(sample)
+        if self.is_asked or isinstance(sample.tree, Tar):
+            return [self._samples(sample)] if _has_side_files(sample, self.is_asked) else []
+        return []
+
+    def _metadata(self, sample: TreeSample) -> Iterator[ImageRecords]:
+        """Hugging Face's image folders have these lists. One that `export` wrote has its classes beside it."""
+        names = [name for name in sample.files(".jsonl", ".csv", ".parquet") if Path(name).name in _METADATA]
+        if not names or (not self.is_asked and any(n.endswith(CLASSES_FILE) for n in sample.files(".json"))):
+            return
+        for folder, listing in walk(sample.tree, ""):
+            for name in (folder + name for name in listing.files if name in _METADATA):
+                path = readable_path(sample.tree, name, self.workspace)
+                reader = Reader(path, ReadOptions(encoding=self.options.encoding), default="csv")
+                if column := _path_column(reader):
+                    options = replace(self._list_options, path_column=self.options.path_column or column)
+                    source = ImageList(path, sample, name, options, shown=sample.tree.path / name)
+                    files = (file for _, inner in walk(sample.tree, folder) for file in inner.files)
+                    yield ListRecords(source, sum(map(has_image_suffix, files)))
+
+    def _of_shards(self, sample: TreeSample) -> list[ImageRecords]:
+        """A folder that has no images may have tables or tars of them."""
+        top = sample.tree.path
+        if any(sample.files(".parquet", ".arrow")):
+            paths = [path for path in Reader(top, default="csv").paths if format_by_name(path) in _TABLES]
+        else:
+            files = (top / folder / name for folder, found in walk(sample.tree, "") for name in found.files)
+            paths = [path for path in files if has_archive_suffix(path.name) and kind_of(path.name) != ".zip"]
+        found = self._records(paths)
+        first = next(found, [])
+        return first and [*first, *(records for some in found for records in some)]
+
+    def _samples(self, sample: TreeSample) -> SampleRecords:
+        work_file = self.workspace.scratch_file(f"samples-{next(self._numbers)}")
+        return SampleRecords(sample.tree, work_file, ReadOptions(encoding=self.options.encoding).encoding)
+
+    @property
+    def _list_options(self) -> ListOptions:
+        return replace(self.options, label_column=None, is_flat=True, as_written=True)
+
+
+def _path_column(metadata: Reader) -> str | None:
+    """Hugging Face names it like `file_name`. Beside that, `export` writes where it has put each `image`."""
+    columns = [name for name in metadata.columns if name.endswith("file_name")]
+    if columns and any(
+        has_image_suffix(str(value)) for value in metadata.first_records()[:1].values("image")
+    ):
+        return "image"
+    return "file_name" if "file_name" in columns else next(iter(columns), None)
+
+
+def _has_side_files(sample: TreeSample, is_asked: bool) -> bool:
+    """Whether most images have a file of their name. Boxes in such files are for other commands."""
+    tree, in_tar = sample.tree, isinstance(sample.tree, Tar)
+    images = (folder + name for folder, names in sample.images.items() for name in names)
+    keys = [key_of(name, in_tar=in_tar) for name in islice(images, _SAMPLED_IMAGES)]
+    having = sum(any(tree.size_of(key + end) is not None for end in _SIDE_FILES) for key in keys)
+    is_found = 2 * having > len(keys) or (in_tar and 0 < 2 * len(set(keys)) <= len(keys))
+    return is_found and (is_asked or not has_annotations(sample))

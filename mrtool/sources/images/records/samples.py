@@ -1,0 +1,201 @@
+"""Files that share a name and make one record together, as in a WebDataset tar or beside an image."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import json
+import pickle
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrtool._util.display import MIB
+from mrtool._util.files import PathLike
+from mrtool._util.text import EncodingError, decode, foreign_words
+from mrtool.errors import DataError
+from mrtool.inputs.archives.contents import Archive
+from mrtool.inputs.archives.tar_files import Tar
+from mrtool.inputs.trees import Folder, Tree, UnreadableError, has_image_suffix, walk
+from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
+from mrtool.model.roles import CLASS
+from mrtool.sources.images.records.base import TEXT, ImageCell
+from mrtool.sources.images.rows import OTHER_FILES, HeldFile
+
+_IMAGE = "image"
+_BATCH_BYTES = 4 * MIB
+_JUDGED_TEXTS = 1000
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_TEXTS = {"txt": TEXT, "text": TEXT, "caption": "caption"}
+_LABELS = ("cls", "cls2", "class", "label")
+
+
+class _KeyFiles(NamedTuple):
+    where: str
+    files: Mapping[str, ImageCell]
+    """By what follows the key in their names, such as `jpg` or `seg.png`."""
+
+
+class SampleRecords:
+    """Making one lists the tree once, into a work file, so that thousands of shards need no memory."""
+
+    is_embedded, images_beside = False, 0
+
+    def __init__(self, tree: Tree, work_file: Path, encoding: str | None) -> None:
+        self.path, self._work_file = tree.path, work_file
+        self.tree: Tree = Folder(tree.path.parent) if isinstance(tree, Archive) else tree
+        self.notes: list[str] = []
+        self.class_names: Mapping[str, Sequence[str]] = {}
+        self._is_archive, self._is_tar = isinstance(tree, Archive), isinstance(tree, Tar)
+        self._starts: list[int] = []
+        with work_file.open("wb") as file:
+            for batch in _batches(self._samples(tree)):
+                self._starts.append(file.tell())
+                pickle.dump(batch, file)
+        self._encoding = encoding or self._common_encoding()
+        chunks = (item for task in self.tasks(with_images=True) for item in task.read())
+        first = next((item for item in chunks if isinstance(item, Chunk)), None)
+        if first is None:
+            raise DataError(f"{self.path} holds no sound image with files of its name. Check the path.")
+        cells = {name for name in first.columns if any(isinstance(v, ImageCell) for v in first.values(name))}
+        self.images = sorted(cells, key=lambda name: (name != _IMAGE, name))
+        self.first = Chunk({n: first.values(n)[:20] for n in first.columns if n not in cells}, str)
+
+    def tasks(self, *, with_images: bool) -> Iterator[Task]:
+        return (
+            Task(partial(_read, self._work_file, start, self._is_tar, self._encoding), 0)
+            for start in self._starts
+        )
+
+    def cells(self, records: Chunk, column: str) -> list[ImageCell | None]:
+        return records.values(column)
+
+    def inputs(self) -> Iterable[PathLike]:
+        names = (folder + name for folder, listing in walk(self.tree, "") for name in listing.files)
+        return [self.path] if self._is_archive else self.tree.inputs(names)
+
+    def _common_encoding(self) -> str:
+        """A short caption in GBK may be valid UTF-8 too, so the first captions are judged together."""
+        samples = (sample for start in self._starts for sample in _load(self._work_file, start))
+        files = (file.held for sample in samples for end, file in sample.files.items() if end in _TEXTS)
+        with suppress(UnreadableError, EncodingError):
+            texts = (held.fetch() for held in islice(files, _JUDGED_TEXTS) if held)
+            if words := foreign_words(text for text in texts if not text.startswith(_MARKS)):
+                return decode(words, origin=f"the texts in {self.path}").encoding
+        return "utf-8"
+
+    def _samples(self, tree: Tree) -> Iterator[_KeyFiles]:
+        """An archive keeps its order, in which shards are often shuffled already."""
+        folders: Iterable[list[str]] = ([top + name for name in found.files] for top, found in walk(tree, ""))
+        if isinstance(tree, Archive):
+            folders = [sorted((name for names in folders for name in names), key=tree.start_of)]
+        for names in folders:
+            by_key = defaultdict(list)
+            for name in names:
+                by_key[key_of(name, in_tar=self._is_tar)].append(name)
+            for key, own in by_key.items():
+                files = {
+                    name[len(key) + 1 :].lower(): ImageCell(
+                        name, tree.readable(name), HeldFile(tree.fetch(name), tree.size_of(name) or 0)
+                    )
+                    for name in own
+                }
+                yield _KeyFiles(f"{tree.path.as_posix()}/{key}.*", files)
+
+
+def key_of(name: str, *, in_tar: bool) -> str:
+    """WebDataset ends a key at the first dot of a file's name. Elsewhere names may have dots of their own."""
+    start = name.rfind("/") + 1
+    end = name.find(".", start) if in_tar else name.rfind(".", start)
+    return name if end < 0 else name[:end]
+
+
+def _batches(samples: Iterable[_KeyFiles]) -> Iterator[list[_KeyFiles]]:
+    batch, size = [], 0
+    for sample in samples:
+        batch.append(sample)
+        size += sum(file.held.size + 1024 for file in sample.files.values() if file.held)
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _load(work_file: Path, start: int) -> list[_KeyFiles]:
+    with work_file.open("rb") as file:
+        file.seek(start)
+        return list(pickle.load(file))
+
+
+def _read(work_file: Path, start: int, is_tar: bool, encoding: str) -> Iterator[Item]:
+    return gathered(
+        (_record(sample, is_tar, encoding) for sample in _load(work_file, start)), _chunk, _BATCH_BYTES
+    )
+
+
+def _record(
+    sample: _KeyFiles, is_tar: bool, encoding: str
+) -> tuple[tuple[str, dict[str, Any]], int] | Reject | Count:
+    images = sorted(filter(lambda end: has_image_suffix(f".{end}"), sample.files), key=_rank)
+    if not images:
+        is_stray = len(sample.files) == 1 and not (is_tar and sample.files.keys() & _LABELS)
+        return Count(OTHER_FILES) if is_stray else Reject(sample.where, "the sample has no image")
+    record: dict[str, Any] = {_IMAGE: sample.files[images[0]]}
+    record |= {end.rpartition(".")[0] or end: sample.files[end] for end in images[1:]}
+    # The members of a JSON file give way to files of the same name.
+    for end in sorted(sample.files.keys() - images, key=lambda end: (end.endswith("json"), end)):
+        held = sample.files[end].held
+        assert held
+        try:
+            for column, value in _values(end, held.fetch(), is_tar, encoding).items():
+                record[f"{end}.{column}" if column in record else column] = value
+        except (UnreadableError, EncodingError, ValueError, EOFError, RecursionError) as error:
+            reason = (
+                f"it is not text in {encoding}"
+                if isinstance(error, (EncodingError, UnicodeError))
+                else str(error)
+            )
+            return Reject(sample.where[:-1] + end, f"it cannot be read ({reason.rstrip('.')})")
+    return (sample.where, record), 0
+
+
+def _rank(ending: str) -> tuple[bool, bool, str]:
+    """The row's own image has a plain ending, and beside a PNG it is the JPEG."""
+    return "." in ending, not ending.endswith(("jpg", "jpeg")), ending
+
+
+def _values(ending: str, data: bytes, is_tar: bool, encoding: str) -> Mapping[str, Any]:
+    """The columns that one file gives. A pickle stays bytes, as does any other unknown kind."""
+    name, _, kind = ending.rpartition(".")
+    if kind == "npy":
+        return {name or kind: np.load(io.BytesIO(data), allow_pickle=False)}
+    if kind not in (*_TEXTS, *_LABELS, "json"):
+        return {name or kind: data}
+    text = decode(data).text if data.startswith(_MARKS) else data.decode(encoding)
+    if kind in _LABELS:
+        return {name or CLASS: int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()}
+    if kind in _TEXTS:
+        # An editor ends a file with a line break, which is no part of its caption.
+        return {name or _TEXTS[kind]: text if is_tar else text.removesuffix("\n").removesuffix("\r")}
+    value = json.loads(text)
+    return value if isinstance(value, dict) and not name else {name or kind: value}
+
+
+def _chunk(records: Sequence[tuple[str, Mapping[str, Any]]]) -> Chunk:
+    names = dict.fromkeys(name for _, record in records for name in record)
+    columns = {name: _column([record.get(name) for _, record in records]) for name in names}
+    return Chunk(columns, lambda row: records[row][0])
+
+
+def _column(values: list[Any]) -> Any:
+    """Arrays of one shape stay an array, and so keep their type."""
+    kinds = {(value.shape, value.dtype) if isinstance(value, np.ndarray) else None for value in values}
+    if len(kinds) == 1 and None not in kinds:
+        return np.stack(values)
+    return [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
