@@ -70,6 +70,10 @@ class Boxes(BoxSource):
             raise DataError(
                 f"{path} has no line like a.jpg 10,20,110,220,0. {next(iter(part.images), 'It is empty.')}"
             )
+        if (corners := part.table[:, :4]).max(initial=0) <= 1 and (corners % 1).any():
+            raise DataError(
+                f"No coordinate in {path} is above 1. Give the boxes in pixels, not as shares of the image."
+            )
         require_some_file(part.tree, part.named_images())
         return {WHOLE: part}
 

@@ -16,6 +16,7 @@ from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import UsageError
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Reject
+from mrtool.model.class_doubts import notes_on_classes
 from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import BoxFormat, Settings
 from mrtool.model.ragged import Array
@@ -94,6 +95,7 @@ class BoxPlanner:
         `hints` end the summary.
         """
         classes, recipe = self._number(found), self._choices.recipe
+        self._notes += notes_on_classes(dict.fromkeys(classes.labels, 1))
         for name, part in parts.items():
             self._fit_ids(part)
             self._label(part, classes)

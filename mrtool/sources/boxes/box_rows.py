@@ -58,9 +58,10 @@ class BoxLayout:
             kept = rounded
         counts |= self._oddities(kept, size)
         stored = kept if len(kept) else np.array([self.trainer.no_box], np.float64)
-        padded = np.vstack([stored, np.tile(_PADDING, (max(self.rows - len(stored), 0), 1))])
+        if self.rows > len(stored):
+            stored = np.vstack([stored, np.tile(_PADDING, (self.rows - len(stored), 1))])
         order = [BOX_COLUMNS.index(name) for name in self.trainer.box_columns or ()]
-        return Columns({**values, "annotation": padded[:, order], "box_count": len(kept)}, counts)
+        return Columns({**values, "annotation": stored[:, order], "box_count": len(kept)}, counts)
 
     def _oddities(self, boxes: Array, size: Size) -> dict[str, int]:
         counts = {"boxes with no area": int(has_no_area(boxes).sum())}

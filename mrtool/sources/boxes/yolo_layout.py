@@ -20,7 +20,7 @@ from mrtool.sources.boxes.places import ImageFolder, Locator, above, by_part, im
 _USUAL_LAYOUT = "Those of images/train/a.jpg belong in labels/train/a.txt, or beside it."
 _YAML = (".yaml", ".yml")
 _NAMES_FILE = re.compile(r"(classes|predefined_classes|labels)\.txt|.*\.(names|labels)", re.IGNORECASE)
-_NO_LABELS = re.compile(r"readme.*|license.*|requirements\.txt", re.IGNORECASE)
+_NO_LABELS = re.compile(r"(readme(\.\w+)?|license|requirements)\.txt", re.IGNORECASE)
 _LAST_IMAGES_FOLDER = re.compile(r"(.*/|)(?:jpeg)?images/(.*)", re.IGNORECASE)
 
 

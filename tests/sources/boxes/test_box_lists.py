@@ -85,6 +85,10 @@ def test_lists_become_parts_and_images_may_be_packed(cli, tmp_path):
     assert [boxes_in(f"{part}.mr")[0][0][4] for part in ("train", "val")] == [1, 2]
 
 
+def test_shares_are_not_taken_for_pixels(cli, listed):
+    assert "in pixels" in cli("convert", "boxes", listed("a.jpg .1,.2,.6,.9,0"), "-o", "a.mr", code=1).err
+
+
 def test_two_paths_never_become_one_file(cli, listed):
     path = listed("day/a.jpg 1,2,3,4,0\nnight/a.jpg 1,2,3,4,0")
     assert "Both day/a.jpg and night/a.jpg" in cli("convert", "boxes", path, "-o", "a.mr", code=1).err

@@ -100,6 +100,14 @@ def test_labels_apart_from_their_images_are_named_by_classes(cli, tmp_path):
     assert rows_in("val.mr")[0]["image"] == (tmp_path / "photos/val/a.jpg").read_bytes()
 
 
+def test_only_a_readme_is_passed_over_among_the_labels(cli, tmp_path):
+    write_files(
+        write_images(tmp_path / "in", "license_1.jpg"), {"license_1.txt": LINES, "README.dataset.txt": "Hi"}
+    )
+    assert "have no image" not in cli("convert", "yolo", "in", "-o", "a.mr").out
+    assert boxes_in("a.mr") == [BOXES]
+
+
 def test_shares_belong_to_the_upright_photo(cli, tmp_path):
     write_files(tmp_path / "in", {"a.jpg": saved(picture(size=(48, 64)), orientation=6), "a.txt": LINES})
     cli("convert", "yolo", "in", "-o", "a.mr")
