@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -220,9 +219,9 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     return field
 
 
-def _boxes_by_label(part: Annotations) -> Counter[int]:
-    labels = part.table[part.of_sound_images(), CLASS].astype(np.int64)
-    return Counter(labels[labels != _NOT_CHOSEN].tolist())
+def _boxes_by_label(part: Annotations) -> dict[int, int]:
+    labels, counts = np.unique(part.table[:, CLASS][part.of_sound_images()], return_counts=True)
+    return {int(label): int(count) for label, count in zip(labels, counts) if label != _NOT_CHOSEN}
 
 
 def _summary(hints: Sequence[str], counts: Mapping[str, int]) -> list[str]:

@@ -18,6 +18,7 @@ from mrtool.model.ragged import Array
 from mrtool.sources.boxes.annotations import CLASS, CROWDS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_rows import BoxLayout, has_no_area
 
+_BOXES_AT_A_TIME = 10_000
 _IMAGES_FOR_A_SIZE = 50
 _HEADERS_FOR_A_SIZE = 20
 
@@ -61,7 +62,9 @@ def on_part(name: str, part: Annotations, classes: Classes, layout: BoxLayout) -
             f"{_shown(part, is_cut)}. Raise its {trainer.most_boxes_setting} to {boxes.max()}."
         )
     if trainer.needs_area:
-        is_flat = has_no_area(table if part.is_relative else np.rint(table[:, :4]))
+        # A rounded copy of all boxes at once would raise the peak of memory.
+        pieces = np.array_split(table, len(table) // _BOXES_AT_A_TIME + 1)
+        is_flat = np.concatenate([has_no_area(p if part.is_relative else np.rint(p)) for p in pieces])
         if (is_stuck := (boxes > 0) & (_count_by_image(part, is_chosen & ~is_flat) == 0)).any():
             yield (
                 f"{trainer.name} hangs when it trains on an image none of whose boxes has an area: "
