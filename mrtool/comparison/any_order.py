@@ -50,11 +50,11 @@ class UnmatchedRows:
         ]
 
     def _left_over(self) -> Iterator[tuple[bytes, bytes, int, int]]:
-        # A row may be repeated millions of times, so the groups are counted by a second, parallel query.
         key = "content, labels, names"
-        sizes = self._all.rows(f"SELECT sum(1 - side), sum(side) FROM hashes GROUP BY {key} ORDER BY {key}")
-        ordered = self._all.rows(f"SELECT * FROM hashes ORDER BY {key}, side, row")
-        for (in_a, in_b), (_, equals) in zip(sizes, groupby(ordered, itemgetter(0, 1, 2))):
-            if in_a != in_b:
-                surplus = islice(equals, in_b, in_a) if in_a > in_b else islice(equals, 2 * in_a, None)
-                yield from map(itemgetter(0, 2, 3, 4), surplus)
+        uneven = f"SELECT {key}, sum(1 - side) AS a, sum(side) AS b FROM hashes GROUP BY {key} HAVING a != b"
+        rows = self._all.rows(
+            f"SELECT {key}, min(a, b), side, row FROM hashes JOIN ({uneven}) USING ({key}) "
+            f"WHERE side = (b > a) ORDER BY {key}, row"
+        )
+        for (*_, matched), equals in groupby(rows, itemgetter(0, 1, 2, 3)):
+            yield from map(itemgetter(0, 2, 4, 5), islice(equals, matched, None))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -211,6 +211,13 @@ def cut(spans: Iterable[Span], counts: Iterable[int]) -> list[list[Span]]:
             count -= taken
         stretches.append(stretch)
     return stretches
+
+
+def in_pieces(spans: Iterable[Span]) -> Iterator[Span]:
+    """The same rows in spans of about a MiB, for a reader that has no need to hold a whole segment."""
+    for span in spans:
+        step = 1 + span.rows * MIB // span.nbytes
+        yield from (span.part(start, min(start + step, span.rows)) for start in range(0, span.rows, step))
 
 
 def row_count(spans: Sequence[Span]) -> int:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
-import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mrtool._util.display import counted, listed
+from mrtool._util.display import counted
 from mrtool.dataset.appending.agreement import check_meanings, joint_metadata
 from mrtool.dataset.appending.appender import Appender
 from mrtool.dataset.appending.growth import GrownSet, Growth, grow
 from mrtool.dataset.appending.old_set import OldSet
+from mrtool.dataset.appending.placements import check_names_are_free, notes_on, placements_for
 from mrtool.dataset.appending.receipts import receipt_for, with_receipts
 from mrtool.dataset.appending.recovery import mark_as_append
 from mrtool.dataset.builder import PageDigests, SetBuilder
@@ -22,15 +21,12 @@ from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.meanings import with_shift
 from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.patches import Patch, header_patch, is_linked
-from mrtool.dataset.shard_writer import StagedShard, set_id_of, write_headers
-from mrtool.dataset.spool import Span, Spool, row_count
+from mrtool.dataset.shard_writer import set_id_of, write_headers
+from mrtool.dataset.spool import Span, Spool, in_pieces, row_count
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, neighbours
 from mrtool.errors import OutputError
 from mrtool.format import records
-from mrtool.format.index import index_path
-from mrtool.format.trailers import index_trailer_size
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
 
@@ -55,15 +51,14 @@ class AppendBuilder(SetBuilder):
         inputs: Collection[Path] = (),
     ) -> None:
         self._appender, self._own_keys, self._with_digests = appender, own_keys or {}, with_digests
-        self._copies = itertools.count()
         given = dict(zip(appender.namings, rows))
         self._receipts = {part: receipt_for(spans) for part, spans in given.items()}
-        self._reruns = [part for part in given if appender.is_rerun(part, self._receipts[part])]
-        self._added = {part: spans for part, spans in given.items() if spans and part not in self._reruns}
+        reruns = [part for part in given if appender.is_rerun(part, self._receipts[part])]
+        self._added = {part: spans for part, spans in given.items() if spans and part not in reruns}
         self._notes = [
             f"An earlier run appended these {counted(row_count(given[part]), 'row')} to {appender.old[part].path}, "
             "so they are not added twice. To add them all the same, give --append-again."
-            for part in self._reruns
+            for part in reruns
         ]
         super().__init__(
             staging, appender.namings, rows, schema, sharding, metadata, overwrite=False, inputs=inputs
@@ -71,12 +66,16 @@ class AppendBuilder(SetBuilder):
 
     def publish(self, check: Callable[[], None] | None = None) -> tuple[WrittenSet, ...]:
         """Change all parts, which become the old sets again if `check` then raises."""
-        replaced = self._replaced_files()
-        placements = [
-            place for part, shards in zip(self._grown, self._sets) for place in self._ready(part, shards)
-        ]
-        kept = {shard.path for grown in self._grown.values() for shard in grown.kept}
-        replaced += [place.final for place in placements if place.final in kept and place.data != place.final]
+        placements, replaced = [], self._replaced_files()
+        for (part, grown), shards in zip(self._grown.items(), self._sets):
+            places = [Placement(shard.data_path, shard.index_path, shard.layout.path) for shard in shards]
+            if old := self._appender.old.get(part):
+                old.check_unchanged()
+                places = placements_for(self._staging, old, grown, places)
+                # The copy of a linked shard takes the place of that shard.
+                replaced += [place.final for place in places[: -len(shards)] if place.data != place.final]
+                self._notes += notes_on(old, grown)
+            placements += places
         if placements:
             mark_as_append(self._staging)
             self._staging.publish(placements, replaced, check)
@@ -85,7 +84,7 @@ class AppendBuilder(SetBuilder):
         return tuple(map(self._written_set, self._namings))
 
     def warnings(self) -> list[str]:
-        sets = {part: [*grown.kept, *grown.written] for part, grown in self._grown.items()}
+        sets = {part: grown.shards for part, grown in self._grown.items()}
         old = self._appender.old
         has_new_geometry = any(
             p not in old or s[0].header.geometry != old[p].header.geometry for p, s in sets.items()
@@ -117,7 +116,9 @@ class AppendBuilder(SetBuilder):
         old, rows = self._appender.old[part], self._added[part]
         stem = f"earlier-{list(self._namings).index(part)}"
         # Rows whose source does not say whether their labels are shifted show it only now.
-        check_meanings(old, with_shift(new, schema, (records.decode(span.read(), schema) for span in rows)))
+        check_meanings(
+            old, with_shift(new, schema, (records.decode(span.read(), schema) for span in in_pieces(rows)))
+        )
         if not old.header.packed:
             rows = self._unpacked(rows, schema, f"{stem}-new")
 
@@ -132,7 +133,7 @@ class AppendBuilder(SetBuilder):
     def _unpacked(self, rows: Sequence[Span], schema: Schema, stem: str) -> list[Span]:
         """The rows in format 2.0, since all shards of a set must have one format."""
         with closing(Spool(self._staging.folder / stem)) as spool:
-            for span in rows:
+            for span in in_pieces(rows):
                 stored = records.encode(records.decode(span.read(), schema), packed=False)
                 spool.add(stored, span.read_digests() if self._with_digests else None)
             return spool.finish()
@@ -162,73 +163,17 @@ class AppendBuilder(SetBuilder):
     def _replaced_files(self) -> list[Path]:
         replaced = []
         for part, grown in self._grown.items():
-            targets = [shard.path for shard in grown.written]
             if old := self._appender.old.get(part):
-                replaced += [path for path in targets if path in old.paths]
-                for path in (path for path in targets if path not in old.paths):
-                    if path.exists() or index_path(path).exists():
-                        raise OutputError(
-                            f"{old.path} needs a new shard, but the name {path.name} is taken. Move that file and "
-                            "its .db away, or rename the set with mrtool relocate."
-                        )
+                check_names_are_free(old, grown)
+                replaced += old.paths[len(grown.kept) :]
             else:
+                targets = [shard.path for shard in grown.written]
                 files_to_replace(self._namings[part], targets, overwrite=False, inputs=self._inputs)
         return replaced
 
-    def _ready(self, part: str, shards: Sequence[StagedShard]) -> list[Placement]:
-        """Make one part ready to be published, and say where its files go."""
-        written = [Placement(shard.data_path, shard.index_path, shard.layout.path) for shard in shards]
-        old, grown = self._appender.old.get(part), self._grown[part]
-        if not old:
-            return written
-        old.check_unchanged()
-        self._notes += self._notes_on(old, grown)
-        for place in written:
-            shutil.copymode(old.paths[-1], place.data)
-            shutil.copymode(index_path(old.paths[-1]), place.index)
-        kept = [self._placement(shard) for shard, was in zip(grown.kept, old.headers) if shard.header != was]
-        # Some index must be away while the last shard is, or a loader that lists the folder would read the rest.
-        if grown.kept and not kept:
-            kept = [Placement(old.path, index_path(old.path), old.path)]
-        return kept + written
-
-    def _placement(self, shard: ShardLayout) -> Placement:
-        """The new header for a kept shard. A file that has other names is copied, so that those stay as they are."""
-        data, index = shard.path, index_path(shard.path)
-        with index.open("rb") as file:
-            trailer = index_trailer_size(file)
-        patches = (
-            header_patch(data, shard.header),
-            Patch(b"", index.stat().st_size - trailer) if trailer else None,
-        )
-        if not (is_linked(data) or (trailer and is_linked(index))):
-            return Placement(data, index, data, *patches)
-        copies = [self._staging.path(f"shard-copy-{next(self._copies)}") for _ in patches]
-        for original, copy, patch in zip((data, index), copies, patches):
-            shutil.copy(original, copy)
-            (patch or Patch(b"", copy.stat().st_size)).apply(copy)
-        return Placement(copies[0], copies[1], data)
-
-    def _notes_on(self, old: OldSet, grown: GrownSet) -> Iterator[str]:
-        yield from grown.notes
-        if added := [shard.path.name for shard in grown.written if shard.path not in old.paths]:
-            yield (
-                f"The set has {counted(len(added), 'new shard')}: {listed(added, 3)}. MindDataset finds them when it "
-                f"is given {old.path.name} as a string, but a list of files must name them too."
-            )
-        if old.is_unlinked:
-            yield f"Each shard of {old.path} listed only itself. Now each lists all, and opens the whole set."
-        if old.is_one_of_unlinked:
-            yield f"{old.path} lists only itself, so the rows went to it and not after the files named like it."
-        with index_path(old.paths[-1]).open("rb") as file:
-            if index_trailer_size(file):
-                yield f"The digests that set_hash_mode put on {old.path} would no longer hold, and are dropped."
-        if old.header.other.get("statistics"):
-            yield f"The statistics in the header of {old.path} are kept, and do not count the new rows."
-
     def _written_set(self, part: str) -> WrittenSet:
         if grown := self._grown.get(part):
-            shards = [*grown.kept, *grown.written]
+            shards = grown.shards
         else:
             old = self._appender.old[part]
             shards = [ShardLayout(path, header, ()) for path, header in zip(old.paths, old.headers)]

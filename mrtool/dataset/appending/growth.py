@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import counted, format_size
+from mrtool._util.display import format_size
 from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.appending.receipts import receipts_in, with_receipts
 from mrtool.dataset.layout import DEFAULT_SHARD_SIZE, SHARING_COST, Sharding, ShardLayout, divide, with_pages
@@ -33,7 +34,12 @@ class GrownSet:
 
     kept: Sequence[ShardLayout]
     written: Sequence[ShardLayout]
-    notes: Sequence[str] = ()
+    reason_to_rewrite: str | None = None
+    """This is set if the old geometry could not be kept."""
+
+    @property
+    def shards(self) -> list[ShardLayout]:
+        return [*self.kept, *self.written]
 
 
 class Growth:
@@ -113,16 +119,11 @@ class Growth:
         ]
         return GrownSet(layouts[:kept], layouts[kept:])
 
-    def why_rewritten(self) -> str:
-        old, largest = self.old, self._largest_record()
-        page_size = old.header.geometry.page_size
+    def reason_to_rewrite(self) -> str:
+        largest, page_size = self._largest_record(), self.old.header.geometry.page_size
         if largest > page_size:
-            reason = (
-                f"A new row takes {format_size(largest)}, more than its pages of {format_size(page_size)}"
-            )
-        else:
-            reason = "Its pages and headers had no room for the new rows"
-        return f"{old.path} was rewritten with another geometry, all {counted(old.rows, 'old row')} of it. {reason}."
+            return f"A new row takes {format_size(largest)}, more than its pages of {format_size(page_size)}"
+        return "Its pages and headers had no room for the new rows"
 
     def _ways(self) -> Iterator[tuple[int, Shards]]:
         """How many shards are kept, and the rows of the others, from the best way to the worst."""
@@ -149,33 +150,32 @@ class Growth:
 
 def grow(parts: Mapping[str, Growth], is_shared: Callable[[OldSet], bool]) -> dict[str, GrownSet]:
     """Lay out each part. `is_shared` tells whether a set has its geometry in common with one that is left alone."""
-    refitted = {
-        name for name, part in parts.items() if part.outgrows_fitted_pages() and not is_shared(part.old)
-    }
-    grown = {
-        name: found for name, p in parts.items() if name not in refitted and (found := p.in_old_geometry())
-    }
-    forced = parts.keys() - grown.keys() - refitted
-    for geometry in dict.fromkeys(
-        part.old.header.geometry for name, part in parts.items() if name not in grown
-    ):
-        # Parts that had one geometry go on loading in one list, if all their shards are written anyway.
-        together = {
-            name: part
-            for name, part in parts.items()
-            if part.old.header.geometry == geometry and not (name in grown and grown[name].kept)
-        }
-        is_cheap = len(together) > 1 and _excess(list(together.values())) <= SHARING_COST
-        for group in [together] if is_cheap else [{n: p} for n, p in together.items() if n not in grown]:
-            grown.update(zip(group, _in_new_geometry(list(group.values()))))
-    return {
-        name: replace(grown[name], notes=[part.why_rewritten()] if name in forced else [])
-        for name, part in parts.items()
-    }
+    grown: dict[str, GrownSet] = {}
+    reasons: dict[str, str] = {}
+    for name, part in parts.items():
+        if part.outgrows_fitted_pages() and not is_shared(part.old):
+            continue
+        if found := part.in_old_geometry():
+            grown[name] = found
+        else:
+            reasons[name] = part.reason_to_rewrite()
+    for group in _groups_to_refit(parts, grown):
+        grown.update(zip(group, _in_new_geometry([parts[name] for name in group])))
+    return {name: replace(grown[name], reason_to_rewrite=reasons.get(name)) for name in parts}
 
 
-def _excess(parts: Sequence[Growth]) -> float:
-    return fit_pages([shard for part in parts for shard in part.all_shards()]).excess
+def _groups_to_refit(parts: Mapping[str, Growth], grown: Mapping[str, GrownSet]) -> list[list[str]]:
+    """Parts that had one geometry go on loading in one list, if all their shards are written anyway."""
+    alike: dict[Geometry, list[str]] = defaultdict(list)
+    for name, part in parts.items():
+        if not (name in grown and grown[name].kept):
+            alike[part.old.header.geometry].append(name)
+    groups = []
+    for names in alike.values():
+        if needy := [name for name in names if name not in grown]:
+            paging = fit_pages([shard for name in names for shard in parts[name].all_shards()])
+            groups += [names] if paging.excess <= SHARING_COST else [[name] for name in needy]
+    return groups
 
 
 def _in_new_geometry(parts: Sequence[Growth]) -> list[GrownSet]:
@@ -196,5 +196,5 @@ def _in_new_geometry(parts: Sequence[Growth]) -> list[GrownSet]:
 
 
 def _has_room(grown: GrownSet) -> bool:
-    headers = (shard.header for shard in (*grown.kept, *grown.written))
+    headers = (shard.header for shard in grown.shards)
     return all(len(header.to_bytes()) <= header.geometry.header_size for header in headers)

@@ -22,6 +22,7 @@ from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.index import IndexReader, index_path, tag_of
 from mrtool.format.records import Records
+from mrtool.format.trailers import index_trailer_size
 from mrtool.model.metadata import Metadata
 from mrtool.model.parts import in_order_of_use, role_of
 from mrtool.model.ragged import Array
@@ -41,6 +42,8 @@ class OldSet:
         self._output_name = naming.path.name
         for path, header in zip(self.paths, self.headers):
             self._check(path, header)
+        with index_path(self.paths[-1]).open("rb") as file:
+            self.has_hash_trailers = bool(index_trailer_size(file))
 
     @classmethod
     def find(cls, naming: Naming) -> OldSet | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import xxhash
 
-from mrtool.dataset.spool import Span
+from mrtool.dataset.spool import Span, in_pieces
 from mrtool.format import checksums
 from mrtool.format.header import Header
 
@@ -18,7 +18,7 @@ _KEY = "mrtool_appends"
 def receipt_for(rows: Sequence[Span]) -> str:
     """The digest depends on the records and their order, but not on how they were cut into spans."""
     blobs, raws = xxhash.xxh3_128(), xxhash.xxh3_128()
-    for stored in map(Span.read, rows):
+    for stored in map(Span.read, in_pieces(rows)):
         blobs.update(stored.blobs.values.data)
         raws.update(stored.raws.values.data)
     return checksums.digest(blobs.digest() + raws.digest())
