@@ -255,6 +255,23 @@ def images() -> Iterator[Speed]:
     fresh("copy"), fresh("their-images")
 
 
+def masks(count: int = 3000) -> Iterator[Speed]:
+    """Both sides are whole processes."""
+    source = fresh("masks-input").parent
+    job("masks.make", source, count)
+    ours, theirs = in_turns(
+        [
+            partial(_convert, "masks", source),
+            lambda: job("masks.with_file_writer", fresh("their-masks"), source).seconds,
+        ]
+    )
+    _check_same_rows("masks", "their-masks")
+    yield Speed(
+        f"`convert masks`, {count:,} JPEGs with palette masks", ours, "Pillow and FileWriter", theirs, 1
+    )
+    fresh("masks-input"), fresh("masks"), fresh("their-masks")
+
+
 def rows() -> Iterator[Speed]:
     """Both sides are whole processes."""
     ours, theirs = in_turns([lambda side=side: job(side, fresh(side), 20_000).seconds for side in _ROW_SIDES])
@@ -415,6 +432,7 @@ CASES = {
         text,
         conversations,
         images,
+        masks,
         rows,
         starting,
         memory,

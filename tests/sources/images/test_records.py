@@ -195,6 +195,15 @@ def test_a_parquet_dataset_keeps_its_parts_and_the_numbers_of_its_classes(tmp_pa
     )
 
 
+def test_recorded_classes_are_renumbered_by_their_names():
+    write_parquet("a.parquet", {"label": class_label("1", "0", "owl")}, image=[jpeg(), jpeg(1)], label=[0, 1])
+    assert column(converted("a.parquet")[""], "label") == [0, 1]
+    assert column(converted("a.parquet", classes="owl,0,1")[""], "label") == [2, 1]
+    assert list(converted("a.parquet", layout="flat")[""][0]) == ["image", "file_name"]
+    with pytest.raises(mrtool.UsageError, match="`keep` names the column text"):
+        converted("a.parquet", keep="text")
+
+
 def test_files_that_number_their_classes_differently_are_refused():
     for name, names in (("a", "xy"), ("b", "yx")):
         write_parquet(f"{name}.parquet", {"label": class_label(*names)}, image=[jpeg()], label=[0])
@@ -253,6 +262,7 @@ def test_a_second_image_that_may_be_a_mask_stops_the_run(follow):
         ("a.csv", "path,tags\n0.jpg,sky cat\n1.jpg,\n2.jpg,dog\n"),
         ("a.csv", 'path,labels,n\n0.jpg,"sky, cat",1\n1.jpg,,2\n2.jpg,dog,3\n'),
         ("a.csv", "path,tags\n0.jpg,\"['sky', 'cat']\"\n1.jpg,[]\n2.jpg,['dog']\n"),
+        ("a.csv", "filename, cat, dog, sky\n0.jpg, 1, 0, 1\n1.jpg, 0, 0, 0\n2.jpg, 0, 1, 0\n"),
         ("a.txt", "0.jpg sky|cat\n1.jpg\n2.jpg dog\n"),
         ("a.txt", "0.jpg\t2 0\n1.jpg\t\n2.jpg\t1\n"),
         ("a.jsonl", jsonl(*({"path": n, "labels": v} for n, v in zip(NAMES, (["sky", "cat"], [], ["dog"]))))),
@@ -271,6 +281,7 @@ def test_a_list_of_class_labels_keeps_its_names():
     write_parquet("a.parquet", features, image=[jpeg(), jpeg(1)], tags=[[0, 1], [1]])
     assert column(converted("a.parquet", multi_label=True)[""], "label") == [[1, 1, 0], [0, 1, 0]]
     assert metadata_of("a.mr")["classes"] == ["z", "y", "x"]
+    assert column(converted("a.parquet", multi_label=True, classes="y,z")[""], "label") == [[1, 1], [1, 0]]
 
 
 def test_marks_for_each_class_are_not_taken_for_labels(follow, tmp_path):

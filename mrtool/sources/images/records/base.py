@@ -46,3 +46,8 @@ class ImageRecords(Protocol):
         """The images in a column, with None for a record that has none."""
 
     def inputs(self) -> Iterable[PathLike]: ...
+
+
+def names_by_label(names: Sequence[str]) -> dict[str, str]:
+    """The class of each label as text. Hugging Face gives -1 to the rows whose classes are not published."""
+    return {"-1": "", **{str(label): name for label, name in enumerate(names)}} if names else {}

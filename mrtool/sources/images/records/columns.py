@@ -12,7 +12,7 @@ from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import UsageError
 from mrtool.model.roles import CLASS, SURE_LABELS, holds_labels
 from mrtool.pipeline.contract import Request
-from mrtool.sources.images.list_columns import named_for_labels, place_of_nameless
+from mrtool.sources.images.list_columns import clean_label, named_for_labels, place_of_nameless
 from mrtool.sources.images.records.base import TEXT, ImageRecords
 from mrtool.sources.images.records.group import Renaming
 from mrtool.sources.images.rows import IMAGE_COLUMNS, LABEL_COLUMNS
@@ -76,6 +76,8 @@ def read_columns(
     names = {name: f"image_{n}" for n, name in enumerate(records.images[1:], 2) if place_of_nameless(name)}
     absent = [name for name in wanted if name not in (*others, *names.values(), *records.images)]
     label = guess
+    if choices.multi_label and not guess and len(marks := _marking_columns(records, others)) > 1:
+        return None, Renaming(names, [*records.images, *marks], marks)
     if choices.multi_label:
         label, names = None, {**names, guess or (others[0] if len(others) == 1 else CLASS): CLASS}
     elif absent == ["class_name"] and guess in records.class_names:
@@ -91,13 +93,18 @@ def read_columns(
     reserved = {"image", *[CLASS] * bool(label or choices.layout == "classes" or CLASS in names.values())}
     clashing = reserved.intersection([*others, *records.images[1:]]) - {label, *names}
     names |= {name: f"{name}_2" for name in clashing}
-    hidden = [label] if label and label not in wanted else []
+    unwanted = label or (guess if choices.layout == "flat" and not choices.keep else None)
+    hidden = [unwanted] if unwanted and unwanted not in (*wanted, *names) else []
     return label, Renaming(names, [*records.images, *hidden])
 
 
 def is_text_column(name: str) -> bool:
     """Whether a column is text even where every value in it is a number, as in a set of digits for OCR."""
     return bool(_TEXT_COLUMN.fullmatch(name))
+
+
+def _marking_columns(records: ImageRecords, columns: Sequence[str]) -> list[str]:
+    return [name for name in columns if set(map(clean_label, records.first.values(name))) <= {"0", "1"}]
 
 
 def _is_kept(records: ImageRecords, label: str | None, kept: Sequence[str]) -> bool:

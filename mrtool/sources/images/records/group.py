@@ -17,13 +17,12 @@ from mrtool.media.image_headers import BadImageError
 from mrtool.media.masks import PALETTE_FILES, is_palette_png
 from mrtool.media.recipe import Recipe, Size
 from mrtool.model.chunks import Chunk, Reject
+from mrtool.model.roles import CLASS
 from mrtool.sources.images.list_columns import clean_label
-from mrtool.sources.images.records.base import ImageCell, ImageRecords
+from mrtool.sources.images.records.base import ImageCell, ImageRecords, names_by_label
 from mrtool.sources.images.records.multi_labels import MultiLabels
 from mrtool.sources.images.rows import Columns, Entry, Labeller, Picture
 from mrtool.sources.table.converter import Converter
-
-_UNLABELLED = "-1"
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,22 @@ class Renaming:
 
     names: Mapping[str, str]
     hidden: Sequence[str]
+    marks: Sequence[str] = ()
+    """Columns that each stand for a class, with a 1 in its rows. They become one column of lists."""
 
     def __call__(self, records: Chunk) -> list[Chunk]:
         columns = {self.names.get(n, n): v for n, v in records.columns.items() if n not in self.hidden}
+        if self.marks:
+            rows = (map(clean_label, row) for row in zip(*map(records.values, self.marks)))
+            # Another mark than 0 or 1 makes the name of no class, and so a bad record.
+            columns[CLASS] = [
+                [
+                    name if mark == "1" else f"{name}={mark}"
+                    for name, mark in zip(self.marks, row)
+                    if mark != "0"
+                ]
+                for row in rows
+            ]
         return [replace(records, columns=columns, length=len(records))]
 
 
@@ -61,6 +73,7 @@ class RecordImages:
         self.label, self.renaming = label, renaming
         self.kept: KeptValues | None = None
         """It is set once the columns of all files have their types."""
+        self._names = names_by_label(records.class_names.get(label or "", ()))
         self.top = ""
         """Only the images below this folder are taken."""
         self.is_labelled_by_folders = False
@@ -135,13 +148,8 @@ class RecordImages:
                 yield picture._replace(later=later, counts=own.counts, held=cell.held)
 
     def _labels(self, records: Chunk) -> list[str]:
-        """Hugging Face gives the label -1 to the rows of a part whose classes are not published."""
         labels = list(map(clean_label, records.values(self.label))) if self.label else [""] * len(records)
-        return (
-            [label * (label != _UNLABELLED) for label in labels]
-            if self.label in self.records.class_names
-            else labels
-        )
+        return [self._names.get(label, label) for label in labels]
 
     def _class(self, folder: str, label: str) -> str:
         return self.tree.readable(PurePosixPath(folder).name) if self.is_labelled_by_folders else label

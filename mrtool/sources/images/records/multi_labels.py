@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from mrtool.errors import Advice, DataError
 from mrtool.model.chunks import Chunk, Item, Reject
 from mrtool.model.roles import CLASS
 from mrtool.sources.images.list_columns import clean_label
+from mrtool.sources.images.records.base import names_by_label
 
 _MARKS = re.compile(r"[,;|，；、]")
 _MOST_CLASSES = 100_000
@@ -27,10 +28,14 @@ class MultiLabels:
     count: int
     has_marks: bool
     """Whether marks such as commas part the classes of a row, so that a space belongs to a name."""
+    names: Mapping[str, str]
+    """The class of each label, if the input has labels and records their names."""
 
     @classmethod
-    def of(cls, items: Iterable[Item], given: ClassesLike | None, known: Sequence[str]) -> MultiLabels:
-        """`known` are the names of the labels, if the input records them."""
+    def of(
+        cls, items: Iterable[Item], given: ClassesLike | None, known: Sequence[str], marks: Sequence[str]
+    ) -> MultiLabels:
+        """`known` are the names of the labels, if the input records them, and `marks` its columns of 0 and 1."""
         marked: set[str] = set()
         has_marks = has_repeats = False
         for value in (value for item in items if isinstance(item, Chunk) for value in item.values(CLASS)):
@@ -40,6 +45,8 @@ class MultiLabels:
             marked.update(names := _names(value, True))
             has_repeats |= max(Counter(" ".join(names).split()).values(), default=0) > 1
         found = sorted(marked if has_marks else {word for name in marked for word in name.split()})
+        by_label = names_by_label(known)
+        found = list(marks) or [by_label.get(name, name) for name in found]
         if has_repeats and set(found) <= {"0", "1"}:
             raise DataError(
                 "The labels hold only 0 and 1, so they mark each class already and do not name them.",
@@ -47,8 +54,8 @@ class MultiLabels:
             )
         if not found:
             raise DataError("No row has a label. Name the column of the labels with --label-column.")
-        if given is not None or known:
-            classes = load_classes(known if given is None else given, found).or_numbered(found)
+        if given is not None or known or marks:
+            classes = load_classes((known or marks) if given is None else given, found).or_numbered(found)
         elif all(map(WHOLE_NUMBER.fullmatch, found)):
             classes = Classes({name: int(name) for name in found})
         else:
@@ -56,17 +63,17 @@ class MultiLabels:
         low, high = min(classes.labels.values()), max(classes.labels.values())
         if low < 0 or high >= _MOST_CLASSES:
             raise DataError(f"The labels go from {low} to {high:,}. Number them from 0 with --classes.")
-        return cls(classes, high + 1, has_marks)
+        return cls(classes, high + 1, has_marks, by_label)
 
     def marked(self, records: Chunk) -> Iterator[Chunk | Reject]:
         """The records with an array in place of each row's classes. A row may have none."""
         table, faults = np.zeros((len(records), self.count), np.int32), {}
         for row, value in enumerate(records.values(CLASS)):
-            for name in _names(value, self.has_marks):
+            for name in filter(None, (self.names.get(own, own) for own in _names(value, self.has_marks))):
                 if name in self.classes.labels:
                     table[row, self.classes.labels[name]] = 1
                 else:
-                    faults[row] = Reject(records.where(row), f"--classes lacks {brief(name)}")
+                    faults[row] = Reject(records.where(row), f"{brief(name)} is none of the classes")
         return replace(records, columns={**records.columns, CLASS: table}).without(faults)
 
 

@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 
 from mrtool._util.display import counted, listed
 from mrtool.dataset.classes import ClassesLike
-from mrtool.errors import Advice, DataError
+from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.nested_columns import is_within
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Task
 from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values, marks_for_no_label
@@ -27,7 +28,7 @@ from mrtool.sources.images.records.columns import (
     read_columns,
     wanted_columns,
 )
-from mrtool.sources.images.records.group import KeptValues, RecordImages
+from mrtool.sources.images.records.group import KeptValues, RecordImages, Renaming
 from mrtool.sources.images.records.multi_labels import MultiLabels
 from mrtool.sources.masks.names import is_mask_column
 from mrtool.sources.table.choices import Choices
@@ -61,7 +62,9 @@ class RecordPlanner:
         self._multi = None
         if choices.multi_label:
             items = (item for task in self._tasks() for item in task.read())
-            self._multi = MultiLabels.of(items, choices.classes, self._names.get(CLASS, ()))
+            self._multi = MultiLabels.of(
+                items, choices.classes, self._names.get(CLASS, ()), first.renaming.marks
+            )
         self._columns: dict[str, str] = {}
         """The column of each field that the image and its class do not fill."""
         self._fields: list[Field] = []
@@ -94,9 +97,10 @@ class RecordPlanner:
 
     def completed(self, plan: Plan) -> Plan:
         """The plan with what is known of the kept columns."""
-        metadata = named_classes(plan.metadata, self._names, plan.schema, self._columns, self._notes)
         if self._multi:
-            metadata = replace(metadata, classes=self._multi.classes.metadata.classes)
+            metadata = replace(plan.metadata, classes=self._multi.classes.metadata.classes)
+        else:
+            metadata = named_classes(plan.metadata, self._names, plan.schema, self._columns, self._notes)
         columns = {CLASS: self._first.label} | {
             name: own for name, own in self._columns.items() if name != own
         }
@@ -126,13 +130,21 @@ class RecordPlanner:
         """Find the field of each kept column, as `convert table` would."""
         request, choices = self._request, self._table_choices()
         typer = ColumnTypes(choices, request, self._notes)
-        found = typer.survey(self._tasks(), None)
+        found = typer.survey(
+            (task.then(Renaming({}, [CLASS] * bool(self._multi))) for task in self._tasks()), None
+        )
         if not found.rows:
             raise DataError(
                 f"{self._first.records.path} has no row to convert. {found.first_reject or ''}".strip()
             )
-        known = [name for name in (*self._seconds, *found.profiles) if not (self._multi and name == CLASS)]
-        choices.check_names([*known, *filter(None, [self._first.label])], ())
+        known = [*self._seconds, *found.profiles]
+        present = [*known, *filter(None, [self._first.label])]
+        for name in choices.select:
+            if not any(is_within(column, name) for column in present):
+                raise UsageError(
+                    f"--keep names the column {name}, but the columns are {listed(present, 20)}."
+                )
+        choices.check_names(present, ())
         named = name_fields(known, request.columns)
         if request.schema and self._is_declared:
             declared = request.schema.resolve(height=1, width=1).fields
@@ -215,7 +227,12 @@ class RecordPlanner:
                         Advice("If those folders are the classes", layout="classes", keep=[ALL]),
                         Advice("To take the images without classes", keep=[ALL]),
                     )
-        if not first.label or choices.classes is not None or all(g.labels_are_numbers for g in self._groups):
+        if (
+            not first.label
+            or self.classes
+            or choices.classes is not None
+            or all(g.labels_are_numbers for g in self._groups)
+        ):
             return
         doubt = doubt_about_values(labels) or doubt_about_shares(rows)
         marks = marks_for_no_label(labels)
