@@ -13,7 +13,7 @@ from tests.appending.support import append, assert_sound, write
 from tests.support.faults import run_with_fault
 from tests.support.files import snapshot
 from tests.support.judge import mind_dataset, rows_of
-from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, PROJECT
+from tests.support.needs import PROJECT
 
 # The output, the old set's options, the bytes of a new row, and the options of the append.
 WAYS = {
@@ -36,10 +36,9 @@ def numbers_read(path):
     """What each reader gives that does not refuse the set."""
     with suppress(mrtool.MrtoolError), mrtool.open(path) as data:
         yield [row["n"] for row in data]
-    if not (IS_BASE_RUN or IS_LOWEST_RUN):
-        for files in (path, [file for file in sorted(path.parent.iterdir()) if file.suffix != ".db"]):
-            with suppress(RuntimeError, ValueError):
-                yield [row["n"] for row in rows_of(mind_dataset(files))]
+    for files in (path, [file for file in sorted(path.parent.iterdir()) if file.suffix != ".db"]):
+        with suppress(RuntimeError, ValueError):
+            yield [row["n"] for row in rows_of(mind_dataset(files))]
 
 
 def faults_in(command, fault):
