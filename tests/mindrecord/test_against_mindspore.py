@@ -231,7 +231,10 @@ def test_a_key_that_was_given_to_mindspore_stops_our_writer(theirs, tmp_path):
 @pytest.mark.parametrize("order", ["to ours", "to theirs"])
 def test_each_writer_appends_to_the_others_set(theirs, order):
     first, second = (ours, theirs) if order == "to ours" else (theirs, ours)
-    started(first, rows=[ROW], commit=True)
+    writer = first.FileWriter("x")
+    writer.add_schema(SCHEMA)
+    writer.write_raw_data([ROW])
+    writer.commit()
     for number in (2, 2):
         writer = second.FileWriter.open_for_append("x")
         writer.write_raw_data([{**ROW, "n": number, "unused": None}])

@@ -12,7 +12,7 @@ import pytest
 import mrtool
 from mrtool.dataset.discovery import find_set
 from mrtool.format.geometry import STOCK, Geometry
-from mrtool.mindrecord import FileReader, FileWriter, ledger, set_enc_key
+from mrtool.mindrecord import FileReader, FileWriter, ledger, script_writer, set_enc_key
 from mrtool.mindrecord.script_writer import COMMON
 from tests.support.judge import mindspore_rows, plain
 from tests.support.needs import need_posix
@@ -129,6 +129,13 @@ def test_a_large_row_gives_the_stock_geometry_and_a_note(caplog):
     assert "mrtool run --geometry stock" in caplog.text
     with pytest.raises(RuntimeError, match=r"row 0: .* call set_page_size"):
         write("y", BYTES, [{"b": b"x" * STOCK.page_size}])
+
+
+def test_so_does_a_page_list_that_outgrows_the_header(monkeypatch, caplog):
+    monkeypatch.setattr(script_writer, "COMMON", Geometry(1 << 14, 1 << 15))
+    write("x", BYTES, [{"b": b"x" * 20_000}] * 100)
+    assert (find_set("x").header.geometry, len(mindspore_rows("x"))) == (STOCK, 100)
+    assert "has a long page list" in caplog.text
 
 
 @pytest.mark.parametrize(
