@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from copy import copy
+from io import FileIO
 from pathlib import Path
 from typing import IO
 
@@ -21,12 +22,12 @@ _SAMPLE_BYTES = 4 * KIB
 class DataFile:
     """Gives the bytes of the file that `header` came from, or raises `DataError` if another is in its place.
 
-    It can be pickled. A thread needs a `twin` of its own for `seek` and `read`.
+    It can be pickled. A thread needs a `twin` of its own for `seek` and `readinto`.
     """
 
     def __init__(self, path: Path, header: Header) -> None:
         self.path, self.header = path, header
-        self._slot: FileSlot[IO[bytes]] = FileSlot()
+        self._slot: FileSlot[FileIO] = FileSlot()
         self._position = 0
         self._checked_status: tuple[int, ...] | None = None
         self._marks: tuple[int, int, str] | None = None
@@ -43,10 +44,18 @@ class DataFile:
     def seek(self, offset: int) -> None:
         self._position = offset
 
-    def read(self, size: int) -> bytes:
-        (data,) = self.read_spans([(self._position, size)])
-        self._position += len(data)
-        return data
+    def readinto(self, buffer: memoryview) -> int:
+        """Fill the buffer as far as the file goes, and say how far that is."""
+        size, file = 0, self._slot.borrow(self._open)
+        try:
+            file.seek(self._position)
+            while size < len(buffer) and (more := file.readinto(buffer[size:])):
+                size += more
+            self._check(file)
+        finally:
+            self._slot.give_back(file)
+        self._position += size
+        return size
 
     def read_spans(self, spans: Iterable[tuple[int, int]]) -> list[bytes]:
         """The bytes at each offset and of each size, or fewer where the file ends. Threads may share this."""
@@ -63,7 +72,7 @@ class DataFile:
         """Close the file. It is opened again if it is needed."""
         self._slot.close()
 
-    def _open(self) -> IO[bytes]:
+    def _open(self) -> FileIO:
         return self.path.open("rb", buffering=0)
 
     def _check(self, file: IO[bytes]) -> None:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from copy import deepcopy
-from itertools import chain
 from pathlib import Path
 from typing import Any, SupportsIndex, TypeVar, overload
 
@@ -19,14 +18,14 @@ from mrtool.dataset.batches import Batches, Epoch
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.picker import Columns, RowPicker
-from mrtool.dataset.scan import bytes_worth_decoding, scan_group
+from mrtool.dataset.scan import scan_group
 from mrtool.dataset.sets import ShardSet, unreadable
 from mrtool.errors import FormatError, UsageError
 from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import Records
-from mrtool.model.batch import Batch, Row
+from mrtool.model.batch import Batch, Row, least_batch_bytes
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
 
@@ -55,12 +54,21 @@ def scanned(
     shard: DataFile, groups: Iterable[RowGroup], decode: Callable[[Records], _Decoded]
 ) -> Iterator[_Decoded]:
     """What `decode` makes of each stretch of records, once its checksum holds."""
-    least_bytes = bytes_worth_decoding(shard.header.schema)
+    with _stretches(shard, groups) as stretches:
+        yield from map(decode, stretches)
+
+
+@contextmanager
+def _stretches(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Iterator[Records]]:
+    """A fault in reading or in decoding them is explained as one of the shard."""
+    header, least_bytes = shard.header, least_batch_bytes(len(shard.header.schema.fields))
     with closing(shard.twin()) as file:
         try:
-            for group in groups:
-                for _, stored in scan_group(file, shard.header, group, least_bytes=least_bytes):
-                    yield decode(stored)
+            yield (
+                some
+                for group in groups
+                for _, some in scan_group(file, header, group, least_bytes=least_bytes)
+            )
         except FormatError as error:
             raise unreadable(shard.path, error) from None
 
@@ -100,9 +108,10 @@ class Dataset:
         return self._picker.count
 
     def __iter__(self) -> Iterator[Row]:
-        parts = (scanned(file, file.header.row_groups, self._picker.decoder.rows) for file in self._files)
-        for rows in chain.from_iterable(parts):
-            yield from rows
+        for file in self._files:
+            with _stretches(file, file.header.row_groups) as stretches:
+                for stored in stretches:
+                    yield from self._picker.decoder.rows(stored)
 
     @overload
     def __getitem__(self, index: SupportsIndex) -> Row: ...

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Protocol
 
 import numpy as np
@@ -18,9 +17,9 @@ from mrtool.format.integers import read_words
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.model.ragged import Array, Ragged
-from mrtool.model.schema import Schema
 
-_BYTES_TO_A_FIELD = 512
+# A stretch of this many records spreads its fixed cost well enough, unless it would take more blocks than this.
+_FEW_RECORDS, _MOST_BLOCKS = 64, 4
 _read_length = struct.Struct("<Q").unpack_from
 
 
@@ -28,7 +27,7 @@ class Seekable(Protocol):
     """As much of a binary file as a scan needs."""
 
     def seek(self, offset: int, /) -> object: ...
-    def read(self, size: int, /) -> bytes: ...
+    def readinto(self, buffer: memoryview, /) -> int: ...
 
 
 def scan(file: Seekable, header: Header, *, check: bool = True) -> Iterator[tuple[Locations, Records]]:
@@ -53,30 +52,23 @@ def scan_group(
         raise FormatError(f"row group {group.group_id} holds more bytes than its {group.rows:,} rows")
 
 
-def bytes_worth_decoding(schema: Schema) -> int:
-    """Each field of a batch has a fixed cost, so a wide table needs larger batches to take linear time."""
-    return _BYTES_TO_A_FIELD * len(schema.fields)
-
-
 def damaged_blocks(file: Seekable, header: Header) -> Iterator[tuple[int, int]]:
     """The page id and number of each block that is cut short or fails its checksum, if it has one."""
     if header.stamp:
+        buffer = memoryview(bytearray(BLOCK_SIZE))
         for page in header.pages:
             for block in range(checksums.block_count(page.page_size)):
-                if not _matches(header, page.page_id, block, _read_block(file, header, page.page_id, block)):
+                file.seek(header.geometry.page_offset(page.page_id) + block * BLOCK_SIZE)
+                size = file.readinto(buffer[: _block_size(header, page.page_id, block)])
+                if not _matches(header, page.page_id, block, buffer[:size]):
                     yield page.page_id, block
-
-
-def _read_block(file: Seekable, header: Header, page_id: int, block: int) -> bytes:
-    file.seek(header.geometry.page_offset(page_id) + block * BLOCK_SIZE)
-    return file.read(_block_size(header, page_id, block))
 
 
 def _block_size(header: Header, page_id: int, block: int) -> int:
     return min(BLOCK_SIZE, header.pages[page_id].page_size - block * BLOCK_SIZE)
 
 
-def _matches(header: Header, page_id: int, block: int, data: bytes) -> bool:
+def _matches(header: Header, page_id: int, block: int, data: memoryview) -> bool:
     stamp = header.stamp
     return not stamp or checksums.digest(data) == checksums.block_digest(stamp.page_digests[page_id], block)
 
@@ -98,7 +90,7 @@ class _Cursor:
         self._least_bytes = least_bytes
         self._start = start
         """Where `_data` begins in the page."""
-        self._data = bytearray()
+        self._data = np.empty(0, np.uint8)
         self._bounds: Array = np.zeros(1, np.int64)
         """In `_data`: the start of each whole record not yet taken, and the end of the last."""
 
@@ -111,49 +103,55 @@ class _Cursor:
         while len(self._bounds) == 1:
             taken = int(self._bounds[0])
             self._start += taken
-            # A record of many blocks grows in place, so it is in memory only once.
-            data = self._data = self._data[taken:]
+            rest = self._data = self._data[taken:].copy()
             self._bounds = np.zeros(1, np.int64)
-            needed = LENGTH_BYTES + (_read_length(data)[0] if len(data) >= LENGTH_BYTES else 0)
+            needed = LENGTH_BYTES + (_read_length(rest.data)[0] if len(rest) >= LENGTH_BYTES else 0)
             if self._start + needed > self._end:
                 raise FormatError(f"a record of row {row:,} runs past the end of page {self._page_id}")
-            while len(data) < needed:
-                data += self._read_from(self._start + len(data), row)
-            # A fault further on is met again when its row is due.
-            with suppress(FormatError):
-                while len(data) < min(self._least_bytes, self._end - self._start):
-                    data += self._read_from(self._start + len(data), row)
+            wanted = max(needed, self._least_bytes, min(_FEW_RECORDS * needed, _MOST_BLOCKS * BLOCK_SIZE))
+            self._data = self._extended(rest, needed, wanted, row)
             self._bounds = _record_bounds(self._data)
         return len(self._bounds) - 1
 
     def take(self, count: int) -> tuple[Array, Ragged]:
         """The offsets in the page, and the bytes, of the next records."""
         bounds, self._bounds = self._bounds[: count + 1], self._bounds[count:]
-        values = np.frombuffer(self._data, np.uint8)[bounds[0] : bounds[-1]]
+        values = self._data[bounds[0] : bounds[-1]]
         return bounds + self._start, Ragged(values, bounds - bounds[0])
 
-    def _read_from(self, offset: int, row: int) -> bytes:
-        """The rest of the block that holds `offset`."""
-        header, page_id = self._header, self._page_id
-        block, skipped = divmod(offset, BLOCK_SIZE)
-        data = _read_block(self._file, header, page_id, block)
-        is_checked = self._check and header.stamp is not None
-        if len(data) <= skipped or (is_checked and len(data) < _block_size(header, page_id, block)):
+    def _extended(self, rest: Array, needed: int, wanted: int, row: int) -> Array:
+        """`rest` and the blocks after it, to about `wanted` bytes. They are read in place, and so copied only once."""
+        header, page_id, start = self._header, self._page_id, self._start
+        blocks = range(
+            (start + len(rest)) // BLOCK_SIZE, checksums.block_count(min(start + wanted, self._end))
+        )
+        origin = min(start, blocks.start * BLOCK_SIZE)
+        end = min(blocks.stop * BLOCK_SIZE, header.pages[page_id].page_size)
+        data, first = np.empty(end - origin, np.uint8), blocks.start * BLOCK_SIZE - origin
+        data[start - origin :][: len(rest)] = rest
+        self._file.seek(header.geometry.page_offset(page_id) + origin + first)
+        filled, is_cut = first + self._file.readinto(data[first:].data), True
+        if self._check and header.stamp:
+            for block in blocks:
+                at, size = block * BLOCK_SIZE - origin, _block_size(header, page_id, block)
+                if at + size > filled or not _matches(header, page_id, block, data[at : at + size].data):
+                    filled, is_cut = at, at + size > filled
+                    break
+        # A fault beyond the record that is needed is met again when its row is due.
+        if origin + filled >= start + needed:
+            return data[start - origin : min(filled, self._end - origin)]
+        if is_cut:
             raise FormatError(f"it is cut short at row {row:,}", "truncated")
-        if is_checked and not _matches(header, page_id, block, data):
-            raise FormatError(
-                f"its data from row {row:,} on does not match its checksum", "checksum-mismatch"
-            )
-        return data[skipped : self._end - block * BLOCK_SIZE]
+        raise FormatError(f"its data from row {row:,} on does not match its checksum", "checksum-mismatch")
 
 
-def _record_bounds(data: bytearray) -> Array:
-    """The start of each whole record in `data`, and the end of the last."""
-    size = len(data)
+def _record_bounds(values: Array) -> Array:
+    """The start of each whole record in `values`, and the end of the last."""
+    data, size = values.data, len(values)
     first = LENGTH_BYTES + _read_length(data)[0]
     if first + LENGTH_BYTES <= size and data[:LENGTH_BYTES] == data[first : first + LENGTH_BYTES]:
         even = np.arange(0, size + 1, first, dtype=np.int64)
-        if (read_words(np.frombuffer(data, np.uint8), even[:-1], "<i8") == first - LENGTH_BYTES).all():
+        if (read_words(values, even[:-1], "<i8") == first - LENGTH_BYTES).all():
             return even
     bounds, end, last_start = [0], 0, size - LENGTH_BYTES
     while end <= last_start:

@@ -42,9 +42,9 @@ class RowDecoder:
         ]
 
     def rows(self, stored: Records) -> Iterable[Row]:
-        """Each row, in memory of its own. Any error is raised by this call."""
+        """Each row, in memory of its own. A large one is decoded when it is due, which keeps it in the cache."""
         if stored.nbytes > LARGE_ROW * len(stored):
-            return [self.row(blob.data, raw.data) for blob, raw in zip(stored.blobs, stored.raws)]
+            return map(self.row, stored.blobs.views(), stored.raws.views())
         return self.batch(stored).rows(copy=True)
 
     def row(self, blob: Record, raw: Record) -> Row:

@@ -10,6 +10,7 @@ from itertools import accumulate, chain
 from typing import Any, Protocol
 
 from mrtool._util.display import MIB
+from mrtool.model.batch import least_batch_bytes
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, cut_around
 
 
@@ -55,9 +56,15 @@ def at_rows(name: str, first: int) -> Callable[[int], str]:
     return lambda row: f"{name}, row {first + row}"
 
 
+def chunk_bytes(columns: int) -> int:
+    """About a MiB stays in the processor's cache, but a very wide table needs more."""
+    return max(MIB, least_batch_bytes(columns))
+
+
 def in_order(records: Chunk, size: int, rejects: Iterable[tuple[int, Reject]] = ()) -> Iterator[Item]:
-    """Records of `size` bytes in parts of about a MiB, with each reject before the record that it precedes."""
-    step = len(records) * MIB // max(size, MIB) + 1
+    """Records of `size` bytes in parts of `chunk_bytes`, with each reject before the record that it precedes."""
+    part = chunk_bytes(len(records.columns))
+    step = len(records) * part // max(size, part) + 1
     for run in cut_around(len(records), rejects, width=0):
         yield from [run] if isinstance(run, Reject) else records[run].pieces(step)
 

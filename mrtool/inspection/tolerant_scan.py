@@ -6,12 +6,13 @@ import io
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import IO, Any
+from io import BufferedReader
+from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import KIB
-from mrtool.dataset.scan import bytes_worth_decoding, damaged_blocks, scan_group
+from mrtool.dataset.scan import damaged_blocks, scan_group
 from mrtool.errors import FormatError
 from mrtool.format import records
 from mrtool.format.checksums import BLOCK_SIZE
@@ -21,6 +22,7 @@ from mrtool.format.integers import read_words, unpack
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records, StoredColumn
 from mrtool.format.scalars import repeated
+from mrtool.model.batch import least_batch_bytes
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Field
 
@@ -82,9 +84,9 @@ class Piece:
 class Walk:
     """The rows of a shard in order. After a fault, its index shows where the next whole record starts."""
 
-    def __init__(self, file: IO[bytes], name: str, header: Header, index: IndexReader | None) -> None:
+    def __init__(self, file: BufferedReader, name: str, header: Header, index: IndexReader | None) -> None:
         self._file, self._name, self._header, self._index = file, name, header, index
-        self._halvings, self._least_bytes = 0, bytes_worth_decoding(header.schema)
+        self._halvings, self._least_bytes = 0, least_batch_bytes(len(header.schema.fields))
 
     def __iter__(self) -> Iterator[Piece | Loss]:
         for group in self._header.row_groups:

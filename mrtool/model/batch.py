@@ -16,6 +16,13 @@ from mrtool.model.schema import Field, Schema
 Column = Union[Array, Ragged, list[str]]
 Row = dict[str, Any]
 
+_BYTES_TO_A_COLUMN = 512
+
+
+def least_batch_bytes(columns: int) -> int:
+    """Each column of a batch has a fixed cost, so a wide table needs larger batches to take linear time."""
+    return _BYTES_TO_A_COLUMN * columns
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

@@ -117,6 +117,11 @@ class Ragged:
         offsets = self.offsets[start : max(start, stop) + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def views(self) -> list[memoryview]:
+        """The memory of each row."""
+        view, bounds = np.ascontiguousarray(self.values).data, self.offsets.tolist()
+        return [view[a:b] for a, b in zip(bounds, bounds[1:])]
+
     def row(self, index: int) -> Array:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
@@ -159,8 +164,7 @@ def interleave(pieces: Sequence[Ragged]) -> Ragged:
     if offsets[-1] > _LONG_ROW * rows * len(pieces):
         slices: list[Any] = [None] * (rows * len(pieces))
         for place, piece in enumerate(pieces):
-            view, bounds = np.ascontiguousarray(piece.values).data, piece.offsets.tolist()
-            slices[place :: len(pieces)] = [view[a:b] for a, b in zip(bounds, bounds[1:])]
+            slices[place :: len(pieces)] = piece.views()
         return Ragged(np.frombuffer(b"".join(slices), np.uint8), offsets)
     values = np.empty(offsets[-1], np.uint8)
     starts = offsets[:-1].copy()

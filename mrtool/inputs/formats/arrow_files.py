@@ -12,7 +12,7 @@ from typing import IO, Any
 from mrtool._util.display import MIB
 from mrtool.errors import DataError, require
 from mrtool.inputs.nested_columns import arrow_names
-from mrtool.inputs.records import at_rows, in_order
+from mrtool.inputs.records import at_rows, chunk_bytes, in_order
 from mrtool.inputs.streams import Stream
 from mrtool.model.chunks import Chunk, Item, Task
 
@@ -80,7 +80,7 @@ class ParquetFile(_ArrowLike):
             for groups, rows, unpacked in _runs_of_groups(parquet.metadata, row_bytes, size):
                 # Rows that are each as large as a task would be copied several times on their way to a worker.
                 if self._stream.is_seekable and not _TASKS_IN_A_GROUP * size < unpacked < rows * size:
-                    step = _rows_in(MIB, rows, unpacked)
+                    step = _rows_in(chunk_bytes(len(chosen)), rows, unpacked)
                     read = partial(
                         _read_groups, self._stream.path, name, groups, chosen, first, first + rows, step
                     )

@@ -21,11 +21,13 @@ from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.formats.plain_files import split_lines, with_lf
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.records import ParsedLines, at_lines, in_order
+from mrtool.model.batch import least_batch_bytes
 from mrtool.model.chunks import Chunk, Count, Item, Task
 from mrtool.model.ragged import Array
 
 # This is more than the longest header can name.
 _MOST_CELLS = 2_000_000
+_MANY_COLUMNS = 1000
 _QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
 
 
@@ -41,7 +43,7 @@ class CsvFile:
         yield from self._text.tasks(
             partial(_parse, self._layout, columns),
             partial(_RowEnds, self._layout.dialect),
-            size,
+            max(size, least_batch_bytes(len(self.columns))) if len(self.columns) > _MANY_COLUMNS else size,
             skip=self._before_records,
             too_long=f"If a quotation mark is left open there, {_QUOTE_ADVICE}.",
         )
