@@ -134,11 +134,8 @@ def test_links_lead_somewhere(page):
 def test_both_readmes_list_every_page():
     for readme in ("README.md", "README.zh-CN.md"):
         text = (PROJECT / readme).read_text("utf-8")
-        assert [
-            page.name
-            for page in PROJECT.glob("docs/*.md")
-            if f"docs/{page.name.partition('.')[0]}." not in text
-        ] == []
+        names = {page.name.partition(".")[0] for page in PROJECT.glob("docs/*.md")}
+        assert {name for name in names if f"docs/{name}." not in text} == set()
 
 
 def test_the_command_reference_is_current():
