@@ -47,6 +47,8 @@ class Contract(JsonObject):
     """Which models of MindFormers train on it: the `legacy` or the `current` ones."""
     file_names: Optional[list[str]] = None
     """The first shard of the training set, and of the evaluation set, if the trainer fixes their names."""
+    one_shard: bool = False
+    """Whether the trainer reads only the one shard that its config names."""
 
     end_token: Optional[str] = None
     """Whether it stands `before` or `after` each document. Otherwise the tokenizer frames each row."""
@@ -90,6 +92,12 @@ class Contract(JsonObject):
     def is_running_text(self) -> bool:
         """Whether documents lie end to end, and go on from row to row."""
         return self.packed and self.records == DOCUMENTS
+
+    def unread_shards(self, shards: int) -> Optional[str]:
+        """A sentence on the shards that the trainer would not read, of a set that has this many."""
+        if not self.one_shard or shards == 1:
+            return None
+        return f"The model zoo's trainer for {self.name} would read only one of the {shards:,} shards."
 
     @property
     def is_sound(self) -> bool:

@@ -10,7 +10,7 @@ from mrtool._util.display import listed
 from mrtool._util.shell import command
 from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import Metadata
-from mrtool.model.parts import is_held_out
+from mrtool.model.parts import is_held_out, role_of
 from mrtool.model.schema_files import contracts
 
 # Past this, the number of the first shard is 00.
@@ -57,7 +57,10 @@ def config_lines(contract: Contract, metadata: Metadata, sets: Mapping[str, Sequ
     scored = held_out or (list(sets.values()) if metadata.settings.evaluation else [])
     trained = [paths for paths in sets.values() if paths not in scored]
     if contract.scored_by_position or contract.scored_by_id:
-        yield from _scoring(contract, metadata, (scored or trained)[0][0])
+        if scored or not all(_is_for_training(contract, part, paths[0]) for part, paths in sets.items()):
+            yield from _scoring(contract, metadata, (scored or trained)[0][0])
+        else:
+            yield "# It scores against a COCO file that must match the evaluation set."
     if contract.file_names:
         first, last = contract.file_names[0], contract.file_names[-1]
         second = f"{last} in another folder" if first == last else last
@@ -67,6 +70,10 @@ def config_lines(contract: Contract, metadata: Metadata, sets: Mapping[str, Sequ
         for paths in scored[:1]:
             is_taken = first == last and trained and trained[0][0].parent == paths[0].parent
             yield from _renaming(paths, paths[0].parent / ("eval" if is_taken else "") / last)
+
+
+def _is_for_training(contract: Contract, part: str, shard: Path) -> bool:
+    return role_of(part) == "train" or [shard.name] == (contract.file_names or [])[:1]
 
 
 def _scoring(contract: Contract, metadata: Metadata, shard: Path) -> Iterator[str]:

@@ -215,6 +215,8 @@ class Job:
             lines = detectors.config_lines(self._detector, self.plan.metadata, dict(zip(self.namings, sets)))
             return tuple(lines)
         contract = self._contract
+        if contract and (unread := contract.unread_shards(max(map(len, sets)))):
+            self.warn(f"{unread} For that trainer, give --shards 1.")
         if not contract or contract.loader != MINDFORMERS:
             return ()
         for warning in mindformers.name_warnings(sets):

@@ -324,6 +324,15 @@ def test_the_fix_gives_a_name_that_the_trainer_finds(cli, schema, name, shards, 
     assert (faults(report), report.rows) == (set(), 4)
 
 
+def test_a_trainer_that_reads_one_shard(cli):
+    write_jsonl("a.jsonl", [{"text": f"text {n}", "label": n % 2} for n in range(4)])
+    options = ("--schema", "bert-classify", "--tokenizer", "bytes", "--shards", 2)
+    assert "only one of the 2 shards" in cli("convert", "text", "a.jsonl", "-o", "a.mindrecord", *options).err
+    run_fix(cli, only(mrtool.inspect("a.mindrecord0", schema="bert-classify"), "file-name"))
+    report = mrtool.inspect("joined/a.mindrecord", schema="bert-classify")
+    assert (faults(report), report.rows) == (set(), 4)
+
+
 def test_a_validation_part_in_the_training_folder(cli):
     for name in ("a_train.mindrecord", "a_val.mindrecord"):
         write_rows(Path("data", name), "mcore-sft", [ONE_CHAT])

@@ -25,6 +25,9 @@ def name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:
             yield finding(
                 "mixed-sets", f"{mixed} Give the trainer a folder with this set alone.", fix, shard=first
             )
+    elif unread := contract.unread_shards(len(paths)):
+        fix = facts.remedies.as_one_shard(f"{facts.remedies.stem}.mindrecord")
+        yield finding("file-name", unread, fix, shard=first)
     elif contract.file_names and first not in contract.file_names:
         name = contract.file_names[-1 if is_held_out(first) else 0]
         message = (

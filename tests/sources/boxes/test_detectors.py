@@ -184,3 +184,13 @@ def test_a_set_of_another_writer_is_exported_by_its_fields_or_refused(cli):
         [1, 2, 4, 6],
         ["1", "2"],
     )
+
+
+@pytest.mark.parametrize(
+    ("image_set", "output", "is_advised"),
+    [("train", "a.mindrecord", False), ("all", "ssd.mindrecord0", False), ("val", "a.mindrecord", True)],
+)
+def test_a_training_set_is_not_offered_for_scoring(cli, tmp_path, image_set, output, is_advised):
+    voc = write_voc(tmp_path / "voc")
+    printed = cli("convert", "voc", voc, "--image-sets", image_set, "-o", output, "--schema", "ssd").out
+    assert ("mrtool export" in printed) == is_advised
