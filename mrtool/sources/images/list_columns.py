@@ -147,6 +147,9 @@ def _split_line(line: str) -> tuple[str, str | None]:
     line = line.strip()
     if match := PATH_THEN_SPACE.fullmatch(line):
         return match[1], match[2]
+    before, _, after = line.partition("\t")
+    if after and has_image_suffix(before.rstrip()):
+        return before, after
     path, *label = line.rsplit(None, 1)
     return (line, None) if has_image_suffix(line) or not label else (path, label[0])
 

@@ -95,6 +95,14 @@ def test_text_stays_as_it_is_written(tmp_path, name, line, head):
     assert rows == [{"image": jpeg(n), "file_name": NAMES[n], "text": text} for n, text in enumerate(TEXTS)]
 
 
+def test_captions_after_a_tab_may_all_have_spaces(tmp_path):
+    texts = {"a 1.jpg": "a cat on a mat", "b.jpg": "a scan of b.png"}
+    write_files(
+        write_images(tmp_path, *texts), {"a.txt": "".join(map("{}\t{}\n".format, texts, texts.values()))}
+    )
+    assert {row["file_name"]: row["text"] for row in converted("a.txt", keep="all")[""]} == texts
+
+
 @pytest.mark.parametrize(
     ("field", "columns"), [("text", {}), ("gt", {}), ("label", {}), ("words", {"words": "class_name"})]
 )
