@@ -120,7 +120,10 @@ def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:
     found, tally, classes = preview(job)
-    job.trainer_config([naming.paths(job.options.sharding.count or 1) for naming in job.namings.values()])
+    old, count = job.appender.old if job.appender else {}, job.options.sharding.count or 1
+    job.trainer_config(
+        [old[part].paths if part in old else n.paths(count) for part, n in job.namings.items()]
+    )
     return replace(_result(job, tally, classes, started), preview=found)
 
 

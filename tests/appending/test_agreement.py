@@ -185,3 +185,10 @@ def test_a_dry_run_checks_and_changes_nothing(cli, refused):
     cli("convert", "table", save("old.csv", "n\n1\n"), "-o", "out/a.mr")
     assert "another schema" in refused("table", save("new.csv", "m\n1\n"), "--dry-run")
     refused("table", "old.csv", "--dry-run", code=0)
+
+
+def test_a_dry_run_does_not_take_the_set_for_a_stranger_in_its_folder(cli):
+    text = write_jsonl("t.jsonl", [{"text": "a long enough text " * 9}])
+    command = "convert", "text", text, "--tokenizer", "bytes", "--schema", "mcore-pretrain", "--seq-len", 8
+    cli(*command, "-o", "out/a.mindrecord", "--shards", 2)
+    assert "as one set" not in cli(*command, "-o", "out/a.mindrecord", "--append", "--dry-run").err
