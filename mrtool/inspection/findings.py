@@ -23,7 +23,7 @@ CODES = {
         ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",
          "duplicate-rows", "shared-rows", "no-labels", "doubtful-labels", "doubtful-mask", "other-tokenizer",
          "box-outside", "box-scale", "padded-boxes", "file-name", "mixed-sets", "classes-differ",
-         "tokenizers-differ", "layouts-differ", "index-quoted"), WARNING
+         "tokenizers-differ", "layouts-differ", "unused-boxes", "index-quoted"), WARNING
     ),
     **dict.fromkeys((
         "doubtful-dtype", "variable-shape", "extra-field", "not-finite", "hash-trailer", "trailing-bytes",

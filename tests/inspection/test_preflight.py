@@ -218,6 +218,7 @@ def test_a_legacy_set_fails_for_a_current_model(cli):
         ("yolov3", [[0, 0, 900, 9, 0]], "box-outside", False),
         ("yolov3", [[5, 0, 5, 9, 1]], "no-boxes", True),
         ("yolov3", [[0, 0, 1, 1, 1]], "box-scale", False),
+        ("faster-rcnn", [[0, 0, 9, 9, 1, 0]] * 129, "unused-boxes", False),
         ("faster-rcnn", [[0, 0, 0, 0, 0, 1]], None, False),
         ("faster-rcnn", [[0, 0, 9, 9, 0, 0]], "class-out-of-range", True),
     ],
@@ -233,6 +234,11 @@ def test_the_order_that_fits_is_named():
     found = only(judged("ssd", [{**with_boxes([1, 2, 60, 40, 1]), "img_id": [1]}] * 2), "box-order")
     assert "fit if they are read as xmin, ymin, xmax, ymax, but ssd expects ymin, xmin" in found.message
     assert found.example.endswith("has [1, 2, 60, 40, 1] in an image 64 wide and 48 high")
+
+
+def test_a_few_rows_of_many_show_a_swap():
+    rows = [with_boxes([1, 2, 30, 40, 1])] * 200 + [with_boxes([2, 1, 40, 60, 1])] * 5
+    assert only(judged("yolov3", rows), "box-order").rows == 5
 
 
 def test_boxes_of_larger_images_are_an_error():

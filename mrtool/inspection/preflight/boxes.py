@@ -29,6 +29,8 @@ _OTHER_ORDERS = (
 )
 # Labelling tools let a box reach a little past the edge, and VOC counts from 1.
 _SLACK_SHARE, _SLACK_PIXELS = 0.02, 2
+# In nearly square images, few boxes show that x and y are swapped.
+_ENOUGH_MISFITS = 5
 _OUTSIDE = "box-outside"
 
 
@@ -68,12 +70,7 @@ class BoxCheck(RowCheck):
         if self._classes:
             seen = f"holds a class past the {self._classes:,} that the header names."
             note("class-out-of-range", seen, labels >= self._classes)
-        if most := self._contract.most_boxes:
-            seen = f"{self._field} holds more than {most} boxes, on which {name} crashes."
-            fault = Fault("too-many-boxes", self._field, seen, f"{self._fix} Add --overflow truncate.")
-            self.note_rows(
-                fault, piece, boxes.lengths > most, lambda row: f"has {boxes.lengths[row]:,} boxes"
-            )
+        self._check_count(piece, boxes.lengths)
         if self._contract.needs_area:
             has_area = Ragged((table[:, 2:4] != table[:, :2]).all(axis=1), boxes.offsets).row_sums() > 0
             seen = f"{self._field} holds no box that has an area, and {name} hangs on such an image."
@@ -91,6 +88,21 @@ class BoxCheck(RowCheck):
                 yield found
             elif not is_other_order:
                 yield self._explained(found, all_rows, expected)
+
+    def _check_count(self, piece: Piece, counts: Array) -> None:
+        contract = self._contract
+        fix = f"Raise {contract.most_boxes_setting} in the trainer."
+        if most := contract.most_boxes:
+            code, result = "too-many-boxes", "crashes on them"
+            fix += " Or make the set again from its source, by mrtool convert with --overflow truncate."
+        elif most := contract.most_boxes_used:
+            code, result = "unused-boxes", "ignores the later ones"
+        else:
+            return
+        fault = Fault(
+            code, self._field, f"{self._field} holds more than {most} boxes. {contract.name} {result}.", fix
+        )
+        self.note_rows(fault, piece, counts > most, lambda row: f"has {counts[row]:,} boxes")
 
     def _check_fit(self, piece: Piece, boxes: Ragged, is_box: Array) -> None:
         sizes = image_sizes(piece, self._image)
@@ -124,7 +136,7 @@ class BoxCheck(RowCheck):
         """A few stray boxes are usual. Many are an error, above all if another order makes them fit."""
         rows = found.rows or 0
         order = min(_OTHER_ORDERS, key=self._misfits.__getitem__)
-        is_common = rows >= min(all_rows, max(2, all_rows / 20))
+        is_common = rows >= min(all_rows, max(2, all_rows / 20), _ENOUGH_MISFITS)
         if is_common and 4 * self._misfits[order] <= rows and not self._recorded:
             message = f"{found.message} The boxes fit if they are read as {listed(order)}, but {expected}."
             return replace(found, code="box-order", severity=ERROR, message=message)
