@@ -9,7 +9,7 @@ import pytest
 
 from mrtool.cli.app import KINDS
 from tests.support.files import snapshot, write_idx, write_set
-from tests.support.images import jpeg, voc_xml, write_files
+from tests.support.images import jpeg, mask_png, voc_xml, write_files, write_masks
 from tests.support.judge import mindspore_rows
 from tests.support.needs import need_module
 from tests.support.tables import tfrecord
@@ -107,6 +107,11 @@ def tf_record(folder, bad):
     return [folder / "a.tfrecord", "--schema", NUMBER], lambda row: row["n"]
 
 
+def masks(folder, bad):
+    write_masks(folder, **{f"{n:02d}": mask_png([[0, 1]])[: 60 if n == bad else None] for n in ROWS})
+    return [folder], lambda row: int(Path(row["file_name"]).stem)
+
+
 def mindrecord(folder, bad):
     write_set(
         folder / "a.mr", [{"n": 2**40 if n == bad else n} for n in ROWS], {"n": {"type": "int64"}}, shards=3
@@ -119,6 +124,7 @@ MAKERS = {
     for maker in (
         text,
         images,
+        masks,
         mnist,
         cifar,
         table,
