@@ -33,6 +33,7 @@ from mrtool.sources.images.lists import ImageList, ListedImages
 _MOST_READINGS = 3
 _MOST_INPUTS = 8
 _ZOO_BOXES = re.compile(r"([-\d.]+( *, *[-\d.]+){4,5}\s*)+")
+_MARKS = re.compile(r"\W*[01](\W+[01])+\W*")
 _CLASS_THEN_NUMBERS = re.compile(r"[^\s,;|]+( +[-\d.]+)+")
 
 
@@ -189,7 +190,7 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
         boxes = Advice("If they are boxes", "Boxes", inputs, schema=None, **more)
         return [boxes, *_kept(source, "If they are several numbers per image")]
     readings = _kept(source, "To keep them as they are, not as classes")
-    if doubt.sign == "lists" and not source.columns.is_text:
+    if doubt.sign == "lists" and not source.columns.is_text and not all(map(_MARKS.fullmatch, labels)):
         how = {"multi_label": True, "label_column": source.columns.labels[0]}
         readings[:0] = _kept(source, "If each image has several classes", **how)
     if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
@@ -207,7 +208,9 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
 def _as_input(source: ImageList) -> tuple[list[object], dict[str, Any]]:
     """The inputs and options with which another reading finds a list and its images."""
     root = source.tree.path / source.place.folder if source.place else source.path.parent
-    is_moved = root != source.path.parent and isinstance(source.tree, Folder)
+    # Images that are spread over several folders have no one root, and are found again without it.
+    is_spread = bool(source.place and source.place.further)
+    is_moved = root != source.path.parent and isinstance(source.tree, Folder) and not is_spread
     return [] if source.is_given else [source.path], {"root": str(root)} if is_moved else {}
 
 

@@ -22,6 +22,7 @@ from mrtool.model.parts import are_parts
 from mrtool.sources.images.folders import FolderImages
 from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
 from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
+from mrtool.sources.images.rows import OTHER_FILES
 from mrtool.sources.images.tree_sample import TreeSample
 
 Group = Union[FolderImages, ListedImages]
@@ -59,6 +60,10 @@ class FolderInput:
         """The parts, with the rows of these lists in place of the folders whose images they name."""
         lists = [(self._gather if name in LABEL_KINDS else self._open)(name, options) for name in names]
         self.kinds_read.update(kind_of(name) for name in names if name not in LABEL_KINDS)
+        tops = tuple(part.top for part in self.parts.values())
+        # The first part has counted the files that lie beside the parts as left out.
+        beside = sum(not name.startswith(tops) for name in names if name not in LABEL_KINDS)
+        next(iter(self.parts.values())).left_out.counts[OTHER_FILES] -= beside
         for source in lists:
             source.require_place()
         parts: dict[str, list[Group]] = defaultdict(list)

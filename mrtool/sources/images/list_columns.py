@@ -57,7 +57,9 @@ class ListColumns:
     def origin(self) -> str:
         if len(self.labels) > 1:
             return "the column that holds a 1"
-        return f"column {self.labels[0]}" if self.labels else "the text after each path"
+        return (
+            f"column {self.labels[0].removeprefix('column_')}" if self.labels else "the text after each path"
+        )
 
     @property
     def are_named_labels(self) -> bool:

@@ -390,3 +390,12 @@ def test_a_dry_run_counts_the_classes_of_the_whole_input(cli):
 def test_the_root_of_a_list_is_suggested(follow, images, name):
     dataset([images + file for file in FLAT], {name: "a.jpg 3\nb.jpg 1\n"})
     assert follow("convert", "images", f"d/{name}", "-o", "a.mr", look=classes) == [{"": [3, 1]}]
+
+
+def test_a_mark_for_each_class_stays_a_list_of_numbers(follow):
+    dataset(FLAT, {"list.txt": "a.jpg\t0,1,0\nb.jpg\t1,0,1\n"})
+    kept = follow("convert", "images", "d/list.txt", "-o", "a.mr")[0]
+    assert [[value for value in row.values() if isinstance(value, list)] for row in kept] == [
+        [[0, 1, 0]],
+        [[1, 0, 1]],
+    ]
