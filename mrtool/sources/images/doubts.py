@@ -33,7 +33,7 @@ from mrtool.sources.images.lists import ImageList, ListedImages
 _MOST_READINGS = 3
 _MOST_INPUTS = 8
 _ZOO_BOXES = re.compile(r"([-\d.]+( *, *[-\d.]+){4,5}\s*)+")
-_MARKS = re.compile(r"\W*[01](\W+[01])+\W*")
+_FLAGS = re.compile(r"\W*[01]([^\w.]+[01]){2,}\W*")
 _CLASS_THEN_NUMBERS = re.compile(r"[^\s,;|]+( +[-\d.]+)+")
 
 
@@ -183,17 +183,18 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
     if source.is_packed:
         return []
     inputs, more = _as_input(source)
+    are_flags = all(map(_FLAGS.fullmatch, labels))
     if doubt.sign == "paths" and any(map(has_image_suffix, labels)):
         masks = Advice("If they are masks", "Masks", inputs, schema=None, **more)
         return [masks, *_kept(source, "To keep the second column, too")]
-    if source.columns.is_text and all(map(_ZOO_BOXES.fullmatch, labels)) and doubt.sign == "boxes":
+    if source.columns.is_text and all(map(_ZOO_BOXES.fullmatch, labels)) and not are_flags:
         boxes = Advice("If they are boxes", "Boxes", inputs, schema=None, **more)
         return [boxes, *_kept(source, "If they are several numbers per image")]
     readings = _kept(source, "To keep them as they are, not as classes")
-    if doubt.sign == "lists" and not source.columns.is_text and not all(map(_MARKS.fullmatch, labels)):
-        how = {"multi_label": True, "label_column": source.columns.labels[0]}
+    if are_flags or (doubt.sign == "lists" and not source.columns.is_text):
+        how = {"multi_label": True, "label_column": next(iter(source.columns.labels), None)}
         readings[:0] = _kept(source, "If each image has several classes", **how)
-    if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
+    if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)) and not are_flags:
         places = range(len(labels[0].split()) if doubt.sign == "lists" else 1)
         readings[:0] = [
             Advice(

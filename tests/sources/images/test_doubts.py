@@ -31,8 +31,8 @@ def classes():
     """The class of each row of each set, by its name if the header has one, or None without labels."""
     found = {}
     for path in sorted(Path().glob("a*.mr")):
-        names = dict(enumerate(metadata_of(path).get("classes", ())))
-        found[path.stem[2:]] = [names.get(row.get("label"), row.get("label")) for row in rows_in(path)]
+        names = {str(label): name for label, name in enumerate(metadata_of(path).get("classes", ()))}
+        found[path.stem[2:]] = [names.get(str(row.get("label")), row.get("label")) for row in rows_in(path)]
     return found
 
 
@@ -392,10 +392,8 @@ def test_the_root_of_a_list_is_suggested(follow, images, name):
     assert follow("convert", "images", f"d/{name}", "-o", "a.mr", look=classes) == [{"": [3, 1]}]
 
 
-def test_a_mark_for_each_class_stays_a_list_of_numbers(follow):
-    dataset(FLAT, {"list.txt": "a.jpg\t0,1,0\nb.jpg\t1,0,1\n"})
-    kept = follow("convert", "images", "d/list.txt", "-o", "a.mr")[0]
-    assert [[value for value in row.values() if isinstance(value, list)] for row in kept] == [
-        [[0, 1, 0]],
-        [[1, 0, 1]],
-    ]
+@pytest.mark.parametrize("line", ["{}\t{},{},1,0,0", "{} {},{},1,0,0", "{} {} {} 1 0 0"])
+def test_a_0_or_1_for_each_class_becomes_an_array(follow, line):
+    dataset(FLAT, {"list.txt": f"{line.format('a.jpg', 0, 1)}\n{line.format('b.jpg', 1, 0)}\n"})
+    rows = follow("convert", "images", "d/list.txt", "-o", "a.mr")[0]
+    assert [row["label"] for row in rows] == [[0, 1, 1, 0, 0], [1, 0, 1, 0, 0]]

@@ -292,12 +292,15 @@ def test_a_list_of_class_labels_keeps_its_names():
     assert column(converted("a.parquet", multi_label=True, classes="y,z")[""], "label") == [[1, 1], [1, 0]]
 
 
-def test_marks_for_each_class_are_not_taken_for_labels(follow, tmp_path):
+def test_marks_for_each_class_are_not_taken_for_labels(tmp_path):
     write_files(
         write_images(tmp_path, *NAMES), {"a.csv": 'path,label\n0.jpg,"[1, 0, 1]"\n1.jpg,"[0, 0, 1]"\n'}
     )
-    (rows,) = follow("convert", "images", "a.csv", "-o", "a.mr", "--multi-label")
+    rows = converted("a.csv", multi_label=True, classes="x,y,z")[""]
     assert column(rows, "label") == [[1, 0, 1], [0, 0, 1]]
+    assert metadata_of("a.mr")["classes"] == ["x", "y", "z"]
+    with pytest.raises(mrtool.DataError, match="for 3 classes"):
+        converted("a.csv", multi_label=True, classes="x,y")
 
 
 @pytest.mark.parametrize("output", ["out", "out.parquet"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from mrtool._util.display import brief
 from mrtool.dataset.classes import WHOLE_NUMBER, Classes, ClassesLike, load_classes
-from mrtool.errors import Advice, DataError
+from mrtool.errors import DataError
 from mrtool.model.chunks import Chunk, Item, Reject
 from mrtool.model.roles import CLASS
 from mrtool.sources.images.list_columns import clean_label
@@ -30,6 +29,8 @@ class MultiLabels:
     """Whether marks such as commas part the classes of a row, so that a space belongs to a name."""
     names: Mapping[str, str]
     """The class of each label, if the input has labels and records their names."""
+    are_flags: bool = False
+    """Whether each row has a 0 or 1 for every class already, as in `0,1,0`."""
 
     @classmethod
     def of(
@@ -38,20 +39,24 @@ class MultiLabels:
         """`known` are the names of the labels, if the input records them, and `marks` its columns of 0 and 1."""
         marked: set[str] = set()
         has_marks = has_repeats = False
+        width = 0
         for value in (value for item in items if isinstance(item, Chunk) for value in item.values(CLASS)):
             has_marks |= isinstance(value, list) or bool(
                 _MARKS.search(str(value)) or str(value).startswith("[")
             )
             marked.update(names := _names(value, True))
-            has_repeats |= max(Counter(" ".join(names).split()).values(), default=0) > 1
+            words = " ".join(names).split()
+            has_repeats |= len(set(words)) < len(words)
+            width = width or len(words)
         found = sorted(marked if has_marks else {word for name in marked for word in name.split()})
         by_label = names_by_label(known)
         found = list(marks) or [by_label.get(name, name) for name in found]
         if has_repeats and set(found) <= {"0", "1"}:
-            raise DataError(
-                "The labels hold only 0 and 1, so they mark each class already and do not name them.",
-                Advice("To keep them as they are", multi_label=None, label_column=None, keep=["all"]),
-            )
+            places = list(map(str, range(width)))
+            classes = Classes.in_order(known or places) if given is None else load_classes(given, places)
+            if len(classes.names) != width:
+                raise DataError(f"Each row has a 0 or 1 for {width:,} classes. Give --classes as many names.")
+            return cls(classes, width, has_marks, {}, are_flags=True)
         if not found:
             raise DataError("No row has a label. Name the column of the labels with --label-column.")
         if given is not None or known or marks:
@@ -69,7 +74,16 @@ class MultiLabels:
         """The records with an array in place of each row's classes. A row may have none."""
         table, faults = np.zeros((len(records), self.count), np.int32), {}
         for row, value in enumerate(records.values(CLASS)):
-            for name in filter(None, (self.names.get(own, own) for own in _names(value, self.has_marks))):
+            names = _names(value, self.has_marks)
+            if self.are_flags:
+                if len(names) == self.count and set(names) <= {"0", "1"}:
+                    table[row] = list(map(int, names))
+                else:
+                    faults[row] = Reject(
+                        records.where(row), f"its labels are not {self.count:,} times 0 or 1"
+                    )
+                continue
+            for name in filter(None, (self.names.get(own, own) for own in names)):
                 if name in self.classes.labels:
                     table[row, self.classes.labels[name]] = 1
                 else:
