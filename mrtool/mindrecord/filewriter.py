@@ -9,6 +9,7 @@ from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
+from mrtool.dataset.appending.recovery import undo_killed_appends
 from mrtool.dataset.layout import Sharding
 from mrtool.errors import DataError, MrtoolError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, MIN_HEADER_SIZE, MIN_PAGE_SIZE
@@ -49,6 +50,8 @@ class FileWriter:
         """A writer whose rows go after those of the set that has this shard. The set keeps its settings."""
         writer = cls(file_name)
         with as_runtime_errors():
+            # An append that was killed may have left the shard under another name.
+            undo_killed_appends(Path(writer._path).parent)
             header = shard_at(Path(writer._path)).checked_header()
         writer._schema, writer._sizes = header.schema, asdict(header.geometry)
         writer._start(None, INTO_LAST_SHARD)
@@ -126,7 +129,9 @@ class FileWriter:
 
     def _open(self) -> ScriptWriter:
         if self._is_committed:
-            raise RefusalError(f"{self._path} is committed. To add rows, use FileWriter.open_for_append.")
+            raise RefusalError(
+                f"commit() has ended the writer of {self._path}. To add rows, use open_for_append."
+            )
         if self._schema is None:
             raise RefusalError(f"{self._path} has no schema. Call add_schema first.")
         if self._was_opened:

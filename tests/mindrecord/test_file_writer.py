@@ -3,6 +3,7 @@
 import gc
 import multiprocessing
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -254,6 +255,25 @@ class TestForks:
         assert in_fork(lambda: writer.write_raw_data(numbered([1]))) == 0
         with pytest.raises(RuntimeError, match="open_and_set_header"):
             writer.commit()
+
+    @pytest.mark.parametrize("renames", range(5))
+    def test_an_append_that_was_killed_can_be_run_again(self, renames):
+        def append():
+            writer = FileWriter.open_for_append("x")
+            writer.write_raw_data(numbered([1]))
+            writer.commit()
+
+        def killed_append():
+            left = iter(range(renames))
+            sys.addaudithook(
+                lambda event, _: event == "os.rename" and next(left, None) is None and os._exit(9)
+            )
+            append()
+
+        write("x", NUMBER, numbered([0]))
+        assert in_fork(killed_append) == 9
+        append()
+        assert (numbers_in("x"), files()) == ([0, 1], ["x", "x.db"])
 
     def test_half_a_call_fails_the_commit(self):
         writer = opened()
