@@ -247,7 +247,7 @@ def images() -> Iterator[Speed]:
 
     setting = fastest(imagenet_to_mr, [(1,), (2,), (8,)])
     convert = partial(_convert, "images", source / "images", "--check", "header")
-    ours, theirs, copied = in_turns([convert, partial(imagenet_to_mr, *setting), copy])
+    ours, theirs, copied = in_turns([convert, partial(imagenet_to_mr, *setting), copy], 3)
     _check_same_rows("images", "their-images", ["image", "label"])
     work = "`convert images --check header`, 20,000 JPEGs"
     yield Speed(work, ours, "ImageNetToMR", theirs, 2)

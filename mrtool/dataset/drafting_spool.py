@@ -15,9 +15,12 @@ _LARGE_ROW = 32 * KIB
 
 
 class DraftingSpool:
-    """It drafts the set that the rows so far would make, and moves them when the forecast changes."""
+    """It drafts the set that the rows so far would make, and moves them when the forecast changes.
 
-    def __init__(self, staging: Staging, sharding: Sharding) -> None:
+    Without a `sharding` it drafts nothing.
+    """
+
+    def __init__(self, staging: Staging, sharding: Sharding | None) -> None:
         self._staging, self._sharding = staging, sharding
         self._spool = Spool(staging.folder / "rows")
         self._totals = Totals()
@@ -28,7 +31,7 @@ class DraftingSpool:
         self._totals = self._totals.plus(
             Totals(len(records), len(records.blobs.values), len(records.raws.values))
         )
-        forecast = self._sharding.foresee(self._totals)
+        forecast = self._sharding.foresee(self._totals) if self._sharding else None
         # Totals that waver about a limit must not move the rows again and again.
         if forecast not in self._tried:
             self._follow(forecast)

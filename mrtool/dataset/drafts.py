@@ -118,4 +118,4 @@ class _Draft:
 
 def _end_within(offsets: Array, row: int, room: int) -> int:
     """The end of the rows from `row` on that fit in `room` bytes."""
-    return int(offsets.searchsorted(offsets[row] + room, side="right")) - 1
+    return int(offsets.searchsorted(offsets[row] + min(room, int(offsets[-1])), side="right")) - 1

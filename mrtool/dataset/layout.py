@@ -222,9 +222,8 @@ def _foreseen_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan
 def _fitted_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan:
     divided = [divide(spans, sharding) for spans in parts]
     shards = [spans for part in divided for spans in part]
-    return divided, fixed_pages(shards, sharding.geometry.page_size) if sharding.geometry else fit_pages(
-        shards
-    )
+    geometry = sharding.geometry
+    return divided, fixed_pages(shards, geometry.page_size) if geometry else fit_pages(shards)
 
 
 def with_pages(header: Header, shard_id: int, pages: tuple[Page, ...]) -> Header:

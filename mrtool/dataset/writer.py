@@ -127,7 +127,8 @@ class Writer:
             self._schema = self._settled(schema)
             self._buffer = RowBuffer(self._schema)
             self._staging.resume(None)
-            self._queue = stack.enter_context(closing(EncodingQueue(DraftingSpool(self._staging, sharding))))
+            spool = DraftingSpool(self._staging, None if self._appender and self._appender.old else sharding)
+            self._queue = stack.enter_context(closing(EncodingQueue(spool)))
             self._cleanup: ExitStack | None = stack.pop_all()
         self._if_forgotten = weakref.finalize(
             self, _abandon, self._cleanup, path, self._REMINDER, os.getpid()

@@ -102,7 +102,8 @@ class Run:
 
     def _drafting(self, part: int) -> Drafting:
         job, options = self._job, self._job.options
-        keeps_rows = not (options.shuffle or options.split or options.drop_duplicates or options.limit)
+        is_arranged = options.shuffle or options.split or options.drop_duplicates or options.limit
+        keeps_rows = not (is_arranged or (job.appender and job.appender.old))
         # The nodes of a cluster write their shards side by side, which is faster than this one process could.
         sharding = options.sharding if keeps_rows and isinstance(job.engine, LocalEngine) else None
         return Drafting(job.staging, str(part), sharding, job.plan.total, is_part=len(job.plan.parts) > 1)

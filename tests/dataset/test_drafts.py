@@ -107,6 +107,33 @@ def test_items_of_unknown_number_are_drafted_once_they_are_many(tmp_path, copied
     assert_sound(tmp_path, map(row_of, range(LARGE_REST)))
 
 
+class TrainAndTest:
+    def __init__(self, **counts):
+        self.counts = counts
+
+    def plan(self, request):
+        plans = {part: mrtool.Rows(row_of, range(n)).plan(request) for part, n in self.counts.items()}
+        parts = {part: plan.parts[""] for part, plan in plans.items()}
+        return replace(plans["train"], parts=parts, total=sum(self.counts.values()))
+
+
+def test_a_large_part_is_drafted_beside_a_small_one(tmp_path, copied):
+    train, _ = mrtool.convert(
+        TrainAndTest(train=LARGE_REST, test=100), tmp_path / "{split}/a.mr", schema=SCHEMA, workers=1
+    ).sets
+    assert sum(copied) < 0.03 * train.bytes_on_disk
+    assert_sound(tmp_path / "train", map(row_of, range(LARGE_REST)))
+    assert_sound(tmp_path / "test", map(row_of, range(100)))
+
+
+def test_a_drafted_set_can_be_appended_to(tmp_path):
+    rows = list(map(row_of, range(2 * MANY_PAGES)))
+    write_set(tmp_path / "a.mr", rows[:MANY_PAGES], SCHEMA)
+    write_set(tmp_path / "a.mr", rows[MANY_PAGES:], SCHEMA, append=True)
+    assert_same_rows(mrtool.open(tmp_path), rows)
+    assert mrtool.inspect(tmp_path).ok
+
+
 def test_a_given_geometry_is_drafted_too(tmp_path, copied):
     model = write_set(tmp_path / "model/a.mr", map(row_of, range(100)), SCHEMA).paths[0]
     rows = list(map(row_of, range(MANY_PAGES)))
