@@ -30,7 +30,7 @@ _RANGES_SHOWN = 20
     ),
 )
 def command(as_json: bool = False, **given: Any) -> None:
-    """Write a sound, compact copy of a damaged set.
+    """Write a corrected, compact copy of a damaged set.
 
     The source is left as it is. No row is dropped without --salvage, and nothing is changed on weak evidence.
 

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.support.images import rows_in, write_cifar, write_files
+from tests.support.needs import need_module
 from tests.support.tables import jsonl
 
 
@@ -34,6 +35,14 @@ def test_columns_classes_and_unread_files_are_shown(cli, tmp_path, options, scop
         f"from column mood\nClasses in label_ids{scope}\n  label  rows  name\n  0      1     bad\n  1      2     好\n"
         "Files that were not read: no suffix (1), .md (1)\n"
     ) in printed
+
+
+def test_a_column_is_named_once(cli, tmp_path):
+    need_module("jinja2")
+    write_files(tmp_path, {"a.jsonl": jsonl({"instruction": "Add.", "input": "2 3", "output": "5"})})
+    given = "--tokenizer", "bytes", "--schema", "sft", "--chat-template", "chatml"
+    printed = cli("convert", "text", "a.jsonl", "-o", "a.mindrecord", *given).out
+    assert "from columns instruction, output, input\n" in printed
 
 
 def test_a_dry_run_names_the_parts(cli, tmp_path):

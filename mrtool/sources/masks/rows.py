@@ -96,7 +96,7 @@ class MaskRowMaker(RowMaker):
             counts[f"{IMAGES}{ids[value]}"] = 1
         if not mask.is_grey_png or any(old != new for old, new in ids.items()):
             data = grey_png(mask.painted(ids))
-            counts[f"{mask.kind} masks stored anew, as 8-bit grey PNG of class ids"] = 1
+            counts[f"{mask.kind} masks converted to 8-bit grey PNG of class ids"] = 1
         picture = entry._replace(values={"mask": data}, stated_size=mask.size, counts=counts)
         row = super()._row(top, picture, partial(self._image_under, mask, fetch, counts))
         return (row[0], row[1] + len(data)) if isinstance(row, tuple) else row

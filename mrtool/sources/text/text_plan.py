@@ -144,7 +144,9 @@ class TextPlanner:
     def _origins(self, sequencer: Sequencer) -> dict[str, str]:
         """The columns that the tokens and the class come from. Plain text has none."""
         present, fields = self._reader.columns, self._layout.fields
-        columns = {IDS: [name for name in sequencer.columns if outer_column(name, present) in present]}
+        columns = {
+            IDS: [name for name in dict.fromkeys(sequencer.columns) if outer_column(name, present) in present]
+        }
         if isinstance(sequencer, Examples) and sequencer.labels:
             columns = {IDS: list(sequencer.texts), CLASS: [sequencer.labels.column]}
         return {

@@ -53,7 +53,7 @@ def test_the_summary_gives_the_pixels_of_each_class(cli, tmp_path):
     lines = cli(*CONVERT, "--classes", "sky,sea,road").out.splitlines()
     start = lines.index("Pixels per class")
     assert lines[start - 1 : start + 6] == [
-        "palette masks stored anew, as 8-bit grey PNG of class ids: 1",
+        "palette masks converted to 8-bit grey PNG of class ids: 1",
         "Pixels per class",
         "   50.00%  0 sky: 3,072 pixels in 2 masks",
         "   37.50%  2 road: 2,304 pixels in 2 masks",
