@@ -159,6 +159,13 @@ class Reader:
         """
         return with_inner(partial(self._tasks, size=size), columns, inner)
 
+    def tasks_by_file(self, columns: Collection[str] | None, size: int) -> Iterator[tuple[Path, Task]]:
+        """Like `tasks`, but each task stays within one file, and comes with that file's path."""
+        for path, opened in self.each_file():
+            yield from (
+                (path, task) for task in with_inner(partial(_tasks_of, opened, size=size), columns, ())
+            )
+
     def _only(self, paths: list[Path]) -> Reader:
         part, sizes = copy(self), dict(zip(self.paths, self._sizes))
         part.paths, part._sizes = paths, [sizes[path] for path in paths]
@@ -176,7 +183,7 @@ class Reader:
                 small.append(path)
                 stored += file_size or 0
             else:
-                yield from tasks_of(self._opened.get(path) or self._open(path)[1], columns, size)
+                yield from _tasks_of(self._opened.get(path) or self._open(path)[1], columns, size)
         if small:
             yield Task(partial(_read_small_files, self._opener, small, columns), stored)
 
@@ -226,7 +233,7 @@ def _is_wanted(chosen: str | None, default: str, path: Path) -> bool:
     return named not in (None, "tfrecord", *(("npy", "npz") if default == "text" else ("text",)))
 
 
-def tasks_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Task]:
+def _tasks_of(opened: Opened | Reject, columns: Collection[str] | None, size: int) -> Iterator[Task]:
     if isinstance(opened, Reject):
         return iter([Task(partial(iter, [opened]), 0)])
     return opened.tasks(columns, size)
@@ -238,7 +245,7 @@ def _read_small_files(
     def items() -> Iterator[Item]:
         for path in paths:
             opened = opener.open(stream_of(path, opener.options))
-            for task in tasks_of(opened if isinstance(opened, Reject) else opened[1], columns, TASK_BYTES):
+            for task in _tasks_of(opened if isinstance(opened, Reject) else opened[1], columns, TASK_BYTES):
                 yield from task.read()
 
     return joined(items())

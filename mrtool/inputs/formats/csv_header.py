@@ -11,16 +11,21 @@ from typing import NamedTuple
 from mrtool._util.display import brief
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.options import ReadOptions
+from mrtool.model.class_doubts import means_no_label
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _YEAR = re.compile(r"(19|20)\d\d")
 _NO_VALUE = re.compile(
-    r"|[-?.*/–—]+|#.*|n/?a|nan|null|none|nil|missing|unknown|[+-]?inf(inity)?|无|未知|缺失", re.IGNORECASE
+    r"|[-?.*/–—]+|#.*|n/?a|nan|null|none|nil|missing|unknown|tbd|[+-]?inf(inity)?|暂?无|未知|待定|缺[失考]",
+    re.IGNORECASE,
 )
+_CHINESE_NAMES = (
+    "编号", "序号", "名称", "姓名", "文本", "标题", "内容", "句子", "评论", "问题", "答案",
+    "标签", "类别", "分类", "类型", "日期", "时间", "描述", "情感", "题目", "回答",
+)  # fmt: skip
 _USUAL_NAME = re.compile(
-    r"(\w+_)?(id|index|name|text|title|content|sentence|review|word|question|answer|prompt|label|class|category"
-    r"|target|type|score|value|date|time|path|file|image|url)s?([_ ]?[0-9ab])?"
-    r"|编号|序号|名称|姓名|文本|标题|内容|句子|评论|问题|答案|标签|类别|分类|类型|日期|时间",
+    r"(\w{1,30}_)?(id|index|name|text|title|content|sentence|review|word|question|answer|prompt|label|class|category"
+    r"|target|type|score|value|date|time|path|file|image|url)s?([_ ]?[0-9ab])?|" + "|".join(_CHINESE_NAMES),
     re.IGNORECASE,
 )
 _PHRASE = re.compile(r"\S+ [a-z]\S* .+|.*[\u4e00-\u9fff]{5}.*", re.DOTALL)
@@ -66,51 +71,56 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
             Advice("If it is data", header_line=top.line),
         )
     is_open = is_open and not is_numbering and options.named_columns.isdisjoint(top.cells)
-    sign = "it holds numbers" if is_numeric else is_open and _sign_of_data(top, below)
-    if sign:
-        fix = "" if options.may_ask else " Put a line of names above it."
-        raise HeaderError(
-            f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}.{fix}",
-            *(
-                [Advice("If it is data", header=False), Advice("If it is the header", header_line=top.line)]
-                if options.may_ask
-                else []
-            ),
+    is_open = is_open and not _has_names(top, below)
+    if sign := "it holds numbers" if is_numeric else is_open and _sign_of_data(top, below):
+        problem = (
+            f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}."
         )
-    note = f"{name}: took line {top.line} as the header, though it holds numbers. If it is data, add --no-header."
-    return [note] if numbers else []
+        if not options.may_ask:
+            raise HeaderError(f"{problem} Put a line of names above it.")
+        raise HeaderError(
+            problem,
+            Advice("If it is data", header=False),
+            Advice("If it is the header", header_line=top.line),
+        )
+    if numbers or (is_open and not all(cell.isascii() and cell.isidentifier() for cell in top.cells)):
+        why = "it holds numbers" if numbers else "nothing sets it apart from the rows below"
+        return [f"{name}: took line {top.line} as the header, though {why}. If it is data, add --no-header."]
+    return []
+
+
+def _has_names(top: SampledRow, below: Sequence[SampledRow]) -> bool:
+    """Whether a row is surely a header: it has usual names, or no number where the rows below it have numbers."""
+    usual = sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in top.cells)
+    columns = list(zip(top.cells, _columns(below)))
+    # pandas leaves the column of its row numbers without a name.
+    is_over_index = any(not cell and values[:2] == ("0", "1") for cell, values in columns[:1])
+    is_over_numbers = any(
+        cell and not _NUMBER.fullmatch(cell) and _are_numbers(values) for cell, values in columns
+    )
+    return usual > 1 or 2 * usual >= len(top.cells) or is_over_index or is_over_numbers
 
 
 def _sign_of_data(top: SampledRow, below: Sequence[SampledRow]) -> str | None:
     columns = list(zip(top.cells, _columns(below)))
-    names_numbers = any(
-        cell and not _NUMBER.fullmatch(cell) and _are_numbers(values) for cell, values in columns
-    )
-    if names_numbers or 2 * sum(bool(_USUAL_NAME.fullmatch(cell[:40])) for cell in top.cells) >= len(
-        top.cells
-    ):
-        return None
     for cell, values in columns:
         if cell and cell in values:
             return f"{brief(cell)} is also a value of its column"
     for cell, values in columns:
         for meaning, pattern in _SHAPES.items():
-            shape = re.compile(pattern, re.IGNORECASE | re.DOTALL)
-            if shape.fullmatch(cell[:300]) and 2 * sum(bool(shape.fullmatch(v[:300])) for v in values) >= len(
-                values
-            ):
+            if _share_shape(re.compile(pattern, re.IGNORECASE | re.DOTALL), cell, values):
                 return f"{brief(cell)} is {meaning}, like the values below it"
-    phrases = [cell for cell, values in columns if _is_phrase_like_the_rest(cell, values)]
-    if phrases and not any(_USUAL_NAME.fullmatch(cell[:40]) for cell in top.cells):
-        return f"{brief(phrases[0])} is a phrase, like the values below it"
+    if not any(_USUAL_NAME.fullmatch(cell) or cell.endswith(_CHINESE_NAMES) for cell in top.cells):
+        for cell, values in columns:
+            if _share_shape(_PHRASE, cell, values) and 2 * len(cell) >= median(map(len, values)):
+                return f"{brief(cell)} is a phrase, like the values below it"
     return None
 
 
-def _is_phrase_like_the_rest(cell: str, values: Sequence[str]) -> bool:
-    is_phrase = _PHRASE.fullmatch(cell[:300]) and 2 * sum(
-        bool(_PHRASE.fullmatch(v[:300])) for v in values
-    ) >= len(values)
-    return bool(is_phrase) and 2 * len(cell) >= median(map(len, values))
+def _share_shape(shape: re.Pattern[str], cell: str, values: Sequence[str]) -> bool:
+    """Whether a cell and at least half of the values below it have a shape."""
+    own, *others = (bool(shape.fullmatch(text[:300])) for text in (cell, *values))
+    return own and 2 * sum(others) >= len(others)
 
 
 def _is_second_header(top: SampledRow, below: Sequence[SampledRow]) -> bool:
@@ -129,13 +139,14 @@ def _is_second_header(top: SampledRow, below: Sequence[SampledRow]) -> bool:
         # A cell that spans several columns is saved once with gaps after it, or else again and again.
         upper = top.cells + [""] * (len(second.cells) - len(top.cells))
         has_spans = any(a and a == b for a, b in zip(upper, upper[1:])) or (
-            "" in upper[1:] and "" in second.cells
+            "" in upper[1:] and any(cell in ("", above) for above, cell in zip(upper, second.cells))
         )
-        return are_names and (has_spans or all(_USUAL_NAME.fullmatch(cell[:40]) for cell in second.cells))
-    words = [cell for cell in above_numbers if not _NO_VALUE.fullmatch(cell)]
+        return are_names and (has_spans or all(map(_USUAL_NAME.fullmatch, second.cells)))
+    words = [cell for cell in above_numbers if not (_NO_VALUE.fullmatch(cell) or means_no_label(cell))]
     # Over a single column, a word with a digit is more likely a code than a name.
     unlike_names = _NUMBER.match if len(words) > 1 else re.compile(r"\d").search
-    return bool(words) and not any(map(unlike_names, words))
+    recurs = any(cell and cell in values for cell, values in zip(second.cells, _columns(rest)))
+    return bool(words) and not any(map(unlike_names, words)) and not (recurs and len(words) == 1)
 
 
 def _columns(rows: Sequence[SampledRow]) -> list[tuple[str, ...]]:

@@ -41,7 +41,7 @@ def find_layout(
     text: TextStream, options: ReadOptions, usual_delimiter: str
 ) -> tuple[CsvLayout, str, list[str]]:
     """The layout, the text before the first record, and notes on what was assumed."""
-    lines = re.findall(r"[^\n]*\n" if not text.is_all_in_head else r"[^\n]*\n|[^\n]+", _whole_lines(text))
+    lines = re.findall(r"[^\n]*\n|[^\n]+", _whole_lines(text))
     hint = _EXCEL_HINT.match(text.head)
     first = options.header_line - 1 if options.header_line else 1 if hint else 0
     chosen = options.delimiter or (hint[1] if hint else None)
@@ -51,6 +51,9 @@ def find_layout(
         for delimiter in ([chosen] if chosen else _delimiters(usual_delimiter, lines[first:]))
     ]
     guess = max(guesses, key=lambda guess: guess.fit(usual_delimiter))
+    # The last column of `1::Heat::Action|Crime` may hold a short delimiter in every line by chance.
+    if guesses[-1].dialect.is_long and guesses[-1].width > guess.width and guess.dialect.delimiter != "\t":
+        guess = guesses[-1]
     if not guess.rows:
         if options.header_line or not text.is_all_in_head:
             raise DataError(
@@ -76,10 +79,10 @@ def find_layout(
 
 
 def _delimiters(usual: str, lines: Sequence[str]) -> list[str]:
-    """Those to try. A long one, such as `::`, must occur equally often in every line."""
+    """The delimiters to try. A long one, such as `::`, must occur equally often in every line, and not start it."""
     sample = list(filter(str.strip, lines[:_SAMPLED_ROWS]))
     long = _LONG_DELIMITER.search(sample[0]) if len(sample) > 1 else None
-    is_regular = long and len({line.count(long[0]) for line in sample}) == 1
+    is_regular = long and long.start() and len({line.count(long[0]) for line in sample}) == 1
     return [*(_DELIMITERS if usual == "," else usual + ",;"), *([long[0]] if long and is_regular else [])]
 
 
@@ -112,9 +115,12 @@ class _Guess:
                 rows = list(islice(_rows(dialect, lines, first), _SAMPLED_ROWS)) or rows
         return cls(dialect, rows, min(header, max(len(rows) - 1, 0)), dropped_quotes)
 
+    @property
+    def width(self) -> int:
+        return self.rows[self.header].width if self.rows else 0
+
     def fit(self, usual_delimiter: str) -> tuple[bool, float]:
-        width = self.rows[self.header].width if self.rows else 0
-        if width < 2:
+        if (width := self.width) < 2:
             return False, self.dialect.delimiter == usual_delimiter
         return True, sum(len(r.cells) <= width <= r.width for r in self.rows[self.header :]) / len(self.rows)
 

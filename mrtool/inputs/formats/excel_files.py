@@ -5,20 +5,23 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
-from mrtool._util.display import brief, listed
+from mrtool._util.display import MIB, brief, listed
 from mrtool.errors import Advice, DataError, MrtoolError, UsageError, require
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.streams import Stream, check_expansion
 
 _ROWS_AT_ONCE = 200
 _MOST_ADVICE = 5
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)["']""")
 
 
 class SheetStream(Stream):
@@ -69,12 +72,13 @@ class SheetStream(Stream):
                 )
 
             sheet = self._chosen(workbook(data_only=False).worksheets)
-            results = None
+            results, merged = None, _MergedCells(sheet)
             for number, cells in enumerate(_cells(sheet)):
                 # The library gives either formulas or their results, so the second reading starts at need.
                 if results is None and any(cell.data_type == "f" for cell in cells):
                     results = islice(_cells(workbook(data_only=True)[sheet.title]), number, None)
                 row = list(map(self._text, cells, next(results) if results else cells))
+                merged.fill(number + 1, row)
                 while row and not row[-1]:
                     row.pop()
                 yield row
@@ -108,6 +112,33 @@ class SheetStream(Stream):
         if isinstance(value, int) and _is_zeros(result.number_format):
             return f"{value:0{len(result.number_format)}}"
         return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+
+
+class _MergedCells:
+    """A cell that spans several rows, such as the label of a group, holds its value only in the first of them."""
+
+    def __init__(self, sheet: Any) -> None:
+        self._starts: dict[int, dict[int, int]] = {}
+        """By the first row and then by the column, the last row of each span."""
+        self._open: dict[int, tuple[int, str]] = {}
+        """By column, the last row and the value of the span that has begun."""
+        column_number = require("openpyxl.utils", "tables").column_index_from_string
+        # A streamed sheet tells nothing of its merged cells, which the file lists after all rows.
+        with sheet._get_source() as xml:
+            text = b""
+            for piece in iter(partial(xml.read, MIB), b""):
+                text = text[-100:] + piece
+                for letters, first, last in _MERGED_RANGE.findall(text) if b"mergeCell" in text else ():
+                    self._starts.setdefault(int(first), {})[column_number(letters.decode()) - 1] = int(last)
+
+    def fill(self, number: int, row: list[str]) -> None:
+        """Give a row the values of the cells that reach down into it. A row with no value of its own stays blank."""
+        self._open = {column: span for column, span in self._open.items() if span[0] >= number}
+        for column, (_, value) in self._open.items() if any(row) else ():
+            row += [""] * (column + 1 - len(row))
+            row[column] = value
+        for column, last in self._starts.pop(number, {}).items():
+            self._open[column] = last, "".join(row[column : column + 1])
 
 
 def _within(row: list[str], margin: int, width: int) -> list[str]:

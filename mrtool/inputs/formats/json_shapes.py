@@ -12,12 +12,16 @@ from mrtool._util.display import brief, listed
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.blocks import TextStream
 
+SPLIT_NAMES, SPLIT_ROWS = ("columns", "header", "headers"), ("data", "rows", "values")
+"""The keys of a table in the form `split`. The first of each is pandas' own."""
+
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[][{},]')
 _ROW_KEYS = {"data", "rows", "records", "examples", "instances", "samples"}
 _TEXT_KEYS = ("text", "content", "instruction", "prompt")
 _CONVERSATION_KEYS = ("messages", "conversations", "conversation", "chosen", "prompt")
 _KEYS_ARE = {"columns": "column", "index": "row"}
 _ABOUT_THE_FILE = re.compile(r"version|description|license|split|name|count|total|code|status|msg|message")
+_FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|tiff?|wav|mp[34]|flac|txt|npy)", re.IGNORECASE)
 _DEEPEST_KEY = 3
 _MOST_READINGS = 4
 _MOST_LEVELS = 200
@@ -60,7 +64,11 @@ def shape_of(
     usual = [key for key in keys if key.rpartition(".")[2] in _ROW_KEYS]
     if is_lines or _is_document(top):
         return _record_unless(name, top, [] if may_be_record else _under(usual))
+    scalars = [key for key, value in top.items() if not isinstance(value, (list, dict))]
     if len(keys) == 1 and usual:
+        # Pages of one table look just like records that each hold a list.
+        if may_be_record and not all(map(_ABOUT_THE_FILE.fullmatch, scalars)):
+            raise whole_table_error(name, top, _under(usual))
         return Shape("records", keys[0])
     tables: dict[str | None, Mapping[str, Any]] = {None: top}
     tables |= {
@@ -72,8 +80,8 @@ def shape_of(
         if form := _sure_form(table, is_whole):
             return Shape(form, key)
     # A folder may well have a record a file, each with an id or the like beside its lists.
-    scalars = [key for key, value in top.items() if not isinstance(value, (list, dict))]
-    if may_be_record and not all(map(_ABOUT_THE_FILE.fullmatch, scalars)):
+    is_named = "name" in scalars and not keys
+    if may_be_record and (is_named or not all(map(_ABOUT_THE_FILE.fullmatch, scalars))):
         return RECORDS
     ways = [_as_form(form, key) for key, table in tables.items() for form in _possible_forms(table, is_whole)]
     return _record_unless(name, top, ways + _under(keys))
@@ -114,10 +122,11 @@ def _under(keys: list[str]) -> list[Advice]:
 
 def _sure_form(table: Mapping[str, Any], is_whole: bool) -> str | None:
     """The form, if the keys or the numbers of the rows show it."""
+    has_names, has_rows = (not table.keys().isdisjoint(keys) for keys in (SPLIT_NAMES, SPLIT_ROWS))
     is_split = (
-        "columns" in table and set(table) <= {"columns", "index", "data"} and not any(_row_lists(table))
+        has_names and table.keys() <= {*SPLIT_NAMES, *SPLIT_ROWS, "index"} and not any(_row_lists(table))
     )
-    if is_split and ("data" in table or not is_whole):
+    if is_split and all(isinstance(value, list) for value in table.values()) and (has_rows or not is_whole):
         return "split"
     if _are_objects(table) and _are_numbers(table) != all(map(_are_numbers, table.values())):
         return "index" if _are_numbers(table) else "columns"
@@ -139,8 +148,12 @@ def _possible_forms(top: Mapping[str, Any], is_whole: bool) -> list[str]:
     )
     if is_rectangle and (len(lists) > 1 or is_all_lists):
         return ["columns"]
-    is_mapping = len(set(map(type, values))) == 1 and (len(top) >= _MANY_KEYS or _are_numbers(top))
-    return ["index"] if is_mapping and len(top) > 1 else []
+    are_keys_data = len(top) >= _MANY_KEYS or _are_numbers(top) or all(map(_FILE_NAME.fullmatch, top))
+    are_groups = (
+        is_all_lists and len(lists) > 1 and all(isinstance(item, str) for some in lists for item in some)
+    )
+    is_mapping = len(top) > 1 and len(set(map(type, values))) == 1
+    return ["index"] if is_mapping and (are_keys_data or are_groups) else []
 
 
 def _row_lists(value: Mapping[str, Any], depth: int = 1) -> Iterator[str]:

@@ -12,7 +12,15 @@ from mrtool._util.display import MIB, brief, listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.blocks import Block, TextStream
 from mrtool.inputs.formats.json_files import SAMPLED_RECORDS, JsonFile, parse_values
-from mrtool.inputs.formats.json_shapes import RECORDS, Shape, lone_object, shape_of, whole_table_error
+from mrtool.inputs.formats.json_shapes import (
+    RECORDS,
+    SPLIT_NAMES,
+    SPLIT_ROWS,
+    Shape,
+    lone_object,
+    shape_of,
+    whole_table_error,
+)
 from mrtool.inputs.formats.json_stream import JsonScanner
 from mrtool.inputs.options import MAX_RECORD_BYTES, ReadOptions
 from mrtool.inputs.records import Opened, at_rows, in_order
@@ -171,7 +179,10 @@ class PandasTable:
         return {name: [row.get(name) for row in rows] for name in names}, list(table)
 
     def _split(self, table: dict[str, Any]) -> tuple[_Columns, list[Any]]:
-        names, rows, index = table.get("columns"), table.get("data"), table.get(_INDEX, [])
+        names, rows = (
+            next((table[k] for k in keys if k in table), None) for keys in (SPLIT_NAMES, SPLIT_ROWS)
+        )
+        index = table.get(_INDEX, [])
         if not (isinstance(names, list) and isinstance(rows, list) and isinstance(index, list)):
             raise self._misfit("it lacks the lists columns and data")
         if len(set(map(str, names))) < len(names) or len(index) not in (0, len(rows)):

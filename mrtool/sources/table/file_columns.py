@@ -13,7 +13,7 @@ import numpy as np
 
 from mrtool._util.display import MIB, format_size
 from mrtool.inputs.options import MAX_RECORD_BYTES
-from mrtool.inputs.reader import Reader, tasks_of
+from mrtool.inputs.reader import Reader
 from mrtool.inputs.streams import is_lasting_file
 from mrtool.media.masks import PALETTE_FILES, is_palette_png
 from mrtool.model.chunks import Chunk, Item, Reject, Task, gathered
@@ -66,10 +66,9 @@ class Loader:
         return {key: target.field.name for key, target in self.converter.targets.items() if target.is_path}
 
     def _converted(self) -> Iterator[tuple[Path, list[Item], int]]:
-        for path, opened in self.reader.each_file():
+        for path, task in self.reader.tasks_by_file(self.wanted, MIB):
             folder = self.root or (path.parent if is_lasting_file(path) else Path())
-            for task in tasks_of(opened, self.wanted, MIB):
-                yield folder, list(task.convert(self.converter.convert)), task.size
+            yield folder, list(task.convert(self.converter.convert)), task.size
 
 
 def _detached(chunk: Chunk) -> Chunk:

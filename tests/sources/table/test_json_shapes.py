@@ -19,6 +19,7 @@ TABLES = [
     BY_COLUMN,
     BY_ROW,
     SPLIT,
+    {"header": SPLIT["columns"], "rows": SPLIT["data"]},
     {"v": 1, "data": BY_COLUMN},
 ]
 
@@ -66,6 +67,8 @@ def test_the_start_of_a_long_file_tells_its_form(small_steps):
             ],
         ),
         ({"0": "cat", "1": "dog"}, [[{"value": "cat"}, {"value": "dog"}]]),
+        ({"a.jpg": 0, "b.jpg": 1}, [[{"index": "a.jpg", "value": 0}, {"index": "b.jpg", "value": 1}]]),
+        ({"p": ["a"], "n": []}, [[{"index": "p", "value": '["a"]'}, {"index": "n", "value": "[]"}]]),
     ],
 )
 def test_each_reading_of_a_doubtful_object_works(follow, whole, readings):
@@ -118,3 +121,13 @@ def test_dotted_names_reach_inside_json(table):
     table("a.jsonl", text, "--schema", '{"tr_en": {"type": "string"}}')
     assert rows_in() == [{"tr_en": "a"}, {"tr_en": "b"}]
     assert "id, tr, tr.en, tr.n.o.x" in table("a.jsonl", text, "--select", "tr.fr", code=2).err
+
+
+def test_files_that_are_a_record_each(cli, follow):
+    for name in "ab":
+        save(f"vectors/{name}.json", json.dumps({"name": name, "x": [1, 2]}))
+        save(f"pages/{name}.json", json.dumps({"id": name, "data": ROWS}))
+    cli("convert", "table", "vectors", "-o", "t.mr")
+    assert rows_in() == [{"name": name, "x": [1, 2]} for name in "ab"]
+    as_pages, as_records = follow("convert", "table", "pages", "-o", "p.mr")
+    assert (as_pages, len(as_records)) == (ROWS * 2, 2)

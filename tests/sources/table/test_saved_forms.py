@@ -44,11 +44,25 @@ def test_a_first_row_of_data_stops_the_run(follow, text, seen):
         "town,size\nRome,NA\nOslo,7\n",
         "town,code\nRome,A12\nOslo,7\n",
         "x,y\na,b\nx,y\nc,d\n",
+        "用户评论内容,倾向\n这家店的菜很好吃,正面\n服务态度太差了吧,负面\n",
+        "question,A,B,C,answer\nwho,A,B,C,B\nwhy,x,y,z,C\n",
+        ",题干,A\n0,选哪个,A\n1,是什么,水\n",
     ],
 )
 def test_a_plain_header_is_taken_unasked(table, text):
     table("a.csv", text)
     assert len(rows_in()) == 2
+
+
+@pytest.mark.parametrize("first", ["b,unlabeled", "c,缺考", "a,absent"])
+def test_a_stray_word_in_the_first_record_is_no_second_header(table, first):
+    table("a.csv", f"group,mark\n{first}\na,1\nd,0\n")
+    assert len(rows_in()) == 3
+
+
+def test_a_header_that_nothing_bears_out_is_noted(table):
+    assert "--no-header" in table("a.csv", "pos,great film\nneg,awful\nneg,dull\n").err
+    assert "--no-header" not in table("a.csv", "src,tgt\ncat,chat\ndog,chien\n").err
 
 
 def test_naming_a_column_settles_the_header(table):
@@ -92,6 +106,19 @@ def test_a_long_delimiter_in_every_line_is_recognised(table):
     assert column_in("column_2") == ["a,b", "c"]
 
 
+def test_a_long_delimiter_outranks_a_short_one_inside_a_value(table):
+    table("a.dat", "1::Heat::Action|Crime\n2::Up::Kids|Comedy\n", "--no-header")
+    assert column_in("column_3") == ["Action|Crime", "Kids|Comedy"]
+    table("a.csv", "## Intro\n## Usage\n", "--no-header")
+    assert column_in("column_1") == ["## Intro", "## Usage"]
+
+
+def test_a_path_inside_a_column_is_loaded(table):
+    save("a.bin", "abc")
+    table("a.jsonl", jsonl({"audio": {"path": "a.bin"}}), "--load", "audio.path")
+    assert column_in("audio_path") == [b"abc"]
+
+
 def test_lists_as_numpy_prints_them(table, follow):
     table(
         "a.csv", 'a,b,c\n[ 12 340],"[[1. 0.]\n [1.e-05 2.5]]","[np.int64(1)]"\n[7 8],[[1 2] [3 4]],[ True]\n'
@@ -133,6 +160,16 @@ def test_a_sheet_is_read_like_its_csv(cli):
         {"zip": "007", "day": "2024-01-02", "x": 0.1, "say": 'a,\n"b"'},
         {"zip": "012", "day": "2024-01-02", "x": 2.0, "say": ""},
     ]
+
+
+def test_a_merged_cell_fills_all_its_rows(cli):
+    rows = [["Pets"], [], ["x", "label"], [1, "猫"], [2], [3], [4], [5, "狗"], [6]]
+    book = workbook(a=rows)
+    for cells in ("A1:B2", "B4:B6", "B8:B9"):
+        book["a"].merge_cells(cells)
+    book.save("a.xlsx")
+    cli("convert", "table", "a.xlsx", "-o", "t.mr")
+    assert column_in("label") == ["猫", "猫", "猫", "", "狗", "狗"]
 
 
 def test_each_sheet_gets_its_command(follow):

@@ -229,8 +229,10 @@ def test_what_a_template_drops_from_earlier_turns_and_prompts_is_counted(cli, fi
 
 
 @pytest.mark.parametrize(
-    "mark", [{"loss": False}, {"loss_weight": 0.0}, {"weight": 0}, {"loss_scale": 0}, {"loss": "false"}]
-)
+    "mark",
+    [{"loss": False}, {"loss_weight": 0.0}, {"weight": 0}, {"loss_scale": 0}, {"loss": "false"},
+     {"train": False}, {"masked": True}],
+)  # fmt: skip
 @pytest.mark.parametrize("body", ["{{ m.content }}", "{% generation %}{% endgeneration %}{{ m.content }}"])
 def test_a_turn_that_is_marked_is_not_learned(cli, mark, body):
     messages = sharegpt(chat("6x7?", "41", "Again.", "42"))
@@ -238,6 +240,15 @@ def test_a_turn_that_is_marked_is_not_learned(cli, mark, body):
     messages[3].update(loss=True)
     sft(cli, [{"conversations": messages}], template=template(body))
     assert shown() == ["user:6x7?$assistant:41$user:Again.$assistant:«42$»"]
+
+
+def test_turns_may_be_written_as_python_prints_them(cli):
+    records = [
+        {"messages": repr(chat("it's", "A"))},
+        {"query": "Q", "response": "B", "history": "[('a', 'b')]"},
+    ]
+    sft(cli, records, template=TEXT_ONLY)
+    assert shown() == ["user:it's$assistant:«A$»", "user:a$assistant:«b$»user:Q$assistant:«B$»"]
 
 
 def test_keys_and_marks_that_are_not_obeyed_are_counted(cli):
@@ -357,9 +368,8 @@ def test_a_column_inside_another_can_be_chosen(cli):
     assert texts() == ["Good morning"]
     sft(cli, "c.jsonl", "--text-column", "translation.en", "--answer-column", "translation.de")
     assert shown() == ["[user\nGood morning][assistant\n«Guten Morgen]$»"]
-    assert (
-        "it has no translation.fr" in convert(cli, "c.jsonl", "--text-column", "translation.fr", code=1).err
-    )
+    refusal = convert(cli, "c.jsonl", "--text-column", "translation.fr", code=2).err
+    assert "columns are translation, translation.en, translation.de" in refusal
 
 
 def test_a_number_in_a_column_of_text_is_text(cli):

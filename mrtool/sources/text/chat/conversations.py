@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ast
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,6 +15,7 @@ from mrtool.sources.text.chat.turns import WEIGHT, parsed, read_tool, read_turns
 from mrtool.sources.text.columns import as_text
 from mrtool.sources.text.sequences import RecordError
 from mrtool.tokens.chat_templates import Message, Tools
+from mrtool.tokens.long_texts import MAX_CHARACTERS
 
 TURN_COLUMNS = ("messages", "conversations", "conversation")
 COMPLETION_COLUMNS = ("prompt", "completion")
@@ -128,6 +132,10 @@ def _turns(value: Any) -> list[Message] | None:
 
 def _list(column: str, value: Any) -> list[Any]:
     items = [] if isinstance(value, str) and not value else parsed(value)
+    if isinstance(items, str) and len(items) <= MAX_CHARACTERS:
+        # In a cell of CSV or xlsx, pandas writes a list as Python prints it.
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            items = json.loads(json.dumps(ast.literal_eval(items)))
     if not isinstance(items, list):
         raise RecordError(f"{column} is {brief(value)}, which is not a list")
     return items

@@ -28,7 +28,7 @@ _ROLES = {
     ),
 }
 _PLAIN_ROLES = {name: role for name, role in _ROLES.items() if role != _CALL}
-_MARKS = ("weight", "loss", "loss_weight", "loss_scale")
+_MARKS = ("weight", "loss", "loss_weight", "loss_scale", "train", "training")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _PAIRS = (("human", "assistant"), ("user", "assistant"), ("human", "gpt"), ("input", "output"),
           ("query", "response"), ("prompt", "response"), ("question", "answer"))  # fmt: skip
@@ -139,6 +139,8 @@ def _weight(number: int, turn: Message) -> Message:
     for key, mark in marks.items():
         if not (isinstance(mark, (int, float)) and mark >= 0):
             raise RecordError(f"{key} in turn {number} is {brief(mark)}, not true, false or a weight")
+    if isinstance(turn.get("masked"), bool):
+        marks["masked"] = not turn.pop("masked")
     return {WEIGHT: min(marks.values())} if marks else {}
 
 
