@@ -265,7 +265,9 @@ def masks(count: int = 3000) -> Iterator[Speed]:
             lambda: job("masks.with_file_writer", fresh("their-masks"), source).seconds,
         ]
     )
-    _check_same_rows("masks", "their-masks")
+    _check_same_rows("masks", "their-masks", ["file_name", "data"])
+    if not job("masks.have_same_ids", first_shard("masks"), first_shard("their-masks")).value:
+        raise SystemExit("The masks of the two sets differ.")
     yield Speed(
         f"`convert masks`, {count:,} JPEGs with palette masks", ours, "Pillow and FileWriter", theirs, 1
     )

@@ -1,6 +1,7 @@
 """Segmentation data in VOC's layout, and the script that a user would write for it."""
 
 import io
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -40,3 +41,17 @@ def with_file_writer(output, source):
             rows.append({"file_name": photo.name, "label": grey.getvalue(), "data": photo.read_bytes()})
         writer.write_raw_data(rows)
     writer.commit()
+
+
+def have_same_ids(*sets):
+    """The two sides compress their masks differently, so the pixels are compared."""
+    import mrtool
+
+    first, second = (
+        {
+            row["file_name"]: zlib.crc32(Image.open(io.BytesIO(row["label"])).tobytes())
+            for row in mrtool.open(path)
+        }
+        for path in sets
+    )
+    return first == second

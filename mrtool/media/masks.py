@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -117,9 +118,10 @@ def is_palette_png(data: bytes) -> bool:
 
 def grey_png(ids: Array) -> bytes:
     from mrtool.media.own_pillow import Image
-    from mrtool.media.transforms import png_of
+    from mrtool.media.transforms import saved
 
-    return png_of(Image.fromarray(ids))
+    # Coding runs alone is faster than the usual search for matches, and makes a mask smaller.
+    return saved(Image.fromarray(ids), "PNG", compress_type=zlib.Z_RLE)
 
 
 def voc_colour(index: int) -> int:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, Union
 
@@ -57,11 +58,13 @@ def parse_colours(text: str, origin: str) -> ColourMap:
     try:
         return _numbered(_lines_of_value(json.loads(text)), origin)
     except (json.JSONDecodeError, RecursionError):
-        lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("# ")]
-    has_header = lines and len(_parse(lines[0]).numbers) < 3
-    if has_header and re.search(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", lines[0], re.IGNORECASE):
+        lines = [
+            line.strip() for line in text.splitlines() if _WORD.search(line) and not line.startswith("# ")
+        ]
+    headers = list(takewhile(lambda line: not _parse(line).numbers, lines))
+    if any(re.search(r"\bb(lue)?\W+g(reen)?\W+r(ed)?\b", line, re.IGNORECASE) for line in headers):
         raise DataError(f"{origin} has its colours as blue, green, red. Put red first.")
-    return _numbered(lines[1:] if has_header else lines, origin)
+    return _numbered(lines[len(headers) :], origin)
 
 
 def _lines_of_value(value: Any) -> Iterator[str]:
@@ -76,7 +79,7 @@ def _lines_of_value(value: Any) -> Iterator[str]:
 def _parse(line: str) -> _ColourLine:
     words = _WORD.findall(line)
     numbers: list[int] = []
-    name = []
+    name: list[str] = []
     # A name such as `facade` is hexadecimal too, so the colour is the word with a mark, or else the last.
     colours = sorted(
         (at for at, word in enumerate(words) if _HEX.fullmatch(word)), key=lambda at: "#" in words[at]
@@ -87,7 +90,7 @@ def _parse(line: str) -> _ColourLine:
             numbers += bytes.fromhex(word.lstrip("#"))
         elif word.isdecimal() and len(word) <= 3:
             numbers.append(int(word))
-        else:
+        elif not name or words[at - 1] == name[-1]:
             name.append(word)
     return _ColourLine(" ".join(name), numbers)
 

@@ -170,7 +170,7 @@ class Masks:
 
     def _legend(self, sample: MaskSample, folders: MaskFolders | None, notes: list[str]) -> Legend:
         """What the user gave counts first, and then what the labelling tool left beside the masks."""
-        # Pixels are not renumbered by name, so the input's own names must get to be compared with an old set's.
+        # Only the user renumbers pixels, so the input's own names must get to be compared with an old set's.
         is_told = self.classes is not None and not isinstance(self.classes, EarlierClasses)
         ids = {} if self.ids is None else load_ids(self.ids)
         colours = None if self.colors is None else load_colours(self.colors)
@@ -180,16 +180,17 @@ class Masks:
         if colours is None and (file := _file_beside(folders, _COLOUR_FILES, notes)):
             found = parse_colours(*file)
             colours, names = None if sample.kinds == {GREY} else found, found.names
-        elif not (names or is_told) and (file := _file_beside(folders, _CLASS_FILES, notes)):
+        elif not names and (file := _file_beside(folders, _CLASS_FILES, notes)):
             names = dict(enumerate(parse_classes(*file, ()).names))
-        if self.classes is None or (names and not is_told):
-            named = _renumbered(names, ids)
-        else:
-            named = load_classes(self.classes, ()).names[:IGNORED_PIXEL]
+        named = own = _renumbered(names, ids)
+        if self.classes is not None and (is_told or not names):
+            named = load_classes(self.classes, own).names[:IGNORED_PIXEL]
         if colours is None and (sample.needs_colours or (sample.clash and not ids)):
             raise sample.doubt_about_colours()
         if colours is None and not ids and (doubt := sample.doubt_about_values(named)):
             raise doubt
+        if moved := _moved(own, named):
+            ids = moved | {value: moved.get(id, id) for value, id in ids.items()}
         return Legend(colours.values if colours else None, ids, named, {} if sample.clash else sample.palette)
 
 
@@ -224,6 +225,18 @@ def _renumbered(names: Mapping[int, str], ids: Mapping[int, int]) -> list[str]:
     first = {ids.get(value, value): name for value, name in sorted(names.items(), reverse=True)}
     first.pop(IGNORED_PIXEL, None)
     return [first.get(id, str(id)) for id in range(max(first, default=-1) + 1)]
+
+
+def _moved(own: Sequence[str], given: list[str]) -> dict[int, int]:
+    """The new id of each class that `--classes` has in another place than the input's own list."""
+    moved = {
+        id: given.index(name) for id, name in enumerate(own) if name in given and given[id : id + 1] != [name]
+    }
+    if moved and (lacking := [name for name in own if name not in given]):
+        raise UsageError(
+            f"--classes reorders the input's classes, but lacks {listed(lacking)}. Add what is missing."
+        )
+    return moved
 
 
 def _tasks(maker: MaskRowMaker, groups: Sequence[MaskGroup]) -> Iterator[Task]:

@@ -10,7 +10,16 @@ import pytest
 from PIL import Image
 
 import mrtool
-from tests.support.images import jpeg, mask_png, metadata_of, pack, rows_in, write_files, write_images
+from tests.support.images import (
+    jpeg,
+    mask_png,
+    metadata_of,
+    pack,
+    pixels_of,
+    rows_in,
+    write_files,
+    write_images,
+)
 from tests.support.judge import mindspore_rows, plain
 from tests.support.needs import need_module
 from tests.support.tables import jsonl
@@ -261,7 +270,8 @@ def test_a_second_image_that_may_be_a_mask_stops_the_run(follow):
     mask = mask_png([[0, 1]], [0, 0, 0, 128, 0, 0])
     write_parquet("a.parquet", image=[jpeg()], annotation=[mask])
     (as_masks,), (as_files,) = follow("convert", "images", "a.parquet", "-o", "a.mr")
-    assert (as_masks["data"], as_masks["label"], as_files["annotation"]) == (jpeg(), mask_png([[0, 1]]), mask)
+    assert pixels_of(as_masks["label"])[0, ::32, 0].tolist() == [0, 1]
+    assert (as_masks["data"], as_files["annotation"]) == (jpeg(), mask)
 
 
 @pytest.mark.parametrize(

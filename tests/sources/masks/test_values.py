@@ -72,6 +72,7 @@ def test_the_summary_gives_the_pixels_of_each_class(cli, tmp_path):
         "# label:color_rgb:parts:actions\n天空:0,0,0::\nroad:0,0,255::\nfacade:255,0,0::\n",
         "id;name;r;g;b\n2;facade;255;0;0\n0;天空;0;0;0\n1;road;0;0;255\n",
         "255,0,0,2,facade\n0,0,0,0,天空\n0,0,255,1,road\n",
+        "Colours,,,,\n,,,,\nname,r,g,b,note\n天空,0,0,0,up\n,,,,\nroad,0,0,255,down\nfacade,255,0,0,\n",
         "#000000 天空\n#0000FF road\n#ff0000 facade\n",
         json.dumps({"天空": BLACK, "road": "#0000ff", "facade": RED}),
         json.dumps([{"name": n, "color": c} for n, c in (("天空", BLACK), ("road", BLUE), ("facade", RED))]),
@@ -84,6 +85,14 @@ def test_a_colour_map_is_read_as_people_save_it(tmp_path, text, encoding):
     converted(tmp_path, mask_png([[BLACK, RED, BLUE, RED]]), shrunk, colors="colors")
     assert list(map(ids_of, rows_in("a.mr"))) == [[0, 2, 1, 2], [2, 0, 0, 1]]
     assert mrtool.open("a.mr").metadata["classes"] == ["天空", "road", "facade"]
+
+
+def test_classes_in_another_order_renumber_the_named_colours(tmp_path):
+    colors = {"sky": BLACK, "road": BLUE, "car": RED}
+    converted(tmp_path, mask_png([[BLACK, RED, BLUE, RED]]), colors=colors, classes="sky,bus,car,road")
+    assert ids_of(rows_in("a.mr")[0]) == [0, 2, 3, 2]
+    with pytest.raises(mrtool.UsageError, match="but lacks sky"):
+        mrtool.convert(mrtool.Masks("in", colors=colors, classes="car,road"), "b.mr")
 
 
 def test_names_follow_their_colours_to_new_ids(tmp_path):
@@ -182,6 +191,7 @@ def test_a_mask_that_fits_its_photo_either_way_up_is_not_guessed(cli, tmp_path):
         ("--ids", "1=256", "ids up to 255"),
         ("--ids", "1-3=0-1", "'1-3=0-1' is none"),
         ("--ids", "1=2,0-1=3", "two ids"),
+        ("--colors", "a 0 0\nb 0 0 1", "'a 0 0'"),
         ("--colors", "a 0 0 0\nb 0 0 0", "to two classes"),
         ("--colors", "a 0 0 0\nb 0 0 256", "'b 0 0 256'"),
         ("--colors", "a 0 0 0 0\nb 1 0 0 1", "which is the id"),
