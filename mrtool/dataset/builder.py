@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.progress import watching_bar
-from mrtool.dataset.drafts import noted_pages
+from mrtool.dataset.drafts import noted_digests
 from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import files_to_replace
@@ -101,8 +101,7 @@ class SetBuilder:
         index = path(f"{name}.index")
         if not (draft := draft_of(layout)):
             return StagedShard(layout, name, path(f"{name}.data"), index)
-        pages = zip(layout.header.row_groups, noted_pages(self._staging, draft))
-        known = {group.blob_page: digests for group, (size, digests) in pages if size == group.blob_size}
+        known = noted_digests(self._staging, draft)
         return StagedShard(layout, name, draft, index, is_drafted=True, known_digests=known)
 
     def _lay_out(

@@ -15,9 +15,6 @@ from mrtool.dataset.staging import Staging
 from mrtool.format.checksums import PageHasher
 from mrtool.model.ragged import Array, Ragged
 
-PageNote = tuple[int, str]
-"""The used bytes of a page, and their digests."""
-
 
 class Drafts:
     """The drafts of one set's shards. To the builder they are work files, which it copies unless they came out right.
@@ -27,7 +24,8 @@ class Drafts:
 
     def __init__(self, staging: Staging, name: str, forecast: Forecast, *, is_eager: bool = True) -> None:
         self.forecast, self._staging, self._is_eager = forecast, staging, is_eager
-        self._name = f"draft-{name}-{forecast.geometry.page_size}"
+        # Rows move from one geometry's drafts to another's, and in a shared file would land on rows yet to be moved.
+        self._name = f"draft-{name}-{forecast.geometry.header_size}-{forecast.geometry.page_size}"
         self._drafts: list[_Draft] = []
 
     def add(self, blobs: Ragged, raw_offsets: Array, present: Collection[Region] = ()) -> list[Region]:
@@ -69,9 +67,9 @@ class Drafts:
         return self._drafts[-1]
 
 
-def noted_pages(staging: Staging, path: Path) -> list[PageNote]:
-    """The blob pages of a finished draft."""
-    return [(size, digests) for size, digests in staging.load(path.stem) or ()]
+def noted_digests(staging: Staging, path: Path) -> dict[Region, str]:
+    """The digests of the used part of each blob page of a finished draft."""
+    return {Region(path, start, size): digests for start, size, digests in staging.load(path.stem) or ()}
 
 
 class _Draft:
@@ -81,7 +79,7 @@ class _Draft:
         self._path.touch()
         self._file: IO[bytes] = self._path.open("r+b")
         self._unsynced = self._file.seek(forecast.geometry.header_size)
-        self._pages: list[PageNote] = []
+        self._pages: list[tuple[int, int, str]] = []
         self._hasher = PageHasher()
         self.record_bytes = self.page_bytes = 0
 
@@ -103,17 +101,21 @@ class _Draft:
         return region
 
     def turn_page(self) -> None:
+        self._note_page()
         # An earlier run may have left other bytes in the gap.
         self._file.write(bytes(max(self.room_in_page, 0)))
-        self._pages.append((self.page_bytes, self._hasher.digests()))
         self._hasher, self.page_bytes = PageHasher(), 0
 
     def finish(self) -> None:
+        self._note_page()
         self.close()
-        self._staging.save(self._path.stem, [*self._pages, (self.page_bytes, self._hasher.digests())])
+        self._staging.save(self._path.stem, self._pages)
 
     def close(self) -> None:
         self._file.close()
+
+    def _note_page(self) -> None:
+        self._pages.append((self._file.tell() - self.page_bytes, self.page_bytes, self._hasher.digests()))
 
 
 def _end_within(offsets: Array, row: int, room: int) -> int:

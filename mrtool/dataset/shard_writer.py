@@ -37,8 +37,8 @@ class StagedShard:
     index_path: Path
     is_drafted: bool = False
     """Whether the data file is a draft that has the blob records already."""
-    known_digests: Mapping[int, str] = field(default_factory=dict)
-    """By page id, the digests of the draft's pages that need no more work."""
+    known_digests: Mapping[Region, str] = field(default_factory=dict)
+    """The digests of the draft's pages. A page of the shard that is one of these needs no more work."""
 
     def bytes_written(self) -> int:
         """How far `write` has come, in whatever process it runs."""
@@ -70,25 +70,27 @@ class StagedShard:
         return digests
 
     def _write_pages(self, groups: _Groups, abandoned: threading.Event) -> tuple[str, ...]:
-        geometry, digests = self.layout.header.geometry, dict(self.known_digests)
+        geometry, digests = self.layout.header.geometry, []
         with self.data_path.open("r+b" if self.is_drafted else "wb") as file:
             if self.is_drafted:
                 # The draft may go on with rows that went to the next shard.
                 last = groups[-1][0]
                 file.truncate(geometry.page_offset(last.blob_page) + last.blob_size)
             for page_id, regions in sorted(_page_contents(groups).items()):
-                if page_id in digests:
+                page = Region(self.data_path, geometry.page_offset(page_id), sum(r.size for r in regions))
+                if page in self.known_digests and merged(regions) == [page]:
+                    digests.append(self.known_digests[page])
                     continue
-                unsynced, hasher = file.seek(geometry.page_offset(page_id)), checksums.PageHasher()
+                unsynced, hasher = file.seek(page.start), checksums.PageHasher()
                 with closing(prefetched(_hashed_pieces(regions, hasher), _PIECES_AHEAD)) as content:
                     for piece in content:
                         if abandoned.is_set():
                             return ()
                         file.write(piece)
                         unsynced = start_writeback(file, unsynced)
-                digests[page_id] = hasher.digests()
+                digests.append(hasher.digests())
             sync_file(file)
-        return tuple(digests[page_id] for page_id in sorted(digests))
+        return tuple(digests)
 
 
 def draft_of(layout: ShardLayout) -> Path | None:

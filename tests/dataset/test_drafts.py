@@ -242,3 +242,12 @@ def test_a_spoiled_draft_is_made_again_from_the_damage_on(tmp_path, monkeypatch)
     assert [set(values.tolist()) for values in found] == [{number} for number in range(MANY_PAGES)]
     assert (len(found[0]), len(found[-1])) == (250, 260)
     assert mrtool.inspect(tmp_path).ok
+
+
+def test_rows_move_whole_between_drafts_that_differ_only_in_their_headers(tmp_path):
+    """Very large shards have pages as large as those of a set of one page."""
+    rows = [{"data": np.int32(n).tobytes() * 5000, "label": np.int32(0)} for n in range(900)]
+    with mrtool.Writer(tmp_path / "a.mr", SCHEMA, shard_size=128 * MIB) as writer:
+        for row in rows:
+            writer.write(row)
+    assert_sound(tmp_path, rows)
