@@ -101,6 +101,10 @@ def _check_for(field: Field, cast: Check) -> Check:
     """A quick test for the next most usual kind of value, ahead of the full cast that takes all others."""
     if field.is_array:
         dtype, shape = field.dtype, field.shape
+        if shape == (-1,):
+            return lambda v: (
+                v if type(v) is np.ndarray and v.dtype == dtype and v.ndim == 1 and v.size else cast(v)
+            ).tobytes()
         # Unlike `copy`, `tobytes` keeps the GIL, which would be slow to come back from the encoding threads.
         return lambda v: (
             v if type(v) is np.ndarray and v.dtype == dtype and v.shape == shape else cast(v)
