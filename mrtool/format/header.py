@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import IO, Any
 
 from mrtool._util.display import brief
@@ -118,7 +118,7 @@ class Header:
     @property
     def shard_names(self) -> tuple[str, ...]:
         """The listed shards without any folder, which old releases stored on Windows."""
-        return tuple(address.replace("\\", "/").rpartition("/")[2] for address in self.shard_addresses)
+        return _base_names(self.shard_addresses)
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -205,7 +205,8 @@ def parse_header(text: bytes) -> Header:
     try:
         document = json.loads(text.decode())
         # Escapes can spell a lone surrogate, which could be neither printed nor written back.
-        json.dumps(document, ensure_ascii=False).encode()
+        if b"\\u" in text:
+            json.dumps(document, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise FormatError(f"its header is not valid JSON ({error})") from None
     header = _from_json(document)
@@ -226,12 +227,23 @@ def parse_header(text: bytes) -> Header:
     return header
 
 
+@lru_cache(maxsize=4)
+def _shared(addresses: tuple[str, ...]) -> tuple[str, ...]:
+    """Each of up to a thousand shards lists all of them, and one copy of that list does for all."""
+    return addresses
+
+
+@lru_cache(maxsize=4)
+def _base_names(addresses: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(address.replace("\\", "/").rpartition("/")[2] for address in addresses)
+
+
 def _from_json(document: Any) -> Header:
     schemas = member(document, "schema", list)
     addresses = member(document, "shard_addresses", list)
     if len(schemas) != 1 or not isinstance(schemas[0], dict):
         raise FormatError("its header does not hold exactly one schema", "unsupported-schema")
-    if not all(isinstance(address, str) for address in addresses):
+    if set(map(type, addresses)) - {str}:
         raise FormatError(f"its header has {brief(addresses)} as shard_addresses")
     index_fields = member(document, "index_fields", list, default=[])
     return Header(
@@ -239,7 +251,7 @@ def _from_json(document: Any) -> Header:
         schema_entry=schemas[0],
         index_fields=tuple(member(entry, "index_field", str) for entry in index_fields),
         pages=tuple(Page.from_json(entry) for entry in member(document, "page", list, default=[])),
-        shard_addresses=tuple(addresses),
+        shard_addresses=_shared(tuple(addresses)),
         shard_id=member(document, "shard_id", int),
         version=member(document, "version", str),
         stamp=Stamp.from_json(document[STAMP_KEY]) if STAMP_KEY in document else None,
