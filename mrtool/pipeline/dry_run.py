@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -9,6 +10,7 @@ from mrtool.dataset.spool import Span, byte_count, row_count
 from mrtool.format import records
 from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.model.batch import Row
+from mrtool.model.chunks import Task
 from mrtool.pipeline.class_counts import classes_of_input, count_classes
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.result import INPUT, START, ClassTable, Preview
@@ -23,22 +25,11 @@ _INDEX_BYTES_A_FILE = 8192
 def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
     """The tally covers only what was read."""
     options, tally = job.options, Tally()
-    read: dict[str, list[Span]] = {name: [] for name in job.plan.parts}
+    read: dict[str, list[Span]] = {}
     size_read, is_complete = 0, True
     for part, (name, planned) in enumerate(job.plan.parts.items()):
-        tasks, rows = iter(planned), 0
-        for number, task in enumerate(islice(tasks, _MOST_TASKS)):
-            limit = options.limit and options.limit - rows
-            outcome = job.encoder.run(task.read, job.staging.folder / f"task-{part}-{number}", limit)
-            ahead = job.staging.folder / "ahead"
-            outcome.raise_error(rows, (job.encoder.run(later.read, ahead, 1) for later in tasks))
-            tally.add(outcome)
-            read[name] += outcome.spans
-            rows += outcome.rows
-            size_read += task.size
-            if rows:
-                break
-        is_complete &= rows == options.limit or next(tasks, None) is None
+        read[name], own_size, is_all = _read_start(job, part, iter(planned), tally)
+        size_read, is_complete = size_read + own_size, is_complete and is_all
 
     spans = list(chain.from_iterable(read.values()))
     job.foresee_shards(spans, size_read)
@@ -59,6 +50,21 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
         fixed + _INDEX_BYTES_A_FILE
     )
     return replace(found, estimated_rows=rows, estimated_bytes=round(size)), tally, classes
+
+
+def _read_start(job: Job, part: int, tasks: Iterator[Task], tally: Tally) -> tuple[list[Span], int, bool]:
+    """The rows of a part's first task that has any, the size of the tasks read, and whether that is all of it."""
+    limit, folder = job.options.limit, job.staging.folder
+    spans: list[Span] = []
+    size = 0
+    for number, task in enumerate(islice(tasks, _MOST_TASKS)):
+        outcome = job.encoder.run(task.read, folder / f"task-{part}-{number}", limit)
+        outcome.raise_error(0, (job.encoder.run(later.read, folder / "ahead", 1) for later in tasks))
+        tally.add(outcome)
+        spans, size = outcome.spans, size + task.size
+        if spans:
+            break
+    return spans, size, row_count(spans) == limit or next(tasks, None) is None
 
 
 def _first_rows(job: Job, spans: list[Span]) -> tuple[Row, ...]:
