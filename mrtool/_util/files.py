@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import errno
+import json
 import os
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Union
+from typing import IO, Any, Union
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.text import UNICODE_OR_GBK, Candidates, decode
@@ -54,6 +55,15 @@ def read_small_text(path: Path, limit: int = 64 * MIB, candidates: Candidates = 
             f"{path} holds NUL characters, as UTF-16 without its byte order mark does. Save it as UTF-8."
         )
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path) -> Any:
+    """Read a small file of settings that another program wrote."""
+    text = read_small_text(path)
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON ({error}). Get it again.") from None
 
 
 def is_disk_full(error: BaseException | None) -> bool:

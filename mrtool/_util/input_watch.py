@@ -12,7 +12,7 @@ from mrtool.errors import DataError
 
 
 class InputWatch:
-    """Remembers how files looked before they were read."""
+    """A watch remembers how files looked before they were read."""
 
     def __init__(self, paths: Iterable[PathLike] = ()) -> None:
         self._versions: dict[str, str] = {}
@@ -26,7 +26,9 @@ class InputWatch:
         """Raise if a file is no longer as it was."""
         for path, version in self._seen():
             if version_of(status_of(path)) != version:
-                raise _changed_input(path)
+                raise DataError(
+                    f"{path} changed during the run. Run the command again, and leave the input as it is until it ends."
+                )
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -57,9 +59,3 @@ def version_of(status: os.stat_result | None) -> str:
     # Windows has no time of the last change, and mounted buckets renumber their files at will.
     mark = status.st_ino if os.name == "nt" else status.st_ctime_ns
     return f"{status.st_size} {status.st_mtime_ns} {mark}"
-
-
-def _changed_input(path: PathLike) -> DataError:
-    return DataError(
-        f"{path} changed during the run. Run the command again, and leave the input as it is until it ends."
-    )

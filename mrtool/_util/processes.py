@@ -37,7 +37,7 @@ def fill_standard_descriptors() -> None:
 
 
 def private_stdin() -> IO[bytes]:
-    """In a child: take stdin for questions from the parent, and leave the null device in its place.
+    """Take a child's stdin for questions from the parent, and leave the null device in its place.
 
     On Windows, loading NumPy hangs while another thread is reading descriptor 0.
     """
@@ -49,7 +49,7 @@ def private_stdin() -> IO[bytes]:
 
 
 def private_stdout() -> IO[bytes]:
-    """In a child: take stdout for answers to the parent, and send whatever libraries print to stderr."""
+    """Take a child's stdout for answers to the parent, and send whatever libraries print to stderr."""
     fill_standard_descriptors()
     channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -1,11 +1,11 @@
-"""Turning bytes into text, which is one call of `charset_normalizer`."""
+"""Turning bytes into text, which is one call of `charset_normalizer`, and small helpers for text."""
 
 from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Callable, Iterable
+from itertools import chain, count, filterfalse
 from typing import NamedTuple
 
 from mrtool._util.display import brief
@@ -14,6 +14,8 @@ from mrtool.errors import DataError
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 """Python stands for bytes that it could not decode with these lone surrogates."""
+
+NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 _WORD = re.compile(rb"[0-9@-\xff]+")
 _FOREIGN_TEXT = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
@@ -80,3 +82,8 @@ def foreign_words(texts: Iterable[bytes]) -> bytes:
         if not word.isascii() and len(words) < _MOST_WORDS:
             words[word + b"\n"] = None
     return b"".join(words)
+
+
+def free_name(stem: str, is_taken: Callable[[str], bool]) -> str:
+    """The first of `stem`, `stem_2`, `stem_3` and so on that is not taken."""
+    return next(filterfalse(is_taken, chain([stem], (f"{stem}_{number}" for number in count(2)))))

@@ -25,7 +25,7 @@ _INVALID_NAME = 123
 
 @dataclass
 class Walker:
-    """Follows links, and keeps a list of all that it leaves out. A folder that cannot be read is an error."""
+    """A walker follows links, and lists all that it leaves out. A folder that cannot be read is an error."""
 
     litter: list[Path] = field(default_factory=list)
     dead_links: list[Path] = field(default_factory=list)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from mrtool.errors import DataError
@@ -24,24 +25,18 @@ class WorkTable:
 
     def change(self, statement: str, *values: object) -> bool:
         """Whether any row was changed."""
-        try:
+        with _explaining():
             return self._database.execute(statement, values).rowcount > 0
-        except sqlite3.OperationalError as error:
-            raise _no_room(error) from None
 
     def add_rows(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        try:
+        with _explaining():
             self._database.executemany(statement, rows)
-        except sqlite3.OperationalError as error:
-            raise _no_room(error) from None
 
     def rows(self, query: str, *values: object) -> Iterator[tuple[Any, ...]]:
-        try:
+        with _explaining():
             # Not `yield from`, which would close the cursor, perhaps after the database.
             for row in self._database.execute(query, values):  # noqa: UP028
                 yield row
-        except sqlite3.OperationalError as error:
-            raise _no_room(error) from None
 
     def first(self, query: str, *values: object) -> tuple[Any, ...] | None:
         return next(self.rows(query, *values), None)
@@ -56,8 +51,12 @@ def as_text(blob: bytes) -> str:
     return blob.decode("utf-8", "surrogatepass")
 
 
-def _no_room(error: sqlite3.Error) -> DataError:
-    return DataError(
-        f"A table of file names or hashes cannot be kept in the temporary folder ({error}). "
-        "Make room there, or set TMPDIR to another folder."
-    )
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise DataError(
+            f"A table of file names or hashes cannot be kept in the temporary folder ({error}). "
+            "Make room there, or set TMPDIR to another folder."
+        ) from None

@@ -32,7 +32,7 @@ _SAMPLE_BYTES = 4 * KIB
 _UP_TO_LINE_BREAK = re.compile(rb".{2,}\n(?![\xdc-\xdf])", re.DOTALL)
 
 FindEnd = Callable[[bytes], int]
-"""Given the next piece of text: where its last record ends, or 0. The first piece starts with a record.
+"""It takes the next piece of text, and returns where its last record ends, or 0. The first piece starts a record.
 
 Once it has found an end, it is not used again. It may raise `CrowdedError`.
 """

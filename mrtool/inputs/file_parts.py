@@ -38,7 +38,7 @@ def chosen_parts(
 
 
 def _files_by_part(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """In order of use. The files whose names tell no part are under the empty name."""
+    """The files of each part, with train first. Those whose names tell no part are under the empty name."""
     folders = [path.absolute().parent.parts for path in paths]
     shared = sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, zip(*folders)))
     parts: dict[str, list[Path]] = {}

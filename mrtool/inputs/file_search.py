@@ -33,7 +33,7 @@ class FoundFiles:
     """Files in folders that are not of a wanted kind."""
     repeats: list[Path] = field(default_factory=list)
     caches: list[Path] = field(default_factory=list)
-    """Those that a saved dataset does not list as its data."""
+    """The files that a saved dataset does not list as its data."""
 
     def leave_out(self, companions: Container[Path]) -> None:
         """Forget, with no note, the files that are read along with another."""

@@ -33,7 +33,7 @@ _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "utf-8-sig": "utf-8"}
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What is None is told from each file."""
+    """How files are read. An option that is None is detected in each file."""
 
     format: str | None = None
     encoding: str | None = None
@@ -41,12 +41,12 @@ class ReadOptions:
     """What one record of plain text is."""
     delimiter: str | None = None
     header: bool = True
-    """Without one, the columns of CSV are column_1, column_2 and so on."""
+    """Without a header, the columns of CSV are column_1, column_2 and so on."""
     header_line: int | None = None
     quotes: bool = True
     """Whether `"` encloses values in CSV, or is a character like any other."""
     max_record_bytes: int = MAX_RECORD_BYTES
-    """Of text formats: reading stops at a record that is longer."""
+    """In a text format, reading stops at a record that is longer."""
     sheet: str | None = None
     json_key: str | None = None
     """Where the rows are in a file that is one JSON object. Dots lead to a key inside another."""
@@ -55,7 +55,7 @@ class ReadOptions:
     may_ask: bool = False
     """Whether the user has all these choices, so that a file that leaves doubt can stop the run with advice."""
     named_columns: frozenset[str] = frozenset()
-    """Those that the user's other choices name. A row of CSV that holds one is the header."""
+    """The columns that the user's other choices name. A row of CSV that holds one is the header."""
 
     @classmethod
     def of(cls, source: object, **more: Any) -> ReadOptions:

@@ -88,11 +88,9 @@ class Reader:
         watch([*found.files, *self._data_files.values()])
         found.leave_out(set(self._data_files.values()))
         self.paths = found.files
-        """For `Plan.inputs`."""
         self.notes = found.notes
-        """For `Plan.notes`."""
         self.left_out = Counter(kind_of(path.name) for path in found.others)
-        """For `Plan.left_out`."""
+        """The number of files of each kind that are not read."""
         self._opener = _Opener(options, default, len(self.paths) > 1)
         self._pipes = {p: stream_of(p, options) for p in self.paths if not is_lasting_file(p)}
         if keep:
@@ -102,17 +100,17 @@ class Reader:
             }
         self._sizes = [self._size_of(path) for path in self.paths]
         self.total = None if None in self._sizes else sum(filter(None, self._sizes))
-        """For `Plan.total`: bytes on disk, unless there is a pipe."""
+        """The size of all files on disk, which is unknown if there is a pipe."""
         self._opened: dict[Path, Opened | Reject] = {}
         self.format = options.format or default
         self.columns: Sequence[str] = ()
-        """These two tell of the first file that has any columns; in JSON, of its first records."""
+        """The columns of `first`, which is the first file that has any. In JSON, its first records tell them."""
         self.first: Opened | None = None
         self._look_at_start()
 
     @cached_property
     def inner_columns(self) -> list[str]:
-        """The dotted names that the same file shows."""
+        """The dotted names that the first file shows."""
         return inner_names(self.first)
 
     @property
@@ -120,7 +118,7 @@ class Reader:
         return listed([*self.columns, *self.inner_columns], 20)
 
     def offers(self, name: str) -> bool:
-        """Whether that file has this column, at its top or inside another."""
+        """Whether the first file has this column, at its top or inside another."""
         if name in self.columns or "." not in name:
             return name in self.columns
         known = (*self.columns, *self.inner_columns)
@@ -134,7 +132,7 @@ class Reader:
         return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))
 
     def class_names(self) -> dict[str, list[str]]:
-        """By column, the names that the files give to their labels. All files must agree."""
+        """The names that the files give to the labels of each column. All files must agree."""
         names = class_names(self.first)
         for path, opened in self.each_file() if names else ():
             for column, theirs in class_names(opened).items():
@@ -153,7 +151,7 @@ class Reader:
     def tasks(
         self, columns: Collection[str] | None = None, size: int = TASK_BYTES, inner: Collection[str] = ()
     ) -> Iterator[Task]:
-        """In order, each of about `size` bytes. Other columns than those named may be left out.
+        """The tasks in order, each of about `size` bytes. Other columns than those named may be left out.
 
         A dotted name gives a column inside another. Those of `inner` are given besides all columns.
         """
@@ -188,7 +186,7 @@ class Reader:
             yield Task(partial(_read_small_files, self._opener, small, columns), stored)
 
     def each_file(self) -> Iterator[tuple[Path, Opened | Reject]]:
-        """For what depends on the file that a record is in."""
+        """Each file, opened, for callers that need its own schema or class names."""
         return ((path, self._opened.get(path) or self._open(path)[1]) for path in self.paths)
 
     def _size_of(self, path: Path) -> int | None:

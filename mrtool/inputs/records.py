@@ -24,7 +24,7 @@ class Opened(Protocol):
     def notes(self) -> Sequence[str]: ...
 
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
-        """About `size` bytes each. Other columns than those named may be left out."""
+        """The tasks, of about `size` bytes each. Other columns than those named may be left out."""
 
 
 @dataclass
@@ -52,7 +52,7 @@ def at_lines(name: str, lines: Sequence[int]) -> Callable[[int], str]:
 
 
 def at_rows(name: str, first: int) -> Callable[[int], str]:
-    """For formats that have no lines. Rows count from 0, as in the libraries that write them."""
+    """This names a row in a format that has no lines. Rows count from 0, as in the libraries that write them."""
     return lambda row: f"{name}, row {first + row}"
 
 

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mrtool._util.files import read_small_text
+from mrtool._util.files import read_json
 from mrtool.errors import DataError
 
 _STATE, _DICT = "state.json", "dataset_dict.json"
@@ -18,7 +18,7 @@ def leftovers(read: Collection[Path], unread: Collection[Path]) -> set[Path]:
     """The files of saved datasets that hold none of their rows, such as the caches that `map` leaves."""
     files, lists = {*read, *unread}, {}
     for folder in {file.parent for file in read if file.suffix == ".arrow"}:
-        own = _data_files(folder / _STATE) if (folder / _STATE).is_file() else None
+        own = _data_files(folder / _STATE)
         # A cache that is given alone is meant.
         if own is not None and not files.isdisjoint(own):
             lists[folder] = own
@@ -36,11 +36,8 @@ def leftovers(read: Collection[Path], unread: Collection[Path]) -> set[Path]:
 
 def split_of(file: Path) -> str | None:
     """The name of a file's part in a DatasetDict."""
-    return (
-        file.parent.name
-        if file.suffix == ".arrow" and file.parent.name in _splits(file.parent.parent)
-        else None
-    )
+    name = file.parent.name
+    return name if file.suffix == ".arrow" and name in _splits(file.parent.parent) else None
 
 
 def class_names(opened: object) -> dict[str, list[str]]:
@@ -60,7 +57,7 @@ def class_names(opened: object) -> dict[str, list[str]]:
 
 
 def _data_files(state_file: Path) -> list[Path] | None:
-    """None if the file is another program's."""
+    """The files that a state.json lists, or None if it is absent or another program's."""
     state = _settings(state_file)
     if not isinstance(entries := state.get("_data_files"), list):
         return None
@@ -76,13 +73,11 @@ def _data_files(state_file: Path) -> list[Path] | None:
 
 
 def _splits(folder: Path) -> list[str]:
-    splits = _settings(folder / _DICT).get("splits") if (folder / _DICT).is_file() else None
+    splits = _settings(folder / _DICT).get("splits")
     return list(map(str, splits)) if isinstance(splits, list) else []
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    try:
-        settings = json.loads(read_small_text(path))
-    except (ValueError, RecursionError):
-        raise DataError(f"{path} is not valid JSON, so it is unknown which files hold the rows.") from None
+    """What a JSON file holds. This is empty if there is no such file, or if it holds no object."""
+    settings = read_json(path) if path.is_file() else None
     return settings if isinstance(settings, dict) else {}

@@ -26,7 +26,7 @@ class SavedSchema:
 
     @classmethod
     def of(cls, opened: object) -> SavedSchema | None:
-        """None unless the file has a sound entry. Its rows can be read without one."""
+        """The schema that a file holds, or None if it has no sound one. Its rows can be read without one."""
         entries = getattr(getattr(opened, "schema", None), "metadata", None) or {}
         try:
             entry = json.loads(entries[KEY])

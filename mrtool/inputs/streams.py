@@ -88,7 +88,7 @@ class Stream:
         self.name = name or ("stdin" if path == STDIN else str(path))
         self.is_file = is_lasting_file(path)
         self.compression: str | None = None
-        """Known once `head` has been read."""
+        """The compression is known once `head` has been read."""
         self._stored_bytes = self._reported = 0
         self._rest_of_pipe: Iterator[bytes] | None = None
 
@@ -130,7 +130,7 @@ class Stream:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """For formats that have their table of contents at the end."""
+        """The unpacked bytes as a real file, for formats that have their table of contents at the end."""
         with self.path.open("rb") if self.is_seekable else temporary_file() as file:
             if not self.is_seekable:
                 for chunk in self.chunks():
@@ -147,7 +147,7 @@ class Stream:
         return nullcontext(sys.stdin.buffer)
 
     def unpacked(self) -> Generator[bytes]:
-        """Opens the input anew, and keeps it open until the generator ends or is closed."""
+        """Open the input anew, and keep it open until the generator ends or is closed."""
         with self._open() as file:
             stored = self._stored(file)
             first = next(stored, b"")

@@ -67,7 +67,7 @@ class Tree(Protocol):
         """A name as it is stored and shown."""
 
     def size_of(self, name: str) -> int | None:
-        """None if there is no such file."""
+        """The size of a file, or None if there is no such file."""
 
     def fetch(self, name: str) -> Fetch: ...
 
@@ -112,7 +112,7 @@ class Folder:
         return None
 
     def fetch(self, name: str) -> Fetch:
-        return partial(_read_file, self._path_of(name))
+        return partial(read_file, self._path_of(name))
 
     def inputs(self, names: Iterable[str]) -> Iterable[PathLike]:
         return map(self._path_of, names)
@@ -179,7 +179,7 @@ def check_size(size: int) -> None:
         raise UnreadableError(f"it is {format_size(size)}, over the limit of {format_size(MAX_FILE_BYTES)}")
 
 
-def _read_file(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     """A file is read with the fewest system calls, which decide the speed on small images."""
     try:
         descriptor = os.open(path, _OPEN_FLAGS)

@@ -59,7 +59,7 @@ class Checks:
             return None
         from mrtool.tokens.tokenizer import Tokenizer
 
-        return TokenizerIdentity.from_json(Tokenizer.open(self.tokenizer).to_json())
+        return Tokenizer.open(self.tokenizer).identity
 
 
 def inspect(

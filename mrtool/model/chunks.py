@@ -24,7 +24,7 @@ class Chunk:
     columns: Mapping[str, Any]
     """By column name: a list with an item a row, `Ragged` values, or an array of NumPy or Arrow."""
     where: Callable[[int], str]
-    """Names a row of this chunk for a message, such as `a.txt, line 3`."""
+    """This names a row of this chunk for a message, such as `a.txt, line 3`."""
     counts: Mapping[str, Array] = field(default_factory=dict)
     """An amount for each row, such as its tokens. The summary adds up those of the rows that are kept."""
     delimiter: str | None = None
@@ -151,7 +151,7 @@ class Task:
     """
 
     read: Callable[[], Iterable[Item]]
-    """Picklable: a `functools.partial` of a module's function, say."""
+    """This must be picklable, as a `functools.partial` of a module's function is."""
     size: int
     """Its share of `Plan.total`."""
 
@@ -166,7 +166,7 @@ class Task:
 
 
 class Engine(Protocol):
-    """Runs work on the processes or machines of a conversion."""
+    """An engine runs work on the processes or machines of a conversion."""
 
     def run(self, calls: Iterable[Callable[[], T]]) -> Iterator[T]:
         """The results of picklable calls, in order. Only a few calls are started ahead of the caller."""

@@ -138,7 +138,7 @@ def means_no_label(name: str) -> bool:
 
 
 def marks_for_no_label(names: Collection[str]) -> list[str]:
-    """Those among all labels of a set. Beside `+`, `-` is a class, and so is -1 beside 1 alone."""
+    """The labels of a set that mean no label. Beside `+`, `-` is a class, and so is -1 beside 1 alone."""
     opposites = {"-": "+" in names, "--": "++" in names, "-1": set(names) == {"-1", "1"} or "-2" in names}
     return [name for name in names if means_no_label(name) and not opposites.get(name)]
 

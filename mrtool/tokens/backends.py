@@ -55,7 +55,7 @@ class Backend(Protocol):
 
     @property
     def declared_ids(self) -> Mapping[str, int]:
-        """Those of `bos`, `eos` and `pad` that the vocabulary's own file names."""
+        """The ids of `bos`, `eos` and `pad` that the vocabulary's own file names."""
 
     @property
     def byte_counts(self) -> Array | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import MIB, format_size
-from mrtool._util.files import PathLike, read_small_text
+from mrtool._util.files import PathLike, read_json, read_small_text
 from mrtool.errors import DataError, UsageError, require
 
 MAX_FILE_BYTES = 256 * MIB
@@ -199,10 +198,7 @@ def _side_files(folder: Path) -> tuple[Path, ...]:
 
 
 def read_settings(path: Path) -> Mapping[str, Any]:
-    try:
-        settings = json.loads(read_small_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise DataError(f"{path} is not valid JSON ({error}). Get it again.") from None
+    settings = read_json(path)
     if not isinstance(settings, dict):
         raise DataError(f"{path} does not hold a JSON object, as a model's settings do. Get it again.")
     return settings

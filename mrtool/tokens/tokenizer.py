@@ -15,6 +15,7 @@ from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.errors import DataError, UsageError
 from mrtool.model.chunks import Engine
+from mrtool.model.metadata import TokenizerIdentity
 from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.tokens.auto_tokenizer import AutoTokenizer
 from mrtool.tokens.backends import Backend, Bytes, Frame
@@ -33,7 +34,7 @@ _CASED_TOKEN = re.compile(r"(##)?[a-z]*[A-Z][A-Za-z]*")
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """With no `name` there is none: the input holds ids already, and only special ids are known."""
+    """A tokenizer that has no `name` stands for input that holds ids already, and knows only special ids."""
 
     name: str | None
     files: TokenizerFiles | None = None
@@ -41,7 +42,7 @@ class Tokenizer:
     lowercase: bool | None = None
     """It is set only for a vocab.txt."""
     ids: Mapping[str, int] = field(default_factory=dict)
-    """Those of `ROLES` that are known."""
+    """The id of each of the `ROLES` that is known."""
     size: int | None = None
     unknown_id: int | None = None
     """What a character outside the vocabulary becomes, in a tokenizer that loses such characters."""
@@ -148,8 +149,9 @@ class Tokenizer:
         ]
         return Ragged.concatenate(parts) if parts else Ragged.from_arrays([], np.int32)
 
-    def to_json(self) -> dict[str, Any]:
-        """Its identity, for the header."""
+    @property
+    def identity(self) -> TokenizerIdentity:
+        """What the header records of the tokenizer."""
         files = self.files
         identity = {
             "name": self.name,
@@ -161,7 +163,9 @@ class Tokenizer:
             "bos_id": self.ids.get("bos"),
             "eos_id": self.ids.get("eos"),
         }
-        return {key: value for key, value in identity.items() if value is not None}
+        return TokenizerIdentity.from_json(
+            {key: value for key, value in identity.items() if value is not None}
+        )
 
     def _chosen_id(self, role: str, value: int | str) -> int:
         if isinstance(value, str) and not re.fullmatch(r"-?[0-9]{1,20}", value):

@@ -57,7 +57,7 @@ class _ArrowLike:
             yield file
 
     def _chosen(self, columns: Collection[str] | None) -> list[str]:
-        """At least one, for the rows to be counted."""
+        """The columns to read. There is at least one, so that the rows can be counted."""
         return [name for name in self.columns if columns is None or name in columns] or self.columns[:1]
 
     def _stored_size(self) -> int:
@@ -88,7 +88,7 @@ class ParquetFile(_ArrowLike):
                     first += rows
                     continue
                 for batch in parquet.iter_batches(_rows_in(size, rows, unpacked), groups, chosen):
-                    yield _carrying(batch, name, first, _share(stored, first, len(batch), total))
+                    yield _task_holding(batch, name, first, _share(stored, first, len(batch), total))
                     first += len(batch)
 
 
@@ -110,7 +110,7 @@ class ArrowFile(_ArrowLike):
                 for start in range(0, len(table), step):
                     part = table.slice(start, step)
                     share = min(unreported, part.nbytes)
-                    yield _carrying(part.combine_chunks(), self._stream.name, first + start, share)
+                    yield _task_holding(part.combine_chunks(), self._stream.name, first + start, share)
                     unreported -= share
                 first += len(table)
 
@@ -148,7 +148,7 @@ def _ipc(file: IO[bytes]) -> tuple[Any, Iterator[Any]]:
 
 
 def _row_bytes(parquet: Any, columns: Sequence[str]) -> int:
-    """Of the first rows. The sizes that a file states are those before dictionaries are expanded."""
+    """The mean size of the first rows. A file states only the sizes before dictionaries are expanded."""
     sample = next(parquet.iter_batches(_SAMPLED_ROWS, columns=columns, use_threads=False), None)
     if not sample:
         return 0
@@ -209,16 +209,16 @@ def _release_memory() -> None:
     require("pyarrow", "tables").default_memory_pool().release_unused()
 
 
-def _carrying(rows: Any, name: str, first: int, share: int) -> Task:
+def _task_holding(rows: Any, name: str, first: int, share: int) -> Task:
     """Pickling a slice would copy all the memory that it is a slice of."""
     pyarrow = require("pyarrow", "tables")
     sink = pyarrow.BufferOutputStream()
     with pyarrow.ipc.new_stream(sink, rows.schema) as writer:
         writer.write(rows)
-    return Task(partial(_read_carried, sink.getvalue().to_pybytes(), name, first), share)
+    return Task(partial(_read_held, sink.getvalue().to_pybytes(), name, first), share)
 
 
-def _read_carried(data: bytes, name: str, first: int) -> Iterator[Item]:
+def _read_held(data: bytes, name: str, first: int) -> Iterator[Item]:
     for batch in require("pyarrow.ipc", "tables").open_stream(data):
         yield from _records(batch, name, first)
         first += len(batch)

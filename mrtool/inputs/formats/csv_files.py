@@ -50,7 +50,7 @@ class CsvFile:
 
 
 class _RowEnds:
-    """Finds where rows end in text that comes piece by piece, and counts the cells of a long one."""
+    """This finds where rows end in text that comes piece by piece, and counts the cells of a long one."""
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect, self._delimiters = dialect, 0
@@ -148,7 +148,7 @@ def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
 
 
 def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
-    """Those before the first line that is not one whole row."""
+    """The cells before the first line that is not one whole row."""
     cells: list[str] = []
     with suppress(csv.Error):
         for number, (row, done) in enumerate(dialect.rows(lines), 1):

@@ -47,7 +47,7 @@ class SampledRow(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
-    """Stripped, and without the empty ones at the end."""
+    """The cells are stripped, and the empty ones at the end are left out."""
     width: int
 
     @property
@@ -56,7 +56,7 @@ class SampledRow(NamedTuple):
 
 
 def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) -> list[str]:
-    """Raise if taking the first row for the header might lose data, or make data of names. Returns notes."""
+    """Raise if taking the first row for the header might lose data, or make data of names. Return any notes."""
     top, *below = [rows[0], *(row for row in rows[1:] if row.cells != rows[0].cells)]
     numbers = top.numbers
     is_numbering = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]

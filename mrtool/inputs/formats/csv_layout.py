@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from mrtool._util.display import brief
-from mrtool._util.text import UNDECODED
+from mrtool._util.text import UNDECODED, free_name
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import TextStream
 from mrtool.inputs.formats.csv_dialect import Dialect
@@ -142,7 +142,7 @@ class _Guess:
 
 
 def _rows(dialect: Dialect, lines: Sequence[str], first: int) -> Iterator[SampledRow]:
-    """Those that are not blank."""
+    """The rows that are not blank."""
     cleaned = [line.replace("\0", " ").replace("\r", "") for line in lines]
     line = first + 1
     for row, last_line in dialect.rows(cleaned, first, strict=False):
@@ -203,11 +203,9 @@ def _names(file: str, cells: Sequence[str], notes: list[str]) -> tuple[str, ...]
     names: dict[str, None] = {}
     given = set(cells)
     for place, cell in enumerate(cells, 1):
-        name = stem = cell or f"column_{place}"
-        copy = 1
-        while name in names or (name != cell and name in given):
-            copy += 1
-            name = f"{stem}_{copy}"
+        name = cell
+        if not cell or cell in names:
+            name = free_name(cell or f"column_{place}", lambda name: name in names or name in given)
         if cell and name != cell:
             notes.append(f"{file}: column {place} repeats the name {cell}, so it is called {name}.")
         names[name] = None

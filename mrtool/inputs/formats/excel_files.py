@@ -25,7 +25,7 @@ _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z
 
 
 class SheetStream(Stream):
-    """Its line numbers are those of the rows, until a cell holds a line break."""
+    """A sheet as CSV. The line numbers are those of the rows, until a cell holds a line break."""
 
     def __init__(self, workbook: Stream, options: ReadOptions) -> None:
         super().__init__(workbook.path, workbook.name)

@@ -44,7 +44,7 @@ def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[t
 
 
 class JsonScanner:
-    """It steps through the outer `levels`. Whatever lies deeper is whole within one block."""
+    """A scanner steps through the outer `levels`. Whatever lies deeper is whole within one block."""
 
     def __init__(
         self, text: TextStream, size: int, levels: int = 2, too_long: str = "Is it the right file?"

@@ -15,7 +15,7 @@ MOST_OBJECTS = 5_000_000
 # No row holds more numbers than this.
 MOST_VALUES = 2**26
 MOST_EMPTY_ITEMS = 100_000
-"""Of an array of records, in a row. Each takes time, and a small compressed file can hold billions."""
+"""The limit on empty items in succession. Each takes time, and a small compressed file can hold billions."""
 
 _MINUS_ZERO = re.compile(r"-0(?![\d.eE])")
 
@@ -48,7 +48,7 @@ def decoder_for(text: str, *, strict: bool = False) -> json.JSONDecoder:
 
 
 class ValueEnds:
-    """Finds where values end in JSON text that comes piece by piece, and counts the parts of a long one."""
+    """This finds where values end in JSON text that comes piece by piece, and counts the parts of a long one."""
 
     def __init__(self, inside: int = 0) -> None:
         self._inside = inside

@@ -42,7 +42,7 @@ class TFRecordFile:
 
     @property
     def columns(self) -> list[str]:
-        """Those of the first records."""
+        """The features of the first records."""
         head = self._stream.head
         items = _parse(head[: _whole_records(head)[0]], self._stream.name, 0, None)
         return sorted(next((item.columns for item in items if isinstance(item, Chunk)), ()))

@@ -78,13 +78,13 @@ class ImageList:
         self.reader = open_list(path, options.encoding, as_written=options.as_written)
         if {"images", "annotations"} <= set(self.reader.columns):
             raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
-        self.first = _first_records(self.reader)[:_SAMPLED_ROWS]
+        self.first = self.reader.first_records()[:_SAMPLED_ROWS]
         if self._has_lost_a_row():
             as_text = len(self.reader.columns) == 1
             self.reader = Reader(
                 path, ReadOptions("text" if as_text else None, options.encoding, header=False), default="csv"
             )
-            self.first = _first_records(self.reader)[:_SAMPLED_ROWS]
+            self.first = self.reader.first_records()[:_SAMPLED_ROWS]
         self.columns = self._choose_columns()
         self.pairs = [(path, label) for path, label in self.columns.pairs(self.first) if path]
         """The path and label of the first rows."""
@@ -260,7 +260,7 @@ def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> 
         raise DataError(
             f"{path} is not a folder, a zip or tar archive, or a list. Give one of those."
         ) from None
-    lines = [line.strip() for line in _first_records(as_text).values("text")[:_SAMPLED_LINES]]
+    lines = [line.strip() for line in as_text.first_records().values("text")[:_SAMPLED_LINES]]
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
     first = lines[has_header] if len(lines) > has_header else ""
     if (
@@ -286,8 +286,3 @@ def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> 
         if " " in lines[0] and not has_image_suffix(first):
             return Reader(path, ReadOptions(encoding=encoding, delimiter=" "), default="csv")
     return Reader(path, ReadOptions(encoding=encoding, header=has_header), default="csv")
-
-
-def _first_records(reader: Reader) -> Chunk:
-    items = (item for task in reader.tasks() for item in task.read())
-    return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from mrtool._util.text import NUMBER
 from mrtool.inputs.formats.json_values import CrowdedError, check_first_value, decoder_for
 
 INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
@@ -23,7 +24,6 @@ MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!0\d)\d+)([.,．]\d+)?([)%-]|\s?€)?")
 """A number as a spreadsheet shows it."""
 
-_ANY_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _WRAPPED_NUMBER = re.compile(r"np\.(?:u?int|float)\d+\(([^()]*)\)")
 _PRINTED = re.compile(r"[][\s0-9.,e+\-nafiTruFlsNo]*")
 _BARE_POINT = re.compile(r"(?<=[0-9])\.(?![0-9])")
@@ -37,7 +37,7 @@ class MisspeltError(Exception):
 def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
     """The number, exact if `whole`. `decimal` holds the marks that may stand before the decimals."""
     text = text.strip()
-    if "," in text and "." not in text and _ANY_NUMBER.fullmatch(text.replace(",", ".")):
+    if "," in text and "." not in text and NUMBER.fullmatch(text.replace(",", ".")):
         if "," not in decimal:
             raise MisspeltError("is not a number; if its comma is a decimal comma, add --decimal ,")
         if "." in decimal and MAYBE_GROUPED.fullmatch(text):
@@ -49,7 +49,7 @@ def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
         raise MisspeltError("is not a number with a decimal comma; save numbers without thousands marks")
     if NOT_FINITE.fullmatch(text):
         return float(text)
-    if not _ANY_NUMBER.fullmatch(text):
+    if not NUMBER.fullmatch(text):
         raise MisspeltError("is not a number")
     number = float(text)
     if math.isinf(number):
@@ -94,7 +94,7 @@ def parse_all(cells: list[str]) -> list[Any] | None:
         if cells[0].startswith("["):
             lists = list(map(parse_list, cells))
             return None if None in lists else lists
-        values: list[Any] = _parse(f"[{','.join(cells)}]") if _ANY_NUMBER.match(cells[0]) else []
+        values: list[Any] = _parse(f"[{','.join(cells)}]") if NUMBER.match(cells[0]) else []
     except (ValueError, RecursionError, CrowdedError):
         return None
     return values if len(values) == len(cells) else None

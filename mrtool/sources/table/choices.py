@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Union
@@ -17,7 +18,7 @@ FillValue = Union[str, int, float]
 Fill = Union[FillValue, Mapping[str, FillValue], None]
 
 EVERY_NUMBER = "*"
-"""Among the fills by column, the one for all other columns of numbers."""
+"""The fill under this key is for every column of numbers that has none of its own."""
 
 
 class Choices:
@@ -60,11 +61,9 @@ class Choices:
             "--map": mapped,
         }
         for option, names in named.items():
+            matches = is_within if option in ("--select", "--drop") else operator.eq
             for name in names:
-                if not any(
-                    is_within(column, name) if option in _TAKE_STRUCTS else column == name
-                    for column in columns
-                ):
+                if not any(matches(column, name) for column in columns):
                     raise UsageError(
                         f"{option} names the column {name}, but the columns are {listed(columns, 20)}."
                     )
@@ -85,13 +84,9 @@ class Choices:
 
     def type_of_fill(self, column: str) -> str:
         """The type of a column that holds nothing but its fill."""
-        return (
-            "float64"
-            if self.is_fraction(column)
-            else "int64"
-            if INTEGER.fullmatch(self.fills[column])
-            else "string"
-        )
+        if self.is_fraction(column):
+            return "float64"
+        return "int64" if INTEGER.fullmatch(self.fills[column]) else "string"
 
     def is_fraction(self, column: str) -> bool:
         """Whether the column's fill is a number that no integer field holds."""
@@ -100,9 +95,6 @@ class Choices:
             return not float(text.replace(",", ".")).is_integer()
         except ValueError:
             return False
-
-
-_TAKE_STRUCTS = ("--select", "--drop")
 
 
 def _names(given: Names) -> tuple[str, ...]:

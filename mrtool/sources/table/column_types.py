@@ -15,7 +15,7 @@ from mrtool.pipeline.contract import Request
 from mrtool.sources.table.choices import Choices
 from mrtool.sources.table.converter import Converter, Target
 from mrtool.sources.table.inference import Inferred, has_decimal_commas, infer, shape_of
-from mrtool.sources.table.profiles import Kind, TableProfile, survey
+from mrtool.sources.table.profiles import ABSENT, Kind, TableProfile, survey
 
 
 class ColumnTypes:
@@ -87,7 +87,7 @@ class ColumnTypes:
         chosen = "bytes" if column in choices.load else choices.types.get(column)
         if chosen in ("string", "json", "bytes"):
             return Inferred("bytes" if chosen == "bytes" else "string")
-        given = profile.count(set(Kind) - {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST})
+        given = profile.count(set(Kind) - ABSENT)
         has_gaps = given < found.rows or Kind.MISSING in profile.inside
         result = (
             Inferred(chosen, shape_of(column, profile))

@@ -49,7 +49,7 @@ class Column:
     """Python values, as JSON gives them."""
 
     delimiter: str | None = None
-    """Set if the values are cells of CSV."""
+    """This is set if the values are cells of CSV."""
     dtype: np.dtype[Any] | None = None
     """The type of the numbers, if the format declares it."""
     holds: type | None = None

@@ -39,7 +39,7 @@ class Target:
 @dataclass(frozen=True)
 class Converter:
     targets: Mapping[str, Target]
-    """By the name under which the conversion looks for the values."""
+    """Each key is the name under which the conversion looks for the values."""
     decimal: str | None
     has_decimal_commas: bool = False
     """Whether files of semicolons are known to."""

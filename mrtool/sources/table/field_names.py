@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+from mrtool._util.text import free_name
 from mrtool.model.schema import FIELD_NAME
 
 
@@ -18,7 +19,7 @@ def name_fields(columns: Sequence[str], chosen: Mapping[str, str]) -> dict[str, 
         if not names and FIELD_NAME.fullmatch(column) and column not in chosen:
             names = [column]
         elif not names:
-            names = [_free(_plain(column) or f"column_{place}", taken)]
+            names = [free_name(_plain(column) or f"column_{place}", lambda name: name.lower() in taken)]
             taken.add(names[0].lower())
         fields.update(dict.fromkeys(names, column))
     return fields
@@ -29,11 +30,3 @@ def _plain(column: str) -> str:
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", column) if not unicodedata.combining(c))
     name = re.sub(r"[^0-9A-Za-z_]+", "_", unaccented).strip("_")
     return name if re.search("[A-Za-z]", name) else ""
-
-
-def _free(stem: str, taken: set[str]) -> str:
-    name, copy = stem, 1
-    while name.lower() in taken:
-        copy += 1
-        name = f"{stem}_{copy}"
-    return name

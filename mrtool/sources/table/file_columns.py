@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mrtool._util.display import MIB, format_size
-from mrtool.inputs.options import MAX_RECORD_BYTES
+from mrtool._util.display import MIB
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.streams import is_lasting_file
+from mrtool.inputs.trees import UnreadableError, read_file
 from mrtool.media.masks import PALETTE_FILES, is_palette_png
 from mrtool.model.chunks import Chunk, Item, Reject, Task, gathered
 from mrtool.sources.table.converter import Converter
@@ -107,13 +107,9 @@ def _content(folder: Path, name: str) -> bytes | str:
     if not name.strip():
         return "the path is empty"
     path = _path(folder, name)
+    if not os.path.lexists(path):
+        return f"there is no file {path}; --root sets the folder where paths start"
     try:
-        if not path.is_file():
-            return f"there is no file {path}; --root sets the folder where paths start"
-        if (size := path.stat().st_size) > MAX_RECORD_BYTES:
-            return (
-                f"{path} takes {format_size(size)}, and a row holds at most {format_size(MAX_RECORD_BYTES)}"
-            )
-        return path.read_bytes()
-    except OSError as error:
-        return f"{path} cannot be read ({error.strerror})"
+        return read_file(str(path))
+    except UnreadableError as error:
+        return f"{path}: {error}"

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 from mrtool.errors import Advice, DataError
 from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES
-from mrtool.sources.table.profiles import Kind, Profile, Sighting, TableProfile
+from mrtool.sources.table.profiles import ABSENT, Kind, Profile, Sighting, TableProfile
 
-_ABSENT = {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST}
 _INTEGERS = {Kind.BOOLEAN, Kind.INTEGER, Kind.LARGE}
 _FRACTIONS = {Kind.FLOAT, Kind.NOT_FINITE, Kind.POINT, Kind.COMMA, Kind.GROUPED}
 _NUMBERS = _INTEGERS | _FRACTIONS
@@ -25,7 +24,7 @@ class Inferred:
 
 def has_decimal_commas(survey: TableProfile) -> bool:
     """Whether files of semicolons write 1.5 as 1,5. One clear case settles it for all their columns."""
-    numeric = {n: p for n, p in survey.profiles.items() if set(p.kinds) <= _NUMBERS | _ABSENT}
+    numeric = {n: p for n, p in survey.profiles.items() if set(p.kinds) <= _NUMBERS | ABSENT}
     if any(Kind.COMMA in profile.kinds for profile in numeric.values()):
         return True
     for name, profile in numeric.items():
@@ -40,8 +39,8 @@ def has_decimal_commas(survey: TableProfile) -> bool:
 def infer(
     name: str, profile: Profile, *, decimal_commas: bool, is_filled_with_fraction: bool
 ) -> Inferred | None:
-    """None for a column that holds no value at all."""
-    present = set(profile.kinds) - _ABSENT
+    """The type and shape of a column, or None if it holds no value at all."""
+    present = set(profile.kinds) - ABSENT
     if Kind.BYTE_STRINGS in present:
         raise DataError(
             f"{profile.kinds[Kind.BYTE_STRINGS].where}: {name} holds several byte strings, which no field can. "
@@ -59,7 +58,7 @@ def infer(
         )
     # An uneven list is no stray value: it is what such a column holds, and the even ones are so by chance.
     is_array = _prevails(Kind.ARRAY, profile) and Kind.UNEVEN not in present
-    kinds = profile.inside - _ABSENT if is_array else present
+    kinds = profile.inside - ABSENT if is_array else present
     allowed = _NUMBERS - {Kind.POINT} if decimal_commas else _NUMBERS
     if not kinds <= allowed or (kinds == {Kind.NOT_FINITE} and not is_array):
         return Inferred("string", note=_why_text(name, profile, present - allowed))
@@ -72,7 +71,7 @@ def infer(
 
 
 def shape_of(name: str, profile: Profile) -> tuple[int, ...] | None:
-    """That of its arrays, if it holds mostly such."""
+    """The shape of a column's arrays, if most of its values are arrays."""
     if profile.count([Kind.ARRAY]) <= profile.count(_NUMBERS):
         return None
     shape = profile.shapes[profile.ranks.most_common(1)[0][0]]
@@ -86,7 +85,7 @@ def shape_of(name: str, profile: Profile) -> tuple[int, ...] | None:
 
 def _prevails(kind: Kind, profile: Profile) -> bool:
     """A few stray values should be reported, not turn a column into text. But a cell of CSV is text anyway."""
-    others = profile.count(set(profile.kinds) - _ABSENT - {kind})
+    others = profile.count(set(profile.kinds) - ABSENT - {kind})
     return profile.count([kind]) >= max(others, 1) and not (profile.is_cells and others)
 
 
@@ -96,7 +95,7 @@ def _number_type(profile: Profile, kinds: set[Kind], is_float: bool) -> str:
 
 
 def _why_text(name: str, profile: Profile, culprits: set[Kind]) -> str | None:
-    """Nothing for a column that is plainly text."""
+    """Why a column is kept as text, or None if it is plainly text."""
     if culprits == {Kind.STRAY_COMMA}:
         seen = _first(profile, culprits)
         return f"is kept as text; if {seen.value} ({seen.where}) has a decimal comma, add --decimal ,"

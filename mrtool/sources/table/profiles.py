@@ -44,21 +44,24 @@ class Kind(Enum):
     COMMA = auto()
     """A decimal comma in such a file."""
     GROUPED = auto()
-    """Like 1,234 in such a file."""
+    """A number like 1,234 in such a file."""
     STRAY_COMMA = auto()
-    """Like 1,5 in any other file, where it may well be a list."""
+    """A number like 1,5 in any other file, where it may well be a list."""
     FORMATTED = auto()
-    """Like $1,234.50."""
+    """A number like $1,234.50."""
     TEXT = auto()
     BYTES = auto()
     BYTE_STRINGS = auto()
     ARRAY = auto()
     EMPTY_LIST = auto()
     CUT_LIST = auto()
-    """Like [1 2 ... 9]."""
+    """An array that NumPy printed without its middle, like [1 2 ... 9]."""
     UNEVEN = auto()
     """Lists of numbers in a list that do not make a rectangle."""
     NESTED = auto()
+
+
+ABSENT = {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST}
 
 
 @dataclass
@@ -80,7 +83,7 @@ class Profile:
     dtypes: set[str] = field(default_factory=set)
     """The narrowest field types for its numbers."""
     shapes: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    """By number of dimensions, with -1 for a size that differs."""
+    """The shape of the arrays of each number of dimensions, with -1 for a size that differs."""
     ranks: Counter[int] = field(default_factory=Counter)
     is_cells: bool = False
 
@@ -175,7 +178,7 @@ def field_type(dtype: np.dtype[Any]) -> str:
 def _add_numbers(
     profile: Profile, numbers: Numbers, column: Column, where: Callable[[int], str], decimal: str | None
 ) -> bool:
-    """False if the values must be looked at one by one."""
+    """Add a block of numbers to the profile. Return False if the values must be looked at one by one."""
     flat = numbers.flat
     if flat.dtype.kind == "f":
         if column.delimiter and not numbers.shape and (decimal == "," or column.delimiter == ";"):

@@ -36,7 +36,7 @@ class TablePlanner:
         self._kind, self._reader, self._choices, self._request = kind, reader, choices, request
         self._notes: list[str] = []
         self._types = ColumnTypes(choices, request, self._notes)
-        self._carried = SavedSchema.of(reader.first)
+        self._saved = SavedSchema.of(reader.first)
         named = dict.fromkeys([*choices.named, *request.columns.values()])
         self._inner = [name for name in named if "." in name and name not in reader.columns]
         """The columns inside others that the user has named."""
@@ -58,7 +58,7 @@ class TablePlanner:
         # JSON can spell half of a character, which a header cannot hold.
         recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
         metadata = replace(
-            Metadata.from_json(self._carried_metadata(schema)), settings=Settings(source=self._kind)
+            Metadata.from_json(self._saved_metadata(schema)), settings=Settings(source=self._kind)
         )
         metadata = named_classes(metadata, reader.class_names(), schema, columns, self._notes)
         return Plan(
@@ -131,7 +131,7 @@ class TablePlanner:
             if choices.keeps(name) or (name in self._inner and name in self._request.columns.values())
         }
         named = name_fields(list(known), self._request.columns)
-        fields = self._types.fields(found, named, self._as_carried)
+        fields = self._types.fields(found, named, self._as_saved)
         columns = {field.name: named[field.name] for field in fields}
         if found.profiles and not fields:
             raise DataError(
@@ -144,7 +144,6 @@ class TablePlanner:
         return self._schema(tuple(fields)), columns
 
     def _survey(self) -> TableProfile:
-        """A pass over every row, because a column may change its type on the last one."""
         reader, choices = self._reader, self._choices
         wanted: Collection[str] | None = choices.select or None
         if choices.drop and not wanted and reader.format in ("npy", "npz"):
@@ -156,33 +155,33 @@ class TablePlanner:
             raise self._no_rows(found.first_reject)
         return found
 
-    def _as_carried(self, field: Field, column: str) -> Field:
+    def _as_saved(self, field: Field, column: str) -> Field:
         """An exported field of variable shape stays so, even if its rows happen to agree."""
         # TFRecord writes a scalar as a list of one.
         if field.shape == (1,) and self._kind == "tfrecord":
             return replace(field, shape=None)
-        if self._carried and column in self._carried.schema and field.shape:
-            shape = self._carried.schema[column].shape or ()
+        if self._saved and column in self._saved.schema and field.shape:
+            shape = self._saved.schema[column].shape or ()
             if len(shape) == len(field.shape) and all(a in (-1, b) for a, b in zip(shape, field.shape)):
                 return replace(field, shape=shape)
         return field
 
     def _schema(self, fields: tuple[Field, ...]) -> Schema:
-        if self._carried and set(self._carried.schema.fields) == set(fields):
-            return self._carried.schema
+        if self._saved and set(self._saved.schema.fields) == set(fields):
+            return self._saved.schema
         schema = Schema(fields)
         indexed = schema.with_default_index().index_fields or ()
         if len(indexed) <= _MOST_INDEX_FIELDS:
             return schema
         return replace(schema, index_fields=("label",) if "label" in indexed else indexed[:1])
 
-    def _carried_metadata(self, schema: Schema) -> Mapping[str, Any]:
+    def _saved_metadata(self, schema: Schema) -> Mapping[str, Any]:
         """Class names and the like, if all files agree on them and all their fields are kept."""
-        carried = self._carried
-        if not carried or not all(name in schema for name in carried.schema.names):
+        saved = self._saved
+        if not saved or not all(name in schema for name in saved.schema.names):
             return {}
-        if all(SavedSchema.of(opened) == carried for _, opened in self._reader.each_file()):
-            return carried.metadata
+        if all(SavedSchema.of(opened) == saved for _, opened in self._reader.each_file()):
+            return saved.metadata
         self._notes.append(
             "The files do not all come from one set, so no class names or tokenizer are recorded."
         )

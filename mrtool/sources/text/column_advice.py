@@ -28,7 +28,7 @@ _FEW_ROWS = 10
 
 
 class ColumnAdviser:
-    """It tries each way to read the input on the first records, so that what it advises works."""
+    """An adviser tries each way to read the input on the first records, so that what it advises works."""
 
     def __init__(self, text: TextOptions, options: ReadOptions, *, has_labels: bool) -> None:
         self._text, self._options, self._has_labels = text, options, has_labels

@@ -84,7 +84,7 @@ class _TaskResult:
 
 @dataclass(frozen=True)
 class ConversationPacker:
-    """It takes tasks that give a conversation a row, with shifted labels and not yet padded."""
+    """The packer takes tasks that give a conversation a row, with shifted labels and not yet padded."""
 
     format: RowFormat
     skip_errors: bool

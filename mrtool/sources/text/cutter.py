@@ -15,8 +15,6 @@ from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.sequences import Sequencer, Sequences, framed
 from mrtool.tokens.backends import Frame
 
-OVERFLOWS = ("continue", "truncate", "fail")
-
 
 @dataclass(frozen=True)
 class RowCutter:
@@ -91,7 +89,7 @@ class RowCutter:
 
 
 def _shifted(sequences: Sequences) -> Sequences:
-    """With each label one place earlier, beside the token that predicts it."""
+    """The sequences with each label one place earlier, beside the token that predicts it."""
     ids, labels = sequences.ids, sequences.per_token[LABELS]
     # A record's labels are shifted already if every one of them is the next id, and some are not their own.
     is_label = labels.values != IGNORED

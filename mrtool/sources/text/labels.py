@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from mrtool._util.display import brief, counted, listed
+from mrtool._util.text import NUMBER
 from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.reader import Reader
@@ -27,7 +28,6 @@ from mrtool.sources.text.sequences import RecordError, each
 
 MAX_CLASSES = 10_000
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}")
-_DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Found:
 
 @dataclass
 class LabelSurvey:
-    """It decides how a column is numbered. What the user should know is added to `notes`."""
+    """The survey decides how a column is numbered. What the user should know is added to `notes`."""
 
     parts: Mapping[str, Reader]
     column: str
@@ -188,7 +188,7 @@ class LabelSurvey:
             )
 
     def _first_names(self) -> Sequence[str]:
-        """Those of the first task that has any."""
+        """The labels of the first task that has any."""
         tasks = (task for reader in self.parts.values() for task in reader.tasks([self.column]))
         return next(filter(None, (list(_found_in(task, self.column).rows) for task in tasks)), [])
 
@@ -233,4 +233,4 @@ def _number(name: str, delimiter: str | None) -> float | None:
     if _INTEGER.fullmatch(name):
         return int(name)
     spelt = name.replace(",", ".") if delimiter == ";" else name
-    return float(spelt) if _DECIMAL.fullmatch(spelt) else None
+    return float(spelt) if NUMBER.fullmatch(spelt) else None

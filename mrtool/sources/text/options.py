@@ -1,12 +1,27 @@
-"""The choices of `convert text`."""
+"""The choices of `convert text`, and which schemas each of them suits."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.dataset.classes import ClassesLike
+from mrtool.errors import UsageError
+from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
+from mrtool.model.schema_files import contracts
+
+_OVERFLOWS = ("continue", "truncate", "fail")
+# These options go only with some contracts.
+_OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
+    ("overflow",): lambda c: not c.is_running_text,
+    ("keep_remainder",): lambda c: c.is_running_text,
+    ("bos_id",): lambda c: c.end_token != "before",
+    ("ids_column",): lambda c: c.records != EXAMPLES,
+    ("pair_column", "label_column", "classes", "unlabelled", "trust_labels"): lambda c: c.records == EXAMPLES,
+    ("answer_column", "chat_template", "system", "allow_dropped"): lambda c: c.records == CONVERSATIONS,
+}
 
 
 @dataclass(frozen=True)
@@ -41,11 +56,11 @@ class TextOptions:
     """Each of these three is an id or a token, in place of the tokenizer's own."""
     special_tokens: bool = True
     lowercase: bool | None = None
-    """For a vocab.txt that has no config beside it."""
+    """Whether text is lower-cased, for a vocab.txt that has no config beside it."""
 
     format: str | None = None
     document: str = "line"
-    """In plain text: `line`, `paragraph` or `file`."""
+    """What one record of plain text is: `line`, `paragraph` or `file`."""
     encoding: str | None = None
     delimiter: str | None = None
     header: bool = True
@@ -63,3 +78,27 @@ class TextOptions:
     """The key of the rows in a file that is one JSON object."""
     json_form: str | None = None
     """`records`, or pandas' `columns`, `index` or `split`."""
+
+
+def check_options(text: TextOptions, contract: Contract) -> str:
+    """Refuse the options that do not suit the schema, and return what becomes of a long record."""
+    name = contract.name
+    for options, fits in _OPTIONS_FOR.items():
+        given = [option for option in options if getattr(text, option) is not getattr(type(text), option)]
+        if given and not fits(contract):
+            others = [other.name for other in contracts(*TEXTS).values() if fits(other)]
+            raise UsageError(
+                f"--{given[0].replace('_', '-')} does not go with the schema {name}, but with {listed(others, 20)}."
+            )
+    if text.unlabelled not in (None, "skip", "keep"):
+        raise UsageError(f"--unlabelled is skip or keep, not {text.unlabelled!r}.")
+    if text.text_column and text.ids_column:
+        raise UsageError("Give --text-column or --ids-column, not both.")
+    if contract.records == CONVERSATIONS and not text.special_tokens:
+        raise UsageError(
+            f"In {name} the chat template places the special tokens, so they cannot be left out."
+        )
+    allowed = _OVERFLOWS if contract.records == DOCUMENTS else _OVERFLOWS[1:]
+    if text.overflow not in (None, *allowed):
+        raise UsageError(f"For {name}, --overflow is one of {listed(allowed)}; not {text.overflow!r}.")
+    return text.overflow or allowed[0]

@@ -17,14 +17,14 @@ from mrtool.sources.text.layouts import TokenLayout
 
 @dataclass(frozen=True)
 class RowFormat:
-    """It takes chunks whose columns are named by role, with rows of any length up to the layout's.
+    """A format takes chunks whose columns are named by role, with rows of any length up to the layout's.
 
     Packed rows come with `ENDS`: the place after each record that ends in the row.
     """
 
     layout: TokenLayout
     pad_id: int | None
-    """None if no row is padded."""
+    """The id is None if no row is padded."""
     unknown_id: int | None
 
     def fill(self, rows: Chunk) -> Iterator[Item]:

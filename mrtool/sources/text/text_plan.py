@@ -15,10 +15,9 @@ from mrtool.inputs.nested_columns import outer_column
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
-from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
-from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
+from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
+from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
-from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
@@ -32,12 +31,12 @@ from mrtool.sources.text.columns import (
     required_column,
 )
 from mrtool.sources.text.conversation_packer import ConversationPacker
-from mrtool.sources.text.cutter import OVERFLOWS, RowCutter
+from mrtool.sources.text.cutter import RowCutter
 from mrtool.sources.text.document_packer import DocumentPacker
 from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.labels import Labels, LabelSurvey
 from mrtool.sources.text.layouts import TokenLayout
-from mrtool.sources.text.options import TextOptions
+from mrtool.sources.text.options import TextOptions, check_options
 from mrtool.sources.text.rows import RowFormat
 from mrtool.sources.text.sequences import Sequencer
 from mrtool.sources.text.summary import summarize
@@ -48,20 +47,6 @@ from mrtool.tokens.tokenizer import Tokenizer
 MAX_RECORD_BYTES = 16 * MIB
 # A byte of conversation takes several times as long as one of a document, so workers get less at a time.
 _CHAT_TASK_BYTES = TASK_BYTES // 4
-
-# These options go only with some contracts.
-_OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
-    ("overflow",): lambda contract: not contract.is_running_text,
-    ("keep_remainder",): lambda contract: contract.is_running_text,
-    ("bos_id",): lambda contract: contract.end_token != "before",
-    ("ids_column",): lambda contract: contract.records != EXAMPLES,
-    ("pair_column", "label_column", "classes", "unlabelled", "trust_labels"): lambda contract: (
-        contract.records == EXAMPLES
-    ),
-    ("answer_column", "chat_template", "system", "allow_dropped"): lambda contract: (
-        contract.records == CONVERSATIONS
-    ),
-}
 
 
 class TextPlanner:
@@ -87,7 +72,7 @@ class TextPlanner:
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
-        self._overflow = self._check_options()
+        self._overflow = check_options(text, self._contract)
         if CLASS in fields:
             self._adviser.require_labels(self._reader)
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
@@ -126,7 +111,7 @@ class TextPlanner:
         if self._text.document != "line" and reader.format != "text":
             self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
-        identity = replace(TokenizerIdentity.from_json(tokenizer.to_json()), pad_id=row_format.pad_id)
+        identity = replace(tokenizer.identity, pad_id=row_format.pad_id)
         return Plan(
             layout.schema,
             {part: self._tasks(part, sequencer, row_format) for part in self._parts},
@@ -163,29 +148,6 @@ class TextPlanner:
             return ConversationForms().fit([text.text_column])
         has_ids, has_labels = (not set(USUAL_NAMES[role]).isdisjoint(present) for role in (IDS, LABELS))
         return ConversationForms().fit(present) or (has_labels and (has_ids or bool(text.ids_column)))
-
-    def _check_options(self) -> str:
-        """Returns what becomes of a long record."""
-        text, name = self._text, self._contract.name
-        for options, fits in _OPTIONS_FOR.items():
-            given = [option for option in options if getattr(text, option) is not getattr(type(text), option)]
-            if given and not fits(self._contract):
-                others = [other.name for other in contracts(*TEXTS).values() if fits(other)]
-                raise UsageError(
-                    f"--{given[0].replace('_', '-')} does not go with the schema {name}, but with {listed(others, 20)}."
-                )
-        if text.unlabelled not in (None, "skip", "keep"):
-            raise UsageError(f"--unlabelled is skip or keep, not {text.unlabelled!r}.")
-        if text.text_column and text.ids_column:
-            raise UsageError("Give --text-column or --ids-column, not both.")
-        if self._is_chat and not text.special_tokens:
-            raise UsageError(
-                f"In {name} the chat template places the special tokens, so they cannot be left out."
-            )
-        allowed = OVERFLOWS if self._contract.records == DOCUMENTS else OVERFLOWS[1:]
-        if text.overflow not in (None, *allowed):
-            raise UsageError(f"For {name}, --overflow is one of {listed(allowed)}; not {text.overflow!r}.")
-        return text.overflow or allowed[0]
 
     def _find_ids_column(self) -> str | None:
         """Where there is both text and ids, a tokenizer means the text."""

@@ -39,7 +39,7 @@ _KNOWN_KEYS = frozenset({"role", "content", "tool_calls", "tool_call_id", *REASO
 class Chats:
     forms: ConversationForms
     templates: Mapping[str, ChatTemplate]
-    """Those for `default` and for `tool_use`, of which one may be absent."""
+    """The templates for `default` and for `tool_use`, of which one may be absent."""
     tokenizer: Tokenizer
     allowed: frozenset[str]
     """The kinds of content that a learned turn may lose."""

@@ -22,7 +22,7 @@ TRACER = re.compile(r"_80417\d+_")
 
 class TracedPart(NamedTuple):
     place: int
-    """That of its turn, or -1 for a tool's description."""
+    """The place of the part's turn, or -1 for a tool's description."""
     kind: str
     text: str
     """What the template must write, with the tracer at its end."""
