@@ -18,8 +18,8 @@ from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.model.ragged import Array, Ragged
 
-# A stretch of this many records spreads its fixed cost well enough, unless it would take more blocks than this.
-_FEW_RECORDS, _MOST_BLOCKS = 64, 4
+# A stretch of this many records spreads its fixed cost, but one of more blocks than this would leave the cache.
+_FEW_RECORDS, _MOST_BLOCKS = 64, 2
 _read_length = struct.Struct("<Q").unpack_from
 
 
