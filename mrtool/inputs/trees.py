@@ -147,6 +147,11 @@ def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
         pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
 
 
+def files_below(tree: Tree, top: str = "") -> Iterator[str]:
+    """The whole name of each file from `top` down."""
+    return (folder + name for folder, listing in walk(tree, top) for name in listing.files)
+
+
 def is_output_folder(path: Path) -> bool:
     """Whether a folder holds no image, but a MindRecord set or the work on one."""
     pending, has_set = [path], False
@@ -168,6 +173,30 @@ def content_of(tree: Tree, name: str) -> bytes:
         return tree.fetch(name)()
     except UnreadableError as error:
         raise DataError(f"{tree.path / name}: {error}.") from None
+
+
+def text_of(tree: Tree, name: str) -> str:
+    """The text of such a file, in Unicode or GBK."""
+    return decode(content_of(tree, name), origin=tree.path / name).text
+
+
+def folder_of(name: str) -> str:
+    """`a/b/` for `a/b/c.jpg`."""
+    return name[: name.rfind("/") + 1]
+
+
+def last_name(name: str) -> str:
+    """`c.jpg` for `a/b/c.jpg`."""
+    return name.rpartition("/")[2]
+
+
+def stem_of(name: str) -> str:
+    """`c` for `a/b/c.jpg`. Files are paired by it, so it is text even if the name is in GBK."""
+    return readable(last_name(name)).rpartition(".")[0]
+
+
+def is_jpeg(name: str) -> bool:
+    return name.lower().endswith((".jpg", ".jpeg"))
 
 
 def has_image_suffix(name: str) -> bool:

@@ -19,12 +19,12 @@ from mrtool.inputs.trees import Fetch, Tree, UnreadableError
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.chunks import Chunk, Reject
 from mrtool.sources.boxes.drawings import BadAnnotationError, Drawing
+from mrtool.sources.images.text_encodings import NOT_UNICODE, list_encoding
 
 Parser = Callable[[str], Drawing]
 """It takes the text of a file in any process, and may raise `BadAnnotationError`."""
 
 _FILES_A_CALL = 500
-_NOT_UNICODE = Candidates(("gb18030", "cp1252"))
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=.(?!utf-?8)([-\w]+)", re.IGNORECASE)
 
 
@@ -37,10 +37,12 @@ def lines_of(path: Path, encoding: str | None, workspace: Workspace) -> Iterator
     """The lines that are not blank."""
     if path.is_dir():
         raise DataError(f"{path} is a folder. Give the file that lists the images.")
-    reader = Reader(path, ReadOptions("text", encoding), watch=workspace.watch)
+    workspace.watch([path])
+    notes: list[str] = []
+    reader = Reader(path, ReadOptions("text", list_encoding(path, encoding, notes)))
     if reader.format != "text":
         raise DataError(f"{path} is {reader.format}, not lines of text. Give the file that lists the images.")
-    for note in reader.notes:
+    for note in (*notes, *reader.notes):
         log.warning("%s", note)
     for item in (item for task in reader.tasks() for item in task.read()):
         if isinstance(item, Chunk):
@@ -69,7 +71,7 @@ def read_drawings(
     encoding = "utf-8"
     with suppress(EncodingError):
         origin = f"annotations in {(tree.path / names[0]).parent}"
-        encoding = decode(foreign_words(undecoded), _NOT_UNICODE, origin).encoding
+        encoding = decode(foreign_words(undecoded), NOT_UNICODE, origin).encoding
     return read_drawings(workspace, tree, names, parse, encoding)
 
 

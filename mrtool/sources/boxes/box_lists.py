@@ -10,7 +10,6 @@ from pathlib import Path
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.errors import Advice, DataError, UsageError
-from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import has_image_suffix
 from mrtool.model.chunks import Reject
 from mrtool.pipeline.contract import WHOLE, Request
@@ -20,7 +19,8 @@ from mrtool.sources.boxes.box_plan import BoxPlanner
 from mrtool.sources.boxes.box_source import BoxSource
 from mrtool.sources.boxes.class_numbers import name_classes, names_for
 from mrtool.sources.boxes.drawings import BadAnnotationError, Drawing, class_number, numbers
-from mrtool.sources.boxes.places import Locator, require_some_file
+from mrtool.sources.boxes.places import Locator
+from mrtool.sources.images.list_places import require_some_file
 
 ORDERS = ("xyxy", "yxyx", "xywh")
 # A path may hold spaces, so the boxes start at the first word that is a number and a comma.
@@ -49,7 +49,7 @@ class Boxes(BoxSource):
             raise UsageError(f"--first-class is 0 or 1, not {brief(self.first_class)}.")
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
-        locator = Locator(require_tree(Path(self.root or path.parent), request), may_leave=not self.root)
+        locator = Locator.of_list(path, self.root, request)
         part = Annotations(locator.tree, [path])
         for line in lines_of(path, self.encoding, request):
             if isinstance(line, Reject):

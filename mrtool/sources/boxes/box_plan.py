@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -43,9 +44,21 @@ class BoxChoices:
     max_boxes: int | None
     overflow: str
     recipe: Recipe
-    has_outlines: bool = False
+    has_outlines: bool
     """Whether the format can give the masks of instances."""
-    evaluation: bool = False
+    evaluation: bool
+
+    @classmethod
+    def of(cls, source: Any) -> BoxChoices:
+        """The choices of any box source. Only a format with outlines has the option `evaluation`."""
+        recipe = Recipe(source.check, source.exif, source.max_pixels)
+        shared = source.classes, source.trainer, source.max_boxes, source.overflow, recipe
+        return cls(
+            type(source).__name__.lower(),
+            *shared,
+            hasattr(source, "evaluation"),
+            getattr(source, "evaluation", False),
+        )
 
     def __post_init__(self) -> None:
         if self.trainer not in (None, *contracts(BOXES)):

@@ -14,19 +14,19 @@ from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import DataError, UsageError
 from mrtool.media.image_check import MAX_PIXELS
-from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Reject
 from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
+from mrtool.sources.input_parts import input_name
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class BoxSource(ABC):
-    """A format is a subclass that reads one input into `Annotations`."""
+class BoxInputs:
+    """Some inputs with boxes, and the options that every format has."""
 
     paths: PathLike | Sequence[PathLike]
     """Several inputs become a part each."""
@@ -41,32 +41,21 @@ class BoxSource(ABC):
     max_pixels: int = MAX_PIXELS
 
     def __post_init__(self) -> None:
-        self._choices()
+        BoxChoices.of(self)
 
-    def plan(self, request: Request) -> Plan:
-        planner = BoxPlanner(self._choices(), request)
-        parts = _annotated(
-            joined({name: self._read(path, request, planner) for name, path in self._inputs().items()})
-        )
+    def _planned(self, found: Mapping[str, Annotations], planner: BoxPlanner) -> Plan:
+        parts = _annotated(found)
         return planner.plan(parts, self._classes_of(list(parts.values()), planner))
-
-    @abstractmethod
-    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
-        """The parts of one input."""
 
     def _classes_of(self, parts: Sequence[Annotations], planner: BoxPlanner) -> list[str]:
         """The classes of all parts, in the order in which they are numbered by default."""
         return sorted({name for part in parts for name in part.classes})
 
-    def _choices(self) -> BoxChoices:
-        recipe, source = Recipe(self.check, self.exif, self.max_pixels), type(self).__name__.lower()
-        return BoxChoices(source, self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
-
     def _inputs(self) -> dict[str, Path]:
         paths = distinct_matches(self.paths)
         if absent := [path for path in paths if not path.exists()]:
             raise DataError(f"{absent[0]} does not exist. Check the path.")
-        named = {path.absolute().name.partition(".")[0]: path for path in paths}
+        named = {input_name(path): path for path in paths}
         if len(named) < len(paths):
             # Roboflow writes train/_annotations.txt and valid/_annotations.txt.
             named = {path.absolute().parent.name: path for path in paths}
@@ -77,6 +66,31 @@ class BoxSource(ABC):
         return (
             {WHOLE: paths[0]} if len(paths) == 1 else {name: named[name] for name in in_order_of_use(named)}
         )
+
+
+class BoxSource(BoxInputs, ABC):
+    """A format is a subclass that reads one input into `Annotations`."""
+
+    def plan(self, request: Request) -> Plan:
+        planner = BoxPlanner(BoxChoices.of(self), request)
+        found = {name: self._read(path, request, planner) for name, path in self._inputs().items()}
+        return self._planned(joined(found), planner)
+
+    @abstractmethod
+    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
+        """The parts of one input."""
+
+
+@dataclass(frozen=True)
+class OutlineSource(BoxSource):
+    """A format whose tool saves a file of boxes or polygons for each image."""
+
+    exif: str = "apply"
+    """Labelling tools show a photo upright, so its shapes belong to the turned one."""
+    images: PathLike | None = None
+    """The folder or archive of the images, if they are not in a usual place."""
+    evaluation: bool = False
+    """Whether the set is made for scoring, as in `Coco`."""
 
 
 def joined(inputs: Mapping[str, Mapping[str, T]]) -> dict[str, T]:

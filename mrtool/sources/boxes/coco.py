@@ -16,7 +16,6 @@ from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
 from mrtool.inputs.trees import Tree
 from mrtool.media.image_check import MAX_PIXELS
-from mrtool.media.recipe import Recipe
 from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
@@ -51,10 +50,12 @@ class Coco:
     """Make the set as the trainer's own script makes the one that it is scored on."""
 
     def __post_init__(self) -> None:
-        self._choices()
+        BoxChoices.of(self)
+        if self.evaluation and self.skip_crowds:
+            raise UsageError("--evaluation treats crowds as the trainer does. Leave out --skip-crowds.")
 
     def plan(self, request: Request) -> Plan:
-        planner = BoxPlanner(self._choices(), request)
+        planner = BoxPlanner(BoxChoices.of(self), request)
         files = self._files()
         request.watch(files.values())
         given = require_tree(Path(self.images), request) if self.images else None
@@ -70,21 +71,6 @@ class Coco:
         }
         found = dict.fromkeys(name for part in parts.values() for name in part.classes)
         return planner.plan(parts, list(found))
-
-    def _choices(self) -> BoxChoices:
-        recipe = Recipe(self.check, self.exif, self.max_pixels)
-        if self.evaluation and self.skip_crowds:
-            raise UsageError("--evaluation treats crowds as the trainer does. Leave out --skip-crowds.")
-        return BoxChoices(
-            "coco",
-            self.classes,
-            self.trainer,
-            self.max_boxes,
-            self.overflow,
-            recipe,
-            has_outlines=True,
-            evaluation=self.evaluation,
-        )
 
     def _files(self) -> dict[str, Path]:
         paths = without_repeats(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import brief, listed
+from mrtool._util.notes import log
 from mrtool.dataset.classes import WHOLE_NUMBER
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_stream import array_items
@@ -26,8 +26,7 @@ from mrtool.sources.boxes.drawings import (
     stated_size,
 )
 from mrtool.sources.boxes.places import inner_name
-
-log = logging.getLogger("mrtool")
+from mrtool.sources.images.text_encodings import list_encoding
 
 MASKS_LEFT_OUT = "masks left out (--schema mask-rcnn stores them)"
 _NAMES_TRIED = 20
@@ -43,13 +42,13 @@ def read_coco(
     """`find_images` takes some file names, and gives the tree and the folder in it that hold them."""
     reader = _CocoReader(path, skip_crowds, keeps_outlines)
     adders = {"images": reader.add_image, "annotations": reader.add_box, "categories": reader.add_category}
-    for key, item in array_items(path, encoding):
+    for key, item in array_items(path, list_encoding(path, encoding, reader.part.notes)):
         if isinstance(key, str) and key in adders:
             if not isinstance(item, dict):
                 raise DataError(f"{path} has {brief(item)} among its {key}, where COCO has objects.")
             adders[key](item)
     part = reader.finish()
-    names = (image.name for image in part.images if isinstance(image, AnnotatedImage))
+    names = (name for name, _ in part.named_images())
     part.tree, folder = find_images(list(islice(names, _NAMES_TRIED)))
     for place, image in enumerate(part.images):
         if folder and isinstance(image, AnnotatedImage):
@@ -62,9 +61,9 @@ class _CocoReader:
 
     def __init__(self, path: Path, skip_crowds: bool, keeps_outlines: bool) -> None:
         self._path, self._skip_crowds = path, skip_crowds
-        self._part = Annotations(Folder(path.parent), [path])
+        self.part = Annotations(Folder(path.parent), [path])
         if keeps_outlines:
-            self._part.keep_outlines()
+            self.part.keep_outlines()
         self._image_numbers: dict[int | str, int] = {}
         self._category_numbers: dict[int | str, int] = {}
         self._places: dict[int, int] = {}
@@ -73,7 +72,7 @@ class _CocoReader:
         self._names: dict[int | str, str] = {}
 
     def add_image(self, item: Mapping[str, Any]) -> None:
-        key, images = self._id(item, "id", "an image"), self._part.images
+        key, images = self._id(item, "id", "an image"), self.part.images
         if self._places.setdefault(_number(self._image_numbers, key), len(images)) != len(images):
             raise DataError(f"{self._path} has two images with the id {key}. Give each its own.")
         given, origin = item.get("file_name"), f"{self._path}, image {key}"
@@ -89,7 +88,7 @@ class _CocoReader:
             raise DataError(f"{self._path} holds captions or panoptic masks. Give the instances file.")
         is_crowd = item.get("iscrowd") in (1, "1")
         if is_crowd and self._skip_crowds:
-            self._part.counts[CROWDS] += 1
+            self.part.counts[CROWDS] += 1
             return
         try:
             x, y, width, height = four_numbers(item.get("bbox"))
@@ -99,7 +98,7 @@ class _CocoReader:
             self._faults.setdefault(image, f"in annotation {brief(item.get('id'))}, {error}")
         else:
             kind = _number(self._category_numbers, self._id(item, "category_id", "an annotation"))
-            self._part.add_box(image, corners, kind, is_crowd, outline)
+            self.part.add_box(image, corners, kind, is_crowd, outline)
 
     def add_category(self, item: Mapping[str, Any]) -> None:
         key = self._id(item, "id", "a category")
@@ -108,7 +107,7 @@ class _CocoReader:
             raise DataError(f"{self._path} has two categories with the id {key}. Give each its own.")
 
     def finish(self) -> Annotations:
-        part = self._part
+        part = self.part
         if not part.images or not self._names:
             raise DataError(f"{self._path} lists no {'categories' if part.images else 'images'}. Is it COCO?")
         ids = sorted(self._names, key=lambda key: (isinstance(key, str), key))
@@ -127,29 +126,29 @@ class _CocoReader:
         return part
 
     def _outline(self, segmentation: Any) -> Any:
-        if self._part.segmentations:
+        if self.part.segmentations:
             return checked_segmentation(segmentation)
         if segmentation:
-            self._part.counts[MASKS_LEFT_OUT] += 1
+            self.part.counts[MASKS_LEFT_OUT] += 1
         return None
 
     def _match_classes(self, ids: Sequence[int | str]) -> None:
         places = {key: place for place, key in enumerate(ids)}
-        keys, column = list(self._category_numbers), self._part.table[:, CLASS]
+        keys, column = list(self._category_numbers), self.part.table[:, CLASS]
         numbers = column.astype(np.intp)
         column[:] = np.array([places.get(key, -1) for key in keys])[numbers]
         for box in np.flatnonzero(column < 0).tolist():
             fault = f"a box has the category {keys[numbers[box]]}, which the file does not list"
-            self._faults.setdefault(self._part.owners[box], fault)
+            self._faults.setdefault(self.part.owners[box], fault)
 
     def _match_images(self) -> None:
         """Boxes whose image is not listed make one reject for each such image."""
-        owners = np.frombuffer(self._part.owners, np.int64)
+        owners = np.frombuffer(self.part.owners, np.int64)
         for key, number in self._image_numbers.items():
             if number not in self._places:
-                self._places[number] = len(self._part.images)
+                self._places[number] = len(self.part.images)
                 reason = "it has annotations, but is not among the images"
-                self._part.images.append(Reject(f"{self._path}, image {key}", reason))
+                self.part.images.append(Reject(f"{self._path}, image {key}", reason))
         owners[:] = np.array([self._places[number] for number in range(len(self._places))])[owners]
 
     def _id(self, item: Mapping[str, Any], name: str, what: str) -> int | str:

@@ -3,37 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mrtool._util.files import PathLike
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, walk
+from mrtool.inputs.trees import Tree, files_below, folder_of, stem_of
 from mrtool.pipeline.contract import Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
-from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.boxes.box_source import BoxSource
+from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_source import OutlineSource
 from mrtool.sources.boxes.drawings import Drawing
 from mrtool.sources.boxes.labelme_file import NOT_LABELME, WithEmbeddedImages, is_json, parse_labelme
-from mrtool.sources.boxes.places import ImageFolder, by_part, require_some_file, stated_folder, stem_of
+from mrtool.sources.boxes.places import ImageFolder, by_part, stated_folder
+from mrtool.sources.images.list_places import require_some_file
 
 
 @dataclass(frozen=True)
-class Labelme(BoxSource):
+class Labelme(OutlineSource):
     """A folder or an archive with a JSON file of shapes for each image, as LabelMe writes them."""
-
-    exif: str = "apply"
-    """LabelMe shows a photo upright, so its shapes belong to the turned one."""
-    images: PathLike | None = None
-    """The folder or archive of the images, if they are not where the files say."""
-    evaluation: bool = False
-    """As for `Coco`."""
-
-    def _choices(self) -> BoxChoices:
-        return replace(super()._choices(), has_outlines=True, evaluation=self.evaluation)
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
         if is_json(path.name) and path.is_file():
@@ -42,14 +32,12 @@ class Labelme(BoxSource):
             )
         tree = require_tree(path, request)
         images = require_tree(Path(self.images), request) if self.images else None
-        names = [
-            folder + name for folder, listing in walk(tree, "") for name in listing.files if is_json(name)
-        ]
+        names = list(filter(is_json, files_below(tree)))
         parse = partial(parse_labelme, keeps_outlines=planner.draws_masks)
         found: dict[str, dict[str, Drawing | str]] = {}
         for name, drawing in zip(names, read_drawings(request, tree, names, parse)):
             if drawing != NOT_LABELME:
-                found.setdefault(name[: name.rfind("/") + 1], {})[name] = drawing
+                found.setdefault(folder_of(name), {})[name] = drawing
         if not found:
             raise DataError(f"{path} holds no JSON file with shapes, as LabelMe saves one beside each image.")
         parts = {}
@@ -72,9 +60,7 @@ def _add_folder(
     stated = next((drawing.file_name for drawing in drawings.values() if isinstance(drawing, Drawing)), "")
     images = ImageFolder(tree, folder, given, stated_folder(tree, folder, stated))
     for name, drawing in drawings.items():
-        image = images.image_of(
-            stem_of(name[len(folder) :]), drawing.file_name if isinstance(drawing, Drawing) else ""
-        )
+        image = images.image_of(stem_of(name), drawing.file_name if isinstance(drawing, Drawing) else "")
         if isinstance(drawing, Drawing) and drawing.holds_image and images.tree.size_of(image) is None:
             part.counts["images taken from inside their JSON file"] += 1
             part.add(name, str(tree.path / name), drawing, folder)

@@ -53,10 +53,8 @@ def _objects(shapes: Iterable[Any]) -> Iterable[tuple[str, str, list[list[float]
         points, kind = shape.get("points"), str(shape.get("shape_type") or "polygon")
         if not (isinstance(points, list) and all(isinstance(p, list) and len(p) == 2 for p in points)):
             raise BadAnnotationError(f"shape {place + 1} has {brief(points)} where pairs of x and y belong")
-        is_piece = kind == "polygon" and shape.get("group_id") is not None
-        pieces = objects.setdefault((name, str(shape["group_id"])) if is_piece else place, (name, kind, []))[
-            2
-        ]
+        group = shape.get("group_id") if kind == "polygon" else None
+        *_, pieces = objects.setdefault(place if group is None else (name, str(group)), (name, kind, []))
         pieces.append(numbers([value for point in points for value in point], f"shape {place + 1}"))
     return objects.values()
 

@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from mrtool._util.files import PathLike
 from mrtool.errors import Advice, UsageError
-from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import Folder
 from mrtool.model.chunks import Reject
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
-from mrtool.sources.boxes.box_plan import BoxPlanner
-from mrtool.sources.boxes.box_source import BoxSource, joined
+from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
+from mrtool.sources.boxes.box_source import BoxInputs, joined
 from mrtool.sources.boxes.drawings import Drawing, merged
 from mrtool.sources.boxes.manifest_file import ClassifiedSamples, ManifestLine, by_usage, samples_in
-from mrtool.sources.boxes.places import Locator, require_some_file
+from mrtool.sources.boxes.places import Locator
 from mrtool.sources.boxes.voc_file import parse_voc
+from mrtool.sources.images.list_places import require_some_file
 from mrtool.sources.images.source import Images
 
 
+class _Usage(NamedTuple):
+    manifest: Path
+    images: Locator
+    samples: Sequence[ManifestLine | Reject]
+
+
 @dataclass(frozen=True)
-class Manifest(BoxSource):
+class Manifest(BoxInputs):
     """A manifest of ModelArts, for classification or for detection. Each `usage` becomes a part."""
 
     root: PathLike | None = None
@@ -39,26 +46,32 @@ class Manifest(BoxSource):
     encoding: str | None = None
 
     def plan(self, request: Request) -> Plan:
-        if self._is_detection(request):
+        parts = joined({name: self._parts_of(path, request) for name, path in self._inputs().items()})
+        if self._is_detection(request, chain.from_iterable(part.samples for part in parts.values())):
             if self.resize or self.crop:
                 raise UsageError("--resize and --crop would part an image from its boxes. Leave them out.")
-            return super().plan(request)
+            planner = BoxPlanner(BoxChoices.of(self), request)
+            return self._planned(
+                {name: self._detected(request, *part) for name, part in parts.items()}, planner
+            )
         if self.trainer or self.max_boxes or self.skip_difficult:
             raise UsageError(
                 "--trainer, --max-boxes and --skip-difficult go with boxes, and these are classes."
             )
-        parts = joined({name: self._classified(path, request) for name, path in self._inputs().items()})
+        groups = {name: [ClassifiedSamples(*part)] for name, part in parts.items()}
         images = Images(
             self.paths, classes=self.classes, check=self.check, exif=self.exif, max_pixels=self.max_pixels,
             resize=self.resize, crop=self.crop, quality=self.quality,
         )  # fmt: skip
-        return images.plan_groups(
-            request, {name: [group] for name, group in parts.items()}, source="manifest"
-        )
+        return images.plan_groups(request, groups, source="manifest")
 
-    def _is_detection(self, request: Request) -> bool:
+    def _parts_of(self, path: Path, request: Request) -> dict[str, _Usage]:
+        parts = by_usage(samples_in(path, self.encoding, request))
+        images = Locator.of_list(path, self.root, request)
+        return {name: _Usage(path, images, samples) for name, samples in parts.items()}
+
+    def _is_detection(self, request: Request, samples: Iterable[ManifestLine | Reject]) -> bool:
         """A manifest may hold both kinds of annotation, and then the schema chooses."""
-        samples = (s for path in self._inputs().values() for s in samples_in(path, self.encoding, request))
         kinds = {(bool(s.classes), bool(s.boxes_files)) for s in samples if isinstance(s, ManifestLine)}
         has_classes, has_boxes = (any(kind[place] for kind in kinds) for place in (0, 1))
         wants_boxes = self.trainer or (
@@ -76,18 +89,8 @@ class Manifest(BoxSource):
             )
         return has_boxes and (bool(wants_boxes) or not has_classes)
 
-    def _classified(self, path: Path, request: Request) -> dict[str, ClassifiedSamples]:
-        locator = self._locator(path, request)
-        parts = by_usage(samples_in(path, self.encoding, request))
-        return {name: ClassifiedSamples(path, locator, samples) for name, samples in parts.items()}
-
-    def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
-        images = self._locator(path, request)
-        parts = by_usage(samples_in(path, self.encoding, request))
-        return {name: self._detected(path, request, images, samples) for name, samples in parts.items()}
-
     def _detected(
-        self, path: Path, request: Request, images: Locator, samples: Sequence[ManifestLine | Reject]
+        self, request: Request, path: Path, images: Locator, samples: Sequence[ManifestLine | Reject]
     ) -> Annotations:
         stated = [(file, s.where) for s in samples if isinstance(s, ManifestLine) for file in s.boxes_files]
         locator = _locator_of_boxes([file for file, _ in stated], images, path)
@@ -107,9 +110,6 @@ class Manifest(BoxSource):
                 part.counts[UNANNOTATED] += 1
         require_some_file(part.tree, part.named_images())
         return part
-
-    def _locator(self, path: Path, request: Request) -> Locator:
-        return Locator(require_tree(Path(self.root or path.parent), request), may_leave=not self.root)
 
 
 def _locator_of_boxes(files: Sequence[str], images: Locator, manifest: Path) -> Locator:

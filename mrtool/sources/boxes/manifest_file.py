@@ -17,7 +17,8 @@ from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.boxes.annotation_files import ListLine, lines_of
 from mrtool.sources.boxes.annotations import UNANNOTATED
-from mrtool.sources.boxes.places import Locator, require_some_file
+from mrtool.sources.boxes.places import Locator
+from mrtool.sources.images.list_places import require_some_file
 from mrtool.sources.images.rows import Entry, Labeller, Picture
 
 _CLASSIFICATION, _DETECTION = "image_classification", "object_detection"

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import listed
+from mrtool._util.files import PathLike
 from mrtool.errors import DataError
-from mrtool.inputs.trees import Folder, Tree, has_image_suffix, readable, walk
+from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import Folder, Tree, has_image_suffix, is_jpeg, last_name, stem_of, walk
+from mrtool.inputs.workspace import Workspace
 from mrtool.model.parts import in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 _BUCKET_SCHEME = re.compile(r"^(obs|s3a)://", re.IGNORECASE)
-_NAMES_TRIED = 20
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 
 
@@ -32,6 +34,11 @@ class Locator:
         self._may_leave = may_leave and isinstance(tree, Folder)
         self._folders: dict[str, str] = {}
         self._stated_folders: dict[str, str] = {}
+
+    @classmethod
+    def of_list(cls, path: Path, root: PathLike | None, workspace: Workspace) -> Locator:
+        """The paths of a list start from `--root`, or else from the list's own folder."""
+        return cls(require_tree(Path(root or path.parent), workspace), may_leave=not root)
 
     def file(self, path: str) -> str:
         """Its name in the tree, where there may be no such file."""
@@ -59,7 +66,7 @@ class Locator:
         if (
             self._may_leave
             and _LEADS_OUTSIDE.search(stated)
-            and _is_folder(self.tree.path / self._base / stated)
+            and os.path.isdir(self.tree.path / self._base / stated)  # noqa: PTH112
         ):
             yield f"{Path(self._base, stated).as_posix()}/"
         names = [name for name in stated.split("/") if name not in ("", ".", "..")]
@@ -85,8 +92,7 @@ class ImageFolder:
         self.name, self.files = next((pair for pair in found if pair[1]), (folder, []))
         self._by_name = {self.tree.readable(name): self.name + name for name in self.files}
         # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
-        ordered = sorted(self.files, key=lambda name: name.lower().endswith((".jpg", ".jpeg")))
-        self._by_stem = {stem_of(name): self.name + name for name in ordered}
+        self._by_stem = {stem_of(name): self.name + name for name in sorted(self.files, key=is_jpeg)}
         self._taken: set[str] = set()
 
     def image_of(self, stem: str, stated_name: str) -> str:
@@ -119,16 +125,6 @@ def stated_folder(tree: Tree, folder: str, path: str) -> list[str]:
     )
 
 
-def require_some_file(tree: Tree, named: Iterable[tuple[str, str]], option: str = "--root") -> None:
-    """`named` is names in the tree, each with where it is named. If the first are all absent, the tree is wrong."""
-    first = list(islice(named, _NAMES_TRIED))
-    if first and all(tree.size_of(name) is None for name, _ in first):
-        raise DataError(
-            f"{first[0][1]}: {tree.path / first[0][0]} does not exist, nor do the next ones. "
-            f"Name the folder or archive that holds them with {option}."
-        )
-
-
 def by_part(tree: Tree, folders: Sequence[str]) -> dict[str, list[str]]:
     """Folders under the names like train and val in their paths, or else all under `WHOLE`."""
     shared = len(posixpath.commonpath(folders).split("/")) if posixpath.commonpath(folders) else 0
@@ -147,25 +143,14 @@ def above(folder: str) -> str:
     return folder[: folder.rfind("/", 0, -1) + 1]
 
 
-def stem_of(name: str) -> str:
-    return readable(name).rpartition(".")[0]
-
-
 def inner_name(name: str) -> str:
     """A file's name from an annotation. Tools write paths of their own machine, of which only the end counts."""
     name = _with_slashes(name)
-    return name.rpartition("/")[2] if _LEADS_OUTSIDE.search(name) else name
+    return last_name(name) if _LEADS_OUTSIDE.search(name) else name
 
 
 def _with_slashes(path: str) -> str:
     return path.strip().replace("\\", "/").removeprefix("./")
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir()
-    except OSError:
-        return False
 
 
 def _given_places(given: Tree, folder: str) -> list[str]:

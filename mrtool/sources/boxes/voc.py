@@ -10,21 +10,20 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
-from mrtool._util.text import decode
 from mrtool._util.walk import only_match
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, content_of, has_image_suffix, walk
+from mrtool.inputs.trees import Tree, stem_of, walk
 from mrtool.media.image_check import MAX_PIXELS
-from mrtool.media.recipe import Recipe
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.boxes.places import ImageFolder, above, inner_name, stem_of
+from mrtool.sources.boxes.places import ImageFolder, above, inner_name
 from mrtool.sources.boxes.voc_file import parse_voc
+from mrtool.sources.images.image_sets import chosen_sets, listed_stems
 
 _USUAL_SETS = ("train", "val", "test")
 
@@ -52,10 +51,10 @@ class Voc:
     max_pixels: int = MAX_PIXELS
 
     def __post_init__(self) -> None:
-        self._choices()
+        BoxChoices.of(self)
 
     def plan(self, request: Request) -> Plan:
-        planner = BoxPlanner(self._choices(), request)
+        planner = BoxPlanner(BoxChoices.of(self), request)
         tree = require_tree(only_match(self.path), request)
         images = require_tree(Path(self.images), request) if self.images else None
         parts = {}
@@ -73,11 +72,11 @@ class Voc:
             for name in bare:
                 last.notes.append(f"No image of the list {name} has an annotation, so that part is left out.")
                 last.counts[f"images of {name} left out that have no annotation"] = len(sets[name])
-            listed_stems = set(chain.from_iterable(sets.values()))
+            chosen = set(chain.from_iterable(sets.values()))
             last.counts["annotations left out that no chosen image set lists"] = len(
-                layout.annotations.keys() - listed_stems
+                layout.annotations.keys() - chosen
             )
-            last.counts[UNANNOTATED] = layout.images.unannotated(chain(layout.annotations, listed_stems))
+            last.counts[UNANNOTATED] = layout.images.unannotated(chain(layout.annotations, chosen))
         hints = []
         if planner.trainer.zero_based_voc and not self.zero_based:
             hints.append(
@@ -85,10 +84,6 @@ class Voc:
                 "For the same boxes, add --zero-based."
             )
         return planner.plan(parts, sorted({name for part in parts.values() for name in part.classes}), hints)
-
-    def _choices(self) -> BoxChoices:
-        recipe = Recipe(self.check, self.exif, self.max_pixels)
-        return BoxChoices("voc", self.classes, self.trainer, self.max_boxes, self.overflow, recipe)
 
     def _bare_sets(self, layout: _VocFolders, sets: Mapping[str, Sequence[str]]) -> list[str]:
         """The lists without annotations, as a contest's test list is. Only that one is left out unasked."""
@@ -143,8 +138,7 @@ class _VocFolders:
     def sets(self, chosen: str | Sequence[str] | None) -> dict[str, list[str]]:
         """The stems of each part."""
         folder = f"{above(self.folder)}ImageSets/Main/"
-        given = chosen.split(",") if isinstance(chosen, str) else chosen or ()
-        names = [name.strip() for name in given if name.strip()]
+        names = chosen_sets(chosen)
         if not names:
             names = [name for name in _USUAL_SETS if self.tree.size_of(f"{folder}{name}.txt")]
             if "train" not in names and self.tree.size_of(f"{folder}trainval.txt"):
@@ -159,15 +153,13 @@ class _VocFolders:
         return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in names}
 
     def _stems_in(self, name: str) -> Iterator[str]:
-        for line in decode(content_of(self.tree, name), origin=self.tree.path / name).text.splitlines():
-            stem = inner_name(line)
-            stem = stem_of(stem.rpartition("/")[2]) if has_image_suffix(stem) or _is_xml(stem) else stem
+        for stem in map(inner_name, listed_stems(self.tree, name)):
             # The list of one class has 1, 0 or -1 after each name.
             first, _, flag = stem.rpartition(" ")
-            if stem not in self.annotations and flag in ("1", "0", "-1"):
-                stem = first.strip() if flag != "-1" else ""
-            if stem:
+            if stem in self.annotations or flag not in ("1", "0", "-1"):
                 yield stem
+            elif flag != "-1" and first.strip():
+                yield first.strip()
 
 
 def _annotation_folders(tree: Tree) -> dict[str, str]:

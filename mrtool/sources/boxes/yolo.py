@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from mrtool._util.display import brief
-from mrtool._util.files import PathLike
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import Tree
 from mrtool.pipeline.contract import Request
 from mrtool.sources.boxes.annotation_files import read_drawings
 from mrtool.sources.boxes.annotations import Annotations
-from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.boxes.box_source import BoxSource
+from mrtool.sources.boxes.box_plan import BoxPlanner
+from mrtool.sources.boxes.box_source import OutlineSource
 from mrtool.sources.boxes.class_numbers import name_classes, names_for
 from mrtool.sources.boxes.drawings import BadAnnotationError, Drawing, class_number, numbers
 from mrtool.sources.boxes.yolo_layout import LabelledImage, YoloLayout
@@ -25,18 +24,8 @@ _SLACK = 0.01
 
 
 @dataclass(frozen=True)
-class Yolo(BoxSource):
+class Yolo(OutlineSource):
     """A dataset with a text file of boxes for each image: its YAML file, its folder or an archive of it."""
-
-    exif: str = "apply"
-    """YOLO's tools show a photo upright, so its boxes belong to the turned one."""
-    images: PathLike | None = None
-    """The folder or archive of the images, if the input holds only their labels."""
-    evaluation: bool = False
-    """As for `Coco`."""
-
-    def _choices(self) -> BoxChoices:
-        return replace(super()._choices(), has_outlines=True, evaluation=self.evaluation)
 
     def _read(self, path: Path, request: Request, planner: BoxPlanner) -> Mapping[str, Annotations]:
         layout = YoloLayout(path, request)

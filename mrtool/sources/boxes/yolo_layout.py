@@ -9,13 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mrtool._util.display import listed
-from mrtool._util.text import decode
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.archives.detection import open_tree
-from mrtool.inputs.trees import Folder, Tree, content_of, walk
+from mrtool.inputs.trees import (
+    Folder,
+    Tree,
+    files_below,
+    folder_of,
+    last_name,
+    stem_of,
+    text_of,
+    walk,
+)
 from mrtool.inputs.workspace import Workspace
 from mrtool.sources.boxes.annotations import UNANNOTATED
-from mrtool.sources.boxes.places import ImageFolder, Locator, above, by_part, images_in, stem_of
+from mrtool.sources.boxes.places import ImageFolder, Locator, by_part, images_in
 
 _USUAL_LAYOUT = "Those of images/train/a.jpg belong in labels/train/a.txt, or beside it."
 _YAML = (".yaml", ".yml")
@@ -64,7 +72,7 @@ class YoloLayout:
         return {name: pairs for name, pairs in parts.items() if pairs}
 
     def _stated_pairs(self, part: str, paths: Any) -> list[LabelledImage]:
-        locator = Locator(self.tree, above(f"{self._yaml}/"))
+        locator = Locator(self.tree, folder_of(self._yaml or ""))
         pairs: list[LabelledImage] = []
         for path in map(str, paths if isinstance(paths, list) else [paths]):
             # Roboflow writes ../train/images for what lies beside the file.
@@ -82,13 +90,12 @@ class YoloLayout:
                     pair for folder, _ in walk(self.tree, top) for pair in self._pairs_in(folder, top)
                 )
         elif self.tree.size_of(name := locator.file(path)) is not None:
-            locator = Locator(self.tree, above(f"{name}/"))
+            locator = Locator(self.tree, folder_of(name))
             for image in map(locator.file, filter(str.strip, self._text(name).splitlines())):
-                folder, stem = above(f"{image}/"), image.rpartition("/")[2].rpartition(".")[0]
-                labels = (f"{place}{stem}.txt" for place in _label_places(folder))
-                yield LabelledImage(
-                    image, next((n for n in labels if self.tree.size_of(n) is not None), None), folder
-                )
+                folder, stem = folder_of(image), last_name(image).rpartition(".")[0]
+                places = (f"{place}{stem}.txt" for place in _label_places(folder))
+                labels = next((file for file in places if self.tree.size_of(file) is not None), None)
+                yield LabelledImage(image, labels, folder)
 
     def _found_parts(self, given: Tree | None) -> dict[str, list[LabelledImage]]:
         found: dict[str, list[LabelledImage]] = {}
@@ -139,8 +146,7 @@ class YoloLayout:
                 paths = [self.tree.path / name for name in found if isinstance(self.tree, Folder)]
                 ways = (Advice(f"To use {path.name}", None, [path]) for path in paths)
                 raise DataError(
-                    f"{self.tree.path} has the YAML files {listed(found)}. Give one of them.",
-                    *ways,
+                    f"{self.tree.path} has the YAML files {listed(found)}. Give one of them.", *ways
                 )
             if found or len(listing.folders) != 1:
                 return next(iter(found), None)
@@ -170,12 +176,7 @@ class YoloLayout:
             return names
         if names:
             raise DataError(f"In {self._yaml_path}, names must be a list, or numbered from 0 without gaps.")
-        files = (
-            f + name
-            for f, listing in walk(self.tree, "")
-            for name in listing.files
-            if _NAMES_FILE.fullmatch(name)
-        )
+        files = (name for name in files_below(self.tree) if _NAMES_FILE.fullmatch(last_name(name)))
         lists = {tuple(map(str.strip, self._text(name).strip().splitlines())): name for name in files}
         # A labelling tool adds names as they are first used, so an earlier list may be shorter.
         longest: tuple[str, ...] = max(lists, key=len, default=())
@@ -188,7 +189,7 @@ class YoloLayout:
     def _text(self, name: str) -> str:
         self.files.append(name)
         self._workspace.watch(self.tree.inputs([name]))
-        return decode(content_of(self.tree, name), origin=self.tree.path / name).text
+        return text_of(self.tree, name)
 
 
 def _dataset_above(path: Path) -> Iterator[Advice]:

@@ -26,9 +26,10 @@ from mrtool.model.class_doubts import (
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images.folders import FolderImages
-from mrtool.sources.images.label_files import FolderInput, Group, stem_of
+from mrtool.sources.images.label_files import FolderInput, Group
 from mrtool.sources.images.list_columns import labels_in
 from mrtool.sources.images.lists import ImageList, ListedImages
+from mrtool.sources.input_parts import input_name
 
 _MOST_READINGS = 3
 _MOST_INPUTS = 8
@@ -239,7 +240,7 @@ def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:
 
 def _choices(lists: Sequence[ImageList]) -> list[Sequence[ImageList]]:
     """The lists of one part go together if they are named like train and val. Otherwise each is a choice."""
-    named = {stem_of(source.shown): source for source in lists if role_of(stem_of(source.shown))}
+    named = {input_name(source.shown): source for source in lists if role_of(input_name(source.shown))}
     if len(named) > 1 and are_parts(list(named)):
         return [[named[stem] for stem in in_order_of_use(named)]]
     return [[source] for source in sorted(lists, key=lambda source: not source.columns.are_named_labels)]

@@ -18,6 +18,7 @@ from mrtool.inputs.trees import (
     Listing,
     Tree,
     UnreadableError,
+    files_below,
     has_image_suffix,
     is_output_folder,
     walk,
@@ -110,8 +111,7 @@ class FolderImages:
         return None
 
     def inputs(self) -> Iterator[PathLike]:
-        names = (folder + name for folder, listing in walk(self.tree, self.top) for name in listing.files)
-        return iter(self.tree.inputs(names))
+        return iter(self.tree.inputs(files_below(self.tree, self.top)))
 
     def entries(self, values_of: Labeller) -> Iterator[Entry]:
         yield from (Count(name, amount) for name, amount in self.left_out.counts.items() if amount)

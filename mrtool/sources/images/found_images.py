@@ -14,14 +14,14 @@ from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import notes_on_classes
-from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images import doubts
 from mrtool.sources.images.folder_layout import find_parts
-from mrtool.sources.images.label_files import FolderInput, Group, stem_of
+from mrtool.sources.images.label_files import FolderInput, Group
 from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
 from mrtool.sources.images.other_formats import refuse_other_file, refuse_other_tree
 from mrtool.sources.images.tree_sample import Sampler, TreeSample
+from mrtool.sources.input_parts import joined_parts
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class InputChoices:
 
 
 class FoundImages:
-    """Inputs are joined part by part, unless they or their folders are named like train and val."""
+    """The groups of images in each part, with the checks that their labels must pass."""
 
     def __init__(
         self, paths: Sequence[Path], choices: InputChoices, sample_of: Sampler, workspace: Workspace
@@ -50,13 +50,7 @@ class FoundImages:
             raise UsageError(
                 f"--label-files names {self._unused_files[0]}, which is no file inside the input."
             )
-        names = [stem_of(path) if role_of(stem_of(path)) else path.absolute().parent.name for path in paths]
-        if len(paths) > 1 and are_parts(names) and all(WHOLE in some for some in found):
-            found = [{name: some[WHOLE]} for name, some in zip(names, found)]
-        order = in_order_of_use({name for some in found for name in some})
-        if WHOLE in order and len(order) > 1:
-            raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
-        self.parts = {name: [group for some in found for group in some.get(name, ())] for name in order}
+        self.parts = joined_parts(paths, found)
         self.groups = list(chain.from_iterable(self.parts.values()))
         self._lists = [group for group in self.groups if isinstance(group, ListedImages)]
         if not self._lists and (choices.root or choices.lists.path_column or choices.lists.label_column):

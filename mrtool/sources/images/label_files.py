@@ -15,7 +15,7 @@ import xxhash
 from mrtool._util.display import counted
 from mrtool._util.files import kind_of
 from mrtool.errors import MrtoolError
-from mrtool.inputs.trees import Folder, Tree, content_of
+from mrtool.inputs.trees import Folder, Tree, content_of, folder_of, last_name
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.class_doubts import doubt_about_folders
 from mrtool.model.parts import are_parts
@@ -24,6 +24,7 @@ from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
 from mrtool.sources.images.lists import ImageList, ListedImages, ListOptions
 from mrtool.sources.images.rows import OTHER_FILES
 from mrtool.sources.images.tree_sample import TreeSample
+from mrtool.sources.input_parts import input_name
 
 Group = Union[FolderImages, ListedImages]
 
@@ -33,7 +34,7 @@ _LABELS = re.compile(r"(label|anno|truth|标签|标注)[^/]*$", re.IGNORECASE)
 _MOST_OPENED = 12
 _NAMES_SOUGHT = 8
 # A contest's sample submission gives every test image a made-up label.
-_NO_LABELS = re.compile(r"submi(ssion|t)|提交|readme|licen[cs]e", re.IGNORECASE)
+_NO_LABELS = re.compile(r"submi(ssion|t)|提交|readme|licen[cs]e|credits|attribution|copyright", re.IGNORECASE)
 
 
 class FolderInput:
@@ -75,7 +76,7 @@ class FolderInput:
             if not groups:
                 parts[part].append(folder)
                 continue
-            stems = [stem_of(group.source.shown) for group in groups]
+            stems = [input_name(group.source.shown) for group in groups]
             for stem, group in zip(stems, groups):
                 parts[stem if len(groups) > 1 and are_parts(stems) else part].append(group)
             if (unlisted := folder.image_count - sum(group.count for group in groups)) > 0:
@@ -110,7 +111,7 @@ class FolderInput:
     def unreadable_list(self) -> Path | None:
         """A file that names the images of a part without classes, but is no list, such as a JSON map."""
         tops = tuple(part.top for part in self.parts.values() if len(part.classes) < 2)
-        found = (name for top, names in self.sample.images.items() if top.startswith(tops) for name in names)
+        found = (last_name(name) for name in self.sample.image_names if name.startswith(tops))
         images = [name.encode(errors="replace") for name in islice(found, _NAMES_SOUGHT)]
         for name in self._failed if images else ():
             content = self.sample.content(name)
@@ -120,27 +121,18 @@ class FolderInput:
 
     def notes(self) -> list[str]:
         """Name the files that may hold labels in a form that is not read, if the images have none."""
-        if any(part.classes for part in self.parts.values()):
+        name = next(filter(_LABELS.search, self.sample.files(*_KINDS, *_UNREAD_KINDS)), None)
+        if not name or any(part.classes for part in self.parts.values()):
             return []
-        names = [
-            self.tree.path / name
-            for name in self.sample.files(*_KINDS, *_UNREAD_KINDS)
-            if _LABELS.search(name)
+        path = self.tree.path / name
+        return [
+            f"The images get no labels. If {path} has them, save them as CSV with the columns path and label."
         ]
-        return (
-            [
-                f"The images get no labels. If {names[0]} has them, save them as CSV with the columns path and label."
-            ]
-            if names
-            else []
-        )
 
     def _candidates(self) -> Iterator[str]:
         """Of many files of one kind in a folder, each belongs to one image."""
-        names = [
-            name for name in self.sample.files(*_KINDS) if not _NO_LABELS.search(name.rpartition("/")[2])
-        ]
-        kinds = [(name.rpartition("/")[0], kind_of(name)) for name in names]
+        names = [name for name in self.sample.files(*_KINDS) if not _NO_LABELS.search(last_name(name))]
+        kinds = [(folder_of(name), kind_of(name)) for name in names]
         counts = Counter(kinds)
         return (name for name, kind in zip(names, kinds) if counts[kind] <= _MOST_OPENED)
 
@@ -188,10 +180,6 @@ def _adds_labels(source: ImageList, part: FolderImages, by_folder: Mapping[str, 
     is_in_a_class = source.name.startswith(part.top) and "/" in source.name[len(part.top) :]
     is_sure = source.columns.are_named_labels or (source.columns.is_text and not is_in_a_class)
     return is_sure and any(len(labels) > 1 for labels in by_folder.values())
-
-
-def stem_of(path: Path) -> str:
-    return path.absolute().name.partition(".")[0]
 
 
 def readable_path(tree: Tree, name: str, workspace: Workspace) -> Path:

@@ -9,14 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from mrtool._util.files import PathLike, kind_of
-from mrtool._util.text import UNICODE, decode, foreign_words
 from mrtool.errors import DataError
-from mrtool.inputs.trees import content_of, has_image_suffix, walk
+from mrtool.inputs.trees import content_of, has_image_suffix, last_name, walk
+from mrtool.sources.images.text_encodings import common_encoding, short_text
 from mrtool.sources.images.tree_sample import TreeSample
 
 LABEL_KINDS = (".txt", ".cls")
 _FILES_JUDGED = 200
-_BYTE_ORDER_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
 class LabelTexts:
@@ -25,24 +24,17 @@ class LabelTexts:
     def __init__(self, sample: TreeSample, kind: str, encoding: str | None = None) -> None:
         self._tree, self._kind = sample.tree, kind
         contents = map(sample.content, islice(sample.files(kind), _FILES_JUDGED))
-        words = foreign_words(data for data in contents if not data.startswith(_BYTE_ORDER_MARKS))
-        origin = f"the {kind} files in {self._tree.path}"
-        self._encoding = encoding or (decode(words, origin=origin).encoding if words else "utf-8")
+        self._encoding = encoding or common_encoding(contents, f"the {kind} files in {self._tree.path}")
 
     def label(self, name: str, image: str) -> str:
         """The text of a file, without the image's name that some put first. Several lines are several labels."""
-        data = content_of(self._tree, name)
         try:
-            text = (
-                decode(data, UNICODE).text
-                if data.startswith(_BYTE_ORDER_MARKS)
-                else data.decode(self._encoding)
-            )
+            text = short_text(content_of(self._tree, name), self._encoding)
         except UnicodeError:
             raise DataError(
                 f"{self._tree.path / name} is not text in {self._encoding}. Save it as UTF-8."
             ) from None
-        own_name = re.escape(self._tree.readable(image).rpartition("/")[2])
+        own_name = re.escape(last_name(self._tree.readable(image)))
         lines = re.sub(rf"^\s*{own_name}[\s,;]+", "", text).splitlines()
         return ";".join(filter(None, map(str.strip, lines)))
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, has_image_suffix
+from mrtool.errors import DataError
+from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, folder_of, has_image_suffix
 from mrtool.model.class_doubts import only_wraps
 from mrtool.model.parts import may_be_part, role_of
 from mrtool.sources.images.tree_sample import TreeSample
 
+_NAMES_TRIED = 20
 _SUFFIXES = ("", *IMAGE_SUFFIXES, ".JPEG", ".JPG", ".PNG")
 
 
@@ -26,23 +29,62 @@ class ListPlace:
     """A folder that has files of the same names, and is no less likely."""
     is_usual: bool = True
     """Whether the folder is named for images or for a part, so that its files do not match by mere chance."""
+    start: str = ""
+    """What whole paths have in place of the tree, which may be a folder of another machine."""
 
     def name_in(self, tree: Tree, path: str) -> str:
         if not self.further:
-            return self.folder + path + self.suffix
-        names = [folder + path + self.suffix for folder in (self.folder, *self.further)]
+            return self.folder + self.file_name(path)
+        names = [folder + self.file_name(path) for folder in (self.folder, *self.further)]
         return next((name for name in names if tree.size_of(name) is not None), names[0])
+
+    def file_name(self, path: str) -> str:
+        return path.removeprefix(self.start) + self.suffix
 
 
 def find_place(sample: TreeSample, list_name: str, paths: Sequence[str]) -> ListPlace | None:
     """The place of some `paths` of a list: beside it, or else in the folder that has most of them."""
-    tree, home = sample.tree, _folder_of(list_name)
+    start = start_of(sample.tree, folder_of(list_name), paths)
+    place = _place_of(sample, list_name, [path.removeprefix(start) for path in paths])
+    return place and replace(place, start=start)
+
+
+def start_of(tree: Tree, folder: str, paths: Sequence[str]) -> str:
+    """The tree's own path, or else the shortest start of whole paths without which they lead into `folder`."""
+    own = _own_start(tree)
+    if not (paths and re.match("/|[A-Za-z]:/", paths[0])):
+        return own
+    starts = (own, *(paths[0][:end] for end in _ends(paths[0])))
+    return next((s for s in starts if _hits(tree, folder, [p.removeprefix(s) for p in paths], "")), own)
+
+
+def notes_on_start(shown: object, tree: Tree, folder: str, start: str) -> Iterator[str]:
+    if start not in (_own_start(tree), "/"):
+        yield f"The paths in {shown} start with {start}, which is taken to be {tree.path / folder}."
+
+
+def require_some_file(tree: Tree, named: Iterable[tuple[str, str]], option: str = "--root") -> None:
+    """`named` is names in the tree, each with where it is named. If the first are all absent, the tree is wrong."""
+    first = list(islice(named, _NAMES_TRIED))
+    if first and all(tree.size_of(name) is None for name, _ in first):
+        raise DataError(
+            f"{first[0][1]}: {tree.path / first[0][0]} does not exist, nor do the next ones. "
+            f"Name the folder or archive that holds them with {option}."
+        )
+
+
+def _own_start(tree: Tree) -> str:
+    return f"{tree.path.absolute().as_posix()}/"
+
+
+def _place_of(sample: TreeSample, list_name: str, paths: Sequence[str]) -> ListPlace | None:
+    tree, home = sample.tree, folder_of(list_name)
     suffixes = [""] if all(map(has_image_suffix, paths)) else _SUFFIXES
     for suffix in suffixes:
         if _hits(tree, home, paths, suffix):
             return ListPlace(home, suffix)
     folders = {folder[:end] for folder in sample.images for end in (0, *_ends(folder))}
-    seen = {name[name.rfind(".") :] for names in sample.images.values() for name in names}
+    seen = {name[name.rfind(".") :] for name in sample.image_names}
     places = (_search(tree, sorted(folders), list_name, paths, s) for s in suffixes if not s or s in seen)
     return next(filter(None, places), None)
 
@@ -54,7 +96,7 @@ def _search(
     hits = {folder: found for folder in folders if (found := _hits(tree, folder, paths, suffix))}
     if not hits:
         return None
-    role, home = _role_in(list_name), _folder_of(list_name)
+    role, home = _role_in(list_name), folder_of(list_name)
     rank = {
         name: (bool(role) and _role_in(name) == role, name.startswith(home), len(hits[name])) for name in hits
     }
@@ -68,10 +110,6 @@ def _search(
         if 2 * len(found) >= len(set(paths))
         else None
     )
-
-
-def _folder_of(name: str) -> str:
-    return name[: name.rfind("/") + 1]
 
 
 def _hits(tree: Tree, folder: str, paths: Sequence[str], suffix: str) -> set[str]:

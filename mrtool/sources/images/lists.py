@@ -17,7 +17,7 @@ from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.trees import Folder, has_image_suffix
+from mrtool.inputs.trees import Folder, folder_of, has_image_suffix
 from mrtool.model.chunks import Chunk, Count, Reject
 from mrtool.model.class_doubts import means_no_label
 from mrtool.model.parts import are_parts
@@ -32,8 +32,9 @@ from mrtool.sources.images.list_columns import (
     paths_in,
     place_of_nameless,
 )
-from mrtool.sources.images.list_places import ListPlace, find_place
+from mrtool.sources.images.list_places import ListPlace, find_place, notes_on_start
 from mrtool.sources.images.rows import Entry, Labeller, Picture
+from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.images.tree_sample import TreeSample
 
 _NAMES_AN_IMAGE = re.compile(rf"(?:{SUFFIX_PATTERN})\b", re.IGNORECASE)
@@ -45,7 +46,7 @@ _COLUMNS_TRIED = 4
 class _Line(NamedTuple):
     where: str
     path: str
-    """As the list has it."""
+    """The path as it is stored."""
     name: str
     """In the tree."""
     label: str | None
@@ -75,14 +76,16 @@ class ImageList:
         self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [path]
         """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
-        self.reader = open_list(path, options.encoding, as_written=options.as_written)
+        self.notes: list[str] = []
+        encoding = list_encoding(path, options.encoding, self.notes, shown)
+        self.reader = open_list(path, encoding, as_written=options.as_written)
         if {"images", "annotations"} <= set(self.reader.columns):
             raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
         self.first = self.reader.first_records()[:_SAMPLED_ROWS]
         if self._has_lost_a_row():
             as_text = len(self.reader.columns) == 1
             self.reader = Reader(
-                path, ReadOptions("text" if as_text else None, options.encoding, header=False), default="csv"
+                path, ReadOptions("text" if as_text else None, encoding, header=False), default="csv"
             )
             self.first = self.reader.first_records()[:_SAMPLED_ROWS]
         self.columns = self._choose_columns()
@@ -91,6 +94,9 @@ class ImageList:
         if not self.pairs:
             raise DataError(f"{self.shown} names no image. Write a path and a label on each line.")
         self.place = self._find([path for path, _ in self.pairs])
+        self.notes += self.reader.notes
+        if self.place:
+            self.notes += notes_on_start(self.shown, self.tree, self.place.folder, self.place.start)
 
     def require_place(self) -> ListPlace:
         """Where the images are. It is an error if they are nowhere, or could be in either of two folders."""
@@ -169,7 +175,7 @@ class ListedImages:
         self.source, self.tree, self._top = source, source.tree, top
         self._place = source.require_place()
         self.origin = f"{source.columns.origin} of {source.shown.name}"
-        self.notes = [*source.reader.notes, *self._notes_on_reading()]
+        self.notes = [*source.notes, *self._notes_on_reading()]
         self.count = 0
         self.rows: Counter[str] = Counter()
         """The number of rows of each label."""
@@ -205,7 +211,6 @@ class ListedImages:
         yield from self.tree.inputs(line.name for line in self._lines() if isinstance(line, _Line))
 
     def entries(self, values_of: Labeller) -> Iterator[Entry]:
-        top = f"{self.tree.path.absolute().as_posix()}/"
         for line in self._lines():
             if not isinstance(line, _Line):
                 yield line
@@ -218,7 +223,7 @@ class ListedImages:
             elif (values := values_of(line.label if self._has_labels else None)) is None:
                 yield Reject(line.where, f"--classes lacks {brief(line.label)}")
             else:
-                yield Picture(line.name, line.path.removeprefix(top), values, line.where)
+                yield Picture(line.name, line.path, values, line.where)
 
     def _lines(self) -> Iterator[_Line | Reject | Count]:
         for task in self.source.reader.tasks(self.source.columns.wanted):
@@ -231,11 +236,11 @@ class ListedImages:
             if path == source.columns.paths and not source.columns.is_text:
                 yield Count("repeated header lines left out")
             elif name.startswith(self._top):
-                yield _Line(source.where(records, row), path and path + place.suffix, name, label)
+                yield _Line(source.where(records, row), path and place.file_name(path), name, label)
 
     def _notes_on_reading(self) -> Iterator[str]:
         source, place = self.source, self._place
-        if place.folder != source.name[: source.name.rfind("/") + 1]:
+        if place.folder != folder_of(source.name):
             folders = listed((self.tree.path / name for name in (place.folder, *place.further)), 3)
             yield f"The images that {source.shown} names are taken from {folders}."
         for column in source.first.columns:

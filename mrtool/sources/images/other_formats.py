@@ -13,7 +13,7 @@ from typing import NamedTuple
 from mrtool._util.display import brief, listed
 from mrtool._util.files import kind_of
 from mrtool.errors import Advice, DataError, UsageError
-from mrtool.inputs.trees import Folder
+from mrtool.inputs.trees import Folder, folder_of, is_jpeg, stem_of
 from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values, only_wraps
 from mrtool.model.parts import role_of
 from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
@@ -42,7 +42,9 @@ _COCO = _Format("Coco", "COCO annotations", (rb'"image_id"\s*:', rb'"bbox"\s*:',
 _MANIFEST = _Format("Manifest", "a manifest of ModelArts", (rb'"source"\s*:', rb'"modelarts/|"usage"\s*:'))
 _YOLO_SETTINGS = _Format("Yolo", "YOLO's boxes", (rb"(?m)^names\s*:",))
 _BESIDE_EACH_IMAGE = {
-    ".txt": _Format("Yolo", "YOLO's boxes", (rb"\A\W*\d+(\.0*)?([ \t]+-?[01](\.\d*)?(e-?\d+)?){4,}\s",)),
+    ".txt": _Format(
+        "Yolo", "YOLO's boxes", (rb"\A\W*\d+(\.0*)?([ \t]+-?([01](\.\d*)?|\.\d+)(e-?\d+)?){4,}\s",)
+    ),
     ".xml": _Format("Voc", "Pascal VOC's boxes", (rb"<annotation\b",)),
     ".json": _LABELME,
 }
@@ -65,7 +67,7 @@ def refuse_other_file(path: Path) -> None:
 
 def refuse_other_tree(sample: TreeSample) -> list[str]:
     """Stop at files that pair with the images and would not be read. Beside real classes they may be just a note."""
-    names = {_last_name(folder) for folder in sample.images}
+    names = {_innermost_folder(folder) for folder in sample.images}
     has_classes = sum(not (only_wraps(n) or role_of(n) or is_mask_folder(n) or not n) for n in names) > 1
     signs = [*_paired_files(sample), *_masks(sample), *(() if has_classes else _whole_annotations(sample))]
     readings = [sign.advice for sign in signs if sign.advice]
@@ -89,13 +91,13 @@ def has_annotations(sample: TreeSample) -> bool:
 
 def _paired_files(sample: TreeSample) -> Iterator[_Sign]:
     """The kinds of file that are named like the images, such as `1.xml` for `1.jpg`."""
-    images = [folder + name for folder, names in sample.images.items() for name in names]
+    images = sample.image_names
     # Of a photo and its mask, the JPEG is the photo.
-    anywhere = {_stem(name): name for name in sorted(images, key=_is_jpeg)}
+    anywhere = {stem_of(name): name for name in sorted(images, key=is_jpeg)}
     beside = {key: name for name in images for key in (name.rpartition(".")[0], name)}
     for kind in dict.fromkeys((*_BESIDE_EACH_IMAGE, *LABEL_KINDS, ".caption")):
         found = {
-            name: beside.get(name.rpartition(".")[0], anywhere.get(_stem(name)))
+            name: beside.get(name.rpartition(".")[0], anywhere.get(stem_of(name)))
             for name in sample.files(kind)
         }
         pairs = [(name, image) for name, image in found.items() if image]
@@ -121,7 +123,7 @@ def _boxes(sample: TreeSample, known: _Format, name: str, image: str) -> _Sign |
     if known.source == "Voc" and isinstance(tree, Folder) and name.count("/") > image.count("/"):
         advice.options["images"] = str((tree.path / image).parent)
     # Datasets for classification may come with boxes of the class that the folder names.
-    folder = re.escape(tree.readable(_last_name(image)).encode(errors="replace"))
+    folder = re.escape(tree.readable(_innermost_folder(image)).encode(errors="replace"))
     agrees = re.search(rb'(<name>|"label"\s*:\s*")' + folder + rb'["<]', content)
     return _Sign(
         f"{tree.path / name} holds {known.holds} for {tree.readable(image)}", None if agrees else advice
@@ -132,7 +134,7 @@ def _as_labels(sample: TreeSample, kind: str, pairs: list[tuple[str, str]]) -> A
     """The reading of small files as labels, unless they look like something else or only repeat the folders."""
     with suppress(DataError):
         texts = LabelTexts(sample, kind)
-        found = [(_last_name(image), texts.label(name, image)) for name, image in pairs]
+        found = [(_innermost_folder(image), texts.label(name, image)) for name, image in pairs]
         labels = Counter(label for _, label in found if label)
         is_new = any(sample.tree.readable(folder) != label for folder, label in found)
         if labels and is_new and not (doubt_about_values(labels) or doubt_about_shares({"": labels})):
@@ -144,7 +146,7 @@ def _masks(sample: TreeSample) -> Iterator[_Sign]:
     if pair := next(_mask_pairs(sample), None):
         mask, image = pair
         advice = Advice("To convert images with their masks", "Masks", schema=None)
-        masks, images = (name[: name.rfind("/") + 1] for name in pair)
+        masks, images = map(folder_of, pair)
         if place_of(masks) != place_of(images) and isinstance(sample.tree, Folder):
             top = sample.tree.path
             meaning = f"To convert the images of {top / images} with their masks"
@@ -156,12 +158,14 @@ def _mask_pairs(sample: TreeSample) -> Iterator[tuple[str, str]]:
     for folder, names in sample.images.items():
         if any(map(is_mask_folder, folder.split("/"))):
             for other, images in sample.images.items():
-                if _may_hold_masks_of(folder, other, is_lossless=not _is_jpeg(names[0])):
+                if _may_hold_masks_of(folder, other, is_lossless=not is_jpeg(names[0])):
                     yield from _alike(folder, names, other, images)
-        masks = [name for name in names if is_mask_file(_stem(name))]
-        yield from _alike(folder, masks, folder, [name for name in names if name not in masks])
+        masks = [name for name in names if is_mask_file(stem_of(name))]
+        pairs = list(_alike(folder, masks, folder, [name for name in names if name not in masks]))
+        # A few photos may be named like `wine_label.jpg` by chance.
+        yield from (pair for pair in pairs if 3 * len(pairs) > len(names) or not is_jpeg(pair[0]))
         twins = list(
-            _alike(folder, [n for n in names if kind_of(n) == ".png"], folder, list(filter(_is_jpeg, names)))
+            _alike(folder, [n for n in names if kind_of(n) == ".png"], folder, list(filter(is_jpeg, names)))
         )
         yield from twins if 3 * len(twins) > len(names) else ()
 
@@ -179,9 +183,9 @@ def _may_hold_masks_of(folder: str, other: str, is_lossless: bool) -> bool:
 
 def _alike(folder: str, masks: list[str], other: str, images: list[str]) -> Iterator[tuple[str, str]]:
     """The masks whose name is that of an image, or that and a suffix."""
-    keys = {key_of(_stem(name)): name for name in images}
+    keys = {key_of(stem_of(name)): name for name in images}
     for mask in masks:
-        key = key_of(_stem(mask))
+        key = key_of(stem_of(mask))
         ends = (len(key), *(mark.start() for mark in re.finditer(r"[-_. ]", key)))
         yield from ((folder + mask, other + keys[key[:end]]) for end in ends if key[:end] in keys)
 
@@ -193,7 +197,7 @@ def _whole_annotations(sample: TreeSample) -> Iterator[_Sign]:
             name
             for name in islice(sample.files(kind), _FILES_TRIED)
             if known.fits(sample.content(name))
-            or _stem(name).startswith("instances_")
+            or stem_of(name).startswith("instances_")
             or kind_of(name) == ".manifest"
         ]
         if paths := [sample.tree.path / name for name in names]:
@@ -202,14 +206,6 @@ def _whole_annotations(sample: TreeSample) -> Iterator[_Sign]:
             yield _Sign(seen, known.advice(*paths) if is_unpacked else None)
 
 
-def _is_jpeg(name: str) -> bool:
-    return kind_of(name) in (".jpg", ".jpeg")
-
-
-def _stem(name: str) -> str:
-    return name.rpartition("/")[2].rpartition(".")[0]
-
-
-def _last_name(name: str) -> str:
+def _innermost_folder(name: str) -> str:
     """The name of the innermost folder in a path, which is empty at the top."""
     return f"/{name}".split("/")[-2]

@@ -14,7 +14,7 @@ from mrtool._util.display import MIB
 from mrtool._util.files import kind_of
 from mrtool.errors import MrtoolError
 from mrtool.inputs.archives.detection import open_tree
-from mrtool.inputs.trees import Tree, UnreadableError, has_image_suffix, walk
+from mrtool.inputs.trees import Tree, UnreadableError, has_image_suffix, last_name, walk
 from mrtool.inputs.workspace import Workspace
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
@@ -40,6 +40,11 @@ class TreeSample:
         found = {folder: list(filter(has_image_suffix, names)) for folder, names in self._files.items()}
         return {folder: names for folder, names in found.items() if names}
 
+    @property
+    def image_names(self) -> list[str]:
+        """The whole names of those images."""
+        return [folder + name for folder, names in self.images.items() for name in names]
+
     def files(self, *kinds: str) -> Iterator[str]:
         """The whole names of some files with these suffixes, the upper folders first."""
         return (
@@ -56,7 +61,7 @@ class TreeSample:
         """Where the name does not tell, the first few files of its kind are opened and speak for the rest."""
         if has_image_suffix(name):
             return True
-        opened = self._opened[kind_of(name.rpartition("/")[2])]
+        opened = self._opened[kind_of(last_name(name))]
         if name not in opened and len(opened) < _FILES_OPENED:
             opened[name] = starts_like_an_image(self.content(name))
         return opened.get(name, 2 * sum(opened.values()) > len(opened))

@@ -11,12 +11,12 @@ from itertools import chain
 from pathlib import Path
 
 from mrtool._util.display import listed
-from mrtool._util.text import decode
 from mrtool.errors import Advice, DataError
-from mrtool.inputs.trees import Tree, content_of, has_image_suffix, walk
+from mrtool.inputs.trees import Tree, has_image_suffix, is_jpeg, last_name, stem_of, walk
 from mrtool.model.chunks import Count, Reject
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
+from mrtool.sources.images.image_sets import listed_stems
 from mrtool.sources.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
 
@@ -97,7 +97,7 @@ class MaskFolders:
             own = masks.get(key + self._suffix, ())
             where = str(self.tree.path / names[0])
             if len(names) == len(own) == 1:
-                entry: MaskEntry = MaskedImage(names[0], own[0], self.tree.readable(_last_name(names[0])))
+                entry: MaskEntry = MaskedImage(names[0], own[0], self.tree.readable(last_name(names[0])))
             elif own:
                 entry = Reject(
                     where, f"the names of {listed([*names, *own])} leave open which belong together"
@@ -122,9 +122,9 @@ class MaskFolders:
             masks = [
                 name
                 for name in images
-                if (_stem(name).endswith(given) if given else is_mask_file(_stem(name)))
+                if (stem_of(name).endswith(given) if given else is_mask_file(stem_of(name)))
             ]
-            if not masks and not given and any(name.lower().endswith((".jpg", ".jpeg")) for name in images):
+            if not masks and not given and any(map(is_jpeg, images)):
                 masks = [name for name in images if name.lower().endswith(".png")]
             images = sorted(set(images) - set(masks))
         return _by_key(self.tree, images), _by_key(self.mask_tree, masks)
@@ -180,10 +180,7 @@ class MaskFolders:
         usual = [name for name in there if name != "trainval"] or there
         lists = {}
         for name in [] if list(chosen) == ["all"] else chosen or usual:
-            path = f"{folder}{name}.txt"
-            lines = decode(content_of(self.tree, path), origin=self.tree.path / path).text.splitlines()
-            names = filter(None, (line.strip().replace("\\", "/") for line in lines))
-            lists[name] = [_stem(name) if has_image_suffix(name) else name for name in names]
+            lists[name] = listed_stems(self.tree, f"{folder}{name}.txt")
         if lists:
             listed_keys = set(map(key_of, chain(*lists.values())))
             pairs = (
@@ -231,13 +228,5 @@ def _in(tree: Tree, folders: Sequence[str]) -> list[str]:
 def _by_key(tree: Tree, names: Sequence[str]) -> _ByKey:
     found = defaultdict(list)
     for name in names:
-        found[key_of(_stem(tree.readable(name)))].append(name)
+        found[key_of(stem_of(tree.readable(name)))].append(name)
     return found
-
-
-def _last_name(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
-def _stem(path: str) -> str:
-    return _last_name(path).rpartition(".")[0]

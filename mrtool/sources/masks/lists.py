@@ -10,42 +10,40 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool.errors import DataError
-from mrtool.inputs.reader import Reader
-from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree
+from mrtool.inputs.trees import Tree, last_name
 from mrtool.model.chunks import Chunk, Reject
+from mrtool.sources.images.list_columns import SUFFIX_PATTERN
+from mrtool.sources.images.list_places import notes_on_start, require_some_file, start_of
+from mrtool.sources.images.lists import open_list
 from mrtool.sources.images.records.base import ImageRecords
+from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.masks.names import is_mask_column
 from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
 
 # A path may hold spaces, so its ending tells where the next one starts.
-_PATH = re.compile(rf"\S.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=\s|$)", re.IGNORECASE)
+_PATH = re.compile(rf"\S.*?(?:{SUFFIX_PATTERN})(?=\s|$)", re.IGNORECASE)
 _SAMPLED_LINES = 20
 
 
-def listed_pairs(path: Path, reader: Reader, tree: Tree, notes: list[str]) -> MaskGroup:
+def listed_pairs(path: Path, encoding: str | None, tree: Tree, notes: list[str]) -> MaskGroup:
     """The paths of the list start at `tree`, or else the folders of another machine stand before them."""
+    reader = open_list(path, list_encoding(path, encoding, notes))
 
     def entries(start: str) -> Iterator[MaskEntry]:
         for task in reader.tasks():
             yield from task.convert(partial(_pairs, start))
 
     first = list(islice(MaskGroup(tree, tree, partial(entries, "")), _SAMPLED_LINES))
-    image = first[0].image if first else ""
-    for start in ("", *(image[: mark.end()] for mark in re.finditer("/", image) if _is_absolute(image))):
-        if any(tree.size_of(pair.image.removeprefix(start)) is not None for pair in first):
-            if len(start) > 1:
-                notes.append(f"The paths in {path} start with {start}, which is taken to be {tree.path}.")
-            return MaskGroup(tree, tree, partial(entries, start), [path])
     if not first:
         fault = next((f" {entry}" for entry in entries("") if isinstance(entry, Reject)), "")
         raise DataError(
             f"No line of {path} has the path of an image and then that of its mask, like a.jpg a_mask.png. "
             f"Write the list so, or give the dataset's folder.{fault}"
         )
-    raise DataError(
-        f"{first[0].origin}: {tree.path / first[0].image} does not exist, nor do the next ones. "
-        "Name the folder or archive that the paths start from with --root."
-    )
+    start = start_of(tree, "", [pair.image for pair in first])
+    require_some_file(tree, ((pair.image.removeprefix(start), str(pair.origin)) for pair in first))
+    notes += [*notes_on_start(path, tree, "", start), *reader.notes]
+    return MaskGroup(tree, tree, partial(entries, start), [path])
 
 
 def _pairs(start: str, records: Chunk) -> Iterator[MaskedImage | Reject]:
@@ -54,15 +52,11 @@ def _pairs(start: str, records: Chunk) -> Iterator[MaskedImage | Reject]:
         found = (path for cell in cells if isinstance(cell, str) for path in _PATH.findall(cell))
         paths = [path.replace("\\", "/").removeprefix(start) for path in found]
         if len(paths) == 2:
-            yield MaskedImage(paths[0], paths[1], paths[0].rpartition("/")[2], records.where(row))
+            yield MaskedImage(paths[0], paths[1], last_name(paths[0]), records.where(row))
         else:
             yield Reject(
                 records.where(row), f"it must name an image and a mask, but names {len(paths)} in all"
             )
-
-
-def _is_absolute(path: str) -> bool:
-    return path.startswith("/") or path[1:3] == ":/"
 
 
 def recorded_pairs(records: ImageRecords) -> MaskGroup:

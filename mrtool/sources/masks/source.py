@@ -12,23 +12,24 @@ from pathlib import Path
 
 from mrtool._util.display import brief, listed, printable
 from mrtool._util.files import PathLike
-from mrtool._util.text import decode
 from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike, EarlierClasses, files_of, load_classes, parse_classes
 from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, content_of
+from mrtool.inputs.trees import Tree, text_of
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.masks import GREY
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Task, run_keyed
 from mrtool.model.metadata import MaskFormat, Metadata, Settings
-from mrtool.model.parts import are_parts, in_order_of_use
+from mrtool.model.parts import are_parts
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.images.lists import ListOptions, open_list
+from mrtool.sources.images.image_sets import chosen_sets
+from mrtool.sources.images.lists import ListOptions
 from mrtool.sources.images.records.discovery import RecordFinder
 from mrtool.sources.images.tree_sample import sampler
+from mrtool.sources.input_parts import input_name, joined_parts
 from mrtool.sources.masks.colour_maps import ColorsLike, load_colours, parse_colours
 from mrtool.sources.masks.doubts import MaskSample, sampled_mask
 from mrtool.sources.masks.folders import MaskFolders, has_folder
@@ -117,7 +118,6 @@ class Masks:
     ) -> tuple[dict[str, list[MaskGroup]], MaskFolders | None]:
         """The pairs of each part, and the first input that is no list."""
         paths = distinct_matches(self.paths)
-        names = [path.absolute().name.partition(".")[0] for path in paths]
         sample_of, is_laid_out = sampler(request), bool(self.masks or self.mask_suffix or self.image_sets)
         finder = RecordFinder(
             sample_of, ListOptions(encoding=self.encoding), self.root, request, False, is_laid_out
@@ -128,32 +128,25 @@ class Masks:
         trees = [sample.tree if sample else None for sample in map(sample_of, paths)]
         masks: PathLike | Tree | None = self.masks
         if len(paths) == 2 and all(trees) and masks is None and _are_images_and_masks(paths):
-            masks, paths, names = trees[1], paths[:1], names[:1]
+            masks, paths = trees[1], paths[:1]
         if not paths or (self.root and all(trees)):
             raise UsageError("Give a folder or an archive, or a list, which alone takes --root.")
         if is_laid_out and not any(trees):
             raise UsageError("--masks, --mask-suffix and --image-sets go with a folder, and no input is one.")
-        parts: dict[str, list[MaskGroup]] = {}
+        found: list[dict[str, list[MaskGroup]]] = []
         first = None
-        for path, name, tree in zip(paths, names, trees):
+        for path, tree in zip(paths, trees):
             if tree:
                 folders = MaskFolders(tree, _masks_for(tree, masks, request), self.mask_suffix)
-                found, first = folders.parts(self._image_sets()), first or folders
+                found.append(
+                    {name: [own] for name, own in folders.parts(chosen_sets(self.image_sets)).items()}
+                )
+                first = first or folders
                 notes += folders.notes
             else:
-                reader = open_list(path, self.encoding)
                 root = require_tree(Path(self.root or path.parent), request)
-                found = {WHOLE: listed_pairs(path, reader, root, notes)}
-                notes += reader.notes
-            for part, pairs in found.items():
-                parts.setdefault(part or name * (len(paths) > 1 and are_parts(names)), []).append(pairs)
-        if WHOLE in parts and len(parts) > 1:
-            raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
-        return {name: parts[name] for name in in_order_of_use(parts)}, first
-
-    def _image_sets(self) -> list[str]:
-        given = self.image_sets.split(",") if isinstance(self.image_sets, str) else self.image_sets or ()
-        return [name.strip() for name in given if name.strip()]
+                found.append({WHOLE: [listed_pairs(path, self.encoding, root, notes)]})
+        return joined_parts(paths, found), first
 
     def _sample(self, groups: Sequence[MaskGroup], request: Request) -> MaskSample:
         """The masks are drawn from the whole input, since neighbours tend to hold the same few classes."""
@@ -196,7 +189,7 @@ class Masks:
 
 def _are_images_and_masks(paths: Sequence[Path]) -> bool:
     """Two folders are that unless they are two datasets, as `train` and `val` are."""
-    first, second = (path.absolute().name.partition(".")[0] for path in paths)
+    first, second = map(input_name, paths)
     if is_mask_column(first) and is_image_folder(second):
         raise UsageError(f"Give the images first and the masks second, not {listed(paths)}.")
     return not are_parts([first, second])
@@ -216,7 +209,7 @@ def _file_beside(
         if folders and folders.tree.size_of(folders.top + name):
             path = folders.tree.path / folders.top / name
             notes.append(f"The classes are those in {path}.")
-            return decode(content_of(folders.tree, folders.top + name), origin=path).text, str(path)
+            return text_of(folders.tree, folders.top + name), str(path)
     return None
 
 

@@ -60,8 +60,9 @@ def test_another_encoding_or_kind_of_file_is_explained(cli, listed):
         "-o",
         "a.mr",
     ]
-    assert "--encoding gbk" in cli(*command, code=1).err
-    cli(*command, "--encoding", "gbk")
+    assert "as GBK, which gives '小狗的照片'" in cli(*command).err
+    assert boxes_in("a.mr") == [[[1, 2, 30, 40, 0]]]
+    assert "as GBK" not in cli(*command, "--encoding", "gbk", "--overwrite").err
     assert boxes_in("a.mr") == [[[1, 2, 30, 40, 0]]]
     np.save("a.npy", np.zeros((2, 5)))
     assert "not lines of text" in cli("convert", "boxes", "a.npy", "-o", "b.mr", code=1).err

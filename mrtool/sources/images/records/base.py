@@ -48,6 +48,11 @@ class ImageRecords(Protocol):
     def inputs(self) -> Iterable[PathLike]: ...
 
 
+def chunks_of(tasks: Iterable[Task]) -> Iterator[Chunk]:
+    """The good records of some tasks."""
+    return (item for task in tasks for item in task.read() if isinstance(item, Chunk))
+
+
 def names_by_label(names: Sequence[str]) -> dict[str, str]:
     """The class of each label as text. Hugging Face gives -1 to the rows whose classes are not published."""
     return {"-1": "", **{str(label): name for label, name in enumerate(names)}} if names else {}

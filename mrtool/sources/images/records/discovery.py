@@ -15,7 +15,7 @@ from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.file_parts import chosen_parts
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
-from mrtool.inputs.trees import Folder, has_image_suffix, walk
+from mrtool.inputs.trees import Folder, files_below, has_image_suffix, walk
 from mrtool.inputs.workspace import Workspace
 from mrtool.sources.images.folders import CLASSES_FILE
 from mrtool.sources.images.label_files import readable_path
@@ -24,6 +24,7 @@ from mrtool.sources.images.other_formats import has_annotations
 from mrtool.sources.images.records.base import ImageRecords
 from mrtool.sources.images.records.samples import SampleRecords, key_of
 from mrtool.sources.images.records.tables import EmbeddedRecords, ListRecords
+from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.images.tree_sample import Sampler, TreeSample
 
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -99,12 +100,13 @@ class RecordFinder:
         for folder, listing in walk(sample.tree, ""):
             for name in (folder + name for name in listing.files if name in _METADATA):
                 path = readable_path(sample.tree, name, self.workspace)
-                reader = Reader(path, ReadOptions(encoding=self.options.encoding), default="csv")
+                reader = Reader(
+                    path, ReadOptions(encoding=list_encoding(path, self.options.encoding, [])), default="csv"
+                )
                 if column := _path_column(reader):
                     options = replace(self._list_options, path_column=self.options.path_column or column)
                     source = ImageList(path, sample, name, options, shown=sample.tree.path / name)
-                    files = (file for _, inner in walk(sample.tree, folder) for file in inner.files)
-                    yield ListRecords(source, sum(map(has_image_suffix, files)))
+                    yield ListRecords(source, sum(map(has_image_suffix, files_below(sample.tree, folder))))
 
     def _of_shards(self, sample: TreeSample) -> list[ImageRecords]:
         """A folder that has no images may have tables or tars of them."""
@@ -112,7 +114,7 @@ class RecordFinder:
         if any(sample.files(".parquet", ".arrow")):
             paths = [path for path in Reader(top, default="csv").paths if format_by_name(path) in _TABLES]
         else:
-            files = (top / folder / name for folder, found in walk(sample.tree, "") for name in found.files)
+            files = (top / name for name in files_below(sample.tree))
             paths = [path for path in files if has_archive_suffix(path.name) and kind_of(path.name) != ".zip"]
         found = self._records(paths)
         first = next(found, [])
@@ -140,8 +142,15 @@ def _path_column(metadata: Reader) -> str | None:
 def _has_side_files(sample: TreeSample, is_asked: bool) -> bool:
     """Whether most images have a file of their name. Boxes in such files are for other commands."""
     tree, in_tar = sample.tree, isinstance(sample.tree, Tar)
-    images = (folder + name for folder, names in sample.images.items() for name in names)
-    keys = [key_of(name, in_tar=in_tar) for name in islice(images, _SAMPLED_IMAGES)]
+    images = list(islice(sample.image_names, _SAMPLED_IMAGES))
+    keys = [key_of(name, in_tar=in_tar) for name in images]
     having = sum(any(tree.size_of(key + end) is not None for end in _SIDE_FILES) for key in keys)
-    is_found = 2 * having > len(keys) or (in_tar and 0 < 2 * len(set(keys)) <= len(keys))
+    is_found = 2 * having > len(keys) or (in_tar and _are_samples_of_several(images, keys))
     return is_found and (is_asked or not has_annotations(sample))
+
+
+def _are_samples_of_several(images: Sequence[str], keys: Sequence[str]) -> bool:
+    """Whether keys share words as in `1.left.jpg` and `1.right.jpg`. The dots in `cat.1.jpg` mean nothing."""
+    endings = {name[len(key) :] for name, key in zip(images, keys)}
+    are_words = all(ending[1:2].isalpha() for ending in endings)
+    return are_words and 0 < 2 * max(len(set(keys)), len(endings)) <= len(images)

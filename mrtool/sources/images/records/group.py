@@ -12,7 +12,7 @@ from typing import Any
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
 from mrtool.dataset.classes import WHOLE_NUMBER
-from mrtool.inputs.trees import Fetch, UnreadableError
+from mrtool.inputs.trees import Fetch, UnreadableError, folder_of
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.masks import PALETTE_FILES, is_palette_png
 from mrtool.media.recipe import Recipe, Size
@@ -156,7 +156,7 @@ class RecordImages:
 
 
 def _folder_of(cell: ImageCell | None) -> str:
-    return cell.name[: cell.name.rfind("/") + 1] if cell else ""
+    return folder_of(cell.name) if cell else ""
 
 
 def _each_row(items: Iterable[Chunk | Reject]) -> Iterator[Columns | Reject]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import json
 import pickle
@@ -18,20 +17,20 @@ import numpy as np
 
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike
-from mrtool._util.text import EncodingError, decode, foreign_words
+from mrtool._util.text import EncodingError
 from mrtool.errors import DataError
 from mrtool.inputs.archives.contents import Archive
 from mrtool.inputs.archives.tar_files import Tar
-from mrtool.inputs.trees import Folder, Tree, UnreadableError, has_image_suffix, walk
+from mrtool.inputs.trees import Folder, Tree, UnreadableError, files_below, has_image_suffix, walk
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.roles import CLASS
-from mrtool.sources.images.records.base import TEXT, ImageCell
+from mrtool.sources.images.records.base import TEXT, ImageCell, chunks_of
 from mrtool.sources.images.rows import OTHER_FILES, HeldFile
+from mrtool.sources.images.text_encodings import common_encoding, short_text
 
 _IMAGE = "image"
 _BATCH_BYTES = 4 * MIB
 _JUDGED_TEXTS = 1000
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _TEXTS = {"txt": TEXT, "text": TEXT, "caption": "caption"}
 _LABELS = ("cls", "cls2", "class", "label")
 
@@ -59,8 +58,7 @@ class SampleRecords:
                 self._starts.append(file.tell())
                 pickle.dump(batch, file)
         self._encoding = encoding or self._common_encoding()
-        chunks = (item for task in self.tasks(with_images=True) for item in task.read())
-        first = next((item for item in chunks if isinstance(item, Chunk)), None)
+        first = next(chunks_of(self.tasks(with_images=True)), None)
         if first is None:
             raise DataError(f"{self.path} holds no sound image with files of its name. Check the path.")
         cells = {name for name in first.columns if any(isinstance(v, ImageCell) for v in first.values(name))}
@@ -77,17 +75,14 @@ class SampleRecords:
         return records.values(column)
 
     def inputs(self) -> Iterable[PathLike]:
-        names = (folder + name for folder, listing in walk(self.tree, "") for name in listing.files)
-        return [self.path] if self._is_archive else self.tree.inputs(names)
+        return [self.path] if self._is_archive else self.tree.inputs(files_below(self.tree))
 
     def _common_encoding(self) -> str:
-        """A short caption in GBK may be valid UTF-8 too, so the first captions are judged together."""
         samples = (sample for start in self._starts for sample in _load(self._work_file, start))
         files = (file.held for sample in samples for end, file in sample.files.items() if end in _TEXTS)
         with suppress(UnreadableError, EncodingError):
             texts = (held.fetch() for held in islice(files, _JUDGED_TEXTS) if held)
-            if words := foreign_words(text for text in texts if not text.startswith(_MARKS)):
-                return decode(words, origin=f"the texts in {self.path}").encoding
+            return common_encoding(texts, f"the texts in {self.path}")
         return "utf-8"
 
     def _samples(self, tree: Tree) -> Iterator[_KeyFiles]:
@@ -177,7 +172,7 @@ def _values(ending: str, data: bytes, is_tar: bool, encoding: str) -> Mapping[st
         return {name or kind: np.load(io.BytesIO(data), allow_pickle=False)}
     if kind not in (*_TEXTS, *_LABELS, "json"):
         return {name or kind: data}
-    text = decode(data).text if data.startswith(_MARKS) else data.decode(encoding)
+    text = short_text(data, encoding)
     if kind in _LABELS:
         return {name or CLASS: int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()}
     if kind in _TEXTS:

@@ -13,12 +13,12 @@ from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
-from mrtool.inputs.trees import Tree, has_image_suffix
+from mrtool.inputs.trees import Tree, has_image_suffix, last_name
 from mrtool.model.chunks import Chunk, Task
 from mrtool.model.metadata import Metadata
 from mrtool.sources.images.list_columns import LINE, SUFFIX_PATTERN, clean_path
 from mrtool.sources.images.lists import ImageList
-from mrtool.sources.images.records.base import ImageCell
+from mrtool.sources.images.records.base import ImageCell, chunks_of
 from mrtool.sources.images.rows import HeldFile
 from mrtool.sources.images.tree_sample import starts_like_an_image
 
@@ -35,7 +35,7 @@ class ListRecords:
     def __init__(self, source: ImageList, images_beside: int = 0) -> None:
         self.images_beside = images_beside
         self._source, self._place = source, source.require_place()
-        self.path, self.tree, self.notes = source.shown, source.tree, list(source.reader.notes)
+        self.path, self.tree, self.notes = source.shown, source.tree, list(source.notes)
         self.class_names: Mapping[str, Sequence[str]] = source.reader.class_names()
         self._is_text = source.reader.format == "text"
         (self.first,) = self._shaped()(source.first)
@@ -52,18 +52,16 @@ class ListRecords:
 
     def cells(self, records: Chunk, column: str) -> list[ImageCell | None]:
         place = self._place if column == self._paths else replace(self._place, suffix="")
-        top = f"{self.tree.path.absolute().as_posix()}/"
         return [
-            ImageCell(place.name_in(self.tree, path), path.removeprefix(top) + place.suffix) if path else None
+            ImageCell(place.name_in(self.tree, path), place.file_name(path)) if path else None
             for path in map(clean_path, records.values(column))
         ]
 
     def inputs(self) -> Iterator[PathLike]:
         yield self.tree.path if self._source.is_packed else self._source.path
-        for task in self.tasks(with_images=True):
-            for records in (item for item in task.read() if isinstance(item, Chunk)):
-                cells = (cell for column in self.images for cell in self.cells(records, column))
-                yield from self.tree.inputs(cell.name for cell in cells if cell)
+        for records in chunks_of(self.tasks(with_images=True)):
+            cells = (cell for column in self.images for cell in self.cells(records, column))
+            yield from self.tree.inputs(cell.name for cell in cells if cell)
 
     def _shaped(self) -> partial[list[Chunk]]:
         return partial(_shaped, self._is_text, str(self._source.path), str(self.path))
@@ -130,4 +128,4 @@ def _cell(value: Any) -> ImageCell | None:
     content, path = (value["bytes"], clean_path(value.get("path"))) if is_struct else (value, "")
     if isinstance(content, bytes):
         return ImageCell(path, path, HeldFile(partial(bytes, content), len(content)))
-    return ImageCell(path, path.rpartition("/")[2]) if path else None
+    return ImageCell(path, last_name(path)) if path else None
