@@ -80,7 +80,8 @@ def shape_of(
         if form := _sure_form(table, is_whole):
             return Shape(form, key)
     # A folder may well have a record a file, each with an id or the like beside its lists.
-    is_named = "name" in scalars and not keys
+    has_texts = any(isinstance(value, list) and str in map(type, value) for value in top.values())
+    is_named = "name" in scalars and not (keys or has_texts)
     if may_be_record and (is_named or not all(map(_ABOUT_THE_FILE.fullmatch, scalars))):
         return RECORDS
     ways = [_as_form(form, key) for key, table in tables.items() for form in _possible_forms(table, is_whole)]

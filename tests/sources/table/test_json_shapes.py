@@ -131,3 +131,6 @@ def test_files_that_are_a_record_each(cli, follow):
     assert rows_in() == [{"name": name, "x": [1, 2]} for name in "ab"]
     as_pages, as_records = follow("convert", "table", "pages", "-o", "p.mr")
     assert (as_pages, len(as_records)) == (ROWS * 2, 2)
+    for name in "ab":
+        save(f"columns/{name}.json", json.dumps({"name": name, **LISTS}))
+    assert follow("convert", "table", "columns", "-o", "c.mr")[0] == ROWS * 2
