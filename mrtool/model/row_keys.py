@@ -16,6 +16,7 @@ from mrtool.model.schema import Schema
 _NAME = re.compile(
     r"(file|image|img)_?(name|path|id)|(sample_|row_|uu?)?id|idx|index|path|file|url|key", re.I
 )
+_POINTER = re.compile(r"(file|image|img)_?(name|path)|(image|img)_?id|path", re.I)
 _PIXELS = ("image", "img", "pixels")
 
 
@@ -36,6 +37,8 @@ class RowKeys:
         names = [
             f.name for f in schema.fields if f.type != "bytes" and f.size == 1 and _NAME.fullmatch(f.name)
         ]
+        # Where the set holds no file, the name of one stands for it: two pictures may have one caption.
+        names = [name for name in names if images or not _POINTER.fullmatch(name)]
         plain = [name for name in schema.names if name not in names and not is_named_like_label(name)]
         # Headers list fields in their writer's order, so the choice goes by name.
         images.sort(key=lambda name: (name not in _PIXELS, is_named_like_label(name) or "mask" in name, name))

@@ -31,6 +31,7 @@ def pictures(path, *rows, **options):
         ({"id": "int64", "text": "string", "label": "int32"}, ("text",), ("id",)),
         ({"user_id": "int64", "item_id": "int64", "label": "int32"}, ("item_id", "user_id"), ()),
         ({"id": "int64", "label": "int32"}, ("id",), ()),
+        ({"id": "int64", "image_path": "string", "text": "string"}, ("image_path", "text"), ("id",)),
         ({"label": "bytes", "data": "bytes", "file_name": "string"}, ("data",), ("file_name",)),
     ],
 )
