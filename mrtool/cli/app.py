@@ -127,7 +127,7 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
 
 
 def _collect_garbage_seldom() -> None:
-    """For a process that is ours. Passes over what imports made, and one at the exit, slow a quick command."""
+    """Collections during imports and at the exit slow a quick command. Call this only in mrtool's own process."""
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
 

@@ -21,7 +21,7 @@ class Option:
     flags: tuple[str, ...] = ()
     """By default the flag is the argument's name with dashes. An `is_positional` one has none."""
     parse: Optional[Callable[[str, Any], Any]] = None
-    """Turns the flag and what was typed into the argument's value."""
+    """This function turns the flag and what was typed into the argument's value."""
     default: Any = None
     is_positional: bool = False
     group: str = "Options"

@@ -27,7 +27,7 @@ def say_json(value: object, indent: "int | None" = 2) -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
-    """Left-aligned columns."""
+    """Print a table with left-aligned columns."""
     widths = [max(map(_width, column)) for column in zip(*rows)]
     for row in rows:
         say(
@@ -37,7 +37,7 @@ def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
 
 
 class WarningHandler(logging.Handler):
-    """Shows what the library logs."""
+    """This handler shows what the library logs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         complain(f"note: {record.getMessage()}")

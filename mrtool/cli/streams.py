@@ -13,7 +13,7 @@ _NOBODY_LISTENS = {errno.EPIPE, errno.EBADF, errno.EINVAL, errno.ECONNRESET}
 
 
 def make_streams_safe() -> None:
-    """For a process that is ours. What nobody reads is dropped, and the exit code stays that of the work."""
+    """Drop output that nobody reads, without a change of the exit code. Call this only in mrtool's own process."""
     fill_standard_descriptors()
     sys.stdout, sys.stderr = _safe(sys.stdout, holds_results=True), _safe(sys.stderr, holds_results=False)
 

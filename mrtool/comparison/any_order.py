@@ -15,7 +15,7 @@ A, B = range(2)
 
 
 class UnmatchedRows:
-    """Of rows that are equal, as many as both sets hold match each other, and the last ones are left over."""
+    """Equal rows of the two sets are paired in order. The rows that remain in either set are unmatched."""
 
     def __init__(self, a: Side, b: Side, keys: RowKeys, advance: Advance) -> None:
         self._has_names = bool(keys.names)

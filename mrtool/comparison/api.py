@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.progress import progress_bar
@@ -21,8 +22,6 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.format.header import Header
 from mrtool.model.metadata import Metadata
 from mrtool.model.row_keys import RowKeys
-from mrtool.model.schema import Schema
-from mrtool.pipeline.options import whole_number
 
 
 def diff(
@@ -32,18 +31,20 @@ def diff(
 
     With `any_order`, each row must only occur equally often in both. The first `n` differences are described.
     """
-    n = whole_number(n, "number of rows to show", 0)
+    n = whole_number(n, "The number of rows to show", 0)
     first, second = find_set(a), find_set(b)
     sets = _counterpart(first, second, a), _counterpart(second, first, b)
     ours, theirs = (found.checked_headers() for found in sets)
-    fields = shared_fields(ours[0].schema, theirs[0].schema)
+    schemas = ours[0].schema, theirs[0].schema
+    fields, names = shared_fields(*schemas), sorted({*schemas[A].names, *schemas[B].names})
+    described = (SchemaDifference(name, *(schema.describe(name) for schema in schemas)) for name in names)
     result = DiffResult(
         a=sets[A].path,
         b=sets[B].path,
         rows_a=sum(header.rows for header in ours),
         rows_b=sum(header.rows for header in theirs),
         any_order=bool(any_order),
-        schema_differences=tuple(_schema_differences(ours[0].schema, theirs[0].schema)),
+        schema_differences=tuple(field for field in described if field.a != field.b),
         compared_fields=tuple(field.name for field in fields),
         notes=tuple(_notes(ours[0], theirs[0])),
     )
@@ -93,13 +94,6 @@ def _in_any_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) 
         only_in_b=unmatched.count(B),
         first_differences=describe(a, b, likely_pairs(a, b, unmatched, n)),
     )
-
-
-def _schema_differences(ours: Schema, theirs: Schema) -> Iterator[SchemaDifference]:
-    for name in sorted({*ours.names, *theirs.names}):
-        one, other = (schema[name].type_and_shape if name in schema else None for schema in (ours, theirs))
-        if one != other:
-            yield SchemaDifference(name, one, other)
 
 
 def _notes(ours: Header, theirs: Header) -> Iterator[str]:

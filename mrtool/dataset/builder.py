@@ -22,7 +22,7 @@ PageDigests = Sequence[str]
 
 
 class SetBuilder:
-    """Making one lays the shards out. They are then written with `write`, and given their names by `publish`.
+    """The constructor lays the shards out. `write` then writes them, and `publish` gives them their names.
 
     `namings` has the name of each part, which is empty if there is only one, and `rows` has its rows.
     """
@@ -113,7 +113,7 @@ class SetBuilder:
         write_headers(self._sets[part], digests, set_id_of(digests))
 
     def _replaced_files(self) -> list[Path]:
-        """This raises if something that must stay is in the way."""
+        """The data files of earlier sets. It is an error if a file that must stay is in the way."""
         old: list[Path] = []
         for naming, shards in zip(self._namings.values(), self.layouts):
             targets = [shard.path for shard in shards]

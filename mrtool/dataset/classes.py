@@ -43,7 +43,7 @@ class Classes:
 
     @property
     def names(self) -> list[str]:
-        """By label. Of classes that share one the first gives the name, and an unused label is its own."""
+        """The name of each label. The first class of a label names it, and an unused label is named by its number."""
         first = {label: name for name, label in reversed(list(self.labels.items()))}
         count = max(first, default=-1) + 1
         return (

@@ -20,7 +20,7 @@ _SAMPLE_BYTES = 4 * KIB
 
 
 class DataFile:
-    """Gives the bytes of the file that `header` came from, or raises `DataError` if another is in its place.
+    """This reads the file that `header` came from, and raises `DataError` if another is in its place.
 
     It can be pickled. A thread needs a `twin` of its own for `seek` and `readinto`.
     """

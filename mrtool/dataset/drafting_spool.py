@@ -15,7 +15,7 @@ _LARGE_ROW = 32 * KIB
 
 
 class DraftingSpool:
-    """It drafts the set that the rows so far would make, and moves them when the forecast changes.
+    """This spool drafts the set that the rows so far would make, and moves them when the forecast changes.
 
     Without a `sharding` it drafts nothing.
     """

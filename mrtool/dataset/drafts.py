@@ -17,7 +17,7 @@ from mrtool.model.ragged import Array, Ragged
 
 
 class Drafts:
-    """The drafts of one set's shards. To the builder they are work files, which it copies unless they came out right.
+    """A draft is a shard's data file in the making. The builder copies from it if the forecast was wrong.
 
     With `is_eager`, the disk starts on the bytes at once.
     """

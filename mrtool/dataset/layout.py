@@ -6,21 +6,19 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrtool._util.display import GIB, MIB, counted, format_size, listed, parse_size
+from mrtool._util.display import GIB, MIB, format_size, parse_size
 from mrtool._util.files import PathLike
 from mrtool._util.shell import command
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.forecast import Forecast, Totals, forecast
-from mrtool.dataset.meanings import differences, metadata_with_shift
+from mrtool.dataset.meanings import differences, metadata_with_shift, shared_schema
 from mrtool.dataset.names import Naming
 from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
-from mrtool.dataset.reader import read_batches
 from mrtool.dataset.spool import Span, byte_count, cut, row_count
 from mrtool.errors import OutputError, UsageError
 from mrtool.format import checksums
@@ -29,7 +27,6 @@ from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, Metadata
-from mrtool.model.ragged import Ragged
 from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
@@ -99,14 +96,7 @@ class Sharding:
             if len(names) > MAX_INDEX_FIELDS:
                 names = fitting_index(schema.with_default_index().index_fields or ())
             return replace(schema, index_fields=names)
-        theirs = self.like.schema
-        if set(schema.names) != set(theirs.names) or not all(theirs[f.name].holds(f) for f in schema.fields):
-            ours, others = (
-                listed(f"{f.name} {f.type_and_shape}" for f in s.fields) for s in (schema, theirs)
-            )
-            raise UsageError(f"The set given to --like has the fields {others}, but this one has {ours}.")
-        check_lengths(self.like_path, self.like, schema, "The set given to --like")
-        return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
+        return shared_schema(self.like_path, self.like, schema, "leave out --like")
 
     def check_meanings(self, metadata: Metadata) -> list[str]:
         """Refuse tokens that no trainer may read together with those of `like`. Other differences are returned."""
@@ -140,19 +130,6 @@ class Sharding:
             row: f"the row takes {format_size(sizes[row])}, more than the {format_size(self.largest_record)} of {limit}"
             for row in np.flatnonzero(sizes > self.largest_record).tolist()
         }
-
-
-def check_lengths(path: Path, header: Header, schema: Schema, subject: str) -> None:
-    """Judge by the first rows of another set whether it can share a batch with rows whose shapes are fixed."""
-    fields = [f for f in schema.fields if f != header.schema[f.name] and not f.is_variable]
-    for batch, field in product(islice(read_batches(path, header), bool(fields)), fields):
-        column = batch.columns[field.name]
-        assert isinstance(column, Ragged)
-        if other := set(column.lengths.tolist()) - {field.size}:
-            raise UsageError(
-                f"{subject} has a row of {counted(min(other), 'value')} in field {field.name}, "
-                f"but the new rows have {field.type_and_shape}, so their rows could not share a batch."
-            )
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ _Found = TypeVar("_Found")
 
 
 class RowLookup:
-    """Finds rows through the index or, where that is missing or wrong, by walking their row group.
+    """A lookup finds rows through the index or, where that is missing or wrong, by walking their row group.
 
     Each record must start with the length that its offsets give it. Threads may share a lookup.
     """

@@ -1,13 +1,15 @@
-"""Whether the numbers of several sets mean the same, so that a trainer may read them as one."""
+"""Whether several sets have the same fields and their numbers mean the same, so that a trainer may read them as one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
+from mrtool._util.display import counted, listed
 from mrtool.dataset.reader import read_batches
+from mrtool.errors import UsageError
 from mrtool.format.header import Header
 from mrtool.model.batch import Batch
 from mrtool.model.metadata import Metadata
@@ -16,6 +18,30 @@ from mrtool.model.schema import Schema
 from mrtool.model.token_rows import TokenRows
 
 _ROWS_JUDGED = 16
+
+
+def shared_schema(path: Path, header: Header, schema: Schema, other_way: str) -> Schema:
+    """The schema of rows that join this shard's, with its index fields. `other_way` is the advice if they cannot."""
+    theirs = header.schema
+    clauses = [
+        f"{name} is {theirs.describe(name) or 'missing'} there but {schema.describe(name) or 'missing'} in the new rows"
+        for name in dict.fromkeys((*theirs.names, *schema.names))
+        if not (name in theirs and name in schema and theirs[name].holds(schema[name]))
+    ]
+    if clauses:
+        raise UsageError(
+            f"{path} has another schema: {listed(clauses, 4)}. Give the schema and the options that made "
+            f"that set, or {other_way}."
+        )
+    # Where only the new rows have a fixed shape, the first old rows show whether theirs is the same.
+    fields = [f for f in schema.fields if f != theirs[f.name] and not f.is_variable]
+    for batch, field in product(islice(read_batches(path, header), bool(fields)), fields):
+        if other := set(batch.flat(field.name).lengths.tolist()) - {field.size}:
+            raise UsageError(
+                f"{path} has a row of {counted(min(other), 'value')} in field {field.name}, "
+                f"but the new rows have {field.type_and_shape}, so their rows could not share a batch."
+            )
+    return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
 
 
 def metadata_with_shift(path: Path, header: Header) -> Metadata:

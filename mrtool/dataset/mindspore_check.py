@@ -22,12 +22,12 @@ from mrtool.errors import MrtoolError, require
 
 @dataclass(frozen=True)
 class MindSporeComparison:
-    """What came of it."""
+    """The result of reading a set with both MindDataset and mrtool."""
 
     version: str | None
-    """MindSpore's."""
+    """The version of MindSpore."""
     rows: int
-    """How many agreed in dtype, shape and value."""
+    """How many rows agreed in dtype, shape and value."""
     problem: str | None
     """A clause that tells the first difference, or why there could be no comparison."""
 

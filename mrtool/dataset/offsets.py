@@ -25,7 +25,7 @@ _Ends = TypeVar("_Ends")
 
 
 class Offsets(ABC):
-    """Keeps the ends of the first `kept_rows` rows once they are known, at eight bytes a row. A pickle holds none."""
+    """The known ends of the first `kept_rows` rows are kept, at eight bytes a row. A pickle holds none."""
 
     def __init__(self, file: DataFile, kept_rows: int) -> None:
         self._file, self._kept_rows = file, kept_rows
@@ -37,7 +37,7 @@ class Offsets(ABC):
         return ends if len(ends) == 4 and all(ends) else self._find(row)
 
     def around_many(self, rows: Array) -> Array:
-        """The same, with a line for each row."""
+        """What `around` gives, with a line for each row."""
         found = self._look_up(rows)
         if not found.all():
             self._learn(rows[~found.all(axis=1)])
@@ -74,7 +74,7 @@ class Offsets(ABC):
 
 
 class WalkedOffsets(Offsets):
-    """Finds the ends by reading a whole row group, with its checksums."""
+    """These ends are found by reading a whole row group, with its checksums."""
 
     def __init__(self, file: DataFile) -> None:
         super().__init__(file, file.header.rows)
@@ -99,7 +99,7 @@ class WalkedOffsets(Offsets):
 
 
 class IndexedOffsets(Offsets):
-    """Asks the index for single rows, and for the whole of a block that is asked for often."""
+    """These ends come from the index: singly at first, and as a whole block once that is asked for often."""
 
     def __init__(self, file: DataFile, kept_rows: int) -> None:
         super().__init__(file, kept_rows)

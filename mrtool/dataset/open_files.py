@@ -26,7 +26,7 @@ _File = TypeVar("_File", bound=_Closable)
 
 
 class FileSlot(Generic[_File]):
-    """Keeps one file open between uses, for as long as there is room. A copy or a forked child opens its own."""
+    """A slot keeps one file open between uses, while there is room. A copy or a forked child opens its own."""
 
     def __init__(self) -> None:
         self._key = object()

@@ -71,11 +71,11 @@ def check_spares_sets(path: Path, option: str) -> None:
 
 
 def _is_part_of_set(path: Path) -> bool:
-    if not (path.is_file() and path.stat().st_size):
-        return False
-    with path.open("rb") as file:
-        is_shard = header_length(file.read(LENGTH_BYTES + 1)) is not None or is_encrypted(file)
-    return is_shard or _is_index(path)
+    return _has_content(path) and (_starts_like_shard(path) or _is_index(path))
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
 
 
 def _is_spelt_otherwise(path: Path) -> bool:
@@ -100,8 +100,10 @@ def _check_is_debris(target: Path) -> None:
 def _is_damaged_shard(path: Path) -> bool:
     """Whether a file with no readable header is a shard. A `.db` beside it may be anyone's database."""
     index = index_path(path)
-    if index.is_file() and index.stat().st_size and _is_index(index):
-        return True
+    return (_has_content(index) and _is_index(index)) or _starts_like_shard(path)
+
+
+def _starts_like_shard(path: Path) -> bool:
     with path.open("rb") as file:
         return header_length(file.read(LENGTH_BYTES + 1)) is not None or is_encrypted(file)
 

@@ -116,9 +116,7 @@ def _row_groups(spans: Sequence[Span], page_size: int) -> Iterator[tuple[int, in
             yield rows + fitting, blob_bytes + int(blobs[fitting]), raw_bytes + int(raws[fitting])
             rows = blob_bytes = raw_bytes = 0
             span = span.part(fitting, span.rows)
-        rows, blob_bytes, raw_bytes = (
-            rows + span.rows,
-            blob_bytes + span.blob_bytes,
-            raw_bytes + span.raw_bytes,
-        )
+        rows += span.rows
+        blob_bytes += span.blob_bytes
+        raw_bytes += span.raw_bytes
     yield rows, blob_bytes, raw_bytes

@@ -32,7 +32,7 @@ _ROWS_TO_A_READ = 4096
 
 
 class RowPicker:
-    """Gives some fields of rows whose numbers are known to be in range."""
+    """A picker gives some fields of rows whose numbers are known to be in range."""
 
     def __init__(self, files: Sequence[DataFile]) -> None:
         self._files, header = files, files[0].header

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,14 +11,16 @@ from typing import Any, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import brief, counted, listed
 from mrtool._util.files import PathLike
+from mrtool._util.notes import log
 from mrtool.dataset.batches import Batches, Epoch
 from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.picker import Columns, RowPicker
 from mrtool.dataset.scan import scan_group
-from mrtool.dataset.sets import ShardSet, unreadable
+from mrtool.dataset.sets import ShardSet, check_is_whole, unreadable
 from mrtool.errors import FormatError, UsageError
 from mrtool.format import records
 from mrtool.format.header import Header
@@ -28,8 +29,6 @@ from mrtool.format.records import Records
 from mrtool.model.batch import Batch, Row, least_batch_bytes
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
-
-log = logging.getLogger("mrtool")
 
 _Decoded = TypeVar("_Decoded")
 
@@ -84,8 +83,7 @@ class Dataset:
         self._headers = found.checked_headers()
         self._paths = [path.absolute() for path in found.paths]
         for path, header in zip(found.paths, self._headers):
-            if path.stat().st_size < header.data_end:
-                raise unreadable(path, FormatError("it is shorter than its header says", "truncated"))
+            check_is_whole(path, header)
         self._files = list(map(DataFile, self._paths, self._headers))
         self._picker = RowPicker(self._files)
 
@@ -155,10 +153,10 @@ class Dataset:
         and all ranks the same. Each of the `ranks` gets the same number of batches, and no row is given twice.
         `start` is the number of batches to pass over, which are not read. `drop_last` gives full batches only.
         """
-        size, ranks = _whole_number("size", size, 1), _whole_number("ranks", ranks, 1)
-        rank, seed = _whole_number("rank", rank, 0, ranks - 1), _whole_number("seed", seed, 0)
+        size, ranks = whole_number(size, "size", 1), whole_number(ranks, "ranks", 1)
+        rank, seed = whole_number(rank, "rank", 0, ranks - 1), whole_number(seed, "seed", 0)
         epoch = Epoch(len(self), size, seed if shuffle else None, rank, ranks, drop_last)
-        start = _whole_number("start", start, 0, epoch.batches)
+        start = whole_number(start, "start", 0, epoch.batches)
         if epoch.rows_left_out and not (drop_last and epoch.batches):
             log.warning(
                 f"This pass leaves out {counted(epoch.rows_left_out, 'row')} of {len(self):,}, "
@@ -182,10 +180,8 @@ class Dataset:
     def _picker_of(self, fields: Iterable[str] | None) -> RowPicker:
         if fields is None:
             return self._picker
-        schema, names = (
-            self._headers[0].schema,
-            dict.fromkeys([fields] if isinstance(fields, str) else fields),
-        )
+        schema = self._headers[0].schema
+        names = dict.fromkeys([fields] if isinstance(fields, str) else fields)
         if not names or not all(name in schema for name in names):
             raise UsageError(f"fields is {brief(list(names))}, but must name some of {listed(schema.names)}.")
         return self._picker.only(Schema(tuple(schema[name] for name in names)))
@@ -201,10 +197,3 @@ class Dataset:
 
     def _no_such_row(self, row: int) -> IndexError:
         return IndexError(f"There is no row {row:,} among {len(self):,}.")
-
-
-def _whole_number(name: str, value: object, least: int, most: int | None = None) -> int:
-    if isinstance(value, (int, np.integer)) and least <= value and (most is None or value <= most):
-        return int(value)
-    limits = f"from {least} up" if most is None else f"from {least} to {most:,}"
-    raise UsageError(f"{name} is {brief(value)}, but must be a whole number {limits}.")

@@ -74,7 +74,7 @@ def _matches(header: Header, page_id: int, block: int, data: memoryview) -> bool
 
 
 class _Cursor:
-    """Hands out the records between two offsets of one page."""
+    """A cursor hands out the records between two offsets of one page."""
 
     def __init__(
         self,

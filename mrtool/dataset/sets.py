@@ -43,9 +43,9 @@ class ShardSet:
     """The files of one set, whatever they are called now."""
 
     shards: tuple[ShardFile, ...]
-    """Those that are there, in order."""
+    """The shards that exist, in order."""
     missing: tuple[str, ...] = ()
-    """The listed names of those that are not."""
+    """The names of shards that a header lists, but that do not exist."""
     stale: tuple[ShardFile, ...] = ()
     """Surplus shards of an earlier, larger set of the same name."""
     unlinked: bool = False
@@ -70,6 +70,11 @@ class ShardSet:
         if self.missing:
             raise unreadable(self.path, FormatError(f"its set lacks {listed(self.missing)}", "shard-missing"))
         return [shard.checked_header() for shard in self.shards]
+
+
+def check_is_whole(path: Path, header: Header) -> None:
+    if path.stat().st_size < header.data_end:
+        raise unreadable(path, FormatError("it is shorter than its header says", "truncated"))
 
 
 def unreadable(path: Path, error: FormatError) -> FormatError:

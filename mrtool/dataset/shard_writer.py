@@ -125,7 +125,7 @@ def _groups(layout: ShardLayout) -> _Groups:
 
 
 def _page_contents(groups: _Groups) -> dict[int, list[Region]]:
-    """By page id, where the records of that page wait."""
+    """The regions of work files that hold the records of each page, by page id."""
     contents: dict[int, list[Region]] = {}
     for group, spans in groups:
         for span in spans:
@@ -150,8 +150,6 @@ def _locations(groups: _Groups) -> Iterator[tuple[Locations, Span]]:
                 span = whole.part(start, min(start + _INDEX_ROWS, whole.rows))
                 blobs, raws = span.offsets()
                 yield Locations(group, row, blobs + blob_offset, raws + raw_offset), span
-                row, blob_offset, raw_offset = (
-                    row + span.rows,
-                    blob_offset + span.blob_bytes,
-                    raw_offset + span.raw_bytes,
-                )
+                row += span.rows
+                blob_offset += span.blob_bytes
+                raw_offset += span.raw_bytes

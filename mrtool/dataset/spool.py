@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -197,6 +198,14 @@ class Spool:
             self._open.close()
 
 
+def spool_all(stem: Path, pieces: Iterable[tuple[Records, Array | None]]) -> list[Span]:
+    """Spool records, each with the digests of its rows if those are kept."""
+    with closing(Spool(stem)) as spool:
+        for records, digests in pieces:
+            spool.add(records, digests)
+        return spool.finish()
+
+
 def cut(spans: Iterable[Span], counts: Iterable[int]) -> list[list[Span]]:
     """Consecutive stretches of rows, as long as `counts` says."""
     source, stretches = iter(spans), []
@@ -241,11 +250,8 @@ def remove_left_files(before: Iterable[Span], after: Iterable[Span]) -> None:
 
 class _SegmentWriter:
     def __init__(self, stem: str, store: BlobStore | None) -> None:
-        self._path, self._sizes_path, self._store = (
-            Path(f"{stem}.records.db"),
-            Path(f"{stem}.sizes.db"),
-            store,
-        )
+        self._path, self._sizes_path = Path(f"{stem}.records.db"), Path(f"{stem}.sizes.db")
+        self._store = store
         self._file = self._path.open("wb", buffering=0)
         self._hash = xxhash.xxh3_64()
         self._blobs: list[Region] = []

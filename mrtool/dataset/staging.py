@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.files import is_disk_full, move_file, remove, sync_folder
+from mrtool._util.notes import log
 from mrtool.dataset.journal import Edit, Journal, Rename, Step
 from mrtool.dataset.lock import Lock
 from mrtool.dataset.patches import Patch
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
-
-log = logging.getLogger("mrtool")
 
 _LOCK, _FINGERPRINT = "lock", "fingerprint"
 _FOLDER_SUFFIX = f".mrtool{INDEX_SUFFIX}"

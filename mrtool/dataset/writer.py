@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import threading
 import weakref
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -17,6 +16,7 @@ from typing import Any
 
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
+from mrtool._util.notes import log
 from mrtool.dataset.appending.appender import Appender, wants_append
 from mrtool.dataset.appending.builder import AppendBuilder
 from mrtool.dataset.appending.recovery import undo_killed_appends
@@ -38,8 +38,6 @@ from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
 from mrtool.model.schema_files import SchemaLike, load_schema
 
-log = logging.getLogger("mrtool")
-
 _BATCH_BYTES = 4 * MIB
 _BATCH_ROWS = 1 << 14
 # A record is smaller than this many times its values: a character can take four bytes.
@@ -49,7 +47,7 @@ _APPENDED: Counter[tuple[Path, str]] = Counter()
 
 
 class Writer:
-    """Writes rows to a new set, which appears under its name only when `close` succeeds.
+    """A Writer writes rows to a new set, which appears under its name only when `close` succeeds.
 
     Use it in a `with` block: if the block raises, nothing is left behind. A call that raises `DataError`
     adds no row, and the writer goes on working.
@@ -249,15 +247,16 @@ class Writer:
             batch = cast_or_raise(
                 self._schema, {k: v[start : start + step] for k, v in columns.items()}, where
             )
-            if self._sharding.like or batch.nbytes >= self._sharding.largest_record // _MOST_GROWTH:
-                encoded = records.encode(batch)
-                for row, reason in self._sharding.oversized_rows(encoded).items():
-                    raise DataError(f"{where(row)}: {reason}.")
-                yield encoded
-            else:
-                yield batch
+            is_large = batch.nbytes >= self._sharding.largest_record // _MOST_GROWTH
+            yield self._fitting_records(batch, where) if is_large or self._sharding.like else batch
             start += len(batch)
             self._step = min(_BATCH_ROWS, 1 + _BATCH_BYTES * len(batch) // (1 + batch.nbytes))
+
+    def _fitting_records(self, batch: Batch, where: Callable[[int], str]) -> Records:
+        encoded = records.encode(batch)
+        for row, reason in self._sharding.oversized_rows(encoded).items():
+            raise DataError(f"{where(row)}: {reason}.")
+        return encoded
 
     def _publish(self) -> WrittenSet:
         if not (self.rows or self._sharding.allows_empty or (self._appender and self._appender.old)):

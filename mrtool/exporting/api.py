@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, sync_file
 from mrtool._util.input_watch import InputWatch
@@ -80,8 +81,7 @@ def export(
     """
     started = time.perf_counter()
     kind = _format_of(os.fspath(output), format)
-    if limit is not None and limit < 1:
-        raise UsageError(f"The limit must be at least 1, not {limit}.")
+    limit = None if limit is None else whole_number(limit, "The limit", 1)
     if kind != "images" and (image_field or label_field):
         raise UsageError("--image-field and --label-field go with a folder of images as the output.")
     found = find_set(path)

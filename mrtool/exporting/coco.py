@@ -30,7 +30,7 @@ _MOST_CLASSES = 100_000
 
 
 class CocoWriter:
-    """Making one raises if the set holds no boxes."""
+    """The constructor raises if the set holds no boxes."""
 
     def __init__(self, schema: Schema, metadata: Metadata) -> None:
         self.warnings: list[str] = []

@@ -52,7 +52,7 @@ class MegatronWriter:
         self.documents = self._ended = self._full_rows = self._masked = 0
 
     def write(self, data_path: Path, index_path: Path, batches: Iterable[Batch]) -> int:
-        """Returns the size of both files."""
+        """Write both files, and return their size."""
         with data_path.open("wb") as data, index_path.open("w+b") as index:
             index.write(bytes(HEADER.size))
             written = last_end = 0

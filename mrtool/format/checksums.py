@@ -32,7 +32,7 @@ def block_digest(page_digests: str, block: int) -> str:
 
 
 class PageHasher:
-    """It takes one page in pieces of any size."""
+    """A hasher takes one page in pieces of any size."""
 
     def __init__(self) -> None:
         self._digests: list[str] = []

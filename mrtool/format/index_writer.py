@@ -40,7 +40,7 @@ _MAX_VARIABLES = 999
 
 
 class IndexWriter:
-    """Builds a new index. The file is whole only after `finish`."""
+    """This writer builds a new index. The file is whole only after `finish`."""
 
     def __init__(self, path: Path, shard_name: str, fields: Sequence[Field]) -> None:
         self._target, self._fields = path, fields

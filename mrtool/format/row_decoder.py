@@ -24,7 +24,7 @@ LARGE_ROW = 16 * KIB
 
 
 class RowDecoder:
-    """Gives the `wanted` fields of records that have this schema.
+    """A decoder gives the `wanted` fields of records that have this schema.
 
     It knows only sound rows. Any other goes to `records.decode`, so both give the same values and errors.
     """

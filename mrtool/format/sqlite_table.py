@@ -35,7 +35,7 @@ _Child = tuple[int, int]
 
 
 class IntegerTable:
-    """Fills an empty table whose first column is its `INTEGER PRIMARY KEY`, which counts from 0.
+    """This fills an empty table whose first column is its `INTEGER PRIMARY KEY`, which counts from 0.
 
     The file has pages of `PAGE_SIZE`, and SQLite does not have it open. Its bytes do not depend on how the rows
     are divided among calls.

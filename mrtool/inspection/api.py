@@ -30,7 +30,7 @@ from mrtool.storage.mirror import is_remote
 
 @dataclass(frozen=True)
 class Checks:
-    """How deep to look."""
+    """The checks that an inspection is asked to make."""
 
     quick: bool = False
     schema: SchemaTemplate | None = None

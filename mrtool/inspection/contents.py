@@ -39,9 +39,9 @@ class ClassCounts:
 
     field: str
     unit: str
-    """`rows` or `boxes`."""
+    """What is counted: `rows` or `boxes`."""
     counts: Mapping[str, int]
-    """By the name of the class, or by its label where it has none, in the order of the labels."""
+    """The count of each class in the order of the labels, under its name or else its label."""
     boxes_a_picture: Summary | None = None
 
     def to_json(self) -> dict[str, Any]:
@@ -50,7 +50,7 @@ class ClassCounts:
 
 
 class ContentMeter:
-    """Takes the tokens and the labels of a set piece by piece."""
+    """This meter takes the tokens and the labels of a set piece by piece."""
 
     def __init__(self, roles: Roles) -> None:
         self._roles = roles

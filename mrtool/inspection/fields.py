@@ -31,13 +31,13 @@ class FieldReport:
     shape: tuple[int, ...] | None
     bytes: int | None = None
     share: float | None = None
-    """Of the bytes of all files."""
+    """The field's share of the bytes of all files."""
     bytes_per_sample: Summary | None = None
     lengths: Summary | None = None
     """The values in a row of an array."""
     min: float | None = None
     max: float | None = None
-    """Of the finite values."""
+    """The minimum and the maximum count only finite values."""
 
     def to_json(self) -> dict[str, Any]:
         known = {key: value for key, value in vars(self).items() if value is not None}
@@ -65,12 +65,12 @@ class Affected:
 
     @property
     def details(self) -> dict[str, Any]:
-        """As a finding takes them."""
+        """These attributes as the arguments of a finding."""
         return dict(vars(self))
 
 
 class FieldMeter:
-    """Takes a field piece by piece."""
+    """This meter takes a field piece by piece."""
 
     def __init__(self, field: Field, *, is_sole_blob: bool) -> None:
         self.field = field

@@ -39,7 +39,7 @@ class Finding:
 
     code: str
     severity: str
-    """`error`, `warning` or `note`."""
+    """The severity is `error`, `warning` or `note`."""
     message: str
     fix: str
     """A command, or a sentence where no command helps."""
@@ -50,7 +50,7 @@ class Finding:
     """How many are affected, where that is known."""
     example: str | None = None
     confidence: str | None = None
-    """For a wrong dtype: `certain`, `likely` or `possible`."""
+    """A finding of a wrong dtype is `certain`, `likely` or `possible`."""
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value is not None}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.notes import log
@@ -53,8 +54,7 @@ def head(
     tokenizer: PathLike | None = None,
 ) -> Head:
     """The first `n` rows of a set, as its schema declares them. A `tokenizer` implies `decode`."""
-    if n < 0:
-        raise UsageError(f"The number of rows must be 0 or more, not {n}.")
+    n = whole_number(n, "The number of rows", 0)
     if is_remote(path):
         raise UsageError("Rows cannot be read in a bucket. First download the set with mrtool relocate.")
     found = find_set(path)
@@ -76,7 +76,7 @@ def head(
 
 
 def first_rows(found: ShardSet, count: int) -> list[Row]:
-    """Only these are decoded, so a fault further on does not hide them."""
+    """Only the first rows are decoded, so a fault further on does not hide them."""
     rows: list[Row] = []
     for shard in found.shards:
         if len(rows) == count:

@@ -49,7 +49,7 @@ class ImageMeter:
         self._pool = pool
         self._undecided = [field.name for field in schema.fields if field.type == "bytes"]
         self.bad: dict[str, Affected] = {}
-        """By the name of each field of images."""
+        """The rows with a bad image, for each field of images."""
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
         for name in [*self.bad, *self._undecided]:

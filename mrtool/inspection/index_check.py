@@ -22,7 +22,7 @@ _GROUPS_SAMPLED = 8
 
 
 class IndexCheck:
-    """Compares an index with a header at once, and with rows as they are read. It keeps the first fault."""
+    """This compares an index with a header at once, and with rows as they are read. It keeps the first fault."""
 
     def __init__(self, data_path: Path, header: Header) -> None:
         self._header = header
@@ -31,7 +31,7 @@ class IndexCheck:
         self.shard_name: str | None = None
         self.quoted_fields: set[str] = set()
         self.reader: IndexReader | None = None
-        """None once the index is known to be wrong."""
+        """The reader is None once the index is known to be wrong."""
         with self._noting_fault():
             self.reader = IndexReader(index_path(data_path))
             self.shard_name = self.reader.shard_name()

@@ -32,7 +32,7 @@ class Meter(Protocol):
 
 @dataclass
 class Facts:
-    """What was measured."""
+    """All that was measured of one set, which the rules then judge."""
 
     found: ShardSet
     remedies: Remedies

@@ -39,9 +39,9 @@ class Report:
     path: str
     """The first shard."""
     rows: int
-    """As the headers that can be read have it."""
+    """The rows that the readable headers list."""
     schema: Mapping[str, Any]
-    """In MindSpore's form. Empty if no header can be read."""
+    """The fields in MindSpore's form. There are none if no header can be read."""
     index_fields: tuple[str, ...]
     version: str | None
     geometry: Geometry | None
@@ -52,7 +52,7 @@ class Report:
     classes: ClassCounts | None
     metadata: Mapping[str, Any]
     findings: tuple[Finding, ...]
-    """Errors first, then warnings, then notes."""
+    """Errors come first, then warnings, then notes."""
     quick: bool
     """Whether the data was left unread."""
     checked: tuple[str, ...]
@@ -148,5 +148,5 @@ def _tfrecord_bytes(meters: Sequence[FieldMeter]) -> int | None:
 
 
 def _framed(size: float) -> float:
-    """With Protobuf's tag and length."""
+    """The size with Protobuf's tag and length added."""
     return size + 1 + max(1, -(-int(size).bit_length() // 7))

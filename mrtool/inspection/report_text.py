@@ -46,7 +46,7 @@ def coverage(report: Report) -> list[str]:
 
 
 def fields_table(report: Report) -> Table:
-    """With its heading. Columns that no field fills are left out."""
+    """The table of fields, with its heading. Columns that no field fills are left out."""
     heading = ("Field", "Type", "Bytes per sample", "Share", "Length", "Values")
     rows = [_field_row(name, field) for name, field in report.fields.items()]
     kept = [place for place, column in enumerate(zip(*rows)) if any(column)]

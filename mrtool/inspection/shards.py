@@ -25,7 +25,7 @@ class ShardFacts:
     size: int
     index_size: int
     private_files: list[str]
-    """Those of the two that only their owner may read."""
+    """The names of the data file and the index, if only their owner may read them."""
     header_faults: list[FormatError] = field(default_factory=list)
     index_fault: FormatError | None = None
     indexed_name: str | None = None

@@ -19,7 +19,7 @@ _HARMLESS_PADDING = 256 * KIB
 
 @dataclass(frozen=True)
 class Space:
-    """Bytes. The first five add up to the size of all files."""
+    """All figures are bytes. The first five add up to the size of all files."""
 
     records: int
     headers: int

@@ -31,7 +31,7 @@ class Summary:
 
 
 class Spread:
-    """Counts numbers from zero up. Once there are too many distinct ones, it keeps their leading bits."""
+    """A spread counts numbers from zero up. Once there are too many distinct ones, it keeps their leading bits."""
 
     def __init__(self) -> None:
         self.counts: Counter[int] = Counter()

@@ -21,7 +21,7 @@ class Survey:
     groups: tuple[tuple[str, ...], ...]
     """The paths of the sets whose headers let MindDataset take them in one list."""
     findings: tuple[Finding, ...]
-    """Those that concern several sets. Each report has its own."""
+    """The findings that concern several sets. Each report has its own."""
 
     @property
     def ok(self) -> bool:

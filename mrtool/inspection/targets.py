@@ -30,7 +30,7 @@ class Located:
 def locate(
     paths: Sequence[PathLike], *, endpoint: str | None = None, ca_bundle: PathLike | None = None
 ) -> Iterator[list[Located]]:
-    """Each set once. Files that are not MindRecord are passed over, unless there is nothing else."""
+    """Find each set once. Files that are not MindRecord are passed over, unless there is nothing else."""
     sets: dict[str, Located] = {}
     strangers = []
     with ExitStack() as stack:

@@ -40,7 +40,7 @@ class Loss:
     shard: str
     first_row: int
     rows: int | None
-    """None for a whole shard whose header is gone."""
+    """The number is None for a whole shard whose header is gone."""
     code: str
     reason: str
 
@@ -205,7 +205,7 @@ class Walk:
 
     @cached_property
     def _widest_raw_fields(self) -> list[Field]:
-        """Each has the widest type of its kind, since a number that is merely too large can still be saved."""
+        """Each field gets the widest type of its kind, since a number that is merely too large can still be saved."""
         return [Field(field.name, field.type.replace("32", "64")) for field in self._header.schema.raw_fields]
 
     @cached_property
@@ -214,7 +214,7 @@ class Walk:
 
     @cached_property
     def _bad_blocks(self) -> dict[int, list[int]]:
-        """By page. The block in which a short file ends is not among them: it is cut, not changed."""
+        """The changed blocks of each page. The block in which a short file ends counts as cut, not as changed."""
         header = self._header
         blocks: dict[int, list[int]] = {}
         for page_id, block in damaged_blocks(self._file, header):

@@ -21,7 +21,7 @@ _Shards = Sequence[tuple[Path, Header]]
 
 
 class FileReader:
-    """Reads rows once, in order. One path stands for its whole set, and a list for only the files in it.
+    """A FileReader reads rows once, in order. One path stands for its whole set, and a list for only the files in it.
 
     `columns` chooses fields. `num_consumer` and `operator` have no effect.
     """

@@ -23,7 +23,7 @@ from mrtool.model.schema import Schema
 
 
 class FileWriter:
-    """Writes a set as MindSpore 2.10's class does, but never drops or garbles a row.
+    """A FileWriter writes a set as MindSpore 2.10's class does, but never drops or garbles a row.
 
     The files appear when `commit` succeeds. docs/migrating.md lists each difference from the original.
     """

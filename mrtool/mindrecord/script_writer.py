@@ -108,10 +108,7 @@ class ScriptWriter(Writer):
                 buffer.add(row)
         except DataError as error:
             raise DataError(f"{where(len(buffer))}, {error}") from None
-        encoded = records.encode(cast_or_raise(self._schema, buffer.take(), where))
-        for place, reason in self._sharding.oversized_rows(encoded).items():
-            raise DataError(f"{where(place)}: {reason}.")
-        return encoded
+        return self._fitting_records(cast_or_raise(self._schema, buffer.take(), where), where)
 
     def _warnings(self, builder: SetBuilder) -> list[str]:
         if self._appender:

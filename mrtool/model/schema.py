@@ -177,6 +177,10 @@ class Schema:
         """Scalars and strings, in the order in which they are stored."""
         return tuple(self[name] for name in sorted(self.names) if not self[name].is_blob)
 
+    def describe(self, name: str) -> str | None:
+        """The type and shape of a field, or None if the schema lacks it."""
+        return self[name].type_and_shape if name in self else None
+
     def with_default_index(self, *, every_raw_field: bool = False) -> Schema:
         """Settle the index fields if none were chosen: the integer scalars, or all that FileWriter takes."""
         if self.index_fields is not None:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
 from mrtool._util.input_watch import status_of
@@ -26,7 +27,7 @@ from mrtool.pipeline.contract import Source
 from mrtool.pipeline.dry_run import preview
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.local_engine import LocalEngine, default_workers
-from mrtool.pipeline.options import Options, parse_split, whole_number
+from mrtool.pipeline.options import Options, parse_split
 from mrtool.pipeline.ray_engine import RayEngine
 from mrtool.pipeline.real_run import Run
 from mrtool.pipeline.result import ClassTable, ConvertResult
@@ -70,7 +71,8 @@ def convert(
         raise UsageError(f'The source must be an object like mrtool.Images("photos"), not {brief(source)}.')
     if on_error not in ("fail", "skip"):
         raise UsageError(f"on_error is fail or skip, not {on_error!r}.")
-    _check_engine(engine, ray_address, workers)
+    _check_engine(engine, ray_address)
+    workers = None if workers is None else whole_number(workers, "The number of workers", 1)
     if verify_with_mindspore:
         require_mindspore()
     options = Options(
@@ -81,10 +83,10 @@ def convert(
         else None,
         columns=dict(columns or {}),
         sharding=Sharding.chosen(shards, shard_size, geometry, like),
-        limit=None if limit is None else whole_number(limit, "limit", 1),
+        limit=None if limit is None else whole_number(limit, "The limit", 1),
         drop_duplicates=bool(drop_duplicates),
         shuffle=bool(shuffle),
-        seed=whole_number(seed, "seed", 0),
+        seed=whole_number(seed, "The seed", 0),
         split=parse_split(split),
         skip_errors=on_error == "skip",
         rejects=None if rejects is None else Path(rejects),
@@ -109,13 +111,11 @@ def convert(
         return _dry_run(job, started) if dry_run else _real_run(job, started)
 
 
-def _check_engine(engine: str, ray_address: str | None, workers: int | None) -> None:
+def _check_engine(engine: str, ray_address: str | None) -> None:
     if engine not in ("local", "ray"):
         raise UsageError(f"The engine is local or ray, not {engine!r}.")
     if ray_address and engine != "ray":
         raise UsageError("--ray-address goes with --engine ray. Add that.")
-    if workers is not None and workers < 1:
-        raise UsageError(f"There must be at least one worker, not {workers}.")
 
 
 def _dry_run(job: Job, started: float) -> ConvertResult:

@@ -16,7 +16,7 @@ _MANY_FAULTS = 10
 
 @dataclass
 class Outlook:
-    """A first bad record, and how the input fares around it."""
+    """The first bad record, and how many good and bad records were seen around it."""
 
     first: Reject
     rows: int = 0

@@ -38,7 +38,7 @@ class Plan:
     notes: Sequence[str] = ()
     """Sentences that the user sees before the work starts."""
     summarize: Callable[[Mapping[str, int]], Iterable[str]] | None = None
-    """Turns the counts into sentences for the summary. By default each is shown under its name."""
+    """This function turns the counts into sentences for the summary. By default each is shown under its name."""
     save_schema: Path | None = None
     """Where the schema is to be saved for `--schema`, on a dry run too."""
     identity: str | None = ""

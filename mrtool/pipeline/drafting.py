@@ -12,7 +12,7 @@ from mrtool.dataset.staging import Staging
 
 
 class Drafting:
-    """It collects the rows of one part, in order. Without a `sharding` they all stay where their tasks put them.
+    """This collects the rows of one part, in order. Without a `sharding` they stay where their tasks put them.
 
     `total` is the size of all the part's tasks, if that is known. The first forecast stands, so a run that goes on
     from an interrupted one finds each row in the place that it would choose.

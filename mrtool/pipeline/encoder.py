@@ -36,7 +36,7 @@ class Outcome:
     is_reused: bool = False
     """Whether it comes from an earlier, interrupted run."""
     outlook: Outlook | None = None
-    """It is set if the error is a bad record."""
+    """How the input goes on after a bad record, if that is the error."""
 
     def raise_error(self, earlier_rows: int, later: Iterable[Outcome]) -> None:
         """Raise the error, if any. Whether skipping would help may show only in the tasks around this one."""
@@ -122,7 +122,7 @@ class Encoder:
                 raise outcome.outlook.error()
 
     def _checked(self, chunk: Chunk) -> Iterator[_EncodedRows | Reject]:
-        """In order: each run of good rows, and each bad row."""
+        """Yield each run of good rows and each bad row, in order."""
         first = 0
         for cast in cast_rows(
             self.schema, {n: chunk.columns[self.columns.get(n, n)] for n in self.schema.names}

@@ -38,7 +38,7 @@ from mrtool.pipeline.task_runner import Tally
 
 
 class Job:
-    """Making one raises if the conversion cannot succeed for a reason that is known before it starts."""
+    """The constructor raises if the conversion cannot succeed for a reason that is known before it starts."""
 
     def __init__(self, source: Source, options: Options, engine: Engine, staging: Staging) -> None:
         model = OldSet.find_any_part(options.naming, list(options.split)) if options.append else None

@@ -110,7 +110,7 @@ class _Worker:
 
 
 def _serve() -> None:
-    """The life of a worker."""
+    """Run the parent's calls in a worker process."""
     questions, answers = private_stdin(), private_stdout()
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(questions, messages), daemon=True).start()

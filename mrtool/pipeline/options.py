@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from pathlib import Path
 
 from mrtool._util.display import listed
@@ -18,7 +17,7 @@ from mrtool.pipeline.contract import WHOLE
 
 @dataclass(frozen=True)
 class Options:
-    """See `convert`."""
+    """The arguments of `convert`, which describes them."""
 
     naming: Naming
     schema: SchemaTemplate | None
@@ -66,13 +65,6 @@ class Options:
             self.naming.path.name, self.schema, self.columns, self.sharding, self.limit, self.shuffle, self.seed,
             self.split, self.skip_errors, self.verify, self.drop_duplicates, self.append,
         )  # fmt: skip
-
-
-def whole_number(value: object, name: str, least: int) -> int:
-    """As a plain int, which a header can hold and NumPy's cannot."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise UsageError(f"The {name} must be {least} or more, and a whole number, not {value!r}.")
-    return int(value)
 
 
 def parse_split(split: str | Mapping[str, float] | None) -> dict[str, float]:

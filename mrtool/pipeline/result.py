@@ -20,9 +20,9 @@ class ClassCount:
 
     label: int | str
     name: str | None
-    """None if the header has no name for this label."""
+    """The name is None if the header has none for this label."""
     counts: Mapping[str, int]
-    """By the name of the part, which is empty if there is only one."""
+    """The count in each part, by the part's name. That name is empty if there is only one part."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Preview:
     """The name of each set, without shard numbers."""
     first_rows: tuple[Row, ...]
     estimated_rows: int | None
-    """None where the size of the input is unknown, as for a pipe."""
+    """The estimate is None where the size of the input is unknown, as for a pipe."""
     estimated_bytes: int | None
     parts: tuple[str, ...] = ()
     """The name of the part in each of the `outputs`, which is empty if there is only one."""
@@ -80,13 +80,13 @@ class ConvertResult:
     verified: str | None = None
     """Who read the output back: `mrtool`, `mindspore` or nobody."""
     preview: Preview | None = None
-    """Only for a dry run, which has no `sets`."""
+    """Only a dry run has a preview, and it has no `sets`."""
     trainer_config: tuple[str, ...] = ()
     """The lines of YAML that give the output to the schema's trainer, where that is MindFormers or a detector."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """What filled each field that no column of its own name did, such as `column 城市` or `the class folders`."""
     class_counts: ClassTable | None = None
-    """None if no field holds classes."""
+    """The counts are None if no field holds classes."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """The files among the input that were not read, by their kind, such as `.txt`."""
 

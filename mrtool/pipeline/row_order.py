@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.dataset.spool import SEGMENT_BYTES, Span, Spool, byte_count, cut, row_count
+from mrtool.dataset.spool import SEGMENT_BYTES, Span, byte_count, cut, row_count, spool_all
 from mrtool.format import integers
 from mrtool.format.records import Records, read_own_integers, read_raw_fields, split_blobs
 from mrtool.model.chunks import Engine
@@ -28,7 +27,7 @@ _ROW_OVERHEAD = 64
 
 @dataclass(frozen=True)
 class LabelReader:
-    """It reads a field that holds one integer or string a row."""
+    """This reads a field that holds one integer or string a row."""
 
     schema: Schema
     name: str
@@ -128,7 +127,7 @@ class Arranger:
 
 @dataclass(frozen=True)
 class _Step:
-    """Reorders rows that fit in memory, with its own files and its own random numbers."""
+    """A step reorders rows that fit in memory, with its own files and its own random numbers."""
 
     stem: Path
     key: tuple[int, ...]
@@ -169,10 +168,10 @@ class _Step:
     def reorder(self, spans: Sequence[Span], order: Array) -> list[Span]:
         records = Records.concatenate([span.read() for span in spans])
         digests = np.concatenate([span.read_digests() for span in spans]) if self.with_digests else None
-        with closing(Spool(self.stem)) as spool:
-            for some in np.array_split(order, 1 + records.nbytes // (1 << 20)):
-                spool.add(records.take(some), None if digests is None else digests[some])
-            return spool.finish()
+        pieces = np.array_split(order, 1 + records.nbytes // (1 << 20))
+        return spool_all(
+            self.stem, ((records.take(p), None if digests is None else digests[p]) for p in pieces)
+        )
 
 
 def _weight(spans: Sequence[Span]) -> int:
@@ -216,7 +215,7 @@ def _quotas(
 ) -> dict[Any, list[int]]:
     """The rows of each label for each part. Leftovers go to the parts that are furthest behind."""
     quotas, behind = {}, np.zeros(len(shares))
-    # In random order, or else the labels of a single row would go to the same parts for every seed.
+    # The order is random, or else a label with a single row would go to the same part for every seed.
     keys = sorted(totals)
     for key in map(keys.__getitem__, random.permutation(len(keys))):
         exact = totals[key] * np.array(shares) / sum(shares)

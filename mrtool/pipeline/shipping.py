@@ -67,7 +67,7 @@ class Slice:
 
     numbers: range
     open: Callable[[], Callable[[int], Any]]
-    """It returns the function that gives the item of a number."""
+    """A call of this returns the function that gives the item of each number."""
 
 
 def is_sequence(items: Any) -> bool:

@@ -31,7 +31,7 @@ class Tally:
     examples: list[str] = field(default_factory=list)
     """The first few records that were skipped."""
     reused_rows: int = 0
-    """Those that an earlier, interrupted run had read."""
+    """The rows that an earlier, interrupted run had read."""
 
     def add(self, outcome: Outcome) -> None:
         self.counts.update(outcome.counts)
@@ -41,7 +41,7 @@ class Tally:
 
 
 class TaskRunner:
-    """Turns tasks into spooled rows. A task that an earlier run finished is not run again."""
+    """The runner turns tasks into spooled rows. A task that an earlier run finished is not run again."""
 
     def __init__(
         self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], on_done: OnDone
@@ -57,7 +57,7 @@ class TaskRunner:
         with closing(drafting):
             for name, task, outcome in outcomes:
                 if limit is not None and rows and rows + outcome.rows >= limit:
-                    # Again, to stop at the limit: what lies beyond must be neither counted nor reported.
+                    # The task runs again up to the limit, since later rows must not be counted or reported.
                     outcome = self._encoder.run(task.read, self._folder / f"{name}-cut", limit - rows)
                 outcome.raise_error(rows, (later for _, _, later in outcomes))
                 rows += outcome.rows

@@ -30,7 +30,7 @@ class _Whereabouts:
 
     @cached_property
     def steps(self) -> tuple[str, ...] | None:
-        """As much of its path in a bucket as can be known; None if it lies in none."""
+        """The known part of the folder's path in a bucket, or None if it lies in no bucket."""
         if self.path:
             return steps_in_mount(self.path)
         return tuple(self.store.locate(self.prefix).partition("://")[2].split("/")[:-1])

@@ -36,7 +36,7 @@ class _Copy:
     """A shard in the cache."""
 
     source: str
-    """It is empty for a set that was checked where it lay, which is nobody's copy."""
+    """The source is empty for a set that was checked in place, and so is no copy."""
     origin: str
     """This digest stands for the files that it was made from."""
     status: list[list[int]]
@@ -53,7 +53,7 @@ class _Fetch:
     source_keys: list[str]
     origins: dict[str, str]
     sets: list[RelocatedSet]
-    """Their paths are keys."""
+    """The paths of these sets are keys of the cache."""
 
 
 class Cache:
@@ -115,7 +115,7 @@ class Cache:
 
     @property
     def replaceable(self) -> set[str]:
-        """Copies of this source, or for `fetch` of any, which may give way to newer ones."""
+        """The copies that newer ones may replace: those of this source or, for `fetch`, of any source."""
         sources = {copy.source for copy in self._copies.values()} if self._job.is_fetch else {self._source}
         return {
             key
@@ -162,7 +162,7 @@ class Cache:
         self._save()
 
     def forget(self) -> None:
-        """The source is gone."""
+        """Drop the record of this request, since its source is gone."""
         for key in self._fetches.pop(self._request).origins:
             self._copies.pop(key, None)
         self._save()

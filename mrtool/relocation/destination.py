@@ -36,7 +36,7 @@ class Difference:
     """The keys of the data files to remove with their indexes. Either may be absent."""
     changing: set[SetPlan] = field(default_factory=set)
     unlinked: dict[str, Path] = field(default_factory=dict)
-    """Those of `replaced` that are unlinked shards or placeholders, and where their headers can be read."""
+    """The files in `replaced` that are unlinked shards or placeholders, and where their headers can be read."""
 
     def action(self, plan: SetPlan, job: Relocation) -> str:
         return "moved" if job.move else "copied" if plan in self.changing else "unchanged"

@@ -135,7 +135,7 @@ def _delete_from_bucket(source: Place, entries: Sequence[Entry], sets: Sequence[
 
 
 def _check_still_there(destination: Place, sets: Sequence[RelocatedSet]) -> None:
-    """Paths do not show that two mounts or spellings are one place, but the copy going with its source does."""
+    """Check that the copy outlived its source. Two mounts or spellings may turn out to be one place."""
     paths = [path + suffix for found in sets for path in found.paths for suffix in ("", INDEX_SUFFIX)]
     if destination.is_remote:
         store = destination.store

@@ -34,7 +34,7 @@ class ShardPlan:
     entry: Entry
     index_entry: Entry | None
     key: str
-    """Its place at the destination."""
+    """The shard's key at the destination."""
     original: Content
     data_patch: Patch | None = None
     index_patch: Patch | None = None
@@ -55,7 +55,7 @@ class ShardPlan:
 
     @property
     def entries(self) -> list[Entry]:
-        """Its files at the source."""
+        """The shard's files at the source."""
         return [self.entry, self.index_entry] if self.index_entry else [self.entry]
 
     def data(self) -> Content:
@@ -87,12 +87,12 @@ class SetPlan:
     source: str
     shards: tuple[ShardPlan, ...]
     naming: Naming
-    """It fits the shards of any set that this one takes the place of."""
+    """The naming fits the shards of any set that this one replaces."""
     changes: tuple[str, ...]
 
     @property
     def folder(self) -> str:
-        """Its folder at the destination: empty, or ending in a slash."""
+        """The set's folder at the destination, which is empty or ends in a slash."""
         return self.shards[0].key.removesuffix(self.shards[0].name)
 
     def described(
@@ -235,7 +235,7 @@ def _indexed_name(shard: ShardPlan) -> str | None:
 
 
 def _is_own_index(shard: ShardPlan) -> bool:
-    """Its name may be all that shows an index to be another shard's, and renaming would hide that."""
+    """Whether the index names this shard. That may be the only sign of a swap, and renaming would hide it."""
     listed_names = shard.header.shard_names
     made_for = (_indexed_name(shard) or "").replace("\\", "/").rpartition("/")[2]
     if made_for in listed_names:

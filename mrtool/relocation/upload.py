@@ -73,7 +73,7 @@ class SetUpload:
         indexes = {s.index_key: self._index(s) for s in (*difference.data, *difference.indexes)}
         unlinked = {s.key for plan in self._plans if plan.found.unlinked for s in plan.shards} & data.keys()
         self._clear(difference, unlinked | (difference.unlinked.keys() & data.keys()))
-        # In order, because a gap in the numbers would cut the placeholders off from shards that stay.
+        # They go in order, because a gap in the numbers would cut the placeholders off from shards that stay.
         for key in sorted(unlinked):
             put_placeholder(store, key, data[key])
 

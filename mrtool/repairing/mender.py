@@ -26,13 +26,13 @@ class Mended:
 
     piece: Piece
     kept: Array
-    """Their numbers within the piece."""
+    """The numbers of the kept rows within the piece."""
     columns: Mapping[str, Any]
     """Arrays are `Ragged`, in a dtype that holds the meant values exactly."""
 
 
 class Mender:
-    """Reads a set with some fields taken as other dtypes."""
+    """A mender reads a set with some fields taken as other dtypes."""
 
     def __init__(
         self, facts: Facts, schema: Schema, readings: Readings, image_fields: Collection[str]

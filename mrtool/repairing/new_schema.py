@@ -16,7 +16,7 @@ from mrtool.repairing.mender import Mended
 
 
 def widened(schema: Schema, facts: Facts) -> Schema:
-    """With 64 bits for each field in which the inspection found a value too large."""
+    """The schema with 64 bits for each field in which the inspection found a value too large."""
     fields = (
         replace(field, type=field.type.replace("32", "64"))
         if facts.fields[field.name].too_large.rows

@@ -30,11 +30,11 @@ class RepairResult:
 
     output: WrittenSet
     changes: tuple[str, ...]
-    """As sentences."""
+    """A sentence for each change."""
     rows_given_up: int
-    """Not counting those of shards that are missing or have no header, whose number is unknown."""
+    """This leaves out the rows of shards that are missing or have no header, since their number is unknown."""
     given_up: tuple[Loss, ...]
-    """Which, as ranges. Only the first 100,000 ranges are kept."""
+    """The rows that were given up, as ranges. Only the first 100,000 ranges are kept."""
     before: Report
     after: Report
 

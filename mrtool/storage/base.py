@@ -31,7 +31,7 @@ class Entry:
     key: str
     size: int
     version: str
-    """Changes when the file does."""
+    """The version changes when the file does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Checksum:
 
 
 class Readings:
-    """Judges the copies that come of reading one stored file again and again."""
+    """This judges the copies that come of reading one stored file several times."""
 
     def __init__(self, checksum: Checksum | None) -> None:
         self.checksum = checksum

@@ -51,7 +51,7 @@ class Access:
 
 
 class Connection:
-    """Settings and keys for one bucket. Making one sends nothing to it."""
+    """Settings and keys for one bucket. The constructor sends nothing to it."""
 
     def __init__(self, url: Url, access: Access) -> None:
         self.endpoint = _endpoint(url.scheme, access.endpoint)

@@ -49,7 +49,7 @@ class GarbledError(Exception):
 
 
 class Requests:
-    """Sends the requests for one bucket, from any thread."""
+    """This sends the requests for one bucket, from any thread."""
 
     def __init__(self, url: Url, access: Access) -> None:
         self._url = Url(url.scheme, url.bucket, "")

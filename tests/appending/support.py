@@ -23,7 +23,7 @@ def names(written):
     return [path.name for path in written.paths]
 
 
-def assert_sound(path, allowed=("oversized", "unreadable-mode")):
+def assert_sound(path, allowed=("unreadable-mode",)):
     findings = mrtool.inspect(path).findings
     assert [f for f in findings if f.severity != "note" and f.code not in allowed] == []
     assert [found.action for found in mrtool.relocate(path, dry_run=True).sets] == ["unchanged"]

@@ -191,7 +191,8 @@ def test_unlinked_shards_are_linked_only_if_their_common_name_is_given(caplog):
     own = len(mindspore_rows([first]))
     write_set(str(first)[:-1], old[:3], None, append=True)
     assert plain(mindspore_rows(first)) == plain(old + old[:3])
-    assert_sound(first)
+    # The first shards keep the padding that FileWriter gave them.
+    assert_sound(first, allowed=("oversized", "unreadable-mode"))
     write_set(Path("other", first.name), old[:3], None, append=True)
     assert plain(mindspore_rows(Path("other", first.name))) == plain(old[:own] + old[:3])
     assert len(mrtool.open("other")) == len(old) + 3

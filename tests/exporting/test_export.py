@@ -223,7 +223,7 @@ def test_what_is_not_an_export_is_never_replaced(cli, options):
         ("a.csv", "does not tell the format"),
         ("a.jsonl --fields x", "Its fields are ids, label"),
         ("a.jsonl --fields ,", "names no field"),
-        ("a.jsonl --limit 0", "at least 1"),
+        ("a.jsonl --limit 0", "1 or more"),
         ("a.jsonl --format csv", "no format"),
         ("out", "No field can be the image"),
     ],

@@ -41,6 +41,18 @@ def test_two_nodes_and_a_killed_worker_give_the_local_engines_bytes(cluster, tmp
     assert result.json["rows"] == 3
 
 
+def test_an_append_gives_the_local_engines_bytes(cluster, tmp_path):
+    for folder, options in {"ray": {"engine": "ray", "ray_address": cluster}, "local": {}}.items():
+        path = tmp_path / folder / "a.mr"
+        mrtool.convert(Numbers(20, row_bytes=100_000), path, shards=2)
+        # The second append is a rerun, and adds nothing.
+        for _ in range(2):
+            mrtool.convert(Numbers(180, row_bytes=100_000), path, append=True, verify=True, **options)
+    assert snapshot(tmp_path / "ray") == snapshot(tmp_path / "local")
+    found = mindspore_rows(tmp_path / "ray" / "a.mr0")
+    assert [row["n"] for row in found] == [*range(20), *range(180)]
+
+
 def test_a_closure_gives_the_local_engines_bytes_and_its_own_traceback(cluster, tmp_path):
     def convert(folder, top, **options):
         rows = mrtool.Rows(lambda n: {"n": top // (top - n)}, range(6))

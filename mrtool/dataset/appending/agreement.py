@@ -8,11 +8,9 @@ from typing import Any
 
 from mrtool._util.display import brief, listed
 from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.layout import check_lengths
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.errors import UsageError
 from mrtool.model.metadata import CLASS_NAMES, TOKENIZERS, Metadata, Settings
-from mrtool.model.schema import Schema
 
 # These settings change the rows, but a trainer can read rows of both kinds.
 _NOTED_SETTINGS = {
@@ -24,23 +22,6 @@ _NOTED_SETTINGS = {
     "crop": "--crop",
     "exif": "--exif",
 }
-
-
-def shared_schema(old: OldSet, schema: Schema) -> Schema:
-    """The schema that new rows are cast to, with the set's own index fields."""
-    theirs = old.header.schema
-    clauses = [
-        f"{name} is {_described(theirs, name)} there but {_described(schema, name)} in the new rows"
-        for name in dict.fromkeys((*theirs.names, *schema.names))
-        if not (name in theirs and name in schema and theirs[name].holds(schema[name]))
-    ]
-    if clauses:
-        raise UsageError(
-            f"{old.path} has another schema: {listed(clauses, 4)}. Give the schema and the options that made "
-            "that set, or write the new rows to a set of their own."
-        )
-    check_lengths(old.path, old.header, schema, str(old.path))
-    return replace(schema, description=theirs.description, index_fields=theirs.index_fields)
 
 
 def check_meanings(old: OldSet, new: Metadata) -> None:
@@ -99,7 +80,3 @@ def _joint_settings(old: Settings, new: Settings) -> Settings:
     seed = old.seed if new.seed in (None, old.seed) else None
     shuffle, split = old.shuffle or new.shuffle, old.split or new.split
     return replace(old, limit=None, weights=None, shuffle=shuffle, split=split, seed=seed)
-
-
-def _described(schema: Schema, name: str) -> str:
-    return schema[name].type_and_shape if name in schema else "missing"

@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mrtool.dataset.appending.agreement import check_meanings, doubts, shared_schema
+from mrtool.dataset.appending.agreement import check_meanings, doubts
 from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.appending.receipts import receipts_in
 from mrtool.dataset.layout import Sharding
+from mrtool.dataset.meanings import shared_schema
 from mrtool.dataset.names import Naming
 from mrtool.dataset.overwrites import check_is_no_input, files_to_replace
 from mrtool.errors import UsageError
@@ -39,7 +40,8 @@ class Appender:
                     f"An append keeps the geometry of {old.path}, which is {old.header.geometry}. "
                     "Leave out --like and --geometry."
                 )
-        settled = [shared_schema(old, schema) for old in self.old.values()]
+        other_way = "write the new rows to a set of their own"
+        settled = [shared_schema(old.path, old.header, schema, other_way) for old in self.old.values()]
         return sharding.settle(settled[0] if settled else schema)
 
     def check(self, metadata: Metadata, inputs: Collection[Path] = ()) -> list[str]:

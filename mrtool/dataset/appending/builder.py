@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,17 +21,19 @@ from mrtool.dataset.meanings import with_shift
 from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.shard_writer import set_id_of, write_headers
-from mrtool.dataset.spool import Span, Spool, in_pieces, row_count
+from mrtool.dataset.spool import Span, in_pieces, row_count, spool_all
 from mrtool.dataset.staging import Placement, Staging
 from mrtool.dataset.written_set import WrittenSet, geometry_warning, neighbours
 from mrtool.errors import OutputError
 from mrtool.format import records
+from mrtool.format.records import Records
 from mrtool.model.metadata import Metadata
+from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
 
 
 class AppendBuilder(SetBuilder):
-    """Its `layouts` are only the shards that are written. Of the others, at most the headers change.
+    """This builder lays out only the shards that it writes. The other shards get at most a new header.
 
     `own_keys` are the keys of the metadata that a caller chose. `with_digests` tells whether the rows have those.
     """
@@ -114,37 +115,29 @@ class AppendBuilder(SetBuilder):
 
     def _growth(self, part: str, schema: Schema, new: Metadata) -> Growth:
         old, rows = self._appender.old[part], self._added[part]
-        stem = f"earlier-{list(self._namings).index(part)}"
+        folder, stem = self._staging.folder, f"earlier-{list(self._namings).index(part)}"
         # Rows whose source does not say whether their labels are shifted show it only now.
         check_meanings(
             old, with_shift(new, schema, (records.decode(span.read(), schema) for span in in_pieces(rows)))
         )
+
+        def unpacked(span: Span) -> tuple[Records, Array | None]:
+            stored = records.encode(records.decode(span.read(), schema), packed=False)
+            return stored, span.read_digests() if self._with_digests else None
+
+        # All shards of a set must have one format, so a set of format 2.0 stays in it.
         if not old.header.packed:
-            rows = self._unpacked(rows, schema, f"{stem}-new")
+            rows = spool_all(folder / f"{stem}-new", map(unpacked, in_pieces(rows)))
 
         def spool(place: int) -> list[Span]:
-            return old.spooled(
-                place, self._staging.folder / f"{stem}-{place}", with_digests=self._with_digests
-            )
+            return old.spooled(place, folder / f"{stem}-{place}", with_digests=self._with_digests)
 
         metadata = joint_metadata(old, new, self._own_keys)
         return Growth(old, rows, self._receipts[part], metadata, self._sharding, spool)
 
-    def _unpacked(self, rows: Sequence[Span], schema: Schema, stem: str) -> list[Span]:
-        """The rows in format 2.0, since all shards of a set must have one format."""
-        with closing(Spool(self._staging.folder / stem)) as spool:
-            for span in in_pieces(rows):
-                stored = records.encode(records.decode(span.read(), schema), packed=False)
-                spool.add(stored, span.read_digests() if self._with_digests else None)
-            return spool.finish()
-
     def _shares_geometry(self, old: OldSet) -> bool:
-        own = {
-            path.name
-            for part in self._added
-            if (found := self._appender.old.get(part))
-            for path in found.paths
-        }
+        growing = (found for part, found in self._appender.old.items() if part in self._added)
+        own = {path.name for found in growing for path in found.paths}
         return any(
             header.loading_key == old.header.loading_key for _, header in neighbours(old.path.parent, own)
         )

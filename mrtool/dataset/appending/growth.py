@@ -144,7 +144,7 @@ class Growth:
         return [*self._spool(self._last), *self._rows]
 
     def _largest_record(self) -> int:
-        """A segment's own figure will not do, since it may be that of a row which went to another part."""
+        """The size of the largest new record. A segment's own figure may be that of a row in another part."""
         return max(int(np.diff(offsets).max()) for span in self._rows for offsets in span.offsets())
 
 

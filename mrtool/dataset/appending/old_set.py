@@ -15,8 +15,8 @@ from mrtool.dataset.discovery import find_set, read_shard_file
 from mrtool.dataset.names import Naming, continued_names
 from mrtool.dataset.overwrites import sets_named
 from mrtool.dataset.reader import scanned
-from mrtool.dataset.sets import ShardSet, unreadable
-from mrtool.dataset.spool import Span, Spool
+from mrtool.dataset.sets import ShardSet, check_is_whole, unreadable
+from mrtool.dataset.spool import Span, spool_all
 from mrtool.errors import FormatError, OutputError, UsageError
 from mrtool.format import records
 from mrtool.format.header import Header
@@ -29,7 +29,7 @@ from mrtool.model.ragged import Array
 
 
 class OldSet:
-    """Making one checks what headers, sizes and the start of each index tell. It reads no row."""
+    """The constructor checks the headers, the file sizes and the indexes of a set, but reads no row."""
 
     def __init__(self, found: ShardSet, naming: Naming) -> None:
         self.is_one_of_unlinked = found.unlinked and naming.path.is_file()
@@ -93,28 +93,21 @@ class OldSet:
             batch = records.decode(stored, header.schema, packed=header.packed)
             return stored, batch.digests() if with_digests else None
 
-        with closing(Spool(stem)) as spool:
-            for stored, digests in scanned(DataFile(self.paths[place], header), header.row_groups, checked):
-                spool.add(stored, digests)
-            return spool.finish()
+        return spool_all(stem, scanned(DataFile(self.paths[place], header), header.row_groups, checked))
 
     def check_unchanged(self) -> None:
-        """A run that names the set in another way holds another lock."""
+        """Refuse a set that has changed. The lock does not stop a run that names the set in another way."""
         for path, header in zip(self.paths, self.headers):
             now = read_shard_file(path)
             if now is None or now.header != header:
                 raise OutputError(f"{path} changed during the run, so no row was added. Run it again.")
 
     def _check(self, path: Path, header: Header) -> None:
+        check_is_whole(path, header)
         try:
-            if path.stat().st_size < header.data_end:
-                raise FormatError("it is shorter than its header says", "truncated")
             with closing(IndexReader(index_path(path))) as index:
-                name, tag, ends = (
-                    index.shard_name(),
-                    index.tag(),
-                    index.rows(header.rows - 1, header.rows + 1),
-                )
+                name, tag = index.shard_name(), index.tag()
+                ends = index.rows(header.rows - 1, header.rows + 1)
             names = (path.name,) if self.is_unlinked else tuple(shard.name for shard in self.paths)
             if header.shard_addresses != names or name not in (None, path.name):
                 raise FormatError(

@@ -53,7 +53,7 @@ class Evidence:
         return is_alike and self._size_digest.digest() == other._size_digest.digest()
 
     def unproven(self, dtype: str) -> Reading:
-        """All rows as `dtype`, unless rows of odd length prove that only some can have been doubled."""
+        """Read all rows as `dtype`, unless rows of odd length prove that only some can have been doubled."""
         is_mixed = self._doubling.sound_rows > self._doubling.sound_even_rows
         return Reading(dtype, test=leaning_rows if is_mixed and dtype == self._doubling.dtype else None)
 

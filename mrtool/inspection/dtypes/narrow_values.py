@@ -94,7 +94,7 @@ class _Lanes:
 
     @property
     def small_share(self) -> float:
-        """Of the words that hold something, those that hold it in their lower half alone."""
+        """The share of the non-zero words whose upper half is empty."""
         return (self._small_words + 1) / (self._filled_words + 2)
 
     @property
@@ -110,7 +110,7 @@ def _distances(shares: Array, others: Array) -> Array:
 
 
 class NarrowValues:
-    """Sorts rows into wide ones, which may hold narrow values, and those whose small words show they don't."""
+    """This sorts rows into wide ones, which may hold narrow values, and those whose small words rule that out."""
 
     def __init__(self, field: Field) -> None:
         self._field = field
@@ -118,7 +118,7 @@ class NarrowValues:
         self._bytes = ByteCounts()
         self._wide_rows = self._misshapen_rows = 0
         self._narrow_rows = np.zeros(_CLEARLY_NARROW + 1, np.int64)
-        """By how many of their words hold something."""
+        """The rows with small words, counted by how many of their words are not zero."""
         self._is_ruled_out = self._is_uneven = False
         self._sample: Sample | None = None
 
@@ -166,7 +166,7 @@ class NarrowValues:
 
     @property
     def sound_rows(self) -> int:
-        """Those with more small words than narrow values would leave by chance."""
+        """How many rows have more small words than narrow values would leave by chance."""
         rows, chance = self._wide_rows + int(self._narrow_rows.sum()), self._lanes.small_share
         fewest = max(2, math.ceil(math.log(1000 * rows + 1) / -math.log(chance))) if self._wide_rows else 2
         return int(self._narrow_rows[min(fewest, _CLEARLY_NARROW) :].sum())

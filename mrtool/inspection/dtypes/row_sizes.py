@@ -24,7 +24,7 @@ class _Width:
     telling: int = 0
     """Rows or values that suit the field's kind of number at this width."""
     odd: int = 0
-    """Those that do not."""
+    """The rows or values that do not suit it."""
     counts: ByteCounts = field(default_factory=ByteCounts)
 
 
@@ -33,7 +33,7 @@ class RowSizes:
         self._field = field
         self._widths: dict[int, _Width] = {}
         self._stray_rows = 0
-        """Those of a size that no dtype explains."""
+        """The rows of a size that no dtype explains."""
 
     def add(self, stored: Stored) -> None:
         wrong = stored.is_misshapen

@@ -20,9 +20,9 @@ class Reading:
 
     dtype: str
     nbytes: int | None = None
-    """Only the rows of this size."""
+    """If it is set, the reading applies only to rows of this size."""
     test: Callable[[Stored], Array] | None = None
-    """Only the rows that pass this."""
+    """If it is set, the reading applies only to rows that pass this test."""
     leader: str | None = None
     """The field whose rows must meet these conditions, if not this one's own."""
 
@@ -49,7 +49,7 @@ class Verdict:
     confidence: str
     rows: int
     evidence: str
-    """A clause."""
+    """A clause that tells what shows the other dtype."""
     sample: Sample
     open_question: str | None = None
     """A clause that tells what the data leaves open, although it is damaged."""

@@ -39,7 +39,7 @@ class _Pairs:
     score: Array
     """1 for a marked pair that padding does not explain, -1 for one that damaged rows seldom hold."""
     bits: Array
-    """Its weight if all rows fit."""
+    """The bits of evidence that each pair gives if all rows fit."""
 
 
 def _integer_pairs(pairs: Ragged) -> _Pairs:
@@ -119,13 +119,13 @@ def leaning_rows(stored: Stored) -> Array:
 
 
 class WideValues:
-    """Sorts rows into those that fit pairs and those that do not. The latter show what chance produces."""
+    """This sorts rows into those that can be read as pairs and the others, which show what chance produces."""
 
     def __init__(self, field: Field) -> None:
         self._field = field
         self.dtype = "int64" if field.is_integer else "float64"
         self._fitting: Counter[tuple[int, int]] = Counter()
-        """Rows by their bytes and their score."""
+        """How many fitting rows there are of each size and score."""
         self.sound_rows = 0
         self.sound_even_rows = 0
         self._witnesses: dict[tuple[int, int], int] = {}
@@ -179,7 +179,7 @@ class WideValues:
         )
 
     def _by_size(self, sizes: Spread) -> Verdict | None:
-        """Rows of one length, of which some were doubled."""
+        """The verdict for a field whose rows had one length before some were doubled."""
         long = sizes.most
         rows = sizes.counts[long]
         if set(sizes.counts) - {0} != {long, long / 2} or self._rows(nbytes=long) < rows:
@@ -208,7 +208,7 @@ class WideValues:
         return None
 
     def _surprise(self, nbytes: int | None = None) -> float:
-        """In bits: how unlikely it is that so many sound rows would score so high."""
+        """How unlikely it is, in bits, that so many sound rows would score so high."""
         total, chance = self.sound_rows + self._rows(), max(self._chance, _LEAST_CHANCE)
         bits = [0.0]
         for score in range(2, _TOP_SCORE + 1) if chance <= 1 / 2 else ():

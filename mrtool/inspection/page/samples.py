@@ -34,7 +34,7 @@ def samples(facts: Facts, tokenizer: PathLike | None) -> Content:
 
 
 def _spread_rows(found: ShardSet, count: int) -> dict[int, Row]:
-    """By number. They are spread evenly, since a set is often sorted by class."""
+    """Some rows by their numbers. They are spread evenly, since a set is often sorted by class."""
     rows: dict[int, Row] = {}
     try:
         with Dataset(found) as data:

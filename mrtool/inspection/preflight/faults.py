@@ -20,7 +20,7 @@ class Fault:
     code: str
     field: str
     seen: str
-    """It follows "In 3 of 8 rows,"."""
+    """The end of a sentence that starts like "In 3 of 8 rows,"."""
     fix: str
 
 

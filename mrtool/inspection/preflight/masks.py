@@ -25,7 +25,7 @@ _MOST_IDS_IN_ONE_MASK = 100
 
 
 class MaskCheck(RowCheck):
-    """It checks a field that holds a picture of class ids."""
+    """This check is for a field that holds a picture of class ids."""
 
     def __init__(self, field: str, image: str | None, classes: int, fix: str) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class MaskCheck(RowCheck):
         return (one for one in found if not (one.code == "no-foreground" and self._has_foreground))
 
     def _faults(self, data: bytes, width: float, height: float) -> Iterator[tuple[str, str, str]]:
-        """Each is a code, what was seen and an example."""
+        """Each fault is a code, what was seen and an example."""
         try:
             mask = read_mask(data)
         except BadImageError as error:
@@ -80,7 +80,7 @@ class MaskCheck(RowCheck):
 
 
 class InstanceMaskCheck(RowCheck):
-    """It checks a field of bytes that holds a mask for each box, with a byte for each pixel."""
+    """This check is for a field of bytes that holds a mask for each box, with a byte for each pixel."""
 
     def __init__(self, layout: InstanceMasks, boxes: Field, image: str | None, fix: str) -> None:
         super().__init__()

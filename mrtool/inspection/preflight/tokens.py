@@ -18,7 +18,7 @@ from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK, MASK, POSI
 
 _PER_TOKEN = (LABELS, MASK, LOSS_MASK, POSITIONS)
 _SHOWN = 6
-# By how far each label lies ahead of the token at its place.
+# The index is how far each label lies ahead of the token at its place.
 _SHIFTS = ("are not shifted", "are already shifted", "are shifted twice")
 
 
