@@ -139,7 +139,9 @@ def parse_classes(text: str, origin: str, found: Collection[str]) -> Classes:
     known = set(found)
     best = max(readings, key=lambda pairs: len(known.intersection(name for name, _ in pairs)))
     if known.isdisjoint(name for name, _ in best):
-        best = readings[1] if len(readings) > 2 else readings[0]
+        # In `Boeing 737` and `Boeing 747` the numbers belong to the names, which would otherwise be the same.
+        is_numbered = len(readings) > 2 and len(dict(readings[1])) == len(readings[1])
+        best = readings[1] if is_numbered else readings[0]
     return _from_pairs(best, origin)
 
 

@@ -152,6 +152,10 @@ def files_below(tree: Tree, top: str = "") -> Iterator[str]:
     return (folder + name for folder, listing in walk(tree, top) for name in listing.files)
 
 
+def images_in(tree: Tree, folder: str) -> list[str]:
+    return list(filter(has_image_suffix, tree.listing(folder).files))
+
+
 def is_output_folder(path: Path) -> bool:
     """Whether a folder holds no image, but a MindRecord set or the work on one."""
     pending, has_set = [path], False

@@ -35,7 +35,7 @@ class ImageHeader(NamedTuple):
     """What is known of an image without decoding it."""
 
     format: str
-    """As Pillow names it."""
+    """The name is the one that Pillow uses."""
     width: int
     height: int
     orientation: int = UPRIGHT
@@ -114,7 +114,7 @@ def without_rotation(data: bytes) -> bytes:
 
 
 def exif_orientation(exif: bytes) -> int:
-    """From 1 to 8. Damaged EXIF counts as upright, as it does for viewers."""
+    """The orientation, from 1 to 8. Damaged EXIF counts as upright, as it does for viewers."""
     exif = exif.removeprefix(b"Exif\0\0")
     order = "<" if exif.startswith(b"II") else ">"
     try:

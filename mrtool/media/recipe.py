@@ -15,7 +15,7 @@ from mrtool.media.image_headers import UPRIGHT, BadImageError, ImageHeader
 from mrtool.model.ragged import Array
 
 Size = tuple[int, int]
-"""Width and height."""
+"""A size is a width and a height."""
 
 AS_PNG = "images stored as PNG, since MindSpore cannot decode "
 RESIZED = "images resized or cropped"
@@ -60,7 +60,7 @@ class Recipe:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """For the header: the choices that change or vouch for the images."""
+        """The header records the choices that change or vouch for the images."""
         quality = self.quality if self.resize or self.crop or self.exif == "apply" else None
         chosen = {
             "check": self.check,
@@ -78,7 +78,7 @@ class Recipe:
         )
 
     def prepare(self, data: bytes, stated: Size | None = None) -> Prepared:
-        """Raises `BadImageError`. `stated` is the size of the picture on which boxes were drawn."""
+        """A bad image raises `BadImageError`. `stated` is the size of the picture on which boxes were drawn."""
         header = read_header(data)
         self.check_size(size := (header.width, header.height))
         is_cut = (self.resize or self.crop) and not self.resized(size) == size == (self.crop or size)
@@ -155,7 +155,7 @@ class Recipe:
 
 
 def parse_size(option: str, given: int | str | None) -> int | Size | None:
-    """`224` or `320x240`."""
+    """A size is written like `224` or `320x240`."""
     if given is None:
         return None
     match = _SIZE.fullmatch(str(given))

@@ -20,7 +20,7 @@ _SHAPES = {
     ),
     "boxes": (rf"(.*[\s,;])?({_NUMBER}[\s,;]+){{3}}{_NUMBER}([\s,;].*)?", "boxes, or several numbers a row"),
     "lists": (
-        rf"[\[{{].*[\]}}]|.*(\w[;|，、；]\s*|\w,)\w.*|{_NUMBER}([\s,;]+{_NUMBER})+",
+        rf"[\[{{].*[\]}}]|.*(\w[;|，、；]\s*|\w,(?!_))\w.*|{_NUMBER}([\s,;]+{_NUMBER})+",
         "several values per row",
     ),
     "scores": (r"[-+]?\d*\.\d+(e[-+]?\d+)?", "measurements"),
@@ -63,7 +63,10 @@ def doubt_about_values(rows: Mapping[str, int]) -> Doubt | None:
     pieces = {name: _SEPARATORS.split(name) for name in rows}
     if combined := _combinations(pieces):
         return Doubt("lists", f"the labels, such as {_examples(combined)}, look like several values per row")
-    if max(rows.values()) == 1 and sum(map(len, pieces.values())) >= _WORDS_OF_A_SENTENCE * len(rows):
+    words = [word for some in pieces.values() for word in some]
+    # Long names, such as those of cars, have more capitalised words than a sentence has.
+    are_names = 2 * sum(word.istitle() or word.isdecimal() for word in words) > len(words)
+    if max(rows.values()) == 1 and len(words) >= _WORDS_OF_A_SENTENCE * len(rows) and not are_names:
         return Doubt("text", f"the labels, such as {_examples(rows)}, look like sentences")
     return None
 
@@ -91,6 +94,12 @@ def doubt_about_shares(parts: Mapping[str, Mapping[str, int]]) -> Doubt | None:
                     "spelling", f"{seen}, which would be two classes; rename one if they are the same"
                 )
     return None
+
+
+def are_label_numbers(names: Collection[str]) -> bool:
+    """Whether numbers look like a few rows of a set with many classes, and not like ids or text for OCR."""
+    numbers = {int(name) for name in names if re.fullmatch("0|[1-9][0-9]{0,2}", name)}
+    return 0 < len(numbers) == len(names) and max(numbers) - min(numbers) >= len(numbers)
 
 
 def doubt_about_column(name: str, labels: Collection[str], others: Collection[str]) -> Doubt | None:
@@ -158,7 +167,9 @@ def notes_on_classes(rows: Mapping[str, int]) -> list[str]:
 def _combinations(pieces: Mapping[str, list[str]]) -> list[str]:
     """The names that are made of other classes, or of a few words that are mixed in many ways."""
     words = {word for some in pieces.values() for word in some}
-    are_tags = 2 * len(words) <= len(pieces) and len(set(map(len, pieces.values()))) > 1
+    # Names of one pattern, such as `ace of spades`, have one length, but for an odd `joker`.
+    of_usual_length = max(Counter(map(len, pieces.values())).values())
+    are_tags = 2 * len(words) <= len(pieces) and of_usual_length < 0.9 * len(pieces)
     combined = [
         name for name, some in pieces.items() if len(some) > 1 and (are_tags or pieces.keys() >= set(some))
     ]

@@ -1,12 +1,15 @@
-"""The parts of a conversion that has several inputs, each of which may have parts of its own."""
+"""Which part, such as train or val, each input or folder of a conversion belongs to."""
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from mrtool.errors import UsageError
+from mrtool._util.display import listed
+from mrtool.errors import DataError, UsageError
+from mrtool.inputs.trees import Tree
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 
@@ -27,3 +30,17 @@ def joined_parts(paths: Sequence[Path], found: Sequence[Mapping[str, Sequence[T]
     if WHOLE in order and len(order) > 1:
         raise UsageError("Some inputs are divided into parts and some are not. Convert them one by one.")
     return {name: [group for some in found for group in some.get(name, ())] for name in order}
+
+
+def by_part(tree: Tree, folders: Sequence[str]) -> dict[str, list[str]]:
+    """Folders are grouped by a name like train or val in their paths, or else all go under `WHOLE`."""
+    shared = len(PurePosixPath(posixpath.commonpath(folders)).parts)
+    parts: dict[str, list[str]] = {}
+    for folder in folders:
+        parts.setdefault(next(filter(role_of, folder.split("/")[shared:]), WHOLE), []).append(folder)
+    if WHOLE in parts and len(parts) > 1:
+        raise DataError(
+            f"{tree.path} has the parts {listed(filter(None, parts))}, but also annotations in "
+            f"{listed(tree.path / folder for folder in parts[WHOLE])}. Convert these folders one by one."
+        )
+    return {name: parts[name] for name in in_order_of_use(parts)}

@@ -192,7 +192,7 @@ def _is_one_hot(labels: _Idx) -> bool:
 
 
 def _images_in(folder: Path, walker: Walker) -> list[Path]:
-    """In order of name, which puts a file before the .gz that is often kept beside it."""
+    """The files in order of name, which puts a file before the .gz that is often kept beside it."""
     files = (file for pattern in ("*", "*/*", "*/*/*") for file in walker.matches(folder, pattern))
     return [file for file in files if _IMAGES_NAME.fullmatch(file.name) and file.is_file()]
 

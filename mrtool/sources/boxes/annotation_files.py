@@ -22,7 +22,7 @@ from mrtool.sources.boxes.drawings import BadAnnotationError, Drawing
 from mrtool.sources.images.text_encodings import NOT_UNICODE, list_encoding
 
 Parser = Callable[[str], Drawing]
-"""It takes the text of a file in any process, and may raise `BadAnnotationError`."""
+"""A parser takes the text of a file in any process, and may raise `BadAnnotationError`."""
 
 _FILES_A_CALL = 500
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=.(?!utf-?8)([-\w]+)", re.IGNORECASE)

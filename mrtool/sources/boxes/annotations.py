@@ -27,7 +27,7 @@ UNANNOTATED = "images left out that have no annotation"
 
 class AnnotatedImage(NamedTuple):
     name: str
-    """In the tree of the images."""
+    """The name of the image in its tree."""
     file_name: str
     id: Any
     origin: str
@@ -40,18 +40,18 @@ class Annotations:
 
     tree: Tree
     files: Iterable[PathLike]
-    """Those that the boxes were read from."""
+    """The files that the boxes were read from."""
     images: list[AnnotatedImage | Reject] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
-    """In the format's own order. A box's class is a place in this list."""
+    """The classes are in the format's own order, and a box's class is a place in this list."""
     boxes: array[float] = field(default_factory=lambda: array("d"))
-    """`BOX_COLUMNS`, box after box."""
+    """The values of `BOX_COLUMNS` for one box after another."""
     owners: array[int] = field(default_factory=lambda: array("q"))
     """For each box, the place of its image."""
     is_relative: bool = False
     """Whether coordinates are shares of the image's width and height, and not pixels."""
     segmentations: Segmentations | None = None
-    """They are kept only if masks are wanted."""
+    """The outlines of the boxes, which are kept only if masks are wanted."""
     categories: list[str] = field(default_factory=list)
     """The classes as a COCO file lists them."""
     counts: Counter[str] = field(default_factory=Counter)

@@ -70,7 +70,7 @@ class BoxChoices:
 
 
 class BoxPlanner:
-    """Making one checks the schema, so that a wrong one is refused before the annotations are read."""
+    """A planner checks the schema first, so that a wrong one is refused before the annotations are read."""
 
     def __init__(self, choices: BoxChoices, request: Request) -> None:
         self._choices = choices

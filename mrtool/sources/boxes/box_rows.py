@@ -15,7 +15,7 @@ from mrtool.sources.boxes.annotations import IS_CROWD
 from mrtool.sources.boxes.instance_masks import Outlines, placeholder
 from mrtool.sources.images.rows import Columns
 
-# In the order of `BOX_COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
+# The values are in the order of `BOX_COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
 _PADDING = (0, 0, 0, 0, -1, 1)
 
 

@@ -31,9 +31,9 @@ class BoxInputs:
     paths: PathLike | Sequence[PathLike]
     """Several inputs become a part each."""
     classes: ClassesLike | None = None
-    """As for `Images`. Boxes of other classes are left out."""
+    """The classes, in any form that `Images` takes. Boxes of other classes are left out."""
     trainer: str | None = None
-    """Whose order of coordinates a schema of one's own takes, such as `ssd`."""
+    """The trainer whose order of coordinates a schema of one's own takes, such as `ssd`."""
     max_boxes: int | None = None
     overflow: str = "fail"
     check: str = "decode"

@@ -70,7 +70,7 @@ class Drawing:
         self.remarks.append(remark)
 
     def boxes(self) -> Iterator[tuple[str, Sequence[float], bool]]:
-        """The class and the corners of each, and whether it is a crowd."""
+        """The class and the corners of each box, and whether it is a crowd."""
         for place, name in enumerate(self._names):
             *corners, is_crowd = self._numbers[5 * place : 5 * place + 5]
             yield name, corners, bool(is_crowd)
@@ -81,7 +81,7 @@ class Drawing:
 
 
 def merged(drawings: Sequence[Drawing]) -> Drawing:
-    """The first, with all that the others have on the same image."""
+    """The first drawing, with all that the others have on the same image."""
     whole, *others = drawings
     for other in others:
         whole.remarks += other.remarks

@@ -17,8 +17,9 @@ from mrtool.sources.boxes.box_plan import BoxPlanner
 from mrtool.sources.boxes.box_source import OutlineSource
 from mrtool.sources.boxes.drawings import Drawing
 from mrtool.sources.boxes.labelme_file import NOT_LABELME, WithEmbeddedImages, is_json, parse_labelme
-from mrtool.sources.boxes.places import ImageFolder, by_part, stated_folder
+from mrtool.sources.boxes.places import ImageFolder, stated_folder
 from mrtool.sources.images.list_places import require_some_file
+from mrtool.sources.input_parts import by_part
 
 
 @dataclass(frozen=True)

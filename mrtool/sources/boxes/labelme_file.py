@@ -42,7 +42,7 @@ def parse_labelme(text: str, keeps_outlines: bool) -> Drawing:
 
 
 def _objects(shapes: Iterable[Any]) -> Iterable[tuple[str, str, list[list[float]]]]:
-    """The class, the kind and the pieces of each. Polygons of one class and group are pieces of one object."""
+    """The class, the kind and the pieces of each object. Polygons of one class and group are pieces of one object."""
     objects: dict[object, tuple[str, str, list[list[float]]]] = {}
     for place, shape in enumerate(shapes):
         name = (

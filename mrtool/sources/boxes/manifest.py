@@ -40,7 +40,7 @@ class Manifest(BoxInputs):
     """The folder or archive that holds the files of the bucket, if not the manifest's own folder."""
     skip_difficult: bool = False
     resize: int | str | None = None
-    """This and the next two are as for `Images`, and go with classification."""
+    """`resize`, `crop` and `quality` mean what they mean in `Images`, and go with classification."""
     crop: int | str | None = None
     quality: int = 95
     encoding: str | None = None

@@ -8,14 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Folder, Tree, has_image_suffix, is_jpeg, last_name, stem_of, walk
+from mrtool.inputs.trees import Folder, Tree, images_in, is_jpeg, last_name, stem_of, walk
 from mrtool.inputs.workspace import Workspace
-from mrtool.model.parts import in_order_of_use, role_of
-from mrtool.pipeline.contract import WHOLE
+from mrtool.model.parts import role_of
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
 _BUCKET_SCHEME = re.compile(r"^(obs|s3a)://", re.IGNORECASE)
@@ -23,7 +21,7 @@ _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 
 
 class Locator:
-    """Finds a path by the longest end of its folder that exists in a tree, from `base` on.
+    """A locator finds a path by the longest end of its folder that exists in a tree, from `base` on.
 
     A folder is matched once for all its files, so a missing file is never mistaken for a namesake elsewhere.
     """
@@ -41,7 +39,7 @@ class Locator:
         return cls(require_tree(Path(root or path.parent), workspace), may_leave=not root)
 
     def file(self, path: str) -> str:
-        """Its name in the tree, where there may be no such file."""
+        """The name that a file would have in the tree, whether or not it is there."""
         stated, _, name = _BUCKET_SCHEME.sub("s3://", _with_slashes(path)).rpartition("/")
         if stated not in self._folders:
             self._folders[stated] = next(self._ends(stated), self._base)
@@ -55,7 +53,7 @@ class Locator:
         return found
 
     def folder(self, path: str) -> str | None:
-        """Its name in the tree. An end that has lost the name of a part is another folder, and does not count."""
+        """The name of a folder in the tree. An end that has lost the name of a part does not count."""
         stated = _with_slashes(path)
         if stated in ("", "."):
             return self._base
@@ -110,10 +108,6 @@ class ImageFolder:
         return sum(stem not in known and name not in self._taken for stem, name in self._by_stem.items())
 
 
-def images_in(tree: Tree, folder: str) -> list[str]:
-    return list(filter(has_image_suffix, tree.listing(folder).files))
-
-
 def stated_folder(tree: Tree, folder: str, path: str) -> list[str]:
     """The folder that a relative path leads to from `folder`, if the tree can have it."""
     place = posixpath.normpath(folder + posixpath.dirname(_with_slashes(path)))
@@ -123,20 +117,6 @@ def stated_folder(tree: Tree, folder: str, path: str) -> list[str]:
         if is_relative and (isinstance(tree, Folder) or ".." not in place)
         else []
     )
-
-
-def by_part(tree: Tree, folders: Sequence[str]) -> dict[str, list[str]]:
-    """Folders under the names like train and val in their paths, or else all under `WHOLE`."""
-    shared = len(posixpath.commonpath(folders).split("/")) if posixpath.commonpath(folders) else 0
-    parts: dict[str, list[str]] = {}
-    for folder in folders:
-        parts.setdefault(next(filter(role_of, folder.split("/")[shared:]), WHOLE), []).append(folder)
-    if WHOLE in parts and len(parts) > 1:
-        raise DataError(
-            f"{tree.path} has the parts {listed(filter(None, parts))}, but also annotations in "
-            f"{listed(tree.path / folder for folder in parts[WHOLE])}. Give the folders to convert one by one."
-        )
-    return {name: parts[name] for name in in_order_of_use(parts)}
 
 
 def above(folder: str) -> str:

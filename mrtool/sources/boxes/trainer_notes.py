@@ -32,7 +32,7 @@ def on_layout(layout: BoxLayout) -> Iterator[str]:
 
 
 def on_evaluation(trainer: Contract, parts: Collection[Annotations]) -> Iterator[str]:
-    """For the summary of a set that was not made for scoring."""
+    """The lines for the summary of a set that was not made for scoring."""
     if trainer.instance_masks.evaluation_shape:
         yield f"{trainer.name} cannot batch masks when it scores. Make the set to score on with --evaluation."
     coco_parts = (part for part in parts if part.categories)
@@ -107,7 +107,7 @@ def _on_size(name: str, part: Annotations, masks: Array) -> str:
 
 
 def _mean_pixels(tree: Tree, names: Iterable[str]) -> float:
-    """It stands in for the sizes that annotations do not state."""
+    """The mean size of these images stands in for the sizes that annotations do not state."""
     found = []
     for name in names:
         with suppress(BadImageError, UnreadableError):

@@ -38,9 +38,9 @@ class Voc:
     images: PathLike | None = None
     """The folder or archive of the images, if they are not in a usual place."""
     classes: ClassesLike | None = None
-    """As for `Images`. Boxes of other classes are left out."""
+    """The classes, in any form that `Images` takes. Boxes of other classes are left out."""
     trainer: str | None = None
-    """Whose order of coordinates a schema of one's own takes, such as `ssd`."""
+    """The trainer whose order of coordinates a schema of one's own takes, such as `ssd`."""
     max_boxes: int | None = None
     overflow: str = "fail"
     skip_difficult: bool = False

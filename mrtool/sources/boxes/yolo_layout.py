@@ -16,6 +16,7 @@ from mrtool.inputs.trees import (
     Tree,
     files_below,
     folder_of,
+    images_in,
     last_name,
     stem_of,
     text_of,
@@ -23,7 +24,8 @@ from mrtool.inputs.trees import (
 )
 from mrtool.inputs.workspace import Workspace
 from mrtool.sources.boxes.annotations import UNANNOTATED
-from mrtool.sources.boxes.places import ImageFolder, Locator, by_part, images_in
+from mrtool.sources.boxes.places import ImageFolder, Locator
+from mrtool.sources.input_parts import by_part
 
 _USUAL_LAYOUT = "Those of images/train/a.jpg belong in labels/train/a.txt, or beside it."
 _YAML = (".yaml", ".yml")
@@ -45,7 +47,7 @@ class YoloLayout:
         self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
         self.files: list[str] = []
-        """Those that were read, besides the labels."""
+        """The files that were read, besides the labels."""
         self._workspace = workspace
         tree = open_tree(path, workspace)
         if not tree and path.suffix.lower() not in _YAML:
@@ -58,7 +60,7 @@ class YoloLayout:
         self.names = self._names()
 
     def parts(self, images: Tree | None) -> dict[str, list[LabelledImage]]:
-        """Those that the YAML file states, or else those that the folders show."""
+        """The parts that the YAML file states, or else those that the folders show."""
         stated = {name: self._settings[name] for name in ("train", "val", "test") if self._settings.get(name)}
         if images or not stated:
             return self._found_parts(images)
@@ -136,7 +138,7 @@ class YoloLayout:
         }
 
     def _find_yaml(self) -> str | None:
-        """It lies at the top, or in folders that only wrap the dataset."""
+        """The YAML file lies at the top, or in folders that only wrap the dataset."""
         for folder, listing in walk(self.tree, ""):
             names = (folder + name for name in listing.files if name.lower().endswith(_YAML))
             found = [

@@ -22,7 +22,7 @@ def unpickle(content: bytes, path: Path) -> Mapping[str, Any]:
     """Give the arrays among the values to `array_of`."""
     try:
         return {
-            text_of(key): value
+            as_text(key): value
             for key, value in _ArrayUnpickler(BytesIO(content), encoding="bytes").load().items()
         }
     except DataError as error:
@@ -53,7 +53,7 @@ def _rebuilt(value: Any) -> Array:
     else:
         data, dtype, shape, order = value.arguments
         is_fortran = order == "F"
-    code = text_of(dtype.state[1]) + text_of(dtype.arguments[0]) if isinstance(dtype, _PickledArray) else ""
+    code = as_text(dtype.state[1]) + as_text(dtype.arguments[0]) if isinstance(dtype, _PickledArray) else ""
     # An array of the dtype object is pickled as a list of its items, always in C order.
     if code.startswith("|O") and isinstance(data, list):
         return _from_items(data).reshape(shape)
@@ -70,12 +70,12 @@ def _from_items(items: Sequence[Any]) -> Array:
     return np.array(numbers)
 
 
-def text_of(value: object) -> str:
+def as_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 class _PickledArray:
-    """Stands in for an array or a dtype, so that not even NumPy acts on what a file says."""
+    """This stands in for an array or a dtype, so that not even NumPy acts on what a file says."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments

@@ -13,17 +13,16 @@ import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
-from mrtool._util.text import decode
 from mrtool._util.walk import only_match
 from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import open_tree
-from mrtool.inputs.trees import Folder, Tree, content_of, walk
+from mrtool.inputs.trees import Folder, Tree, content_of, text_of, walk
 from mrtool.model.chunks import Item, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field
 from mrtool.pipeline.contract import Plan, Request
-from mrtool.sources.cifar.pickles import array_of, text_of, unpickle
+from mrtool.sources.cifar.pickles import array_of, as_text, unpickle
 from mrtool.sources.pixels import image_chunks
 
 _PIXELS = 32 * 32 * 3
@@ -45,7 +44,7 @@ class _CifarLabel:
 class _CifarKind:
     schema: str
     labels: tuple[_CifarLabel, ...]
-    """In the order of the binary edition. The last is the class."""
+    """The labels in the order of the binary edition. The last is the class."""
     batch_name: re.Pattern[str]
     meta_file: str
 
@@ -60,13 +59,7 @@ _KINDS = (
     _CifarKind(
         "cifar100",
         (
-            _CifarLabel(
-                "coarse_label",
-                20,
-                "coarse_labels",
-                "coarse_label_names",
-                "coarse_label_names.txt",
-            ),
+            _CifarLabel("coarse_label", 20, "coarse_labels", "coarse_label_names", "coarse_label_names.txt"),
             _CifarLabel("fine_label", 100, "fine_labels", "fine_label_names", "fine_label_names.txt"),
         ),
         re.compile(r"(train|test)(\.bin)?"),
@@ -137,10 +130,10 @@ def _missing_batches(tree: Tree, folder: str, names: Sequence[str]) -> Iterator[
 
 def _class_names(tree: Tree, folder: str, kind: _CifarKind, label: _CifarLabel) -> list[str]:
     if tree.size_of(name := folder + label.names_file):
-        return decode(content_of(tree, name), origin=tree.path / name).text.split()
+        return text_of(tree, name).split()
     if tree.size_of(name := folder + kind.meta_file):
         names = unpickle(content_of(tree, name), tree.path / name).get(label.names_key)
-        return list(map(text_of, names)) if isinstance(names, list) else []
+        return list(map(as_text, names)) if isinstance(names, list) else []
     return []
 
 

@@ -16,6 +16,7 @@ from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Folder, has_image_suffix
 from mrtool.model.class_doubts import (
     Doubt,
+    are_label_numbers,
     doubt_about_column,
     doubt_about_folders,
     doubt_about_one_folder,
@@ -138,6 +139,8 @@ def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
     if are_numbers and all(
         source.columns.are_named_labels or source.options.label_column for source in lists
     ):
+        return
+    if are_numbers and are_label_numbers(rows_of(groups)):
         return
     doubt = doubt_about_shares({name: +rows_of(some) for name, some in parts.items()})
     if doubt and not (are_numbers and doubt.sign == "disjoint"):

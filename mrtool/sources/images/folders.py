@@ -38,7 +38,7 @@ class LeftOut:
 
     sample: TreeSample
     counts: Counter[str] = field(default_factory=Counter)
-    """What no task will meet, and so count."""
+    """The counts of what no task will meet, and which must therefore be counted here."""
     kinds: Counter[str] = field(default_factory=Counter)
     """All files that are not images, by their suffix."""
 
@@ -65,7 +65,7 @@ class LeftOut:
 
 
 class FolderImages:
-    """The images below one folder of a tree. Making one counts them, and keeps no file's name.
+    """The images below one folder of a tree. The constructor counts them, and keeps no file's name.
 
     With `inside`, such as `train/`, only that folder of each class is taken.
     """

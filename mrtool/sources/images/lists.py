@@ -48,7 +48,7 @@ class _Line(NamedTuple):
     path: str
     """The path as it is stored."""
     name: str
-    """In the tree."""
+    """The name of the image in its tree."""
     label: str | None
 
 
@@ -169,7 +169,7 @@ class ImageList:
 
 
 class ListedImages:
-    """The rows of a list, or those of them whose image is below `top`. Making one counts their labels."""
+    """The rows of a list, or those of them whose image is below `top`. The constructor counts their labels."""
 
     def __init__(self, source: ImageList, top: str = "") -> None:
         self.source, self.tree, self._top = source, source.tree, top
@@ -268,22 +268,13 @@ def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> 
     lines = [line.strip() for line in as_text.first_records().values("text")[:_SAMPLED_LINES]]
     has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
     first = lines[has_header] if len(lines) > has_header else ""
-    if (
-        as_written
-        and "\t" in first
-        and not first.startswith('"')
-        and not (has_header and format_by_name(path) in ("csv", "tsv"))
-    ):
-        if (
-            not has_header
-            and _NAMES_AN_IMAGE.search(first.partition("\t")[0])
-            and all(line.count("\t") < 2 for line in lines)
-        ):
+    is_table = has_header and format_by_name(path) in ("csv", "tsv")
+    if as_written and "\t" in first and not first.startswith('"') and not is_table:
+        has_one_tab = all(line.count("\t") < 2 for line in lines)
+        if has_one_tab and not has_header and _NAMES_AN_IMAGE.search(first.partition("\t")[0]):
             return as_text
         return Reader(
-            path,
-            ReadOptions(encoding=encoding, delimiter="\t", header=has_header, quotes=False),
-            default="csv",
+            path, ReadOptions(None, encoding, delimiter="\t", header=has_header, quotes=False), default="csv"
         )
     if PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
         if not has_header:

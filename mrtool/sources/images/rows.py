@@ -50,16 +50,16 @@ class Picture(NamedTuple):
     """An image file that is to become a row."""
 
     name: str
-    """In its tree."""
+    """The name of the file in its tree."""
     file_name: str
-    """As it is stored."""
+    """The name that the row stores."""
     values: Mapping[str, Any]
-    """Its other columns."""
+    """The values of its other columns."""
     origin: str | None = None
     """The list or annotation that names it. A file that was merely found may turn out to be no image."""
     stated_size: Size | None = None
     later: Callable[[Size], Columns] | None = None
-    """Gives the columns that depend on the image's size, in any process. It may raise `BadImageError`."""
+    """A function for the columns that depend on the image's size. It runs in any process, and may raise `BadImageError`."""
     counts: Mapping[str, int] | None = None
     held: HeldFile | None = None
 
@@ -67,6 +67,12 @@ class Picture(NamedTuple):
         return self.held.fetch if self.held else tree.fetch(self.name)
 
 
+class _Fetchable(NamedTuple):
+    picture: Picture
+    fetch: Fetch
+
+
+SizedRow = tuple[tuple[Picture, Prepared], int]
 Entry = Union[Picture, Reject, Count]
 Labeller = Callable[[Optional[str]], Optional[Mapping[str, Any]]]
 """The columns for a class or for no class. None if the user's classes lack it."""
@@ -98,17 +104,17 @@ class ImageGroup(Protocol):
 
 @dataclass(frozen=True)
 class RowMaker:
-    """Turns pictures into the columns of one schema."""
+    """A row maker turns pictures into the columns of one schema."""
 
     recipe: Recipe
     fields: Mapping[str, Field]
-    """By the column that fills them."""
+    """Each field stands under the column that fills it."""
 
     def tasks(self, tree: Tree, entries: Iterable[Entry]) -> Iterator[Task]:
-        """The size of each is the number of its pictures and rejects."""
+        """The size of each task is the number of its pictures and rejects."""
         is_folder = isinstance(tree, Folder)
         most = _TASK_BYTES if is_folder else _ARCHIVE_TASK_BYTES
-        held: list[tuple[Entry, Fetch | None]] = []
+        held: list[_Fetchable | Reject | Count] = []
         pictures = records = cost = size = 0
         for entry in entries:
             records += not isinstance(entry, Count)
@@ -120,23 +126,18 @@ class RowMaker:
                     size = tree.size_of(entry.name) or 0
                 pictures += 1
                 cost += size
-            held.append((entry, entry.fetch_from(tree) if isinstance(entry, Picture) else None))
+            held.append(_Fetchable(entry, entry.fetch_from(tree)) if isinstance(entry, Picture) else entry)
             if cost + len(held) * _COST_OF_A_FILE >= most:
                 yield Task(partial(self._items, tree.path.as_posix(), held), records)
                 held, pictures, records, cost = [], 0, 0, 0
         if held:
             yield Task(partial(self._items, tree.path.as_posix(), held), records)
 
-    def _items(self, top: str, entries: Iterable[tuple[Entry, Fetch | None]]) -> Iterator[Item]:
-        rows = (self._row(top, entry, fetch) for entry, fetch in entries)
+    def _items(self, top: str, entries: Iterable[_Fetchable | Reject | Count]) -> Iterator[Item]:
+        rows = (self._row(top, *entry) if isinstance(entry, _Fetchable) else entry for entry in entries)
         return gathered(rows, partial(self._chunk, top), _CHUNK_BYTES)
 
-    def _row(
-        self, top: str, entry: Entry, fetch: Fetch | None
-    ) -> tuple[tuple[Picture, Prepared], int] | Reject | Count:
-        if not isinstance(entry, Picture):
-            return entry
-        assert fetch
+    def _row(self, top: str, entry: Picture, fetch: Fetch) -> SizedRow | Reject | Count:
         done = self._prepare(top, entry, fetch)
         if not isinstance(done, Prepared):
             return done

@@ -82,7 +82,7 @@ class Images:
     drop: Names = ()
     types: Mapping[str, str] | None = None
     fill: Fill = None
-    """These three are as for `Table`."""
+    """`drop`, `types` and `fill` mean what they mean in `Table`."""
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -181,7 +181,7 @@ class Images:
             request,
         )
         names = {name for group in found.groups for name in group.classes}
-        # Whoever names every class has looked at them.
+        # A user who names every class has looked at them, so they are not in doubt.
         are_named = (
             names and self.classes is not None and names <= load_classes(self.classes, names).labels.keys()
         )

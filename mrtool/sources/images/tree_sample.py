@@ -94,7 +94,7 @@ Sampler = Callable[[Path], Optional[TreeSample]]
 
 
 def sampler(workspace: Workspace) -> Sampler:
-    """It opens each folder or archive once, since listing a large one is slow. Any other file gives None."""
+    """The sampler opens each folder or archive once, since listing a large one is slow. Any other file gives None."""
 
     @cache
     def sample_of(path: Path) -> TreeSample | None:

@@ -12,11 +12,10 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool.errors import Advice, DataError
-from mrtool.inputs.trees import Tree, has_image_suffix, is_jpeg, last_name, stem_of, walk
+from mrtool.inputs.trees import Tree, has_image_suffix, images_in, is_jpeg, last_name, stem_of, walk
 from mrtool.model.chunks import Count, Reject
-from mrtool.model.parts import are_parts, in_order_of_use, role_of
-from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images.image_sets import listed_stems
+from mrtool.sources.input_parts import by_part
 from mrtool.sources.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
 
@@ -65,15 +64,7 @@ class MaskFolders:
         places = sorted(self._masks)
         if lists := self._voc_lists(image_sets):
             return {name: self._part(places, keys) for name, keys in lists.items()}
-        by_part = defaultdict(list)
-        for place in places:
-            by_part[next(filter(role_of, place.split("/")), WHOLE)].append(place)
-        if len(by_part) > 1 and are_parts(list(by_part)):
-            return {name: self._part(by_part[name]) for name in in_order_of_use(by_part)}
-        if len(by_part) > 1:
-            some = listed(places[0] or "./" for places in by_part.values())
-            raise DataError(f"{self.tree.path} has masks for {some}. Convert these folders one by one.")
-        return {WHOLE: self._part(places)}
+        return {name: self._part(some) for name, some in by_part(self.tree, places).items()}
 
     def _part(self, places: Sequence[str], keys: Sequence[str] | None = None) -> MaskGroup:
         def entries() -> Iterator[MaskEntry]:
@@ -220,9 +211,7 @@ def _by_place(folders: Sequence[str], top: str, without: str = "") -> dict[str, 
 
 
 def _in(tree: Tree, folders: Sequence[str]) -> list[str]:
-    return [
-        folder + name for folder in folders for name in tree.listing(folder).files if has_image_suffix(name)
-    ]
+    return [folder + name for folder in folders for name in images_in(tree, folder)]
 
 
 def _by_key(tree: Tree, names: Sequence[str]) -> _ByKey:

@@ -14,7 +14,7 @@ from mrtool.media.image_headers import UPRIGHT, BadImageError, without_rotation
 from mrtool.media.masks import Mask, grey_png, read_mask
 from mrtool.media.recipe import Prepared
 from mrtool.model.chunks import Chunk, Count, Reject
-from mrtool.sources.images.rows import Entry, HeldFile, Picture, RowMaker
+from mrtool.sources.images.rows import Entry, HeldFile, Picture, RowMaker, SizedRow
 from mrtool.sources.masks.legend import Legend
 
 PIXELS = "pixels of the id "
@@ -60,7 +60,7 @@ class MaskGroup:
         yield from self.mask_tree.inputs(pair.mask for pair in self if not pair.held[1])
 
     def pictures(self) -> Iterator[Entry]:
-        """The values of each are where its mask is, and how to fetch it."""
+        """The values of each picture say where its mask is, and how to fetch it."""
         for entry in self.entries():
             if isinstance(entry, MaskedImage):
                 values = dict(zip(("where", "fetch"), entry.mask_in(self.mask_tree)))
@@ -71,19 +71,14 @@ class MaskGroup:
 
 @dataclass(frozen=True)
 class MaskRowMaker(RowMaker):
-    """It turns each mask into class ids, and sees that the image lies under it as it did when it was drawn."""
+    """Each mask becomes class ids, and its image must lie under it as it did when the mask was drawn."""
 
     legend: Legend
     exif: str
     aliases: Mapping[str, str]
     """The column, `image` or `mask`, that each of the trainer's own names stands for."""
 
-    def _row(
-        self, top: str, entry: Entry, fetch: Fetch | None
-    ) -> tuple[tuple[Picture, Prepared], int] | Reject | Count:
-        if not isinstance(entry, Picture):
-            return entry
-        assert fetch
+    def _row(self, top: str, entry: Picture, fetch: Fetch) -> SizedRow | Reject | Count:
         where = entry.values["where"]
         try:
             mask = read_mask(data := entry.values["fetch"](), self.recipe.max_pixels)

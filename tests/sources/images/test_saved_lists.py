@@ -94,3 +94,42 @@ def test_credits_and_a_photo_named_like_a_mask_leave_class_folders_alone():
     write(dict.fromkeys(["in/beer/a.jpg", "in/wine/a.jpg", "in/wine/a_label.jpg", "in/wine/b.jpg"]))
     write({"in/credits.txt": "wine/a.jpg CC-BY\nwine/b.jpg CC0\n"})
     assert converted(mrtool.Images("in"), "label") == (["beer", "wine"], [[0, 1, 1, 1]])
+
+
+SUITS = ("spades", "hearts", "clubs", "diamonds")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Apple___healthy", "Pepper,_bell___Bacterial_spot", "Pepper,_bell___healthy"],
+        ["AM General Hummer SUV 2000", "Acura RL Sedan 2012", "BMW 1 Series Coupe 2012"],
+        ["goldfish, Carassius auratus", "tench, Tinca tinca"],
+        [
+            "joker",
+            *(
+                f"{rank} of {suit}"
+                for rank in ("ace", "two", "ten", "jack", "king", "queen")
+                for suit in SUITS
+            ),
+        ]
+        * 2,
+    ],
+    ids=["plants", "cars", "imagenet", "cards"],
+)
+def test_the_class_names_of_known_datasets_are_not_in_doubt(names):
+    write({f"{n}.jpg": None for n in range(len(names))})
+    write({"a.csv": "path,label\n" + "".join(f'{n}.jpg,"{name}"\n' for n, name in enumerate(names))})
+    classes, (labels,) = converted(mrtool.Images("a.csv"), "label")
+    assert [classes[label] for label in labels] == names
+
+
+def test_the_first_lines_of_a_list_with_a_thousand_classes_keep_their_numbers():
+    labels = [n * 37 for n in range(25)]
+    write({f"{n}.jpg": None for n in labels} | {"a.txt": "".join(f"{n}.jpg {n}\n" for n in labels)})
+    assert converted(mrtool.Images("a.txt"), "label")[1] == [labels]
+
+
+def test_class_names_that_end_in_numbers_name_the_classes_of_a_list():
+    write({"a.jpg": None, "a.txt": "a.jpg 1,2,9,9,0 1,2,9,9,1", "names.txt": "Boeing 737\nBoeing 747\n"})
+    assert converted(mrtool.Boxes("a.txt", "names.txt"), "image")[0] == ["Boeing 737", "Boeing 747"]

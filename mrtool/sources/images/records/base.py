@@ -17,7 +17,7 @@ TEXT = "text"
 
 class ImageCell(NamedTuple):
     name: str
-    """In the tree, unless the file is `held`."""
+    """The name of the file in the tree, unless the file is `held`."""
     file_name: str
     held: HeldFile | None = None
 

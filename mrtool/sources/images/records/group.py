@@ -42,7 +42,7 @@ class KeptValues:
 
 @dataclass(frozen=True)
 class Renaming:
-    """It gives the columns of one file the names that they have for the user, and drops those of images."""
+    """A renaming gives the columns of one file the names that they have for the user, and drops those of images."""
 
     names: Mapping[str, str]
     hidden: Sequence[str]
@@ -66,13 +66,13 @@ class Renaming:
 
 
 class RecordImages:
-    """Making one counts the labels, and the images in each folder."""
+    """The images of some records. The constructor counts the labels, and the images in each folder."""
 
     def __init__(self, records: ImageRecords, label: str | None, renaming: Renaming) -> None:
         self.records, self.tree, self.notes = records, records.tree, records.notes
         self.label, self.renaming = label, renaming
         self.kept: KeptValues | None = None
-        """It is set once the columns of all files have their types."""
+        """The planner sets this once the columns of all files have their types."""
         self._names = names_by_label(records.class_names.get(label or "", ()))
         self.top = ""
         """Only the images below this folder are taken."""
@@ -119,10 +119,8 @@ class RecordImages:
 
     def _entries(self, values_of: Labeller, has_classes: bool, records: Chunk) -> Iterator[Entry]:
         assert self.kept
-        main, columns = (
-            self.records.images[0],
-            {self.renaming.names.get(n, n): n for n in self.records.images},
-        )
+        main = self.records.images[0]
+        columns = {self.renaming.names.get(name, name): name for name in self.records.images}
         others = {key: self.records.cells(records, columns.get(n, n)) for key, n in self.kept.images.items()}
         converted = self.kept.of_each_row(*self.renaming(records))
         rows = zip(self.records.cells(records, main), self._labels(records), converted)

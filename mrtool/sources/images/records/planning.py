@@ -39,7 +39,7 @@ from mrtool.sources.table.source import Table
 
 
 class RecordPlanner:
-    """Making one reads every record but no image, and gives each group what it needs to make its pictures."""
+    """A planner reads every record but no image, and gives each group what it needs to make its pictures."""
 
     def __init__(
         self,
@@ -179,12 +179,9 @@ class RecordPlanner:
         if len(self._groups) > 1 or self._choices.layout == "flat":
             return
         (whole,), tops = self._groups, {}
-        for folder in whole.folders:
-            steps = folder.split("/")
-            depth = next((depth for depth, name in enumerate(steps) if role_of(name)), None)
-            tops["" if depth is None else "/".join(steps[: depth + 1]) + "/"] = (
-                WHOLE if depth is None else steps[depth]
-            )
+        for steps in (folder.split("/") for folder in whole.folders):
+            depth = next((depth for depth, name in enumerate(steps, 1) if role_of(name)), 0)
+            tops["".join(f"{name}/" for name in steps[:depth])] = steps[depth - 1] if depth else WHOLE
         if len(tops) > 1 and are_parts(list(tops.values())):
             by_name = {name: top for top, name in tops.items()}
             self.parts = {name: [copy(whole)] for name in in_order_of_use(by_name)}

@@ -38,11 +38,11 @@ _LABELS = ("cls", "cls2", "class", "label")
 class _KeyFiles(NamedTuple):
     where: str
     files: Mapping[str, ImageCell]
-    """By what follows the key in their names, such as `jpg` or `seg.png`."""
+    """Each file stands under what follows the key in its name, such as `jpg` or `seg.png`."""
 
 
 class SampleRecords:
-    """Making one lists the tree once, into a work file, so that thousands of shards need no memory."""
+    """The samples of a tree. It is listed once, into a work file, so that thousands of shards need no memory."""
 
     is_embedded, images_beside = False, 0
 
