@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -19,6 +19,14 @@ T = TypeVar("T")
 def input_name(path: Path) -> str:
     """`train` for `data/train.tar.gz`."""
     return path.absolute().name.partition(".")[0]
+
+
+def named_apart(paths: Sequence[Path], *namings: Callable[[Path], str]) -> dict[str, Path]:
+    """Each input is a part, and the first of the `namings` that tells them all apart names it."""
+    for naming in namings:
+        if paths and len(named := {naming(path): path for path in paths}) == len(paths):
+            return {name: named[name] for name in in_order_of_use(named)}
+    raise UsageError(f"Give inputs whose names tell their parts apart, unlike {listed(paths) or 'none'}.")
 
 
 def joined_parts(paths: Sequence[Path], found: Sequence[Mapping[str, Sequence[T]]]) -> dict[str, list[T]]:

@@ -8,18 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import distinct_matches
 from mrtool.dataset.classes import ClassesLike
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import DataError
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.model.chunks import Reject
-from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.boxes.annotations import UNANNOTATED, Annotations
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
-from mrtool.sources.input_parts import input_name
+from mrtool.sources.input_parts import input_name, named_apart
 
 T = TypeVar("T")
 
@@ -55,17 +53,9 @@ class BoxInputs:
         paths = distinct_matches(self.paths)
         if absent := [path for path in paths if not path.exists()]:
             raise DataError(f"{absent[0]} does not exist. Check the path.")
-        named = {input_name(path): path for path in paths}
-        if len(named) < len(paths):
-            # Roboflow writes train/_annotations.txt and valid/_annotations.txt.
-            named = {path.absolute().parent.name: path for path in paths}
-        if len(named) < max(len(paths), 1):
-            raise UsageError(
-                f"Give inputs whose names tell their parts apart, unlike {listed(paths) or 'none'}."
-            )
-        return (
-            {WHOLE: paths[0]} if len(paths) == 1 else {name: named[name] for name in in_order_of_use(named)}
-        )
+        # Roboflow writes train/_annotations.txt and valid/_annotations.txt.
+        named = named_apart(paths, input_name, lambda path: path.absolute().parent.name)
+        return {WHOLE: paths[0]} if len(paths) == 1 else named
 
 
 class BoxSource(BoxInputs, ABC):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker, distinct_matches, without_repeats
 from mrtool.dataset.classes import ClassesLike
@@ -16,10 +15,10 @@ from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
 from mrtool.inputs.trees import Tree
 from mrtool.media.image_check import MAX_PIXELS
-from mrtool.model.parts import in_order_of_use
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.boxes.box_plan import BoxChoices, BoxPlanner
 from mrtool.sources.boxes.coco_file import read_coco
+from mrtool.sources.input_parts import named_apart
 
 # The first that matches anything is taken.
 _USUAL_PLACES = (
@@ -56,7 +55,8 @@ class Coco:
 
     def plan(self, request: Request) -> Plan:
         planner = BoxPlanner(BoxChoices.of(self), request)
-        files = self._files()
+        paths = (file for path in distinct_matches(self.paths) for file in _annotation_files(path))
+        files = named_apart(without_repeats(paths), _part_name)
         request.watch(files.values())
         given = require_tree(Path(self.images), request) if self.images else None
         parts = {
@@ -71,17 +71,6 @@ class Coco:
         }
         found = dict.fromkeys(name for part in parts.values() for name in part.classes)
         return planner.plan(parts, list(found))
-
-    def _files(self) -> dict[str, Path]:
-        paths = without_repeats(
-            file for path in distinct_matches(self.paths) for file in _annotation_files(path)
-        )
-        files = {_part_name(path): path for path in paths}
-        if len(files) < max(len(paths), 1):
-            raise UsageError(
-                f"Give files whose names tell their parts apart, unlike {listed(paths) or 'none'}."
-            )
-        return {name: files[name] for name in in_order_of_use(files)}
 
 
 def _annotation_files(path: Path) -> list[Path]:

@@ -203,7 +203,11 @@ def _whole_annotations(sample: TreeSample) -> Iterator[_Sign]:
         if paths := [sample.tree.path / name for name in names]:
             is_unpacked = isinstance(sample.tree, Folder)
             seen = f"{paths[0]} holds {known.holds}{'' if is_unpacked else ' (to convert that, unpack the archive)'}"
-            yield _Sign(seen, known.advice(*paths) if is_unpacked else None)
+            advice = known.advice(*paths)
+            # ModelArts publishes a manifest in a folder of its own, away from the images.
+            if known is _MANIFEST and not any(top.startswith(folder_of(names[0])) for top in sample.images):
+                advice.options["root"] = str(sample.tree.path)
+            yield _Sign(seen, advice if is_unpacked else None)
 
 
 def _innermost_folder(name: str) -> str:

@@ -59,7 +59,7 @@ class Picture(NamedTuple):
     """The list or annotation that names it. A file that was merely found may turn out to be no image."""
     stated_size: Size | None = None
     later: Callable[[Size], Columns] | None = None
-    """A function for the columns that depend on the image's size. It runs in any process, and may raise `BadImageError`."""
+    """This gives the columns that depend on the image's size, in any process, and may raise `BadImageError`."""
     counts: Mapping[str, int] | None = None
     held: HeldFile | None = None
 

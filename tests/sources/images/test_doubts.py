@@ -291,6 +291,15 @@ def test_a_folder_of_another_format_gives_its_command(follow, images, files, exp
     assert follow(*CONVERT, "--schema", "images", look=source) == [expected, "images"]
 
 
+def test_a_manifest_that_lies_away_from_its_images_gives_a_command_with_their_root(follow):
+    line = {
+        "source": "s3://bucket/d/a.jpg",
+        "annotation": [{"type": "modelarts/image_classification", "name": "x"}],
+    }
+    dataset(FLAT, {"annotation/V1/V1.manifest": json.dumps(line)})
+    assert follow(*CONVERT, look=source) == ["manifest", "images"]
+
+
 def test_a_coco_folder_gives_its_command(follow):
     write_coco(Path("d"))
     assert follow(*CONVERT, look=source) == ["coco", "images"]
