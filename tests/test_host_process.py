@@ -21,6 +21,7 @@ from PIL import Image, ImageFile
 import mrtool
 from mrtool.media.image_check import decode_problem
 from mrtool.tokens.files import from_hub
+from tests.support.boxes import write_boxes
 from tests.support.files import write_idx
 from tests.support.images import (
     jpeg,
@@ -117,19 +118,26 @@ def examples():
     return mrtool.TFRecord(save("a.tfrecord", tfrecord({"x": [1]})))
 
 
+def boxes(source):
+    return getattr(mrtool, source)(write_boxes(Path("in"), source, [[(0, 1, 2, 9, 8), (1, 2, 3, 7, 9)]]))
+
+
 CALLS = {
+    **{name: lambda name=name: convert(boxes(name)) for name in ("Boxes", "Labelme", "Manifest", "Yolo")},
     "Cifar": lambda: convert(mrtool.Cifar(made("in", write_cifar))),
     "Coco": lambda: convert(mrtool.Coco(made("in", write_coco))),
     "Images": lambda: convert(mrtool.Images(made("in", write_images, "a/1.jpg"), resize=32, crop=16)),
     "Masks": lambda: convert(mrtool.Masks(made("in", write_masks))),
     "MindRecord": lambda: convert(mrtool.MindRecord("a.mr")),
     "Mnist": lambda: convert(mnist()),
+    "Rows": lambda: convert(mrtool.Rows(lambda n: {"image": b"x", "label": n}, range(2)), schema=SCHEMA),
     "TFRecord": lambda: convert(examples()),
     "Table": lambda: convert(mrtool.Table(save("a.csv", 'a,b\n1,"some, text"\n'))),
     "Text": lambda: convert(mrtool.Text(save("a.csv", 'text,b\n"some, text",1\n'), tokenizer="bytes")),
     "Voc": lambda: convert(mrtool.Voc(made("in", write_voc))),
     "Writer": lambda: write("b.mr"),
     "convert": lambda: convert(mrtool.MindRecord("a.mr"), shuffle=True),
+    "diff": lambda: mrtool.diff("a.mr", "a.mr", any_order=True),
     "export": lambda: mrtool.export("a.mr", "a.jsonl"),
     "fetch": lambda: mrtool.relocate("a.mr", "a.zip") and mrtool.fetch("a.zip", "cache"),
     "head": lambda: list(mrtool.head("a.mr")),
@@ -139,6 +147,7 @@ CALLS = {
     "open": lambda: list(mrtool.open("a.mr")),
     "relocate": lambda: mrtool.relocate("a.mr", "moved/b.mr"),
     "repair": lambda: mrtool.repair("a.mr", "b.mr"),
+    "run": lambda: mrtool.run(save("script.py", "pass")),
     "schemas": lambda: mrtool.schemas(),
 }
 
