@@ -93,7 +93,7 @@ def test_rows_that_are_merely_short_are_a_shape_mismatch(tmp_path):
 def test_values_too_large_for_the_field_widen_it_when_asked(tmp_path):
     meant = [np.array([n, 2**40 + n]) for n in range(10)]
     path = uncast(tmp_path, "int32", (2,), x=meant)
-    with pytest.raises(mrtool.DataError, match='stored_as={"x"'):
+    with pytest.raises(mrtool.DataError, match=r'stored_as=\{"x"'):
         repair(path, tmp_path / "new" / "x.mr")
     result = repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "int64"})
     assert result.after.schema == {"x": {"type": "int64", "shape": [2]}}
