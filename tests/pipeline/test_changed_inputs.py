@@ -138,8 +138,8 @@ def test_the_files_beside_the_data_count_too(cli, tmp_path, changing, command, n
         need_module("jinja2")
     write_files(tmp_path, SIDE_FILES)
     arguments, victim, opens = ["convert", *command.split(), *OUTPUT], Path(name), 1
-    # The first looks at a tokenizer's config only choose its files, and it is read again afterwards.
-    if name == "tokenizer_config.json":
+    # The first looks at these only choose a tokenizer's files or give a note, and they are read again afterwards.
+    if name in ("tokenizer_config.json", "0.jpg"):
         opens = last_opening(changing, victim, lambda: cli(*arguments))
     changing(victim, rewrite, opens)
     assert_stops(cli, arguments, victim)
