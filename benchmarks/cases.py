@@ -370,6 +370,7 @@ def memory() -> Iterator[Memory]:
                 "convert", "text", source, "-o", tokens / "a", *_pretrain()
             ),
             ("full `inspect`", *from_text): mrtool("inspect", tokens),
+            ("`inspect --duplicates`", *from_text): mrtool("inspect", tokens, "--duplicates"),
             ("`convert mindrecord --shuffle`", *from_text): mrtool(
                 "convert", "mindrecord", tokens, "-o", fresh("other"), "--shuffle"
             ),
