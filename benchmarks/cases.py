@@ -81,7 +81,7 @@ def _pretrain() -> tuple[object, ...]:
 
 @cache
 def _chat_tokenizer() -> str:
-    return job("chats.tokenizer_folder").value
+    return job("chats.make_tokenizer", _tokenizer(), fresh("chat-tokenizer").parent).value
 
 
 def _packed() -> tuple[object, ...]:
@@ -228,7 +228,7 @@ def conversations() -> Iterator[Speed]:
     ours, theirs = in_turns([partial(_convert, "text", source, *_packed()), partial(script, *setting)], 3)
     if digests != {job("chats.packed", first_shard("text")).value}:
         raise SystemExit("The packed rows do not hold the ids that apply_chat_template gives.")
-    work = "`convert text`, 50,000 conversations, SmolLM2, `mcore-sft-packed`"
+    work = "`convert text`, 50,000 conversations, GPT-2 with ChatML, `mcore-sft-packed`"
     yield Speed(work, ours, "`apply_chat_template` under `datasets.map` (two processes)", theirs, 3)
     fresh("their-chats")
 

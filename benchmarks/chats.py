@@ -2,16 +2,15 @@
 
 import time
 import zlib
+from pathlib import Path
 
 import numpy as np
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from scripts.chat_tokenizer import write_chat_tokenizer
 
 
-def tokenizer_folder():
-    from mrtool.tokens.files import from_hub
-
-    return str(from_hub(MODEL).main.parent)
+def make_tokenizer(gpt2, folder):
+    return str(write_chat_tokenizer(Path(gpt2), Path(folder)))
 
 
 def datasets_map(cache, source, folder, batched):

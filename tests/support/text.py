@@ -1,28 +1,36 @@
 """Real models and texts, and short ways to write inputs and read rows."""
 
+import atexit
 import functools
 import json
+import shutil
+import tempfile
 from pathlib import Path
 
 import mrtool
 from mrtool.model.schema_files import load_schema
 from mrtool.tokens.decoded_rows import row_decoder
 from mrtool.tokens.files import RAW_NAMES, from_hub
+from scripts.chat_tokenizer import write_chat_tokenizer
 from tests.support.judge import mindspore_rows, plain
 from tests.support.needs import need, need_module, need_path
 
 GPT2 = "openai-community/gpt2"
 BERT = "google-bert/bert-base-uncased"
-CHINESE_BERT = "google-bert/bert-base-chinese"
+MULTILINGUAL_BERT = "google-bert/bert-base-multilingual-cased"
 T5 = "google-t5/t5-small"
 XLMR = "FacebookAI/xlm-roberta-base"
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHAT = "GPT-2 with ChatML"
 END = 256
 
 
 @functools.cache
 def model(name):
     """The folder of a model's tokenizer, with its raw files too."""
+    if name == CHAT:
+        folder = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, folder)
+        return write_chat_tokenizer(model(GPT2), folder)
     need_module("tokenizers")
     hub = need_module("huggingface_hub")
     try:

@@ -5,7 +5,7 @@ import mrtool
 from mrtool.model.schema_files import load_schema
 from mrtool.tokens.decoded_rows import TextSpan, row_decoder
 from tests.support.needs import need_module
-from tests.support.text import BERT, END, GPT2, SMOL, chat, convert, marked, model, write, write_jsonl
+from tests.support.text import BERT, CHAT, END, GPT2, chat, convert, marked, model, write, write_jsonl
 
 SFT = load_schema("sft", seq_len=3)
 
@@ -13,11 +13,10 @@ SFT = load_schema("sft", seq_len=3)
 @pytest.mark.parametrize("schema", ["sft", "sft-qwen2", "sft-glm4"])
 def test_head_shows_the_same_spans_for_every_variant(cli, schema):
     need_module("jinja2")
-    model(SMOL)
     write_jsonl("c.jsonl", [{"system": "S", "messages": chat("你好", "您好！")}])
-    convert(cli, "c.jsonl", "--schema", schema, "--seq-len", 40, tokenizer=SMOL)
+    convert(cli, "c.jsonl", "--schema", schema, "--seq-len", 40, tokenizer=model(CHAT))
     prompt = "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\n你好<|im_end|>\n<|im_start|>assistant\n"
-    assert cli("head", "o.mr", "--decode").json["spans"] == [
+    assert cli("head", "o.mr", "--decode", "--tokenizer", model(CHAT)).json["spans"] == [
         {"text": prompt, "masked": True},
         {"text": "您好！<|im_end|>\n", "masked": False},
     ]

@@ -11,7 +11,7 @@ import pytest
 from mrtool.tokens.files import find_tokenizer
 from mrtool.tokens.tokenizer import Tokenizer
 from tests.support import transformers
-from tests.support.text import BERT, GPT2, SMOL, T5, XLMR, convert, model, stored, unpadded, write
+from tests.support.text import BERT, CHAT, GPT2, T5, XLMR, convert, model, stored, unpadded, write
 
 TEXT = "Hello <extra_id_0> 世界 covid19x"
 # The model's own tokenizer.json gives these.
@@ -108,7 +108,7 @@ def test_which_raw_files_are_enough(main, settings, is_enough):
         (BERT, {"do_lower_case": False, "strip_accents": False, "tokenize_chinese_chars": False}),
         (GPT2, {"add_prefix_space": True, "add_bos_token": True}),
         (T5, {"add_prefix_space": False, "add_eos_token": False}),
-        (SMOL, {"do_lower_case": True}),
+        (CHAT, {"do_lower_case": True}),
     ],
 )
 def test_a_config_that_contradicts_tokenizer_json_gets_a_note(name, contrary):

@@ -15,8 +15,8 @@ from mrtool.tokens.tokenizer import Tokenizer
 from tests.support.needs import PROJECT, need_module
 from tests.support.text import (
     BERT,
+    CHAT,
     GPT2,
-    SMOL,
     T5,
     chat,
     convert,
@@ -163,7 +163,7 @@ def test_sentencepiece_follows_its_config_and_reads_special_tokens_in_chats(cli)
     assert marked("model") == ["<pad>hello</s><pad>«there</s>»"]
 
 
-@pytest.mark.parametrize("name", [GPT2, BERT, T5, SMOL])
+@pytest.mark.parametrize("name", [GPT2, BERT, T5, CHAT])
 def test_texts_in_a_batch_get_the_ids_that_they_get_alone(name):
     tokenizer = Tokenizer.open(model(name))
 
@@ -183,7 +183,7 @@ def test_a_tokenizer_that_marks_only_the_first_word_is_not_given_joined_texts(tm
 
 
 @pytest.mark.parametrize(
-    ("name", "file"), [(GPT2, ""), (BERT, ""), (SMOL, ""), (T5, ""), (T5, "spiece.model")]
+    ("name", "file"), [(GPT2, ""), (BERT, ""), (CHAT, ""), (T5, ""), (T5, "spiece.model")]
 )
 def test_a_long_text_in_pieces_gets_the_ids_of_the_whole(name, file, tmp_path):
     path = shutil.copy(model(name) / file, tmp_path / "own.model") if file else model(name)

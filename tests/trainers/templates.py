@@ -23,10 +23,11 @@ from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import ConversationForms
 from mrtool.sources.text.chat.rendering import ENDS_ADDED, LOST_EARLIER, LOST_PROMPTS, LOST_TOOLS, UNTAGGED
 from mrtool.tokens.tokenizer import Tokenizer
+from scripts.chat_tokenizer import write_chat_tokenizer
 from scripts.doc_blocks import replace_block, table
 from tests.support import transformers
 from tests.support.needs import PROJECT, need
-from tests.support.text import SMOL, model
+from tests.support.text import GPT2, model
 
 TRL_VERSION = "1.20.0"
 OUTCOMES = KEPT, COUNTED, DROPPED, FAILED, UNCLEAR = (
@@ -111,21 +112,10 @@ def shipped():
 
 
 def tokenizer_for_all(folder):
-    """SmolLM2's vocabulary, with the special tokens of all templates added."""
-    document = json.loads((model(SMOL) / "tokenizer.json").read_bytes())
-    vocabulary, added = document["model"]["vocab"], document["added_tokens"]
-    tokens = sorted(
-        {token for source in shipped().values() for token in _SPECIAL.findall(source)} - set(vocabulary)
-    )
-    added += [{**added[0], "id": id_, "content": token} for id_, token in enumerate(tokens, len(vocabulary))]
-    config = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "bos_token": "<repo_name>",
-        "eos_token": "<|endoftext|>",
-    }
-    Path(folder, "tokenizer.json").write_text(json.dumps(document), "utf-8")
-    Path(folder, "tokenizer_config.json").write_text(json.dumps(config), "utf-8")
-    return Tokenizer.open(folder)
+    """GPT-2's vocabulary, with the special tokens of all templates added."""
+    tokens = {"<|first|>", *(token for source in shipped().values() for token in _SPECIAL.findall(source))}
+    ends = {"bos_token": "<|first|>", "eos_token": "<|endoftext|>"}
+    return Tokenizer.open(write_chat_tokenizer(model(GPT2), Path(folder), tokens, **ends))
 
 
 def outcomes(source, tokenizer):

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from scripts.chat_tokenizer import TEMPLATE
 from tests.support import transformers
 from tests.support.text import (
     BERT,
-    CHINESE_BERT,
+    CHAT,
     GPT2,
-    SMOL,
+    MULTILINGUAL_BERT,
     chat,
     convert,
     fortunes,
@@ -24,22 +25,18 @@ from tests.support.text import (
     write_jsonl,
 )  # fmt: skip
 
-# SmolLM2's format, with the tags that transformers needs to give a mask.
-TAGGED = """\
-{% if messages[0].role != 'system' %}
-<|im_start|>system
-You are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>
-{% endif %}
-{% for message in messages %}
-<|im_start|>{{ message.role }}
+# This is the model's own template, with the tags that transformers needs to give a mask.
+TAGGED = TEMPLATE.replace(
+    "{{ message.content }}<|im_end|>\n",
+    """\
 {% if message.role == 'assistant' %}
 {% generation %}{{ message.content }}<|im_end|>
 {% endgeneration %}
 {% else %}
 {{ message.content }}<|im_end|>
 {% endif %}
-{% endfor %}
-"""
+""",
+)
 
 
 def write_fortunes():
@@ -56,7 +53,7 @@ def conversations():
     ]
 
 
-@pytest.mark.parametrize("name", [GPT2, BERT, CHINESE_BERT])
+@pytest.mark.parametrize("name", [GPT2, BERT, MULTILINGUAL_BERT])
 def test_rows_of_text_hold_the_reference_ids(cli, name):
     convert(cli, write_fortunes(), "--seq-len", 96, tokenizer=model(name))
     rows = []
@@ -70,7 +67,7 @@ def test_rows_of_text_hold_the_reference_ids(cli, name):
     assert unpadded(judged()) == rows
 
 
-@pytest.mark.parametrize("name", [BERT, CHINESE_BERT])
+@pytest.mark.parametrize("name", [BERT, MULTILINGUAL_BERT])
 def test_a_vocab_txt_gives_the_ids_of_its_model(cli, name):
     options = ["--seq-len", 64, "--overflow", "truncate"]
     convert(cli, write_fortunes(), *options, tokenizer=model(name) / "vocab.txt")
@@ -112,17 +109,17 @@ def test_pairs_are_cut_and_marked_as_the_reference_does(cli, seq_len):
 def test_chat_ids_and_labels_are_those_of_transformers(cli, template):
     write("tagged.jinja", TAGGED)
     write_jsonl("c.jsonl", ({"messages": messages} for messages in conversations()))
-    options = ["--schema", "sft-qwen2", "--seq-len", 1200, "--overflow", "fail", *template]
-    convert(cli, "c.jsonl", *options, tokenizer=model(SMOL))
-    own = transformers.ask(model(SMOL), "apply_chat_template", conversations(), return_dict=True)
+    options = ["--schema", "sft-qwen2", "--seq-len", 2000, "--overflow", "fail", *template]
+    convert(cli, "c.jsonl", *options, tokenizer=model(CHAT))
+    own = transformers.ask(model(CHAT), "apply_chat_template", conversations(), return_dict=True)
     tagged = transformers.ask(
-        model(SMOL), "apply_chat_template", conversations(),
+        model(CHAT), "apply_chat_template", conversations(),
         chat_template=TAGGED, return_dict=True, return_assistant_tokens_mask=True,
     )  # fmt: skip
     columns = judged()
     assert unpadded(columns) == own["input_ids"] == tagged["input_ids"]
     for labels, ids, mask in zip(columns["target_ids"], own["input_ids"], tagged["assistant_masks"]):
-        assert labels == np.where(mask, ids, -100).tolist() + [-100] * (1201 - len(ids))
+        assert labels == np.where(mask, ids, -100).tolist() + [-100] * (2001 - len(ids))
 
 
 def test_tokenizers_before_1_0_writes_the_same_bytes(cli):
@@ -132,7 +129,7 @@ def test_tokenizers_before_1_0_writes_the_same_bytes(cli):
     shutil.copy(model(BERT) / "vocab.txt", "vocab.txt")
     runs = [
         ["f.jsonl", "--schema", "pretrain", "--tokenizer", str(model(GPT2))],
-        ["c.jsonl", "--schema", "sft", "--tokenizer", str(model(SMOL))],
+        ["c.jsonl", "--schema", "sft", "--tokenizer", str(model(CHAT))],
         ["p.jsonl", "--schema", "bert-classify", "--tokenizer", "vocab.txt"],
     ]
     old = "import tokenizers; from mrtool.cli import main; assert tokenizers.__version__ < '1'; exit(main())"

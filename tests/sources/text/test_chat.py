@@ -5,7 +5,7 @@ import pytest
 
 import mrtool
 from tests.support.needs import need_module
-from tests.support.text import END, SMOL, chat, convert, judged, marked, model, stored, write, write_jsonl
+from tests.support.text import CHAT, END, chat, convert, judged, marked, model, stored, write, write_jsonl
 
 EOT = "<|endoftext|>"
 SHORT = (
@@ -208,8 +208,8 @@ def test_templates_by_name_and_from_a_config(cli):
     write("config.json", json.dumps({"chat_template": [{"name": "default", "template": SHORT}]}))
     convert(cli, *options, "--chat-template", "config.json")
     assert shown() == ["u:Q$a:«A$»"]
-    convert(cli, *options, "--chat-template", "chatml", tokenizer=model(SMOL))
-    assert marked(model(SMOL)) == ["<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n«A<|im_end|>\n»"]
+    convert(cli, *options, "--chat-template", "chatml", tokenizer=model(CHAT))
+    assert marked(model(CHAT)) == ["<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n«A<|im_end|>\n»"]
 
 
 def test_conversations_without_their_schema_get_a_hint(cli):

@@ -10,8 +10,8 @@ import mrtool
 from tests.support.needs import need_module
 from tests.support.text import (
     BERT,
+    CHAT,
     GPT2,
-    SMOL,
     chat,
     convert,
     judged,
@@ -307,12 +307,12 @@ def test_a_turn_that_cannot_be_read_gets_its_true_reason(cli, bad, message):
 
 def test_an_open_last_answer_ends_as_the_others_do(cli):
     like_glm = (
-        "{% for m in messages %}{{ '<repo_name>' if m.role == 'user' else ':' }}{{ m.content }}{% endfor %}"
+        "{% for m in messages %}{{ '<|user|>' if m.role == 'user' else ':' }}{{ m.content }}{% endfor %}"
     )
     records = [{"messages": chat("Q", "A", "R", "B")}]
-    for options, end in [([], "<repo_name>"), (["--eos-id", "<|endoftext|>"], "$")]:
-        sft(cli, records, *options, template=like_glm, tokenizer=model(SMOL))
-        assert shown(model(SMOL)) == [f"<repo_name>Q:«A<repo_name>»R:«B{end}»"]
+    for options, end in [([], "<|user|>"), (["--eos-id", "<|endoftext|>"], "$")]:
+        sft(cli, records, *options, template=like_glm, tokenizer=model(CHAT))
+        assert shown(model(CHAT)) == [f"<|user|>Q:«A<|user|>»R:«B{end}»"]
 
 
 def test_a_completion_needs_no_template(cli):
