@@ -56,7 +56,7 @@ def state():
         "environment": dict(os.environ),
         "folder": (Path.cwd(), umask, tempfile.gettempdir()),
         "logging": [(log.level, log.propagate, log.disabled, list(log.handlers)) for log in loggers],
-        "signals": {number: signal.getsignal(number) for number in signal.Signals},
+        "signals": {number: signal.getsignal(number) for number in signal.valid_signals()},
         "interpreter": (sys.getrecursionlimit(), sys.excepthook, gc.isenabled(), gc.get_threshold()),
         "streams": (sys.stdin, sys.stdout, sys.stderr, socket.getdefaulttimeout()),
         "path": list(sys.path),
