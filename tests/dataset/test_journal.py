@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import mrtool
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.patches import header_patch
 from mrtool.dataset.staging import Placement, Staging
@@ -79,16 +80,15 @@ def test_a_rerun_finishes_what_the_first_release_left(cli, tmp_path, monkeypatch
 
 def grow(tmp_path, check=None):
     """Link a third shard to a set of two, whose data stays where it is."""
-    third = write_set(tmp_path / "larger/a.mr", sample_rows(6), shards=3, like=tmp_path / "set/a.mr0").paths[
-        2
-    ]
+    larger = write_set(tmp_path / "larger/a.mr", sample_rows(6), shards=3, like=tmp_path / "set/a.mr0")
+    third = find_set(larger.paths[0]).shards[2]
     with Staging(tmp_path / "set", "a.mr") as staging:
-        data = shutil.copy(third, staging.path("data"))
-        index = shutil.copy(index_path(third), staging.path("index"))
+        data = shutil.copy(third.path, staging.path("data"))
+        index = shutil.copy(index_path(third.path), staging.path("index"))
         shards = [Placement(Path(data), Path(index), tmp_path / "set/a.mr2")]
         for shard in find_set(tmp_path / "set/a.mr0").shards:
             header = replace(shard.header, shard_addresses=("a.mr0", "a.mr1", "a.mr2"))
-            patch = header_patch(shard.path, header)
+            patch = header_patch(shard.path, header.with_set_id(third.header.stamp.set_id))
             shards.append(Placement(shard.path, index_path(shard.path), shard.path, patch))
         staging.publish(shards, check=check)
 
@@ -102,4 +102,5 @@ def test_one_publish_adds_a_shard_and_patches_the_headers_of_the_others(tmp_path
 
     shutil.rmtree(tmp_path / "larger")
     grow(tmp_path)
+    assert plain(mrtool.open(tmp_path / "set/a.mr0")) == sample_rows(6)
     assert plain(mindspore_rows(tmp_path / "set/a.mr0")) == sample_rows(6)

@@ -118,6 +118,8 @@ def test_parquet_gives_no_call_the_arguments_of_another(cli):
         {"messages": round_with(calling(CALL)), "tools": TOOLS},
         {"messages": round_with(calling(OTHER_CALL)), "tools": [{"type": "function", "function": other}]},
     ]
+    # Older releases of Arrow sort the keys of an object.
+    records = json.loads(json.dumps(records, sort_keys=True))
     sft(cli, records)
     expected = judged()
     need_module("pyarrow.parquet").write_table(need_module("pyarrow").Table.from_pylist(records), "c.parquet")
