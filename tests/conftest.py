@@ -126,13 +126,6 @@ def table(cli):
     return convert
 
 
-def pytest_collection_modifyitems(items):
-    """Wine would start the S3 server, which is a Linux program, but could not stop it."""
-    for item in items:
-        if IS_WINDOWS and "seaweed" in item.fixturenames:
-            item.add_marker(pytest.mark.skip("needs the S3 server, which is a Linux program"))
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """A lone surrogate in what a test logged would crash xdist."""

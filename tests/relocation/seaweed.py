@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock
 
-from tests.support.needs import PROJECT, need, need_module
+from tests.support.needs import IS_WINDOWS, PROJECT, need, need_module
 
 KEY, SECRET = "TESTKEYID", "test-secret-that-is-never-printed"
 DOMAIN = "obs.test"
@@ -36,6 +36,8 @@ def s3_client(endpoint):
 @contextmanager
 def running_seaweed(folder):
     """Yield the endpoint of a new server that has the bucket `data`."""
+    # Wine would start the server, but could not stop it.
+    need(not IS_WINDOWS, "the S3 server, which is a Linux program")
     need_module("boto3")
     program = _installed()
     identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}]}
