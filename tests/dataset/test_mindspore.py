@@ -10,7 +10,14 @@ from mrtool.dataset.mindspore_check import compare_with_mindspore
 from tests.support import strategies
 from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import SCHEMA, sample_rows, write_set
-from tests.support.judge import assert_same_rows, mindspore_rows, plain, rows_of, write_with_mindspore
+from tests.support.judge import (
+    ODD_NAME,
+    assert_same_rows,
+    mindspore_rows,
+    plain,
+    rows_of,
+    write_with_mindspore,
+)
 from tests.support.needs import need_module, upstream
 
 
@@ -40,7 +47,7 @@ def linked(request, tmp_path):
     schema = {"ids": {"type": "int32", "shape": [-1]}, "label": {"type": "int32"}, "name": {"type": "string"}}
     rows = [{"ids": [50256 + n] * size, "label": n % 3, "name": f"猫{n}"} for n, size in enumerate(lengths)]
     geometry = "stock" if request.param == "stock" else "fit"
-    return write_set(tmp_path / "数据 a.mr", rows, schema, shards=3, geometry=geometry).paths, rows
+    return write_set(tmp_path / ODD_NAME, rows, schema, shards=3, geometry=geometry).paths, rows
 
 
 def by_name(rows):

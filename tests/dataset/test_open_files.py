@@ -16,7 +16,7 @@ import mrtool
 from mrtool.dataset import open_files
 from tests.support.files import SCHEMA, sample_rows, write_set
 from tests.support.judge import mindspore_rows, plain, write_with_mindspore
-from tests.support.needs import PROJECT
+from tests.support.needs import PROJECT, need_posix
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows has neither ulimit nor fork")
 
@@ -84,6 +84,8 @@ def write_ours(path, rows):
 @pytest.mark.parametrize("write", [write_ours, write_theirs])
 @pytest.mark.parametrize("put", [os.replace, shutil.copyfile])
 def test_a_replaced_shard_is_never_mixed_in(tmp_path, write, put):
+    if put is shutil.copyfile:
+        need_posix("a time of the last change that programs cannot set")
     write(tmp_path / "a", sample_rows(12))
     write(tmp_path / "new" / "a", sample_rows(12, 12))
     data = mrtool.open(tmp_path / "a")

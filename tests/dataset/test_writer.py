@@ -15,6 +15,7 @@ import mrtool
 from mrtool.dataset.discovery import find_set
 from tests.support.files import SCHEMA, sample_rows, snapshot, write_set
 from tests.support.judge import mindspore_rows, plain
+from tests.support.needs import need_posix
 
 BYTES = {"data": {"type": "bytes"}}
 
@@ -84,6 +85,7 @@ def test_shards_are_numbered_as_file_writer_does_and_never_empty(tmp_path, caplo
 
 
 def test_files_follow_the_umask(tmp_path):
+    need_posix("a umask")
     before = os.umask(0o002)
     try:
         write_set(tmp_path / "a.mr")

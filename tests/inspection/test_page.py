@@ -160,7 +160,7 @@ def test_the_page_stays_small(cli, tmp_path):
 def test_only_an_earlier_page_is_replaced(cli, tmp_path):
     write_set(tmp_path / "x.mr")
     before = snapshot(tmp_path)
-    for target in ("x.mr", "x.mr.db", ".", "no/page.html"):
+    for target in ("x.mr", "x.mr.db", ".", f"no{os.sep}page.html"):
         assert target in cli("inspect", "x.mr", "--html", target, code=1).err
     assert snapshot(tmp_path) == before
     write_set(tmp_path / "y.mr")

@@ -12,7 +12,7 @@ import mrtool
 from mrtool import mindrecord as ours
 from mrtool.dataset.discovery import find_set
 from tests.support.judge import mind_dataset, plain, rows_of
-from tests.support.needs import need_module
+from tests.support.needs import IS_WINDOWS, need, need_module
 
 NUMBERS = ("int32", "int64", "float32", "float64")
 SHAPES = ([-1], [1], [6], [2, 3], [-1, 3], [2, -1, 2])
@@ -195,6 +195,10 @@ MISTAKES = {
 def test_what_catches_mindspores_error_catches_ours(theirs, mistake, tmp_path, monkeypatch):
     with pytest.raises(Exception) as original:  # noqa: PT011
         MISTAKES[mistake](theirs)
+    need(
+        not (IS_WINDOWS and original.type is AttributeError),
+        "a MindSpore that checks a name before it uses it",
+    )
     (tmp_path / "ours").mkdir()
     monkeypatch.chdir("ours")
     with pytest.raises(original.type) as caught:

@@ -61,7 +61,10 @@ def test_a_script_needs_no_main_guard_under_spawn(tmp_path):
         "import mrtool; from tests.support.sources import Numbers\n"
         "print(mrtool.convert(Numbers(50), 'a.mr', workers=2).rows)"
     )
-    assert subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True).stdout == b"50\n"
+    assert (
+        subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True).stdout
+        == "50\n"
+    )
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -14,6 +14,7 @@ from tests.relocation.helpers import OTHER_ROWS, ROWS, assert_sound, flip, renam
 from tests.support.corpus import copy_case
 from tests.support.files import snapshot, write_set
 from tests.support.judge import mindspore_rows, plain
+from tests.support.needs import IS_WINDOWS
 
 
 @pytest.fixture
@@ -206,7 +207,8 @@ def test_fetch_from_a_mounted_folder(tmp_path, data):
     sound, inode = visible(cache), (cache / "b.mr0").stat().st_ino
     status = (cache / "b.mr1").stat()
     flip(cache / "b.mr1")
-    os.utime(cache / "b.mr1", ns=(status.st_atime_ns, status.st_mtime_ns))
+    if not IS_WINDOWS:  # There, the date is the only sign of a change.
+        os.utime(cache / "b.mr1", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert fetch(data, cache) == files
     assert (visible(cache), (cache / "b.mr0").stat().st_ino) == (sound, inode)
 

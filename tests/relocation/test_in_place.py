@@ -11,7 +11,7 @@ from mrtool.relocation.api import relocate
 from tests.relocation.helpers import assert_sound, errors, rename
 from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import SCHEMA, sample_rows, snapshot, write_set
-from tests.support.judge import mindspore_rows, plain, write_with_mindspore
+from tests.support.judge import ODD_NAME, mindspore_rows, plain, write_with_mindspore
 
 MENDABLE = case_names("renamed*", "windows-paths", "index-missing")
 
@@ -50,7 +50,7 @@ def test_corpus_is_copied_to_a_new_name(cli, tmp_path, name):
     case = copy_case(name, tmp_path / "data")
     before, expected = snapshot(tmp_path / "data"), unordered(case.rows)
 
-    (found,) = cli("relocate", case.path, "new/新 name.mr", "--json").json["sets"]
+    (found,) = cli("relocate", case.path, f"new/{ODD_NAME}", "--json").json["sets"]
 
     assert errors(found["paths"][0]) == []
     assert found["rows"] == len(case.rows)
@@ -59,7 +59,7 @@ def test_corpus_is_copied_to_a_new_name(cli, tmp_path, name):
         expected = unordered(mindspore_rows(case.path))
     assert unordered(mindspore_rows(found["paths"][0])) == expected
     assert snapshot(tmp_path / "data") == before
-    assert cli("relocate", case.path, "new/新 name.mr").out.startswith("Nothing to do")
+    assert cli("relocate", case.path, f"new/{ODD_NAME}").out.startswith("Nothing to do")
 
 
 @pytest.mark.parametrize("name", case_names("healthy-*"))

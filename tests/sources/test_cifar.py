@@ -100,7 +100,7 @@ def test_a_batch_that_is_damaged_inside_a_zip_is_named(cli, tmp_path):
     data = pack(tmp_path / "in", tmp_path / "a.zip").read_bytes()
     write_files(tmp_path, {"a.zip": data[:900] + b"damage" + data[906:]})
     error = cli("convert", "cifar", "a.zip", "-o", "a.mr", code=1).err
-    assert "a.zip/test_batch.bin: it is damaged inside the archive" in error
+    assert f"a.zip{os.sep}test_batch.bin: it is damaged inside the archive" in error
 
 
 def test_one_batch_as_png(cli, tmp_path):

@@ -5,7 +5,7 @@ import zlib
 import pytest
 
 from tests.support.judge import mindspore_rows, plain, rows_of
-from tests.support.needs import need_module, upstream
+from tests.support.needs import need_module, need_posix, upstream
 from tests.support.tables import column_in, example, read, rows_in, save, tfrecord, types_in
 
 RECORDS = [
@@ -35,6 +35,7 @@ def convert(cli):
 
 def as_mindspore_reads(path, **options):
     """Its loader gives every feature as a flat array, and bytes as uint8."""
+    need_posix("MindSpore's TFRecordDataset")
     dataset = need_module("mindspore.dataset").TFRecordDataset(
         str(path), shuffle=False, num_parallel_workers=1, **options
     )

@@ -8,7 +8,7 @@ from mrtool.sources.images import rows
 from tests.support.files import snapshot
 from tests.support.images import jpeg, labels_in, metadata_of, pack, rows_in, write_files, write_images
 from tests.support.judge import mindspore_rows, rows_of
-from tests.support.needs import need_module, upstream
+from tests.support.needs import need_module, need_posix, upstream
 
 PETS = ("cat/1.jpg", "cat/2.jpg", "dog/1.jpg")
 posix_only = pytest.mark.skipif(sys.platform != "linux", reason="needs links and names that are not UTF-8")
@@ -21,6 +21,7 @@ def assert_same_as_image_folder_dataset(path, folder, **options):
 
 
 def test_rows_equal_those_of_image_folder_dataset(cli, tmp_path):
+    need_posix("a MindSpore that sorts Chinese names by their code points")
     classes = ["10", "2", "Zebra", "apple", "empty", "猫"]
     write_images(
         tmp_path / "in", *(f"{c}/{n}.jpg" for c in classes if c != "empty" for n in ("9", "10", "B", "a"))

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.images import jpeg, labels_in, metadata_of, pack, rows_in, write_files, write_images
@@ -71,7 +73,7 @@ def test_paths_may_start_in_another_folder_or_an_archive(cli, tmp_path, root):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("gone.jpg,1", "gone.jpg (from in/list.txt, line 3): there is no such file"),
+        ("gone.jpg,1", f"gone.jpg (from in{os.sep}list.txt, line 3): there is no such file"),
         ("a.jpg,", "line 3: it has no label"),
     ],
 )
