@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.judge import mindspore_rows
-from tests.support.needs import PROJECT, fashion_mnist, need, need_module, need_path
+from tests.support.needs import PROJECT, debian_data, fashion_mnist, need, need_module
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_lenet_learns(cli, numpy_1):
 
 
 def test_the_language_model_learns(cli, numpy_1):
-    text = need_path("/usr/share/games/fortunes/science", "the Debian package fortunes")
+    text = debian_data("games/fortunes/science", "fortunes")
     options = [
         "--tokenizer",
         "bytes",

@@ -26,7 +26,9 @@ def run_windows_suite():
     """Return the counts of the tests, and whether all went well."""
     with tempfile.TemporaryDirectory(dir=WINDOWS.home) as folder:
         report = Path(folder, "report.xml")
-        options = ["-q", "-n", "2", "--timeout", "1200", f"--junit-xml={report.relative_to(PROJECT)}"]
+        # The sweeps of faults take half of the time and lie in few files, so the processes must share them.
+        options = ["-q", "-n", "2", "--dist", "worksteal", "--timeout", "1200"]
+        options.append(f"--junit-xml={report.relative_to(PROJECT)}")
         done = subprocess.run([WINDOWS.python, "-m", "pytest", *options], cwd=PROJECT)
         suite = ElementTree.parse(report).find("testsuite")
     total, skipped, failures, errors = (

@@ -15,7 +15,7 @@ from tests.relocation.seaweed import KEY, SECRET
 from tests.support.corpus import copy_case, unordered
 from tests.support.files import snapshot, write_set
 from tests.support.judge import mindspore_rows, plain
-from tests.support.needs import PROJECT, need_module
+from tests.support.needs import PROJECT, need_chinese_names, need_module
 
 
 @pytest.fixture
@@ -213,6 +213,7 @@ print(json.dumps([{{name: value.tolist() for name, value in row.items()}} for ro
 
 def test_the_example_job_on_a_mounted_folder(tmp_path, files):
     need_module("mindspore")
+    need_chinese_names()
     command = [
         sys.executable,
         PROJECT / "examples/modelarts_job.py",

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -40,7 +41,7 @@ def test_destinations(cli, tmp_path, data, source, destination, first):
     assert cli("relocate", source, destination, "--dry-run").out.startswith("Would copy")
     assert snapshot(tmp_path) == before
 
-    assert f'MindDataset("{first}")' in cli("relocate", source, destination).out
+    assert f"MindDataset({json.dumps(str(Path(first)))})" in cli("relocate", source, destination).out
 
     assert_sound(tmp_path / first)
     after = snapshot(tmp_path)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import mrtool
-from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, IS_WINDOWS, need, need_module
+from tests.support.needs import IS_BASE_RUN, IS_LOWEST_RUN, IS_WINDOWS, need_chinese_names, need_module
 
 ODD_NAME = "plain a.mr" if IS_WINDOWS else "数据 a.mr"
 """As odd a name as MindSpore can open on this platform."""
@@ -12,7 +12,8 @@ ODD_NAME = "plain a.mr" if IS_WINDOWS else "数据 a.mr"
 def mind_dataset(path, **options):
     """A string opens the whole set; a list opens only the files in it."""
     files = list(map(str, path)) if isinstance(path, (list, tuple)) else str(path)
-    need(not IS_WINDOWS or str(files).isascii(), "a MindSpore that opens Chinese names")
+    if not str(files).isascii():
+        need_chinese_names()
     if "sampler" not in options:
         options.setdefault("shuffle", False)
     return need_module("mindspore.dataset").MindDataset(files, **{"num_parallel_workers": 1, **options})

@@ -49,6 +49,14 @@ def upstream(name):
     return need_path(PROJECT.parent / "shared" / "upstream" / name, f"MindSpore's test data {name}")
 
 
-def fashion_mnist():
+def debian_data(path, package):
     drive = "Z:" if IS_WINDOWS else ""  # Under Wine, this drive is the host's disk.
-    return need_path(f"{drive}/usr/share/datasets/fashion-mnist", "the Debian package dataset-fashion-mnist")
+    return need_path(f"{drive}/usr/share/{path}", f"the Debian package {package}")
+
+
+def fashion_mnist():
+    return debian_data("datasets/fashion-mnist", "dataset-fashion-mnist")
+
+
+def need_chinese_names():
+    need(not IS_WINDOWS, "a MindSpore that opens files with Chinese names")

@@ -13,7 +13,7 @@ from mrtool.tokens.decoded_rows import row_decoder
 from mrtool.tokens.files import RAW_NAMES, from_hub
 from scripts.chat_tokenizer import write_chat_tokenizer
 from tests.support.judge import mindspore_rows, plain
-from tests.support.needs import need, need_module, need_path
+from tests.support.needs import debian_data, need, need_module
 
 GPT2 = "openai-community/gpt2"
 BERT = "google-bert/bert-base-uncased"
@@ -46,7 +46,7 @@ def fortunes():
     """English and Chinese sayings, with their line breaks, tabs and terminal escapes."""
     sayings = []
     for name, package in [("computers", ""), ("literature", ""), ("tang300", "-zh"), ("chinese", "-zh")]:
-        path = need_path(f"/usr/share/games/fortunes/{name}", f"the Debian package fortunes{package}")
+        path = debian_data(f"games/fortunes/{name}", f"fortunes{package}")
         whole = path.read_text("utf-8").split("\n%\n")
         sayings += [text for text in whole if text.strip()][:: len(whole) // 250]
     return sayings
