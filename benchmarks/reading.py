@@ -38,7 +38,8 @@ def shuffled_batches(output, kind, count):
     if _sorted_rows(ours()) != _sorted_rows(theirs(2)):
         raise SystemExit("mrtool and MindDataset give different rows.")
     workers = min((1, 2), key=partial(one_pass, theirs))
-    return in_turns([partial(one_pass, ours), partial(one_pass, theirs, workers)], 3)
+    # Our pass is so short that one stall of the machine doubles its time.
+    return in_turns([partial(one_pass, ours), partial(one_pass, theirs, workers)], 15)
 
 
 def _sorted_rows(batches):
