@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -114,7 +116,7 @@ def test_a_bad_annotation_costs_one_image(cli, tmp_path, content, message):
     [
         ("in/JPEGImages", "no XML annotations"),
         ("in/Annotations", "--images"),
-        ("in --image-sets x", "x.txt"),
+        ("in --image-sets x", f"Main{os.sep}x.txt"),
     ],
 )
 def test_a_wrong_place_is_explained(cli, tmp_path, arguments, message):
