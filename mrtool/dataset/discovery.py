@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter
+from mrtool._util.input_watch import InputWatch
 from mrtool._util.notes import log
 from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
 from mrtool.dataset.appending.recovery import unfinished_appends
@@ -137,7 +138,7 @@ def _is_same_file(one: Path, other: Path) -> bool:
 
 def read_shard_file(path: Path) -> ShardFile | None:
     """A data file and its header, or None if nothing suggests that it is MindRecord."""
-    looks_right = index_path(path).is_file()
+    looks_right, watch = index_path(path).is_file(), InputWatch([path])
     try:
         with path.open("rb") as file:
             looks_right |= header_length(file.read(LENGTH_BYTES + 1)) is not None and not _is_safetensors(
@@ -145,12 +146,12 @@ def read_shard_file(path: Path) -> ShardFile | None:
             )
             file.seek(0)
             try:
-                return ShardFile(path, read_header(file)) if looks_right else None
+                return ShardFile(path, read_header(file), None, watch) if looks_right else None
             except FormatError as error:
                 reason = FormatError("it is encrypted", "encrypted") if is_encrypted(file) else error
     except OSError as error:
         reason = FormatError(f"it cannot be opened ({error.strerror})", "unreadable-mode")
-    return ShardFile(path, None, reason) if looks_right else None
+    return ShardFile(path, None, reason, watch) if looks_right else None
 
 
 def _is_safetensors(path: Path) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrtool._util.display import listed
+from mrtool._util.input_watch import InputWatch
 from mrtool.dataset.names import Naming, family
 from mrtool.errors import FormatError
 from mrtool.format.header import Header
@@ -20,6 +21,8 @@ class ShardFile:
     path: Path
     header: Header | None
     error: FormatError | None = None
+    since_header: InputWatch = field(default_factory=InputWatch)
+    """This watch began before the header was read."""
 
     @property
     def name(self) -> str:
@@ -64,6 +67,12 @@ class ShardSet:
     def header(self) -> Header | None:
         """The first header that can be read."""
         return next((shard.header for shard in self.shards if shard.header), None)
+
+    def watch_with(self, watch: Callable[[list[Path]], None]) -> None:
+        """Hand the shards to a run's watch, if they are still the files that the headers came from."""
+        watch(self.paths)
+        for shard in self.shards:
+            shard.since_header.check()
 
     def checked_headers(self) -> list[Header]:
         """The header of each shard, if the set is whole."""

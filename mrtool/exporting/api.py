@@ -84,8 +84,8 @@ def export(
     limit = None if limit is None else whole_number(limit, "The limit", 1)
     if kind != "images" and (image_field or label_field):
         raise UsageError("--image-field and --label-field go with a folder of images as the output.")
-    found = find_set(path)
-    watch = InputWatch(found.paths)
+    found, watch = find_set(path), InputWatch()
+    found.watch_with(watch.add)
     headers = found.checked_headers()
     schema, metadata = _with_fields(headers[0].schema, fields), headers[0].metadata
     target, typed = Path(output), Metadata.from_json(metadata)

@@ -57,8 +57,8 @@ def repair(
         raise UsageError("A set cannot be repaired in a bucket. First download it with any OBS or S3 client.")
     naming, told = Naming.for_output(output), dict(stored_as or {})
     Sharding.chosen(shards, shard_size, geometry, like)
-    source = find_set(path)
-    watch = InputWatch(source.paths)
+    source, watch = find_set(path), InputWatch()
+    source.watch_with(watch.add)
     facts = measure_files(source)
     _check_output(naming, facts.found, overwrite=overwrite)
     if facts.schema:

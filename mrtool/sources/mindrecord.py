@@ -82,7 +82,7 @@ class MindRecord:
                     if found.path.resolve() in seen:
                         note(repeats_note([found.path]))
                     else:
-                        request.watch(found.paths)
+                        found.watch_with(request.watch)
                         inputs.setdefault(path, {}).update(zip(found.paths, found.checked_headers()))
                         seen.update(shard.path.resolve() for shard in found.shards)
         if not inputs:

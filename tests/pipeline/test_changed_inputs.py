@@ -97,7 +97,7 @@ def test_every_source_stops_and_leaves_the_earlier_set(cli, tmp_path, changing, 
     assert_stops(cli, [*arguments, "--on-error", "skip"], victim)
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"mindrecord"}))
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_change_at_the_very_first_look_counts(cli, tmp_path, changing, kind):
     """What was learnt from the old file, such as its columns, would be applied to the new one."""
     arguments = ["convert", kind, *MAKERS[kind](tmp_path / "in", None)[0], *OUTPUT]
@@ -147,11 +147,13 @@ def test_the_files_beside_the_data_count_too(cli, tmp_path, changing, command, n
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("command", ["export a.mr -o out/a.jsonl", "repair a.mr -o out/a.mr"])
-def test_export_and_repair_stop_too(cli, changing, command, change):
+@pytest.mark.parametrize("is_early", [True, False])
+def test_export_and_repair_stop_too(cli, changing, command, change, is_early):
     write_set("a.mr", shards=2)
     Path("a.mr0.db").unlink()
     arguments, victim = [*command.split(), "--overwrite"], Path("a.mr1")
-    changing(victim, change, last_opening(changing, victim, lambda: cli(*arguments)))
+    last = last_opening(changing, victim, lambda: cli(*arguments))
+    changing(victim, change, 1 if is_early else last)
     assert_stops(cli, arguments, victim)
 
 
