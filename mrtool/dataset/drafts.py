@@ -97,7 +97,7 @@ class _Draft:
         self._file.write(data)
         self._file.flush()
         if self._is_eager:
-            self._unsynced = start_writeback(self._file, self._unsynced)
+            self._unsynced = start_writeback(self._file, self._unsynced, uncache=True)
         return region
 
     def turn_page(self) -> None:

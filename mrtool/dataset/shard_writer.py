@@ -87,7 +87,7 @@ class StagedShard:
                         if abandoned.is_set():
                             return ()
                         file.write(piece)
-                        unsynced = start_writeback(file, unsynced)
+                        unsynced = start_writeback(file, unsynced, uncache=True)
                 digests.append(hasher.digests())
             sync_file(file)
         return tuple(digests)
