@@ -28,6 +28,9 @@ _File = TypeVar("_File", bound=_Closable)
 class FileSlot(Generic[_File]):
     """A slot keeps one file open between uses, while there is room. A copy or a forked child opens its own."""
 
+    # At exit, a finalizer can run after Python has cleared the names of this module.
+    _idle_files = _idle
+
     def __init__(self) -> None:
         self._key = object()
 
@@ -44,7 +47,7 @@ class FileSlot(Generic[_File]):
             file.close()
 
     def close(self) -> None:
-        if (file := _idle.pop(self._key, None)) is not None:
+        if (file := self._idle_files.pop(self._key, None)) is not None:
             file.close()
 
     def __del__(self) -> None:

@@ -177,3 +177,14 @@ def test_closing_or_dropping_a_dataset_frees_its_files(tmp_path):
     assert data[:]
     del data
     assert set(open_files._idle) <= before
+
+
+def test_a_set_that_is_still_open_at_exit_prints_nothing(tmp_path):
+    write_set(tmp_path / "a")
+    # As after a use of MindSpore, the set outlives the names of our modules.
+    code = (
+        "import os, sys, mrtool; data = mrtool.open(sys.argv[1]); data[5]\n"
+        "os.kept = [data, *(module for name, module in sys.modules.items() if name.startswith('mrtool'))]"
+    )
+    child = subprocess.run([sys.executable, "-c", code, tmp_path / "a"], cwd=PROJECT, capture_output=True)
+    assert (child.returncode, child.stderr) == (0, b"")
