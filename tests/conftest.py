@@ -46,6 +46,8 @@ def _guard_windows(event, details):
 
 if IS_WINDOWS:
     sys.addaudithook(_guard_windows)
+    # The Hub's cache then holds copies, as it does for most users of Windows.
+    os.environ["HF_HUB_DISABLE_SYMLINKS"] = "1"
 
 
 @dataclass
