@@ -331,8 +331,8 @@ def growth() -> Iterator[Speed]:
     converting, inspecting = job("reading.small_table", fresh("growth").parent, 2_000_000).value
     work = f"full `inspect`, 2,000,000 rows of {_ROW_KINDS['small']}"
     yield Speed(work, inspecting, "`convert table` of them", converting, 0.5)
-    narrow, wide = (job("reading.wide_table", fresh("growth").parent, n).value for n in (2000, 20_000))
-    for name, few, many in zip(("convert table", "inspect", "export"), narrow, wide):
+    times = job("reading.wide_tables", fresh("growth").parent, 2000, 20_000).value
+    for name, (few, many) in zip(("convert table", "inspect", "export"), times):
         yield Speed(
             f"`{name}`, 120 rows of 20,000 columns", many, "ten times that of 2,000 columns", 10 * few, 0.9
         )

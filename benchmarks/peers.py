@@ -113,8 +113,9 @@ def _compare(folder, kind, count):
     def in_order(data):
         return _seconds(islice(data, _MOST_IN_ORDER)) / min(count, _MOST_IN_ORDER)
 
+    # A pass is so short that one stall of the machine doubles its time.
     return [
-        dict(zip(sets, in_turns([partial(measure, data) for data in sets.values()], 3)))
+        dict(zip(sets, in_turns([partial(measure, data) for data in sets.values()], 15)))
         for measure in (at_random, in_order)
     ]
 

@@ -51,26 +51,34 @@ def _sorted_rows(batches):
     return sorted(hashes)
 
 
-def _processor_seconds(folder, table, commands):
-    """The processor time of each command on one table, in this process."""
+def _commands(folder, table, names):
+    """What measures the processor time of each command on one table, in this process."""
     import pyarrow as pa
     from pyarrow import parquet
 
-    source, output = Path(folder, "table.parquet"), Path(folder, "out.mr")
+    folder.mkdir()
+    source, output = folder / "table.parquet", folder / "out.mr"
     parquet.write_table(pa.table(table), source)
     known = {
         "convert": partial(mrtool.convert, mrtool.Table(source), output, overwrite=True, workers=1),
         "inspect": partial(mrtool.inspect, output),
-        "export": partial(mrtool.export, output, Path(folder, "out.jsonl"), overwrite=True),
+        "export": partial(mrtool.export, output, folder / "out.jsonl", overwrite=True),
     }
-    return in_turns([partial(_seconds, known[name], time.process_time) for name in commands], 3)
+    return [partial(_seconds, known[name], time.process_time) for name in names]
 
 
 def small_table(folder, count):
-    return _processor_seconds(folder, inputs.columns("small", count), ["convert", "inspect"])
+    return in_turns(
+        _commands(Path(folder, "small"), inputs.columns("small", count), ["convert", "inspect"]), 3
+    )
 
 
-def wide_table(folder, width):
-    numbers = np.random.default_rng(0).integers(0, 100, (width, 120))
-    table = {f"c{place}": column for place, column in enumerate(numbers)}
-    return _processor_seconds(folder, table, ["convert", "inspect", "export"])
+def wide_tables(folder, *widths):
+    """For `convert`, `inspect` and `export`, the time at each width."""
+
+    def commands(width):
+        numbers = np.random.default_rng(0).integers(0, 100, (width, 120))
+        table = {f"c{place}": column for place, column in enumerate(numbers)}
+        return _commands(Path(folder, str(width)), table, ["convert", "inspect", "export"])
+
+    return [in_turns(sides) for sides in zip(*map(commands, widths))]
