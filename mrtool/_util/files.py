@@ -18,9 +18,6 @@ from mrtool.errors import AccessError, DataError
 
 PathLike = Union[str, "os.PathLike[str]"]
 
-_WORTH_A_WRITEBACK = 4 * MIB
-# A small set is often read right after it is written.
-_LEFT_IN_CACHE = 256 * MIB
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
 _LITTER |= {"lost+found", "System Volume Information"}
 _DISK_IS_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -180,19 +177,3 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-
-
-def start_writeback(file: IO[bytes], start: int, *, uncache: bool = False) -> int:
-    """Have the disk begin on what was written from `start` on, so that a later `sync_file` waits less.
-
-    Returns the `start` of the next call, which is the same while there is too little to be worth it.
-    With `uncache`, a long file gives back the memory of its earlier bytes, which its next ones then use again.
-    """
-    stop = file.tell()
-    if stop - start < _WORTH_A_WRITEBACK or not hasattr(os, "posix_fadvise"):
-        return start
-    file.flush()
-    start = min(start, _LEFT_IN_CACHE) if uncache else start
-    with suppress(OSError):
-        os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
-    return stop

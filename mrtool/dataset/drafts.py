@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from mrtool._util.files import start_writeback
+from mrtool._util.writeback import Writeback
 from mrtool.dataset.forecast import Forecast
 from mrtool.dataset.regions import Region
 from mrtool.dataset.staging import Staging
@@ -78,7 +78,8 @@ class _Draft:
         self._page_size = forecast.geometry.page_size
         self._path.touch()
         self._file: IO[bytes] = self._path.open("r+b")
-        self._unsynced = self._file.seek(forecast.geometry.header_size)
+        self._writeback = Writeback(self._file)
+        self._writeback.seek(forecast.geometry.header_size)
         self._pages: list[tuple[int, int, str]] = []
         self._hasher = PageHasher()
         self.record_bytes = self.page_bytes = 0
@@ -97,7 +98,7 @@ class _Draft:
         self._file.write(data)
         self._file.flush()
         if self._is_eager:
-            self._unsynced = start_writeback(self._file, self._unsynced, uncache=True)
+            self._writeback.follow()
         return region
 
     def turn_page(self) -> None:
@@ -108,10 +109,12 @@ class _Draft:
 
     def finish(self) -> None:
         self._note_page()
+        self._writeback.wait()
         self.close()
         self._staging.save(self._path.stem, self._pages)
 
     def close(self) -> None:
+        self._writeback.close()
         self._file.close()
 
     def _note_page(self) -> None:

@@ -9,8 +9,9 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mrtool._util.files import start_writeback, sync_file
+from mrtool._util.files import sync_file
 from mrtool._util.threads import prefetched
+from mrtool._util.writeback import Writeback
 from mrtool.dataset.layout import ShardLayout
 from mrtool.dataset.regions import Region, merged, pieces
 from mrtool.dataset.spool import Span, cut
@@ -71,7 +72,10 @@ class StagedShard:
 
     def _write_pages(self, groups: _Groups, abandoned: threading.Event) -> tuple[str, ...]:
         geometry, digests = self.layout.header.geometry, []
-        with self.data_path.open("r+b" if self.is_drafted else "wb") as file:
+        with (
+            self.data_path.open("r+b" if self.is_drafted else "wb") as file,
+            closing(Writeback(file)) as writeback,
+        ):
             if self.is_drafted:
                 # The draft may go on with rows that went to the next shard.
                 last = groups[-1][0]
@@ -81,15 +85,17 @@ class StagedShard:
                 if page in self.known_digests and merged(regions) == [page]:
                     digests.append(self.known_digests[page])
                     continue
-                unsynced, hasher = file.seek(page.start), checksums.PageHasher()
+                writeback.seek(page.start)
+                hasher = checksums.PageHasher()
                 with closing(prefetched(_hashed_pieces(regions, hasher), _PIECES_AHEAD)) as content:
                     for piece in content:
                         if abandoned.is_set():
                             return ()
                         file.write(piece)
-                        unsynced = start_writeback(file, unsynced, uncache=True)
+                        writeback.follow()
                 digests.append(hasher.digests())
             sync_file(file)
+            writeback.wait()
         return tuple(digests)
 
 

@@ -15,7 +15,8 @@ from typing import Any, Union
 
 import numpy as np
 
-from mrtool._util.files import start_writeback, sync_file
+from mrtool._util.files import sync_file
+from mrtool._util.writeback import start_writeback
 from mrtool.errors import OutputError
 from mrtool.format.header import Stamp
 from mrtool.format.index import (

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool._util.files import remove, start_writeback, sync_file
+from mrtool._util.files import remove, sync_file
 from mrtool._util.progress import Advance
+from mrtool._util.writeback import start_writeback
 from mrtool.dataset.staging import Staging
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import index_path
