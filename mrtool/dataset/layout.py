@@ -139,8 +139,6 @@ class ShardLayout:
     path: Path
     header: Header
     spans: tuple[Span, ...]
-    has_foreign_records: bool = False
-    """Whether some of the records are in the form that another writer gave them."""
 
 
 def lay_out(

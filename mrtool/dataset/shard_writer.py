@@ -20,7 +20,7 @@ from mrtool.format.header import Stamp
 from mrtool.format.index import Locations
 from mrtool.format.index_writer import IndexWriter
 from mrtool.format.pages import RowGroup
-from mrtool.format.records import read_index_values, read_own_index_values
+from mrtool.format.records import read_raw_columns
 
 _INDEX_ROWS = 1 << 14
 _PIECES_AHEAD = 4
@@ -52,7 +52,6 @@ class StagedShard:
         """Write all but the header, and return the digests of the pages."""
         header, groups = self.layout.header, _groups(self.layout)
         fields = [header.schema[name] for name in header.index_fields]
-        read_values = read_index_values if self.layout.has_foreign_records else read_own_index_values
         abandoned = threading.Event()
         # The pages wait on the disk and the index on the processor, so they are made side by side.
         with (
@@ -62,7 +61,8 @@ class StagedShard:
             try:
                 pages = pool.submit(self._write_pages, groups, abandoned)
                 for locations, span in _locations(groups):
-                    index.add(locations, read_values(span.read_raws(), header.schema) if fields else [])
+                    columns = read_raw_columns(span.read_raws(), header.schema, fields) if fields else {}
+                    index.add(locations, list(columns.values()))
                 digests = pages.result()
             except BaseException:
                 abandoned.set()

@@ -17,6 +17,8 @@ from mrtool.model.schema import Field, Schema
 
 LENGTH_BYTES = 8
 _NO_BLOB_FIELDS = bytes(4)
+# For fewer rows, NumPy's calls for each field cost more than a Python object for each value.
+_MANY_ROWS = 512
 
 StoredColumn = Union[Ragged, list[Any]]
 """A field as it is stored, even where that contradicts the schema.
@@ -66,7 +68,7 @@ def encode(batch: Batch, *, packed: bool = True) -> Records:
 def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Schema | None = None) -> Batch:
     """The rows of some records, or only their `wanted` fields. What contradicts the schema is a `FormatError`."""
     wanted = wanted or schema
-    stored: dict[str, StoredColumn] = dict(read_raw_fields(records.raws, wanted.raw_fields))
+    stored: dict[str, StoredColumn | Array] = dict(read_raw_columns(records.raws, schema, wanted.raw_fields))
     places = locate_fields(records.blobs, schema) if wanted.blob_fields else {}
     for field in wanted.blob_fields:
         read = integers.unpack_at if packed and field.is_integer else Ragged.gather
@@ -82,23 +84,13 @@ def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any
     return scalars.decode(payloads, fields)
 
 
-def read_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any]]:
-    """The values of each index field."""
-    return list(read_raw_fields(raws, [schema[name] for name in schema.index_fields or ()]).values())
-
-
-def read_own_index_values(raws: Ragged, schema: Schema) -> list[Array | list[Any]]:
-    """The same, but faster, in raw records that `encode` made."""
-    fields = [schema[name] for name in schema.index_fields or ()]
-    if not (fields and all(field.is_integer for field in fields)):
-        return read_index_values(raws, schema)
-    found = read_own_integers(raws, schema)
-    return [found[field.name] for field in fields]
-
-
-def read_own_integers(raws: Ragged, schema: Schema) -> dict[str, Array]:
-    """The values of each integer field, in raw records that `encode` made."""
-    return scalars.read_own_integers(raws.values, raws.starts + LENGTH_BYTES, schema.raw_fields)
+def read_raw_columns(raws: Ragged, schema: Schema, fields: Sequence[Field]) -> dict[str, Array | list[Any]]:
+    """The same values, but as int64 arrays where that is the faster."""
+    if len(raws) >= _MANY_ROWS and fields and all(field.is_integer for field in fields):
+        starts, ends = raws.starts + LENGTH_BYTES, raws.offsets[1:]
+        if found := scalars.read_integers(raws.values, starts, ends, schema.raw_fields):
+            return {field.name: found[field.name] for field in fields}
+    return dict(read_raw_fields(raws, fields))
 
 
 def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:
@@ -127,8 +119,10 @@ def locate_fields(blobs: Ragged, schema: Schema) -> dict[str, tuple[Array, Array
     return places
 
 
-def as_declared(field: Field, stored: StoredColumn) -> Column:
+def as_declared(field: Field, stored: StoredColumn | Array) -> Column:
     """A stored column in the field's dtype and shape."""
+    if isinstance(stored, np.ndarray):
+        return _narrowed(field, stored)
     if isinstance(stored, list):
         return _declared_raw(field, stored)
     if field.shape is None:

@@ -26,10 +26,25 @@ _STRING_LENGTH_FORMS = (
     np.array([0xA0, 0xD9, 0xDA, 0xDB], np.uint8),
     np.array([0, 1, 2, 4]),
 )
+_FLOAT_FORMS = {"float32": (0xCA, ">f4"), "float64": (0xCB, ">f8")}
+_UINT_64, _LONGEST_NUMBER = 0xCF, 9
+
+# These tables read the same forms. Each has an entry for every value of a tag.
+_TAGS = np.arange(256)
+_IS_SMALL_INTEGER, _IS_SHORT_STRING = (_TAGS < 0x80) | (_TAGS >= 0xE0), _TAGS & 0xE0 == 0xA0
+_IS_TAG_OF = {
+    **dict.fromkeys(("int32", "int64"), _IS_SMALL_INTEGER | np.isin(_TAGS, _INTEGER_FORMS[1])),
+    "string": _IS_SHORT_STRING | np.isin(_TAGS, _STRING_LENGTH_FORMS[1]),
+    **{name: tag == _TAGS for name, (tag, _) in _FLOAT_FORMS.items()},
+}
+_NUMBER_IN_TAG = _TAGS.astype(np.int8) * _IS_SMALL_INTEGER + (_TAGS & 0x1F) * _IS_SHORT_STRING
 _WIDTH_OF_TAG = np.zeros(256, np.int64)
 _WIDTH_OF_TAG[_INTEGER_FORMS[1]] = _INTEGER_FORMS[2]
 _WIDTH_OF_TAG[_STRING_LENGTH_FORMS[1]] = _STRING_LENGTH_FORMS[2]
-_FLOAT_FORMS = {"float32": (0xCA, ">f4"), "float64": (0xCB, ">f8")}
+_SPARE_BITS = -8 * _WIDTH_OF_TAG % 64
+# Only a signed number keeps the sign that its shift spreads.
+_KEPT_BITS = np.where((_TAGS & 0xFC == 0xD0) | (_TAGS == _UINT_64), -1, (1 << 8 * _WIDTH_OF_TAG % 64) - 1)
+
 _NO_RAW_FIELDS = msgpack.packb({"id": 0})
 _ARRAY_32 = b"\xdd"
 
@@ -74,35 +89,48 @@ def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
         raise FormatError("a raw record is not a map") from None
 
 
-def read_own_integers(data: Array, starts: Array, fields: Sequence[Field]) -> dict[str, Array]:
-    """The integer fields of the maps at `starts`, which `encode` made from these fields.
+def read_integers(
+    data: Array, starts: Array, ends: Array, fields: Sequence[Field]
+) -> dict[str, Array] | None:
+    """The integer fields of the maps between `starts` and `ends`, with no Python object for each row.
 
-    It trusts their form, and so needs no Python object for each row.
+    It gives None unless each map has just these fields, in this order and with these types, as `encode` makes it.
     """
-    data = np.concatenate([data, np.zeros(8, np.uint8)])
-    places, found = starts + len(msgpack.Packer().pack_map_header(len(fields))), {}
-    for field in fields:
-        places = places + len(msgpack.packb(field.name))
+    leads = [msgpack.packb(field.name) for field in fields]
+    leads[0] = msgpack.Packer().pack_map_header(len(fields)) + leads[0]
+    data = np.concatenate([data, np.zeros(max(map(len, leads)) + _LONGEST_NUMBER, np.uint8)])
+    places, found = starts, {}
+    for field, lead in zip(fields, leads):
+        if (places >= ends).any() or not _is_at_each(lead, data, places):
+            return None
+        places = places + len(lead)
+        tags = data.take(places)
+        if not _IS_TAG_OF[field.type].take(tags).all():
+            return None
+        places += 1
         if field.type in _FLOAT_FORMS:
-            places += 1 + field.dtype.itemsize
+            places += field.dtype.itemsize
             continue
-        numbers, places = _untagged(data, places)
-        if field.is_integer:
-            found[field.name] = numbers
-        else:
+        numbers = _untagged(tags, read_words(data, places, ">i8"))
+        places += _WIDTH_OF_TAG.take(tags)
+        if not field.is_integer:
             places += numbers
-    return found
+        elif (numbers[tags == _UINT_64] < 0).any():
+            return None
+        else:
+            found[field.name] = numbers
+    return found if (places == ends).all() else None
 
 
-def _untagged(data: Array, places: Array) -> tuple[Array, Array]:
-    """The integer or string length at each place, and the place after it."""
-    tags = data[places]
-    widths, words = _WIDTH_OF_TAG[tags], read_words(data, places + 1, ">i8")
-    spare_bits = (64 - 8 * widths) % 64
-    unsigned = (words.view(np.uint64) >> spare_bits.astype(np.uint64)).view(np.int64)
-    in_tag = np.where(tags & 0xE0 == 0xA0, tags.astype(np.int64) & 0x1F, tags.view(np.int8))
-    after_tag = np.where(tags & 0xFC == 0xD0, words >> spare_bits, unsigned)
-    return np.where(widths == 0, in_tag, after_tag), places + 1 + widths
+def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
+    windows = np.ndarray((len(data) - len(lead) + 1,), f"V{len(lead)}", data.data, strides=(1,))
+    return windows[places].tobytes() == lead * len(places)
+
+
+def _untagged(tags: Array, words: Array) -> Array:
+    """The integer or string length of each tag, which these eight bytes follow."""
+    numbers: Array = (words >> _SPARE_BITS.take(tags)) & _KEPT_BITS.take(tags) | _NUMBER_IN_TAG.take(tags)
+    return numbers
 
 
 def repeated(data: bytes, rows: int) -> Ragged:

@@ -14,7 +14,7 @@ import numpy as np
 
 from mrtool.dataset.spool import SEGMENT_BYTES, Span, byte_count, cut, row_count, spool_all
 from mrtool.format import integers
-from mrtool.format.records import Records, read_own_integers, read_raw_fields, split_blobs
+from mrtool.format.records import Records, read_raw_columns, read_raw_fields, split_blobs
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
@@ -42,11 +42,11 @@ class LabelReader:
 
     def count(self, span: Span) -> Mapping[Any, int]:
         """The rows of each value."""
-        if self.schema[self.name].is_blob or not self.schema[self.name].is_integer:
+        field = self.schema[self.name]
+        if field.is_blob or not field.is_integer:
             return Counter(self.read(span))
-        values, counts = np.unique(
-            read_own_integers(span.read_raws(), self.schema)[self.name], return_counts=True
-        )
+        column = read_raw_columns(span.read_raws(), self.schema, [field])[self.name]
+        values, counts = np.unique(column, return_counts=True)
         return dict(zip(values.tolist(), counts.tolist()))
 
 

@@ -12,7 +12,7 @@ from mrtool.dataset.sets import unreadable
 from mrtool.errors import FormatError, OutputError
 from mrtool.format.header import Header
 from mrtool.format.index_writer import IndexWriter, set_shard_name
-from mrtool.format.records import read_raw_fields
+from mrtool.format.records import read_raw_columns
 from mrtool.format.trailers import SMALLEST_INDEX_PAGE, index_trailer_size
 
 # The layout of SQLite's own file header.
@@ -60,7 +60,7 @@ def build_index(data: Path, header: Header, target: Path, shard_name: str, *, pr
             closing(IndexWriter(target, shard_name, fields)) as index,
         ):
             for locations, records in scan(file, header):
-                index.add(locations, list(read_raw_fields(records.raws, fields).values()))
+                index.add(locations, list(read_raw_columns(records.raws, header.schema, fields).values()))
                 advance(records.nbytes)
             index.finish(header.stamp)
     except FormatError as error:

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrtool.errors import FormatError
-from mrtool.format import checksums, integers, records
+from mrtool.format import checksums, integers, records, scalars
+from mrtool.format.records import Records
 from mrtool.format.row_decoder import RowDecoder
 from mrtool.model.casts import cast_or_raise
 from mrtool.model.ragged import Ragged, interleave
@@ -160,13 +161,41 @@ def test_records_equal_plain_records_and_decode_to_the_same_rows(example):
         max_size=6,
     )
 )
-def test_index_values_are_found_behind_fields_of_any_width(pairs):
+def test_integers_are_found_behind_fields_of_any_width(pairs):
     types = {"a": "string", "b": "int64", "c": "float32", "d": "float64", "e": "int64"}
-    schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()}, index_fields=["e", "b"])
+    schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()})
     numbers, lengths = map(list, zip(*pairs))
     columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
-    assert list(map(list, records.read_own_index_values(raws, schema))) == [numbers[::-1], numbers]
+    found = scalars.read_integers(raws.values, raws.starts + 8, raws.offsets[1:], schema.raw_fields)
+    assert {name: values.tolist() for name, values in found.items()} == {"b": numbers, "e": numbers[::-1]}
+
+
+def decoded_labels(payloads, schema):
+    raws = Ragged.from_bytes([struct.pack("<Q", len(payload)) + payload for payload in payloads])
+    try:
+        batch = records.decode(Records(raws, raws), schema, wanted=Schema((schema["b"], schema["d"])))
+    except FormatError as error:
+        return str(error)
+    return {name: (column.dtype, column.tolist()) for name, column in batch.columns.items()}
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_many_rows_give_the_integers_or_the_error_that_few_do(place):
+    """One of two records has each value at each of its bytes, or another length, order or kind of number."""
+    types = {"a": "string", "b": "int32", "c": "float64", "d": "int64"}
+    schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()})
+    row = {"a": "", "b": 70_000, "c": 0.5, "d": 2**40}
+    sound = msgpack.packb(row)
+    others = [sound[:n] + bytes([byte]) + sound[n + 1 :] for n in range(len(sound)) for byte in range(256)]
+    others += [sound[:n] for n in range(len(sound))] + [sound + b"\0"]
+    others += map(msgpack.packb, [dict(reversed(row.items())), {**row, "b": 2**31}, {**row, "e": 1}])
+    for other in others:
+        payloads = [sound, sound]
+        payloads[place] = other
+        expected = decoded_labels(payloads, schema)
+        with mock.patch.object(records, "_MANY_ROWS", 1):
+            assert decoded_labels(payloads, schema) == expected, other
 
 
 @given(st.lists(st.binary(max_size=20), max_size=8))

@@ -112,9 +112,7 @@ class Growth:
         headers[-1] = with_receipts(headers[-1], [*receipts_in(old.headers[kept:]), self._receipt])
         spans: Shards = [[]] * kept + shards
         layouts = [
-            ShardLayout(
-                path, listed_anew(header, n), tuple(rows), old.has_foreign_records and n <= self._last
-            )
+            ShardLayout(path, listed_anew(header, n), tuple(rows))
             for n, (path, header, rows) in enumerate(zip(paths, headers, spans))
         ]
         return GrownSet(layouts[:kept], layouts[kept:])
