@@ -161,7 +161,8 @@ def test_every_public_function_and_source_is_tried():
 @pytest.mark.parametrize("name", CALLS)
 def test_the_process_is_as_it_was_during_and_after_a_call(name):
     # What other libraries do when they are imported is their own matter.
-    for module in {"TFRecord": ["google.protobuf"], "mindspore_dataset": ["mindspore.dataset"]}.get(name, ()):
+    imported = {"TFRecord": ["google.protobuf", "google_crc32c"], "mindspore_dataset": ["mindspore.dataset"]}
+    for module in imported.get(name, ()):
         need_module(module)
     write()
     before = state()
