@@ -123,8 +123,8 @@ def read_integers(
 
 
 def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
-    windows = np.ndarray((len(data) - len(lead) + 1,), f"V{len(lead)}", data.data, strides=(1,))
-    return windows[places].tobytes() == lead * len(places)
+    found = Ragged.gather(data, places, np.full(len(places), len(lead)))
+    return found.values.tobytes() == lead * len(places)
 
 
 def _untagged(tags: Array, words: Array) -> Array:
