@@ -169,6 +169,9 @@ def test_integers_are_found_behind_fields_of_any_width(pairs):
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
     found = scalars.read_integers(raws.values, raws.starts + 8, raws.offsets[1:], schema.raw_fields)
     assert {name: values.tolist() for name, values in found.items()} == {"b": numbers, "e": numbers[::-1]}
+    with mock.patch.object(records, "_MANY_ROWS", 1):
+        asked = records.read_raw_columns(raws, schema, [schema["e"], schema["b"]])
+    assert list(map(list, asked.values())) == [numbers[::-1], numbers]
 
 
 def decoded_labels(payloads, schema):
