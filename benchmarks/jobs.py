@@ -150,7 +150,7 @@ def mind_dataset(path):
 def fingerprint(folder, fields=None):
     """The number of rows in a folder's sets, and a digest of them that does not depend on their order."""
     from mrtool.dataset.discovery import find_sets
-    from mrtool.dataset.reader import read_batches
+    from mrtool.dataset.reading.reader import read_batches
     from mrtool.model.batch import Batch
     from mrtool.model.schema import Schema
 

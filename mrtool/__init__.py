@@ -21,11 +21,11 @@ from mrtool.version import __version__
 if TYPE_CHECKING:
     from mrtool.comparison.api import diff
     from mrtool.comparison.result import DiffResult
-    from mrtool.dataset.batches import Batches
-    from mrtool.dataset.mindspore_loader import mindspore_dataset
-    from mrtool.dataset.reader import Dataset, open
-    from mrtool.dataset.writer import Writer
-    from mrtool.dataset.written_set import WrittenSet
+    from mrtool.dataset.reading.batches import Batches
+    from mrtool.dataset.reading.mindspore_loader import mindspore_dataset
+    from mrtool.dataset.reading.reader import Dataset, open
+    from mrtool.dataset.writing.writer import Writer
+    from mrtool.dataset.writing.written_set import WrittenSet
     from mrtool.exporting.api import ExportResult, export
     from mrtool.inspection.api import inspect, inspect_all
     from mrtool.inspection.findings import Finding

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrtool._util.progress import Advance
-from mrtool.dataset.reader import Dataset, read_batches
+from mrtool.dataset.reading.reader import Dataset, read_batches
 from mrtool.dataset.sets import ShardSet
 from mrtool.model.batch import Batch, Column, Row
 from mrtool.model.ragged import Ragged

@@ -12,9 +12,9 @@ from mrtool._util.files import PathLike, is_litter
 from mrtool._util.input_watch import InputWatch
 from mrtool._util.notes import log
 from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
-from mrtool.dataset.appending.recovery import unfinished_appends
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
+from mrtool.dataset.writing.appending.recovery import unfinished_appends
 from mrtool.errors import DataError, FormatError, UsageError
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX, index_path

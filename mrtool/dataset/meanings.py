@@ -8,7 +8,7 @@ from itertools import islice, product
 from pathlib import Path
 
 from mrtool._util.display import counted, listed
-from mrtool.dataset.reader import read_batches
+from mrtool.dataset.reading.reader import read_batches
 from mrtool.errors import UsageError
 from mrtool.format.header import Header
 from mrtool.model.batch import Batch

@@ -16,10 +16,10 @@ from mrtool._util.input_watch import InputWatch
 from mrtool._util.notes import log
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.overwrites import check_spares_sets
-from mrtool.dataset.reader import read_batches
+from mrtool.dataset.reading.reader import read_batches
 from mrtool.dataset.sets import ShardSet
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.overwrites import check_spares_sets
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError, UsageError
 from mrtool.exporting.coco import CocoWriter
 from mrtool.exporting.folders import ImageFolders, file_at_risk

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
-from mrtool.dataset.mindspore_check import compare_with_mindspore, require_mindspore
+from mrtool.dataset.reading.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
 from mrtool.inspection.duplicates import DuplicateFinder

@@ -11,7 +11,7 @@ from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.notes import log
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.scan import scan
+from mrtool.dataset.reading.scan import scan
 from mrtool.dataset.sets import ShardSet, unreadable
 from mrtool.errors import FormatError, UsageError
 from mrtool.format import records

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import KIB
-from mrtool.dataset.scan import damaged_blocks, scan_group
+from mrtool.dataset.reading.scan import damaged_blocks, scan_group
 from mrtool.errors import FormatError
 from mrtool.format import records
 from mrtool.format.checksums import BLOCK_SIZE

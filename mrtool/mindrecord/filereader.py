@@ -9,7 +9,7 @@ from typing import Any
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.reader import read_batches
+from mrtool.dataset.reading.reader import read_batches
 from mrtool.format.header import Header
 from mrtool.mindrecord.arguments import checked_path, shard_at
 from mrtool.mindrecord.encryption import check_no_key

@@ -9,8 +9,8 @@ from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
-from mrtool.dataset.appending.recovery import undo_killed_appends
-from mrtool.dataset.layout import Sharding
+from mrtool.dataset.writing.appending.recovery import undo_killed_appends
+from mrtool.dataset.writing.layout import Sharding
 from mrtool.errors import DataError, MrtoolError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, MIN_HEADER_SIZE, MIN_PAGE_SIZE
 from mrtool.mindrecord import exceptions, ledger

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.written_set import WrittenSet
 
 GEOMETRY_VARIABLE = "MRTOOL_RUN_GEOMETRY"
 FOLDER_VARIABLE = "MRTOOL_RUN_LEDGER"

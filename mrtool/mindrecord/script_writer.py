@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import MIB, format_size
-from mrtool.dataset.builder import SetBuilder
-from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming, check_name_piece
-from mrtool.dataset.row_buffer import RowBuffer
-from mrtool.dataset.writer import Writer
-from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.dataset.writing.builder import SetBuilder
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.row_buffer import RowBuffer
+from mrtool.dataset.writing.writer import Writer
+from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, layout_warnings
 from mrtool.errors import DataError
 from mrtool.format import records
 from mrtool.format.geometry import STOCK, Geometry

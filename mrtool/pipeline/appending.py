@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from mrtool._util.display import listed
-from mrtool.dataset.appending.appender import Appender
-from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.classes import EarlierClasses
+from mrtool.dataset.writing.appending.appender import Appender
+from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.errors import UsageError
 from mrtool.pipeline.contract import Plan, Source
 

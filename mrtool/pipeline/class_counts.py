@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mrtool.dataset.spool import Span
+from mrtool.dataset.writing.spool import Span
 from mrtool.model.roles import label_field
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.result import INPUT, ClassCount, ClassTable

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mrtool.dataset.drafts import Drafts
-from mrtool.dataset.forecast import ONE_PAGE, Forecast, Totals
-from mrtool.dataset.layout import Sharding
-from mrtool.dataset.spool import Span, remove_left_files
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.drafts import Drafts
+from mrtool.dataset.writing.forecast import ONE_PAGE, Forecast, Totals
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.spool import Span, remove_left_files
+from mrtool.dataset.writing.staging import Staging
 
 
 class Drafting:

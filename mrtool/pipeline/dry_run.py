@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from mrtool.dataset.spool import Span, byte_count, row_count
+from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.format import records
 from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.model.batch import Row

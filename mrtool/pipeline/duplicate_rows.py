@@ -10,7 +10,7 @@ from itertools import accumulate, chain, count
 import numpy as np
 
 from mrtool._util.work_table import WorkTable
-from mrtool.dataset.spool import Span, row_count
+from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.format import records
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array

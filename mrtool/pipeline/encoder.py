@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from mrtool.dataset.layout import Sharding
-from mrtool.dataset.spool import Span, Spool
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.spool import Span, Spool
 from mrtool.errors import MrtoolError
 from mrtool.format import records
 from mrtool.format.records import Records

@@ -20,7 +20,7 @@ import numpy as np
 import xxhash
 
 from mrtool._util.input_watch import status_of, version_of
-from mrtool.dataset.reader import Dataset
+from mrtool.dataset.reading.reader import Dataset
 from mrtool.pipeline.shipping import UserPickler
 
 # Two slashes at the start would have Windows call a host that some text happens to name.

@@ -11,12 +11,12 @@ from typing import Any
 
 from mrtool._util.display import counted, format_size, listed
 from mrtool._util.notes import log
-from mrtool.dataset.appending.appender import Appender
-from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.names import MINDFORMERS_SUFFIX, Naming
-from mrtool.dataset.overwrites import check_spares_sets, files_to_replace
-from mrtool.dataset.spool import Span, byte_count, row_count
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.appending.appender import Appender
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.overwrites import check_spares_sets, files_to_replace
+from mrtool.dataset.writing.spool import Span, byte_count, row_count
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError, UsageError
 from mrtool.flags import for_caller
 from mrtool.format.geometry import MAX_SHARDS

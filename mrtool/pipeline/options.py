@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mrtool._util.display import listed
-from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming, check_shard_name
+from mrtool.dataset.writing.layout import Sharding
 from mrtool.errors import UsageError
 from mrtool.model.schema_files import SchemaTemplate
 from mrtool.pipeline.contract import WHOLE

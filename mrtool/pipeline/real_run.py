@@ -11,10 +11,10 @@ from functools import partial
 from mrtool._util.display import MIB, counted
 from mrtool._util.files import side_output
 from mrtool._util.progress import Advance, progress_bar
-from mrtool.dataset.appending.builder import AppendBuilder
-from mrtool.dataset.builder import SetBuilder
-from mrtool.dataset.spool import Span, byte_count, cut, row_count
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.appending.builder import AppendBuilder
+from mrtool.dataset.writing.builder import SetBuilder
+from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
+from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.errors import DataError
 from mrtool.model.chunks import Task
 from mrtool.model.row_keys import RowKeys

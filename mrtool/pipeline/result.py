@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mrtool.dataset.spool import SEGMENT_BYTES, Span, byte_count, cut, row_count, spool_all
+from mrtool.dataset.writing.spool import SEGMENT_BYTES, Span, byte_count, cut, row_count, spool_all
 from mrtool.format import integers
 from mrtool.format.records import Records, read_raw_columns, read_raw_fields, split_blobs
 from mrtool.model.chunks import Engine

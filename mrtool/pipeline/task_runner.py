@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO
 
-from mrtool.dataset.spool import Span
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.spool import Span
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import MrtoolError
 from mrtool.model.chunks import Engine, Task, run_keyed
 from mrtool.pipeline.drafting import Drafting

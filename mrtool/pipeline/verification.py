@@ -10,10 +10,10 @@ import numpy as np
 
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.dataset.layout import ShardLayout
-from mrtool.dataset.mindspore_check import compare_with_mindspore
-from mrtool.dataset.scan import scan
-from mrtool.dataset.spool import byte_count, cut
+from mrtool.dataset.reading.mindspore_check import compare_with_mindspore
+from mrtool.dataset.reading.scan import scan
+from mrtool.dataset.writing.layout import ShardLayout
+from mrtool.dataset.writing.spool import byte_count, cut
 from mrtool.errors import FormatError, OutputError
 from mrtool.format import records
 from mrtool.format.index import IndexReader, index_path

@@ -14,7 +14,7 @@ from mrtool._util.display import listed
 from mrtool._util.files import whole_file
 from mrtool._util.notes import log
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.dataset.lock import Lock
+from mrtool.dataset.writing.lock import Lock
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.job import Relocation

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from mrtool.dataset.scan import damaged_blocks, scan
+from mrtool.dataset.reading.scan import damaged_blocks, scan
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import FormatError
 from mrtool.format.checksums import BLOCK_SIZE

@@ -10,7 +10,7 @@ from pathlib import Path
 from mrtool._util.files import remove, sync_file
 from mrtool._util.progress import Advance
 from mrtool._util.writeback import start_writeback
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.staging import Staging
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import index_path
 from mrtool.relocation.checks import check_records, damaged_extents

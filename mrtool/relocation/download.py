@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool._util.files import check_not_open, move_file, remove, sync_file
 from mrtool._util.progress import progress_bar
-from mrtool.dataset.staging import Placement, Staging
+from mrtool.dataset.writing.staging import Placement, Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.aliases import refuse_aliases

@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from mrtool._util.progress import progress_bar
-from mrtool.dataset.patches import Patch
-from mrtool.dataset.scan import scan
+from mrtool.dataset.reading.scan import scan
 from mrtool.dataset.sets import unreadable
+from mrtool.dataset.writing.patches import Patch
 from mrtool.errors import FormatError, OutputError
 from mrtool.format.header import Header
 from mrtool.format.index_writer import IndexWriter, set_shard_name

@@ -14,7 +14,7 @@ from mrtool._util.walk import all_matches, is_behind_link, is_pattern
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, check_output_path, check_shard_name
 from mrtool.dataset.sets import ShardSet
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.relocation.job import Relocation
 from mrtool.storage.base import Entry, Store

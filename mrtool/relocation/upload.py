@@ -11,7 +11,7 @@ import xxhash
 
 from mrtool._util.display import listed
 from mrtool._util.progress import progress_bar
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.checks import refuse_faults

@@ -12,11 +12,11 @@ from mrtool._util.input_watch import InputWatch
 from mrtool._util.notes import log
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming
-from mrtool.dataset.overwrites import files_to_replace
 from mrtool.dataset.sets import ShardSet
-from mrtool.dataset.writer import Writer
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.overwrites import files_to_replace
+from mrtool.dataset.writing.writer import Writer
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format.index import index_path
 from mrtool.inspection.api import Checks, examine, inspect_set

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import counted, format_size, listed
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.inspection.report import Report
 from mrtool.inspection.tolerant_scan import Loss
 from mrtool.model.schema import Schema

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mrtool._util.files import PathLike
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.errors import UsageError
 from mrtool.mindrecord import ledger
 

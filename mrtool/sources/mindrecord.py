@@ -14,10 +14,10 @@ from typing import Any
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
 from mrtool._util.walk import repeats_note, without_repeats
-from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
-from mrtool.dataset.reader import read_groups
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.reader import read_groups
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup

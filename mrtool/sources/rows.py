@@ -11,8 +11,8 @@ from typing import Any
 
 from mrtool._util.display import MIB, brief, counted
 from mrtool._util.random_state import seeded
-from mrtool.dataset.reader import Dataset
-from mrtool.dataset.row_buffer import RowBuffer
+from mrtool.dataset.reading.reader import Dataset
+from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.errors import DataError, UsageError
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.metadata import Metadata, Settings

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import mrtool
-from mrtool.dataset.appending import growth
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.patches import header_patch
+from mrtool.dataset.writing.appending import growth
+from mrtool.dataset.writing.patches import header_patch
 from mrtool.format import records
 from tests.appending.support import SCHEMA, append, assert_holds, assert_sound, names, rows, write
 from tests.support.corpus import case_names, copy_case

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.dataset import offsets, picker
-from mrtool.dataset.batches import Epoch
+from mrtool.dataset.reading import offsets, picker
+from mrtool.dataset.reading.batches import Epoch
 from tests.support import strategies
 from tests.support.corpus import copy_case
 from tests.support.files import sample_rows, write_set

@@ -9,8 +9,8 @@ import pytest
 
 import mrtool
 from mrtool._util.display import KIB, MIB
-from mrtool.dataset import builder, drafting_spool, drafts, forecast, layout, shard_writer
 from mrtool.dataset.discovery import find_set
+from mrtool.dataset.writing import builder, drafting_spool, drafts, forecast, layout, shard_writer
 from mrtool.pipeline import drafting
 from tests.support.files import snapshot, write_set
 from tests.support.judge import assert_same_rows, mindspore_rows
@@ -38,7 +38,7 @@ def copied(monkeypatch):
     monkeypatch.setattr(forecast, "_PAGE_TO_HEADER", 2)
     monkeypatch.setattr("mrtool.pipeline.shipping._TASKS", 20)
     monkeypatch.setattr(layout, "DEFAULT_SHARD_SIZE", SHARD_SIZE)
-    monkeypatch.setattr("mrtool.dataset.writer._BATCH_BYTES", 100_000)
+    monkeypatch.setattr("mrtool.dataset.writing.writer._BATCH_BYTES", 100_000)
     monkeypatch.setattr("mrtool.pipeline.real_run._WORTH_WORKERS", 2**40)
     sizes, pieces = [], shard_writer.pieces
     monkeypatch.setattr(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import mrtool
-from mrtool.dataset import layout
+from mrtool.dataset.writing import layout
 from mrtool.model.schema import Schema
 from tests.support.files import SCHEMA, sample_rows, write_set
 from tests.support.judge import mindspore_rows, write_with_mindspore

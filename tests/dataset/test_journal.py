@@ -11,8 +11,8 @@ import pytest
 
 import mrtool
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.patches import header_patch
-from mrtool.dataset.staging import Placement, Staging
+from mrtool.dataset.writing.patches import header_patch
+from mrtool.dataset.writing.staging import Placement, Staging
 from mrtool.format.index import index_path
 from tests.support.files import sample_rows, snapshot, write_set
 from tests.support.judge import mindspore_rows, plain

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.dataset.mindspore_check import compare_with_mindspore
+from mrtool.dataset.reading.mindspore_check import compare_with_mindspore
 from tests.support import strategies
 from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import SCHEMA, sample_rows, write_set

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import mrtool
-from mrtool.dataset import open_files
+from mrtool.dataset.reading import open_files
 from tests.support.files import SCHEMA, sample_rows, write_set
 from tests.support.judge import mindspore_rows, plain, write_with_mindspore
 from tests.support.needs import PROJECT, need_posix

@@ -257,7 +257,7 @@ def test_what_no_float_can_hold_is_refused(tmp_path, column, message):
 
 
 def test_threads_that_share_a_writer_lose_no_row(tmp_path, monkeypatch):
-    monkeypatch.setattr("mrtool.dataset.writer._BATCH_BYTES", 20_000)
+    monkeypatch.setattr("mrtool.dataset.writing.writer._BATCH_BYTES", 20_000)
     schema = {"n": {"type": "int32"}, "copies": {"type": "int32", "shape": [500]}}
 
     def write(n):

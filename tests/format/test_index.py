@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.scan import scan
+from mrtool.dataset.reading.scan import scan
 from mrtool.format.index import LOCATION_COLUMNS, IndexReader, index_path
 from tests.support.files import write_set
 

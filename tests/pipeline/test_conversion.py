@@ -160,7 +160,7 @@ def test_a_shard_size_that_needs_too_many_shards_is_noted_at_the_start(tmp_path,
 
 def test_shards_grow_past_their_size_to_stay_within_the_limit(tmp_path, monkeypatch):
     for module in ("layout", "written_set"):
-        monkeypatch.setattr(f"mrtool.dataset.{module}.MAX_SHARDS", 12)
+        monkeypatch.setattr(f"mrtool.dataset.writing.{module}.MAX_SHARDS", 12)
     result = convert(Numbers(50, row_bytes=2000), tmp_path / "a.mr", shard_size="1KiB")
     assert len(result.sets[0].paths) == 12
     assert "more than was asked for" in result.warnings[0]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mrtool._util.files import PathLike, side_output
-from mrtool.dataset.overwrites import check_spares_sets
+from mrtool.dataset.writing.overwrites import check_spares_sets
 from mrtool.errors import OutputError
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.page.markup import Html, tag

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from mrtool._util.display import counted
 from mrtool._util.files import PathLike
-from mrtool.dataset.reader import Dataset
+from mrtool.dataset.reading.reader import Dataset
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import FormatError, MrtoolError
 from mrtool.inspection.head import first_rows

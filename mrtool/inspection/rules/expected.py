@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from mrtool._util.display import listed
 from mrtool._util.shell import command
-from mrtool.dataset.mindspore_check import MindSporeComparison
+from mrtool.dataset.reading.mindspore_check import MindSporeComparison
 from mrtool.errors import SchemaError
 from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measurements import Facts

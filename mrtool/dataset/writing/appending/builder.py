@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import counted
-from mrtool.dataset.appending.agreement import check_meanings, joint_metadata
-from mrtool.dataset.appending.appender import Appender
-from mrtool.dataset.appending.growth import GrownSet, Growth, grow
-from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.appending.placements import check_names_are_free, notes_on, placements_for
-from mrtool.dataset.appending.receipts import receipt_for, with_receipts
-from mrtool.dataset.appending.recovery import mark_as_append
-from mrtool.dataset.builder import PageDigests, SetBuilder
-from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.meanings import with_shift
 from mrtool.dataset.mindspore_limits import open_files_warning
-from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.shard_writer import set_id_of, write_headers
-from mrtool.dataset.spool import Span, in_pieces, row_count, spool_all
-from mrtool.dataset.staging import Placement, Staging
-from mrtool.dataset.written_set import WrittenSet, geometry_warning, neighbours
+from mrtool.dataset.writing.appending.agreement import check_meanings, joint_metadata
+from mrtool.dataset.writing.appending.appender import Appender
+from mrtool.dataset.writing.appending.growth import GrownSet, Growth, grow
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.appending.placements import check_names_are_free, notes_on, placements_for
+from mrtool.dataset.writing.appending.receipts import receipt_for, with_receipts
+from mrtool.dataset.writing.appending.recovery import mark_as_append
+from mrtool.dataset.writing.builder import PageDigests, SetBuilder
+from mrtool.dataset.writing.layout import Sharding, ShardLayout, lay_out
+from mrtool.dataset.writing.overwrites import files_to_replace
+from mrtool.dataset.writing.shard_writer import set_id_of, write_headers
+from mrtool.dataset.writing.spool import Span, in_pieces, row_count, spool_all
+from mrtool.dataset.writing.staging import Placement, Staging
+from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, neighbours
 from mrtool.errors import OutputError
 from mrtool.format import records
 from mrtool.format.records import Records

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import xxhash
 
-from mrtool.dataset.picker import Columns, RowPicker
+from mrtool.dataset.reading.picker import Columns, RowPicker
 from mrtool.model.ragged import Array
 
 _ROUNDS = 8

@@ -17,18 +17,18 @@ from typing import Any
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
 from mrtool._util.notes import log
-from mrtool.dataset.appending.appender import Appender, wants_append
-from mrtool.dataset.appending.builder import AppendBuilder
-from mrtool.dataset.appending.recovery import undo_killed_appends
-from mrtool.dataset.builder import SetBuilder
-from mrtool.dataset.drafting_spool import DraftingSpool
-from mrtool.dataset.encoding_queue import EncodingQueue
-from mrtool.dataset.layout import Sharding
 from mrtool.dataset.names import Naming
-from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.row_buffer import RowBuffer
-from mrtool.dataset.staging import Staging
-from mrtool.dataset.written_set import WrittenSet
+from mrtool.dataset.writing.appending.appender import Appender, wants_append
+from mrtool.dataset.writing.appending.builder import AppendBuilder
+from mrtool.dataset.writing.appending.recovery import undo_killed_appends
+from mrtool.dataset.writing.builder import SetBuilder
+from mrtool.dataset.writing.drafting_spool import DraftingSpool
+from mrtool.dataset.writing.encoding_queue import EncodingQueue
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.overwrites import files_to_replace
+from mrtool.dataset.writing.row_buffer import RowBuffer
+from mrtool.dataset.writing.staging import Staging
+from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format import records
 from mrtool.format.records import Records

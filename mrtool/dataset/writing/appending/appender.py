@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mrtool.dataset.appending.agreement import check_meanings, doubts
-from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.appending.receipts import receipts_in
-from mrtool.dataset.layout import Sharding
 from mrtool.dataset.meanings import shared_schema
 from mrtool.dataset.names import Naming
-from mrtool.dataset.overwrites import check_is_no_input, files_to_replace
+from mrtool.dataset.writing.appending.agreement import check_meanings, doubts
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.appending.receipts import receipts_in
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.overwrites import check_is_no_input, files_to_replace
 from mrtool.errors import UsageError
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema

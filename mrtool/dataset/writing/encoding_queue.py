@@ -6,8 +6,8 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from mrtool._util.processes import usable_cores
-from mrtool.dataset.drafting_spool import DraftingSpool
-from mrtool.dataset.spool import Span
+from mrtool.dataset.writing.drafting_spool import DraftingSpool
+from mrtool.dataset.writing.spool import Span
 from mrtool.format import records
 from mrtool.format.records import Records
 from mrtool.model.batch import Batch

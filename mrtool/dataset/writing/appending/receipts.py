@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import xxhash
 
-from mrtool.dataset.spool import Span, in_pieces
+from mrtool.dataset.writing.spool import Span, in_pieces
 from mrtool.format import checksums
 from mrtool.format.header import Header
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrtool._util.display import KIB
-from mrtool.dataset.spool import Span, byte_count
+from mrtool.dataset.writing.spool import Span, byte_count
 from mrtool.format.geometry import MIN_HEADER_SIZE, Geometry, page_size_for
 from mrtool.format.pages import BLOB_PAGE, RAW_PAGE, Page
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from mrtool._util.display import KIB
-from mrtool.dataset.open_files import FileSlot
+from mrtool.dataset.reading.open_files import FileSlot
 from mrtool.errors import DataError, FormatError
 from mrtool.format import checksums
 from mrtool.format.header import Header, header_length, parse_header

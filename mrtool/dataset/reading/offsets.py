@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from mrtool.dataset import open_files
-from mrtool.dataset.data_file import DataFile
-from mrtool.dataset.scan import scan_group
+from mrtool.dataset.reading import open_files
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.scan import scan_group
 from mrtool.errors import FormatError
 from mrtool.format.index import IndexReader, index_path, tag_of
 from mrtool.model.ragged import Array

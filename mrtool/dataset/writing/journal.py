@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Union
 
 from mrtool._util.files import move_file, sync_file, sync_folder, whole_file
-from mrtool.dataset.patches import Patch
+from mrtool.dataset.writing.patches import Patch
 from mrtool.errors import OutputError
 
 

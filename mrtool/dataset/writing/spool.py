@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 
 from mrtool._util.display import MIB
-from mrtool.dataset.regions import Region, digest_of, merged, read, stretch
+from mrtool.dataset.writing.regions import Region, digest_of, merged, read, stretch
 from mrtool.format.records import Records
 from mrtool.model.ragged import Array, Ragged, offsets_of
 

@@ -9,9 +9,9 @@ from typing import IO
 import numpy as np
 
 from mrtool._util.writeback import Writeback
-from mrtool.dataset.forecast import Forecast
-from mrtool.dataset.regions import Region
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.forecast import Forecast
+from mrtool.dataset.writing.regions import Region
+from mrtool.dataset.writing.staging import Staging
 from mrtool.format.checksums import PageHasher
 from mrtool.model.ragged import Array, Ragged
 

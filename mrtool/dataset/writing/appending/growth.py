@@ -11,11 +11,18 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import format_size
-from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.appending.receipts import receipts_in, with_receipts
-from mrtool.dataset.layout import DEFAULT_SHARD_SIZE, SHARING_COST, Sharding, ShardLayout, divide, with_pages
-from mrtool.dataset.page_plan import fit_pages, fixed_pages
-from mrtool.dataset.spool import Span, byte_count, row_count
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.appending.receipts import receipts_in, with_receipts
+from mrtool.dataset.writing.layout import (
+    DEFAULT_SHARD_SIZE,
+    SHARING_COST,
+    Sharding,
+    ShardLayout,
+    divide,
+    with_pages,
+)
+from mrtool.dataset.writing.page_plan import fit_pages, fixed_pages
+from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.errors import OutputError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_SHARDS, Geometry, header_size_for, page_size_for
 from mrtool.format.header import Header, Stamp

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError
 
 _MARK = "appending"

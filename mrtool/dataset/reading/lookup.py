@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from mrtool._util.display import KIB
-from mrtool.dataset.data_file import DataFile
-from mrtool.dataset.offsets import IndexedOffsets, Offsets, WalkedOffsets
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.offsets import IndexedOffsets, Offsets, WalkedOffsets
 from mrtool.errors import FormatError
 from mrtool.format.integers import read_words
 from mrtool.format.records import LENGTH_BYTES, Records

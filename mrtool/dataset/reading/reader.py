@@ -15,11 +15,11 @@ from mrtool._util.arguments import whole_number
 from mrtool._util.display import brief, counted, listed
 from mrtool._util.files import PathLike
 from mrtool._util.notes import log
-from mrtool.dataset.batches import Batches, Epoch
-from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.picker import Columns, RowPicker
-from mrtool.dataset.scan import scan_group
+from mrtool.dataset.reading.batches import Batches, Epoch
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.picker import Columns, RowPicker
+from mrtool.dataset.reading.scan import scan_group
 from mrtool.dataset.sets import ShardSet, check_is_whole, unreadable
 from mrtool.errors import FormatError, UsageError
 from mrtool.format import records

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import MIB
-from mrtool.dataset.data_file import DataFile
-from mrtool.dataset.lookup import FEW_ROWS, RowLookup
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.lookup import FEW_ROWS, RowLookup
 from mrtool.dataset.sets import unreadable
 from mrtool.errors import FormatError
 from mrtool.format.pages import BLOB_PAGE

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from mrtool._util.display import KIB, MIB
-from mrtool.dataset.spool import Span, row_count
+from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.format.geometry import MAX_PAGE_SIZE, Geometry, header_size_for, page_size_for
 
 ONE_PAGE = Geometry(64 * KIB, MAX_PAGE_SIZE)

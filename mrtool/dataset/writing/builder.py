@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.progress import watching_bar
-from mrtool.dataset.drafts import noted_digests
-from mrtool.dataset.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.names import Naming
-from mrtool.dataset.overwrites import files_to_replace
-from mrtool.dataset.shard_writer import StagedShard, draft_of, set_id_of, write_headers
-from mrtool.dataset.spool import Span, records_paths
-from mrtool.dataset.staging import Placement, Staging
-from mrtool.dataset.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.dataset.writing.drafts import noted_digests
+from mrtool.dataset.writing.layout import Sharding, ShardLayout, lay_out
+from mrtool.dataset.writing.overwrites import files_to_replace
+from mrtool.dataset.writing.shard_writer import StagedShard, draft_of, set_id_of, write_headers
+from mrtool.dataset.writing.spool import Span, records_paths
+from mrtool.dataset.writing.staging import Placement, Staging
+from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, layout_warnings
 from mrtool.model.schema import Schema
 
 PageDigests = Sequence[str]

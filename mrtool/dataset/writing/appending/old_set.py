@@ -10,13 +10,13 @@ from pathlib import Path
 from mrtool._util.display import listed
 from mrtool._util.shell import command
 from mrtool._util.walk import entries_of
-from mrtool.dataset.data_file import DataFile
 from mrtool.dataset.discovery import find_set, read_shard_file
 from mrtool.dataset.names import Naming, continued_names
-from mrtool.dataset.overwrites import sets_named
-from mrtool.dataset.reader import scanned
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.reader import scanned
 from mrtool.dataset.sets import ShardSet, check_is_whole, unreadable
-from mrtool.dataset.spool import Span, spool_all
+from mrtool.dataset.writing.overwrites import sets_named
+from mrtool.dataset.writing.spool import Span, spool_all
 from mrtool.errors import FormatError, OutputError, UsageError
 from mrtool.format import records
 from mrtool.format.header import Header

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from mrtool._util.display import KIB
-from mrtool.dataset.drafts import Drafts
-from mrtool.dataset.forecast import ONE_PAGE, Forecast, Totals
-from mrtool.dataset.layout import Sharding
-from mrtool.dataset.spool import Span, Spool
-from mrtool.dataset.staging import Staging
+from mrtool.dataset.writing.drafts import Drafts
+from mrtool.dataset.writing.forecast import ONE_PAGE, Forecast, Totals
+from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.spool import Span, Spool
+from mrtool.dataset.writing.staging import Staging
 from mrtool.format.records import Records
 
 # Rows of this size come faster than a disk takes them. If they outgrew one page, it would lag behind for nothing.

@@ -12,9 +12,9 @@ from pathlib import Path
 from mrtool._util.files import sync_file
 from mrtool._util.threads import prefetched
 from mrtool._util.writeback import Writeback
-from mrtool.dataset.layout import ShardLayout
-from mrtool.dataset.regions import Region, merged, pieces
-from mrtool.dataset.spool import Span, cut
+from mrtool.dataset.writing.layout import ShardLayout
+from mrtool.dataset.writing.regions import Region, merged, pieces
+from mrtool.dataset.writing.spool import Span, cut
 from mrtool.format import checksums
 from mrtool.format.header import Stamp
 from mrtool.format.index import Locations

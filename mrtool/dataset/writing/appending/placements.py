@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from mrtool._util.display import counted, listed
-from mrtool.dataset.appending.growth import GrownSet
-from mrtool.dataset.appending.old_set import OldSet
-from mrtool.dataset.layout import ShardLayout
-from mrtool.dataset.patches import Patch, header_patch, is_linked
-from mrtool.dataset.staging import Placement, Staging
+from mrtool.dataset.writing.appending.growth import GrownSet
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.layout import ShardLayout
+from mrtool.dataset.writing.patches import Patch, header_patch, is_linked
+from mrtool.dataset.writing.staging import Placement, Staging
 from mrtool.errors import OutputError
 from mrtool.format import checksums
 from mrtool.format.index import index_path

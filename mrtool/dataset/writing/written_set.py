@@ -9,10 +9,10 @@ from typing import Any
 
 from mrtool._util.display import KIB, counted, format_size
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.dataset.layout import SHARING_COST, Sharding, ShardLayout
 from mrtool.dataset.mindspore_limits import open_files_warning
 from mrtool.dataset.names import family
-from mrtool.dataset.spool import byte_count
+from mrtool.dataset.writing.layout import SHARING_COST, Sharding, ShardLayout
+from mrtool.dataset.writing.spool import byte_count
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, index_path

@@ -12,9 +12,9 @@ from typing import Any
 
 from mrtool._util.files import is_disk_full, move_file, remove, sync_folder
 from mrtool._util.notes import log
-from mrtool.dataset.journal import Edit, Journal, Rename, Step
-from mrtool.dataset.lock import Lock
-from mrtool.dataset.patches import Patch
+from mrtool.dataset.writing.journal import Edit, Journal, Rename, Step
+from mrtool.dataset.writing.lock import Lock
+from mrtool.dataset.writing.patches import Patch
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 

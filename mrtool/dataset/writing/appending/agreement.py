@@ -7,8 +7,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from mrtool._util.display import brief, listed
-from mrtool.dataset.appending.old_set import OldSet
 from mrtool.dataset.meanings import differences, metadata_with_shift
+from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.errors import UsageError
 from mrtool.model.metadata import CLASS_NAMES, TOKENIZERS, Metadata, Settings
 

@@ -16,7 +16,7 @@ import numpy as np
 from mrtool._util.display import brief, counted
 from mrtool._util.processes import describe_exit, private_stdin, private_stdout, python_command
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.reader import Dataset
+from mrtool.dataset.reading.reader import Dataset
 from mrtool.errors import MrtoolError, require
 
 

@@ -15,11 +15,11 @@ from mrtool._util.display import GIB, MIB, format_size, parse_size
 from mrtool._util.files import PathLike
 from mrtool._util.shell import command
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.forecast import Forecast, Totals, forecast
 from mrtool.dataset.meanings import differences, metadata_with_shift, shared_schema
 from mrtool.dataset.names import Naming
-from mrtool.dataset.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
-from mrtool.dataset.spool import Span, byte_count, cut, row_count
+from mrtool.dataset.writing.forecast import Forecast, Totals, forecast
+from mrtool.dataset.writing.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
+from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
 from mrtool.errors import OutputError, UsageError
 from mrtool.format import checksums
 from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, header_size_for
