@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import json
 from collections.abc import Sequence
 from typing import Any
-
-from mrtool.flags import as_arguments, for_caller
 
 _LONGEST_LINE = 1500
 
@@ -34,7 +33,22 @@ class Advice:
         """The command line fills this in with the user's whole command."""
 
     def __str__(self) -> str:
-        return self.command or as_arguments(self.source, self.inputs, self.options)
+        """The whole command, or what a caller in Python changes: `layout="flat"`, or `mrtool.Coco("a.json")`."""
+        if self.command:
+            return self.command
+        arguments = [f"{name}={_as_python(value)}" for name, value in self.options.items()]
+        if self.inputs:
+            arguments.insert(0, _as_python(self.inputs[0] if len(self.inputs) == 1 else self.inputs))
+        elif self.source:
+            arguments.insert(0, "...")
+        spelled = ", ".join(arguments)
+        return f"mrtool.{self.source}({spelled})" if self.source else spelled
+
+
+def _as_python(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return repr(value)
+    return json.dumps(value, ensure_ascii=False)
 
 
 class MrtoolError(Exception):
@@ -47,7 +61,7 @@ class MrtoolError(Exception):
 
     def lines(self) -> list[str]:
         whole = self.args[0] if self.advice else super().__str__()
-        message = for_caller("\n".join(shortened(line, _LONGEST_LINE) for line in whole.split("\n")))
+        message = "\n".join(shortened(line, _LONGEST_LINE) for line in whole.split("\n"))
         return [message, *(line for way in self.advice for line in (f"{way.meaning}:", f"  {way}"))]
 
     def __str__(self) -> str:

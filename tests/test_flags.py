@@ -1,13 +1,11 @@
-"""Python callers are told of arguments, and users of the command line of flags."""
+"""Messages name options by their flags, so a caller in Python must be able to tell the argument from the flag."""
 
 import inspect
 
 import pytest
 
 import mrtool
-from mrtool.flags import SWITCHES, argument_name, for_caller
 from scripts.command_reference import commands
-from tests.support.files import write_set
 from tests.support.sources import Numbers
 
 OPTIONS = [
@@ -16,55 +14,13 @@ OPTIONS = [
     for parameter in command.params
     if parameter.param_type_name == "option" and parameter.name != "as_json"
 ]
+RENAMED = {"map": "columns", "type": "types", "rows": "n"}
 
 
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("To leave them out, add --on-error skip.", 'To leave them out, add on_error="skip".'),
-        (
-            "Give --rejects another name, or use --overwrite.",
-            "Give `rejects` another name, or use overwrite=True.",
-        ),
-        (
-            "Add --no-header if it is data, or --header-line 2 if not.",
-            "Add header=False if it is data, or header_line=2 if not.",
-        ),
-        ("--type gives a the type 'x'.", "`types` gives a the type 'x'."),
-        (
-            "Add --type a.b=json to keep them, or --drop labels.",
-            'Add types={"a.b": "json"} to keep them, or drop="labels".',
-        ),
-        ("rotated (--exif apply turns them)", 'rotated (exif="apply" turns them)'),
-        (
-            "Add --decimal , for one, or --decimal . for two.",
-            'Add decimal="," for one, or decimal="." for two.',
-        ),
-        ("Leave out --trainer or --schema.", "Leave out `trainer` or `schema`."),
-    ],
-)
-def test_flags_become_arguments(message, reworded):
-    assert for_caller(message) == reworded
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        "Give it a new name, like: mrtool relocate SRC a.mindrecord --move",
-        "Start one with ray start --head, and wait.",
-        "The value 'run it with --seed 3' is no number.",
-        "data/--old and --new.csv are empty.",
-    ],
-)
-def test_commands_and_users_text_stay_as_they_are(message):
-    assert for_caller(message) == message
-
-
-def test_every_flag_is_reworded_to_its_own_argument():
-    assert [p.opts for _, p in OPTIONS if argument_name(max(p.opts, key=len)) != p.name] == []
-    with_value = {p.name for _, p in OPTIONS if not p.is_flag}
-    switches = {p.name for _, p in OPTIONS if p.is_flag and not p.opts[0].startswith("--no-")}
-    assert switches - with_value == SWITCHES
+def test_every_argument_is_named_after_its_flag():
+    for name, option in OPTIONS:
+        word = max(option.opts, key=len).removeprefix("--").removeprefix("no-").replace("-", "_")
+        assert option.name == RENAMED.get(word, word), f"{name} {option.opts}"
 
 
 def test_every_option_is_an_argument_of_the_library():
@@ -75,12 +31,10 @@ def test_every_option_is_an_argument_of_the_library():
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_each_caller_is_told_in_its_own_terms(cli, tmp_path, caplog, workers):
+def test_errors_and_notes_name_flags(caplog, workers):
     source = Numbers(40, trouble=((25, "reject"),))
-    with pytest.raises(mrtool.DataError, match='add on_error="skip"'):
+    with pytest.raises(mrtool.DataError, match="--on-error skip"):
         mrtool.convert(source, "a.mr", workers=workers)
     result = mrtool.convert(source, "a.mr", workers=workers, on_error="skip")
-    assert 'rejects="FILE"' in result.warnings[0]
-    assert 'rejects="FILE"' in caplog.text
-    write_set(tmp_path / "b.mr")
-    assert "with --overwrite" in cli("convert", "mindrecord", "b.mr", "-o", "a.mr", code=1).err
+    assert "--rejects" in result.warnings[0]
+    assert "--rejects" in caplog.text

@@ -25,7 +25,6 @@ LAYERS = [
     {"model"},
     {"_util"},
     {"errors", "version"},
-    {"flags"},
 ]
 POSIX_MODULES = {"fcntl", "pwd", "grp", "resource", "termios", "pty", "posix"}
 POSIX_CALLS = {

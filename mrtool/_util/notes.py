@@ -4,7 +4,8 @@ import logging
 from collections.abc import Sequence
 
 from mrtool._util.display import listed
-from mrtool.flags import for_caller
+
+log = logging.getLogger("mrtool")
 
 _MOST_NOTES = 20
 
@@ -18,12 +19,3 @@ def merged_by_file(notes: Sequence[str]) -> list[str]:
     merged = [f"{listed(names, 20)}: {said}" for said, names in files.items()]
     rest = dict.fromkeys(name for names in list(files.values())[_MOST_NOTES:] for name in names)
     return merged[:_MOST_NOTES] + ([f"There are notes like these on {listed(rest, 20)}."] if rest else [])
-
-
-def _reword(record: logging.LogRecord) -> bool:
-    record.msg, record.args = for_caller(record.getMessage()), ()
-    return True
-
-
-log = logging.getLogger("mrtool")
-log.addFilter(_reword)

@@ -18,7 +18,6 @@ from mrtool.cli import output
 from mrtool.cli.help_page import GroupedCommand, MainGroup
 from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
-from mrtool.flags import keeping_flags
 from mrtool.version import __version__
 
 COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "run", "schemas")
@@ -93,7 +92,6 @@ def _options(
     """
 
 
-@keeping_flags()
 def main(arguments: Optional[Sequence[str]] = None) -> int:
     """Run a command, and return 0, 1 for a fault in the data or the environment, or 2 for wrong usage."""
     given = list(sys.argv[1:] if arguments is None else arguments)

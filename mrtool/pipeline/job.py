@@ -18,7 +18,6 @@ from mrtool.dataset.writing.overwrites import check_spares_sets, files_to_replac
 from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError, UsageError
-from mrtool.flags import for_caller
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.chunks import Engine
@@ -125,7 +124,7 @@ class Job:
         return None if plan.identity is None else self.inputs.fingerprint(*settings)
 
     def warn(self, message: str) -> None:
-        self.warnings.append(for_caller(message))
+        self.warnings.append(message)
         log.warning("%s", message)
 
     def foresee_shards(self, spans: Sequence[Span], size_read: int) -> None:
@@ -194,8 +193,8 @@ class Job:
             self.warn(warning)
         if self.plan.summarize:
             dropped = [f"{DUPLICATES}: {tally.counts[DUPLICATES]:,}"] if DUPLICATES in tally.counts else []
-            return (*map(for_caller, self.plan.summarize(tally.counts)), *dropped)
-        return tuple(f"{for_caller(name)}: {amount:,}" for name, amount in tally.counts.items() if amount)
+            return (*self.plan.summarize(tally.counts), *dropped)
+        return tuple(f"{name}: {amount:,}" for name, amount in tally.counts.items() if amount)
 
     def _reorderings(self, tally: Tally) -> dict[str, object]:
         options, plan = self.options, self.plan

@@ -7,14 +7,11 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from mrtool.flags import keeping_flags
-
 
 class _RemoteError(Exception):
     """The traceback of an error in a worker, for `--debug`."""
 
 
-@keeping_flags()
 def answer(call: Callable[[], object]) -> bytes:
     """Make a call, and pack what it returns or raises."""
     try:

@@ -44,7 +44,7 @@ def test_the_warning_of_open_files_is_true_and_each_advice_works(tmp_path, caplo
     monkeypatch.setattr("mrtool.dataset.mindspore_limits._DEFAULT_WORKERS", 2)
     many = write_set(tmp_path / "many" / "a", sample_rows(342), shards=342).paths[0]
     (warning,) = caplog.messages
-    limit, workers, shards = map(int, re.search(r"-n (\d+).*workers=(\d+).*shards=(\d+)", warning).groups())
+    limit, workers, shards = map(int, re.search(r"-n (\d+).*workers=(\d+).*--shards (\d+)", warning).groups())
     fewer = mrtool.convert(mrtool.MindRecord(many), tmp_path / "fewer" / "a", shards=shards, workers=1)
     assert fewer.warnings == ()
     trials = [(many, limit, 0), (many, 1024, workers), (fewer.sets[0].paths[0], 1024, 0), (many, 1024, 0)]

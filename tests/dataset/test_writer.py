@@ -188,7 +188,7 @@ def test_overwrite_replaces_the_whole_old_set_and_nothing_else(tmp_path):
     (tmp_path / "part199").write_text("mine")
     others = snapshot(tmp_path)
     write_set(tmp_path / "part1", shards=12)
-    with pytest.raises(mrtool.OutputError, match="overwrite=True"):
+    with pytest.raises(mrtool.OutputError, match="--overwrite"):
         write_set(tmp_path / "part1")
     write_set(tmp_path / "part1", sample_rows(1), overwrite=True)
     after = snapshot(tmp_path)

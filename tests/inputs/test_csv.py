@@ -76,7 +76,7 @@ def test_nameless_and_repeated_columns_get_names_of_their_own():
 
 def test_a_gbk_header_names_the_option():
     path = save("a.csv", "名字,age\nAda,1\n".encode("gbk"))
-    with pytest.raises(DataError, match='encoding="gbk"'):
+    with pytest.raises(DataError, match="--encoding gbk"):
         read(path)
     assert read(path, encoding="gbk").rows == [{"名字": "Ada", "age": "1"}]
 

@@ -116,7 +116,7 @@ def test_every_encoding_and_line_end_gives_the_same_lines(encoding, ending, smal
 
 
 def test_gbk_is_named_as_the_likely_cause_and_a_mark_outranks_the_option():
-    with pytest.raises(DataError, match=r"a.txt, line 1: .*'你好'.*encoding=\"gbk\""):
+    with pytest.raises(DataError, match=r"a.txt, line 1: .*'你好'.*--encoding gbk"):
         read(save("a.txt", "你好\n世界\n中文\n学习\n".encode("gbk")))
     assert read(save("a.txt", "你好".encode("utf-8-sig")), encoding="gbk").texts == ["你好"]
 

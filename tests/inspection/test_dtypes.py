@@ -93,7 +93,7 @@ def test_rows_that_are_merely_short_are_a_shape_mismatch(tmp_path):
 def test_values_too_large_for_the_field_widen_it_when_asked(tmp_path):
     meant = [np.array([n, 2**40 + n]) for n in range(10)]
     path = uncast(tmp_path, "int32", (2,), x=meant)
-    with pytest.raises(mrtool.DataError, match=r'stored_as=\{"x"'):
+    with pytest.raises(mrtool.DataError, match="--stored-as x="):
         repair(path, tmp_path / "new" / "x.mr")
     result = repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "int64"})
     assert result.after.schema == {"x": {"type": "int64", "shape": [2]}}
@@ -152,7 +152,7 @@ def test_a_stated_dtype_spares_the_rows_that_cannot_have_it(tmp_path):
 
 def test_bytes_are_taken_as_bool_only_if_they_are_0_or_1(tmp_path):
     path = uncast(tmp_path, "int32", x=[np.uint8([1, 0, 7, 1])])
-    with pytest.raises(mrtool.DataError, match='"x": "uint8"'):
+    with pytest.raises(mrtool.DataError, match="--stored-as x=uint8"):
         repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "bool"})
     path = uncast(tmp_path, "int32", x=[np.bool_([1, 0, 1, 1])])
     repair(path, tmp_path / "new" / "x.mr", stored_as={"x": "bool"})

@@ -50,7 +50,7 @@ def test_the_first_row_of_a_table_of_sines_and_cosines_is_not_halved(tmp_path):
         tmp_path / "x.mr", {"x": {"type": "float32", "shape": [-1]}}, [{"x": r} for r in table]
     )
     assert inspect(tmp_path / "x.mr").ok
-    with pytest.raises(mrtool.DataError, match=r'"x": "float32". if it is sound'):
+    with pytest.raises(mrtool.DataError, match="x=float32 if it is sound"):
         repair(tmp_path / "x.mr", tmp_path / "new" / "x.mr")
 
 

@@ -197,9 +197,9 @@ def test_verify_with_mindspore(tmp_path):
         ({"split": "a=0.5,b=0.3"}, "add up to 1"),
         ({"split": "../a=0.5,b=0.5"}, "cannot name"),
         ({"limit": 0}, "1 or more"),
-        ({"rejects": "r.jsonl"}, 'needs on_error="skip"'),
-        ({"columns": {"x": "n"}}, "`columns` names x"),
-        ({"ray_address": "127.0.0.1:1"}, 'engine="ray"'),
+        ({"rejects": "r.jsonl"}, "needs --on-error skip"),
+        ({"columns": {"x": "n"}}, "--map names x"),
+        ({"ray_address": "127.0.0.1:1"}, "--engine ray"),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(tmp_path, options, message):

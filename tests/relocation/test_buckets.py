@@ -151,7 +151,7 @@ def test_a_stale_cache_is_replaced(tmp_path, bucket, files):
 
     relocate(bucket.url + "v1/", tmp_path / "cache")
     assert visible(tmp_path / "cache") == snapshot(tmp_path / "other")
-    with pytest.raises(OutputError, match="overwrite=True"):
+    with pytest.raises(OutputError, match="--overwrite"):
         relocate(bucket.url + "v2/", tmp_path / "cache")
     assert_sound(fetch(bucket.url + "v2/", tmp_path / "cache")[0], ROWS)
     assert_sound(fetch(bucket.url + "v1/", tmp_path / "cache")[0], OTHER_ROWS)

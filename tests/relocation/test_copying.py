@@ -222,7 +222,7 @@ def test_fetch_from_a_mounted_folder(tmp_path, data):
 def test_fetch_replaces_only_what_it_fetched(tmp_path, data):
     write_other(tmp_path / "cache/a.mr", shards=2)
     fetch(tmp_path / "cache", tmp_path / "cache")
-    with pytest.raises(OutputError, match="overwrite=True"):
+    with pytest.raises(OutputError, match="--overwrite"):
         fetch(data, tmp_path / "cache")
     assert_sound(fetch(data, tmp_path / "cache", overwrite=True)[0])
 

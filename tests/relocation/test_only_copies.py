@@ -44,7 +44,7 @@ def test_a_set_written_over_a_download_is_not_taken_for_damage(tmp_path):
     write_set(tmp_path / "data/a.mr", shards=2)
     fetch(tmp_path / "data", tmp_path / "cache")
     write_other(tmp_path / "cache/a.mr", shards=2, overwrite=True)
-    with pytest.raises(OutputError, match="overwrite=True"):
+    with pytest.raises(OutputError, match="--overwrite"):
         fetch(tmp_path / "data", tmp_path / "cache")
     assert_sound(tmp_path / "cache/a.mr0", OTHER_ROWS)
     assert_sound(fetch(tmp_path / "data", tmp_path / "cache", overwrite=True)[0])
@@ -62,7 +62,7 @@ def test_what_a_stopped_move_has_deleted_is_no_longer_a_mere_copy(tmp_path, buck
         relocate(bucket.url, tmp_path / "out", move=True)
     relay.answer = relay.forward
     bucket.put(snapshot(tmp_path / "next"))
-    with pytest.raises(OutputError, match="overwrite=True"):
+    with pytest.raises(OutputError, match="--overwrite"):
         relocate(bucket.url, tmp_path / "out", move=True)
     assert visible(tmp_path / "out") == snapshot(tmp_path / "data")
 

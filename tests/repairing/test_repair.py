@@ -78,7 +78,7 @@ def test_a_string_that_mindspore_would_cut_is_not_dropped_silently(tmp_path):
     rows = [{"text": "a"}, {"text": "b\0"}]
     write_with_mindspore(tmp_path / "x.mr", {"text": {"type": "string"}, "n": {"type": "int32"}},
                          [{**row, "n": 1} for row in rows], index_fields=["n"])  # fmt: skip
-    with pytest.raises(mrtool.DataError, match=r"x.mr, row 1: in field text.*salvage=True"):
+    with pytest.raises(mrtool.DataError, match=r"x.mr, row 1: in field text.*--salvage"):
         repair(tmp_path / "x.mr", tmp_path / "new" / "x.mr")
     assert not (tmp_path / "new").exists()
 

@@ -52,7 +52,7 @@ def test_renamed_fields_are_found_through_the_header(cli):
 
 def test_a_local_tokenizer_must_be_given_and_another_one_is_noticed(cli, caplog):
     convert(cli, write("a.txt", "hello"), tokenizer=model(GPT2))
-    with pytest.raises(mrtool.DataError, match="Give its path with `tokenizer`"):
+    with pytest.raises(mrtool.DataError, match="Give its path with --tokenizer"):
         marked()
     assert marked(model(GPT2)) == ["«hello»"]
     assert "another tokenizer" not in caplog.text
@@ -62,7 +62,7 @@ def test_a_local_tokenizer_must_be_given_and_another_one_is_noticed(cli, caplog)
 
 @pytest.mark.parametrize("recorded", [None, "x", {}, {"name": 5}, {"name": "../model", "revision": "0" * 40}])
 def test_a_header_that_names_no_model_of_the_hub_opens_nothing(recorded):
-    with pytest.raises(mrtool.DataError, match="`tokenizer`"):
+    with pytest.raises(mrtool.DataError, match="--tokenizer"):
         row_decoder({"tokenizer": recorded}, SFT)
 
 

@@ -146,7 +146,7 @@ def test_classes_from_an_earlier_set(cli, tmp_path, earlier):
 
 def test_a_class_that_is_not_given_is_an_error_or_skipped(tmp_path):
     source = mrtool.Images(write_images(tmp_path / "in", *PETS), classes={"dog": 4})
-    with pytest.raises(mrtool.DataError, match="`classes` lacks 'cat'"):
+    with pytest.raises(mrtool.DataError, match="--classes lacks 'cat'"):
         mrtool.convert(source, tmp_path / "a.mr")
     assert mrtool.convert(source, tmp_path / "a.mr", on_error="skip").skipped == 2
     assert labels_in(tmp_path / "a.mr") == [("dog/1.jpg", 4)]

@@ -217,7 +217,7 @@ def test_recorded_classes_are_renumbered_by_their_names():
     assert column(converted("a.parquet")[""], "label") == [0, 1]
     assert column(converted("a.parquet", classes="owl,0,1")[""], "label") == [2, 1]
     assert list(converted("a.parquet", layout="flat")[""][0]) == ["image", "file_name"]
-    with pytest.raises(mrtool.UsageError, match="`keep` names the column text"):
+    with pytest.raises(mrtool.UsageError, match="--keep names the column text"):
         converted("a.parquet", keep="text")
 
 
