@@ -19,7 +19,7 @@ from mrtool.model.batch import Batch
 from mrtool.model.casts import BadValue, cast_rows
 from mrtool.model.chunks import Chunk, Count, Item, Reject
 from mrtool.model.schema import Schema
-from mrtool.pipeline.bad_records import Outlook
+from mrtool.pipeline.bad_records import Outlook, Skipped
 
 _TASKS_LOOKED_AT = 3
 
@@ -28,10 +28,10 @@ _TASKS_LOOKED_AT = 3
 class Outcome:
     """What came of a task. An error is kept, not raised, since it may lie beyond the rows that are wanted."""
 
+    skipped: Skipped
     spans: list[Span] = field(default_factory=list)
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
-    rejects: list[Reject] = field(default_factory=list)
     error: MrtoolError | None = None
     is_reused: bool = False
     """Whether it comes from an earlier, interrupted run."""
@@ -51,14 +51,14 @@ class Outcome:
             raise self.error
 
     def to_json(self) -> dict[str, Any]:
-        spans, rejects = [span.to_json() for span in self.spans], list(map(vars, self.rejects))
-        return {"spans": spans, "rows": self.rows, "counts": self.counts, "rejects": rejects}
+        spans = [span.to_json() for span in self.spans]
+        return {"spans": spans, "rows": self.rows, "counts": self.counts, "skipped": self.skipped.to_json()}
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any], folder: Path) -> Outcome:
         spans = [Span.from_json(span, folder) for span in entry["spans"]]
-        rejects = [Reject(**reject) for reject in entry["rejects"]]
-        return cls(spans, entry["rows"], Counter(entry["counts"]), rejects, is_reused=True)
+        skipped = Skipped.from_json(entry["skipped"], folder)
+        return cls(skipped, spans, entry["rows"], Counter(entry["counts"]), is_reused=True)
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class Encoder:
 
     def run(self, read: Callable[[], Iterable[Item]], stem: Path, limit: int | None) -> Outcome:
         """Spool a task's rows, at most `limit` of them, to files whose names begin with `stem`."""
-        outcome = Outcome()
-        with closing(Spool(stem)) as spool:
+        outcome = Outcome(Skipped(Path(f"{stem}.skipped.db")))
+        with closing(Spool(stem)) as spool, outcome.skipped.listing() as skip:
             try:
-                for rows in self._kept_rows(read(), limit, outcome):
+                for rows in self._kept_rows(read(), limit, outcome, skip):
                     spool.add(rows.records, rows.batch.digests() if self.with_digests else None)
             except MrtoolError as error:
                 outcome.error = error
@@ -98,7 +98,7 @@ class Encoder:
         return outcome
 
     def _kept_rows(
-        self, items: Iterable[Item], limit: int | None, outcome: Outcome
+        self, items: Iterable[Item], limit: int | None, outcome: Outcome, skip: Callable[[Reject], None]
     ) -> Iterator[_EncodedRows]:
         pieces = (p for item in items for p in (self._checked(item) if isinstance(item, Chunk) else [item]))
         for piece in pieces:
@@ -113,7 +113,7 @@ class Encoder:
                 if outcome.rows == limit:
                     return
             elif self.skip_errors:
-                outcome.rejects.append(piece)
+                skip(piece)
             else:
                 outcome.outlook = Outlook(piece, outcome.rows)
                 outcome.outlook.look_at(

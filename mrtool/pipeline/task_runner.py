@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -14,10 +13,9 @@ from mrtool.dataset.writing.spool import Span
 from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import MrtoolError
 from mrtool.model.chunks import Engine, Task, run_keyed
+from mrtool.pipeline.bad_records import EXAMPLES
 from mrtool.pipeline.drafting import Drafting
 from mrtool.pipeline.encoder import Encoder, Outcome
-
-_EXAMPLES = 3
 
 OnDone = Callable[[Task, Outcome], None]
 
@@ -35,9 +33,9 @@ class Tally:
 
     def add(self, outcome: Outcome) -> None:
         self.counts.update(outcome.counts)
-        self.skipped += len(outcome.rejects)
+        self.skipped += outcome.skipped.count
         self.reused_rows += outcome.rows if outcome.is_reused else 0
-        self.examples += map(str, outcome.rejects[: _EXAMPLES - len(self.examples)])
+        self.examples += outcome.skipped.examples[: EXAMPLES - len(self.examples)]
 
 
 class TaskRunner:
@@ -62,7 +60,7 @@ class TaskRunner:
                 outcome.raise_error(rows, (later for _, _, later in outcomes))
                 rows += outcome.rows
                 self.tally.add(outcome)
-                self._rejects.writelines(_json_line(vars(reject)) for reject in outcome.rejects)
+                outcome.skipped.copy_to(self._rejects)
                 self._on_done(task, outcome)
                 drafting.add(name, task.size, outcome.spans)
                 if rows == limit:
@@ -80,8 +78,7 @@ class TaskRunner:
             try:
                 for number, task in enumerate(tasks):
                     name = f"task-{part}-{number}"
-                    note = self._staging.load(name)
-                    saved = note and Outcome.from_json(note, self._folder)
+                    saved = self._saved(name)
                     run = partial(self._encoder.run, task.read, self._folder / name, limit)
                     if saved and not saved.spans:
                         yield (name, task), partial(replace, saved)
@@ -102,6 +99,11 @@ class TaskRunner:
         if failure:
             raise failure[0]
 
+    def _saved(self, name: str) -> Outcome | None:
+        note = self._staging.load(name)
+        outcome = Outcome.from_json(note, self._folder) if note else None
+        return outcome if outcome and outcome.skipped.is_intact() else None
+
 
 def _reuse(saved: Outcome, run: Callable[[], Outcome]) -> Outcome:
     return saved if _is_intact(saved) else run()
@@ -109,7 +111,3 @@ def _reuse(saved: Outcome, run: Callable[[], Outcome]) -> Outcome:
 
 def _is_intact(outcome: Outcome) -> bool:
     return all(span.segment.is_intact() for span in outcome.spans)
-
-
-def _json_line(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"

@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import threading
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -182,6 +183,39 @@ def test_skipped_items_and_rows_are_counted_and_listed():
     assert [(r["where"], r["field"]) for r in rejects] == [*places, ("item 4 (4)", None)]
     assert rejects[3]["reason"].startswith("it raised ZeroDivisionError")
     assert rejects[3]["reason"].endswith("after 1 row that the set keeps")
+
+
+def test_the_rejects_of_one_item_take_no_memory():
+    def peak(count):
+        rows = Rows(lambda _: ({"n": "x" if n else 0} for n in range(count + 1)), [0])
+        tracemalloc.start()
+        try:
+            mrtool.convert(rows, f"{count}.mr", schema=SCHEMA, on_error="skip", rejects=f"{count}.jsonl")
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(24_000) < peak(12_000) + 2**20
+    assert len(Path("24000.jsonl").read_bytes().splitlines()) == 24_000
+
+
+@pytest.mark.parametrize("is_spoilt", [False, True])
+def test_a_resumed_run_lists_the_rejects_of_the_first(is_spoilt):
+    def row(n):
+        if n == 3 and not Path("out/again").exists():
+            raise KeyboardInterrupt
+        return {"n": "x" if n == 1 else n}
+
+    options = {"version": 1, "on_error": "skip", "rejects": "bad.jsonl"}
+    with pytest.raises(KeyboardInterrupt):
+        convert(row, range(5), **options)
+    Path("out/again").touch()
+    (listed,) = Path("out").glob(".*/*.skipped.db")
+    if is_spoilt:
+        listed.write_bytes(bytes(listed.stat().st_size))
+    result = convert(row, range(5), **options)
+    assert (numbers(), result.skipped) == ([0, 2, 3, 4], 1)
+    assert json.loads(Path("bad.jsonl").read_bytes())["where"] == "item 1 (1)"
 
 
 def test_an_exit_is_never_skipped_and_an_error_at_the_start_leaves_nothing():
