@@ -1,4 +1,4 @@
-"""Records this version's interface and a few sets in tests/released: `python -m scripts.record_release`."""
+"""Records this version's documented interface and a few sets in tests/released: `python -m scripts.record_release`."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from mrtool.model.json_rows import row_to_json
 from tests.compat.run import ROWS, SCHEMA
 from tests.support.files import write_set
 from tests.support.images import write_coco, write_images
-from tests.support.interface import facts
+from tests.support.interface import documented_facts
 from tests.support.needs import PROJECT
 from tests.support.text import chat, write_jsonl
 
@@ -21,7 +21,7 @@ def main() -> None:
         raise SystemExit(f"{release} exists, and a release is never recorded twice. Raise the version.")
     with tempfile.TemporaryDirectory() as name:
         os.chdir(name)
-        interface = sorted(facts(Path(name)))
+        interface = documented_facts(Path(name), PROJECT)
         write_set(release / "every-type/a.mindrecord", ROWS[14:30], SCHEMA, shards=2)
         write_images(Path("photos"), "猫/1.jpg", "猫/2.jpg", "dog/3.jpg")
         mrtool.convert(mrtool.Images("photos"), release / "images/a.mindrecord")
@@ -40,7 +40,9 @@ def main() -> None:
         data = mrtool.open(folder)
         content = {"schema": data.schema, "metadata": data.metadata, "rows": list(map(row_to_json, data))}
         (release / f"{folder.name}.json").write_text(json.dumps(content, separators=(",", ":")) + "\n")
-    (release / "interface.txt").write_text("\n".join(interface) + "\n", "utf-8")
+    pinned = release.parent / "interface.txt"
+    interface.update(pinned.read_text("utf-8").splitlines())
+    pinned.write_text("\n".join(sorted(interface)) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""What was released keeps working. Nothing in tests/released is ever edited."""
+"""What was released keeps working. The sets in tests/released are never edited.
+
+A line leaves interface.txt only with a step in the changelog that tells users what to do instead.
+"""
 
 import json
 import shutil
@@ -7,7 +10,7 @@ import pytest
 
 import mrtool
 from mrtool.model.json_rows import row_to_json
-from tests.support.interface import facts
+from tests.support.interface import documented_facts, facts
 from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT
 
@@ -16,11 +19,18 @@ RELEASED = PROJECT / "tests" / "released"
 
 def test_every_released_name_option_and_json_key_is_still_there(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    released = {
-        line for path in RELEASED.glob("*/interface.txt") for line in path.read_text("utf-8").splitlines()
-    }
+    released = set((RELEASED / "interface.txt").read_text("utf-8").splitlines())
     assert "python open" in released
-    assert sorted(released - facts(tmp_path)) == []
+    assert sorted(released.difference(facts(tmp_path))) == []
+
+
+def test_a_release_pins_only_what_the_docs_show(tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    (tmp_path / "README.md").write_text("`--seq-len` and `report.ok`, but no tokenizer or rows.", "utf-8")
+    pinned = documented_facts(tmp_path / "work", tmp_path)
+    assert {"python Text(seq_len=)", "python Report.ok", "json inspect: .ok"} <= pinned
+    assert not {"python Text(tokenizer=)", "python Report.rows", "json inspect: .rows"} & pinned
 
 
 def test_this_version_is_recorded():
