@@ -135,7 +135,12 @@ def _real_run(job: Job, started: float) -> ConvertResult:
         is_worth_keeping = job.plan.outlives_errors and run.has_rows and not job.options.skip_errors
         if job.fingerprint and (is_worth_keeping or not isinstance(error, DataError)):
             job.staging.keep()
-            job.warn(f"The work so far is in {job.staging.folder}. The same command goes on from there.")
+            advice = job.plan.to_resume
+            job.warn(
+                f"The work so far is in {job.staging.folder}. {advice or 'The same command'} goes on from there."
+            )
+            if advice and not isinstance(error, KeyboardInterrupt):
+                error.args += (advice,)
         raise
     options = job.options
     verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
-from mrtool.errors import UsageError
+from mrtool.errors import Advice, UsageError
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.chunks import Task
 from mrtool.model.metadata import Metadata
@@ -43,6 +43,8 @@ class Plan:
     """Where the schema is to be saved for `--schema`, on a dry run too."""
     identity: str | None = ""
     """What tells this run from another, besides the source's `repr` and the inputs. With None, none is resumed."""
+    to_resume: Advice | None = None
+    """If it is set, this run takes up no earlier work. It tells the user how a rerun takes up this one's."""
     is_mixture: bool = False
     """Whether the rows of several inputs are to be mixed, so that they are shuffled in any case."""
     repeats_rows: bool = False

@@ -102,9 +102,10 @@ class Job:
         # The tasks that a strict run finished had nothing to skip.
         strict = replace(self.options, skip_errors=False, rejects=None)
         forerunner = self._fingerprint(strict) if self.plan.outlives_errors else None
-        return self.staging.resume(
-            self.fingerprint, [*self._scratch_files.values(), self.inputs.log], forerunner
-        )
+        spare = [*self._scratch_files.values(), self.inputs.log]
+        if self.plan.to_resume:
+            self.staging.resume(None, spare)
+        return self.staging.resume(self.fingerprint, spare, forerunner)
 
     def _check_output(self) -> list[str]:
         """Refuse an output that cannot take the rows. An append may have notes on it."""

@@ -6,9 +6,11 @@ import inspect
 import io
 import linecache
 import pickle
+import random
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -30,18 +32,44 @@ _MOST_BYTES = 4 * MIB
 _used_generators: WeakSet[Any] = WeakSet()
 
 
-class UserPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Beyond cloudpickle, it keeps the file names that tracebacks need, and copies a script's cached functions."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             return _code_in_file, (value.co_filename, *self.dispatch_table[CodeType](value))
-        if isinstance(value, type(_load)) and self.copies(value):
+        if isinstance(value, type(_load)) and _is_local(value):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        # After `from random import randint`, a function holds the global generator. A copy would not be seeded.
+        for generator in (_python_generator, _numpy_generator):
+            if value is generator():
+                return generator, ()
         return super().reducer_override(value)
 
-    def copies(self, cached: Any) -> bool:
-        return cached.__module__ == "__main__" or "<" in getattr(cached, "__qualname__", "<")
+
+def _is_local(function: Any) -> bool:
+    return function.__module__ == "__main__" or "<" in getattr(function, "__qualname__", "<")
+
+
+def _python_generator() -> object:
+    return random.randint.__self__  # type: ignore[attr-defined]
+
+
+def _numpy_generator() -> object:
+    return np.random.rand.__self__  # type: ignore[attr-defined]
+
+
+@contextmanager
+def seeded(*key: int) -> Iterator[None]:
+    """Within the block, `random` and `numpy.random` follow from the key alone. Afterwards they are as before."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(repr(key))
+    np.random.seed(np.random.SeedSequence(key).generate_state(4))
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
 
 
 class Shared:
@@ -138,7 +166,7 @@ def _dumps(value: Any, name: str) -> bytes:
 
 def _dump(value: Any, name: str, file: IO[bytes]) -> None:
     try:
-        UserPickler(file).dump(value)
+        _Pickler(file).dump(value)
     except OSError:
         raise
     except Exception as error:

@@ -10,18 +10,19 @@ from functools import partial
 from typing import Any
 
 from mrtool._util.display import MIB, brief, counted
-from mrtool._util.random_state import seeded
 from mrtool.dataset.reading.reader import Dataset
 from mrtool.dataset.writing.row_buffer import RowBuffer
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.schema import Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.pipeline.fingerprint import fingerprint_of
-from mrtool.pipeline.shipping import Shared, Slice, is_sequence, slice_length, slices_of
+from mrtool.pipeline.shipping import Shared, Slice, is_sequence, seeded, slice_length, slices_of
 
 _Place = Callable[[], str]
+
+_NO_SEQUENCE = "This run cannot be resumed, since its items are not a sequence, such as a list."
+_IF_UNCHANGED = "To keep the rows that are done, if they are still right"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,9 @@ class Rows:
     items: Any = field(repr=False)
     version: str | int | None = None
     """If it is given, a run resumes one of the same version, whatever became of the function and the items."""
+    # It is left out of the `repr`, which tells one run from another.
+    resume: bool = field(default=False, repr=False)
+    """Whether to take up an unfinished run that had no version. Only the user knows what the function reads."""
 
     def plan(self, request: Request) -> Plan:
         items, total = self.items, len(self.items) if is_sequence(self.items) else None
@@ -44,7 +48,7 @@ class Rows:
         function = Shared(self.function, "The function", request.scratch_file("function"))
         caller = _Caller(function, request.schema.resolve(), request.seed, request.skip_errors)
         slices = slices_of(items, request.scratch_file("items"))
-        identity, notes = self._identity(total)
+        may_resume = self.resume or self.version is not None
         return Plan(
             caller.schema,
             {WHOLE: (Task(partial(caller.read, some), len(some.numbers)) for some in slices)},
@@ -52,20 +56,11 @@ class Rows:
             total=total,
             unit=" items",
             metadata=Metadata(settings=Settings(source="rows")),
-            notes=notes,
-            identity=identity,
+            notes=[_NO_SEQUENCE] if total is None else [],
+            identity=None if total is None else f"{total} items, {slice_length(items)} in a task",
+            to_resume=None if may_resume else Advice(_IF_UNCHANGED, "Rows", resume=True),
             outlives_errors=True,
         )
-
-    def _identity(self, total: int | None) -> tuple[str | None, list[str]]:
-        if total is None:
-            return None, ["This run cannot be resumed, since its items are not a sequence, such as a list."]
-        try:
-            content = (self.function, self.items) if self.version is None else None
-            return fingerprint_of((content, total, slice_length(self.items))), []
-        except Exception as error:
-            reason = f"a change to the function or the items would go unnoticed ({error})"
-            return None, [f"This run cannot be resumed, since {reason}. With version= it can."]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ import pytest
 
 import mrtool
 from mrtool import DataError, Rows, UsageError
-from mrtool.pipeline.fingerprint import fingerprint_of
 from tests.support.files import snapshot
 from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT
@@ -23,9 +22,11 @@ from tests.support.needs import PROJECT
 SCHEMA = {"n": {"type": "int32"}}
 
 
-def convert(function, items, output="out/a.mr", version=None, **options):
+def convert(function, items, output="out/a.mr", version=None, resume=False, **options):
     return mrtool.convert(
-        Rows(function, items, version), output, **{"schema": SCHEMA, "workers": 1, **options}
+        Rows(function, items, version=version, resume=resume),
+        output,
+        **{"schema": SCHEMA, "workers": 1, **options},
     )
 
 
@@ -115,6 +116,21 @@ def test_any_number_of_workers_gives_the_same_bytes_even_with_random_numbers():
     assert random.getstate() == before
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "from random import randint\nrow = lambda _: {'n': randint(0, 10**9)}",
+        "from random import random\nrow = lambda _: {'n': int(random() * 10**9)}",
+        "from numpy.random import rand\nrow = lambda _: {'n': int(rand() * 10**9)}",
+    ],
+)
+def test_workers_do_not_repeat_the_numbers_of_an_imported_generator(cell):
+    for workers in (1, 2):
+        convert(notebook(cell)["row"], range(20), f"{workers}.mr", workers=workers)
+    assert numbers("1.mr") == numbers("2.mr")
+    assert len(set(numbers("2.mr"))) == 20
+
+
 SCRIPT = """
 import dataclasses, functools, os, subprocess, sys
 import mrtool
@@ -164,7 +180,7 @@ def test_an_error_in_a_worker_names_the_item_and_shows_the_lines_of_a_notebook(m
     monkeypatch.setattr("linecache.cache", {"<cell 1>": (len(cell), None, cell.splitlines(True), "<cell 1>")})
     with pytest.raises(DataError) as caught:
         convert(notebook(compile(cell, "<cell 1>", "exec"))["row"], ["1", "2", "three"], workers=2)
-    message = str(caught.value)
+    message = caught.value.lines()[0]
     assert message.startswith("The function failed on item 2 ('three').")
     assert '"<cell 1>", line 2, in parse\n    return int(text)\n' in message
     assert message.endswith("ValueError: invalid literal for int() with base 10: 'three'")
@@ -241,126 +257,62 @@ def test_wrong_usage_is_explained(function, items, options, message):
         convert(function, items, **options)
 
 
-JOB = """
-import functools, os, pathlib, re
-import helpers
-OFFSET, WORDS, TABLE, UNUSED = 1, {"a", "b", "c"}, pathlib.Path("table"), 0
-class Scaler:
-    @property
-    def factor(self):
-        return 2
-@functools.lru_cache(maxsize=None)
-def cached(n):
-    return cached(n - 1) + 3 if n else 0
-def make(captured):
-    def row(n, default=4):
-        if n == 3 and os.path.exists("broken"):
-            raise OSError("The disk is away.")
-        extra = [OFFSET for _ in WORDS], TABLE, os.environ.get("ROWS_MODE"), helpers.five(), re.compile("x")
-        return {"n": n * Scaler().factor + cached(1) + captured + default + len(extra)}
-    return row
-row, items = make(6), [0, 1, 2, 3, 4]
-"""
+def offset_row(n):
+    if n == 3 and Path("broken").exists():
+        raise KeyboardInterrupt if Path("broken").read_bytes() else OSError("The disk is away.")
+    return {"n": n + int(Path("day_00").read_bytes())}
 
 
-def job(monkeypatch, old="", new=""):
-    helpers = type(sys)("helpers")
-    exec("LIMIT = 5\ndef five():\n    return LIMIT".replace(old, new), vars(helpers))
-    monkeypatch.setitem(sys.modules, "helpers", helpers)
-    names = notebook(JOB.replace(old, new))
-    return names["row"], names["items"]
-
-
-def fail(monkeypatch, **options):
+def fail_and_change_the_input(**options):
     Path("broken").touch()
-    with pytest.raises(DataError, match="The disk is away"):
-        convert(*job(monkeypatch), **options)
+    Path("day_00").write_bytes(b"10")
+    with pytest.raises(DataError, match="The disk is away") as caught:
+        convert(offset_row, range(5), **options)
     assert not Path("out/a.mr").exists()
-
-
-def went_on(result):
-    return "Went on from an interrupted run, which had read 3 rows." in result.warnings
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "goes_on"),
-    [
-        ("", "", True),
-        ("def make", "# A comment.\n\ndef make", True),
-        ('"table"), 0', '"table"), 1', True),
-        ("n * Scaler", "n + Scaler", False),
-        ("make(6)", "make(7)", False),
-        ("default=4", "default=5", False),
-        ("UNUSED = 1", "UNUSED = 2", False),
-        ('"c"}', '"d"}', False),
-        ("return 2", "return 3", False),
-        ("+ 3 if", "+ 4 if", False),
-        ("LIMIT = 5", "LIMIT = 6", False),
-        ("[0, 1,", "[9, 1,", False),
-    ],
-)
-def test_a_rerun_goes_on_after_an_error_unless_something_changed(monkeypatch, old, new, goes_on):
-    fail(monkeypatch)
     Path("broken").unlink()
-    row, items = job(monkeypatch, old, new)
-    assert went_on(convert(row, items)) == goes_on
-    assert numbers() == [row(n)["n"] for n in items]
+    Path("day_00").write_bytes(b"20")
+    return caught.value
+
+
+def test_a_plain_rerun_gives_no_stale_row():
+    fail_and_change_the_input()
+    convert(offset_row, range(5))
+    assert numbers() == [20, 21, 22, 23, 24]
     assert sorted(os.listdir("out")) == ["a.mr", "a.mr.db"]  # noqa: PTH208
 
 
-@pytest.mark.parametrize("change", ["file", "variable"])
-def test_a_change_to_a_named_file_or_variable_starts_afresh(monkeypatch, change):
-    fail(monkeypatch)
-    Path("broken").unlink()
-    Path("table").touch() if change == "file" else monkeypatch.setenv("ROWS_MODE", "1")
-    assert not went_on(convert(*job(monkeypatch)))
+def test_the_error_offers_to_resume():
+    error = fail_and_change_the_input()
+    assert str(error).endswith("mrtool.Rows(..., resume=True)")
+    convert(offset_row, range(5), **error.advice[0].options)
+    assert numbers() == [10, 11, 12, 23, 24]
 
 
-def test_a_rerun_that_skips_goes_on(monkeypatch):
-    fail(monkeypatch)
-    result = convert(*job(monkeypatch), on_error="skip")
-    assert (went_on(result), result.rows, result.skipped) == (True, 4, 1)
+def test_an_interrupted_run_offers_to_resume(caplog):
+    Path("broken").write_bytes(b"Ctrl-C")
+    Path("day_00").write_bytes(b"10")
+    with pytest.raises(KeyboardInterrupt):
+        convert(offset_row, range(5))
+    assert "resume=True" in caplog.text
+    convert(plain, range(5), resume=True)
+    assert numbers() == [10, 11, 12, 3, 4]
+
+
+def test_resuming_needs_the_same_number_of_items():
+    fail_and_change_the_input()
+    convert(offset_row, range(4), resume=True)
+    assert numbers() == [20, 21, 22, 23]
+
+
+def test_a_rerun_that_skips_goes_on():
+    fail_and_change_the_input()
+    Path("broken").touch()
+    result = convert(offset_row, range(5), resume=True, on_error="skip")
+    assert (numbers(), result.skipped) == ([10, 11, 12, 24], 1)
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_version_decides_in_place_of_the_function(monkeypatch, version):
-    fail(monkeypatch, version=1)
-    assert went_on(convert(plain, range(5), version=version)) == (version == 1)
-    assert numbers() == ([18, 20, 22, 3, 4] if version == 1 else [0, 1, 2, 3, 4])
-
-
-@pytest.mark.parametrize("body", ["import helpers", "eval('1')", "LOCK"])
-def test_a_function_that_cannot_be_seen_through_is_not_resumed(body, caplog):
-    cell = f"import threading\nLOCK = threading.Lock()\ndef row(n):\n    if n == 9: {body}\n    return {{'n': 1 // n}}"
-    with pytest.raises(DataError, match="ZeroDivisionError"):
-        convert(notebook(cell)["row"], [1, 0])
-    assert "With version= it can" in caplog.text
-    assert not Path("out").exists()
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "f = np.vectorize(lambda n: n + {})",
-        "f = functools.partial(max, {})",
-        "@contextlib.contextmanager\ndef f():\n    yield {}",
-        "@functools.wraps(np.sum)\ndef f():\n    return {}",
-        "f = enum.Enum('E', dict(a={})).a",
-        "f = collections.namedtuple('P', 'x')({})",
-        "f = np.memmap('m{0}', 'u1', 'w+', shape=9); f[8] = {0}; f = f[1:]",
-    ],
-)
-def test_a_fingerprint_sees_through_what_libraries_make(source):
-    imports = "import collections, contextlib, enum, functools, numpy as np\n"
-    one, two, again = (fingerprint_of(notebook(imports + source.format(n))["f"]) for n in (1, 2, 1))
-    assert one == again != two
-
-
-def test_a_fingerprint_is_the_same_in_another_process():
-    Path("helpers.py").write_text("def five():\n    return 5", "utf-8")
-    code = (
-        f"import sys; sys.path += {[str(PROJECT), '.']!r}\n{JOB}\nimport mrtool.pipeline.fingerprint as f\n"
-    )
-    command = [sys.executable, "-c", f"{code}print(f.fingerprint_of(row))"]
-    digests = [subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"]
-    assert digests[0] == digests[1]
+def test_the_same_version_resumes(version):
+    assert fail_and_change_the_input(version=1).advice == []
+    convert(plain, range(5), version=version)
+    assert numbers() == ([10, 11, 12, 3, 4] if version == 1 else [0, 1, 2, 3, 4])
