@@ -7,8 +7,7 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -157,25 +156,19 @@ class IndexReader:
 
     def record_ends(self, start: int, stop: int) -> Array:
         """For each row from `start` to `stop`, where its blob record and its raw record end in their pages."""
-        # One text is several times faster to fetch than a tuple for each row.
-        ((text,),) = self._query(
-            "SELECT group_concat(PAGE_OFFSET_BLOB_END | (PAGE_OFFSET_RAW_END << 32)) "
+        # A text is several times faster to fetch than a tuple for each row.
+        ((ids, ends),) = self._query(
+            "SELECT group_concat(ROW_ID - ?), group_concat(PAGE_OFFSET_BLOB_END | (PAGE_OFFSET_RAW_END << 32)) "
             f"FROM {self._table} WHERE ROW_ID >= ? AND ROW_ID < ?",
+            start,
             start,
             stop,
         )
-        pairs = np.fromstring(text or "", "<i8", sep=",")
-        if len(pairs) != stop - start:
-            raise _lacks_entries(start)
-        return pairs.view("<u4").reshape(-1, 2)
-
-    def few_record_ends(self, start: int, stop: int) -> list[int]:
-        """The same in one flat list, which is faster for a row or two."""
-        ends = "ifnull(PAGE_OFFSET_BLOB_END, 0) & 0xFFFFFFFF, ifnull(PAGE_OFFSET_RAW_END, 0) & 0xFFFFFFFF"
-        rows = self._query(f"SELECT {ends} FROM {self._table} WHERE ROW_ID >= ? AND ROW_ID < ?", start, stop)
-        if len(rows) != stop - start:
-            raise _lacks_entries(start)
-        return [*chain(*rows)]
+        pairs = np.fromstring(ends or "", "<i8", sep=",")
+        # In a damaged b-tree, SQLite hands over entries that were not asked for.
+        if ids != _counting_to(stop - start) or len(pairs) != stop - start:
+            raise FormatError(f"its index lacks or repeats entries from row {start:,} on", "index-mismatch")
+        return pairs.view("<u4").reshape(-1, 2).astype(np.int64)
 
     def close(self) -> None:
         self._db.close()
@@ -200,8 +193,9 @@ class IndexReader:
         return FormatError(f"its index {self._path.name} cannot be read ({reason})", "index-mismatch")
 
 
-def _lacks_entries(row: int) -> FormatError:
-    return FormatError(f"its index lacks or repeats entries from row {row:,} on", "index-mismatch")
+@lru_cache(maxsize=16)
+def _counting_to(count: int) -> str:
+    return ",".join(map(str, range(count)))
 
 
 def _number(value: object) -> object:

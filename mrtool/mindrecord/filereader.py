@@ -23,7 +23,7 @@ _Shards = Sequence[tuple[Path, Header]]
 class FileReader:
     """A FileReader reads rows once, in order. One path stands for its whole set, and a list for only the files in it.
 
-    `columns` chooses fields. `num_consumer` and `operator` have no effect.
+    `columns` chooses fields. `num_consumer` and `operator` have no effect. `verify` is as for `mrtool.open`.
     """
 
     def __init__(
@@ -32,6 +32,8 @@ class FileReader:
         num_consumer: int = 4,
         columns: list[str] | None = None,
         operator: object = None,
+        *,
+        verify: bool = True,
     ) -> None:
         is_list = isinstance(file_name, list)
         paths = [
@@ -50,7 +52,8 @@ class FileReader:
         if unknown := [name for name in columns or () if name not in schema]:
             raise RefusalError(f"{paths[0]} has no field {listed(unknown)}, only {listed(schema.names)}.")
         fields = (*schema.raw_fields, *schema.blob_fields)
-        self._rows = _rows(self._shards, Schema(tuple(f for f in fields if not columns or f.name in columns)))
+        chosen = Schema(tuple(field for field in fields if not columns or field.name in columns))
+        self._rows = _rows(self._shards, chosen, verify)
 
     def get_next(self) -> Iterator[Row]:
         """Yield the rows that were not yet given. Scalars are Python's own numbers."""
@@ -87,14 +90,13 @@ def _linked_shards(path: Path) -> _Shards:
     return list(zip(map(Path.absolute, found.paths), found.checked_headers()))
 
 
-def _rows(shards: _Shards, chosen: Schema) -> Generator[Row, None, None]:
+def _rows(shards: _Shards, chosen: Schema, verify: bool) -> Generator[Row, None, None]:
     numbers = [field.name for field in chosen.raw_fields if field.is_number]
     with as_runtime_errors():
         for path, header in shards:
-            for batch in read_batches(path, header):
-                for row in Batch(chosen, {name: batch.columns[name] for name in chosen.names}).rows(
-                    copy=True
-                ):
+            for batch in read_batches(path, header, verify=verify):
+                columns = {name: batch.columns[name] for name in chosen.names}
+                for row in Batch(chosen, columns).rows(copy=True):
                     for name in numbers:
                         row[name] = row[name].item()
                     yield row

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.dataset.reading import offsets, picker
+from mrtool.dataset.reading import lookup, offsets
 from mrtool.dataset.reading.batches import Epoch
 from tests.support import strategies
 from tests.support.corpus import copy_case
@@ -69,13 +69,14 @@ def test_mindspore_gives_the_rows_of_the_batches(data):
 
 @pytest.mark.parametrize("kept", [0, 1100, 3000])
 def test_offsets_are_kept_only_up_to_a_limit(data, monkeypatch, kept):
-    monkeypatch.setattr(picker, "_MOST_KEPT_ROWS", kept)
-    monkeypatch.setattr(offsets.WalkedOffsets, "_find", None)
+    monkeypatch.setattr(lookup, "_MOST_KEPT_ROWS", kept)
+    monkeypatch.setattr(offsets, "_BLOCK_ROWS", 16)
+    monkeypatch.setattr(offsets.Offsets, "_walk", None)
     with mrtool.open(data.paths[0]) as fresh:
         size = len(pickle.dumps(fresh))
         assert_all_ways_agree(fresh)
-        known = sum(np.count_nonzero(lookup._indexed._table[1:, 0]) for lookup in fresh._picker._lookups)
-        assert kept - 2 <= known <= kept
+        known = sum(np.count_nonzero(one._offsets._table[:, 1]) for one in fresh._picker._lookups)
+        assert kept - 40 <= known <= kept + 40
         assert len(pickle.dumps(fresh)) < size + 4000
 
 
@@ -131,7 +132,7 @@ def test_fields_that_are_not_asked_for_are_not_decoded(tmp_path, count):
     path = write_set(tmp_path / "a", sample_rows(40)).paths[0]
     # Each array now claims five values.
     path.write_bytes(path.read_bytes().replace(b"\0\0\0\x04\x80", b"\0\0\0\x05\x80"))
-    data = mrtool.open(path)
+    data = mrtool.open(path, verify=False)
     assert plain(rows_of(data.take(range(count), "label"))) == [{"label": n % 3} for n in range(count)]
     assert list(next(iter(data.batches(count, fields=["label"])))) == ["label"]
     with pytest.raises(mrtool.FormatError):
@@ -184,6 +185,18 @@ def test_a_pass_goes_on_from_any_batch_and_with_any_number_of_ranks(data):
     assert len(rest) == 7
     halves = [numbers(data.batches(32, shuffle=True, seed=3, rank=rank, ranks=2)) for rank in (0, 1)]
     assert [sorted(a + b) for a, b in zip(*halves)] == list(map(sorted, whole))
+
+
+@pytest.mark.parametrize("rows", [1024, 1025, 1027, 1033, 1151, 1152, 1153, 257, 200])
+def test_other_ranks_go_on_with_just_the_rows_that_are_left(rows):
+    def steps(ranks):
+        epochs = [Epoch(rows, 256 // ranks, 5, rank, ranks, False) for rank in range(ranks)]
+        return [sorted(n for e in epochs for n in e.plan(at, at + 1)[0]) for at in range(epochs[0].batches)]
+
+    assert sorted(n for step in steps(2) for n in step) == list(range(rows))
+    assert steps(2) == steps(8) == steps(128)
+    assert steps(2)[:-2] == steps(1)[:-2]
+    assert {len(step) for step in steps(1)[:-1]} <= {256}
 
 
 def test_rows_that_cannot_be_shared_out_are_counted(data, caplog):

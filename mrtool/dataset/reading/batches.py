@@ -40,12 +40,22 @@ class Epoch:
 
     def plan(self, start: int, stop: int) -> tuple[Array, list[int]]:
         """The rows of the batches from `start` to `stop`, and the bounds of each batch among them."""
-        own_rows, numbers = len(range(self.rank, self.rows, self.ranks)), np.arange(start, stop + 1)
-        # A rank whose last batch would be empty keeps a row back for it.
-        bounds = np.minimum(numbers * self.size, own_rows - (self.batches - numbers))
+        dealt = self._rows_dealt_before(np.arange(start, stop + 1))
+        bounds = (dealt - self.rank + self.ranks - 1) // self.ranks
         places = np.arange(bounds[0], bounds[-1]) * self.ranks + self.rank
         rows = places if self.seed is None else _permuted(places, self.rows, self.seed)
         return rows, (bounds - bounds[0]).tolist()
+
+    def _rows_dealt_before(self, batches: Array) -> Array:
+        """How many rows all ranks together have had before each of these batches."""
+        step = self.size * self.ranks
+        dealt: Array = np.minimum(batches * step, self.rows)
+        if self.ranks > 1 and self.batches > 1:
+            # The last step needs a row for each rank. Half a step does for any number of ranks, so a pass
+            # that goes on with another number knows which rows are left.
+            is_last = batches == self.batches - 1
+            dealt[is_last] = np.minimum(dealt[is_last], self.rows - step // 2)
+        return dealt
 
 
 class Batches:

@@ -25,8 +25,12 @@ class DataFile:
     It can be pickled. A thread needs a `twin` of its own for `seek` and `readinto`.
     """
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: Header, *, verify: bool = True) -> None:
         self.path, self.header = path, header
+        self.verify = verify and header.stamp is not None
+        """Whether readers are to compare the data with its checksums."""
+        self.state = 0
+        """A number that changes when the file is written to, as of the last read."""
         self._slot: FileSlot[FileIO] = FileSlot()
         self._position = 0
         self._checked_status: tuple[int, ...] | None = None
@@ -85,6 +89,7 @@ class DataFile:
                     f"{self.path} was replaced or changed after its set was opened. "
                     "Open the set again, or run the command again."
                 )
+            self.state = hash((found.st_mtime_ns, found.st_ctime_ns))
             self._checked_status = status
 
     def _has_header(self, file: IO[bytes]) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mrtool._util.display import MIB
 from mrtool.dataset.reading.data_file import DataFile
-from mrtool.dataset.reading.lookup import FEW_ROWS, RowLookup
+from mrtool.dataset.reading.lookup import FEW_ROWS, lookups_of
 from mrtool.dataset.sets import unreadable
 from mrtool.errors import FormatError
 from mrtool.format.pages import BLOB_PAGE
@@ -24,8 +24,6 @@ from mrtool.model.schema import Field, Schema
 
 Columns = dict[str, Any]
 
-# The offsets of this many rows take 256 MiB. Any further rows are looked up in the index each time.
-_MOST_KEPT_ROWS = 2**25
 _STEP_BYTES, _STEP_ROWS = 4 * MIB, 2**16
 # This bounds the bytes between records that are read along with them.
 _ROWS_TO_A_READ = 4096
@@ -39,7 +37,7 @@ class RowPicker:
         self._starts = [0, *accumulate(file.header.rows for file in files)]
         self.count = self._starts[-1]
         rows = max(self.count, 1)
-        self._lookups = [RowLookup(f, f.header.rows * min(_MOST_KEPT_ROWS, rows) // rows) for f in files]
+        self._lookups = lookups_of(files)
         pages = [page for file in files for page in file.header.pages]
         self._row_bytes = sum(page.page_size for page in pages) // rows + 1
         self._raw_bytes = sum(page.page_size for page in pages if page.page_type != BLOB_PAGE) // rows + 1

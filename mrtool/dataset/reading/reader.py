@@ -33,14 +33,17 @@ from mrtool.model.schema import Schema
 _Decoded = TypeVar("_Decoded")
 
 
-def open(path: PathLike) -> Dataset:
-    """Open a set by any shard, its `.db`, its name without the number, or a folder that holds only it."""
-    return Dataset(find_set(path))
+def open(path: PathLike, *, verify: bool = True) -> Dataset:
+    """Open a set by any shard, its `.db`, its name without the number, or a folder that holds only it.
+
+    With `verify=False`, the data is not compared with its checksums, so damage may give wrong values.
+    """
+    return Dataset(find_set(path), verify=verify)
 
 
-def read_batches(path: Path, header: Header) -> Iterator[Batch]:
+def read_batches(path: Path, header: Header, *, verify: bool = True) -> Iterator[Batch]:
     """The rows of one shard, checked against its checksums and its schema."""
-    return read_groups(DataFile(path, header), header.row_groups)
+    return read_groups(DataFile(path, header, verify=verify), header.row_groups)
 
 
 def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
@@ -66,7 +69,7 @@ def _stretches(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Iterator
             yield (
                 some
                 for group in groups
-                for _, some in scan_group(file, header, group, least_bytes=least_bytes)
+                for _, some in scan_group(file, header, group, check=shard.verify, least_bytes=least_bytes)
             )
         except FormatError as error:
             raise unreadable(shard.path, error) from None
@@ -75,16 +78,16 @@ def _stretches(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Iterator
 class Dataset:
     """The rows of a set, each a dict whose values have the declared dtype and shape. Made by `mrtool.open`.
 
-    It can be pickled, forked and shared by threads. Iteration verifies checksums; other ways to read check
-    only the form of each row. If a shard is replaced meanwhile, a read gives the old rows or raises `DataError`.
+    It can be pickled, forked and shared by threads. Every way to read verifies checksums, where the set has them.
+    If a shard is replaced meanwhile, a read gives the old rows or raises `DataError`.
     """
 
-    def __init__(self, found: ShardSet) -> None:
+    def __init__(self, found: ShardSet, *, verify: bool = True) -> None:
         self._headers = found.checked_headers()
         self._paths = [path.absolute() for path in found.paths]
         for path, header in zip(found.paths, self._headers):
             check_is_whole(path, header)
-        self._files = list(map(DataFile, self._paths, self._headers))
+        self._files = [DataFile(*shard, verify=verify) for shard in zip(self._paths, self._headers)]
         self._picker = RowPicker(self._files)
 
     @property

@@ -59,16 +59,16 @@ def damaged_blocks(file: Seekable, header: Header) -> Iterator[tuple[int, int]]:
         for page in header.pages:
             for block in range(checksums.block_count(page.page_size)):
                 file.seek(header.geometry.page_offset(page.page_id) + block * BLOCK_SIZE)
-                size = file.readinto(buffer[: _block_size(header, page.page_id, block)])
-                if not _matches(header, page.page_id, block, buffer[:size]):
+                size = file.readinto(buffer[: block_size(header, page.page_id, block)])
+                if not block_matches(header, page.page_id, block, buffer[:size]):
                     yield page.page_id, block
 
 
-def _block_size(header: Header, page_id: int, block: int) -> int:
+def block_size(header: Header, page_id: int, block: int) -> int:
     return min(BLOCK_SIZE, header.pages[page_id].page_size - block * BLOCK_SIZE)
 
 
-def _matches(header: Header, page_id: int, block: int, data: memoryview) -> bool:
+def block_matches(header: Header, page_id: int, block: int, data: bytes | memoryview) -> bool:
     stamp = header.stamp
     return not stamp or checksums.digest(data) == checksums.block_digest(stamp.page_digests[page_id], block)
 
@@ -133,8 +133,8 @@ class _Cursor:
         filled, is_cut = first + self._file.readinto(data[first:].data), True
         if self._check and header.stamp:
             for block in blocks:
-                at, size = block * BLOCK_SIZE - origin, _block_size(header, page_id, block)
-                if at + size > filled or not _matches(header, page_id, block, data[at : at + size].data):
+                at, size = block * BLOCK_SIZE - origin, block_size(header, page_id, block)
+                if at + size > filled or not block_matches(header, page_id, block, data[at : at + size].data):
                     filled, is_cut = at, at + size > filled
                     break
         # A fault beyond the record that is needed is met again when its row is due.
