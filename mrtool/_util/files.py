@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Union
 
 from mrtool._util.display import MIB, format_size
-from mrtool._util.text import UNICODE_OR_GBK, Candidates, decode
+from mrtool._util.text import decode
 from mrtool.errors import AccessError, DataError
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -40,7 +40,7 @@ def is_litter(name: str) -> bool:
     return name.startswith((".", "~$")) or name in _LITTER
 
 
-def read_small_text(path: Path, limit: int = 64 * MIB, candidates: Candidates = UNICODE_OR_GBK) -> str:
+def read_small_text(path: Path, limit: int = 64 * MIB) -> str:
     """Read a settings-like file, with its line ends made `\\n`."""
     with path.open("rb") as file:
         data = file.read(limit + 1)
@@ -48,7 +48,7 @@ def read_small_text(path: Path, limit: int = 64 * MIB, candidates: Candidates = 
         raise DataError(
             f"{path} is over {format_size(limit)}, the limit for such a file. Is it the right one?"
         )
-    text = decode(data, candidates, path).text
+    text = decode(data, path)
     if "\0" in text:
         raise DataError(
             f"{path} holds NUL characters, as UTF-16 without its byte order mark does. Save it as UTF-8."

@@ -11,10 +11,12 @@ _MOST_NOTES = 20
 
 
 def merged_by_file(notes: Sequence[str]) -> list[str]:
-    """Each note starts with a file's name. Those that say the same name their files together."""
+    """Each note starts with a file's name. Those that say the same name their files together, with one sample."""
     files: dict[str, list[str]] = {}
+    first_said: dict[str, str] = {}
     for note in notes:
         name, _, said = note.partition(": ")
+        said = first_said.setdefault(said.partition(", which gives ")[0], said)
         files.setdefault(said, []).append(name)
     merged = [f"{listed(names, 20)}: {said}" for said, names in files.items()]
     rest = dict.fromkeys(name for names in list(files.values())[_MOST_NOTES:] for name in names)

@@ -5,83 +5,116 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import chain, count, filterfalse
-from typing import NamedTuple
 
 from mrtool._util.display import brief
 from mrtool._util.notes import log
 from mrtool.errors import DataError
+
+GBK = "gb18030"
+"""Files that are said to be GBK often hold characters that only this superset has."""
+CANDIDATES = ("utf_8", "utf_16", "utf_32", GBK)
+"""Text is in the first of these in which it is valid. UTF-16 and UTF-32 need their byte order mark."""
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 """Python stands for bytes that it could not decode with these lone surrogates."""
 
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
-_WORD = re.compile(rb"[0-9@-\xff]+")
-_FOREIGN_TEXT = re.compile(r"\w{0,20}[^\0-\x7f].{0,20}")
-_MOST_WORDS = 20_000
-# The library finds no fault with a few characters, however odd, so a short input is shown to it several times.
-_ENOUGH_BYTES = 200
-
-
-class Candidates(NamedTuple):
-    """The arguments of the library's call for one kind of input."""
-
-    encodings: tuple[str, ...]
-    chunk_size: int = 512
-    """How much text is judged. With 1 next to nothing is, so that valid UTF-8 wins however odd it looks."""
-    threshold: float = 99
-    """How odd a text may look. By default the least odd is taken."""
-
-
-UNICODE = Candidates(("utf_8", "utf_16", "utf_32"), chunk_size=1)
-"""UTF-16 and UTF-32 need their byte order mark here."""
-UNICODE_OR_GBK = Candidates((*UNICODE.encodings, "gb18030"), chunk_size=1)
-UNMARKED_UTF16 = ("utf_16_le", "utf_16_be")
-"""Almost any bytes are valid in these, so they are candidates only where much of the text is ASCII."""
-
-
-class DecodedText(NamedTuple):
-    text: str
-    encoding: str
+_PHRASE = re.compile(rb"[ 0-9@-\xff]+")
+_MOST_PHRASES = 1000
+_FOREIGN_TEXT = re.compile(r"\w{0,20}[^\0-\x7f]\S{0,20}")
+# These bytes are a Chinese character in GBK and a letter in UTF-8, as `猫` and `è` are.
+_IN_DOUBT = re.compile(rb"(?:[\0-\x7f]*[\xc2-\xdf][\xa1-\xbf])+[\0-\x7f]*")
+_FEW_BYTES = re.compile(rb"([\xc3-\xdf][\xa1-\xbf]){1,2}")
 
 
 class EncodingError(DataError):
     """Bytes are text in none of the candidates."""
 
 
-def decode(data: bytes, candidates: Candidates = UNICODE_OR_GBK, origin: object = None) -> DecodedText:
-    """The text without its byte order mark. Given an `origin`, a choice that is not Unicode is named in a note."""
+def encoding_of(data: bytes) -> str | None:
+    """The name of the codec, or None if no candidate fits. It is `utf-8-sig` for UTF-8 with a byte order mark."""
+    if data.isascii():
+        return "utf-8"
     from charset_normalizer import from_bytes
 
+    # The library is to check all bytes but judge the look of none, since sound data often looks odd.
     match = from_bytes(
-        data * (_ENOUGH_BYTES // (len(data) + 1) | 1),
-        cp_isolation=list(candidates.encodings),
-        steps=1,
-        chunk_size=candidates.chunk_size,
-        threshold=candidates.threshold,
-        preemptive_behaviour=False,
+        data, cp_isolation=list(CANDIDATES), steps=1, chunk_size=1, threshold=99, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise EncodingError(f"{origin} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
-    encoding = codecs.lookup(match.encoding).name
-    encoding += "-sig" * (match.bom and encoding == "utf-8")
-    text = data.decode(encoding, "surrogateescape")
-    if origin and not encoding.startswith("utf") and (sample := _FOREIGN_TEXT.search(text)):
-        log.warning(
-            "Read %s as %s, which gives %s. If that is wrong, use UTF-8 there.",
-            origin, encoding.upper(), brief(sample[0]),
-        )  # fmt: skip
-    return DecodedText(text, encoding)
+        return None
+    return "utf-8-sig" if match.bom and match.encoding == "utf_8" else codecs.lookup(match.encoding).name
 
 
-def foreign_words(texts: Iterable[bytes]) -> bytes:
-    """The words that are not ASCII, once each. They are the evidence on which many texts are decoded alike."""
-    words: dict[bytes, None] = {}
-    for word in chain.from_iterable(_WORD.findall(text) for text in texts if not text.isascii()):
-        if not word.isascii() and len(words) < _MOST_WORDS:
-            words[word + b"\n"] = None
-    return b"".join(words)
+def decode(data: bytes, origin: object = None) -> str:
+    """The text without its byte order mark. Given an `origin`, a note shows a sample of GBK."""
+    encoding = encoding_of(data)
+    if encoding is None:
+        raise EncodingError(f"{origin or 'It'} is not text in UTF-8, UTF-16 or GBK. Save it as UTF-8.")
+    text = data.decode(encoding)
+    if origin and encoding == GBK:
+        log.warning("%s", gbk_note(origin, text))
+    return text
+
+
+def gbk_note(origin: object, text: str, remedy: str = "save it as UTF-8") -> str:
+    sample = _FOREIGN_TEXT.search(text)
+    return f"{origin}: read as GBK, which gives {brief(sample[0] if sample else text)}. If that is wrong, {remedy}."
+
+
+@dataclass(frozen=True)
+class ShortTexts:
+    """Names or small files that belong together. Some may be UTF-8, and others GBK.
+
+    A few bytes can be valid in both. Then GBK wins, if others are GBK or one short word is all there is to go by.
+    """
+
+    has_gbk: bool = False
+
+    @classmethod
+    def of(cls, texts: Iterable[bytes], origin: str) -> ShortTexts:
+        """A note shows a sample of GBK."""
+        phrases = foreign_phrases(texts)
+        words = {phrase.strip(b"0123456789_") for phrase in phrases}
+        is_all_doubt = len(words) == 1 and _FEW_BYTES.fullmatch(words.pop()) is not None
+        for phrase in phrases:
+            if cls(has_gbk=is_all_doubt).encoding_of(phrase) == GBK:
+                log.warning("%s", gbk_note(origin, phrase.decode(GBK), "use UTF-8 there"))
+                return cls(has_gbk=True)
+        return cls()
+
+    def encoding_of(self, data: bytes) -> str:
+        """Bytes that fit no candidate count as damaged UTF-8."""
+        return GBK if self.has_gbk and _IN_DOUBT.fullmatch(data) else encoding_of(data) or "utf-8"
+
+    def decode(self, data: bytes, chosen: str | None = None) -> str:
+        """A byte order mark outranks the `chosen` encoding. This raises `UnicodeError`."""
+        return data.decode(unless_marked(chosen, self.encoding_of(data)))
+
+    def name(self, data: bytes) -> str:
+        """A path, which keeps what cannot be decoded. Its folders may differ from its file in their encoding."""
+        if data.isascii():
+            return data.decode()
+        return "/".join(part.decode(self.encoding_of(part), "surrogateescape") for part in data.split(b"/"))
+
+
+def unless_marked(chosen: str | None, found: str) -> str:
+    """The user's choice may be meant for other files of the input than one with a byte order mark."""
+    return found if not chosen or found in ("utf-8-sig", "utf-16", "utf-32") else chosen
+
+
+def foreign_phrases(texts: Iterable[bytes]) -> list[bytes]:
+    """The first runs of words that are not ASCII, once each. UTF-16 cannot be cut into such runs."""
+    phrases: dict[bytes, None] = {}
+    for text in texts:
+        if len(phrases) >= _MOST_PHRASES:
+            break
+        if not text.isascii() and not text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            phrases.update(dict.fromkeys(filterfalse(bytes.isascii, _PHRASE.findall(text))))
+    return list(phrases)[:_MOST_PHRASES]
 
 
 def free_name(stem: str, is_taken: Callable[[str], bool]) -> str:

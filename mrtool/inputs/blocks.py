@@ -5,14 +5,15 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
-from mrtool._util.display import KIB, brief, format_size
-from mrtool._util.text import UNDECODED, UNICODE, UNMARKED_UTF16, Candidates, EncodingError, decode
+from mrtool._util.display import format_size
+from mrtool._util.notes import log
+from mrtool._util.text import GBK, UNDECODED, encoding_of, gbk_note, unless_marked
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.options import ReadOptions
@@ -23,13 +24,10 @@ from mrtool.model.chunks import Item, Task
 _MARK_UNDECODED = "mrtool-mark"
 codecs.register_error(_MARK_UNDECODED, lambda error: ("\udcff", error.end))
 
-_ENCODING_ADVICE = "name the file's encoding, as in --encoding gbk"
+_ENCODING_ADVICE = "name the file's encoding, as in --encoding cp1252 or --encoding gbk"
 _LINES_THAT_CONDEMN = 3
-# The low threshold keeps UTF-8 that is odd or damaged from passing for UTF-16.
-_TOLD_BY_CONTENT = Candidates((*UNICODE.encodings, *UNMARKED_UTF16), threshold=0.08)
-_SAMPLE_BYTES = 4 * KIB
-# In UTF-16, the same byte is also part of some emoji.
-_UP_TO_LINE_BREAK = re.compile(rb".{2,}\n(?![\xdc-\xdf])", re.DOTALL)
+# No character of any candidate is cut at a multiple of four bytes, before a space or a punctuation mark.
+_WHOLE_CHARACTERS = re.compile(rb"(?:....)*(?=[\0-/][^\xdc-\xdf])", re.DOTALL)
 
 FindEnd = Callable[[bytes], int]
 """It takes the next piece of text, and returns where its last record ends, or 0. The first piece starts a record.
@@ -66,22 +64,24 @@ class Block:
 
 
 class TextStream:
-    """A stream of text, without its byte order mark."""
+    """A stream of text, without its byte order mark. Its encoding shows in the first piece that is not ASCII."""
 
     def __init__(self, stream: Stream, options: ReadOptions) -> None:
         self.stream, self.name, self._limit = stream, stream.name, options.max_record_bytes
-        self.encoding = _encoding_of(stream.head, options.encoding)
         self.is_all_in_head = len(stream.head) < HEAD_BYTES
+        self._chosen = options.encoding
+        self._is_settled = bool(self._chosen) or not stream.head.isascii()
+        self.encoding = self._encoding_of(stream.head)
         head = b"".join(_as_utf8([stream.head], self.encoding, final=self.is_all_in_head))
         if head.count(0) > 1 + len(head) // 100 and not head.strip(b"\0").startswith(b"{"):
             raise NotTextError(
-                f"{self.name} is not text, nor in a known binary format. Is it the right file?"
+                f"{self.name} is not text, nor in a known binary format. Is it the right file? "
+                "UTF-16 without its byte order mark needs --encoding utf-16-le or utf-16-be."
             )
         self._mark = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self._ends_lines_with_cr = _has_cr_line_ends(head)
-        self._head = (
-            head[self._mark :].replace(b"\r", b"\n") if self._ends_lines_with_cr else head[self._mark :]
-        )
+        self._head = self._with_lf(head[self._mark :])
+        self.notes = self._notes_on(stream.head)
 
     @cached_property
     def head(self) -> str:
@@ -97,16 +97,9 @@ class TextStream:
                 raise self.encoding_error()
 
     def encoding_error(self) -> DataError:
-        number, line = next((n, s) for n, s in enumerate(self.head.split("\n"), 1) if UNDECODED.search(s))
-        problem = f"{self.name}, line {number}: the file is not {self.encoding.upper()}."
-        with suppress(EncodingError):
-            text, encoding = decode(line.encode(errors="surrogateescape"))
-            if (self.encoding, encoding) == ("utf-8", "gb18030"):
-                return DataError(
-                    f"{problem} As GBK, the line reads {brief(text.strip())}. If that is right, add "
-                    "--encoding gbk; if not, name another encoding, such as cp1252."
-                )
-        return DataError(f"{problem} Name its encoding, as in --encoding gbk or --encoding cp1252.")
+        number = next(n for n, line in enumerate(self.head.split("\n"), 1) if UNDECODED.search(line))
+        tried = self.encoding.upper() if self._chosen else "UTF-8, UTF-16 or GBK"
+        return DataError(f"{self.name}, line {number}: the file is not {tried}; {_ENCODING_ADVICE}.")
 
     def tasks(
         self,
@@ -127,13 +120,12 @@ class TextStream:
 
         `too_long` is advice on a record past the limit.
         """
-        is_in_place = self.encoding == "utf-8" and not self._ends_lines_with_cr and self.stream.is_seekable
         chunks = self._chunks()
         offset = self._mark + len(skip.encode(errors="surrogateescape"))
         line = 1 + skip.count("\n")
         piece = take(chunks, offset + size)[offset:]
         # The pieces before this one, in which no record has ended.
-        held: list[bytes] = []
+        held: list[bytes | Extent] = []
         find_end, length, lines = new_finder(), 0, 0
         while True:
             following = take(chunks, 1)
@@ -145,12 +137,16 @@ class TextStream:
                 ) from None
             is_whole = bool(end) or not following
             end = end if is_whole else len(piece)
+            is_in_place = (
+                self.encoding == "utf-8" and self.stream.is_seekable and not self._ends_lines_with_cr
+            )
+            held.append(Extent(self.stream.path, offset + length, end) if is_in_place else piece[:end])
             length += end
             lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8, end) == ord("\n")))
-            if not is_in_place:
-                held.append(piece[:end])
             if is_whole:
-                content = Extent(self.stream.path, offset, length) if is_in_place else b"".join(held)
+                content = (
+                    Extent(self.stream.path, offset, length) if is_in_place else b"".join(map(bytes, held))
+                )
                 block = Block(self.name, self.encoding, line, not following, content)
                 offset, line = offset + length, line + lines
                 find_end, length, lines, held = new_finder(), 0, 0, []
@@ -165,8 +161,33 @@ class TextStream:
             piece = take(chunks, size, piece[end:], following)
 
     def _chunks(self) -> Iterator[bytes]:
-        chunks = _as_utf8(self.stream.chunks(), self.encoding, final=True)
-        return (chunk.replace(b"\r", b"\n") for chunk in chunks) if self._ends_lines_with_cr else chunks
+        chunks = self.stream.chunks()
+        while not self._is_settled and (chunk := next(chunks, None)) is not None:
+            if chunk.isascii():
+                yield self._with_lf(chunk)
+                continue
+            sample = take(chunks, HEAD_BYTES, chunk)
+            self.encoding, self._is_settled = self._encoding_of(sample), True
+            for note in self._notes_on(sample):
+                log.warning("%s", note)
+            chunks = chain([sample], chunks)
+        yield from map(self._with_lf, _as_utf8(chunks, self.encoding, final=True))
+
+    def _with_lf(self, data: bytes) -> bytes:
+        return data.replace(b"\r", b"\n") if self._ends_lines_with_cr else data
+
+    def _encoding_of(self, sample: bytes) -> str:
+        """A sample that fits no candidate counts as damaged UTF-8, of which only the bad records are lost."""
+        if len(sample) >= HEAD_BYTES and not sample.isascii() and (whole := _WHOLE_CHARACTERS.match(sample)):
+            sample = whole[0]
+        # Python's codecs of these names refuse a stream that lacks the byte order mark.
+        chosen = f"{self._chosen}-le" if self._chosen in ("utf-16", "utf-32") else self._chosen
+        return unless_marked(chosen, encoding_of(sample) or "utf-8").removesuffix("-sig")
+
+    def _notes_on(self, sample: bytes) -> list[str]:
+        if self._chosen or self.encoding != GBK:
+            return []
+        return [gbk_note(self.name, sample.decode(GBK, "ignore"), "add --encoding")]
 
 
 def after_last_line(data: bytes) -> int:
@@ -177,26 +198,6 @@ def _has_cr_line_ends(head: bytes) -> bool:
     """Whether lines end as Excel for Mac writes them, with LF only inside cells."""
     first_line = head[:-1].partition(b"\n")[0]
     return b"\r" in first_line and b"\r\n" not in head and head.count(b"\r") >= head.count(b"\n")
-
-
-def _encoding_of(head: bytes, chosen: str | None) -> str:
-    """A byte order mark outranks the user's choice, which may be meant for other files of the input."""
-    # A line break is the one place where a sample can end without cutting a character, in any encoding.
-    lines = (
-        _UP_TO_LINE_BREAK.match(head, 0, _SAMPLE_BYTES)
-        if len(head) >= min(HEAD_BYTES, _SAMPLE_BYTES)
-        else None
-    )
-    sample = head[: lines.end() // 2 * 2] if lines else head
-    is_wide = chosen in ("utf-16", "utf-32")
-    candidates = (
-        Candidates((*UNICODE.encodings, f"{chosen}-le", f"{chosen}-be")) if is_wide else _TOLD_BY_CONTENT
-    )
-    with suppress(EncodingError):
-        found = decode(sample, candidates).encoding
-        if not chosen or found in ("utf-8-sig", "utf-16", "utf-32") or found.startswith(chosen):
-            return found.removesuffix("-sig")
-    return f"{chosen}-le" if is_wide else chosen or "utf-8"
 
 
 def _as_utf8(chunks: Iterable[bytes], encoding: str, *, final: bool) -> Iterator[bytes]:

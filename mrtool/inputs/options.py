@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import MIB, listed
-from mrtool._util.text import UNDECODED
+from mrtool._util.text import GBK, UNDECODED
 from mrtool.errors import UsageError
 
 MAX_RECORD_BYTES = 256 * MIB
@@ -27,8 +27,7 @@ _SHARED_CHOICES = (
     "json_form",
 )
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-# Files said to be in the older Chinese encodings often hold characters that only their superset has.
-_SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "utf-8-sig": "utf-8"}
+_SUPERSETS = {"gbk": GBK, "gb2312": GBK, "utf-8-sig": "utf-8"}
 
 
 @dataclass(frozen=True)

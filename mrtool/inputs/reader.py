@@ -35,7 +35,7 @@ _COST_OF_A_FILE = 4 * KIB
 _SMALL_FILES_IN_A_TASK = 8
 _FILES_SEARCHED_FOR_COLUMNS = 20
 _FILES_SEARCHED_FOR_NOTES = 1000
-_HAVE_NOTES = ("csv", "tsv", "xlsx", "json")
+_HAVE_NOTES = ("csv", "tsv", "xlsx", "json", "jsonl", "text")
 _KINDS = {
     "text": "text file",
     "csv": "CSV, TSV, xlsx, JSON, Parquet, Arrow or NumPy file",

@@ -6,13 +6,13 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike, is_litter
-from mrtool._util.text import UNDECODED, UNICODE_OR_GBK, Candidates, EncodingError, decode, foreign_words
+from mrtool._util.text import UNDECODED, ShortTexts, decode
 from mrtool._util.walk import kinds_in
 from mrtool.errors import DataError
 
@@ -22,8 +22,7 @@ IMAGE_SUFFIXES = (
     ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
 )  # fmt: skip
 
-# Some short GBK is valid UTF-8 too, where `猫` reads `è`, so beside other GBK both readings are judged.
-_BESIDE_GBK = Candidates(("utf_8", "gb18030"))
+_NO_OTHERS = ShortTexts()
 _WORK_FOLDER_SUFFIX = ".mrtool.db"
 # Without the last, opening a named pipe would wait for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -80,7 +79,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._has_gbk = False
+        self._names = ShortTexts()
 
     def listing(self, folder: str) -> Listing:
         folders, files = [], []
@@ -96,14 +95,12 @@ class Folder:
                 )
             elif not entry.name.endswith(_WORK_FOLDER_SUFFIX):
                 folders.append(entry.name)
-        if not self._has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
-            with suppress(EncodingError):
-                decode(foreign_words(map(os.fsencode, names)), origin=f"the names in {self.path}")
-                self._has_gbk = True
+        if not self._names.has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
+            self._names = ShortTexts.of(map(os.fsencode, names), f"The names in {self.path}")
         return Listing.of(folders, files)
 
     def readable(self, name: str) -> str:
-        return readable(name, _BESIDE_GBK if self._has_gbk else UNICODE_OR_GBK)
+        return readable(name, self._names)
 
     def size_of(self, name: str) -> int | None:
         with suppress(OSError, ValueError):
@@ -122,19 +119,13 @@ class Folder:
         return os.path.join(self.path, name)  # noqa: PTH118
 
 
-def readable(name: str, candidates: Candidates = UNICODE_OR_GBK) -> str:
+def readable(name: str, others: ShortTexts = _NO_OTHERS) -> str:
     """A path as text. Unpacking leaves names in GBK on the disk, perhaps among others in UTF-8."""
-    if name.isascii() or (candidates == UNICODE_OR_GBK and not UNDECODED.search(name)):
+    if name.isascii() or not (others.has_gbk or UNDECODED.search(name)):
         return name
-    with suppress(UnicodeError, EncodingError):
-        parts = name.encode(errors="surrogateescape").split(b"/")
-        return "/".join(part.decode(_encoding_of(foreign_words([part]), candidates)) for part in parts)
+    with suppress(UnicodeError):
+        return others.name(name.encode(errors="surrogateescape"))
     return name
-
-
-@lru_cache(1024)
-def _encoding_of(words: bytes, candidates: Candidates) -> str:
-    return decode(words, candidates).encoding
 
 
 def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
@@ -181,7 +172,7 @@ def content_of(tree: Tree, name: str) -> bytes:
 
 def text_of(tree: Tree, name: str) -> str:
     """The text of such a file, in Unicode or GBK."""
-    return decode(content_of(tree, name), origin=tree.path / name).text
+    return decode(content_of(tree, name), tree.path / name)
 
 
 def folder_of(name: str) -> str:

@@ -14,7 +14,6 @@ from typing import Any, Union
 
 from mrtool._util.display import MIB, brief, listed
 from mrtool._util.files import read_small_text
-from mrtool._util.text import UNICODE_OR_GBK, UNMARKED_UTF16, Candidates
 from mrtool.errors import SchemaError
 from mrtool.model.contracts import BOXES, TEXTS, Contract
 from mrtool.model.metadata import Metadata
@@ -27,7 +26,6 @@ _NAMED_SIZE = re.compile(r"\s*([A-Za-z_]\w*)\s*(?:([+-])\s*(\d{1,9}))?\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _OUTER_KEYS = {"schema", "description", "index_fields", "sizes", "desc", "blob_fields", "contract"}
 _ASSIGNMENT = re.compile(r"\A(?:\s|#.*\n)*[\w.]+\s*=\s*")
-_ENCODINGS = Candidates((*UNICODE_OR_GBK.encodings, *UNMARKED_UTF16))
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def load_template(spec: SchemaLike) -> SchemaTemplate:
     path = Path(spec)
     if path.is_dir() or not path.exists():
         raise SchemaError(f"{path} is neither a file nor a built-in schema ({', '.join(builtins)}).")
-    return _template(_parse(read_small_text(path, MIB, _ENCODINGS), str(path)), str(path))
+    return _template(_parse(read_small_text(path, MIB), str(path)), str(path))
 
 
 def schemas() -> dict[str, dict[str, Any]]:

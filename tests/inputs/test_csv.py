@@ -74,11 +74,11 @@ def test_nameless_and_repeated_columns_get_names_of_their_own():
     ]
 
 
-def test_a_gbk_header_names_the_option():
-    path = save("a.csv", "名字,age\nAda,1\n".encode("gbk"))
-    with pytest.raises(DataError, match="--encoding gbk"):
+def test_a_header_in_another_encoding_names_the_option():
+    path = save("a.csv", "café,age\nAda,1\n".encode("cp1252"))
+    with pytest.raises(DataError, match="cp1252"):
         read(path)
-    assert read(path, encoding="gbk").rows == [{"名字": "Ada", "age": "1"}]
+    assert read(path, encoding="cp1252").rows == [{"café": "Ada", "age": "1"}]
 
 
 def test_bad_rows_name_their_lines_and_cost_no_others():

@@ -110,14 +110,14 @@ def test_a_packed_file_that_is_cut_short_or_damaged_is_refused(packer):
 )
 def test_every_encoding_and_line_end_gives_the_same_lines(encoding, ending, small_steps):
     path = save("a.txt", TEXT.replace("\n", ending).encode(encoding))
-    found = read(path, size=64, encoding="gbk" if encoding == "gb18030" else None)
+    found = read(path, size=64, encoding=encoding if encoding.endswith(("-le", "-be")) else None)
     assert (found.texts, found.lines) == (LINES, list(range(1, 61)))
     assert found.tasks > 10
 
 
-def test_gbk_is_named_as_the_likely_cause_and_a_mark_outranks_the_option():
-    with pytest.raises(DataError, match=r"a.txt, line 1: .*'你好'.*--encoding gbk"):
-        read(save("a.txt", "你好\n世界\n中文\n学习\n".encode("gbk")))
+def test_another_encoding_stops_the_run_and_a_mark_outranks_the_option():
+    with pytest.raises(DataError, match=r"a.txt, line 1: .*cp1252"):
+        read(save("a.txt", "café\npâté\nété\n".encode("cp1252")))
     assert read(save("a.txt", "你好".encode("utf-8-sig")), encoding="gbk").texts == ["你好"]
 
 

@@ -8,7 +8,7 @@ from mrtool.model.schema_files import contracts, load_schema, load_template
 from tests.support.files import SCHEMA
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gbk"])
 def test_a_schema_file_as_people_save_it(tmp_path, encoding):
     text = json.dumps({"description": "猫和狗", "schema": SCHEMA}, indent=1, ensure_ascii=False)
     (tmp_path / "s.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))

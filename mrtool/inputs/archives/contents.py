@@ -10,14 +10,12 @@ from typing import NamedTuple, NoReturn
 
 from mrtool._util.display import counted, listed
 from mrtool._util.notes import log
-from mrtool._util.text import Candidates, decode, foreign_words
 from mrtool._util.work_table import WorkTable, as_blob, as_text
 from mrtool.inputs.trees import Fetch, Listing, UnreadableError
 
 IMPOSSIBLE_SIZE = 1 << 62
 """Only a damaged archive states such a size or offset, which SQLite might not hold."""
 
-_NAME_ENCODINGS = ("utf_8", "gb18030", "cp437")
 _ABSENT = "there is no such file"
 _NAMES_SHOWN = 3
 _TABLES = """
@@ -120,16 +118,6 @@ class Archive(ABC):
     def _extents(self) -> Iterator[tuple[int, ...]]:
         """The start and size of each file, in the order of the archive."""
         return self._table.rows("SELECT start, size FROM files GROUP BY start ORDER BY start")
-
-
-def names_encoding(path: Path, names: Iterable[bytes], *, is_from_windows: bool = False) -> str:
-    """The one encoding of all the names that an archive does not mark.
-
-    Some short GBK is valid UTF-8 too, where `猫` reads `è`, so from Windows both readings are judged.
-    """
-    words = foreign_words(names)
-    candidates = Candidates(_NAME_ENCODINGS) if is_from_windows else Candidates(_NAME_ENCODINGS, chunk_size=1)
-    return decode(words, candidates, f"the names in {path}").encoding if words else "utf-8"
 
 
 def refuse(reason: str) -> NoReturn:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from mrtool._util.display import MIB
+from mrtool._util.text import ShortTexts
 from mrtool._util.work_table import WorkTable
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, names_encoding, refuse
+from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, refuse
 from mrtool.inputs.streams import ForwardFile, Stream
 from mrtool.inputs.trees import MAX_FILE_BYTES, Fetch, check_size
 
@@ -119,9 +120,11 @@ def tar_members(stream: Stream, *, whole: bool = False) -> Iterator[tuple[str, M
     for header in _headers(stream, whole):
         row = _stored(header.name), _stored(posixpath.normpath(header.name)), *_member(header, seen)
         seen.change("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
-    encoding = names_encoding(stream.path, (name for (name,) in seen.rows("SELECT name FROM seen")))
+    names = ShortTexts.of(
+        (name for (name,) in seen.rows("SELECT name FROM seen")), f"The names in {stream.path}"
+    )
     for name, _, *member in seen.rows("SELECT * FROM seen ORDER BY rowid"):
-        yield name.decode(encoding, "surrogateescape"), None if member[0] is None else Member(*member)
+        yield names.name(name), None if member[0] is None else Member(*member)
 
 
 def _stored(name: str) -> bytes:

@@ -7,18 +7,18 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from mrtool._util.display import KIB, MIB
+from mrtool._util.text import ShortTexts
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member, names_encoding
+from mrtool.inputs.archives.contents import IMPOSSIBLE_SIZE, Archive, Member
 from mrtool.inputs.trees import Fetch, UnreadableError, check_size
 
 # The records of PKWARE's APPNOTE, with the fields that are not needed skipped.
 _LOCAL_HEADER = struct.Struct("<26xHH")
-_CENTRAL_HEADER = struct.Struct("<4sxBBxHH4xIIIHHH8xI")
+_CENTRAL_HEADER = struct.Struct("<4s2xBxHH4xIIIHHH8xI")
 _EXTRA_HEADER = struct.Struct("<HH")
 _END = struct.Struct("<10xHII2x")
 _END_64 = struct.Struct("<4s28xQQQ")
@@ -28,7 +28,6 @@ _LONGEST_COMMENT = 64 * KIB
 _NEWEST_VERSION = 63
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
-_WINDOWS = 0
 _EXTRA_64 = 1
 _IN_EXTRA_64 = 0xFFFFFFFF
 
@@ -36,7 +35,6 @@ _IN_EXTRA_64 = 0xFFFFFFFF
 class _ZipEntry(NamedTuple):
     name: bytes
     flags: int
-    system: int
     member: Member
 
 
@@ -52,12 +50,11 @@ def zip_members(path: Path) -> Iterator[tuple[str, Member | None]]:
     """Each name in the order of the archive. A folder comes with None."""
     try:
         unmarked = (entry.name for entry in _entries(path) if not entry.flags & _UTF8_NAME)
-        is_from_windows = any(entry.system == _WINDOWS for entry in islice(_entries(path), 1))
-        encoding = names_encoding(path, unmarked, is_from_windows=is_from_windows)
-        for name, flags, _, member in _entries(path):
+        names = ShortTexts.of(unmarked, f"The names in {path}")
+        for name, flags, member in _entries(path):
             if flags & _ENCRYPTED:
                 raise DataError(f"{path} has a password. Unpack it, and give the folder.")
-            text = name.decode() if flags & _UTF8_NAME else name.decode(encoding, "surrogateescape")
+            text = name.decode() if flags & _UTF8_NAME else names.name(name)
             yield text.replace("\\", "/"), None if text.endswith(("/", "\\")) else member
     except (zipfile.BadZipFile, struct.error, UnicodeError):
         raise DataError(f"{path} is a zip archive that is damaged or cut short. Get it again.") from None
@@ -67,8 +64,8 @@ def _entries(path: Path) -> Iterator[_ZipEntry]:
     with path.open("rb") as file:
         count, left, shift = _seek_directory(file)
         while left > 0:
-            mark, system, version, flags, method, crc, packed_size, size, *lengths, start = (
-                _CENTRAL_HEADER.unpack(file.read(_CENTRAL_HEADER.size))
+            mark, version, flags, method, crc, packed_size, size, *lengths, start = _CENTRAL_HEADER.unpack(
+                file.read(_CENTRAL_HEADER.size)
             )
             name, extra, _comment = map(file.read, lengths)
             left -= _CENTRAL_HEADER.size + sum(lengths)
@@ -78,7 +75,7 @@ def _entries(path: Path) -> Iterator[_ZipEntry]:
             if _IN_EXTRA_64 in (size, packed_size, start):
                 size, packed_size, start = _widened([size, packed_size, start], extra)
             name = name if flags & _UTF8_NAME else name.partition(b"\0")[0]
-            yield _ZipEntry(name, flags, system, Member(start + shift, size, packed_size, method, crc))
+            yield _ZipEntry(name, flags, Member(start + shift, size, packed_size, method, crc))
     # A damaged length can swallow entries. More than stated is no fault: some tools keep 16 bits of the count.
     if count > 0:
         raise zipfile.BadZipFile

@@ -34,7 +34,8 @@ _QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value 
 class CsvFile:
     def __init__(self, text: TextStream, options: ReadOptions, usual_delimiter: str) -> None:
         self._text = text
-        self._layout, self._before_records, self.notes = find_layout(text, options, usual_delimiter)
+        self._layout, self._before_records, notes = find_layout(text, options, usual_delimiter)
+        self.notes = [*text.notes, *notes]
         self.columns = self._layout.names
 
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:

@@ -34,10 +34,8 @@ def looks_like_json(head: str) -> bool:
 class JsonFile:
     """Records are objects. A file of bare strings has the one column `text`."""
 
-    notes = ()
-
     def __init__(self, text: TextStream) -> None:
-        self._text = text
+        self._text, self.notes = text, text.notes
         array = _ARRAY_START.match(text.head)
         self._opening = array[0] if array else ""
         self._is_lines = not array and not _INDENTED_START.match(text.head)

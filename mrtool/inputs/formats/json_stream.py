@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mrtool._util.display import MIB
+from mrtool._util.notes import log
 from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import Block, TextStream
@@ -22,9 +23,10 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 
 def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[tuple[str, Any]]:
     """Each item of each array in the file's top object, with the key of its array."""
-    scanner = JsonScanner(
-        TextStream(Stream(path), ReadOptions(encoding=encoding, max_record_bytes=_LONGEST_VALUE)), size
-    )
+    text = TextStream(Stream(path), ReadOptions(encoding=encoding, max_record_bytes=_LONGEST_VALUE))
+    for note in text.notes:
+        log.warning("%s", note)
+    scanner = JsonScanner(text, size)
     if not scanner.takes("{"):
         raise DataError(f"{path} is not a JSON object with images, annotations and categories. Is it COCO?")
     for key in scanner.members():

@@ -60,7 +60,9 @@ class KeyedRows:
         self._text, self._key, self._top = text, key, top
         others = [name for name in top or () if not f"{key}.".startswith(f"{name}.")]
         rest = f", and left out {listed(others)}" if others else ""
-        self.notes = [f"{text.name}: took the rows under the key {key}{rest}."] if top else []
+        self.notes = list(text.notes)
+        if top:
+            self.notes.append(f"{text.name}: took the rows under the key {key}{rest}.")
         blocks = self._blocks(MIB // 4)
         first = next(blocks)
         # A pipe cannot be started again.
@@ -125,7 +127,7 @@ class PandasTable:
 
     def __init__(self, text: TextStream, shape: Shape, *, is_chosen: bool) -> None:
         self._text, self._form = text, shape.form
-        self.notes: list[str] = []
+        self.notes = list(text.notes)
         scanner = JsonScanner(text, MIB, 0, 'Save the table with to_json(orient="records", lines=True).')
         table = scanner.value()
         if scanner.next_character():

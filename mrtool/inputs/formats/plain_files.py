@@ -21,7 +21,10 @@ class PlainFile:
     text: TextStream
     document: str
     columns = ("text",)
-    notes = ()
+
+    @property
+    def notes(self) -> list[str]:
+        return self.text.notes
 
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         ways: dict[str, tuple[Callable[[Block], Iterator[Item]], Callable[[], FindEnd]]] = {

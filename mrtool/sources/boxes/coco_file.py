@@ -26,7 +26,6 @@ from mrtool.sources.boxes.drawings import (
     stated_size,
 )
 from mrtool.sources.boxes.places import inner_name
-from mrtool.sources.images.text_encodings import list_encoding
 
 MASKS_LEFT_OUT = "masks left out (--schema mask-rcnn stores them)"
 _NAMES_TRIED = 20
@@ -42,7 +41,7 @@ def read_coco(
     """`find_images` takes some file names, and gives the tree and the folder in it that hold them."""
     reader = _CocoReader(path, skip_crowds, keeps_outlines)
     adders = {"images": reader.add_image, "annotations": reader.add_box, "categories": reader.add_category}
-    for key, item in array_items(path, list_encoding(path, encoding, reader.part.notes)):
+    for key, item in array_items(path, encoding):
         if isinstance(key, str) and key in adders:
             if not isinstance(item, dict):
                 raise DataError(f"{path} has {brief(item)} among its {key}, where COCO has objects.")

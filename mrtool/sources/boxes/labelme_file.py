@@ -11,6 +11,7 @@ from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
+from mrtool._util.text import EncodingError, decode
 from mrtool.inputs.trees import Fetch, Listing, Tree, UnreadableError
 from mrtool.sources.boxes.drawings import NO_AREA, BadAnnotationError, Drawing, numbers, stated_size
 
@@ -103,11 +104,9 @@ class WithEmbeddedImages:
 
 
 def _embedded_image(fetch: Fetch) -> bytes:
-    data = fetch()
-    # Base64 is ASCII, so the encoding of the labels does not matter, but a byte of GBK may look like a backslash.
-    text = data.decode(json.detect_encoding(data), "replace")
     try:
+        text = decode(fetch())
         start = text.index('"', text.index('"imageData"') + len('"imageData"'))
         return base64.b64decode(json.JSONDecoder().raw_decode(text, start)[0])
-    except ValueError:
+    except (ValueError, EncodingError):
         raise UnreadableError("its imageData is not Base64") from None

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from mrtool._util.files import PathLike, kind_of
+from mrtool._util.text import ShortTexts
 from mrtool.errors import DataError
 from mrtool.inputs.trees import content_of, has_image_suffix, last_name, walk
-from mrtool.sources.images.text_encodings import common_encoding, short_text
 from mrtool.sources.images.tree_sample import TreeSample
 
 LABEL_KINDS = (".txt", ".cls")
@@ -24,15 +24,16 @@ class LabelTexts:
     def __init__(self, sample: TreeSample, kind: str, encoding: str | None = None) -> None:
         self._tree, self._kind = sample.tree, kind
         contents = map(sample.content, islice(sample.files(kind), _FILES_JUDGED))
-        self._encoding = encoding or common_encoding(contents, f"the {kind} files in {self._tree.path}")
+        self._encoding = encoding
+        self._texts = ShortTexts.of(() if encoding else contents, f"The {kind} files in {self._tree.path}")
 
     def label(self, name: str, image: str) -> str:
         """The text of a file, without the image's name that some put first. Several lines are several labels."""
         try:
-            text = short_text(content_of(self._tree, name), self._encoding)
+            text = self._texts.decode(content_of(self._tree, name), self._encoding)
         except UnicodeError:
             raise DataError(
-                f"{self._tree.path / name} is not text in {self._encoding}. Save it as UTF-8."
+                f"{self._tree.path / name} is not text in {self._encoding or 'UTF-8 or GBK'}. Save it as UTF-8."
             ) from None
         own_name = re.escape(last_name(self._tree.readable(image)))
         lines = re.sub(rf"^\s*{own_name}[\s,;]+", "", text).splitlines()

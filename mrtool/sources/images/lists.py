@@ -34,7 +34,6 @@ from mrtool.sources.images.list_columns import (
 )
 from mrtool.sources.images.list_places import ListPlace, find_place, notes_on_start
 from mrtool.sources.images.rows import Entry, Labeller, Picture
-from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.images.tree_sample import TreeSample
 
 _NAMES_AN_IMAGE = re.compile(rf"(?:{SUFFIX_PATTERN})\b", re.IGNORECASE)
@@ -77,7 +76,7 @@ class ImageList:
         """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
         self.notes: list[str] = []
-        encoding = list_encoding(path, options.encoding, self.notes, shown)
+        encoding = options.encoding
         self.reader = open_list(path, encoding, as_written=options.as_written)
         if {"images", "annotations"} <= set(self.reader.columns):
             raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))

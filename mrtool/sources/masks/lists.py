@@ -16,7 +16,6 @@ from mrtool.sources.images.list_columns import SUFFIX_PATTERN
 from mrtool.sources.images.list_places import notes_on_start, require_some_file, start_of
 from mrtool.sources.images.lists import open_list
 from mrtool.sources.images.records.base import ImageRecords
-from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.masks.names import is_mask_column
 from mrtool.sources.masks.rows import MaskedImage, MaskEntry, MaskGroup
 
@@ -27,7 +26,7 @@ _SAMPLED_LINES = 20
 
 def listed_pairs(path: Path, encoding: str | None, tree: Tree, notes: list[str]) -> MaskGroup:
     """The paths of the list start at `tree`, or else the folders of another machine stand before them."""
-    reader = open_list(path, list_encoding(path, encoding, notes))
+    reader = open_list(path, encoding)
 
     def entries(start: str) -> Iterator[MaskEntry]:
         for task in reader.tasks():

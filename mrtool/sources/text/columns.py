@@ -20,9 +20,12 @@ from mrtool.sources.text.sequences import RecordError, each
 from mrtool.tokens.long_texts import MAX_CHARACTERS, UnbrokenTextError
 from mrtool.tokens.tokenizer import MAX_ID, Tokenizer
 
-TEXT_COLUMNS = ("text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review")
+TEXT_COLUMNS = (
+    "text", "content", "document", "sentence", "sentence1", "text_a", "premise", "review",
+    "文本", "内容", "句子", "评论",
+)  # fmt: skip
 PAIR_COLUMNS = ("sentence2", "text_b", "hypothesis", "text_pair")
-LABEL_COLUMNS = ("label", "labels", "label_ids", "class")
+LABEL_COLUMNS = ("label", "labels", "label_ids", "class", "标签", "类别")
 
 _NO_IDS = np.empty(0, np.int32)
 

@@ -90,6 +90,7 @@ def test_the_counts_are_those_of_the_rows_within_the_limit(cli):
         ("bom.txt", PLAIN.replace("\n", "\r\n").encode("utf-8-sig"), []),
         ("wide.txt", PLAIN.encode("utf-16"), []),
         ("gbk.txt", PLAIN.encode("gbk"), ["--encoding", "gbk"]),
+        ("gbk.txt", PLAIN.encode("gbk"), []),
         ("a.txt.gz", gzip.compress(PLAIN.encode()), []),
         ("a.txt.bz2", bz2.compress(PLAIN.encode()), []),
         ("a.jsonl.xz", lzma.compress("\n".join(map(json.dumps, RECORDS)).encode()), []),
@@ -116,11 +117,6 @@ def test_parquet_and_zstandard(cli):
     Path("b.txt.zst").write_bytes(need_module("zstandard").compress(PLAIN.encode()))
     assert "reads text, and not id" in convert(cli, "a.parquet", "b.txt.zst").err
     assert texts() == LINES * 2
-
-
-def test_gbk_without_its_option_names_the_option(cli):
-    Path("a.txt").write_bytes(PLAIN.encode("gbk"))
-    assert "--encoding gbk" in convert(cli, "a.txt", code=1).err
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,6 @@ from mrtool.sources.images.other_formats import has_annotations
 from mrtool.sources.images.records.base import ImageRecords
 from mrtool.sources.images.records.samples import SampleRecords, key_of
 from mrtool.sources.images.records.tables import EmbeddedRecords, ListRecords
-from mrtool.sources.images.text_encodings import list_encoding
 from mrtool.sources.images.tree_sample import Sampler, TreeSample
 
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -100,9 +99,7 @@ class RecordFinder:
         for folder, listing in walk(sample.tree, ""):
             for name in (folder + name for name in listing.files if name in _METADATA):
                 path = readable_path(sample.tree, name, self.workspace)
-                reader = Reader(
-                    path, ReadOptions(encoding=list_encoding(path, self.options.encoding, [])), default="csv"
-                )
+                reader = Reader(path, ReadOptions(encoding=self.options.encoding), default="csv")
                 if column := _path_column(reader):
                     options = replace(self._list_options, path_column=self.options.path_column or column)
                     source = ImageList(path, sample, name, options, shown=sample.tree.path / name)

@@ -6,7 +6,7 @@ import io
 import json
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -17,7 +17,7 @@ import numpy as np
 
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike
-from mrtool._util.text import EncodingError
+from mrtool._util.text import ShortTexts
 from mrtool.errors import DataError
 from mrtool.inputs.archives.contents import Archive
 from mrtool.inputs.archives.tar_files import Tar
@@ -26,13 +26,13 @@ from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.roles import CLASS
 from mrtool.sources.images.records.base import TEXT, ImageCell, chunks_of
 from mrtool.sources.images.rows import OTHER_FILES, HeldFile
-from mrtool.sources.images.text_encodings import common_encoding, short_text
 
 _IMAGE = "image"
 _BATCH_BYTES = 4 * MIB
 _JUDGED_TEXTS = 1000
 _TEXTS = {"txt": TEXT, "text": TEXT, "caption": "caption"}
 _LABELS = ("cls", "cls2", "class", "label")
+_Decode = Callable[[bytes], str]
 
 
 class _KeyFiles(NamedTuple):
@@ -57,7 +57,8 @@ class SampleRecords:
             for batch in _batches(self._samples(tree)):
                 self._starts.append(file.tell())
                 pickle.dump(batch, file)
-        self._encoding = encoding or self._common_encoding()
+        texts = ShortTexts() if encoding else self._short_texts()
+        self._decode = partial(texts.decode, chosen=encoding)
         first = next(chunks_of(self.tasks(with_images=True)), None)
         if first is None:
             raise DataError(f"{self.path} holds no sound image with files of its name. Check the path.")
@@ -67,7 +68,7 @@ class SampleRecords:
 
     def tasks(self, *, with_images: bool) -> Iterator[Task]:
         return (
-            Task(partial(_read, self._work_file, start, self._is_tar, self._encoding), 0)
+            Task(partial(_read, self._work_file, start, self._is_tar, self._decode), 0)
             for start in self._starts
         )
 
@@ -77,13 +78,13 @@ class SampleRecords:
     def inputs(self) -> Iterable[PathLike]:
         return [self.path] if self._is_archive else self.tree.inputs(files_below(self.tree))
 
-    def _common_encoding(self) -> str:
+    def _short_texts(self) -> ShortTexts:
         samples = (sample for start in self._starts for sample in _load(self._work_file, start))
         files = (file.held for sample in samples for end, file in sample.files.items() if end in _TEXTS)
-        with suppress(UnreadableError, EncodingError):
+        with suppress(UnreadableError):
             texts = (held.fetch() for held in islice(files, _JUDGED_TEXTS) if held)
-            return common_encoding(texts, f"the texts in {self.path}")
-        return "utf-8"
+            return ShortTexts.of(texts, f"The texts in {self.path}")
+        return ShortTexts()
 
     def _samples(self, tree: Tree) -> Iterator[_KeyFiles]:
         """An archive keeps its order, in which shards are often shuffled already."""
@@ -128,14 +129,14 @@ def _load(work_file: Path, start: int) -> list[_KeyFiles]:
         return list(pickle.load(file))
 
 
-def _read(work_file: Path, start: int, is_tar: bool, encoding: str) -> Iterator[Item]:
+def _read(work_file: Path, start: int, is_tar: bool, decode: _Decode) -> Iterator[Item]:
     return gathered(
-        (_record(sample, is_tar, encoding) for sample in _load(work_file, start)), _chunk, _BATCH_BYTES
+        (_record(sample, is_tar, decode) for sample in _load(work_file, start)), _chunk, _BATCH_BYTES
     )
 
 
 def _record(
-    sample: _KeyFiles, is_tar: bool, encoding: str
+    sample: _KeyFiles, is_tar: bool, decode: _Decode
 ) -> tuple[tuple[str, dict[str, Any]], int] | Reject | Count:
     images = sorted(filter(lambda end: has_image_suffix(f".{end}"), sample.files), key=_rank)
     if not images:
@@ -148,13 +149,11 @@ def _record(
         held = sample.files[end].held
         assert held
         try:
-            for column, value in _values(end, held.fetch(), is_tar, encoding).items():
+            for column, value in _values(end, held.fetch(), is_tar, decode).items():
                 record[f"{end}.{column}" if column in record else column] = value
-        except (UnreadableError, EncodingError, ValueError, EOFError, RecursionError) as error:
+        except (UnreadableError, ValueError, EOFError, RecursionError) as error:
             reason = (
-                f"it is not text in {encoding}"
-                if isinstance(error, (EncodingError, UnicodeError))
-                else str(error)
+                f"it is not text in {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
             )
             return Reject(sample.where[:-1] + end, f"it cannot be read ({reason.rstrip('.')})")
     return (sample.where, record), 0
@@ -165,14 +164,14 @@ def _rank(ending: str) -> tuple[bool, bool, str]:
     return "." in ending, not ending.endswith(("jpg", "jpeg")), ending
 
 
-def _values(ending: str, data: bytes, is_tar: bool, encoding: str) -> Mapping[str, Any]:
+def _values(ending: str, data: bytes, is_tar: bool, decode: _Decode) -> Mapping[str, Any]:
     """The columns that one file gives. A pickle stays bytes, as does any other unknown kind."""
     name, _, kind = ending.rpartition(".")
     if kind == "npy":
         return {name or kind: np.load(io.BytesIO(data), allow_pickle=False)}
     if kind not in (*_TEXTS, *_LABELS, "json"):
         return {name or kind: data}
-    text = short_text(data, encoding)
+    text = decode(data)
     if kind in _LABELS:
         return {name or CLASS: int(text) if text.strip().removeprefix("-").isdecimal() else text.strip()}
     if kind in _TEXTS:
