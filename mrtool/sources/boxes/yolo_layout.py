@@ -61,10 +61,10 @@ class YoloLayout:
 
     def parts(self, images: Tree | None) -> dict[str, list[LabelledImage]]:
         """The parts that the YAML file states, or else those that the folders show."""
-        stated = {name: self._settings[name] for name in ("train", "val", "test") if self._settings.get(name)}
+        stated = [name for name in ("train", "val", "test") if self._settings.get(name)]
         if images or not stated:
             return self._found_parts(images)
-        parts = {name: self._stated_pairs(name, paths) for name, paths in stated.items()}
+        parts = {name: self._stated_pairs(name) for name in stated}
         if not next(iter(parts.values())):
             raise DataError(
                 f"{self.notes[0]} Correct the path there, or put that file into the dataset's folder."
@@ -73,12 +73,20 @@ class YoloLayout:
             raise DataError(f"No image that {self._yaml_path} leads to has labels. {_USUAL_LAYOUT}")
         return {name: pairs for name, pairs in parts.items() if pairs}
 
-    def _stated_pairs(self, part: str, paths: Any) -> list[LabelledImage]:
+    def _paths(self, key: str) -> list[str]:
+        """Nested values are never spelt out, since a few aliases can stand for billions of them."""
+        value = self._settings.get(key, [])
+        paths = value if isinstance(value, list) else [value]
+        if not all(isinstance(path, str) for path in paths):
+            raise DataError(f"In {self._yaml_path}, {key} must be a path or a list of paths.")
+        return paths
+
+    def _stated_pairs(self, part: str) -> list[LabelledImage]:
         locator = Locator(self.tree, folder_of(self._yaml or ""))
         pairs: list[LabelledImage] = []
-        for path in map(str, paths if isinstance(paths, list) else [paths]):
+        for path in self._paths(part):
             # Roboflow writes ../train/images for what lies beside the file.
-            whole = str(Path(str(self._settings.get("path", "")), path.removeprefix("../")))
+            whole = str(Path(*self._paths("path"), path.removeprefix("../")))
             found = list(self._pairs_at(locator, whole)) or list(self._pairs_at(locator, path))
             if not found:
                 self.notes.append(f"{self._yaml_path} gives {path} for {part}, but no image is there.")

@@ -91,6 +91,15 @@ def test_a_yaml_file_may_lead_elsewhere_and_its_names_stay_text(cli, tmp_path):
     assert (boxes_in("a.mr"), metadata_of("a.mr")["classes"]) == ([BOXES], ["no", "007"])
 
 
+@pytest.mark.parametrize("key", ["train", "val", "path", "names"])
+def test_nested_aliases_are_refused_without_being_spelt_out(cli, tmp_path, key):
+    levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]" for n in range(1, 11)]
+    settings = {"train": "images/train", "names": "[cat, dog]", key: "*a10"}
+    lines = ["a0: &a0 x", *levels, *(f"{name}: {value}" for name, value in settings.items())]
+    write_yolo(tmp_path / "in", {"data.yaml": "\n".join(lines)})
+    assert f"{key} must be" in cli("convert", "yolo", "in/data.yaml", "-o", "{split}.mr", code=1).err
+
+
 def test_labels_apart_from_their_images_are_named_by_classes(cli, tmp_path):
     write_yolo(tmp_path, {"txt/train/gone.txt": WHOLE}, images="photos/{}/a.jpg", labels="txt/{}/a.txt")
     assert "--images" in cli("convert", "yolo", "txt", "-o", "{split}.mr", code=1).err
