@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,13 +22,31 @@ WHITE = 0xFFFFFF
 PALETTE_FILES = "palette PNG files stored as they are (if they are masks, only convert masks keeps their ids)"
 
 _GREY_STEP = 0x010101
+_BAND_PIXELS = 1 << 18
+_MOST_VALUES = 1 << 16
 # The header of a PNG has its bit depth and its colour type here.
 _PNG_KIND, _EIGHT_BIT_GREY = slice(24, 26), b"\x08\x00"
 
 
+class _Band(NamedTuple):
+    """Some consecutive pixels as runs of equal values. Even if no two neighbours are equal, it stays small."""
+
+    values: Array
+    """Those that occur, as the file stores them."""
+    places: Array
+    """For each run, the place of its value among them."""
+    starts: Array
+    """A bit for each pixel, which is set where a run starts."""
+    size: int
+
+    def painted(self, table: Array) -> Array:
+        starts = np.flatnonzero(np.unpackbits(self.starts).view(bool))
+        return np.repeat(table[self.places], np.diff(starts, append=self.size))
+
+
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """The pixels of a mask as runs of equal values, of which a mask has few."""
+    """The values that a mask holds, and where."""
 
     kind: str
     """Whether its values are `GREY` levels, indexes of a `PALETTE`, or each a `COLOUR`."""
@@ -41,13 +61,19 @@ class Mask:
     """Whether a decoder that is asked for grey gives the values, as it does for any 8-bit picture of greys."""
     is_turned: bool
     """Whether the file has an EXIF rotation, which has been applied."""
-    _places: Array
-    _lengths: Array
+    _stored: Array
+    """Each value of `pixels` as the file stores it."""
+    _bands: Sequence[_Band]
 
     def painted(self, new: Mapping[int, int]) -> Array:
         """The pixels as bytes of the shape [height, width], with `new[value]` for each value."""
         table = np.array([new[value] for value in self.pixels], np.uint8)
-        return np.repeat(table[self._places], self._lengths).reshape(self.size[::-1])
+        bands = [band.painted(table[np.searchsorted(self._stored, band.values)]) for band in self._bands]
+        return np.concatenate(bands).reshape(self.size[::-1])
+
+    def without_pixels(self) -> Mask:
+        """What is known of the mask, in a form that is small but cannot be painted."""
+        return replace(self, _bands=())
 
 
 def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
@@ -69,18 +95,13 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
         palette = image.getpalette() if image.mode == "P" else None
         if orientation != UPRIGHT:
             image = image.transpose(TURNS[orientation])
-        is_plain = image.mode in ("1", "L", "P", "F", "RGB", "RGBA") or image.mode.startswith("I")
-        pixels = np.asarray(image if is_plain else image.convert("RGBA"))
-        has_bytes = pixels.dtype == np.uint8
-        white = 1 if image.mode == "1" else 255
-    flat = (_packed(pixels) if pixels.ndim == 3 else pixels).reshape(-1)
-    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
-    lengths = np.diff(starts, append=flat.size)
-    runs = _whole_numbers(flat[starts])
-    if pixels.ndim == 3:
-        runs = _without_alpha(runs)
-    found, places = np.unique(runs, return_inverse=True)
-    kind = PALETTE if palette else COLOUR if pixels.ndim == 3 else GREY
+        bands, counts = _scanned(image)
+        size, mode = image.size, image.mode
+    has_colours = not _is_one_channel(mode)
+    has_bytes, white = has_colours or mode in ("L", "P"), 1 if mode == "1" else 255
+    stored = np.array(sorted(counts), np.int64)
+    found = _without_alpha(stored) if has_colours else stored
+    kind = PALETTE if palette else COLOUR if has_colours else GREY
     if kind == COLOUR and not (found % _GREY_STEP).any():
         kind, found = GREY, found // _GREY_STEP
     values = found.tolist()
@@ -90,14 +111,14 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
         colours = values if kind == COLOUR else [value * WHITE // white for value in values]
     return Mask(
         kind,
-        (pixels.shape[1], pixels.shape[0]),
-        dict(zip(values, np.bincount(places, lengths).astype(np.int64).tolist())),
+        size,
+        {value: counts[raw] for value, raw in zip(values, stored.tolist())},
         dict(zip(values, colours)),
         is_png and data[_PNG_KIND] == _EIGHT_BIT_GREY and orientation == UPRIGHT,
         has_bytes and colours == [value * _GREY_STEP for value in values],
         orientation != UPRIGHT,
-        places,
-        lengths,
+        stored,
+        bands,
     )
 
 
@@ -137,11 +158,43 @@ def _lossy_format(data: bytes, format: str | None, compression: object) -> str |
     return "an AVIF" if format == "AVIF" else None
 
 
-def _packed(pixels: Array) -> Array:
-    """Each pixel becomes 0xRRGGBBAA."""
-    if pixels.shape[2] == 3:
-        pixels = np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
-    return np.ascontiguousarray(pixels).view(">u4")
+def _is_one_channel(mode: str) -> bool:
+    return mode in ("1", "L", "P", "F") or mode.startswith("I")
+
+
+def _scanned(image: Any) -> tuple[list[_Band], Counter[int]]:
+    """The runs of an image, and how many pixels have each value."""
+    bands = []
+    counts: Counter[int] = Counter()
+    for pixels in _in_bands(image):
+        is_start = np.concatenate([[True], pixels[1:] != pixels[:-1]])
+        starts = np.flatnonzero(is_start)
+        runs = _whole_numbers(pixels[starts])
+        values = np.unique(runs)
+        places = np.searchsorted(values, runs)
+        amounts = np.bincount(places, np.diff(starts, append=len(pixels))).astype(np.int64)
+        counts.update(dict(zip(values.tolist(), amounts.tolist())))
+        if len(counts) > _MOST_VALUES:
+            raise BadImageError(
+                f"it holds over {_MOST_VALUES:,} colours or values, like a photo and unlike a mask"
+            )
+        places = places.astype(np.min_scalar_type(len(values) - 1))
+        bands.append(_Band(values, places, np.packbits(is_start), len(pixels)))
+    return bands, counts
+
+
+def _in_bands(image: Any) -> Iterator[Array]:
+    """The pixels in order, a number for each, and never so many that NumPy's work on them takes much memory."""
+    width, height = image.size
+    rows = max(1, _BAND_PIXELS // width)
+    for top in range(0, height, rows):
+        for left in range(0, width, _BAND_PIXELS):
+            band = image.crop((left, top, min(left + _BAND_PIXELS, width), min(top + rows, height)))
+            if _is_one_channel(band.mode):
+                yield np.asarray(band).reshape(-1)
+            else:
+                # Each pixel becomes 0xRRGGBBAA. RGBX fills the last byte with 255, whatever is marked as transparent.
+                yield np.frombuffer(band.convert("RGBX" if band.mode == "RGB" else "RGBA").tobytes(), ">u4")
 
 
 def _whole_numbers(values: Array) -> Array:

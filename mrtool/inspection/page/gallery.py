@@ -85,7 +85,7 @@ class Gallery:
             except BadImageError:
                 yield tag("span", "the mask cannot be decoded", class_="fault")
             else:
-                self._ids.update(np.flatnonzero(np.bincount(ids.reshape(-1))).tolist())
+                self._ids.update(np.unique(ids).tolist())
                 yield tint(ids, size)
         elif (painted := self._instance_ids(row)) is not None:
             yield tint(painted, size)

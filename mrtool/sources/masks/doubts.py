@@ -122,6 +122,6 @@ class MaskSample:
 def sampled_mask(fetch: Fetch, max_pixels: int) -> Mask | None:
     """A bad mask gives None, and is reported when its row is made."""
     try:
-        return read_mask(fetch(), max_pixels)
+        return read_mask(fetch(), max_pixels).without_pixels()
     except (BadImageError, UnreadableError):
         return None

@@ -2,12 +2,15 @@
 
 import io
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 import mrtool
+from mrtool.media.image_headers import BadImageError
+from mrtool.media.masks import read_mask
 from tests.support.images import jpeg, mask_png, picture, rows_in, saved, write_files, write_masks
 from tests.support.judge import mindspore_rows
 
@@ -209,3 +212,27 @@ def test_a_table_says_that_it_would_not_keep_the_ids_of_a_palette_mask(cli, tmp_
     done = cli("convert", "table", "a.csv", "--load", "mask", "-o", "a.mr")
     assert "a.png is a palette PNG" in done.err
     assert "only convert masks keeps their ids): 1\n" in done.out
+
+
+@pytest.mark.parametrize("shape", [(2000, 2001), (3, 1_000_001)])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_striped_mask_takes_a_few_bytes_a_pixel(shape, mode):
+    ids = np.resize(np.uint8([0, 1, 2]), shape)
+    ids[-1, -5:] = 7
+    data = saved(Image.fromarray(ids).convert(mode), "PNG")
+    tracemalloc.start()
+    try:
+        mask = read_mask(data)
+        painted = mask.painted({value: value + 1 for value in mask.pixels})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * ids.size
+    assert np.array_equal(painted, ids + 1)
+    assert mask.pixels == dict(zip(*np.unique(ids, return_counts=True)))
+
+
+def test_a_photo_is_no_mask():
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    with pytest.raises(BadImageError, match="like a photo"):
+        read_mask(saved(Image.fromarray(noise), "PNG"))
