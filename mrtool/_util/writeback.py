@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import IO
 
 from mrtool._util.display import MIB
+from mrtool._util.threads import Threads
 
 _WORTH_A_WRITEBACK = 4 * MIB
 # A small set is often read right after it is written.
@@ -38,7 +39,7 @@ class Writeback:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._start = file, file.tell()
-        self._pool = ThreadPoolExecutor(1)
+        self._pool = Threads(1)
         self._sync: Future[None] | None = None
 
     def seek(self, offset: int) -> None:

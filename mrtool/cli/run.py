@@ -38,7 +38,9 @@ def command(**given: Any) -> None:
 
 def _summary(result: "mrtool.RunResult") -> list[str]:
     sets = result.sets
-    lines = [f"mrtool run: the script {describe_exit(result.exit_code)}."] * (result.exit_code < 0)
+    lines = []
+    if result.exit_code < 0:
+        lines.append(f"mrtool run: the script {describe_exit(result.exit_code)}.")
     if sets:
         rows, size = sum(s.rows for s in sets), sum(s.bytes_on_disk for s in sets)
         lines.append(
@@ -47,7 +49,8 @@ def _summary(result: "mrtool.RunResult") -> list[str]:
     else:
         lines.append("mrtool run: no FileWriter committed a set.")
     lines += map(_line, sets[:_SETS_SHOWN])
-    lines += [f"  and {len(sets) - _SETS_SHOWN:,} more"] * (len(sets) > _SETS_SHOWN)
+    if len(sets) > _SETS_SHOWN:
+        lines.append(f"  and {len(sets) - _SETS_SHOWN:,} more")
     return lines + [f"  {path}: not written, since no commit() succeeded" for path in result.uncommitted]
 
 

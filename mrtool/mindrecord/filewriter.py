@@ -10,6 +10,7 @@ from typing import Any
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
 from mrtool.dataset.writing.appending.recovery import undo_killed_appends
+from mrtool.dataset.writing.forks import SharedFlag
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.errors import DataError, MrtoolError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, MIN_HEADER_SIZE, MIN_PAGE_SIZE
@@ -17,7 +18,6 @@ from mrtool.mindrecord import exceptions, ledger
 from mrtool.mindrecord.arguments import checked_path, checked_schema, checked_size, shard_at
 from mrtool.mindrecord.encryption import check_no_key
 from mrtool.mindrecord.exceptions import ParamTypeError, ParamValueError, RefusalError, as_runtime_errors
-from mrtool.mindrecord.forks import SharedFlag
 from mrtool.mindrecord.script_writer import INTO_LAST_SHARD, ScriptWriter, script_sharding
 from mrtool.model.schema import Schema
 
@@ -43,7 +43,7 @@ class FileWriter:
         self._opening = threading.Lock()
         self._was_opened = SharedFlag()
         self._is_committed = False
-        self._entry: Path | None = None
+        self._entry: ledger.LedgerEntry | None = None
 
     @classmethod
     def open_for_append(cls, file_name: PathLike) -> FileWriter:
@@ -117,11 +117,14 @@ class FileWriter:
 
     def commit(self) -> None:
         """Write the shards and their indexes, and give them their names."""
-        writer = self._opened()
-        check_no_key()
-        self._writer, self._is_committed = None, True
+        with self._opening:
+            writer = self._writer or self._open()
+            check_no_key()
+            self._writer, self._is_committed = None, True
         with as_runtime_errors():
-            ledger.note_commit(self._entry, writer.close())
+            written = writer.close()
+        if self._entry:
+            self._entry.note_commit(written)
 
     def _opened(self) -> ScriptWriter:
         with self._opening:
@@ -148,7 +151,7 @@ class FileWriter:
         with as_runtime_errors():
             self._writer = ScriptWriter(self._path, schema, sharding, overwrite=self._overwrite)
         self._was_opened.set()
-        self._entry = ledger.note_opening(self._path)
+        self._entry = ledger.LedgerEntry(self._path)
         return self._writer
 
     def _set_size(self, name: str, value: int, least: int, most: int) -> None:

@@ -18,38 +18,43 @@ def chosen_geometry() -> str | None:
     return os.environ.get(GEOMETRY_VARIABLE) or None
 
 
-def note_opening(path: str) -> Path | None:
-    """Enter a set as not yet committed, and return the entry. Outside `mrtool run` there is none."""
-    if not (folder := os.environ.get(FOLDER_VARIABLE)):
-        return None
-    entry = Path(folder, f"{time.time_ns()}-{os.urandom(8).hex()}")
-    _write(entry, {"paths": [str(Path(path).absolute())]})
-    return entry
+class LedgerEntry:
+    """This enters a set as not yet committed. Outside `mrtool run` it does nothing."""
 
+    def __init__(self, path: str) -> None:
+        self._name, self._folder = str(Path(path).absolute()), os.environ.get(FOLDER_VARIABLE)
+        self._stem = f"{time.time_ns()}-{os.urandom(8).hex()}"
+        self._save(None)
 
-def note_commit(entry: Path | None, written: WrittenSet) -> None:
-    if entry:
-        _write(entry, written.to_json())
+    def note_commit(self, written: WrittenSet) -> None:
+        self._save(written.to_json())
+
+    def _save(self, written: object) -> None:
+        if self._folder:
+            entry = Path(self._folder, self._stem)
+            # A process that outlives the script finds the folder gone, which is no reason for its set to fail.
+            with suppress(OSError):
+                entry.write_text(json.dumps({"name": self._name, "written": written}), "ascii")
+                entry.replace(entry.with_suffix(".json"))
 
 
 def read_ledger(folder: Path) -> tuple[tuple[WrittenSet, ...], tuple[Path, ...]]:
-    """The sets that were committed and the names of those that were not, in the order of their opening."""
+    """The sets that were committed and the names of those that were not, in the order of their opening.
+
+    A writer does not count if a later one has made a new set of the same name.
+    """
     committed: dict[Path, WrittenSet] = {}
-    opened = []
+    uncommitted: dict[Path, None] = {}
     for path in sorted(folder.glob("*.json")):
         entry = json.loads(path.read_bytes())
-        paths = tuple(map(Path, entry["paths"]))
-        if "rows" in entry:
+        name = Path(entry["name"])
+        if written := entry["written"]:
+            paths = tuple(map(Path, written["paths"]))
             committed[paths[0]] = WrittenSet(
-                paths, entry["rows"], entry["bytes_on_disk"], appended=entry["appended"]
+                paths, written["rows"], written["bytes_on_disk"], appended=written["appended"]
             )
+            if not written["appended"]:
+                uncommitted.pop(name, None)
         else:
-            opened.append(paths[0])
-    return tuple(committed.values()), tuple(opened)
-
-
-def _write(entry: Path, content: object) -> None:
-    # A process that outlives the script finds the folder gone, which is no reason for its set to fail.
-    with suppress(OSError):
-        entry.write_text(json.dumps(content), "ascii")
-        entry.replace(entry.with_suffix(".json"))
+            uncommitted[name] = None
+    return tuple(committed.values()), tuple(uncommitted)

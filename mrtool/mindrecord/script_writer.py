@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,14 +15,9 @@ from mrtool.dataset.writing.builder import SetBuilder
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.dataset.writing.writer import Writer
-from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, layout_warnings
-from mrtool.errors import DataError
-from mrtool.format import records
+from mrtool.dataset.writing.written_set import geometry_warning, layout_warnings
 from mrtool.format.geometry import STOCK, Geometry
-from mrtool.mindrecord.exceptions import RefusalError
-from mrtool.mindrecord.forks import ForkedRows
 from mrtool.mindrecord.shapes import cast_reshaped
-from mrtool.model.casts import cast_or_raise
 from mrtool.model.schema import Schema
 
 COMMON = Geometry(1 * MIB, 8 * MIB)
@@ -48,7 +42,7 @@ def script_sharding(count: int, choice: str | None, sizes: Mapping[str, int]) ->
 
 
 class ScriptWriter(Writer):
-    """This writer takes a list of rows at a time, also from forks of its process, and overlooks extra keys."""
+    """This writer takes a list of rows at a time, and overlooks extra keys."""
 
     _REMINDER = "A FileWriter's files appear only at commit()."
 
@@ -62,53 +56,27 @@ class ScriptWriter(Writer):
         naming = Naming.for_output(path + "{shard}" * is_beside_folder)
         indexed = schema and schema.with_default_index(every_raw_field=True)
         self._start(naming.path, indexed, sharding, {}, overwrite=overwrite, append=not schema, again=True)
-        self._buffer = _LenientBuffer(self._schema, cast_reshaped)
-        self._forked = ForkedRows(self._staging.path("forked"), path)
-        self._owner = os.getpid()
-        self._turn = threading.Lock()
 
     def write_rows(self, rows: Rows) -> None:
         """Add all of the rows or none."""
         # Once a child has written, the parent's rows go the same way, which keeps all calls in order.
-        if self._forked.is_used or os.getpid() != self._owner:
-            self._forked.add(self._encoded(rows))
+        if self._forked.is_used or self._forked.is_child:
+            self._send_rows(rows)
             return
-        with self._turn:
-            done = 0
+        with self._lock:
+            before = self.rows
             try:
                 for row in rows:
                     self.write(row)
-                    done += 1
-            except DataError:
-                if done:
-                    self._add(self._buffer.take())
-                    self._queue.truncate(self.rows - done)
+            except BaseException:
+                if self._is_open and self.rows > before:
+                    with self._spooling():
+                        self._add(self._buffer.take())
+                        self._queue.truncate(before)
                 raise
 
-    def close(self) -> WrittenSet:
-        if os.getpid() != self._owner:
-            raise RefusalError(f"Only the process that opened {self._naming.path} can commit it.")
-        if self._forked.is_used:
-            self._add(self._buffer.take())
-        try:
-            for encoded in self._forked.take():
-                self._queue.add(encoded)
-        except BaseException:
-            self.abort()
-            raise
-        return super().close()
-
-    def _encoded(self, rows: Rows) -> records.Records:
-        def where(row: int) -> str:
-            return f"{self._naming.path.name}, row {row:,} of this call"
-
-        buffer = _LenientBuffer(self._schema, cast_reshaped)
-        try:
-            for row in rows:
-                buffer.add(row)
-        except DataError as error:
-            raise DataError(f"{where(len(buffer))}, {error}") from None
-        return self._fitting_records(cast_or_raise(self._schema, buffer.take(), where), where)
+    def _new_buffer(self) -> RowBuffer:
+        return _LenientBuffer(self._schema, cast_reshaped)
 
     def _warnings(self, builder: SetBuilder) -> list[str]:
         if self._appender:

@@ -26,7 +26,7 @@ class RunResult:
     """How a script ended, and what it and its child processes wrote."""
 
     exit_code: int
-    """As in `subprocess`, this is the negative number of a signal if one ended the script."""
+    """The script's own, or 1 if that is 0 although a set is `uncommitted`. As in `subprocess`, a signal is negative."""
     sets: tuple[WrittenSet, ...]
     uncommitted: tuple[Path, ...]
     """The names of sets that were opened but not committed, and so were not written."""
@@ -53,7 +53,9 @@ def run(script: PathLike, arguments: Sequence[object] = (), *, geometry: str | N
         # Descriptors stay open for a script that is given a pipe by name, such as /dev/fd/63.
         with subprocess.Popen(command, env=variables, close_fds=False) as process, _passing_signals(process):
             process.wait()
-        return RunResult(process.returncode, *ledger.read_ledger(Path(folder)))
+        sets, uncommitted = ledger.read_ledger(Path(folder))
+    has_lost_rows = process.returncode == 0 and uncommitted
+    return RunResult(1 if has_lost_rows else process.returncode, sets, uncommitted)
 
 
 @contextmanager

@@ -98,6 +98,20 @@ def test_a_flipped_bit_of_the_index_changes_no_row(tmp_path, monkeypatch, writer
         flip(index, bit)
 
 
+def test_an_index_that_points_to_another_leaf_changes_no_row(tmp_path):
+    rows = [{"data": b"%08d" % n, "number": 1000 + n} for n in range(2000)]
+    path, index = write_set(tmp_path / "a", rows, SCHEMA).paths[0], tmp_path / "a.db"
+    content = index.read_bytes()
+    page_size = int.from_bytes(content[16:18], "big")
+    # The byte 5 starts an inner page, whose cells fill it from the end.
+    (root,) = [start for start in range(0, len(content), page_size) if content[start] == 5]
+    for bit in range(8 * (root + page_size - 60), 8 * (root + page_size)):
+        flip(index, bit)
+        with mrtool.open(path) as data:
+            assert [data[n] for n in range(0, 2000, 37)] == rows[::37], bit
+        flip(index, bit)
+
+
 @pytest.fixture
 def large(tmp_path):
     """Row 500 lies across several blocks, and has a mark in a middle one."""

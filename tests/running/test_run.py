@@ -209,3 +209,16 @@ def test_a_signal_reaches_the_script(number):
         process.send_signal(number)
         assert f"was killed by {number.name}" in process.communicate()[1]
     assert process.returncode == 128 + number
+
+
+def test_a_thread_that_is_never_joined_writes_its_set():
+    late = "threading.Thread(target=lambda: (threading.main_thread().join(), write('a', FileWriter))).start()"
+    result = mrtool.run(save("s.py", "import threading\n", IMPORT, WRITE, late))
+    assert (result.exit_code, [written.rows for written in result.sets]) == (0, [3])
+
+
+def test_a_set_that_is_never_committed_fails_the_run_unless_it_is_written_again(cli):
+    forgetful = save("s.py", IMPORT, WRITE, "write('a', FileWriter, False)\n")
+    assert "not written" in cli("run", forgetful, code=1).err
+    cli("run", save("t.py", Path(forgetful).read_text("utf-8"), "write('a', FileWriter)"))
+    assert len(mrtool.open("a")) == 3

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from mrtool._util.processes import usable_cores
+from mrtool._util.threads import Threads
 from mrtool.dataset.writing.drafting_spool import DraftingSpool
 from mrtool.dataset.writing.spool import Span
 from mrtool.format import records
@@ -22,8 +23,8 @@ class EncodingQueue:
     def __init__(self, spool: DraftingSpool) -> None:
         self._spool = spool
         self._threads = min(usable_cores(), _MOST_THREADS)
-        self._pool = ThreadPoolExecutor(self._threads)
-        self._spooler = ThreadPoolExecutor(1)
+        self._pool = Threads(self._threads)
+        self._spooler = Threads(1)
         self._pending: deque[Future[None]] = deque()
         self.rows = 0
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrtool._util.files import sync_file
-from mrtool._util.threads import prefetched
+from mrtool._util.threads import Threads, prefetched
 from mrtool._util.writeback import Writeback
 from mrtool.dataset.writing.layout import ShardLayout
 from mrtool.dataset.writing.regions import Region, merged, pieces
@@ -55,7 +54,7 @@ class StagedShard:
         abandoned = threading.Event()
         # The pages wait on the disk and the index on the processor, so they are made side by side.
         with (
-            ThreadPoolExecutor(1) as pool,
+            Threads(1) as pool,
             closing(IndexWriter(self.index_path, self.layout.path.name, fields)) as index,
         ):
             try:

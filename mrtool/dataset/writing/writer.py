@@ -7,9 +7,8 @@ import os
 import threading
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike, writing_to
 from mrtool._util.notes import log
+from mrtool._util.threads import Threads
 from mrtool.dataset.names import Naming
 from mrtool.dataset.writing.appending.appender import Appender, wants_append
 from mrtool.dataset.writing.appending.builder import AppendBuilder
@@ -24,6 +24,7 @@ from mrtool.dataset.writing.appending.recovery import undo_killed_appends
 from mrtool.dataset.writing.builder import SetBuilder
 from mrtool.dataset.writing.drafting_spool import DraftingSpool
 from mrtool.dataset.writing.encoding_queue import EncodingQueue
+from mrtool.dataset.writing.forks import ForkedRows
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.overwrites import files_to_replace
 from mrtool.dataset.writing.row_buffer import RowBuffer
@@ -50,7 +51,7 @@ class Writer:
     """A Writer writes rows to a new set, which appears under its name only when `close` succeeds.
 
     Use it in a `with` block: if the block raises, nothing is left behind. A call that raises `DataError`
-    adds no row, and the writer goes on working.
+    adds no row, and the writer goes on working. Forks of the process that made it may write to it too.
 
     `schema` is a dict in MindSpore's form, a file or a built-in name; `sizes` fills its named sizes.
     `metadata` is JSON for the header, such as `{"classes": [...]}`. The rest is as for `convert`.
@@ -115,84 +116,103 @@ class Writer:
         # A row that may not fit in a page is encoded at once, so that the call that gave it fails.
         self._large_row = min(MIB, self._sharding.largest_record // _MOST_GROWTH)
         self._result: WrittenSet | None = None
-        self._is_spoiled = False
+        self._is_open, self._is_spoiled = True, False
         self._step = 16
-        # The lock keeps a caller who uses several threads after all from garbling the spool.
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         with ExitStack() as stack:
             self._staging = stack.enter_context(Staging(self._naming.root, self._naming.stem))
             self._appender = self._open_for_append(again) if append else None
             self._schema = self._settled(schema)
-            self._buffer = RowBuffer(self._schema)
+            self._buffer = self._new_buffer()
+            self._forked = ForkedRows(self._staging.path("forked"), os.fspath(path))
             self._staging.resume(None)
             spool = DraftingSpool(self._staging, None if self._appender and self._appender.old else sharding)
             self._queue = stack.enter_context(closing(EncodingQueue(spool)))
-            self._cleanup: ExitStack | None = stack.pop_all()
+            self._cleanup = stack.pop_all()
         self._if_forgotten = weakref.finalize(
             self, _abandon, self._cleanup, path, self._REMINDER, os.getpid()
         )
 
     @property
     def rows(self) -> int:
-        """How many rows were taken so far."""
+        """How many rows were taken so far. Those of forked processes count only from `close` on."""
         return self._queue.rows + len(self._buffer)
 
     def write(self, row: Mapping[str, Any]) -> None:
         """Add one row: a dict with a value for each field."""
-        if self._cleanup is None:
-            raise self._closed()
+        if self._forked.is_child:
+            self._send_rows([row])
+            return
         try:
             size = self._buffer.add(row)
         except DataError as error:
             raise DataError(f"{self._where(self.rows)}, {error}") from None
-        if size >= self._large_row:
+        # A lock would slow every row. Asking only now tells another thread that its row may have come too late.
+        if not self._is_open:
             with self._lock:
+                self._buffer.take()
+                raise self._closed()
+        if size >= self._large_row:
+            with self._spooling():
                 columns = self._buffer.take()
                 self._add({name: column[:-1] for name, column in columns.items()})
                 self._add({name: column[-1:] for name, column in columns.items()})
         elif self._buffer.nbytes >= _BATCH_BYTES:
-            with self._lock:
+            with self._spooling():
                 self._add(self._buffer.take())
 
     def write_batch(self, columns: Mapping[str, Any]) -> None:
         """Add many rows: a dict with an array, or a list with an item a row, for each field."""
-        if self._cleanup is None:
-            raise self._closed()
         try:
             self._buffer.check_names(columns)
         except DataError as error:
             raise DataError(f"{self._naming.path.name}, {error}") from None
         # Of the sequences, only a deque cannot be sliced.
         sliceable = {k: list(v) if isinstance(v, deque) else v for k, v in columns.items()}
-        with self._lock:
+        if self._forked.is_child:
+            self._send(sliceable)
+            return
+        with self._spooling():
             self._add(self._buffer.take())
-            self._add(sliceable, is_borrowed=True)
+            self._add(sliceable)
+            # The caller may change its arrays as soon as this returns.
+            self._queue.flush()
 
     def close(self) -> WrittenSet:
         """Write the shards and give them their names."""
-        if self._result is None:
-            if self._cleanup is None:
-                raise self._closed()
-            try:
-                self._add(self._buffer.take())
-                with writing_to(self._naming.path):
-                    self._result = self._publish()
-            finally:
-                self.abort()
-        return self._result
+        if self._forked.is_child:
+            raise OutputError(f"Only the process that opened {self._naming.path} can finish it.")
+        with self._lock:
+            if self._result is None:
+                try:
+                    with self._spooling():
+                        self._is_open = False
+                        self._add(self._buffer.take())
+                        for encoded in self._forked.take():
+                            self._queue.add(encoded)
+                    with writing_to(self._naming.path):
+                        self._result = self._publish()
+                finally:
+                    self.abort()
+            return self._result
 
     def abort(self) -> None:
-        """Throw away the rows of a writer that is not closed."""
-        cleanup, self._cleanup = self._cleanup, None
-        self._if_forgotten.detach()
-        if cleanup:
-            cleanup.close()
+        """Throw away the rows of a writer that is not closed. In a forked process, this does nothing."""
+        if self._forked.is_child:
+            return
+        with self._lock:
+            self._is_open = False
+            self._if_forgotten.detach()
+            self._forked.is_closed.set()
+            self._cleanup.close()
 
     def __enter__(self) -> Writer:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None and (self._cleanup or self._is_spoiled):
+        if self._forked.is_child:
+            return
+        if error_type is None and (self._is_open or self._is_spoiled):
             self.close()
         else:
             self.abort()
@@ -216,24 +236,49 @@ class Writer:
             log.warning("%s", note)
         return schema
 
-    def _add(self, columns: Mapping[str, Any], *, is_borrowed: bool = False) -> None:
-        """Add all rows or none. Borrowed columns are done with when this returns."""
-        before, self._is_spoiled = self._queue.rows, True
+    def _new_buffer(self) -> RowBuffer:
+        return RowBuffer(self._schema)
+
+    def _send_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        buffer = self._new_buffer()
         try:
-            with writing_to(self._naming.path):
-                for batch in self._checked(columns):
-                    self._queue.add(batch)
-                if is_borrowed:
-                    self._queue.flush()
-            self._is_spoiled = False
+            for row in rows:
+                buffer.add(row)
+        except DataError as error:
+            raise DataError(f"{self._where_in_call(len(buffer))}, {error}") from None
+        self._send(buffer.take())
+
+    def _send(self, columns: Mapping[str, Any]) -> None:
+        """Leave rows for `close` to fetch, since a forked process has only a copy of the writer."""
+        if count_rows(self._schema, columns):
+            batch = cast_or_raise(self._schema, columns, self._where_in_call)
+            self._forked.add(self._fitting_records(batch, self._where_in_call))
+
+    @contextmanager
+    def _spooling(self) -> Iterator[None]:
+        """After any error but a `DataError`, rows may be lost or half written, so the set can never be whole."""
+        with self._lock:
+            if not self._is_open:
+                raise self._closed()
+            try:
+                with writing_to(self._naming.path):
+                    yield
+            except DataError:
+                raise
+            except BaseException:
+                self._is_spoiled = True
+                self.abort()
+                raise
+
+    def _add(self, columns: Mapping[str, Any]) -> None:
+        """Add all rows or none."""
+        before = self._queue.rows
+        try:
+            for batch in self._checked(columns):
+                self._queue.add(batch)
         except DataError:
             self._queue.truncate(before)
-            self._is_spoiled = False
             raise
-        finally:
-            # After any other error rows may be half written, so the set can never be whole.
-            if self._is_spoiled:
-                self.abort()
 
     def _checked(self, columns: Mapping[str, Any]) -> Iterator[Batch | Records]:
         """The rows come in batches that stay in the processor's cache, encoded if their size needs a check."""
@@ -269,7 +314,7 @@ class Writer:
             if self._appender
             else SetBuilder(self._staging, {"": self._naming}, *given, overwrite=self._overwrite)
         )
-        with ThreadPoolExecutor(2) as pool:
+        with Threads(2) as pool:
             builder.write(lambda calls: pool.map(lambda call: call(), calls))
         (written,) = builder.publish()
         for warning in self._warnings(builder):
@@ -281,6 +326,9 @@ class Writer:
 
     def _where(self, row: int) -> str:
         return f"{self._naming.path.name}, row {row:,}"
+
+    def _where_in_call(self, row: int) -> str:
+        return f"{self._where(row)} of this call"
 
     def _closed(self) -> OutputError:
         state = "is closed" if self._result else "was stopped, and wrote nothing"

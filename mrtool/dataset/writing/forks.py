@@ -1,8 +1,10 @@
-"""Rows that forked children give to a writer which their parent opened, and will commit."""
+"""Rows that forked children give to a writer which their parent opened, and will close."""
 
 from __future__ import annotations
 
 import mmap
+import os
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,8 +12,8 @@ import msgpack
 import numpy as np
 import xxhash
 
+from mrtool.errors import OutputError
 from mrtool.format.records import Records
-from mrtool.mindrecord.exceptions import RefusalError
 from mrtool.model.ragged import Ragged
 
 
@@ -33,34 +35,49 @@ class ForkedRows:
 
     def __init__(self, path: Path, shown: str) -> None:
         self._path, self._shown = path, shown
-        self.is_used, self._is_taken = SharedFlag(), SharedFlag()
+        self.is_used, self.is_closed = SharedFlag(), SharedFlag()
+        self.is_child = False
+        """Whether this is a fork's copy. To ask the system each time would slow every row."""
+        _ALL.add(self)
 
     def add(self, records: Records) -> None:
         self.is_used.set()
         arrays = (array for part in (records.blobs, records.raws) for array in (part.values, part.offsets))
         body = msgpack.packb([array.tobytes() for array in arrays])
         frame = len(body).to_bytes(8, "little") + xxhash.xxh3_64_digest(body) + body
-        if not self._is_taken:
+        if not self.is_closed:
             # The system keeps a single write to the end of a file in one piece.
             with self._path.open("ab", buffering=0) as file:
                 if file.write(frame) < len(frame):
-                    raise RefusalError(f"The disk took only some of the rows for {self._shown}. Make room.")
-        if self._is_taken:
-            raise RefusalError(f"{self._shown} was committed while this process still had rows to write.")
+                    raise OutputError(f"The disk took only some of the rows for {self._shown}. Make room.")
+        if self.is_closed:
+            raise OutputError(f"{self._shown} was closed while this process still had rows to write.")
 
     def take(self) -> Iterator[Records]:
         """The rows of each call, in the order of the calls. No more can be added."""
-        self._is_taken.set()
+        self.is_closed.set()
         if not self.is_used:
             return
         with self._path.open("rb") as file:
             while start := file.read(16):
                 body = file.read(int.from_bytes(start[:8], "little"))
                 if xxhash.xxh3_64_digest(body) != start[8:]:
-                    raise RefusalError(f"A process was stopped while it wrote rows for {self._shown}.")
+                    raise OutputError(f"A process was stopped while it wrote rows for {self._shown}.")
                 parts = msgpack.unpackb(body)
                 pairs = zip(parts[::2], parts[1::2])
                 yield Records(
                     *(Ragged(np.frombuffer(v, np.uint8), np.frombuffer(o, np.int64)) for v, o in pairs)
                 )
         self._path.unlink()
+
+
+_ALL: weakref.WeakSet[ForkedRows] = weakref.WeakSet()
+
+
+def _after_fork_in_child() -> None:
+    for rows in _ALL:
+        rows.is_child = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)
