@@ -47,6 +47,7 @@ class Block:
     name: str
     encoding: str
     first_line: int
+    is_first: bool
     is_last: bool
     content: bytes | Extent
 
@@ -121,7 +122,7 @@ class TextStream:
         `too_long` is advice on a record past the limit.
         """
         chunks = self._chunks()
-        offset = self._mark + len(skip.encode(errors="surrogateescape"))
+        offset = start = self._mark + len(skip.encode(errors="surrogateescape"))
         line = 1 + skip.count("\n")
         piece = take(chunks, offset + size)[offset:]
         # The pieces before this one, in which no record has ended.
@@ -147,7 +148,7 @@ class TextStream:
                 content = (
                     Extent(self.stream.path, offset, length) if is_in_place else b"".join(map(bytes, held))
                 )
-                block = Block(self.name, self.encoding, line, not following, content)
+                block = Block(self.name, self.encoding, line, offset == start, not following, content)
                 offset, line = offset + length, line + lines
                 find_end, length, lines, held = new_finder(), 0, 0, []
                 yield block, self.stream.progress(offset, offset + len(piece) - end + len(following))

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import Any, Protocol
 
+import numpy as np
+
 from mrtool._util.display import MIB
 from mrtool.model.batch import least_batch_bytes
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, cut_around
@@ -43,6 +45,11 @@ class ParsedLines:
     def reject(self, line: int, reason: str) -> None:
         self.rejects.append((len(self.items), Reject(f"{self.name}, line {line}", reason)))
 
+    def reject_last(self, reason: str) -> None:
+        self.items.pop()
+        self.rejects = [(min(place, len(self.items)), reject) for place, reject in self.rejects]
+        self.reject(self.lines.pop(), reason)
+
     def records(self, columns: Mapping[str, Any], delimiter: str | None = None) -> Chunk:
         return Chunk(columns, at_lines(self.name, self.lines), delimiter=delimiter, length=len(self.items))
 
@@ -67,6 +74,21 @@ def in_order(records: Chunk, size: int, rejects: Iterable[tuple[int, Reject]] = 
     step = len(records) * part // max(size, part) + 1
     for run in cut_around(len(records), rejects, width=0):
         yield from [run] if isinstance(run, Reject) else records[run].pieces(step)
+
+
+def chunk_of_records(records: Sequence[tuple[str, Mapping[str, Any]]]) -> Chunk:
+    """Each record comes after the name of its place."""
+    names = dict.fromkeys(name for _, record in records for name in record)
+    columns = {name: _column([record.get(name) for _, record in records]) for name in names}
+    return Chunk(columns, lambda row: records[row][0])
+
+
+def _column(values: list[Any]) -> Any:
+    """Arrays of one shape are stacked, and others stay arrays one by one, so that they keep their type."""
+    kinds = {(value.shape, value.dtype) if isinstance(value, np.ndarray) else None for value in values}
+    if len(kinds) == 1 and None not in kinds:
+        return np.stack(values)
+    return [value.tolist() if isinstance(value, np.ndarray) and not value.ndim else value for value in values]
 
 
 def joined(items: Iterable[Item], most: int = 256) -> Iterator[Item]:

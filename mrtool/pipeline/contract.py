@@ -73,6 +73,8 @@ class Request(Workspace):
     """Whether the output's name has a place for parts that the input is to provide."""
     earlier_schema: Schema | None = None
     """The schema of the set that is appended to. A source that infers types takes them from here instead."""
+    earlier_columns: Mapping[str, str] = field(default_factory=dict)
+    """The column that filled each field of that set, where it has another name than the field."""
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

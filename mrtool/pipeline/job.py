@@ -59,6 +59,7 @@ class Job:
             limit=options.limit,
             wants_parts=options.naming.has_split and not options.split,
             earlier_schema=model.header.schema if model else None,
+            earlier_columns=(model.metadata.columns or {}) if model else {},
         )
         with self.inputs.reading():
             self.plan = source.plan(request)

@@ -1,7 +1,7 @@
 """`mrtool convert table`."""
 
 from mrtool.cli.convert.shared import COLUMNS, FILES, SAVED_AS, converter
-from mrtool.cli.options import group, names, value
+from mrtool.cli.options import group, names, on_or_off, value
 
 command = converter(
     "Table",
@@ -17,6 +17,11 @@ command = converter(
     **COLUMNS,
     load=names("Store the files that this column names, as bytes.", "COLUMN"),
     root=value("FOLDER", "Where those paths start. Default: beside the table."),
+    **group(
+        "NumPy files",
+        per_file=on_or_off("Take each NumPy file as one sample, or as rows along its first axis."),
+        folders=value("classes|fields", "With --per-file, what the folders are. Default: detected."),
+    ),
     **SAVED_AS,
     **group("How the files were saved", decimal=value(".|,", "The decimal mark in CSV. Default: detected.")),
 )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import csv
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat, starmap
+from statistics import fmean
 
 import numpy as np
 
@@ -28,6 +30,12 @@ from mrtool.model.ragged import Array
 # This is more than the longest header can name.
 _MOST_CELLS = 2_000_000
 _MANY_COLUMNS = 1000
+_AMOUNT = re.compile(r"[-+]?[$€£¥￥]?[0-9][0-9.,' \xa0]*[%€元]?")
+_MEAN = re.compile(r"(average|avg|mean|平均[值分]?)[:：]?", re.IGNORECASE)
+_TOTAL = re.compile(
+    rf"((grand |sub)?totals?|sum|summe|gesamt|[合总總小]\s*[计計]|总和|汇总)[:：]?|{_MEAN.pattern}",
+    re.IGNORECASE,
+)
 _QUOTE_ADVICE = 'write a " inside a value as "", or add --no-quotes if no value is quoted'
 
 
@@ -56,7 +64,7 @@ class _RowEnds:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect, self._delimiters = dialect, 0
         self._carried = b""
-        """What puts the next piece in the kind of cell in which the last one ended."""
+        """These bytes go before the next piece, so that it starts inside quotes or a cell if the last ended there."""
 
     def __call__(self, piece: bytes) -> int:
         """The end of the last line break that is outside quotes, or 0."""
@@ -110,7 +118,8 @@ def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> I
     text, is_damaged = block.text()
     width, delimiter = len(layout.names), layout.dialect.delimiter
     places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
-    if width and not is_damaged and (cells := _simple_cells(layout, text)):
+    cells = _simple_cells(layout, text) if width and not is_damaged else None
+    if cells and not (block.is_last and _may_be_totals(cells[-width:])):
         lines = range(block.first_line, block.first_line + len(cells) // width)
         columns = {name: cells[place::width] for name, place in places.items()}
         return in_order(
@@ -125,6 +134,8 @@ def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> I
         else:
             # The garbage collector stops watching a tuple of strings, but would visit a list again and again.
             parsed.add(line, tuple(row))
+    if block.is_last and _ends_with_totals(parsed.items, is_whole=block.is_first):
+        parsed.reject_last("it holds the totals of the rows above it; delete it")
     columns = {name: [row[place] for row in parsed.items] for name, place in places.items()}
     records = in_order(parsed.records(columns, delimiter), len(text), parsed.rejects)
     return chain(starmap(Count, counts.items()), records)
@@ -187,6 +198,47 @@ def _rows(
 def _is_blank(row: list[str], line: str, width: int) -> bool:
     """In a table of one column, `""` is how an empty value is written."""
     return not "".join(row).strip() and not (width == 1 and '"' in line)
+
+
+def _may_be_totals(row: Sequence[str]) -> bool:
+    """Whether a row has only numbers, beside a word like Total or beside gaps."""
+    words = [cell.strip() for cell in row if not _AMOUNT.fullmatch(cell.strip())]
+    return 0 < len(words) < len(row) and all(not word or _TOTAL.fullmatch(word) for word in words)
+
+
+def _ends_with_totals(rows: Sequence[Sequence[str]], *, is_whole: bool) -> bool:
+    """Whether the last row sums up or averages the others. Unless `is_whole`, earlier rows are not at hand."""
+    if not rows or not _may_be_totals(last := rows[-1]):
+        return False
+    *above, _ = rows
+    is_named = any(_TOTAL.fullmatch(cell.strip()) for cell in last)
+    is_mean = any(_MEAN.fullmatch(cell.strip()) for cell in last)
+
+    def is_total(cell: str, column: Sequence[str], decimal: str) -> bool:
+        total = _amount(cell, decimal)
+        amounts = [amount for text in column if (amount := _amount(text, decimal)) is not None]
+        if not total or len(amounts) < 2:
+            return False
+        if not is_whole:
+            return is_named and total > sum(amounts)
+        return math.isclose(total, fmean(amounts) if is_mean else sum(amounts), rel_tol=0.01)
+
+    totals = sum(
+        is_total(cell, column, ".") or is_total(cell, column, ",") for cell, column in zip(last, zip(*above))
+    )
+    if is_named:
+        return totals > 0
+    # One sum beside a gap may be chance, and so may sums of very few rows.
+    return totals > 1 and len(above) > 2
+
+
+def _amount(cell: str, decimal: str) -> float | None:
+    if not _AMOUNT.fullmatch(cell.strip()):
+        return None
+    try:
+        return float(re.sub(rf"[^-0-9{decimal}]", "", cell).replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _syntax_fault(error: csv.Error) -> str:

@@ -9,9 +9,9 @@ import re
 import warnings
 import zipfile
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, Any
 
 from mrtool._util.display import MIB, brief, listed
@@ -21,6 +21,14 @@ from mrtool.inputs.streams import Stream, check_expansion
 
 _ROWS_AT_ONCE = 200
 _MOST_ADVICE = 5
+_MOST_ROWS = 1_048_576
+_FIRST_CUSTOM_FORMAT = 164
+# The file gives only the numbers of these formats, and openpyxl does not know them.
+_EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
+# A program that cannot calculate stores 0 for each formula, and asks for a calculation when the file is opened.
+_RECALCULATES = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_Cell = dict[str, Any]
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)["']""")
 
 
@@ -63,27 +71,19 @@ class SheetStream(Stream):
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
         check_expansion(self.name, sum(m.compress_size for m in members), sum(m.file_size for m in members))
-        with ExitStack() as stack:
-
-            def workbook(*, data_only: bool) -> Any:
-                load = require("openpyxl", "tables").load_workbook
-                return stack.enter_context(
-                    closing(load(file, read_only=True, data_only=data_only, keep_links=False))
-                )
-
-            sheet = self._chosen(workbook(data_only=False).worksheets)
-            results, merged = None, _MergedCells(sheet)
-            for number, cells in enumerate(_cells(sheet)):
-                # The library gives either formulas or their results, so the second reading starts at need.
-                if results is None and any(cell.data_type == "f" for cell in cells):
-                    results = islice(_cells(workbook(data_only=True)[sheet.title]), number, None)
-                row = list(map(self._text, cells, next(results) if results else cells))
-                merged.fill(number + 1, row)
+        with closing(_Workbook(file, self.name)) as book:
+            sheet = self._chosen(book)
+            merged, done = _MergedCells(sheet), 0
+            for number, row in book.rows(sheet):
+                yield from ([] for _ in range(done + 1, number))
+                merged.fill(number, row)
                 while row and not row[-1]:
                     row.pop()
                 yield row
+                done = number
 
-    def _chosen(self, sheets: list[Any]) -> Any:
+    def _chosen(self, book: _Workbook) -> Any:
+        sheets = book.sheets
         wanted, titles = self._options.sheet, [sheet.title for sheet in sheets]
         if wanted is not None:
             if wanted not in titles:
@@ -91,7 +91,7 @@ class SheetStream(Stream):
                     f"--sheet is {wanted}, but the sheets of {self.name} are {listed(titles, 20)}."
                 )
             return sheets[titles.index(wanted)]
-        filled = [s for s in sheets if any(cell.value is not None for cell in chain.from_iterable(_cells(s)))]
+        filled = [sheet for sheet in sheets if book.has_values(sheet)]
         if len(filled) > 1:
             ways = [Advice(f"For {sheet.title}", sheet=sheet.title) for sheet in filled[:_MOST_ADVICE]]
             raise DataError(
@@ -100,18 +100,89 @@ class SheetStream(Stream):
             )
         return (filled or sheets)[0]
 
-    def _text(self, written: Any, result: Any) -> str:
-        value = result.value
-        if value is None and written.data_type == "f" and result.data_type == "n":
+
+class _Workbook:
+    """This takes the cells from the parser of openpyxl, whose own rows have every gap filled with an empty cell."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._name = name
+        reader = require("openpyxl.reader.excel", "tables").ExcelReader(
+            file, read_only=True, keep_links=False
+        )
+        # The library's own reading of the texts drops the escape of an underscore, so escapes cannot be undone.
+        reader.read_strings = lambda: None
+        reader.read()
+        self._book, self._strings = reader.wb, _shared_strings(reader)
+        self.sheets: list[Any] = self._book.worksheets
+        self._zero_is_no_result = bool(
+            _RECALCULATES.search(reader.archive.read(reader.parser.workbook_part_name))
+        )
+        self._date_styles = set(self._book._date_formats)
+        self._digits: dict[int, int] = {}
+        """By style, the width of a format like `00000`, which is how a sheet keeps the leading zeros of a code."""
+        formats = dict(enumerate(self._book._number_formats, _FIRST_CUSTOM_FORMAT))
+        for number, style in enumerate(self._book._cell_styles):
+            if style.numFmtId in _EAST_ASIAN_DATES:
+                self._date_styles.add(number)
+            elif set(code := formats.get(style.numFmtId) or "") == {"0"}:
+                self._digits[number] = len(code)
+
+    def close(self) -> None:
+        self._book.close()
+
+    def has_values(self, sheet: Any) -> bool:
+        return any(cells for _, cells in self._cells(sheet))
+
+    def rows(self, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+        """The rows that hold something, each with its number."""
+        for number, cells in self._cells(sheet):
+            if not cells:
+                continue
+            if number > _MOST_ROWS:
+                raise DataError(
+                    f"{self._name} has a row numbered {number:,}, but a sheet ends at {_MOST_ROWS:,}. Save it as CSV."
+                )
+            texts = {cell["column"]: self._text(cell) for cell in cells}
+            width = max((column for column, text in texts.items() if text), default=0)
+            yield number, [texts.get(column, "") for column in range(1, width + 1)]
+
+    def _cells(self, sheet: Any) -> Iterator[tuple[int, list[_Cell]]]:
+        """Of each row, the cells that have a value or a formula."""
+        module, book = require("openpyxl.worksheet._reader", "tables"), self._book
+        with sheet._get_source() as xml:
+            parser = module.WorkSheetParser(
+                xml, self._strings, True, book.epoch, self._date_styles, book._timedelta_formats
+            )
+            parse_result = parser.parse_cell
+
+            def parse_cell(element: Any) -> _Cell:
+                cell: _Cell = parse_result(element)
+                cell["is_formula"] = element.find(module.FORMULA_TAG) is not None
+                return cell
+
+            parser.parse_cell = parse_cell
+            for number, cells in parser.parse():
+                parser.row_dimensions.clear()
+                yield number, [cell for cell in cells if cell["value"] is not None or cell["is_formula"]]
+
+    def _text(self, cell: _Cell) -> str:
+        value = cell["value"]
+        is_no_result = value is None or (value == 0 and self._zero_is_no_result)
+        if cell["is_formula"] and cell["data_type"] == "n" and is_no_result:
+            letters = require("openpyxl.utils", "tables").get_column_letter(cell["column"])
             raise DataError(
-                f"{self.name}, cell {written.coordinate}: the formula was never calculated. "
+                f"{self._name}, cell {letters}{cell['row']}: the formula was never calculated. "
                 "Open the workbook in a spreadsheet program, and save it."
             )
+        if isinstance(value, str):
+            return _unescaped(value)
+        if isinstance(value, bool):
+            return str(value).upper()
+        if isinstance(value, int):
+            return str(value).zfill(self._digits.get(cell["style_id"], 0))
         if isinstance(value, datetime.datetime) and value.time() == datetime.time():
             return str(value.date())
-        if isinstance(value, int) and _is_zeros(result.number_format):
-            return f"{value:0{len(result.number_format)}}"
-        return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+        return "" if value is None else str(value)
 
 
 class _MergedCells:
@@ -134,7 +205,7 @@ class _MergedCells:
     def fill(self, number: int, row: list[str]) -> None:
         """Give a row the values of the cells that reach down into it. A row with no value of its own stays blank."""
         self._open = {column: span for column, span in self._open.items() if span[0] >= number}
-        for column, (_, value) in self._open.items() if any(row) else ():
+        for column, (_, value) in self._open.items() if row else ():
             row += [""] * (column + 1 - len(row))
             row[column] = value
         for column, last in self._starts.pop(number, {}).items():
@@ -143,16 +214,28 @@ class _MergedCells:
 
 def _within(row: list[str], margin: int, width: int) -> list[str]:
     """A row as wide as the table, which need not start in column A. One that is wider stays so, and is refused."""
-    whole = row and row + [""] * (width - len(row))
+    if not row:
+        return row
+    whole = row + [""] * (width - len(row))
     return [*whole[margin:], *filter(None, whole[:margin])]
 
 
-def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
-    # Some programs state too small a range, and the library would stop there.
-    sheet.reset_dimensions()
-    yield from sheet.iter_rows()
+def _shared_strings(reader: Any) -> list[str]:
+    names = require("openpyxl.xml.constants", "tables")
+    text_of = require("openpyxl.cell.text", "tables").Text.from_tree
+    strings = []
+    if (part := reader.package.find(names.SHARED_STRINGS)) is not None:
+        with reader.archive.open(part.PartName[1:]) as xml:
+            for _, node in require("openpyxl.xml.functions", "tables").iterparse(xml):
+                if node.tag == f"{{{names.SHEET_MAIN_NS}}}si":
+                    strings.append(text_of(node).content)
+                    node.clear()
+    return strings
 
 
-def _is_zeros(number_format: str | None) -> bool:
-    """A format like `00000` is how a sheet keeps the leading zeros of a code."""
-    return set(number_format or "") == {"0"} and number_format != "0"
+def _unescaped(text: str) -> str:
+    """The format spells what XML cannot hold by its units of UTF-16, such as `_x000D_` for a carriage return."""
+    if "_x" not in text:
+        return text
+    units = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -26,7 +26,7 @@ from mrtool.inputs.streams import ForwardFile, Stream, check_expansion
 from mrtool.model.chunks import Chunk, Count, Item, Task
 from mrtool.model.ragged import Array
 
-_LONE_COLUMN = "data"
+LONE_COLUMN = "data"
 # NumPy itself takes no longer one, but reads it whole to find that out.
 _MOST_HEADER_BYTES = 10_000
 _MOST_TRAILING_BYTES = MIB
@@ -99,6 +99,17 @@ class _StoredArray:
                 raise EOFError(f"it ends at row {start + len(data) // self.row_bytes:,} of {self.shape[0]:,}")
             yield np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:])
 
+    def whole(self) -> Array:
+        """All of an array that is one value."""
+        size = math.prod(self.shape) * self.dtype.itemsize
+        if size > MAX_RECORD_BYTES:
+            raise DataError(f"{self.where} has the shape {list(self.shape)}, and a value may take 256 MiB.")
+        data = self.file.read(size)
+        if len(data) < size:
+            raise EOFError(f"it is shorter than its shape {list(self.shape)} says")
+        self.trailing_bytes()
+        return np.frombuffer(data, self.dtype).reshape(self.shape, order="F" if self.is_fortran else "C")
+
     def trailing_bytes(self) -> int:
         """Read what follows the last part, and with it the checksum of a compressed file."""
         rest = self.file.read(_MOST_TRAILING_BYTES + 1)
@@ -163,6 +174,10 @@ class NumpyFile:
             if trailing := sum(array.trailing_bytes() for array in arrays.values()):
                 yield Task(partial(iter, [Count("bytes left out after an array", trailing)]), 0)
 
+    def whole_arrays(self) -> dict[str, Array]:
+        with self._open() as arrays:
+            return {name: array.whole() for name, array in arrays.items()}
+
     @contextmanager
     def _from_start(self) -> Iterator[IO[bytes]]:
         """A compressed file is unpacked only as far as it is read."""
@@ -179,7 +194,7 @@ class NumpyFile:
         try:
             with ExitStack() as stack:
                 if not self._stream.head.startswith(b"PK"):
-                    yield {_LONE_COLUMN: _StoredArray.read(stack.enter_context(self._from_start()), name)}
+                    yield {LONE_COLUMN: _StoredArray.read(stack.enter_context(self._from_start()), name)}
                     return
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(self._stream.seekable())))
                 for info in archive.infolist():
@@ -202,6 +217,16 @@ class NumpyFile:
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
             raise DataError(f"{name} is not a sound NumPy file ({error}). Get it again.") from None
+
+
+def array_of(data: bytes, where: str) -> Array:
+    """The array of an npy file. `numpy.load` would believe the shape, and make room for it first."""
+    try:
+        return _StoredArray.read(BytesIO(data), where).whole()
+    except DataError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        raise DataError(f"{where} is not a sound NumPy file ({error}).") from None
 
 
 def _common_rows(name: str, arrays: Mapping[str, _StoredArray]) -> int:

@@ -21,6 +21,12 @@ DECIMAL = re.compile(
 NOT_FINITE = re.compile(r"[+-]?(inf|Inf|Infinity)|nan|NaN")
 MAYBE_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 """A thousand and more, or a little over one."""
+MAYBE_DOTTED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+"""The same, where the thousands mark would be a point."""
+DOTTED = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
+"""A number with points between its thousands, if the decimal mark is a comma."""
+NO_VALUE = re.compile(r"\s*(NA|#?N/A|n/a|#NA|<NA>|null|NULL|None|\\N|\?|-{1,3}|—{1,2}|暂?无|缺失)?\s*")
+"""How a number is left out. Among other text, these are words like any."""
 FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!0\d)\d+)([.,．]\d+)?([)%-]|\s?€)?")
 """A number as a spreadsheet shows it."""
 
@@ -37,6 +43,8 @@ class MisspeltError(Exception):
 def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
     """The number, exact if `whole`. `decimal` holds the marks that may stand before the decimals."""
     text = text.strip()
+    if decimal == "," and DOTTED.fullmatch(text):
+        text = text.replace(".", "")
     if "," in text and "." not in text and NUMBER.fullmatch(text.replace(",", ".")):
         if "," not in decimal:
             raise MisspeltError("is not a number; if its comma is a decimal comma, add --decimal ,")
@@ -46,7 +54,7 @@ def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
             )
         text = text.replace(",", ".")
     elif "." in text and "." not in decimal:
-        raise MisspeltError("is not a number with a decimal comma; save numbers without thousands marks")
+        raise MisspeltError("is not a number with a decimal comma")
     if NOT_FINITE.fullmatch(text):
         return float(text)
     if not NUMBER.fullmatch(text):
@@ -59,6 +67,13 @@ def parse_number(text: str, decimal: str, *, whole: bool) -> int | float:
     if number == 0 or (exact := Decimal(text)) != exact.to_integral_value():
         raise MisspeltError("is not a whole number; use a float type")
     return int(exact)
+
+
+def has_decimal_comma(text: str) -> bool:
+    """Whether text is a number whose comma can be no thousands mark."""
+    if "," not in text or MAYBE_GROUPED.fullmatch(text):
+        return False
+    return bool(DECIMAL.fullmatch(text.replace(",", ".")) or DOTTED.fullmatch(text))
 
 
 def parse_list(text: str) -> list[Any] | None:

@@ -7,15 +7,15 @@ from functools import partial
 
 from mrtool._util.display import counted, listed
 from mrtool._util.progress import progress_bar
-from mrtool.errors import UsageError
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Task, run_keyed
 from mrtool.model.roles import CLASS
 from mrtool.model.schema import TYPES, Field
 from mrtool.pipeline.contract import Request
 from mrtool.sources.table.choices import Choices
 from mrtool.sources.table.converter import Converter, Target
-from mrtool.sources.table.inference import Inferred, has_decimal_commas, infer, shape_of
-from mrtool.sources.table.profiles import ABSENT, Kind, TableProfile, survey
+from mrtool.sources.table.inference import Inferred, has_decimal_commas, holds, infer, shape_of
+from mrtool.sources.table.profiles import ABSENT, Kind, Profile, TableProfile, survey
 
 
 class ColumnTypes:
@@ -49,7 +49,7 @@ class ColumnTypes:
     ) -> list[Field]:
         """The fields, of those whose `columns` are given, that have a profile with some value in it.
 
-        A field of the set that is appended to keeps its type, to which the values must then be cast without loss.
+        A field of the set that is appended to keeps its type, if that holds the values unchanged.
         """
         self._has_decimal_commas = has_decimal_commas(found)
         if self._has_decimal_commas:
@@ -59,13 +59,13 @@ class ColumnTypes:
         inferred = {column: self._infer(column, found) for column in found.profiles}
         if empty := [column for column, result in inferred.items() if result is None]:
             self._notes.append(f"These columns hold no value and are left out: {listed(empty, 20)}.")
-        fields, earlier = [], self._request.earlier_schema
+        fields = []
         for name, column in columns.items():
             if result := inferred.get(column):
-                is_earlier = earlier and name in earlier and column not in self._choices.types
                 own = adjust(Field(name, result.type, result.shape), column)
-                fields.append(earlier[name] if earlier and is_earlier else own)
-                self._notes += [f"Column {column} {result.note}."] if result.note else []
+                fields.append(self._as_earlier(own, column, found.profiles[column], result.note))
+                if result.note and fields[-1] == own:
+                    self._notes.append(f"Column {column} {result.note}.")
         return fields
 
     def converter(self, fields: Sequence[Field], columns: Mapping[str, str]) -> Converter:
@@ -81,6 +81,28 @@ class ColumnTypes:
             f"Renamed {counted(len(pairs), 'column')}, since a field's name has only ASCII letters, digits and _: "
             f"{listed(pairs, 100)}. --map FIELD=COLUMN gives other names."
         ]
+
+    def _as_earlier(self, own: Field, column: str, profile: Profile, note: str | None) -> Field:
+        earlier = self._request.earlier_schema
+        if not earlier or own.name not in earlier:
+            return own
+        old = earlier[own.name]
+        if column in self._choices.types:
+            return old if old.type == own.type else own
+        if holds(old, own, profile):
+            return old
+        reason = f": it {note.partition(';')[0]}" if note else ""
+        ways = []
+        if old.type != own.type and (old.shape is None) == (own.shape is None):
+            types = {**self._choices.types, column: old.type}
+            ways.append(
+                Advice(f"To store the values as {old.type} although that may change them", types=types)
+            )
+        raise DataError(
+            f"The set's field {old.name} is {old.type_and_shape}, but the new column {column} needs "
+            f"{own.type_and_shape}{reason}. Convert the old and the new input in one run.",
+            *ways,
+        )
 
     def _infer(self, column: str, found: TableProfile) -> Inferred | None:
         choices, profile = self._choices, found.profiles[column]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,12 @@ class Converter:
 
     def convert(self, records: Chunk) -> Iterator[Chunk | Reject]:
         given, absent = columns_of(records), Column([None] * len(records))
+        has_decimal_commas = self.has_decimal_commas or self._shows_decimal_commas(given)
         columns, counts = {}, {}
         faults: dict[int, Reject] = {}
         for key, target in self.targets.items():
             column = given.get(target.column, absent)
-            decimal = self._decimal_marks(column)
+            decimal = self._decimal_marks(column, has_decimal_commas)
             columns[key] = _at_once(column, target, decimal)
             if columns[key] is None:
                 converter = _ValueConverter(target, decimal, bool(column.delimiter))
@@ -66,10 +68,19 @@ class Converter:
         )
         return whole.without(faults)
 
-    def _decimal_marks(self, column: Column) -> str:
+    def _shows_decimal_commas(self, given: Mapping[str, Column]) -> bool:
+        """With a declared schema there is no first pass, and only these records can tell that 1.500 is 1500."""
+        numbers = (target.column for target in self.targets.values() if target.field.is_number)
+        columns = (given[name] for name in numbers if name in given and given[name].delimiter == ";")
+        with_commas = (column.values for column in columns if "," in "".join(column.values))
+        return any(map(cell_text.has_decimal_comma, chain.from_iterable(with_commas)))
+
+    def _decimal_marks(self, column: Column, has_decimal_commas: bool) -> str:
+        if not column.delimiter:
+            return "."
         if column.delimiter == ";" and not self.decimal:
-            return "," if self.has_decimal_commas else ".,"
-        return (column.delimiter and self.decimal) or "."
+            return "," if has_decimal_commas else ".,"
+        return self.decimal or "."
 
 
 def _at_once(column: Column, target: Target, decimal: str) -> Any:
@@ -174,7 +185,7 @@ class _ValueConverter:
             return 0 if self._field.is_integer else float(value)
         if isinstance(value, (int, float, np.number)):
             return value
-        if value is None or (isinstance(value, str) and not value.strip()):
+        if value is None or (isinstance(value, str) and cell_text.NO_VALUE.fullmatch(value)):
             return self._fill()
         if not isinstance(value, str):
             raise MisspeltError("is not a number")
@@ -184,7 +195,7 @@ class _ValueConverter:
         field = self._field
         assert field.shape
         if isinstance(value, str):
-            text, value = value, cell_text.parse_list(value) if value.strip() else []
+            text, value = value, [] if cell_text.NO_VALUE.fullmatch(value) else cell_text.parse_list(value)
             if value is None:
                 is_cut = cell_text.is_cut_list(text)
                 raise MisspeltError(

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from mrtool.errors import Advice, DataError
-from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES
+from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES, Field
 from mrtool.sources.table.profiles import ABSENT, Kind, Profile, Sighting, TableProfile
 
 _INTEGERS = {Kind.BOOLEAN, Kind.INTEGER, Kind.LARGE}
-_FRACTIONS = {Kind.FLOAT, Kind.NOT_FINITE, Kind.POINT, Kind.COMMA, Kind.GROUPED}
+_FRACTIONS = {
+    Kind.FLOAT,
+    Kind.NOT_FINITE,
+    Kind.POINT,
+    Kind.DOTTED,
+    Kind.STRAY_DOTTED,
+    Kind.COMMA,
+    Kind.GROUPED,
+}
 _NUMBERS = _INTEGERS | _FRACTIONS
 
 
@@ -33,7 +41,25 @@ def has_decimal_commas(survey: TableProfile) -> bool:
                 f"{seen.where}, column {name}: {seen.value} may have a decimal comma or a thousands comma. "
                 "Add --decimal , for the first, or --decimal . to keep the column as text."
             )
+    _check_points(survey, numeric)
     return False
+
+
+def _check_points(survey: TableProfile, numeric: Mapping[str, Profile]) -> None:
+    """Stop if every point might be a thousands mark, and semicolons or numbers like 1,5 make that likely."""
+    if any(profile.count([Kind.POINT, Kind.FLOAT]) for profile in numeric.values()):
+        return
+    has_commas = any(
+        Kind.STRAY_COMMA in profile.kinds and Kind.TEXT not in profile.kinds
+        for profile in survey.profiles.values()
+    )
+    for name, profile in numeric.items():
+        if Kind.DOTTED in profile.kinds or (has_commas and Kind.STRAY_DOTTED in profile.kinds):
+            raise DataError(
+                f"Column {name} has numbers like 1.500, whose point may stand before decimals or between thousands.",
+                Advice("If 1.500 is one and a half", decimal="."),
+                Advice("If it is fifteen hundred", decimal=","),
+            )
 
 
 def infer(
@@ -62,12 +88,29 @@ def infer(
     allowed = _NUMBERS - {Kind.POINT} if decimal_commas else _NUMBERS
     if not kinds <= allowed or (kinds == {Kind.NOT_FINITE} and not is_array):
         return Inferred("string", note=_why_text(name, profile, present - allowed))
-    is_float = is_filled_with_fraction or not kinds <= _INTEGERS
+    integers = _INTEGERS | {Kind.DOTTED} if decimal_commas else _INTEGERS
+    is_float = is_filled_with_fraction or not kinds <= integers
     if is_float and Kind.LARGE in kinds:
         return Inferred("string", note="is kept as text, since a float would round its integers above 2**53")
     note = "holds true and false, which are stored as 1 and 0" if Kind.BOOLEAN in kinds else None
     shape = shape_of(name, profile) if is_array else None
     return Inferred(_number_type(profile, kinds, is_float), shape, note)
+
+
+def holds(old: Field, own: Field, profile: Profile) -> bool:
+    """Whether the field of an earlier set takes the values of a column, as one run over both inputs would."""
+    present = set(profile.kinds) - ABSENT
+    if not present or (present == {Kind.NOT_FINITE} and old.type in FLOAT_TYPES):
+        return True
+    if old.type == "string":
+        return own.type != "bytes"
+    sizes, own_sizes = old.shape or (), own.shape or ()
+    if len(sizes) != len(own_sizes) or any(size not in (-1, new) for size, new in zip(sizes, own_sizes)):
+        return False
+    if old.type == "float64":
+        return own.is_number and Kind.LARGE not in present | profile.inside
+    # An integer that int32 cannot hold is refused when its row is cast.
+    return old.type == own.type or (old.is_integer and own.is_integer)
 
 
 def shape_of(name: str, profile: Profile) -> tuple[int, ...] | None:

@@ -22,14 +22,16 @@ from mrtool.sources.table import cell_text
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
 from mrtool.sources.table.label_column import MOST_CLASSES, count_labels
 
-_MAY_NOT_BE_TEXT = re.compile(r"\s*([-+.,\[\d−($€£¥]|(nan|NaN|inf|Inf|Infinity)?\s*\Z)")
+_MAY_NOT_BE_TEXT = re.compile(
+    rf"\s*([-+.,\[\d−($€£¥]|({cell_text.NOT_FINITE.pattern})\s*\Z|{cell_text.NO_VALUE.pattern}\Z)"
+)
 _LONGEST_INTEGER = 400
 
 
 class Kind(Enum):
     MISSING = auto()
     BLANK = auto()
-    """Empty text, which is a missing number but a good string."""
+    """Text like NA or none at all, which is a missing number but a good string."""
     BOOLEAN = auto()
     INTEGER = auto()
     LARGE = auto()
@@ -40,13 +42,17 @@ class Kind(Enum):
     NOT_FINITE = auto()
     """Text like NaN, which is a float among numbers and a word among words."""
     POINT = auto()
-    """A decimal point in a file of semicolons, where it may be a thousands mark."""
+    """A decimal point in a file of semicolons."""
+    DOTTED = auto()
+    """A number like 1.234 in such a file, whose point may be a thousands mark."""
     COMMA = auto()
     """A decimal comma in such a file."""
     GROUPED = auto()
     """A number like 1,234 in such a file."""
     STRAY_COMMA = auto()
     """A number like 1,5 in any other file, where it may well be a list."""
+    STRAY_DOTTED = auto()
+    """A number like 1.234 in any other file."""
     FORMATTED = auto()
     """A number like $1,234.50."""
     TEXT = auto()
@@ -181,9 +187,12 @@ def _add_numbers(
     """Add a block of numbers to the profile. Return False if the values must be looked at one by one."""
     flat = numbers.flat
     if flat.dtype.kind == "f":
-        if column.delimiter and not numbers.shape and (decimal == "," or column.delimiter == ";"):
-            return False
         kind = Kind.FLOAT
+        if column.delimiter and not numbers.shape:
+            if decimal == "," or column.delimiter == ";":
+                return False
+            if not decimal and _are_all_dotted(column.values):
+                kind = Kind.STRAY_DOTTED
     elif flat.dtype.kind == "b":
         kind = Kind.BOOLEAN
     else:
@@ -198,6 +207,10 @@ def _add_numbers(
     return True
 
 
+def _are_all_dotted(cells: list[str]) -> bool:
+    return all(cell_text.MAYBE_DOTTED.fullmatch(cell) or cell.lstrip("-").isdigit() for cell in cells)
+
+
 def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal: str | None) -> list[Kind]:
     known = {
         cell: _kind_of_cell(cell.strip(), profile, delimiter, decimal)
@@ -207,7 +220,7 @@ def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal:
 
 
 def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | None) -> Kind:
-    if not cell:
+    if cell_text.NO_VALUE.fullmatch(cell):
         return Kind.BLANK
     if cell_text.INTEGER.fullmatch(cell):
         return _kind_of_integer(int(cell[:_LONGEST_INTEGER]))
@@ -218,17 +231,31 @@ def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | No
         return _kind_of_list(value, profile)
     if cell_text.NOT_FINITE.fullmatch(cell):
         return Kind.NOT_FINITE
+    if cell_text.DOTTED.fullmatch(cell):
+        if decimal == ",":
+            return (
+                Kind.FLOAT if "," in cell else _kind_of_integer(int(cell[:_LONGEST_INTEGER].replace(".", "")))
+            )
+        if "," in cell and delimiter == ";" and not decimal:
+            return Kind.COMMA
     with_point = cell.replace(",", ".")
     if not cell_text.DECIMAL.fullmatch(with_point) or math.isinf(float(with_point)):
         return Kind.FORMATTED if cell_text.FORMATTED.fullmatch(cell) else Kind.TEXT
-    mark = "," if "," in cell else "." if "." in cell else None
-    if decimal or not mark:
-        return Kind.FLOAT if mark in (decimal, None) else Kind.TEXT
+    return _kind_of_fraction(cell, delimiter, decimal)
+
+
+def _kind_of_fraction(cell: str, delimiter: str, decimal: str | None) -> Kind:
+    if "," not in cell and "." not in cell:
+        return Kind.FLOAT
+    if decimal:
+        return Kind.FLOAT if decimal in cell else Kind.TEXT
     if delimiter != ";":
-        return Kind.FLOAT if mark == "." else Kind.STRAY_COMMA
-    return (
-        Kind.POINT if mark == "." else Kind.GROUPED if cell_text.MAYBE_GROUPED.fullmatch(cell) else Kind.COMMA
-    )
+        if "," in cell:
+            return Kind.STRAY_COMMA
+        return Kind.STRAY_DOTTED if cell_text.MAYBE_DOTTED.fullmatch(cell) else Kind.FLOAT
+    if "," in cell:
+        return Kind.GROUPED if cell_text.MAYBE_GROUPED.fullmatch(cell) else Kind.COMMA
+    return Kind.DOTTED if cell_text.MAYBE_DOTTED.fullmatch(cell) else Kind.POINT
 
 
 def _kind_of_integer(value: int) -> Kind:
@@ -239,7 +266,7 @@ def _kind_of_integer(value: int) -> Kind:
 
 def _kind_of_scalar(value: object) -> Kind:
     if isinstance(value, str):
-        if not value:
+        if cell_text.NO_VALUE.fullmatch(value):
             return Kind.BLANK
         return Kind.NOT_FINITE if cell_text.NOT_FINITE.fullmatch(value) else Kind.TEXT
     if isinstance(value, bool):

@@ -10,6 +10,7 @@ from mrtool.errors import UsageError
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.table.array_files import SampleFiles, check_are_shards
 from mrtool.sources.table.choices import Choices, Fill, Names
 from mrtool.sources.table.table_plan import TablePlanner
 
@@ -44,11 +45,25 @@ class Table:
     """The key of the rows in a file that is one JSON object."""
     json_form: str | None = None
     """`records`, or pandas' `columns`, `index` or `split`."""
+    per_file: bool | None = None
+    """Whether each NumPy file is one sample, or has rows along its first axis."""
+    folders: str | None = None
+    """With `per_file`, whether the folders are `classes`, or `fields` whose files of one name are one sample."""
 
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":
             raise UsageError("TFRecord has a command of its own: mrtool convert tfrecord.")
         choices = Choices(self)
         options = ReadOptions.of(self, named_columns=frozenset([*choices.named, *request.columns.values()]))
-        reader = Reader(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
-        return TablePlanner("table", reader, choices, request).plan()
+        return TablePlanner("table", self._reader(options, request), choices, request).plan()
+
+    def _reader(self, options: ReadOptions, request: Request) -> Reader:
+        if self.folders and not (self.per_file and self.folders in ("classes", "fields")):
+            raise UsageError("--folders is classes or fields, and goes with --per-file.")
+        kind = SampleFiles if self.per_file else Reader
+        reader = kind(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
+        if isinstance(reader, SampleFiles):
+            reader.arrange(self.folders)
+        elif self.per_file is None:
+            check_are_shards(reader.paths)
+        return reader

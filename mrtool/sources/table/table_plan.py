@@ -20,7 +20,7 @@ from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices
 from mrtool.sources.table.column_types import ColumnTypes
 from mrtool.sources.table.converter import Converter
-from mrtool.sources.table.field_names import name_fields
+from mrtool.sources.table.field_names import check_earlier_names, chosen_names, name_fields, renamed_columns
 from mrtool.sources.table.file_columns import Loader
 from mrtool.sources.table.label_column import named_classes, notes_on_labels
 from mrtool.sources.table.profiles import Kind, TableProfile
@@ -44,6 +44,7 @@ class TablePlanner:
     def plan(self) -> Plan:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
+        check_earlier_names(columns, self._request)
         converter = self._types.converter(schema.fields, columns)
         wanted = set(columns.values())
         parts = reader.parts(self._request.wants_parts)
@@ -54,7 +55,7 @@ class TablePlanner:
             tasks = {name: loader.tasks() for name, loader in loaders.items()}
             self._notes += next(iter(loaders.values())).notes()
             inputs = chain(inputs, *(loader.files() for loader in loaders.values()))
-        renamed = {name: column for name, column in columns.items() if name != column}
+        renamed = renamed_columns(columns)
         # JSON can spell half of a character, which a header cannot hold.
         recorded = {field: name.encode(errors="backslashreplace").decode() for field, name in renamed.items()}
         metadata = replace(
@@ -83,7 +84,8 @@ class TablePlanner:
                 "The schema says which columns are taken, so --select and --drop do not go with it."
             )
         offered = self._first_columns()
-        named = name_fields([*dict.fromkeys([*offered, *self._reader.inner_columns])], request.columns)
+        known = list(dict.fromkeys([*offered, *self._reader.inner_columns]))
+        named = name_fields(known, chosen_names(known, request))
         columns = {name: named.get(name, request.column_of(name)) for name in schema.names}
         offered += [
             column for column in columns.values() if column not in offered and self._reader.offers(column)
@@ -130,7 +132,7 @@ class TablePlanner:
             for name, profile in found.profiles.items()
             if choices.keeps(name) or (name in self._inner and name in self._request.columns.values())
         }
-        named = name_fields(list(known), self._request.columns)
+        named = name_fields(list(known), chosen_names(known, self._request))
         fields = self._types.fields(found, named, self._as_saved)
         columns = {field.name: named[field.name] for field in fields}
         if found.profiles and not fields:

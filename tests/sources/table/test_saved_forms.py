@@ -50,7 +50,7 @@ def test_a_first_row_of_data_stops_the_run(follow, text, seen):
     ],
 )
 def test_a_plain_header_is_taken_unasked(table, text):
-    table("a.csv", text)
+    table("a.csv", text, "--fill=0")
     assert len(rows_in()) == 2
 
 

@@ -34,7 +34,7 @@ def test_awkward_values_survive_and_mindspore_reads_them(table):
         (["1", " 2 ", "-3"], [1, 2, -3]),
         (["1", ".5", "5.", "+1.5", "inf"], [1.0, 0.5, 5.0, 1.5, math.inf]),
         *[(cells, cells) for cells in (
-            ["1", "NA"], ["1", "1_000"], ["1", "１２"], ["1", "true"], ["1", "0x10"], ["1", "1e999"], ["nan", "inf"],
+            ["1", "high"], ["1", "1_000"], ["1", "１２"], ["1", "true"], ["1", "0x10"], ["1", "1e999"], ["nan", "inf"],
             ["1", str(2**63)], ["0.5", str(2**53 + 1)], ["[1]", "x"], ["[1]", "2"], ["1", "[2]"], ["1", "9" * 5000],
         )],
     ],
@@ -161,8 +161,8 @@ def test_decimal_commas(table):
 
 
 def test_what_may_not_be_a_decimal_mark_stays_text(table):
-    assert "because of '1.250'" in table("a.csv", "a;b\n1,5;1.250\n2;3\n").err
-    assert column_in("b") == ["1.250", "3"]
+    assert "because of '1.25'" in table("a.csv", "a;b\n1,5;1.25\n2;3\n").err
+    assert column_in("b") == ["1.25", "3"]
     assert "add --decimal ," in table("a.tsv", "a\tlabels\nx\t8,20\ny\t3\n").err
     assert column_in("labels") == ["8,20", "3"]
 

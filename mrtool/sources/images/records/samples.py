@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 import pickle
 from collections import defaultdict
@@ -13,14 +12,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mrtool._util.display import MIB
 from mrtool._util.files import PathLike
 from mrtool._util.text import ShortTexts
 from mrtool.errors import DataError
 from mrtool.inputs.archives.contents import Archive
 from mrtool.inputs.archives.tar_files import Tar
+from mrtool.inputs.formats.numpy_files import array_of
+from mrtool.inputs.records import chunk_of_records
 from mrtool.inputs.trees import Folder, Tree, UnreadableError, files_below, has_image_suffix, walk
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.roles import CLASS
@@ -61,7 +60,9 @@ class SampleRecords:
         self._decode = partial(texts.decode, chosen=encoding)
         first = next(chunks_of(self.tasks(with_images=True)), None)
         if first is None:
-            raise DataError(f"{self.path} holds no sound image with files of its name. Check the path.")
+            items = (item for task in self.tasks(with_images=True) for item in task.read())
+            cause = next((item for item in items if isinstance(item, Reject)), "Check the path.")
+            raise DataError(f"{self.path} holds no sound image with files of its name. {cause}")
         cells = {name for name in first.columns if any(isinstance(v, ImageCell) for v in first.values(name))}
         self.images = sorted(cells, key=lambda name: (name != _IMAGE, name))
         self.first = Chunk({n: first.values(n)[:20] for n in first.columns if n not in cells}, str)
@@ -131,7 +132,9 @@ def _load(work_file: Path, start: int) -> list[_KeyFiles]:
 
 def _read(work_file: Path, start: int, is_tar: bool, decode: _Decode) -> Iterator[Item]:
     return gathered(
-        (_record(sample, is_tar, decode) for sample in _load(work_file, start)), _chunk, _BATCH_BYTES
+        (_record(sample, is_tar, decode) for sample in _load(work_file, start)),
+        chunk_of_records,
+        _BATCH_BYTES,
     )
 
 
@@ -151,7 +154,7 @@ def _record(
         try:
             for column, value in _values(end, held.fetch(), is_tar, decode).items():
                 record[f"{end}.{column}" if column in record else column] = value
-        except (UnreadableError, ValueError, EOFError, RecursionError) as error:
+        except (UnreadableError, DataError, ValueError, RecursionError) as error:
             reason = (
                 f"it is not text in {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
             )
@@ -168,7 +171,7 @@ def _values(ending: str, data: bytes, is_tar: bool, decode: _Decode) -> Mapping[
     """The columns that one file gives. A pickle stays bytes, as does any other unknown kind."""
     name, _, kind = ending.rpartition(".")
     if kind == "npy":
-        return {name or kind: np.load(io.BytesIO(data), allow_pickle=False)}
+        return {name or kind: array_of(data, "the array")}
     if kind not in (*_TEXTS, *_LABELS, "json"):
         return {name or kind: data}
     text = decode(data)
@@ -179,17 +182,3 @@ def _values(ending: str, data: bytes, is_tar: bool, decode: _Decode) -> Mapping[
         return {name or _TEXTS[kind]: text if is_tar else text.removesuffix("\n").removesuffix("\r")}
     value = json.loads(text)
     return value if isinstance(value, dict) and not name else {name or kind: value}
-
-
-def _chunk(records: Sequence[tuple[str, Mapping[str, Any]]]) -> Chunk:
-    names = dict.fromkeys(name for _, record in records for name in record)
-    columns = {name: _column([record.get(name) for _, record in records]) for name in names}
-    return Chunk(columns, lambda row: records[row][0])
-
-
-def _column(values: list[Any]) -> Any:
-    """Arrays of one shape stay an array, and so keep their type."""
-    kinds = {(value.shape, value.dtype) if isinstance(value, np.ndarray) else None for value in values}
-    if len(kinds) == 1 and None not in kinds:
-        return np.stack(values)
-    return [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
