@@ -1,7 +1,6 @@
-"""The journal puts right what release 0.1.0 left half published, and can change a set where it lies."""
+"""The journal can change a set where it lies."""
 
 import json
-import lzma
 import os
 import shutil
 from dataclasses import replace
@@ -17,65 +16,21 @@ from mrtool.format.index import index_path
 from tests.support.files import sample_rows, snapshot, write_set
 from tests.support.judge import mindspore_rows, plain
 
-RECORD = json.loads(lzma.decompress((Path(__file__).parent / "killed/0.1.0.json.xz").read_bytes()))
-
 
 @pytest.fixture(autouse=True)
 def _no_syncing(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
 
 
-def files_of(state):
-    return {name: RECORD["contents"][number].encode("latin-1") for name, (number, _) in state.items()}
-
-
-def unpack(state, folder):
-    times = {}
-    for name, data in files_of(state).items():
-        path, recorded = folder / name, state[name][1]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-        os.utime(path, ns=(recorded, recorded))
-        times[recorded] = path.stat().st_mtime_ns
-    # Some disks keep coarser times than the one on which the journal was written.
-    for journal in folder.rglob("journal.db"):
-        for recorded, kept in times.items():
-            journal.write_bytes(journal.read_bytes().replace(b"%d" % recorded, b"%d" % kept))
-    return folder
-
-
-def visible(files):
-    return {name: data for name, data in files.items() if ".mrtool.db/" not in name}
-
-
-@pytest.mark.parametrize("name", RECORD["runs"])
-def test_what_the_first_release_left_is_undone_unless_it_is_whole(tmp_path, name):
-    run = RECORD["runs"][name]
-    old, new = files_of(RECORD["start"]), files_of(run["finished"])
-    # A move copies first and then deletes, so both sets may be there.
-    wholes = [old, new, {**old, **new}] if name == "move" else [old, new]
-    mended = 0
-    for number, state in enumerate(run["killed"]):
-        folder = unpack(state, tmp_path / str(number))
-        for work in list(folder.rglob(".*.mrtool.db")):
-            Staging(work.parent, work.name[1:].removesuffix(".mrtool.db")).recover()
-        before, after = visible(files_of(state)), visible(snapshot(folder))
-        assert after in wholes
-        if name in ("convert", "writer", "copy", "export"):
-            assert after == (new if before == new else old)
-        mended += before not in wholes
-    assert mended
-
-
-@pytest.mark.parametrize("name", RECORD["runs"])
-def test_a_rerun_finishes_what_the_first_release_left(cli, tmp_path, monkeypatch, name):
-    run, ends = RECORD["runs"][name], []
-    for number, state in enumerate([RECORD["start"], *run["killed"]]):
-        monkeypatch.chdir(unpack(state, tmp_path / str(number)))
-        cli(*run["command"])
-        ends.append(snapshot(Path.cwd()))
-        assert ends[-1] == ends[0]
-    assert ends[0].keys() == run["finished"].keys()
+def test_a_journal_that_is_not_understood_is_left_alone_with_its_files(tmp_path):
+    work = tmp_path / ".a.mr.mrtool.db"
+    work.mkdir()
+    (work / "old-0.db").write_bytes(b"the earlier set")
+    (work / "journal.db").write_text(json.dumps([[["a.mr"], [work.name, "old-0.db"], []]]))
+    before = snapshot(tmp_path)
+    with pytest.raises(mrtool.OutputError, match="another version"):
+        write_set(tmp_path / "a.mr")
+    assert snapshot(tmp_path) == before
 
 
 def grow(tmp_path, check=None):

@@ -213,6 +213,6 @@ def test_an_undo_log_cannot_reach_outside_its_folder(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     work = tmp_path / "data/.in-place.mrtool.db"
     work.mkdir()
-    (work / "undo.db").write_text(json.dumps([{"rename": [["taken"], ["..", "notes.txt"]]}]))
+    (work / "undo.db").write_text(json.dumps([{"rename": [["taken"], ["..", "notes.txt"]], "identity": []}]))
     relocate(tmp_path / "data")
     assert sorted(snapshot(tmp_path)) == ["data/a.mr", "data/a.mr.db", "notes.txt"]

@@ -72,7 +72,6 @@ class Journal:
 
     Its name says what becomes of a run that is killed after its last step. The renames in `journal.db` put
     something new in place, which then stands. The steps in `undo.db` are undone all the same.
-    Both names and the form of each step are those of release 0.1.0, whose journals must stay readable.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -88,7 +87,7 @@ class Journal:
             steps = [replace(s, identity=_identity(s.source)) if isinstance(s, Rename) else s for s in steps]
         path = self._standing if stands else self._revocable
         with whole_file(path) as file:
-            file.write(json.dumps([self._to_json(step, stands) for step in steps]).encode())
+            file.write(json.dumps([self._to_json(step) for step in steps]).encode())
         try:
             sync_folder(self._folder)
             for step in steps:
@@ -132,36 +131,37 @@ class Journal:
         # Nothing is changed before the journal is whole, so a broken one has nothing to undo.
         try:
             return list(map(self._from_json, json.loads(path.read_bytes())))
-        except (FileNotFoundError, ValueError, TypeError, LookupError):
+        except (FileNotFoundError, ValueError):
             return []
+        except (TypeError, LookupError):
+            raise OutputError(
+                f"{self._folder} is from an interrupted run of another version of mrtool, and may hold files of "
+                "the earlier output. Run that version again, or remove the folder if you do not need them."
+            ) from None
 
-    def _to_json(self, step: Step, stands: bool) -> object:
+    def _to_json(self, step: Step) -> object:
         target = step.target.relative_to(self._root).parts
         if isinstance(step, Edit):
             blobs = [base64.b64encode(b).decode() for b in (step.patch.head, step.old.head, step.old_tail)]
             return {"edit": target, "bytes": blobs, "sizes": [step.patch.size, step.old.size]}
         source = step.source.relative_to(self._root).parts
-        return [source, target, step.identity] if stands else {"rename": [source, target]}
+        return {"rename": [source, target], "identity": step.identity}
 
     def _from_json(self, entry: Any) -> Step:
         if "edit" in entry:
             head, old_head, old_tail = map(base64.b64decode, entry["bytes"])
             size, old_size = map(int, entry["sizes"])
             return Edit(self._paths(entry["edit"])[0], Patch(head, size), Patch(old_head, old_size), old_tail)
-        *names, identity = [*entry["rename"], ()] if "rename" in entry else entry
-        source, target = self._paths(*names)
-        return Rename(source, target, list(map(int, identity)))
+        source, target = self._paths(*entry["rename"])
+        return Rename(source, target, list(map(int, entry["identity"])))
 
     def _paths(self, *names: Sequence[str]) -> list[Path]:
         """The paths of one step. Only an edit, or a move to or from the work folder, may reach into a subfolder."""
         paths = [self._root.joinpath(*parts) for parts in names]
         is_plain = all(p not in ("", "..") and Path(p).name == p for parts in names for p in parts)
         folders = {path.parent for path in paths}
-        if not (
-            is_plain
-            and all(names)
-            and (len(paths) == 1 or self._folder in folders or folders == {self._root})
-        ):
+        may_reach = len(paths) == 1 or self._folder in folders or folders == {self._root}
+        if not (is_plain and all(names) and may_reach):
             raise ValueError("a name leads outside the folder")
         return paths
 

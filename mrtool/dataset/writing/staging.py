@@ -80,9 +80,6 @@ class Staging:
         try:
             was_published = self._journal.recover()
             self._holds_earlier_work = not was_published and self.path(_FINGERPRINT).is_file()
-            # An export of release 0.1.0 set the earlier folder aside without a journal.
-            if self.path("export").exists() and self.path("replaced").is_dir():
-                Rename(self._output, self.path("replaced")).undo()
         except BaseException:
             self._lock.release()
             raise
