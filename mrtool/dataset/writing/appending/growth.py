@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -22,10 +22,10 @@ from mrtool.dataset.writing.layout import (
     with_pages,
 )
 from mrtool.dataset.writing.page_plan import fit_pages, fixed_pages
-from mrtool.dataset.writing.spool import Span, byte_count, row_count
+from mrtool.dataset.writing.spool import Span, byte_count
 from mrtool.errors import OutputError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_SHARDS, Geometry, header_size_for, page_size_for
-from mrtool.format.header import Header, Stamp
+from mrtool.format.header import Stamp
 
 Shards = list[list[Span]]
 
@@ -48,9 +48,13 @@ class GrownSet:
     def shards(self) -> list[ShardLayout]:
         return [*self.kept, *self.written]
 
+    @property
+    def longest_header(self) -> int:
+        return max(len(shard.header.to_bytes()) for shard in self.shards)
+
 
 class Growth:
-    """The ways in which one set can take some rows. `spool` gives the rows of an old shard, by its place."""
+    """One set and the rows that it is to take. `spool` gives the rows of an old shard, by its place."""
 
     def __init__(
         self,
@@ -62,95 +66,93 @@ class Growth:
         spool: Callable[[int], list[Span]],
     ) -> None:
         self.old, self._rows, self._receipt, self._metadata = old, list(rows), receipt, metadata
-        self._sharding, self._spool, self._last = sharding, cache(spool), len(old.paths) - 1
-        joined_size = old.record_bytes[-1] + byte_count(rows)
-        self.joins_last = not sharding.count and joined_size <= (sharding.size or DEFAULT_SHARD_SIZE)
-        """Whether the new rows are to go into the last shard."""
+        self._sharding, self._spool, self._count = sharding, cache(spool), len(old.paths)
+        # A segment's own figure may be that of a row in another part.
+        self._largest_record = max(int(np.diff(ends).max()) for span in rows for ends in span.offsets())
+        is_small = old.record_bytes[-1] + byte_count(rows) <= (sharding.size or DEFAULT_SHARD_SIZE)
+        self._joins_last = (is_small and not sharding.count) or self._count >= MAX_SHARDS
 
     def in_old_geometry(self) -> GrownSet | None:
-        """The set with at most its last shard written again, if its pages and headers have room for that."""
-        if self._largest_record() > self.old.header.geometry.page_size:
+        """The set with the rows in its last shard or else in new ones, if its pages and headers have room."""
+        if self._largest_record > self.old.header.geometry.page_size:
             return None
-        most_pages = max(_MOST_PAGES, *(2 * len(header.pages) for header in self.old.headers))
-        for kept, shards in self._ways():
-            grown = self.laid_out(kept, shards, self.old.header.geometry)
-            if _has_room(grown) and all(len(shard.header.pages) <= most_pages for shard in grown.written):
-                return grown
-        return None
+        if self._joins_last and (joined := self._if_room(self._count - 1, [self._joined()])):
+            return joined
+        if added := self._if_room(self._count, self._new_shards(self._sharding)):
+            return added
+        # Where the new rows outweigh the old, a rewrite costs little and spares the set many small shards.
+        if self._count == 1 or byte_count(self._rows) >= sum(self.old.record_bytes):
+            return None
+        # The geometry was chosen for shards like the old ones.
+        return self._if_room(self._count, self._new_shards(Sharding(size=max(self.old.record_bytes))))
 
     def outgrows_fitted_pages(self) -> bool:
         """Whether the only shard is written again, and its pages were fitted to the old rows but suit no more."""
-        header = self.old.header
+        header, page_size = self.old.header, self.old.header.geometry.page_size
         fullest = max((page.page_size for page in header.pages), default=0)
-        is_fitted = header.stamp and header.geometry.page_size == page_size_for(fullest)
-        if self._last or not (self.joins_last and is_fitted) or self._sharding.geometry:
+        is_fitted = header.stamp and page_size == page_size_for(fullest) and not self._sharding.geometry
+        if not (is_fitted and self._count == 1 and self._joins_last):
             return False
-        if self._largest_record() > header.geometry.page_size:
+        if self._largest_record > page_size or not self._if_room(0, [self._joined()]):
             return True
-        grown = self.laid_out(0, self.all_shards(), header.geometry)
-        return not _has_room(grown) or bool(fixed_pages(self.all_shards(), header.geometry.page_size).excess)
-
-    def all_shards(self) -> Shards:
-        """The rows of every shard, where each old row stays in the shard that it was in."""
-        room = MAX_SHARDS - len(self.old.paths)
-        if self.joins_last or not room:
-            return [*map(self._spool, range(self._last)), self._joined()]
-        added = divide(self._rows, self._sharding)
-        added = added if len(added) <= room else divide(self._rows, Sharding(room))
-        return [*map(self._spool, range(self._last + 1)), *added]
-
-    def laid_out(self, kept: int, shards: Shards, geometry: Geometry) -> GrownSet:
-        """The first `kept` shards as they are, and then `shards`."""
-        old, paths = self.old, self.old.grown_paths(kept + len(shards))
-        # Checksums for the kept shards of another writer would take a pass over them, and a set has all or none.
-        is_stamped = old.header.stamp or not (kept or old.is_one_of_unlinked)
-        stamp = replace(old.header.stamp or Stamp.blank({}), metadata=self._metadata) if is_stamped else None
-
-        def listed_anew(header: Header, place: int) -> Header:
-            other = {key: value for key, value in header.other.items() if key != _SAVED_BYTES}
-            return replace(header, shard_addresses=tuple(p.name for p in paths), shard_id=place, other=other)
-
-        headers = [
-            replace(h, stamp=h.stamp and replace(h.stamp, metadata=self._metadata))
-            for h in old.headers[:kept]
-        ]
-        blank = with_receipts(replace(old.header, geometry=geometry, stamp=stamp), ())
-        headers += [with_pages(blank, 0, pages) for pages in fixed_pages(shards, geometry.page_size).pages]
-        headers[-1] = with_receipts(headers[-1], [*receipts_in(old.headers[kept:]), self._receipt])
-        spans: Shards = [[]] * kept + shards
-        layouts = [
-            ShardLayout(path, listed_anew(header, n), tuple(rows))
-            for n, (path, header, rows) in enumerate(zip(paths, headers, spans))
-        ]
-        return GrownSet(layouts[:kept], layouts[kept:])
+        return fixed_pages([self._joined()], page_size).excess > 0
 
     def reason_to_rewrite(self) -> str:
-        largest, page_size = self._largest_record(), self.old.header.geometry.page_size
+        largest, page_size = self._largest_record, self.old.header.geometry.page_size
         if largest > page_size:
             return f"A new row takes {format_size(largest)}, more than its pages of {format_size(page_size)}"
         return "Its pages and headers had no room for the new rows"
 
-    def _ways(self) -> Iterator[tuple[int, Shards]]:
-        """How many shards are kept, and the rows of the others, from the best way to the worst."""
-        if self.joins_last:
-            yield self._last, [self._joined()]
-        kept, shards = self._last + 1, divide(self._rows, self._sharding)
-        # Where the new rows outweigh the old, a rewrite costs little and spares the set many small shards.
-        may_add_more = self._last and sum(self.old.record_bytes) > byte_count(self._rows)
-        while kept + len(shards) <= MAX_SHARDS:
-            yield kept, shards
-            if not may_add_more or len(shards) == row_count(self._rows):
-                break
-            shards = divide(self._rows, Sharding(2 * len(shards)))
-        if not self.joins_last:
-            yield self._last, [self._joined()]
+    def all_shards(self) -> Shards:
+        """The rows of every shard of a rewritten set, where each old row stays in the shard that it was in."""
+        shards = [self._spool(place) for place in range(self._count)]
+        if self._joins_last:
+            return [*shards[:-1], self._joined()]
+        return shards + self._new_shards(self._sharding)
+
+    def laid_out(self, kept: int, shards: Shards, geometry: Geometry) -> GrownSet:
+        """The first `kept` shards as they are, and then `shards`."""
+        old, paths = self.old, self.old.grown_paths(kept + len(shards))
+        stamp = old.header.stamp
+        # Checksums for the kept shards of another writer would take a pass over them, and a set has all or none.
+        if not (stamp or kept or old.is_one_of_unlinked):
+            stamp = Stamp.blank({})
+        blank = with_receipts(replace(old.header, geometry=geometry, stamp=stamp), ())
+        written = [with_pages(blank, 0, pages) for pages in fixed_pages(shards, geometry.page_size).pages]
+        written[-1] = with_receipts(written[-1], [*receipts_in(old.headers[kept:]), self._receipt])
+        names, layouts = tuple(path.name for path in paths), []
+        for place, was in enumerate([*old.headers[:kept], *written]):
+            header = replace(
+                was,
+                shard_addresses=names,
+                shard_id=place,
+                stamp=was.stamp and replace(was.stamp, metadata=self._metadata),
+                other={key: value for key, value in was.other.items() if key != _SAVED_BYTES},
+            )
+            layouts.append(
+                ShardLayout(paths[place], header, () if place < kept else tuple(shards[place - kept]))
+            )
+        return GrownSet(layouts[:kept], layouts[kept:])
+
+    def _if_room(self, kept: int, shards: Shards) -> GrownSet | None:
+        if not shards:
+            return None
+        geometry = self.old.header.geometry
+        grown = self.laid_out(kept, shards, geometry)
+        most_pages = max(_MOST_PAGES, *(2 * len(header.pages) for header in self.old.headers))
+        if any(len(shard.header.pages) > most_pages for shard in grown.written):
+            return None
+        return grown if grown.longest_header <= geometry.header_size else None
 
     def _joined(self) -> list[Span]:
-        return [*self._spool(self._last), *self._rows]
+        return [*self._spool(self._count - 1), *self._rows]
 
-    def _largest_record(self) -> int:
-        """The size of the largest new record. A segment's own figure may be that of a row in another part."""
-        return max(int(np.diff(offsets).max()) for span in self._rows for offsets in span.offsets())
+    def _new_shards(self, sharding: Sharding) -> Shards:
+        """The rows in as many shards as `sharding` asks for and the set can still take, which may be none."""
+        shards, room = divide(self._rows, sharding), MAX_SHARDS - self._count
+        if len(shards) <= room:
+            return shards
+        return divide(self._rows, Sharding(room)) if room else []
 
 
 def grow(parts: Mapping[str, Growth], is_shared: Callable[[OldSet], bool]) -> dict[str, GrownSet]:
@@ -164,42 +166,34 @@ def grow(parts: Mapping[str, Growth], is_shared: Callable[[OldSet], bool]) -> di
             grown[name] = found
         else:
             reasons[name] = part.reason_to_rewrite()
-    for group in _groups_to_refit(parts, grown):
-        grown.update(zip(group, _in_new_geometry([parts[name] for name in group])))
+    for name, part in parts.items():
+        if name not in grown:
+            # Parts that had one geometry go on loading in one list, if all their shards are written anyway.
+            alike = {
+                other: growth
+                for other, growth in parts.items()
+                if growth.old.header.geometry == part.old.header.geometry
+                and not (other in grown and grown[other].kept)
+            }
+            grown.update(_rewritten(alike, SHARING_COST) or _rewritten({name: part}, math.inf))
     return {name: replace(grown[name], reason_to_rewrite=reasons.get(name)) for name in parts}
 
 
-def _groups_to_refit(parts: Mapping[str, Growth], grown: Mapping[str, GrownSet]) -> list[list[str]]:
-    """Parts that had one geometry go on loading in one list, if all their shards are written anyway."""
-    alike: dict[Geometry, list[str]] = defaultdict(list)
-    for name, part in parts.items():
-        if not (name in grown and grown[name].kept):
-            alike[part.old.header.geometry].append(name)
-    groups = []
-    for names in alike.values():
-        if needy := [name for name in names if name not in grown]:
-            paging = fit_pages([shard for name in names for shard in parts[name].all_shards()])
-            groups += [names] if paging.excess <= SHARING_COST else [[name] for name in needy]
-    return groups
+def _rewritten(parts: Mapping[str, Growth], most_padding: float) -> dict[str, GrownSet]:
+    """These parts in one new geometry, or none of them if that takes too much padding."""
+    rows = {name: part.all_shards() for name, part in parts.items()}
+    paging = fit_pages([shard for shards in rows.values() for shard in shards])
+    if paging.excess > most_padding:
+        return {}
 
+    def laid_out(header_size: int) -> dict[str, GrownSet]:
+        geometry = Geometry(header_size, paging.page_size)
+        return {name: part.laid_out(0, rows[name], geometry) for name, part in parts.items()}
 
-def _in_new_geometry(parts: Sequence[Growth]) -> list[GrownSet]:
-    rows = [part.all_shards() for part in parts]
-    page_size = fit_pages([shard for shards in rows for shard in shards]).page_size
-
-    def laid_out(header_size: int) -> list[GrownSet]:
-        return [
-            part.laid_out(0, shards, Geometry(header_size, page_size)) for part, shards in zip(parts, rows)
-        ]
-
-    longest = max(len(s.header.to_bytes()) for grown in laid_out(MAX_HEADER_SIZE) for s in grown.written)
-    if longest > MAX_HEADER_SIZE:
-        raise OutputError(
-            f"A header of {parts[0].old.path} would take {format_size(longest)}. Write more shards."
-        )
+    longest = 0
+    for grown in laid_out(MAX_HEADER_SIZE).values():
+        longest = max(longest, grown.longest_header)
+        if longest > MAX_HEADER_SIZE:
+            path = grown.written[0].path
+            raise OutputError(f"A header of {path} would take {format_size(longest)}. Write more shards.")
     return laid_out(header_size_for(longest))
-
-
-def _has_room(grown: GrownSet) -> bool:
-    headers = (shard.header for shard in grown.shards)
-    return all(len(header.to_bytes()) <= header.geometry.header_size for header in headers)
