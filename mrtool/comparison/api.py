@@ -11,11 +11,9 @@ from mrtool._util.arguments import whole_number
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.progress import progress_bar
-from mrtool.comparison.any_order import A, B, UnmatchedRows
 from mrtool.comparison.examples import Pair, describe, likely_pairs
-from mrtool.comparison.in_order import compare_in_order
+from mrtool.comparison.matching import A, B, Side, UnmatchedRows, compare_in_order, shared_fields
 from mrtool.comparison.result import DiffResult, SchemaDifference
-from mrtool.comparison.sides import Side, shared_fields
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.meanings import differences
 from mrtool.dataset.sets import ShardSet
@@ -36,7 +34,8 @@ def diff(
     sets = _counterpart(first, second, a), _counterpart(second, first, b)
     ours, theirs = (found.checked_headers() for found in sets)
     schemas = ours[0].schema, theirs[0].schema
-    fields, names = shared_fields(*schemas), sorted({*schemas[A].names, *schemas[B].names})
+    fields = shared_fields(*schemas)
+    names = sorted({*schemas[A].names, *schemas[B].names})
     described = (SchemaDifference(name, *(schema.describe(name) for schema in schemas)) for name in names)
     result = DiffResult(
         a=sets[A].path,

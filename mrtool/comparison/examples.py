@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import counted
-from mrtool.comparison.any_order import A, B, UnmatchedRows
+from mrtool.comparison.matching import A, B, Side, UnmatchedRows
 from mrtool.comparison.result import RowDifference, ValueDifference
-from mrtool.comparison.sides import Side
 from mrtool.model.batch import Row
 from mrtool.model.ragged import Array
 
 Pair = tuple["int | None", "int | None"]
 
 _VALUES_SHOWN, _CHARACTERS_SHOWN = 6, 24
+# To try every row of one set against every row of the other would take too long for a long list.
+_ROWS_TRIED = 20
 
 
 def describe(a: Side, b: Side, pairs: Iterable[Pair]) -> tuple[RowDifference, ...]:
@@ -30,19 +32,26 @@ def describe(a: Side, b: Side, pairs: Iterable[Pair]) -> tuple[RowDifference, ..
 def likely_pairs(a: Side, b: Side, unmatched: UnmatchedRows, most: int) -> list[Pair]:
     """The first unmatched rows, each with the row of the other set that seems to be its changed form."""
     ours, theirs = unmatched.first(A, most), unmatched.first(B, most)
-    names, is_only_pair = a.schema.names, unmatched.count(A) == unmatched.count(B) == 1
-
-    def is_alike(one: int, other: int) -> bool:
-        return is_only_pair or 2 * len(_differences(names, a.row(one), b.row(other))) < len(names)
-
-    partners: dict[int, int | None] = {}
+    if unmatched.count(A) == unmatched.count(B) == 1:
+        return list(zip(ours, theirs))
+    partners = unmatched.same_samples(most)
+    taken = set(partners.values())
+    lone = [row for row in theirs if row not in taken]
+    names, row_of_b = a.schema.names, lru_cache(_ROWS_TRIED)(b.row)
     for row in ours:
-        candidates = unmatched.same_samples(row, most) or (other for other in theirs if is_alike(row, other))
-        partners[row] = next((other for other in candidates if other not in partners.values()), None)
-    lone = [(None, row) for row in theirs if row not in partners.values()]
-    # Both sets get their share of the list.
-    kept = max(most - len(lone), -(-most // 2))
-    return [*list(partners.items())[:kept], *lone][:most]
+        if row in partners:
+            continue
+        values = a.row(row)
+        for other in lone[:_ROWS_TRIED]:
+            if len(_differences(names, values, row_of_b(other))) < len(names) / 2:
+                partners[row] = other
+                lone.remove(other)
+                break
+    # The rows that only B has get up to half of the list.
+    share_of_b = min(len(lone), most // 2)
+    pairs: list[Pair] = [(row, partners.get(row)) for row in ours[: most - share_of_b]]
+    pairs += [(None, row) for row in lone]
+    return pairs[:most]
 
 
 def _differences(names: Sequence[str], ours: Row, theirs: Row) -> tuple[ValueDifference, ...]:
@@ -81,8 +90,10 @@ def _items(value: Any) -> Array:
 
 
 def _shown(value: Any, position: int = 0) -> str | None:
-    if value is None or isinstance(value, np.generic):
-        return None if value is None else str(value)
+    if value is None:
+        return None
+    if isinstance(value, np.generic):
+        return str(value)
     is_text = isinstance(value, (str, bytes))
     items, width = (value, _CHARACTERS_SHOWN) if is_text else (value.reshape(-1), _VALUES_SHOWN)
     start = max(0, min(position - width // 3, len(items) - width))
@@ -91,4 +102,6 @@ def _shown(value: Any, position: int = 0) -> str | None:
     if len(piece) == len(items):
         return text
     unit = "character" if isinstance(value, str) else "byte" if is_text else "value"
-    return f"{'...' * (start > 0)}{text}{'...' * (start + width < len(items))} ({counted(len(items), unit)})"
+    before = "..." if start > 0 else ""
+    after = "..." if start + width < len(items) else ""
+    return f"{before}{text}{after} ({counted(len(items), unit)})"

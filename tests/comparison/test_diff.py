@@ -1,3 +1,4 @@
+import sqlite3
 from collections import Counter
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mrtool
+from mrtool.comparison.matching import Side
 from tests.support.corpus import case_names, copy_case
 from tests.support.judge import write_with_mindspore
 
@@ -96,6 +98,30 @@ def test_rows_of_a_table_without_names_are_paired_by_most_fields():
     other = [{**row, "y": -1} if row["x"] in (4, 9) else row for row in reversed(rows)]
     result = mrtool.diff(write("a", rows, schema), write("b", other, schema), any_order=True)
     assert places(result) == [(4, 15, [("y", None)]), (9, 10, [("y", None)])]
+
+
+@pytest.mark.parametrize("has_names", [False, True])
+def test_the_work_in_any_order_grows_no_faster_than_the_rows_that_differ(monkeypatch, has_names):
+    schema = {"x": {"type": "int64"}, "file_name" if has_names else "y": {"type": "string"}}
+    steps = []
+    connect, row = sqlite3.connect, Side.row
+
+    def counting(*arguments, **options):
+        database = connect(*arguments, **options)
+        database.set_progress_handler(lambda: steps.append(1), 100)
+        return database
+
+    def work(count):
+        for name, first in (("a", 0), ("b", count)):
+            write(name, [dict(zip(schema, (first + n, f"{n}"))) for n in range(count)], schema)
+        steps.clear()
+        result = mrtool.diff("a", "b", any_order=True, n=count)
+        assert (result.only_in_a, result.only_in_b, len(result.first_differences)) == (count, count, count)
+        return len(steps)
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    monkeypatch.setattr(Side, "row", lambda *arguments: steps.append(1) or row(*arguments))
+    assert 0 < work(800) < 5 * work(200)
 
 
 _PAIRS = st.lists(
