@@ -47,8 +47,9 @@ class Threads(Executor):
         threads, self._threads = self._threads, []
         for _ in threads:
             self._calls.put(None)
-        for thread in threads if wait else ():
-            thread.join()
+        if wait:
+            for thread in threads:
+                thread.join()
 
     def _work(self) -> None:
         while work := self._calls.get():

@@ -14,7 +14,7 @@ from mrtool._util.notes import log
 from mrtool._util.walk import Walker, entries_of, is_behind_link, is_pattern
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet, group_shards
-from mrtool.dataset.writing.appending.recovery import unfinished_appends
+from mrtool.dataset.writing.staging import unfinished_appends
 from mrtool.errors import DataError, FormatError, UsageError
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX, index_path
@@ -49,10 +49,10 @@ def find_sets(path: PathLike, note: Callable[[str], object] = log.warning) -> li
             seen = {shard for found in sets for shard in found.paths}
     if not sets:
         raise DataError(f"{path} matches no MindRecord file, only {listed(strangers, 3)}.")
-    for text in walker.link_notes + [f"Passed over what is not MindRecord: {listed(strangers)}."] * any(
-        strangers
-    ):
+    for text in walker.link_notes:
         note(text)
+    if strangers:
+        note(f"Passed over what is not MindRecord: {listed(strangers)}.")
     return sets
 
 
@@ -75,7 +75,9 @@ def _sets_below(top: Path, note: Callable[[str], object]) -> list[ShardSet]:
     walker = Walker()
     ways = [folder for folder, _ in walker.walk(top)]
     # A folder is read once, and by its own name if links lead to it too.
-    chosen = {way.resolve(): way for way in sorted(ways, key=lambda way: is_behind_link(way, top))[::-1]}
+    chosen: dict[Path, Path] = {}
+    for way in sorted(ways, key=lambda way: is_behind_link(way, top)):
+        chosen.setdefault(way.resolve(), way)
     folders = sorted(chosen.values(), key=lambda folder: folder.parts)
     sets = [found for folder in folders for found in sets_in(folder)]
     listed_paths = {found.path.with_name(name) for found in sets for name in found.missing}
@@ -141,9 +143,9 @@ def read_shard_file(path: Path) -> ShardFile | None:
     looks_right, watch = index_path(path).is_file(), InputWatch([path])
     try:
         with path.open("rb") as file:
-            looks_right |= header_length(file.read(LENGTH_BYTES + 1)) is not None and not _is_safetensors(
-                path
-            )
+            # Model weights in safetensors also begin with a length and JSON.
+            if header_length(file.read(LENGTH_BYTES + 1)) and path.suffix != ".safetensors":
+                looks_right = True
             file.seek(0)
             try:
                 return ShardFile(path, read_header(file), None, watch) if looks_right else None
@@ -152,11 +154,6 @@ def read_shard_file(path: Path) -> ShardFile | None:
     except OSError as error:
         reason = FormatError(f"it cannot be opened ({error.strerror})", "unreadable-mode")
     return ShardFile(path, None, reason, watch) if looks_right else None
-
-
-def _is_safetensors(path: Path) -> bool:
-    # Model weights in that format also begin with a length and JSON.
-    return path.suffix == ".safetensors"
 
 
 def _set_of(path: Path) -> ShardSet:

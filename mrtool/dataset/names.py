@@ -47,7 +47,7 @@ class Naming:
             raise UsageError(
                 f"{text or '.'} is a folder. Name the set too, like {path / 'train.mindrecord'}."
             )
-        if len(_SHARD.findall(text)) > len(_SHARD.findall(path.name)[:1]):
+        if len(_SHARD.findall(path.name)) > 1 or _SHARD.search(str(path.parent)):
             raise UsageError(f"{text} may hold {{shard}} only once, and not in a folder's name.")
         check_name_piece(_SHARD.sub("0", path.name).replace(_SPLIT, "0"))
         cls(Path(text.replace(_SPLIT, "0")))._check_longest_path()
@@ -126,11 +126,14 @@ class Naming:
         return re.compile(f"{re.escape(self.path.name)}|{re.escape(before)}[0-9]+{re.escape(after)}")
 
     def _pieces(self) -> tuple[str, int, str]:
+        """The text before a shard's number, its least digits, and the text after it."""
         name = self.path.name
         match = _SHARD.search(name)
-        if self.is_dashed and not match:
+        if match:
+            return name[: match.start()], int(match[1] or 1), name[match.end() :]
+        if self.is_dashed:
             return f"{self.path.stem}-", 1, self.path.suffix
-        return (name[: match.start()], int(match[1] or 1), name[match.end() :]) if match else (name, 1, "")
+        return name, 1, ""
 
 
 def continued_names(names: Sequence[str], output_name: str, count: int) -> list[str]:
@@ -139,9 +142,11 @@ def continued_names(names: Sequence[str], output_name: str, count: int) -> list[
     `x9` is followed by `x10`, a lone `a.mr` by `a.mr1`, and `a.mindrecord` by `a-1.mindrecord`, because
     MindFormers finds shards by that suffix.
     """
-    *_, previous, last = output_name, *names
+    last = names[-1]
+    previous = names[-2] if len(names) > 1 else output_name
     shared = os.path.commonprefix([previous, last]).rstrip(string.digits)  # noqa: RUF071 (these are no paths)
-    if number := previous != last and _NUMBER.search(last, len(shared)):
+    number = _NUMBER.search(last, len(shared))
+    if number and previous != last:
         before, digits, after = last[: number.start()], number[0], last[number.end() :]
     elif last.endswith(MINDFORMERS_SUFFIX):
         before, digits, after = f"{last.removesuffix(MINDFORMERS_SUFFIX)}-", "0", MINDFORMERS_SUFFIX

@@ -93,11 +93,8 @@ def _widened(stored: Array, keys: Array, bounds: Array, word: int) -> Array:
     values, copies = np.empty((len(keys), 4), f"<i{word}"), np.empty((word, 2**16), np.uint8)
     step, bits = 2**14 // word - 1, word.bit_length() - 1
     for start in range(0, len(keys), step):
-        some, out, own = (
-            keys[start : start + step],
-            values[start : start + step],
-            bounds[start : start + step + 1],
-        )
+        stop = start + step
+        some, out, own = keys[start:stop], values[start:stop], bounds[start : stop + 1]
         # `take` is fast only on aligned words, so there is a copy of the bytes for each way to be out of line.
         size = own[-1] - own[0]
         for skipped in range(word):

@@ -1,6 +1,6 @@
 """FileWriter and FileReader as `mindspore.mindrecord` has them, over mrtool's own writer and reader."""
 
-from mrtool.mindrecord.encryption import set_dec_mode, set_enc_key, set_enc_mode
+from mrtool.mindrecord.arguments import set_dec_mode, set_enc_key, set_enc_mode
 from mrtool.mindrecord.exceptions import (
     FAILED,
     SUCCESS,

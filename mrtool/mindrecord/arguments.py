@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,10 @@ from mrtool.mindrecord.exceptions import (
 from mrtool.model.schema import Schema
 
 _FORBIDDEN = set("\\/:*?\"<>|`&';")
+# A script that asks for encryption must never get a plain file.
+_NO_ENCRYPTION = (
+    "mrtool neither encrypts nor decrypts MindRecord. Run this script with MindSpore's own classes."
+)
 
 
 def checked_path(file_name: object) -> str:
@@ -73,3 +78,22 @@ def _is_sound_but_for_sizes(content: Mapping[str, Any]) -> bool:
     except SchemaError:
         return False
     return True
+
+
+def set_enc_key(enc_key: str | None) -> None:
+    """Only None is taken, which turns encryption off."""
+    if enc_key is not None:
+        raise RefusalError(_NO_ENCRYPTION)
+
+
+def set_enc_mode(enc_mode: object = "AES-GCM") -> None:
+    """A mode has no effect without a key, here as in MindSpore."""
+
+
+def set_dec_mode(dec_mode: object = "AES-GCM") -> None:
+    """A mode has no effect without a key, here as in MindSpore."""
+
+
+def check_no_key() -> None:
+    """Refuse to go on if MindSpore's own `set_enc_key` was given a key."""
+    set_enc_key(getattr(sys.modules.get("mindspore.mindrecord.config"), "ENC_KEY", None))

@@ -11,8 +11,7 @@ from mrtool._util.files import PathLike
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reading.reader import read_batches
 from mrtool.format.header import Header
-from mrtool.mindrecord.arguments import checked_path, shard_at
-from mrtool.mindrecord.encryption import check_no_key
+from mrtool.mindrecord.arguments import check_no_key, checked_path, shard_at
 from mrtool.mindrecord.exceptions import ParamTypeError, ParamValueError, RefusalError, as_runtime_errors
 from mrtool.model.batch import Batch, Row
 from mrtool.model.schema import Schema

@@ -9,14 +9,13 @@ from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.files import PathLike
-from mrtool.dataset.writing.appending.recovery import undo_killed_appends
 from mrtool.dataset.writing.forks import SharedFlag
 from mrtool.dataset.writing.layout import Sharding
+from mrtool.dataset.writing.staging import undo_killed_appends
 from mrtool.errors import DataError, MrtoolError
 from mrtool.format.geometry import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, MIN_HEADER_SIZE, MIN_PAGE_SIZE
 from mrtool.mindrecord import exceptions, ledger
-from mrtool.mindrecord.arguments import checked_path, checked_schema, checked_size, shard_at
-from mrtool.mindrecord.encryption import check_no_key
+from mrtool.mindrecord.arguments import check_no_key, checked_path, checked_schema, checked_size, shard_at
 from mrtool.mindrecord.exceptions import ParamTypeError, ParamValueError, RefusalError, as_runtime_errors
 from mrtool.mindrecord.script_writer import INTO_LAST_SHARD, ScriptWriter, script_sharding
 from mrtool.model.schema import Schema

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mrtool._util.display import MIB, format_size
 from mrtool.dataset.names import Naming, check_name_piece
@@ -17,8 +24,8 @@ from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.dataset.writing.writer import Writer
 from mrtool.dataset.writing.written_set import geometry_warning, layout_warnings
 from mrtool.format.geometry import STOCK, Geometry
-from mrtool.mindrecord.shapes import cast_reshaped
-from mrtool.model.schema import Schema
+from mrtool.model.casts import cast_value
+from mrtool.model.schema import Field, Schema
 
 COMMON = Geometry(1 * MIB, 8 * MIB)
 """The geometry of all sets of all scripts, so that MindSpore loads any of them in one list."""
@@ -31,14 +38,11 @@ Rows = Sequence[Mapping[str, Any]]
 
 def script_sharding(count: int, choice: str | None, sizes: Mapping[str, int]) -> Sharding:
     """`choice` is that of `mrtool run --geometry`. `sizes` are those that the script set, which outrank it."""
-    largest, preferred = replace(STOCK, **sizes), replace(COMMON, **sizes)
-    return Sharding(
-        count,
-        geometry=None if choice == "fit" and not sizes else largest,
-        preferred=preferred if choice is None or (choice == "fit" and sizes) else None,
-        allows_empty=True,
-        remedy="call set_page_size before the first row",
-    )
+    sharding = Sharding(count, allows_empty=True, remedy="call set_page_size before the first row")
+    if choice == "fit" and not sizes:
+        return sharding
+    sharding = replace(sharding, geometry=replace(STOCK, **sizes))
+    return sharding if choice == "stock" else replace(sharding, preferred=replace(COMMON, **sizes))
 
 
 class ScriptWriter(Writer):
@@ -53,7 +57,7 @@ class ScriptWriter(Writer):
         check_name_piece(Path(path).name)
         # Numbered shards can stand beside a folder of the set's own name.
         is_beside_folder = sharding.count != 1 and os.path.isdir(path)  # noqa: PTH112 (Path raises on a long name)
-        naming = Naming.for_output(path + "{shard}" * is_beside_folder)
+        naming = Naming.for_output(path + "{shard}" if is_beside_folder else path)
         indexed = schema and schema.with_default_index(every_raw_field=True)
         self._start(naming.path, indexed, sharding, {}, overwrite=overwrite, append=not schema, again=True)
 
@@ -76,7 +80,7 @@ class ScriptWriter(Writer):
                 raise
 
     def _new_buffer(self) -> RowBuffer:
-        return _LenientBuffer(self._schema, cast_reshaped)
+        return _LenientBuffer(self._schema, _cast_reshaped)
 
     def _warnings(self, builder: SetBuilder) -> list[str]:
         if self._appender:
@@ -103,3 +107,37 @@ class ScriptWriter(Writer):
 class _LenientBuffer(RowBuffer):
     def _check_surplus(self, row: Mapping[str, Any]) -> None:
         """The schema says what a script wants to store, so other keys are no loss."""
+
+
+def _cast_reshaped(schema: Schema, field: Field, value: Any) -> Any:
+    """As `cast_value`, but the axes of a value may be joined or split to fit its field.
+
+    MindSpore reshapes any value of the right size, even where that scrambles it.
+    """
+    if type(value) is np.ndarray and value.dtype == field.dtype and field.shape:
+        if _fitted_shape(value.shape, field.shape):
+            return value
+    elif field.is_number:
+        # A ragged list is left to the cast.
+        with suppress(ValueError, TypeError):
+            found = np.shape(value)
+            shape = _fitted_shape(found, field.shape or ())
+            if shape is not None and shape != found:
+                # NumPy's own choice of a dtype for a list could round large integers.
+                dtype = object if isinstance(value, (list, tuple)) else None
+                value = np.asanyarray(value, dtype).reshape(shape)
+    return cast_value(schema, field, value)
+
+
+@lru_cache(maxsize=1 << 12)
+def _fitted_shape(found: tuple[int, ...], declared: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The declared shape with its -1 filled in, if `found` becomes it by only joining axes or only splitting them.
+
+    So (1, n) fits [-1] and (784,) fits [28, 28], but (2, 3) does not fit [3, 2], which needs a transposition.
+    """
+    size = math.prod(found)
+    shape = tuple(size // -math.prod(declared) if length == -1 else length for length in declared)
+    if not size or size != math.prod(shape):
+        return None
+    ours, theirs = (set(accumulate(lengths, operator.mul, initial=1)) for lengths in (found, shape))
+    return shape if ours <= theirs or theirs <= ours else None

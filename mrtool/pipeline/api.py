@@ -17,9 +17,8 @@ from mrtool._util.input_watch import status_of
 from mrtool.dataset.names import Naming
 from mrtool.dataset.reading.mindspore_check import require_mindspore
 from mrtool.dataset.writing.appending.appender import wants_append
-from mrtool.dataset.writing.appending.recovery import undo_killed_appends
 from mrtool.dataset.writing.layout import Sharding
-from mrtool.dataset.writing.staging import Staging
+from mrtool.dataset.writing.staging import Staging, undo_killed_appends
 from mrtool.errors import DataError, UsageError, WorkerError
 from mrtool.model.chunks import Engine
 from mrtool.model.schema_files import SchemaLike, load_template

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mrtool.dataset.writing.drafts import Drafts
-from mrtool.dataset.writing.forecast import ONE_PAGE, Forecast, Totals
+from mrtool.dataset.writing.drafts import ONE_PAGE, Drafts, Forecast, Totals
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.spool import Span, remove_left_files
 from mrtool.dataset.writing.staging import Staging

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from mrtool._util.walk import Walker
 from mrtool.dataset.names import family
-from mrtool.dataset.writing.appending.recovery import undo_killed_appends
 from mrtool.dataset.writing.patches import is_linked
-from mrtool.dataset.writing.staging import Placement, Staging
+from mrtool.dataset.writing.staging import Placement, Staging, undo_killed_appends
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 from mrtool.relocation.indexes import build_index

@@ -10,7 +10,7 @@ import pytest
 import mrtool
 from mrtool._util.display import KIB, MIB
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.writing import builder, drafting_spool, drafts, forecast, layout, shard_writer
+from mrtool.dataset.writing import builder, drafts, encoding_queue, layout, shard_writer
 from mrtool.pipeline import drafting
 from tests.support.files import snapshot, write_set
 from tests.support.judge import assert_same_rows, mindspore_rows
@@ -31,11 +31,11 @@ def row_of(number):
 @pytest.fixture(autouse=True)
 def copied(monkeypatch):
     """How many bytes the shard writer has copied from work files."""
-    one_page = replace(forecast.ONE_PAGE, header_size=20 * KIB, page_size=MIB)
-    for module in (forecast, drafting, drafting_spool):
+    one_page = replace(drafts.ONE_PAGE, header_size=20 * KIB, page_size=MIB)
+    for module in (drafts, drafting, encoding_queue):
         monkeypatch.setattr(module, "ONE_PAGE", one_page)
-    monkeypatch.setattr(forecast, "_LEAST_BYTES", 400 * KIB)
-    monkeypatch.setattr(forecast, "_PAGE_TO_HEADER", 2)
+    monkeypatch.setattr(drafts, "_LEAST_BYTES", 400 * KIB)
+    monkeypatch.setattr(drafts, "_PAGE_TO_HEADER", 2)
     monkeypatch.setattr("mrtool.pipeline.shipping._TASKS", 20)
     monkeypatch.setattr(layout, "DEFAULT_SHARD_SIZE", SHARD_SIZE)
     monkeypatch.setattr("mrtool.dataset.writing.writer._BATCH_BYTES", 100_000)
@@ -166,7 +166,7 @@ def test_a_wrong_forecast_changes_no_byte(tmp_path, monkeypatch, function):
     make(tmp_path / "drafted")
     assert_sound(tmp_path / "drafted/written", rows)
     monkeypatch.setattr(drafting.Drafting, "_forecast", lambda _self: None)
-    monkeypatch.setattr(drafting_spool.DraftingSpool, "_follow", lambda *_: None)
+    monkeypatch.setattr(encoding_queue.DraftingSpool, "_follow", lambda *_: None)
     make(tmp_path / "copied")
     assert snapshot(tmp_path / "drafted") == snapshot(tmp_path / "copied")
 

@@ -41,8 +41,10 @@ class ShardIndex:
         if start == group.start_row:
             lines = np.vstack([(0, group.raw_start), lines])
         blob_end, raw_end = lines[-1].tolist()
-        is_in_group = lines[0, 1] >= group.raw_start and raw_end <= group.raw_end
-        if not is_in_group or blob_end > group.blob_size or (lines[1:] - lines[:-1]).min() < LENGTH_BYTES:
+        is_in_group = (
+            blob_end <= group.blob_size and group.raw_start <= lines[0, 1] <= raw_end <= group.raw_end
+        )
+        if not is_in_group or (lines[1:] - lines[:-1]).min() < LENGTH_BYTES:
             raise FormatError(f"its index has impossible offsets from row {start:,} on", "index-mismatch")
         return lines
 
@@ -61,17 +63,19 @@ class ShardIndex:
         return index
 
     def _is_made_for_file(self, index: IndexReader) -> bool:
-        header = self._file.header
-        is_same = (
-            index.tag() == tag_of(header.stamp) if header.stamp else self._status() == self._first_status
-        )
+        stamp = self._file.header.stamp
+        is_same = index.tag() == tag_of(stamp) if stamp else self._status() == self._first_status
         if is_same and not self._fits_header:
-            self._fits_header = not index.rows(header.rows, header.rows + 1) and all(
-                index.record_ends(group.end_row - 1, group.end_row).tolist()
-                == [[group.blob_size, group.raw_end]]
-                for group in header.row_groups
-            )
+            self._fits_header = self._ends_as_header_says(index)
         return is_same and self._fits_header
+
+    def _ends_as_header_says(self, index: IndexReader) -> bool:
+        header = self._file.header
+        for group in header.row_groups:
+            (ends,) = index.record_ends(group.end_row - 1, group.end_row).tolist()
+            if ends != [group.blob_size, group.raw_end]:
+                return False
+        return not index.rows(header.rows, header.rows + 1)
 
     def _status(self) -> tuple[int, int] | None:
         try:

@@ -193,10 +193,12 @@ class Dataset:
         rows = np.asarray(indices if hasattr(indices, "__array__") else list(indices))
         if rows.ndim != 1 or (len(rows) and rows.dtype.kind not in "iu"):
             raise TypeError("Indices must be a flat sequence of integers. For a mask, use numpy.flatnonzero.")
-        for row in (int(rows.min()), int(rows.max())) if len(rows) else ():
+        if not len(rows):
+            return rows.astype(np.int64)
+        for row in (int(rows.min()), int(rows.max())):
             if not -len(self) <= row < len(self):
                 raise self._no_such_row(row)
-        return rows.astype(np.int64) % max(len(self), 1)
+        return rows.astype(np.int64) % len(self)
 
     def _no_such_row(self, row: int) -> IndexError:
         return IndexError(f"There is no row {row:,} among {len(self):,}.")

@@ -68,8 +68,9 @@ class SetBuilder:
         readers.update(shard.data_path for shard in self.shards)
         total = sum(shard.layout.header.data_end for shard in shards)
         # Drafts are finished last, since that cuts off any rows that other shards copy from them.
-        turns = [[shard for shard in shards if shard.is_drafted == last] for last in (False, True)]
-        done = (pair for some in turns for pair in zip(some, run([shard.write for shard in some])))
+        plain = [shard for shard in shards if not shard.is_drafted]
+        drafted = [shard for shard in shards if shard.is_drafted]
+        done = (pair for some in (plain, drafted) for pair in zip(some, run([shard.write for shard in some])))
         with watching_bar("Writing", total, lambda: sum(s.bytes_written() for s in shards), show=progress):
             for shard, digests in done:
                 self._staging.save(shard.name, digests)

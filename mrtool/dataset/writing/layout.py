@@ -17,7 +17,7 @@ from mrtool._util.shell import command
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.meanings import differences, metadata_with_shift, shared_schema
 from mrtool.dataset.names import Naming
-from mrtool.dataset.writing.forecast import Forecast, Totals, forecast
+from mrtool.dataset.writing.drafts import Forecast, Totals, forecast
 from mrtool.dataset.writing.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
 from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
 from mrtool.errors import OutputError, UsageError
@@ -111,8 +111,12 @@ class Sharding:
     def foresee(self, totals: Totals, *, is_part: bool = False) -> Forecast | None:
         """How a set with these totals is laid out, if they are enough to tell."""
         size = self.size or DEFAULT_SHARD_SIZE
-        # A count of shards divides the rows only once all are known, and small parts take each other's geometry.
-        if (self.count and (self.count > 1 or totals.nbytes > size)) or (is_part and totals.nbytes <= size):
+        is_one_shard = totals.nbytes <= size
+        # A count of shards divides the rows only once all are known.
+        if self.count and (self.count > 1 or not is_one_shard):
+            return None
+        # Small parts take each other's geometry.
+        if is_part and is_one_shard:
             return None
         return forecast(totals, size, self.preferred or self.geometry)
 
@@ -261,10 +265,10 @@ def _full_cuts(spans: Sequence[Span], size: int) -> list[int]:
     total = byte_count(spans)
     latest_start = total - size // _SHARD_TO_LAST_SHARD
     for span in spans:
-        while (
-            shard_start + size < total
-            and (goal := min(shard_start + size, latest_start) - first_byte) < span.nbytes
-        ):
+        while shard_start + size < total:
+            goal = min(shard_start + size, latest_start) - first_byte
+            if goal >= span.nbytes:
+                break
             offsets = np.add(*span.offsets())
             row = int(offsets.searchsorted(goal, side="right")) - 1
             cuts.append(first_row + row)
@@ -281,6 +285,7 @@ def _even_cuts(spans: Sequence[Span], count: int) -> list[int]:
         while len(cuts) < count and (goal := size * len(cuts) // count - first_byte) <= span.nbytes:
             blobs, raws = span.offsets()
             nearest = first_row + int(np.abs(blobs + raws - goal).argmin())
-            cuts.append(min(max(nearest, cuts[-1] + 1), rows - count + len(cuts)))
+            latest = rows - (count - len(cuts))
+            cuts.append(min(max(nearest, cuts[-1] + 1), latest))
         first_row, first_byte = first_row + span.rows, first_byte + span.nbytes
     return [*cuts, rows]

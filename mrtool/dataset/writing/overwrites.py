@@ -62,9 +62,12 @@ def check_is_no_input(shards: Iterable[Path], inputs: Collection[Path]) -> None:
 
 def check_spares_sets(path: Path, option: str) -> None:
     """Refuse a place for another kind of output, such as a report, where a set has or lacks a file."""
-    for name in () if path.is_dir() else {path, path.resolve()}:
+    if path.is_dir():
+        return
+    for name in {path, path.resolve()}:
         data = name.with_name(name.name.removesuffix(INDEX_SUFFIX) or name.name)
-        if _is_part_of_set(name) or _is_part_of_set(data if data != name else index_path(name)):
+        partner = index_path(name) if data == name else data
+        if _is_part_of_set(name) or _is_part_of_set(partner):
             raise OutputError(
                 f"{path} belongs to a MindRecord set, which {option} never replaces. Choose another name."
             )

@@ -83,9 +83,10 @@ def _candidate_sizes(shards: Sequence[Sequence[Span]]) -> Iterator[int]:
     for count in _PAGE_COUNTS:
         yield page_size_for(-(-longest // count) + largest_record)
     # A small part beside a large one wastes least with pages that it fills.
-    for count in (1, *_PAGE_COUNTS) if 2 * shortest < longest else ():
-        if shortest * _PAGE_COUNTS[-1] >= longest * count:
-            yield page_size_for(-(-shortest // count) + largest_record)
+    if 2 * shortest < longest:
+        for count in (1, *_PAGE_COUNTS):
+            if longest * count <= shortest * _PAGE_COUNTS[-1]:
+                yield page_size_for(-(-shortest // count) + largest_record)
 
 
 def _paging(

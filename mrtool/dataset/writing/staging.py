@@ -21,6 +21,7 @@ from mrtool.format.index import INDEX_SUFFIX, index_path
 _LOCK, _FINGERPRINT = "lock", "fingerprint"
 _FOLDER_SUFFIX = f".mrtool{INDEX_SUFFIX}"
 _MOST_TRIES = 100
+_APPEND_MARK = "appending"
 
 
 @dataclass(frozen=True)
@@ -140,9 +141,12 @@ class Staging:
         index_steps = []
         for shard in shards:
             data, index, final = shard.data.absolute(), shard.index.absolute(), shard.final.absolute()
-            steps += [Edit.of(index, shard.index_patch, aside.get(index, index))] if shard.index_patch else []
-            steps += [Edit.of(data, shard.data_patch, data)] if shard.data_patch else []
-            steps += [Rename(data, final)] if data != final else []
+            if shard.index_patch:
+                steps.append(Edit.of(index, shard.index_patch, aside.get(index, index)))
+            if shard.data_patch:
+                steps.append(Edit.of(data, shard.data_patch, data))
+            if data != final:
+                steps.append(Rename(data, final))
             index_steps.append(Rename(aside.get(index, index), index_path(final)))
         try:
             for folder in {shard.final.absolute().parent for shard in shards}:
@@ -224,3 +228,21 @@ class Staging:
         for path in self.folder.iterdir():
             if path != self.path(_LOCK) and path not in spare:
                 remove(path)
+
+
+def mark_as_append(staging: Staging) -> None:
+    staging.path(_APPEND_MARK).touch()
+
+
+def undo_killed_appends(folder: Path) -> None:
+    """Bring back the old sets of a folder, if an append was killed while it changed them."""
+    for staging in unfinished_appends(folder):
+        # A run that is alive holds its lock, and finishes by itself.
+        with suppress(OutputError):
+            staging.recover()
+
+
+def unfinished_appends(folder: Path) -> list[Staging]:
+    """The run may have named its output in any way, so the work folder of `{split}/a` is looked for too."""
+    found = (*Staging.all_in(folder), *Staging.all_in(folder.absolute().parent))
+    return [staging for staging in found if staging.is_half_published and staging.path(_APPEND_MARK).exists()]

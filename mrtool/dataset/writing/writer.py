@@ -20,15 +20,13 @@ from mrtool._util.threads import Threads
 from mrtool.dataset.names import Naming
 from mrtool.dataset.writing.appending.appender import Appender, wants_append
 from mrtool.dataset.writing.appending.builder import AppendBuilder
-from mrtool.dataset.writing.appending.recovery import undo_killed_appends
 from mrtool.dataset.writing.builder import SetBuilder
-from mrtool.dataset.writing.drafting_spool import DraftingSpool
-from mrtool.dataset.writing.encoding_queue import EncodingQueue
+from mrtool.dataset.writing.encoding_queue import DraftingSpool, EncodingQueue
 from mrtool.dataset.writing.forks import ForkedRows
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.overwrites import files_to_replace
 from mrtool.dataset.writing.row_buffer import RowBuffer
-from mrtool.dataset.writing.staging import Staging
+from mrtool.dataset.writing.staging import Staging, undo_killed_appends
 from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.errors import DataError, OutputError, UsageError
 from mrtool.format import records

@@ -63,7 +63,9 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding, *, is_par
             f"A set has at most {MAX_SHARDS:,} shards, so those of {name} take about "
             f"{format_size(records // MAX_SHARDS)} each, more than was asked for."
         )
-    spare = len(shards) * (48 * KIB + shards[0].header.geometry.header_size) + SHARING_COST * is_part
+    spare = len(shards) * (48 * KIB + shards[0].header.geometry.header_size)
+    if is_part:
+        spare += SHARING_COST
     if not sharding.geometry and length > 1.05 * records + spare:
         warnings.append(
             f"{format_size(length - records)} of {name} is padding, because its rows fill pages unevenly. "
