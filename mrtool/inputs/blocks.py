@@ -60,6 +60,10 @@ class Block:
             return data.decode(errors="surrogateescape"), True
 
     @property
+    def size(self) -> int:
+        return self.content.size if isinstance(self.content, Extent) else len(self.content)
+
+    @property
     def undecoded_reason(self) -> str:
         return f"it is not valid {self.encoding.upper()}; {_ENCODING_ADVICE}"
 
@@ -88,6 +92,11 @@ class TextStream:
     def head(self) -> str:
         """The start of the text. It may end within a line."""
         return self._head.decode(errors="surrogateescape")
+
+    def head_block(self, skip: str = "") -> Block:
+        """What follows `skip` in the head. Unlike other blocks, it may end within a record."""
+        content = self._head[len(skip.encode(errors="surrogateescape")) :]
+        return Block(self.name, self.encoding, 1 + skip.count("\n"), True, self.is_all_in_head, content)
 
     def check_encoding(self) -> None:
         """Refuse a file in another encoding as a whole, since some of its lines would decode, wrongly."""

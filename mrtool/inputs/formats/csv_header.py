@@ -71,7 +71,7 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
             Advice("If it is data", header_line=top.line),
         )
     is_open = is_open and not is_numbering and options.named_columns.isdisjoint(top.cells)
-    is_open = is_open and not _has_names(top, below)
+    is_open = is_open and not has_names(top, below)
     if sign := "it holds numbers" if is_numeric else is_open and _sign_of_data(top, below):
         problem = (
             f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}."
@@ -89,7 +89,7 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
     return []
 
 
-def _has_names(top: SampledRow, below: Sequence[SampledRow]) -> bool:
+def has_names(top: SampledRow, below: Sequence[SampledRow]) -> bool:
     """Whether a row is surely a header: it has usual names, or no number where the rows below it have numbers."""
     usual = sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in top.cells)
     columns = list(zip(top.cells, _columns(below)))

@@ -1,76 +1,133 @@
-"""JSON: a record a line, an array of records, or indented records one after another."""
+"""Records in JSON: one a line, in an array, or indented one after another."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from mrtool._util.display import brief
+from mrtool._util.display import brief, counted
 from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import Block, TextStream, after_last_line
+from mrtool.inputs.formats.csv_header import SampledRow, has_names
+from mrtool.inputs.formats.json_stream import JsonScanner, Unreadable, problem_of
 from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
 from mrtool.inputs.formats.plain_files import split_lines
 from mrtool.inputs.records import ParsedLines, in_order
 from mrtool.model.chunks import Count, Item, Task
 
-_ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*([\n{"]|\](?!,)))')
-_STRINGS_START = re.compile(r'\s*\[?\s*"')
+SAMPLED_RECORDS = 200
+
+_ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*([\n{\["]|\](?!,)))')
 _RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n\s*"|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
-_BETWEEN_RECORDS = re.compile(r"[\s,]*")
 _MOST_COLUMNS = 10_000
-SAMPLED_RECORDS = 200
+
+
+_BLANK_LINE = object()
+
+Values = Callable[[Block], Iterator[tuple[int, Any]]]
+"""It gives each value of a block after its line."""
 
 
 def looks_like_json(head: str) -> bool:
     return bool(_RECORDS_START.match(head))
 
 
-class JsonFile:
-    """Records are objects. A file of bare strings has the one column `text`."""
+@dataclass(frozen=True)
+class RecordForm:
+    """Objects are records. Bare strings or lists are too, if the file starts with one."""
 
-    def __init__(self, text: TextStream) -> None:
-        self._text, self.notes = text, text.notes
-        array = _ARRAY_START.match(text.head)
-        self._opening = array[0] if array else ""
-        self._is_lines = not array and not _INDENTED_START.match(text.head)
-        self._takes_strings = bool(_STRINGS_START.match(text.head))
+    takes_strings: bool = False
+    names: tuple[str, ...] = ()
+    """The columns of rows that are lists."""
+    header: list[str] | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[Any], *, may_have_header: bool) -> RecordForm:
+        first = values[0] if values else None
+        if not isinstance(first, list) or dict in map(type, [*values, *first]):
+            return cls(takes_strings=isinstance(first, str))
+        if may_have_header and _is_header(first, values[1:]):
+            return cls(names=tuple(first), header=first)
+        return cls(names=tuple(f"column_{place}" for place in range(1, len(first) + 1)))
+
+    def record(self, value: Any) -> dict[str, Any] | None:
+        if isinstance(value, dict):
+            return value
+        if self.takes_strings and isinstance(value, str):
+            return {"text": value}
+        if self.names and isinstance(value, list) and len(value) == len(self.names):
+            return dict(zip(self.names, value))
+        return None
+
+    def misfit(self, value: Any) -> str:
+        form = (
+            f"a list of {counted(len(self.names), 'value')}"
+            if self.names
+            else 'a record like {"name": value}'
+        )
+        return f"{brief(value)} is not {form}"
+
+
+class JsonRecords:
+    """What the first values of a file show."""
+
+    def __init__(self, values: Values, start: Block, *, may_have_header: bool) -> None:
+        self._values, self._start, self._may_have_header = values, start, may_have_header
+
+    @cached_property
+    def _first_values(self) -> list[Any]:
+        found = []
+        # The start of a file may end within a value. A real fault is told when its rows are reached.
+        with suppress(DataError):
+            for _, value in islice(self._values(self._start), SAMPLED_RECORDS):
+                if value is not _BLANK_LINE and not isinstance(value, Unreadable):
+                    found.append(value)
+        return found
+
+    @cached_property
+    def form(self) -> RecordForm:
+        # A first string that is longer than the file's start is cut short there.
+        if bytes(self._start.content).lstrip().startswith(b'"'):
+            return RecordForm(takes_strings=True)
+        return RecordForm.of(self._first_values, may_have_header=self._may_have_header)
 
     @cached_property
     def sample(self) -> list[dict[str, Any]]:
         """The first records."""
-        if self._takes_strings:
+        if self.form.takes_strings:
             return [{"text": ""}]
-        head, position = self._text.head, len(self._opening)
-        records = []
-        decode = decoder_for(head).raw_decode
-        for _ in range(SAMPLED_RECORDS):
-            position = _next_record(head, position)
-            try:
-                record, position = decode(head, position)
-                records += [record] if isinstance(record, dict) else []
-            except (ValueError, RecursionError):
-                position = head.find("\n", position)
-                if position < 0 or not self._is_lines:
-                    break
-        return records
+        return list(filter(None, map(self.form.record, self._first_values)))
 
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(chain.from_iterable(self.sample)))
 
+    def parser(self, columns: Collection[str] | None) -> Callable[[Block], Iterator[Item]]:
+        return partial(_parse, self._values, self.form, columns)
+
+
+class JsonFile(JsonRecords):
+    def __init__(self, text: TextStream, *, may_have_header: bool) -> None:
+        self._text, self.notes = text, text.notes
+        array = _ARRAY_START.match(text.head)
+        self._opening = array[0] if array else ""
+        self._is_lines = not array and not _INDENTED_START.match(text.head)
+        values: Values = _line_values if self._is_lines else partial(loose_values, is_array=bool(array))
+        super().__init__(values, text.head_block(self._opening), may_have_header=may_have_header)
+
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         if self._is_lines:
-            parse = partial(_lines, columns, self._takes_strings)
-            return self._text.tasks(parse, _LineEnds, size, too_long="Save a record a line.")
-        parse = partial(parse_values, columns, self._takes_strings, bool(self._opening))
+            return self._text.tasks(self.parser(columns), _LineEnds, size, too_long="Save a record a line.")
         advice = "The records must be in an array at the top level, or one per line."
-        return self._text.tasks(parse, ValueEnds, size, skip=self._opening, too_long=advice)
+        return self._text.tasks(self.parser(columns), ValueEnds, size, skip=self._opening, too_long=advice)
 
 
 class _LineEnds:
@@ -84,92 +141,74 @@ class _LineEnds:
         return end
 
 
-def _lines(columns: Collection[str] | None, takes_strings: bool, block: Block) -> Iterator[Item]:
-    """This is no generator, so the text is gone by the time its records are converted."""
+def _line_values(block: Block) -> Iterator[tuple[int, Any]]:
+    """A fault in the syntax costs only its line."""
     text, is_damaged = block.text()
-    parsed, decode = ParsedLines(block.name), decoder_for(text).raw_decode
-    blank = 0
+    decode = decoder_for(text).raw_decode
     for number, line in enumerate(split_lines(text), block.first_line):
         # Files that were joined with `cat` have byte order marks between their records.
         content = line.strip(" \t\r\ufeff")
         if not content:
-            blank += 1
+            value = _BLANK_LINE
         elif is_damaged and UNDECODED.search(content):
-            parsed.reject(number, block.undecoded_reason)
+            value = Unreadable(block.undecoded_reason)
         else:
             try:
-                record, end = decode(content)
+                value, end = decode(content)
                 if end < len(content) and content[end:] != ",":
                     raise json.JSONDecodeError("More follows the record", content, end)
             except (ValueError, RecursionError) as error:
-                parsed.reject(number, f"it is not valid JSON: {_problem(error)}")
-            else:
-                _add(parsed, number, record, takes_strings)
-    return chain([Count("blank lines", blank)] if blank else [], _as_columns(parsed, columns, len(text)))
+                column = f" at column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+                value = Unreadable(f"it is not valid JSON: {problem_of(error)}{column}")
+        yield number, value
 
 
-def parse_values(
-    columns: Collection[str] | None, takes_strings: bool, is_array: bool, block: Block
-) -> Iterator[Item]:
+def loose_values(block: Block, *, is_array: bool = False) -> Iterator[tuple[int, Any]]:
     """After a fault in the syntax nobody can tell where the next record starts, so it ends the run."""
-    text, is_damaged = block.text()
-    parsed, decode = ParsedLines(block.name), decoder_for(text).raw_decode
-    line, start, end, empty = block.first_line, 0, 0, 0
+    scanner = JsonScanner.of_block(block)
+    yield from scanner.loose_values()
+    if is_array and not scanner.takes("]") and block.is_last:
+        scanner.fail("the array is cut short")
+    if scanner.next_character():
+        scanner.fail("more follows the end of the array")
+
+
+def _parse(values: Values, form: RecordForm, columns: Collection[str] | None, block: Block) -> Iterator[Item]:
+    """The records before a fault that ends the run are given first, since a limit may be reached among them."""
+    parsed = ParsedLines(block.name)
+    blank = empty = 0
     fault = None
-    while True:
-        previous, start = start, _next_record(text, end)
-        line += text.count("\n", previous, start)
-        if start == len(text) or (is_array and text[start] == "]"):
-            fault = _fault_at_end(text[start:], is_array and block.is_last)
-            break
-        try:
-            record, end = decode(text, start)
-        except (ValueError, RecursionError) as error:
-            line += text.count("\n", start, getattr(error, "pos", start))
-            fault = f"it is not valid JSON: {_problem(error)}"
-            break
-        has_data = bool(record) if isinstance(record, dict) else takes_strings and isinstance(record, str)
-        empty = 0 if has_data else empty + 1
-        if empty > MOST_EMPTY_ITEMS:
-            raise DataError(
-                f"{block.name}, line {line}: over {MOST_EMPTY_ITEMS:,} items in a row, the limit, are empty "
-                "or are no records. Is it the right file?"
-            )
-        if is_damaged and UNDECODED.search(text, start, end):
-            parsed.reject(line, block.undecoded_reason)
-        else:
-            _add(parsed, line, record, takes_strings)
-    items = _as_columns(parsed, columns, len(text))
-    del text
+    try:
+        for line, value in values(block):
+            if type(value) is dict and value:
+                parsed.add(line, value)
+                empty = 0
+                continue
+            record = form.record(value)
+            empty = 0 if record or value is _BLANK_LINE else empty + 1
+            if empty > MOST_EMPTY_ITEMS:
+                break
+            if value is _BLANK_LINE:
+                blank += 1
+            elif record is None:
+                parsed.reject(line, value.reason if isinstance(value, Unreadable) else form.misfit(value))
+            elif value != form.header:
+                parsed.add(line, record)
+    except DataError as error:
+        fault = str(error)
+    if empty > MOST_EMPTY_ITEMS:
+        raise DataError(
+            f"{block.name}, line {line}: over {MOST_EMPTY_ITEMS:,} items in a row, the limit, are empty "
+            "or are no records. Is it the right file?"
+        )
+    if blank:
+        yield Count("blank lines", blank)
+    items = _as_columns(parsed, columns, block.size)
+    # The objects would otherwise stay in memory while their columns are converted.
+    del parsed
     yield from items
     if fault:
-        raise DataError(f"{block.name}, line {line}: {fault}. Fix the file there, or get it again.")
-
-
-def _fault_at_end(rest: str, must_close: bool) -> str | None:
-    if rest[1:].strip():
-        return "more follows the end of the array"
-    return "the array is cut short" if must_close and not rest else None
-
-
-def _next_record(text: str, position: int) -> int:
-    match = _BETWEEN_RECORDS.match(text, position)
-    return match.end() if match else position
-
-
-def _problem(error: Exception) -> str:
-    if isinstance(error, json.JSONDecodeError):
-        return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at column {error.colno}"
-    return "it is nested too deeply" if isinstance(error, RecursionError) else "a number is too long"
-
-
-def _add(parsed: ParsedLines, line: int, record: object, takes_strings: bool) -> None:
-    if isinstance(record, dict):
-        parsed.add(line, record)
-    elif takes_strings and isinstance(record, str):
-        parsed.add(line, {"text": record})
-    else:
-        parsed.reject(line, f'{brief(record)} is not a record like {{"name": value}}')
+        raise DataError(fault)
 
 
 def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) -> Iterator[Item]:
@@ -185,3 +224,12 @@ def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) 
         if wanted is None or name in wanted
     }
     return in_order(parsed.records(columns), size, parsed.rejects)
+
+
+def _is_header(first: list[Any], below: Sequence[Any]) -> bool:
+    if set(map(type, first)) != {str} or len(set(first)) < len(first):
+        return False
+    top, *rest = (
+        SampledRow(0, 0, list(map(str, row)), len(row)) for row in (first, *below) if type(row) is list
+    )
+    return has_names(top, rest)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
@@ -11,11 +10,11 @@ from typing import Any, NamedTuple
 from mrtool._util.display import brief, listed
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.blocks import TextStream
+from mrtool.inputs.formats.json_stream import JsonScanner
 
 SPLIT_NAMES, SPLIT_ROWS = ("columns", "header", "headers"), ("data", "rows", "values")
 """The keys of a table in the form `split`. The first of each is pandas' own."""
 
-_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[][{},]')
 _ROW_KEYS = {"data", "rows", "records", "examples", "instances", "samples"}
 _TEXT_KEYS = ("text", "content", "instruction", "prompt")
 _CONVERSATION_KEYS = ("messages", "conversations", "conversation", "chosen", "prompt")
@@ -24,7 +23,7 @@ _ABOUT_THE_FILE = re.compile(r"version|description|license|split|name|count|tota
 _FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|tiff?|wav|mp[34]|flac|txt|npy)", re.IGNORECASE)
 _DEEPEST_KEY = 3
 _MOST_READINGS = 4
-_MOST_LEVELS = 200
+_LEVELS_SHOWN = _DEEPEST_KEY + 3
 _MANY_KEYS = 50
 
 
@@ -39,14 +38,18 @@ RECORDS = Shape("records")
 
 def lone_object(text: TextStream) -> dict[str, Any] | None:
     """The object that is the whole file. Of a long one, this is as much as the file's start holds."""
-    head = text.head.strip()
-    if not head.startswith("{"):
+    scanner = JsonScanner.of_block(text.head_block())
+    if scanner.next_character() != "{":
         return None
+    found: dict[str, Any] | None = None
     try:
-        found: dict[str, Any] = json.loads(head if text.is_all_in_head else _closed(head), strict=False)
-    except (ValueError, RecursionError):
-        return None
-    return found if text.is_all_in_head or not _has_further_record(text) else None
+        whole = scanner.value()
+        if text.is_all_in_head and not scanner.next_character():
+            found = whole
+    except DataError:
+        if not (text.is_all_in_head or _has_further_record(text)):
+            found = JsonScanner.of_block(text.head_block()).start_of_value(_LEVELS_SHOWN)
+    return found
 
 
 def shape_of(
@@ -172,22 +175,6 @@ def _are_objects(table: Mapping[str, Any]) -> bool:
 
 def _are_numbers(keys: Mapping[str, Any]) -> bool:
     return all(key.isdecimal() for key in keys)
-
-
-def _closed(start: str) -> str:
-    """The start of a value, cut at its last comma and with its brackets closed. It is empty if the value ends."""
-    open_brackets, closed = "", (0, "")
-    for token in _TOKEN.finditer(start):
-        mark = token[0]
-        if mark == ",":
-            closed = token.start(), open_brackets
-        elif len(open_brackets) > _MOST_LEVELS:
-            return ""
-        elif mark in ("[", "{"):
-            open_brackets = ("]" if mark == "[" else "}") + open_brackets
-        elif mark in ("]", "}") and not (open_brackets := open_brackets[1:]):
-            return ""
-    return start[: closed[0]] + closed[1]
 
 
 def _has_further_record(text: TextStream) -> bool:

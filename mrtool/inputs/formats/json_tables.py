@@ -11,7 +11,7 @@ from typing import Any
 from mrtool._util.display import MIB, brief, listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.blocks import Block, TextStream
-from mrtool.inputs.formats.json_files import SAMPLED_RECORDS, JsonFile, parse_values
+from mrtool.inputs.formats.json_files import SAMPLED_RECORDS, JsonFile, JsonRecords, loose_values
 from mrtool.inputs.formats.json_shapes import (
     RECORDS,
     SPLIT_NAMES,
@@ -34,18 +34,18 @@ _Columns = dict[str, list[Any]]
 def open_json(text: TextStream, options: ReadOptions, *, is_lines: bool, is_one_of_many: bool) -> Opened:
     """`is_lines` tells that the name or `--format` promises a record a line."""
     shape = Shape(options.json_form or RECORDS.form, options.json_key)
-    is_open = options.may_ask and not (options.json_form or options.json_key)
+    is_undecided = options.may_ask and not (options.json_form or options.json_key)
     # Looking for the end of a long first line is not worth it where the name promises more lines.
-    is_open = is_open and (text.is_all_in_head or not is_lines)
-    top = lone_object(text) if is_open else None
+    may_be_one_object = text.is_all_in_head or not is_lines
+    top = lone_object(text) if is_undecided and may_be_one_object else None
     if top is not None:
         shape = shape_of(
             text.name, top, is_whole=text.is_all_in_head, may_be_record=is_one_of_many, is_lines=is_lines
         )
     if shape == RECORDS:
-        return JsonFile(text)
+        return JsonFile(text, may_have_header=options.header)
     if shape.form == RECORDS.form and shape.key:
-        return KeyedRows(text, shape.key, top)
+        return KeyedRows(text, shape.key, top, may_have_header=options.header)
     return PandasTable(
         TextStream(text.stream, replace(options, max_record_bytes=MAX_RECORD_BYTES)),
         shape,
@@ -53,10 +53,12 @@ def open_json(text: TextStream, options: ReadOptions, *, is_lines: bool, is_one_
     )
 
 
-class KeyedRows:
+class KeyedRows(JsonRecords):
     """An array of records somewhere in an object, which is streamed. `top` is given if the key is our own choice."""
 
-    def __init__(self, text: TextStream, key: str, top: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, text: TextStream, key: str, top: Mapping[str, Any] | None, *, may_have_header: bool
+    ) -> None:
         self._text, self._key, self._top = text, key, top
         others = [name for name in top or () if not f"{key}.".startswith(f"{name}.")]
         rest = f", and left out {listed(others)}" if others else ""
@@ -67,17 +69,15 @@ class KeyedRows:
         first = next(blocks)
         # A pipe cannot be started again.
         self._rest_of_pipe = None if text.stream.is_file else chain([first], blocks)
-        chunks = (item for item in _parse(None, first[0]) if isinstance(item, Chunk))
-        records = next(chunks, Chunk({}, str))
-        self.columns, self.sample = list(records.columns), records[:SAMPLED_RECORDS].rows()
+        super().__init__(loose_values, first[0], may_have_header=may_have_header)
 
     def tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         for block, share in self._rest_of_pipe or self._blocks(size):
-            yield Task(partial(_parse, columns, block), share)
+            yield Task(partial(self.parser(columns), block), share)
 
     def _blocks(self, size: int) -> Iterator[tuple[Block, int]]:
         levels = self._key.count(".") + 2
-        scanner = JsonScanner(self._text, size, levels)
+        scanner = JsonScanner.of_text(self._text, size, levels)
         seen: list[str] = []
         if scanner.takes("{"):
             yield from self._search(scanner, "", levels - 1, seen)
@@ -96,7 +96,8 @@ class KeyedRows:
         """Go through the members of an object, and add the first of their keys to `seen`."""
         for member in scanner.members():
             key = f"{above}{member}"
-            seen += [key] if key == self._key or len(seen) < SAMPLED_RECORDS else []
+            if key == self._key or len(seen) < SAMPLED_RECORDS:
+                seen.append(key)
             if key == self._key:
                 if not scanner.takes("["):
                     raise UsageError(
@@ -118,17 +119,15 @@ class KeyedRows:
                 scanner.skip(levels)
 
 
-def _parse(columns: Collection[str] | None, block: Block) -> Iterator[Item]:
-    return parse_values(columns, bytes(block.content).startswith(b'"'), False, block)
-
-
 class PandasTable:
     """A row's values lie all over such a file, so it is read whole."""
 
     def __init__(self, text: TextStream, shape: Shape, *, is_chosen: bool) -> None:
         self._text, self._form = text, shape.form
         self.notes = list(text.notes)
-        scanner = JsonScanner(text, MIB, 0, 'Save the table with to_json(orient="records", lines=True).')
+        scanner = JsonScanner.of_text(
+            text, MIB, 0, 'Save the table with to_json(orient="records", lines=True).'
+        )
         table = scanner.value()
         if scanner.next_character():
             scanner.fail(

@@ -53,7 +53,7 @@ class ValueEnds:
     def __init__(self, inside: int = 0) -> None:
         self._inside = inside
         self._carried = b""
-        """What puts the next piece inside a string, or after a backslash, if the last one ended there."""
+        """These bytes go before the next piece, so that it starts in a string or an escape if the last ended there."""
         self._depth = self._objects = self._commas = 0
 
     def __call__(self, piece: bytes) -> int:
@@ -92,7 +92,9 @@ class ValueEnds:
         steps = (brackets == ord("{")).astype(np.int8) - (brackets == ord("}"))
         depths = np.cumsum(steps, dtype=np.int32) + self._depth
         self._depth = int(depths[-1]) if len(depths) else self._depth
-        self._carried = b'"' * bool(is_in_string[-1:].any()) + b"\\" * data.endswith(b"\\")
+        self._carried = b'"' if is_in_string[-1:].any() else b""
+        if data.endswith(b"\\"):
+            self._carried += b"\\"
         return places - shift, codes[places], depths
 
     def _count(self, marks: Any) -> None:

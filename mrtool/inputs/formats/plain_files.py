@@ -56,7 +56,7 @@ class _ParagraphEnds:
         data = self._carried + piece
         if match := _UP_TO_LAST_BLANK_LINE.match(data):
             return match.end() - len(self._carried)
-        self._carried = b"\n" * data.rstrip(b" \t\r").endswith(b"\n")
+        self._carried = b"\n" if data.rstrip(b" \t\r").endswith(b"\n") else b""
         return 0
 
 

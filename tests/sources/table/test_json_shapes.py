@@ -134,3 +134,28 @@ def test_files_that_are_a_record_each(cli, follow):
     for name in "ab":
         save(f"columns/{name}.json", json.dumps({"name": name, **LISTS}))
     assert follow("convert", "table", "columns", "-o", "c.mr")[0] == ROWS * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('[[1.5,"ash",0],[2.5,"elm",1]]', []),
+        ('[\n [1.5, "ash", 0],\n [2.5, "elm", 1]\n]', []),
+        ('[1.5,"ash",0]\n[2.5,"elm",1]\n', []),
+        ('{"table": [[1.5,"ash",0],[2.5,"elm",1]]}', ["--json-key=table"]),
+    ],
+)
+def test_rows_may_be_lists(table, text, options):
+    table("a.json", text, *options)
+    assert rows_in() == [
+        {"column_1": 1.5, "column_2": "ash", "column_3": 0},
+        {"column_1": 2.5, "column_2": "elm", "column_3": 1},
+    ]
+
+
+def test_lists_may_have_a_header_and_must_have_one_length(table):
+    table("a.json", '[["tree", "age"], ["ash", 7]]')
+    assert rows_in() == [{"tree": "ash", "age": 7}]
+    table("a.json", '[["tree", "age"], ["ash", 7]]', "--no-header")
+    assert len(rows_in()) == 2
+    assert "not a list of 2 values" in table("a.json", "[[1, 2], [3]]", code=1).err

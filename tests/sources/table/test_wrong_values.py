@@ -66,7 +66,7 @@ def test_the_advice_of_a_refused_append_works(cli, follow, new, value):
     assert rows == [[{"column_1": 1}, {"column_1": value}]]
 
 
-@pytest.mark.parametrize("mark", ["NA", "N/A", "#N/A", "null", "None", "?", "-", "无"])
+@pytest.mark.parametrize("mark", ["NA", "N/A", "#N/A", "#DIV/0!", "null", "None", "?", "-", "无"])
 def test_a_mark_for_no_value_is_empty_among_numbers_and_a_word_among_words(cli, mark):
     path = save("a.csv", f"age,text\n45,EU\n{mark},{mark}\n")
     assert "--fill age" in convert(cli, path, code=1).err
