@@ -4,23 +4,67 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from itertools import chain, filterfalse
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, is_litter, path_list
 from mrtool._util.notes import log
 from mrtool.errors import AccessError, DataError, UsageError
 
-P = TypeVar("P", str, Path)
-EntryKind = Literal["file", "folder", "dead link", "loop"]
-
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 # Windows says this of a name that no folder can have, and Wine also of a file.
 _INVALID_NAME = 123
+
+
+class _Listed(Protocol):
+    @property
+    def folders(self) -> list[str]: ...
+
+
+L = TypeVar("L", bound=_Listed)
+P = TypeVar("P", str, Path)
+
+
+def descend(listing_of: Callable[[str], L], top: str = "") -> Iterator[tuple[str, L]]:
+    """Each folder from `top` down, before those inside it. Its name ends in `/`, unless it is empty."""
+    pending = [top]
+    while pending:
+        folder = pending.pop()
+        listing = listing_of(folder)
+        yield folder, listing
+        pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
+
+
+class FolderNames(NamedTuple):
+    """The names in a folder on disk, with links followed, each kind in code-point order."""
+
+    folders: list[str]
+    files: list[str]
+    dead_links: list[str]
+    loops: list[str]
+    """These links lead to a folder on the way down to them, or to one above that."""
+
+    @classmethod
+    def of(cls, folder: Path, top: Path) -> FolderNames:
+        """`top` is where the way down began."""
+        names = cls([], [], [], [])
+        way: list[Path] = []
+        for entry in entries_of(folder):
+            if _is_dead_link(entry):
+                names.dead_links.append(entry.name)
+            elif not entry.is_dir():
+                names.files.append(entry.name)
+            else:
+                way = way or _real_way(top, folder)
+                real = Path(entry.path).resolve()
+                is_loop = any(above.is_relative_to(real) for above in way)
+                (names.loops if is_loop else names.folders).append(entry.name)
+        return names
 
 
 @dataclass
@@ -40,27 +84,14 @@ class Walker:
             if links
         ]
 
-    def walk(self, top: Path) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
-        """Each folder from `top` down, before those inside it, with its files."""
-        pending = [top]
-        while pending:
-            folder = pending.pop()
-            inner: list[Path] = []
-            paths = {"folder": inner, "dead link": self.dead_links, "loop": self.loops}
-            files = []
-            for entry, kind in kinds_in(folder, top):
-                if is_litter(entry.name):
-                    self.litter.append(folder / entry.name)
-                elif kind == "file":
-                    files.append(entry)
-                else:
-                    paths[kind].append(folder / entry.name)
-            yield folder, files
-            pending += reversed(inner)
+    def walk(self, top: Path) -> Iterator[tuple[Path, list[str]]]:
+        """Each folder from `top` down, before those inside it, with the names of its files."""
+        for folder, names in descend(lambda folder: self._names_in(top / folder, top)):
+            yield top / folder, names.files
 
     def files(self, top: Path) -> list[Path]:
         """All that is below `top` and is no folder."""
-        return _in_order(folder / entry.name for folder, files in self.walk(top) for entry in files)
+        return _in_order(folder / name for folder, files in self.walk(top) for name in files)
 
     def expand(self, path: PathLike) -> list[Path]:
         """The matches of a pattern, at least one, or else the path itself."""
@@ -80,24 +111,39 @@ class Walker:
         matches = set(self._matches(folder, Path(pattern).parts))
         return _in_order(match for match in matches if matches.isdisjoint(match.parents))
 
-    def _matches(self, found: Path, rest: Sequence[str]) -> Iterator[Path]:
-        if not rest:
+    def _names_in(self, folder: Path, top: Path) -> FolderNames:
+        names = FolderNames.of(folder, top)
+        self.litter += [folder / name for name in sorted(filter(is_litter, chain.from_iterable(names)))]
+        kept = FolderNames(*(list(filterfalse(is_litter, kind)) for kind in names))
+        self.dead_links += [folder / name for name in kept.dead_links]
+        self.loops += [folder / name for name in kept.loops]
+        return kept
+
+    def _matches(self, found: Path, steps: Sequence[str]) -> Iterator[Path]:
+        if not steps:
             yield found
-        elif not _WILDCARD.search(rest[0]):
-            if _exists(found / rest[0]):
-                yield from self._matches(found / rest[0], rest[1:])
-        elif rest[0] == "**" and found.is_dir():
-            for folder in [folder for folder, _ in self.walk(found)] if rest[1:] else [found]:
-                yield from self._matches(folder, rest[1:])
+            return
+        step, *rest = steps
+        if not _WILDCARD.search(step):
+            ways = [found / step] if _exists(found / step) else []
+        elif step == "**" and found.is_dir():
+            ways = [folder for folder, _ in self.walk(found)] if rest else [found]
         else:
-            for entry in (entry for entry in entries_of(found) if fnmatch(entry.name, rest[0])):
-                path = found / entry.name
-                if is_litter(entry.name) and not rest[0].startswith("."):
-                    self.litter += [] if path in self.litter else [path]
-                elif _is_dead_link(entry):
-                    self.dead_links += [] if path in self.dead_links else [path]
-                else:
-                    yield from self._matches(path, rest[1:])
+            ways = list(self._named_like(found, step))
+        for way in ways:
+            yield from self._matches(way, rest)
+
+    def _named_like(self, folder: Path, pattern: str) -> Iterator[Path]:
+        for entry in entries_of(folder):
+            if not fnmatch(entry.name, pattern):
+                continue
+            path = folder / entry.name
+            if is_litter(entry.name) and not pattern.startswith("."):
+                _add_once(self.litter, path)
+            elif _is_dead_link(entry):
+                _add_once(self.dead_links, path)
+            else:
+                yield path
 
 
 def is_pattern(path: PathLike) -> bool:
@@ -159,23 +205,21 @@ def entries_of(folder: Path) -> list[os.DirEntry[str]]:
         raise
 
 
-def kinds_in(folder: Path, top: Path) -> Iterator[tuple[os.DirEntry[str], EntryKind]]:
-    """Each entry, with links followed. A loop leads to a folder on the way down from `top`, or to one above it."""
-    way: list[Path] = []
-    for entry in entries_of(folder):
-        if _is_dead_link(entry):
-            yield entry, "dead link"
-        elif not entry.is_dir():
-            yield entry, "file"
-        else:
-            way = way or [(top / step).resolve() for step in (folder.relative_to(top) / "_").parents]
-            real = Path(entry.path).resolve()
-            yield entry, "loop" if any(above.is_relative_to(real) for above in way) else "folder"
-
-
 def is_behind_link(folder: Path, top: Path) -> bool:
     """Whether the way from `top` down to a folder passes a link."""
     return folder.resolve() != top.resolve() / folder.relative_to(top)
+
+
+def _real_way(top: Path, folder: Path) -> list[Path]:
+    """Where each folder from `top` down to this one really is."""
+    inner = folder.relative_to(top)
+    return [(top / step).resolve() for step in (inner, *inner.parents)]
+
+
+def _add_once(paths: list[Path], path: Path) -> None:
+    """`**` has been through a folder before the pattern's next step looks at it."""
+    if path not in paths:
+        paths.append(path)
 
 
 def _is_dead_link(entry: os.DirEntry[str]) -> bool:

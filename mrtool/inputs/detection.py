@@ -83,14 +83,17 @@ def open_records(
             if re.match(mark, stream.head, re.DOTALL):
                 raise DataError(f"{stream.name} is {what}.")
     named = format_by_name(Path(stream.name))
-    kind = marked or options.format or (None if named == "text" and default != "text" else named)
+    if named == "text" and default != "text":
+        # A table may be saved as .txt, in any format.
+        named = None
+    kind = marked or options.format or named
     if kind in _BINARY:
         return kind, _BINARY[kind](stream)
     text = TextStream(stream, options)
     is_lines = kind == "jsonl"
     # Some programs export CSV under the name of a workbook.
     if kind in (None, "xlsx"):
-        kind = "jsonl" if looks_like_json(text.head) else "csv" if options.delimiter else default
+        kind = _format_of_text(text, options, default)
     if kind != "text" or options.document != "file":
         text.check_encoding()
     if kind == "text":
@@ -98,3 +101,9 @@ def open_records(
     if kind in ("json", "jsonl"):
         return kind, open_json(text, options, is_lines=is_lines, is_one_of_many=is_one_of_many)
     return kind, CsvFile(text, options, "\t" if kind == "tsv" else ",")
+
+
+def _format_of_text(text: TextStream, options: ReadOptions, default: str) -> str:
+    if looks_like_json(text.head):
+        return "jsonl"
+    return "csv" if options.delimiter else default

@@ -213,11 +213,16 @@ def _decompressed(chunks: Iterable[bytes], kind: str, name: str) -> Iterator[byt
     try:
         for chunk in chunks:
             data = chunk
-            # Zeros may pad the space between members.
-            while data := data if member else data.lstrip(b"\0"):
-                member = member or new_member()
+            while data:
+                if member is None:
+                    # Zeros may pad the space between members.
+                    data = data.lstrip(b"\0")
+                    if not data:
+                        break
+                    member = new_member()
                 data = yield from _feed(member, kind, data)
-                member = None if member.eof else member
+                if member.eof:
+                    member = None
     except errors as error:
         if isinstance(error, OSError) and error.errno:
             raise

@@ -7,13 +7,14 @@ import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike, is_litter
 from mrtool._util.text import UNDECODED, ShortTexts, decode
-from mrtool._util.walk import kinds_in
+from mrtool._util.walk import FolderNames, descend
 from mrtool.errors import DataError
 
 MAX_FILE_BYTES = 256 * MIB
@@ -82,19 +83,16 @@ class Folder:
         self._names = ShortTexts()
 
     def listing(self, folder: str) -> Listing:
-        folders, files = [], []
-        # An annotation may name a folder by its absolute path.
         path = self.path / folder
-        for entry, kind in kinds_in(path, self.path if path.is_relative_to(self.path) else path):
-            # A dead link counts as a file, so that the missing image is reported.
-            if kind in ("file", "dead link"):
-                files.append(entry.name)
-            elif kind == "loop" and not is_litter(entry.name):
-                raise DataError(
-                    f"{entry.path} is a link to a folder that holds it, which has no end. Remove the link."
-                )
-            elif not entry.name.endswith(_WORK_FOLDER_SUFFIX):
-                folders.append(entry.name)
+        # An annotation may name a folder by its absolute path.
+        found = FolderNames.of(path, self.path if path.is_relative_to(self.path) else path)
+        if loop := next(filterfalse(is_litter, found.loops), None):
+            raise DataError(
+                f"{path / loop} is a link to a folder that holds it, which has no end. Remove the link."
+            )
+        folders = [name for name in found.folders + found.loops if not name.endswith(_WORK_FOLDER_SUFFIX)]
+        # A dead link counts as a file, so that the missing image is reported.
+        files = found.files + found.dead_links
         if not self._names.has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
             self._names = ShortTexts.of(map(os.fsencode, names), f"The names in {self.path}")
         return Listing.of(folders, files)
@@ -130,12 +128,7 @@ def readable(name: str, others: ShortTexts = _NO_OTHERS) -> str:
 
 def walk(tree: Tree, top: str) -> Iterator[tuple[str, Listing]]:
     """Each folder from `top` down, before those inside it. Litter is not entered."""
-    pending = [top]
-    while pending:
-        folder = pending.pop()
-        listing = tree.listing(folder)
-        yield folder, listing
-        pending += [f"{folder}{name}/" for name in reversed(listing.folders)]
+    return descend(tree.listing, top)
 
 
 def files_below(tree: Tree, top: str = "") -> Iterator[str]:

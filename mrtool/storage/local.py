@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -64,12 +65,12 @@ class LocalStore:
     def _walk(self, top: str, deep: bool) -> Iterator[Entry]:
         for folder, files in islice(Walker().walk(self.root / top), None if deep else 1):
             steps = "".join(f"{step}/" for step in folder.relative_to(self.root).parts)
-            for file in files:
+            for name in files:
                 # Another process may have just taken the file away.
                 with suppress(FileNotFoundError):
-                    if file.is_file():
-                        # A listing on Windows may give an earlier size and time.
-                        yield self.entry(steps + file.name)
+                    status = (folder / name).stat()
+                    if stat.S_ISREG(status.st_mode):
+                        yield _entry(steps + name, status)
 
 
 def _entry(key: str, status: os.stat_result) -> Entry:

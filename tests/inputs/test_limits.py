@@ -20,7 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrtool.inputs.formats import csv_files, json_values
-from mrtool.inputs.formats.csv_dialect import Dialect
+from mrtool.inputs.formats.csv_layout import Dialect
 from tests.support.needs import PROJECT, need_module
 from tests.support.tables import column_in, read, save
 

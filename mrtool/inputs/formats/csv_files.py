@@ -17,8 +17,7 @@ import numpy as np
 from mrtool._util.display import counted
 from mrtool._util.text import UNDECODED
 from mrtool.inputs.blocks import Block, TextStream, after_last_line
-from mrtool.inputs.formats.csv_dialect import Dialect
-from mrtool.inputs.formats.csv_layout import CsvLayout, find_layout
+from mrtool.inputs.formats.csv_layout import CsvLayout, Dialect, find_layout
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.formats.plain_files import split_lines, with_lf
 from mrtool.inputs.options import ReadOptions
@@ -88,9 +87,11 @@ class _RowEnds:
         return 0
 
     def _stand_in(self, data: bytes, quotes: Array) -> bytes:
-        if len(quotes) % 2 or (len(quotes) and quotes[-1] == len(data)):
+        """The shortest text that ends as `data` does: inside quotes, just after them, in a cell or before one."""
+        last_quote = quotes[-1] if len(quotes) else None
+        if len(quotes) % 2 or last_quote == len(data):
             return b'"'
-        if len(quotes) and quotes[-1] == len(data) - 1:
+        if last_quote == len(data) - 1:
             return b'""'
         delimiter = self._dialect.delimiter.encode()
         last = (data.rstrip(b" ") if self._dialect.is_spaced and delimiter != b" " else data)[-1:]

@@ -61,8 +61,7 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
     numbers = top.numbers
     is_numbering = len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
     is_numeric = 2 * len(numbers) >= len(top.cells) and not is_numbering
-    is_open = options.may_ask and not is_numeric
-    if is_open and _is_second_header(top, below):
+    if options.may_ask and not is_numeric and _is_second_header(top, below):
         second = below[0]
         raise HeaderError(
             f"{name}, line {second.line}: {brief(second.cells)} looks like a second row of the header. "
@@ -70,9 +69,16 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
             Advice("To take the names from it, and leave out what is above", header_line=second.line),
             Advice("If it is data", header_line=top.line),
         )
-    is_open = is_open and not is_numbering and options.named_columns.isdisjoint(top.cells)
-    is_open = is_open and not has_names(top, below)
-    if sign := "it holds numbers" if is_numeric else is_open and _sign_of_data(top, below):
+    is_surely_header = (
+        is_numbering or not options.named_columns.isdisjoint(top.cells) or has_names(top, below)
+    )
+    is_in_doubt = options.may_ask and not is_surely_header
+    sign = None
+    if is_numeric:
+        sign = "it holds numbers"
+    elif is_in_doubt:
+        sign = _sign_of_data(top, below)
+    if sign:
         problem = (
             f"{name}, line {top.line}: {brief(top.cells)} looks like data, not like names of columns: {sign}."
         )
@@ -83,7 +89,7 @@ def check_header(name: str, rows: Sequence[SampledRow], options: ReadOptions) ->
             Advice("If it is data", header=False),
             Advice("If it is the header", header_line=top.line),
         )
-    if numbers or (is_open and not all(cell.isascii() and cell.isidentifier() for cell in top.cells)):
+    if numbers or (is_in_doubt and not all(cell.isascii() and cell.isidentifier() for cell in top.cells)):
         why = "it holds numbers" if numbers else "nothing sets it apart from the rows below"
         return [f"{name}: took line {top.line} as the header, though {why}. If it is data, add --no-header."]
     return []
@@ -134,19 +140,24 @@ def _is_second_header(top: SampledRow, below: Sequence[SampledRow]) -> bool:
         if _are_numbers(values)
     ]
     if not above_numbers:
-        later = {cell for row in rest for cell in row.cells}
-        are_names = len(second.cells) > 1 and later.isdisjoint(filter(None, second.cells))
-        # A cell that spans several columns is saved once with gaps after it, or else again and again.
-        upper = top.cells + [""] * (len(second.cells) - len(top.cells))
-        has_spans = any(a and a == b for a, b in zip(upper, upper[1:])) or (
-            "" in upper[1:] and any(cell in ("", above) for above, cell in zip(upper, second.cells))
-        )
-        return are_names and (has_spans or all(map(_USUAL_NAME.fullmatch, second.cells)))
+        return _completes_header(top, second, rest)
     words = [cell for cell in above_numbers if not (_NO_VALUE.fullmatch(cell) or means_no_label(cell))]
     # Over a single column, a word with a digit is more likely a code than a name.
     unlike_names = _NUMBER.match if len(words) > 1 else re.compile(r"\d").search
     recurs = any(cell and cell in values for cell, values in zip(second.cells, _columns(rest)))
     return bool(words) and not any(map(unlike_names, words)) and not (recurs and len(words) == 1)
+
+
+def _completes_header(top: SampledRow, second: SampledRow, rest: Sequence[SampledRow]) -> bool:
+    """Whether the second row of a table of text has usual names, or names the columns under merged cells."""
+    later = {cell for row in rest for cell in row.cells}
+    if len(second.cells) < 2 or not later.isdisjoint(filter(None, second.cells)):
+        return False
+    # A cell that spans several columns is saved once with gaps after it, or else again and again.
+    upper = top.cells + [""] * (len(second.cells) - len(top.cells))
+    has_repeats = any(cell and cell == following for cell, following in zip(upper, upper[1:]))
+    has_gaps = "" in upper[1:] and any(cell in ("", above) for above, cell in zip(upper, second.cells))
+    return has_repeats or has_gaps or all(map(_USUAL_NAME.fullmatch, second.cells))
 
 
 def _columns(rows: Sequence[SampledRow]) -> list[tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""How a CSV file is laid out: its delimiter, its header, and what stands above that."""
+"""How a CSV file is laid out: how its lines split into cells, its header, and what stands above that."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from mrtool._util.display import brief
 from mrtool._util.text import UNDECODED, free_name
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import TextStream
-from mrtool.inputs.formats.csv_dialect import Dialect
 from mrtool.inputs.formats.csv_header import SampledRow, check_header
 from mrtool.inputs.options import ReadOptions
 
@@ -24,6 +23,86 @@ _LONG_DELIMITER = re.compile(r"_[^\w\s]_|([:#@$^~])\1+")
 _COLUMN_NAME = re.compile(r"[a-z_][a-z_0-9]*")
 _SAMPLED_ROWS = 100
 _MOST_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quotes: bool
+    is_spaced: bool = False
+    """Whether a space follows each delimiter."""
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the delimiter takes several bytes. It is chosen so that no value needs quotes, and none has them."""
+        return len(self.delimiter.encode()) > 1
+
+    def rows(
+        self, lines: Sequence[str], start: int = 0, *, strict: bool = True
+    ) -> Iterator[tuple[list[str], int]]:
+        """Each row from the line `start` on, with the place of the line after it. Raises `csv.Error`."""
+        if self.is_long:
+            for place in range(start, len(lines)):
+                yield lines[place].rstrip("\r\n").split(self.delimiter), place + 1
+            return
+        while True:
+            first = start
+            reader = csv.reader(
+                map(lines.__getitem__, range(first, len(lines))),
+                delimiter=self.delimiter,
+                quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+                skipinitialspace=self.is_spaced,
+                strict=strict,
+            )
+            try:
+                for row in reader:
+                    start = first + reader.line_num
+                    yield row, start
+                return
+            except csv.Error as error:
+                if "field limit" not in str(error):
+                    raise
+            # That limit belongs to the whole process, so it is not ours to raise.
+            row, start = self._long_row(lines, start, strict)
+            yield row, start
+
+    def _long_row(self, lines: Sequence[str], place: int, strict: bool) -> tuple[list[str], int]:
+        """What `csv.reader` would give if it had no limit."""
+        cell_end = re.compile(rf"[{re.escape(self.delimiter)}\r\n]|\Z")
+        cells, at = [], 0
+        while True:
+            while self.is_spaced and lines[place].startswith(" ", at):
+                at += 1
+            quoted = None
+            if self.quotes and lines[place].startswith('"', at):
+                quoted, place, at = _quoted(lines, place, at + 1, strict)
+            line, end = lines[place], cell_end.search(lines[place], at)
+            assert end
+            if strict and quoted is not None and end.start() > at:
+                raise csv.Error("more follows a closing quotation mark")
+            cells.append((quoted or "") + line[at : end.start()])
+            at = end.end()
+            if end[0] != self.delimiter:
+                if line[at:].strip("\r\n"):
+                    raise csv.Error("new-line character seen in unquoted field")
+                return cells, place + 1
+
+
+def _quoted(lines: Sequence[str], first: int, at: int, strict: bool) -> tuple[str, int, int]:
+    """The text up to the closing quotation mark, and the line and column after that."""
+    parts = []
+    for place in range(first, len(lines)):
+        line = lines[place]
+        end = line.find('"', at)
+        while end >= 0 and line.startswith('"', end + 1):
+            end = line.find('"', end + 2)
+        parts.append(line[at : None if end < 0 else end].replace('""', '"'))
+        if end >= 0:
+            return "".join(parts), place, end + 1
+        at = 0
+    if strict:
+        raise csv.Error("unexpected end of data")
+    return "".join(parts), len(lines) - 1, len(lines[-1])
 
 
 @dataclass(frozen=True)
@@ -43,7 +122,9 @@ def find_layout(
     """The layout, the text before the first record, and notes on what was assumed."""
     lines = re.findall(r"[^\n]*\n|[^\n]+", _whole_lines(text))
     hint = _EXCEL_HINT.match(text.head)
-    first = options.header_line - 1 if options.header_line else 1 if hint else 0
+    first = 1 if hint else 0
+    if options.header_line:
+        first = options.header_line - 1
     chosen = options.delimiter or (hint[1] if hint else None)
     may_have_title = options.header and not options.header_line
     guesses = [
@@ -80,10 +161,12 @@ def find_layout(
 
 def _delimiters(usual: str, lines: Sequence[str]) -> list[str]:
     """The delimiters to try. A long one, such as `::`, must occur equally often in every line, and not start it."""
+    delimiters = list(_DELIMITERS if usual == "," else usual + ",;")
     sample = list(filter(str.strip, lines[:_SAMPLED_ROWS]))
     long = _LONG_DELIMITER.search(sample[0]) if len(sample) > 1 else None
-    is_regular = long and long.start() and len({line.count(long[0]) for line in sample}) == 1
-    return [*(_DELIMITERS if usual == "," else usual + ",;"), *([long[0]] if long and is_regular else [])]
+    if long and long.start() and len({line.count(long[0]) for line in sample}) == 1:
+        delimiters.append(long[0])
+    return delimiters
 
 
 def _whole_lines(text: TextStream) -> str:

@@ -46,7 +46,7 @@ class SheetStream(Stream):
             while some := self._next_rows(rows):
                 if not width:
                     width = max(map(len, some))
-                    margin = next((n for n in range(width) if any(any(row[n : n + 1]) for row in some)), 0)
+                    margin = min((_first_value(row) for row in some if row), default=0)
                 text = io.StringIO()
                 writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL)
                 writer.writerows(_within(row, margin, width) for row in some)
@@ -199,17 +199,24 @@ class _MergedCells:
             text = b""
             for piece in iter(partial(xml.read, MIB), b""):
                 text = text[-100:] + piece
-                for letters, first, last in _MERGED_RANGE.findall(text) if b"mergeCell" in text else ():
+                if b"mergeCell" not in text:
+                    continue
+                for letters, first, last in _MERGED_RANGE.findall(text):
                     self._starts.setdefault(int(first), {})[column_number(letters.decode()) - 1] = int(last)
 
     def fill(self, number: int, row: list[str]) -> None:
         """Give a row the values of the cells that reach down into it. A row with no value of its own stays blank."""
         self._open = {column: span for column, span in self._open.items() if span[0] >= number}
-        for column, (_, value) in self._open.items() if row else ():
-            row += [""] * (column + 1 - len(row))
-            row[column] = value
+        if row:
+            for column, (_, value) in self._open.items():
+                row += [""] * (column + 1 - len(row))
+                row[column] = value
         for column, last in self._starts.pop(number, {}).items():
             self._open[column] = last, "".join(row[column : column + 1])
+
+
+def _first_value(row: list[str]) -> int:
+    return next(place for place, text in enumerate(row) if text)
 
 
 def _within(row: list[str], margin: int, width: int) -> list[str]:

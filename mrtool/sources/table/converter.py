@@ -207,7 +207,8 @@ class _ValueConverter:
             raise MisspeltError("is not a list")
         items = self._items(value, 1) if isinstance(value, list) else value
         is_flat = len(field.shape) > 1 and not isinstance(items[0], list)
-        if is_flat and not (len(items) % field.size if field.is_variable else len(items) - field.size):
+        fills_shape = len(items) % field.size == 0 if field.is_variable else len(items) == field.size
+        if is_flat and fills_shape:
             return np.array(items, object if isinstance(items, list) else None).reshape(field.shape)
         return items
 

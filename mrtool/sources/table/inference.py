@@ -76,7 +76,8 @@ def infer(
         return Inferred("string") if set(profile.kinds) - {Kind.MISSING} else None
     if _prevails(Kind.BYTES, profile):
         return Inferred("bytes")
-    if cut := profile.kinds.get(Kind.CUT_LIST) if present <= {Kind.CUT_LIST, Kind.ARRAY} else None:
+    if Kind.CUT_LIST in present and present <= {Kind.CUT_LIST, Kind.ARRAY}:
+        cut = profile.kinds[Kind.CUT_LIST]
         raise DataError(
             f"{cut.where}, column {name}: {cut.value} is an array that NumPy printed without its middle, so values "
             "are lost. Save the table again as Parquet or JSON, or call tolist() on each array first.",

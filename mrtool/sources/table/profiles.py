@@ -282,7 +282,9 @@ def _kind_of_scalar(value: object) -> Kind:
 
 def _kind_of(value: object, profile: Profile) -> Kind:
     if isinstance(value, ByteStrings):
-        return Kind.EMPTY_LIST if not value else Kind.BYTES if len(value) == 1 else Kind.BYTE_STRINGS
+        if not value:
+            return Kind.EMPTY_LIST
+        return Kind.BYTES if len(value) == 1 else Kind.BYTE_STRINGS
     if isinstance(value, np.ndarray):
         profile.dtypes.add(field_type(value.dtype))
         return _kind_of_list(value.tolist(), profile)
