@@ -19,6 +19,7 @@ from mrtool.errors import (
 from mrtool.version import __version__
 
 if TYPE_CHECKING:
+    from mrtool.checks.findings import Finding
     from mrtool.comparison.api import diff
     from mrtool.comparison.result import DiffResult
     from mrtool.dataset.reading.batches import Batches
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from mrtool.dataset.writing.written_set import WrittenSet
     from mrtool.exporting.api import ExportResult, export
     from mrtool.inspection.api import inspect, inspect_all
-    from mrtool.inspection.findings import Finding
     from mrtool.inspection.head import Head, head
     from mrtool.inspection.report import Report
     from mrtool.inspection.survey import Survey
@@ -70,7 +70,7 @@ _HOMES = {
     "dataset.writing.written_set": ["WrittenSet"],
     "exporting.api": ["ExportResult", "export"],
     "inspection.api": ["inspect", "inspect_all"],
-    "inspection.findings": ["Finding"],
+    "checks.findings": ["Finding"],
     "inspection.head": ["Head", "head"],
     "inspection.report": ["Report"],
     "inspection.survey": ["Survey"],

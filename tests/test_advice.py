@@ -8,9 +8,9 @@ import pytest
 
 import mrtool
 from mrtool._util.shell import command
+from mrtool.checks.class_doubts import doubt_about_shares, doubt_about_values
 from mrtool.cli.convert.shared import _command_for
 from mrtool.errors import Advice
-from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values
 from tests.support.images import write_images
 
 UNCLEAR = ("train/cat/1.jpg", "val/cat/1.jpg", "extra/cat/1.jpg")

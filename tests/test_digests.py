@@ -276,7 +276,9 @@ def digests_of(name, folder):
     (folder / "in").mkdir()
     CASES[name](folder / "in", folder / "out" / "a.mr")
     is_png = name.endswith("-png")
-    paths = sorted((path for path in (folder / "out").iterdir() if path.suffix != ".db"), key=str)
+    paths = sorted(
+        (path for path in (folder / "out").iterdir() if path.suffix not in (".db", ".json")), key=str
+    )
     sets = {data.paths[0].name: data for data in map(mrtool.open, paths)}
     rows = [[{k: described(v, is_png) for k, v in row.items()} for row in data] for data in sets.values()]
     shards = [shard_digests(path, is_png) for path in paths]

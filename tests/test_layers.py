@@ -18,6 +18,7 @@ LAYERS = [
     {"repairing", "relocation", "exporting", "comparison", "running"},
     {"inspection", "sources", "mindrecord"},
     {"pipeline", "storage"},
+    {"checks"},
     {"inputs"},
     {"media", "tokens"},
     {"dataset"},

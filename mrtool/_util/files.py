@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,13 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini", "__pycache__", "$RECYCLE.BIN", "@eaDir"}
 _LITTER |= {"lost+found", "System Volume Information"}
+# What dataset hubs, contests and repositories put beside the data.
+_PAPERWORK = re.compile(
+    r"(read[-_ ]?me|licen[cs]e)([-_.].*)?|(copying|citation|changelog|data[-_ ]?description|.*说明)(\.(txt|md|rst))?"
+    r"|(dataset[-_](infos?|dict|metadata)|datapackage|state)\.json|_success|_(common_)?metadata|requirements\.txt"
+    r"|makefile|dockerfile|((sample|gender)[-_ ]?)?submi(ssion|t)([-_ ]?(sample|example))?\.csv",
+    re.IGNORECASE,
+)
 _DISK_IS_FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 _SHARING_VIOLATION = 32
 
@@ -38,6 +46,11 @@ def kind_of(name: str) -> str:
 def is_litter(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or left by an operating system or an editor."""
     return name.startswith((".", "~$")) or name in _LITTER
+
+
+def is_paperwork(name: str) -> bool:
+    """Whether a file of this name tells about a dataset, and holds none of its rows."""
+    return bool(_PAPERWORK.fullmatch(name))
 
 
 def read_small_text(path: Path, limit: int = 64 * MIB) -> str:

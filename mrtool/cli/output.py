@@ -27,13 +27,15 @@ def say_json(value: object, indent: "int | None" = 2) -> None:
 
 
 def say_table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
-    """Print a table with left-aligned columns."""
+    for line in table_lines(rows):
+        say(indent + line)
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """A table with left-aligned columns."""
     widths = [max(map(_width, column)) for column in zip(*rows)]
-    for row in rows:
-        say(
-            indent
-            + "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)).rstrip()
-        )
+    padded = ((cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)) for row in rows)
+    return ["  ".join(cells).rstrip() for cells in padded]
 
 
 class WarningHandler(logging.Handler):

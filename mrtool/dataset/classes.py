@@ -22,6 +22,10 @@ WHOLE_NUMBER = re.compile(r"-?[0-9]{1,10}")
 # Labels this far apart are codes, and a list of names with gaps for them would be of no use.
 _MOST_NAMED_LABELS = 100_000
 _LONGEST_TYPED_LIST = 2000
+_COMMENT = re.compile(r"(#|//)\s*\S")
+_HEADER = re.compile(
+    r"((class|label|category)[-_ ]?)?(names?|class(es)?|labels?|categor(y|ies)):?|类别|标签|名称", re.I
+)
 _NAME_THEN_LABEL = re.compile(r"(?P<name>.*?\S)\s*[\s,;:=]\s*(?P<label>[0-9]{1,10})")
 _LABEL_THEN_NAME = re.compile(r"(?P<label>[0-9]{1,10})\s*[\s,;:=]\s*(?P<name>.+)")
 
@@ -71,17 +75,18 @@ class EarlierClasses(list[str]):
                 f"The set that is appended to has no class {listed(map(repr, new))}; "
                 f"it has {listed(map(repr, self))}."
             )
-            names = [*self, *new]
-            text = ",".join(names)
-            if len(text) > _LONGEST_TYPED_LIST or [name.strip() for name in text.split(",")] != names:
-                raise DataError(
-                    f"{message} To add them, give --classes a file of the old names and then the new."
-                )
-            raise DataError(
-                f"{message} If a name is misspelt, correct it in the input.",
-                Advice("If they are new classes, which get the next labels", classes=text),
-            )
+            ways = with_classes("If they are new classes, which get the next labels", [*self, *new])
+            fix = "" if ways else " To add them, give --classes a file of the old names and then the new."
+            raise DataError(f"{message} If a name is misspelt, correct it in the input.{fix}", *ways)
         return classes
+
+
+def with_classes(meaning: str, names: Iterable[str]) -> list[Advice]:
+    """The advice to give `--classes` these names, if they can be typed."""
+    names = list(names)
+    text = ",".join(names)
+    can_be_typed = len(text) <= _LONGEST_TYPED_LIST and [name.strip() for name in text.split(",")] == names
+    return [Advice(meaning, classes=text if len(names) > 1 else f"{text},")] if can_be_typed else []
 
 
 def load_classes(given: ClassesLike, found: Collection[str]) -> Classes:
@@ -128,6 +133,9 @@ def parse_classes(text: str, origin: str, found: Collection[str]) -> Classes:
         except (json.JSONDecodeError, RecursionError) as error:
             raise DataError(f"{origin} is not valid JSON: {error}. Fix it there.") from None
     lines = [line for line in (line.strip(" \t\u3000\xa0\ufeff") for line in text.split("\n")) if line]
+    lines = [line for line in lines if line in found or not _COMMENT.match(line)]
+    if len(lines) > 1 and _unquoted(lines[0]) not in found and _HEADER.fullmatch(_unquoted(lines[0])):
+        del lines[0]
     readings = [[(_unquoted(line), label) for label, line in enumerate(lines)]]
     for pattern in (_NAME_THEN_LABEL, _LABEL_THEN_NAME):
         matches = [pattern.fullmatch(line.replace('"', "").rstrip(",;")) for line in lines]

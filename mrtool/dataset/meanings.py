@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, product
 from pathlib import Path
 
-from mrtool._util.display import counted, listed
+from mrtool._util.display import brief, counted, listed
 from mrtool.dataset.reading.reader import read_batches
 from mrtool.errors import UsageError
 from mrtool.format.header import Header
@@ -58,6 +58,25 @@ def with_shift(metadata: Metadata, schema: Schema, batches: Iterable[Batch]) -> 
     shifts = set(map(tokens.shift_of, islice(rows, _ROWS_JUDGED))) - {None}
     shifted = shifts.pop() if len(shifts) == 1 else None
     return replace(metadata, settings=replace(metadata.settings, shifted_labels=shifted))
+
+
+def class_difference(
+    one: tuple[object, Sequence[str]], other: tuple[object, Sequence[str]], have_same_fields: bool
+) -> str | None:
+    """A clause on a class that two sets number differently. Each set is its name and its classes.
+
+    Sets with no class in common serve different tasks. One that only lacks the last classes agrees.
+    """
+    (path, ours), (other_path, theirs) = one, other
+    numbers = {name: number for number, name in enumerate(theirs)}
+    for number, name in enumerate(ours):
+        if numbers.get(name, number) != number:
+            return f"{brief(name)} is {number} in {path}, and {numbers[name]} in {other_path}"
+    if have_same_fields and not numbers.keys().isdisjoint(ours):
+        for number, (name, their_name) in enumerate(zip(ours, theirs)):
+            if name != their_name:
+                return f"{number} is {brief(name)} in {path}, and {brief(their_name)} in {other_path}"
+    return None
 
 
 def differences(sets: Mapping[str, Mapping[str, object]]) -> dict[str, str]:

@@ -21,13 +21,13 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.writing.overwrites import check_spares_sets
 from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError, UsageError
-from mrtool.exporting.coco import CocoWriter
 from mrtool.exporting.folders import ImageFolders, file_at_risk
 from mrtool.exporting.megatron import MegatronWriter, pair_of
 from mrtool.exporting.tables import write_jsonl, write_parquet
 from mrtool.format.header import Header
 from mrtool.format.index import index_path
 from mrtool.inputs import saved_schema
+from mrtool.media.coco_writer import CocoWriter
 from mrtool.model.batch import Batch
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema

@@ -7,25 +7,11 @@ import unicodedata
 
 from mrtool._util.files import is_litter
 
-_MARKS = {
-    "jpg": re.compile(rb"\xff\xd8\xff"),
-    "png": re.compile(rb"\x89PNG"),
-    "bmp": re.compile(rb"BM"),
-    "gif": re.compile(rb"GIF8"),
-    "tiff": re.compile(rb"II\*\0|MM\0\*"),
-    "webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
-    "avif": re.compile(rb".{4}ftypavi[fs]", re.DOTALL),
-    "ppm": re.compile(rb"P[1-6]\s"),
-}
 # What Windows forbids, so that the tree can be copied anywhere.
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]\Z')
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _LONGEST_NAME_BYTES = 240
 _LONGEST_PATH_BYTES = 512
-
-
-def image_suffix(data: bytes) -> str | None:
-    return next((suffix for suffix, mark in _MARKS.items() if mark.match(data)), None)
 
 
 def safe_name(name: str) -> str:

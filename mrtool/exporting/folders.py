@@ -16,8 +16,9 @@ import numpy as np
 
 from mrtool._util.display import brief, counted, listed
 from mrtool.errors import DataError, UsageError
-from mrtool.exporting.file_names import image_suffix, path_in_class, safe_name, unlike
+from mrtool.exporting.file_names import path_in_class, safe_name, unlike
 from mrtool.exporting.tables import json_lines, json_values
+from mrtool.media.image_headers import image_suffix
 from mrtool.model.batch import Batch, values_of
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from pathlib import Path
 
 from mrtool._util.display import KIB, MIB, listed
-from mrtool._util.files import PathLike, kind_of, path_list
+from mrtool._util.files import PathLike, path_list
 from mrtool._util.notes import merged_by_file
-from mrtool.errors import DataError
+from mrtool.errors import DataError, MrtoolError
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name, open_records, stream_of
-from mrtool.inputs.file_parts import chosen_parts
+from mrtool.inputs.exclusion import Exclusion
 from mrtool.inputs.file_search import find_files
 from mrtool.inputs.formats.csv_files import CsvFile
 from mrtool.inputs.formats.megatron_files import index_for
 from mrtool.inputs.nested_columns import inner_names, is_within, with_inner
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.records import Opened, joined
+from mrtool.inputs.row_filter import RowFilter
 from mrtool.inputs.saved_datasets import class_names
 from mrtool.inputs.streams import Stream, is_lasting_file
 from mrtool.model.chunks import Chunk, Item, Reject, Task
@@ -35,6 +35,7 @@ _COST_OF_A_FILE = 4 * KIB
 _SMALL_FILES_IN_A_TASK = 8
 _FILES_SEARCHED_FOR_COLUMNS = 20
 _FILES_SEARCHED_FOR_NOTES = 1000
+_SAMPLE_BYTES, _SAMPLE_ROWS = 64 * KIB, 200
 _HAVE_NOTES = ("csv", "tsv", "xlsx", "json", "jsonl", "text")
 _KINDS = {
     "text": "text file",
@@ -74,12 +75,17 @@ class Reader:
         default: str = "text",
         keep: Callable[[str], Path] | None = None,
         watch: Callable[[Iterable[PathLike]], None] = lambda _paths: None,
+        exclusion: Exclusion | None = None,
     ) -> None:
         options = options or ReadOptions()
         or_any = default == "text" or bool(options.format)
         inputs = [index_for(name) or name for name in path_list(inputs)]
-        found = find_files(
-            inputs, partial(_is_wanted, options.format, default), _KINDS[default], or_any=or_any
+        self.found = found = find_files(
+            inputs,
+            partial(_is_wanted, options.format, default),
+            _KINDS[default],
+            exclusion or Exclusion(),
+            or_any=or_any,
         )
         # The index of a Megatron pair stands for both of its files.
         self._data_files = {
@@ -89,8 +95,7 @@ class Reader:
         found.leave_out(set(self._data_files.values()))
         self.paths = found.files
         self.notes = found.notes
-        self.left_out = Counter(kind_of(path.name) for path in found.others)
-        """The number of files of each kind that are not read."""
+        self.filters: tuple[RowFilter, ...] = ()
         self._opener = _Opener(options, default, len(self.paths) > 1)
         self._pipes = {p: stream_of(p, options) for p in self.paths if not is_lasting_file(p)}
         if keep:
@@ -99,14 +104,42 @@ class Reader:
                 for number, (path, pipe) in enumerate(self._pipes.items())
             }
         self._sizes = [self._size_of(path) for path in self.paths]
-        self.total = None if None in self._sizes else sum(filter(None, self._sizes))
-        """The size of all files on disk, which is unknown if there is a pipe."""
         self._opened: dict[Path, Opened | Reject] = {}
         self.format = options.format or default
         self.columns: Sequence[str] = ()
         """The columns of `first`, which is the first file that has any. In JSON, its first records tell them."""
         self.first: Opened | None = None
         self._look_at_start()
+        self.notes += merged_by_file(list(self._notes_of_files()))
+
+    @property
+    def total(self) -> int | None:
+        """The size of all files on disk, which is unknown if there is a pipe."""
+        return None if None in self._sizes else sum(filter(None, self._sizes))
+
+    @cached_property
+    def sample(self) -> Chunk:
+        """A few of the first records. There are none of a pipe that cannot be read twice."""
+        # A fault is told when the rows are read, which a limit may prevent.
+        with suppress(MrtoolError):
+            return self.first_records(_SAMPLE_BYTES)[:_SAMPLE_ROWS] if self.can_be_reread else Chunk({}, str)
+        return Chunk({}, str)
+
+    @property
+    def can_be_reread(self) -> bool:
+        return all(pipe.is_file for pipe in self._pipes.values())
+
+    def samples(self) -> Iterator[Chunk]:
+        """A few records of each file that has a column which the files before it lack."""
+        yield self.sample
+        known = set(self.columns)
+        for path in (
+            self.paths[1:_FILES_SEARCHED_FOR_NOTES] if self.can_be_reread and self.format != "text" else ()
+        ):
+            with suppress(MrtoolError):
+                if not known.issuperset((file := self.of_files([path])).columns):
+                    known.update(file.columns)
+                    yield file.sample
 
     @cached_property
     def inner_columns(self) -> list[str]:
@@ -126,9 +159,9 @@ class Reader:
         is_list = item_of != name and item_of in known and not isinstance(self.first, CsvFile)
         return is_list or any(is_within(column, name) for column in self.inner_columns)
 
-    def first_records(self) -> Chunk:
+    def first_records(self, size: int = TASK_BYTES) -> Chunk:
         """The first good records, or none. This uses up a pipe that is not kept."""
-        items = (item for task in self.tasks() for item in task.read())
+        items = (item for task in self.tasks(size=size) for item in task.read())
         return next((item for item in items if isinstance(item, Chunk)), Chunk({}, str))
 
     def class_names(self) -> dict[str, list[str]]:
@@ -143,10 +176,26 @@ class Reader:
                     )
         return names
 
-    def parts(self, are_wanted: bool) -> dict[str, Reader]:
-        """A reader for each of train, test and the like, or else one for all files under the empty name."""
-        parts = chosen_parts(self.paths, self.notes.append, are_wanted=are_wanted)
-        return {name: self._only(paths) for name, paths in parts.items()}
+    def of_files(self, paths: list[Path]) -> Reader:
+        """A reader of some of the files."""
+        part, sizes = self._copy(), dict(zip(self.paths, self._sizes))
+        part.paths, part._sizes = paths, [sizes[path] for path in paths]
+        part._opened = {path: opened for path, opened in self._opened.items() if path in self._pipes}
+        part.first, part.columns = None, ()
+        part._look_at_start()
+        return part
+
+    def without(self, columns: Collection[str]) -> Reader:
+        """A reader that does not offer these columns."""
+        part = copy(self)
+        part.columns = [name for name in self.columns if name not in columns]
+        return part
+
+    def of_rows(self, chosen: RowFilter) -> Reader:
+        """A reader of some of the records."""
+        part = self._copy()
+        part.filters = (*self.filters, chosen)
+        return part
 
     def tasks(
         self, columns: Collection[str] | None = None, size: int = TASK_BYTES, inner: Collection[str] = ()
@@ -155,19 +204,31 @@ class Reader:
 
         A dotted name gives a column inside another. Those of `inner` are given besides all columns.
         """
-        return with_inner(partial(self._tasks, size=size), columns, inner)
+        return self._filtered(partial(self._tasks, size=size), columns, inner)
 
     def tasks_by_file(self, columns: Collection[str] | None, size: int) -> Iterator[tuple[Path, Task]]:
         """Like `tasks`, but each task stays within one file, and comes with that file's path."""
         for path, opened in self.each_file():
             yield from (
-                (path, task) for task in with_inner(partial(_tasks_of, opened, size=size), columns, ())
+                (path, task) for task in self._filtered(partial(_tasks_of, opened, size=size), columns, ())
             )
 
-    def _only(self, paths: list[Path]) -> Reader:
-        part, sizes = copy(self), dict(zip(self.paths, self._sizes))
-        part.paths, part._sizes = paths, [sizes[path] for path in paths]
-        return part
+    def _copy(self) -> Reader:
+        twin = copy(self)
+        for cached in ("sample", "inner_columns"):
+            vars(twin).pop(cached, None)
+        return twin
+
+    def _filtered(
+        self,
+        tasks: Callable[[Collection[str] | None], Iterator[Task]],
+        columns: Collection[str] | None,
+        inner: Collection[str],
+    ) -> Iterator[Task]:
+        deciding = [chosen.column for chosen in self.filters]
+        columns = None if columns is None else [*dict.fromkeys([*columns, *deciding])]
+        for task in with_inner(tasks, columns, [*inner, *deciding]):
+            yield reduce(lambda earlier, chosen: chosen.applied_to(earlier), self.filters, task)
 
     def _tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         small: list[Path] = []
@@ -201,12 +262,12 @@ class Reader:
 
     def _look_at_start(self) -> None:
         for path in self.paths[:_FILES_SEARCHED_FOR_COLUMNS]:
-            self.format, opened = self._open(path)
-            self._opened[path] = opened
+            if path not in self._pipes or path not in self._opened:
+                self.format, self._opened[path] = self._open(path)
+            opened = self._opened[path]
             if not isinstance(opened, Reject) and (columns := opened.columns):
                 self.first, self.columns = opened, columns
                 break
-        self.notes += merged_by_file(list(self._notes_of_files()))
 
     def _notes_of_files(self) -> Iterator[str]:
         """A fault in a later file is told when its rows are reached, which a limit may prevent."""

@@ -16,6 +16,7 @@ from mrtool._util.files import PathLike, is_litter
 from mrtool._util.text import UNDECODED, ShortTexts, decode
 from mrtool._util.walk import FolderNames, descend
 from mrtool.errors import DataError
+from mrtool.inputs.exclusion import Exclusion
 
 MAX_FILE_BYTES = 256 * MIB
 IMAGE_SUFFIXES = (
@@ -60,6 +61,8 @@ class Tree(Protocol):
     """Names have `/` between their parts. A folder's name ends in one, and the top is the empty name."""
 
     path: Path
+    exclusion: Exclusion
+    """Listings lack what this sets aside."""
 
     def listing(self, folder: str) -> Listing: ...
 
@@ -79,7 +82,7 @@ class Folder:
     """A tree on disk. Links are followed, as ImageFolderDataset follows them."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.exclusion = path, Exclusion()
         self._names = ShortTexts()
 
     def listing(self, folder: str) -> Listing:
@@ -95,7 +98,7 @@ class Folder:
         files = found.files + found.dead_links
         if not self._names.has_gbk and (names := list(filter(UNDECODED.search, folders + files))):
             self._names = ShortTexts.of(map(os.fsencode, names), f"The names in {self.path}")
-        return Listing.of(folders, files)
+        return Listing.of(*(self.exclusion.kept(self.path, folder, names) for names in (folders, files)))
 
     def readable(self, name: str) -> str:
         return readable(name, self._names)

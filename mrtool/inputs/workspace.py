@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mrtool._util.files import PathLike
+from mrtool.inputs.exclusion import Exclusion
 from mrtool.model.chunks import Engine
 
 
@@ -23,3 +24,4 @@ class Workspace:
     """Whether a pass ahead of the tasks should draw a bar."""
     watch: Callable[[Iterable[PathLike]], None]
     """This is given files before `plan` reads them, so that the run fails if they change from then on."""
+    exclusion: Exclusion

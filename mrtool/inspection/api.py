@@ -8,24 +8,27 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
+from mrtool.checks.findings import ERROR, Finding, worst_first
 from mrtool.dataset.reading.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
+from mrtool.inspection.across_sets import disagreements
 from mrtool.inspection.duplicates import DuplicateFinder
-from mrtool.inspection.findings import ERROR, Finding, worst_first
 from mrtool.inspection.measurements import Facts, Meter, measure_data, measure_files
-from mrtool.inspection.preflight.across_sets import disagreements
-from mrtool.inspection.preflight.checks import Preflight
+from mrtool.inspection.preflight import Preflight
 from mrtool.inspection.report import Report, report_of
 from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
 from mrtool.inspection.targets import locate
-from mrtool.model.metadata import TokenizerIdentity
 from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
 from mrtool.storage.mirror import is_remote
+
+if TYPE_CHECKING:
+    from mrtool.tokens.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -54,12 +57,12 @@ class Checks:
             require_mindspore()
 
     @cached_property
-    def given_tokenizer(self) -> TokenizerIdentity | None:
+    def given_tokenizer(self) -> Tokenizer | None:
         if self.tokenizer is None:
             return None
         from mrtool.tokens.tokenizer import Tokenizer
 
-        return Tokenizer.open(self.tokenizer).identity
+        return Tokenizer.open(self.tokenizer)
 
 
 def inspect(
@@ -121,7 +124,7 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
     has_images = False
     facts.contract = checks.schema.contract if checks.schema else None
     preflight = Preflight(facts, checks.schema, checks.given_tokenizer) if checks.schema else None
-    meters = [*meters, *(preflight.meters if preflight else ())]
+    meters = [*meters, preflight] if preflight else meters
     if checks.images and facts.schema:
         from mrtool.inspection.images import ImageMeter
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from mrtool._util.display import counted, listed
 from mrtool._util.work_table import WorkTable
+from mrtool.checks.findings import Finding, finding
 from mrtool.inspection.dtypes.stored import Stored
-from mrtool.inspection.findings import Finding, finding
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.ragged import Ragged

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import counted
+from mrtool.checks.faults import Affected
 from mrtool.inspection.dtypes.evidence import Evidence
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary
@@ -45,28 +46,6 @@ class FieldReport:
             key: value.to_json() if isinstance(value, Summary) else value for key, value in known.items()
         }
         return {**plain, "shape": list(self.shape)} if self.shape else plain
-
-
-class Affected:
-    """How many rows have some fault, and the first of them."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self.shard: str | None = None
-        self.example: str | None = None
-
-    def add(self, piece: Piece, rows: Array, describe: Callable[[int], str]) -> None:
-        """`rows` is a mask. `describe` gives a clause on one row."""
-        if count := int(np.count_nonzero(rows)):
-            if not self.rows:
-                row = int(rows.argmax())
-                self.shard, self.example = piece.shard, f"{piece.where(row)} {describe(row)}"
-            self.rows += count
-
-    @property
-    def details(self) -> dict[str, Any]:
-        """These attributes as the arguments of a finding."""
-        return dict(vars(self))
 
 
 class FieldMeter:

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from contextlib import suppress
 
 import numpy as np
 
+from mrtool.checks.faults import Affected
 from mrtool.inspection.dtypes.stored import Stored
-from mrtool.inspection.fields import Affected
 from mrtool.inspection.tolerant_scan import Piece
-from mrtool.media.image_check import decode_problem, read_header
-from mrtool.media.image_headers import BadImageError
-from mrtool.model.ragged import Array, Ragged
+from mrtool.media.image_check import decode_problem
+from mrtool.model.ragged import Ragged
 from mrtool.model.schema import Schema
 
 _IMAGE_NAME = re.compile(r"image|img|photo|picture|jpe?g|png", re.IGNORECASE)
@@ -29,17 +27,6 @@ def holds_images(name: str, values: list[bytes]) -> bool:
         or (value[:2], value[6:10]) == (b"BM", bytes(4))
         for value in values
     )
-
-
-def image_sizes(piece: Piece, name: str | None) -> Array:
-    """The width and height of each row's image. Where they cannot be told, they are infinite."""
-    sizes = np.full((len(piece), 2), np.inf)
-    column = piece.columns[name] if name else None
-    for row, data in enumerate(column.to_bytes() if isinstance(column, Ragged) else ()):
-        with suppress(BadImageError):
-            header = read_header(data)
-            sizes[row] = header.width, header.height
-    return sizes
 
 
 class ImageMeter:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mrtool.checks.findings import ERROR, Finding, worst_first
 from mrtool.format.geometry import Geometry
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldMeter, FieldReport
-from mrtool.inspection.findings import ERROR, Finding, worst_first
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.shards import ShardFacts
 from mrtool.inspection.space import Space

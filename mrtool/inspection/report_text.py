@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from mrtool._util.display import counted, format_size, listed
+from mrtool.checks.findings import SEVERITIES
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldReport
-from mrtool.inspection.findings import SEVERITIES
 from mrtool.inspection.report import Report
 from mrtool.inspection.spread import Summary
 from mrtool.inspection.survey import Survey

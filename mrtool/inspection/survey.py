@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import listed
+from mrtool.checks.findings import ERROR, Finding, finding, worst_first
 from mrtool.format.header import VERSION, Header
-from mrtool.inspection.findings import ERROR, Finding, finding, worst_first
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
 

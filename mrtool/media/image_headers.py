@@ -21,6 +21,16 @@ _SCAN_MARKER = 0xDA
 _EXIF_MARKER = 0xE1
 _ORIENTATION_TAG = 0x0112
 _PNG_PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_STARTS = {
+    "jpg": re.compile(rb"\xff\xd8\xff"),
+    "png": re.compile(rb"\x89PNG"),
+    "bmp": re.compile(rb"BM"),
+    "gif": re.compile(rb"GIF8"),
+    "tiff": re.compile(rb"II\*\0|MM\0\*"),
+    "webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
+    "avif": re.compile(rb".{4}ftypavi[fs]", re.DOTALL),
+    "ppm": re.compile(rb"P[1-6]\s"),
+}
 
 
 class BadImageError(Exception):
@@ -141,3 +151,7 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, int, int]]:
             raise BadImageError("the PNG is damaged or cut short")
         yield kind, start, end
         start = end
+
+
+def image_suffix(data: bytes) -> str | None:
+    return next((suffix for suffix, mark in _STARTS.items() if mark.match(data)), None)

@@ -22,7 +22,7 @@ from mrtool.dataset.writing.builder import SetBuilder
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.dataset.writing.writer import Writer
-from mrtool.dataset.writing.written_set import geometry_warning, layout_warnings
+from mrtool.dataset.writing.written_set import layout_warnings
 from mrtool.format.geometry import STOCK, Geometry
 from mrtool.model.casts import cast_value
 from mrtool.model.schema import Field, Schema
@@ -99,8 +99,6 @@ class ScriptWriter(Writer):
                 f"{name} has {cause}, so it got MindSpore's own geometry ({geometry}). "
                 f"If you need to load it in one list with other sets, {_STOCK_FOR_ALL}."
             )
-        elif mismatch := geometry_warning(builder.layouts, _STOCK_FOR_ALL):
-            found.append(mismatch)
         return found
 
 

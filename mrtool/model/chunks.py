@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol, TypeVar, Union
 
+import numpy as np
+
 from mrtool.errors import shortened
 from mrtool.model.ragged import Array, Ragged
 
@@ -45,6 +47,22 @@ class Chunk:
             {name: amounts[rows] for name, amounts in self.counts.items()},
             self.delimiter,
             stop - start,
+        )
+
+    def take(self, rows: Array) -> Chunk:
+        """The rows at these places, in their order."""
+
+        def taken(column: Any) -> Any:
+            if isinstance(column, list):
+                return [column[row] for row in rows.tolist()]
+            return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+        return Chunk(
+            {name: taken(column) for name, column in self.columns.items()},
+            lambda row: self.where(int(rows[row])),
+            {name: amounts[rows] for name, amounts in self.counts.items()},
+            self.delimiter,
+            len(rows),
         )
 
     def values(self, name: str) -> list[Any]:

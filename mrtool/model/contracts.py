@@ -1,6 +1,6 @@
 """What a trainer expects of a set beyond the types of its fields. A schema file has it under `contract`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 from mrtool.model.json_objects import JsonObject
@@ -92,6 +92,15 @@ class Contract(JsonObject):
     def is_running_text(self) -> bool:
         """Whether documents lie end to end, and go on from row to row."""
         return self.packed and self.records == DOCUMENTS
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether the trainer scores against a COCO file."""
+        return self.scored_by_id or self.scored_by_position
+
+    def without_limits(self) -> "Contract":
+        """The layout of the rows alone, for a trainer that is not known."""
+        return replace(self, most_boxes=None, most_boxes_used=None, needs_area=False)
 
     def unread_shards(self, shards: int) -> Optional[str]:
         """A sentence on the shards that the trainer would not read, of a set that has this many."""

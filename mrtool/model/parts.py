@@ -34,7 +34,11 @@ def role_of(name: str) -> str | None:
 
 def is_held_out(name: str) -> bool:
     """Whether a word of a file's name says that it is not for training."""
-    return any(role_of(word) not in (None, "train") for word in re.split(r"[\W_]+", name))
+    return any(role_of(word) not in (None, "train") for word in words_of(name))
+
+
+def words_of(name: str) -> list[str]:
+    return re.split(r"[\W_]+", name)
 
 
 def may_be_part(name: str) -> str | None:

@@ -36,6 +36,12 @@ SURE_LABELS = (CLASS, "fine_label")
 _TOKENS = re.compile(r"(?!label|segment|position|.*type_).*(ids|tokens)")
 _MASK = re.compile(r"(?!loss).*mask")
 _LABEL = re.compile(r"(.*_)?(label|class|category|target)(e?s|_ids?)?", re.IGNORECASE)
+_NO_LABEL = re.compile(r"-+|\?+|_|-1(\.0)?|n/a|nan|null|<na>|unlabell?ed|无标签|未标注", re.IGNORECASE)
+
+
+def means_no_label(name: str) -> bool:
+    """Whether a label is one of the usual marks for a row that has none, such as SNLI's `-`."""
+    return bool(_NO_LABEL.fullmatch(name))
 
 
 def is_named_like_label(name: str) -> bool:

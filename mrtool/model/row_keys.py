@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import xxhash
 
 from mrtool.model.metadata import Metadata
-from mrtool.model.ragged import Ragged
+from mrtool.model.ragged import Ragged, interleave
 from mrtool.model.roles import Roles, is_named_like_label
 from mrtool.model.schema import Schema
 
@@ -54,7 +55,9 @@ class RowKeys:
 
 def row_hashes(columns: Sequence[Ragged], rows: int) -> list[bytes]:
     """128 bits for each row of some columns."""
-    each = [list(map(xxhash.xxh3_128_digest, column.to_bytes())) for column in columns]
-    if len(each) < 2:
-        return each[0] if each else [b""] * rows
-    return [xxhash.xxh3_128_digest(b"".join(parts)) for parts in zip(*each)]
+    if not columns:
+        return [b""] * rows
+    pieces = [column.view(np.uint8) for column in columns]
+    # The lengths tell `ab` and `c` from `a` and `bc`.
+    lengths = [Ragged.from_matrix(piece.lengths.astype("<u4")).view(np.uint8) for piece in pieces[1:]]
+    return list(map(xxhash.xxh3_128_digest, interleave([*lengths, *pieces]).to_bytes()))

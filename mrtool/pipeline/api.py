@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from mrtool._util.arguments import whole_number
 from mrtool._util.display import brief
-from mrtool._util.files import PathLike
+from mrtool._util.files import PathLike, path_list
 from mrtool._util.input_watch import status_of
 from mrtool.dataset.names import Naming
 from mrtool.dataset.reading.mindspore_check import require_mindspore
@@ -24,12 +24,13 @@ from mrtool.model.chunks import Engine
 from mrtool.model.schema_files import SchemaLike, load_template
 from mrtool.pipeline.contract import Source
 from mrtool.pipeline.dry_run import preview
-from mrtool.pipeline.job import Job
+from mrtool.pipeline.job import Job, prepare
 from mrtool.pipeline.local_engine import LocalEngine, default_workers
 from mrtool.pipeline.options import Options, parse_split
 from mrtool.pipeline.ray_engine import RayEngine
 from mrtool.pipeline.real_run import Run
 from mrtool.pipeline.result import ClassTable, ConvertResult
+from mrtool.pipeline.summary import count_lines, exclusion_notes, origins, skipped_note
 from mrtool.pipeline.task_runner import Tally
 
 
@@ -48,6 +49,9 @@ def convert(
     shuffle: bool = False,
     seed: int = 0,
     split: str | Mapping[str, float] | None = None,
+    split_by: str | None = None,
+    merge_parts: bool = False,
+    exclude: str | Sequence[str] = (),
     on_error: str = "fail",
     rejects: PathLike | None = None,
     workers: int | None = None,
@@ -87,6 +91,9 @@ def convert(
         shuffle=bool(shuffle),
         seed=whole_number(seed, "The seed", 0),
         split=parse_split(split),
+        split_by=split_by,
+        merge_parts=bool(merge_parts),
+        exclude=tuple(map(str, path_list(exclude))),
         skip_errors=on_error == "skip",
         rejects=None if rejects is None else Path(rejects),
         verify=verify or verify_with_mindspore,
@@ -106,7 +113,7 @@ def convert(
             runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
         else:
             runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
-        job = Job(source, options, runner, staging)
+        job = prepare(source, options, runner, staging)
         return _dry_run(job, started) if dry_run else _real_run(job, started)
 
 
@@ -119,10 +126,6 @@ def _check_engine(engine: str, ray_address: str | None) -> None:
 
 def _dry_run(job: Job, started: float) -> ConvertResult:
     found, tally, classes = preview(job)
-    old, count = job.appender.old if job.appender else {}, job.options.sharding.count or 1
-    job.trainer_config(
-        [old[part].paths if part in old else n.paths(count) for part, n in job.namings.items()]
-    )
     return replace(_result(job, tally, classes, started), preview=found)
 
 
@@ -132,37 +135,47 @@ def _real_run(job: Job, started: float) -> ConvertResult:
         sets = run.finish()
     except (KeyboardInterrupt, WorkerError, DataError) as error:
         is_worth_keeping = job.plan.outlives_errors and run.has_rows and not job.options.skip_errors
-        if job.fingerprint and (is_worth_keeping or not isinstance(error, DataError)):
+        if job.work.fingerprint and (is_worth_keeping or not isinstance(error, DataError)):
             job.staging.keep()
             advice = job.plan.to_resume
-            job.warn(
-                f"The work so far is in {job.staging.folder}. {advice or 'The same command'} goes on from there."
+            job.notes.add(
+                f"The work so far is in {job.staging.folder}. {advice or 'The same command'} goes on from there.",
+                is_urgent=True,
             )
             if advice and not isinstance(error, KeyboardInterrupt):
                 error.args += (advice,)
         raise
     options = job.options
     verified = "mindspore" if options.verify_with_mindspore else "mrtool" if options.verify else None
-    config = job.trainer_config([written.paths for written in sets])
+    classes = run.class_counts.classes if run.class_counts else ()
+    # An append has counted only its own rows, and the old ones may have further labels.
+    are_known = job.plan.metadata.classes or not job.outputs.old
+    labels = [item.label for item in classes if isinstance(item.label, int) and are_known]
+    shards = {part: written.paths for part, written in zip(job.outputs.namings, sets)}
+    config = job.trainer.config_lines(job.schema, shards, job.outputs.coco_files, labels, run.tally.seen)
     return replace(
         _result(job, run.tally, run.class_counts, started),
         sets=sets,
         verified=verified,
         trainer_config=config,
+        coco_files=tuple(job.outputs.coco_files.values()),
     )
 
 
 def _result(job: Job, tally: Tally, classes: ClassTable | None, started: float) -> ConvertResult:
-    summary, seconds = job.summary(tally), time.perf_counter() - started
+    if tally.skipped:
+        job.notes.add(skipped_note(tally, job.options), is_urgent=True)
+    job.notes.extend(exclusion_notes(job.account.exclusion))
     return ConvertResult(
         (),
         job.schema.to_json(),
-        seconds,
+        time.perf_counter() - started,
         tally.skipped,
         dict(tally.counts),
-        summary,
-        tuple(job.warnings),
-        origins=job.origins,
+        count_lines(job.plan, tally.counts),
+        tuple(job.notes),
+        origins=origins(job.plan, job.options),
         class_counts=classes,
-        left_out=dict(job.plan.left_out),
+        left_out=dict(job.account.inert_files),
+        account=job.account.to_json(),
     )

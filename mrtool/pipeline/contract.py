@@ -10,14 +10,20 @@ from typing import Protocol
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool.errors import Advice, UsageError
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.chunks import Task
+from mrtool.model.contracts import Contract
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate, load_template
+from mrtool.pipeline.account import Account
 
 WHOLE = ""
 """The name of the only part of an input that is not divided into train, test and the like."""
+GROUP = "mrtool_group"
+"""The column of text in which a source gives the value of `--split-by`, if no field holds that."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,17 @@ class Plan:
     class_counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     """The rows or boxes of each label in each part, if planning has counted them anyway."""
     left_out: Mapping[str, int] = field(default_factory=dict)
-    """The files among the input that are not read, by their `kind_of`."""
+    """The inert files that the source has counted itself, by their `kind_of`."""
+    layout: Contract | None = None
+    """The contract by which the source lays out its rows, whether or not the user has named that trainer."""
+    unknown_id: int | None = None
+    """The id that the tokenizer gives to what it does not know."""
+    has_raw_labels: bool = False
+    """Whether labels are stored as the input has them, so that they are judged once all rows are read."""
+    trusts_labels: bool = False
+    """Whether the user has said that the labels are meant as they are."""
+    gives_groups: bool = False
+    """Whether the chunks have the column `GROUP`."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +84,33 @@ class Request(Workspace):
     """The column of each field that is not filled from the column of its own name."""
     skip_errors: bool
     seed: int
+    account: Account
     limit: int | None = None
+    merges_parts: bool = False
+    """Whether the parts of the input go into one set. The pipeline joins those that a source still gives."""
     wants_parts: bool = False
     """Whether the output's name has a place for parts that the input is to provide."""
+    split_by: str | None = None
     earlier_schema: Schema | None = None
     """The schema of the set that is appended to. A source that infers types takes them from here instead."""
     earlier_columns: Mapping[str, str] = field(default_factory=dict)
     """The column that filled each field of that set, where it has another name than the field."""
+
+    def open(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        options: ReadOptions,
+        default: str,
+        *,
+        keeps: bool = True,
+        kind: type[Reader] = Reader,
+    ) -> Reader:
+        """The records of some files, all of which go into the account. With `keeps`, a pipe can be read twice."""
+        keep = self.scratch_file if keeps else None
+        reader = kind(paths, options, default=default, keep=keep, watch=self.watch, exclusion=self.exclusion)
+        self.account.saw_files([*reader.paths, *reader.found.others])
+        self.account.inert_files.update(reader.found.inert)
+        return reader
 
     def template(self, default: str) -> SchemaTemplate:
         """The chosen schema, or else the built-in one named `default`."""

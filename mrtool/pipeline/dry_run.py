@@ -11,9 +11,10 @@ from mrtool.format import records
 from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.model.batch import Row
 from mrtool.model.chunks import Task
-from mrtool.pipeline.class_counts import classes_of_input, count_classes
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.result import INPUT, START, ClassTable, Preview
+from mrtool.pipeline.stored_labels import classes_of_input, count_classes, judge_labels
+from mrtool.pipeline.summary import shard_notes
 from mrtool.pipeline.task_runner import Tally
 
 _FIRST_ROWS = 3
@@ -32,13 +33,18 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
         size_read, is_complete = size_read + own_size, is_complete and is_all
 
     spans = list(chain.from_iterable(read.values()))
-    job.foresee_shards(spans, size_read)
+    job.encoder.gate.judge(tally.seen, tally.rows, is_all=is_complete)
+    job.notes.extend(shard_notes(job.plan, options, spans, size_read))
     classes = classes_of_input(job) or count_classes(
-        job, read, INPUT if is_complete and not options.limit else START
+        job, job.encoder.schema, read, INPUT if is_complete and not options.limit else START
     )
+    if is_complete:
+        judge_labels(job, classes)
     scale = 1.0 if is_complete else job.plan.total / size_read if job.plan.total and size_read else None
-    outputs = tuple(naming.path for naming in job.namings.values())
-    found = Preview(outputs, _first_rows(job, spans), 0 if is_complete else None, None, tuple(job.namings))
+    outputs = tuple(naming.path for naming in job.outputs.namings.values())
+    found = Preview(
+        outputs, _first_rows(job, spans), 0 if is_complete else None, None, tuple(job.outputs.namings)
+    )
     if scale is None or not spans:
         return found, tally, classes
     rows = round(row_count(spans) * scale)
@@ -68,5 +74,6 @@ def _read_start(job: Job, part: int, tasks: Iterator[Task], tally: Tally) -> tup
 
 
 def _first_rows(job: Job, spans: list[Span]) -> tuple[Row, ...]:
-    batches = (records.decode(span.part(0, min(span.rows, _FIRST_ROWS)).read(), job.schema) for span in spans)
+    starts = (span.part(0, min(span.rows, _FIRST_ROWS)).read() for span in spans)
+    batches = (records.decode(start, job.encoder.schema, wanted=job.schema) for start in starts)
     return tuple(islice((row for batch in batches for row in batch.rows()), _FIRST_ROWS))

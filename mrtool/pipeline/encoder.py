@@ -1,15 +1,17 @@
-"""The one function that every engine runs on a task: read, check against the schema, encode, spool."""
+"""The one function that every engine runs on a task: read, cast, check, encode, spool."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from mrtool.checks.faults import CheckedRows, Sightings
+from mrtool.checks.gate import Gate
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.spool import Span, Spool
 from mrtool.errors import MrtoolError
@@ -32,6 +34,7 @@ class Outcome:
     spans: list[Span] = field(default_factory=list)
     rows: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+    seen: Sightings = field(default_factory=Sightings)
     error: MrtoolError | None = None
     is_reused: bool = False
     """Whether it comes from an earlier, interrupted run."""
@@ -51,14 +54,27 @@ class Outcome:
             raise self.error
 
     def to_json(self) -> dict[str, Any]:
-        spans = [span.to_json() for span in self.spans]
-        return {"spans": spans, "rows": self.rows, "counts": self.counts, "skipped": self.skipped.to_json()}
+        spans, skipped = [span.to_json() for span in self.spans], self.skipped.to_json()
+        return {
+            "spans": spans,
+            "rows": self.rows,
+            "counts": self.counts,
+            "skipped": skipped,
+            "seen": self.seen.to_json(),
+        }
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any], folder: Path) -> Outcome:
         spans = [Span.from_json(span, folder) for span in entry["spans"]]
         skipped = Skipped.from_json(entry["skipped"], folder)
-        return cls(skipped, spans, entry["rows"], Counter(entry["counts"]), is_reused=True)
+        return cls(
+            skipped,
+            spans,
+            entry["rows"],
+            Counter(entry["counts"]),
+            Sightings.from_json(entry["seen"]),
+            is_reused=True,
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,8 @@ class _EncodedRows:
     chunk: Chunk
     batch: Batch
     records: Records
+    checked: CheckedRows | None = None
+    """What the gate saw in exactly these rows, if it has looked already."""
 
     def __getitem__(self, rows: slice) -> _EncodedRows:
         if rows.start == 0 and rows.stop >= len(self.batch):
@@ -82,6 +100,7 @@ class Encoder:
     schema: Schema
     columns: Mapping[str, str]
     sharding: Sharding
+    gate: Gate
     skip_errors: bool
     with_digests: bool
 
@@ -109,6 +128,7 @@ class Encoder:
                 outcome.rows += len(rows.batch)
                 for name, amounts in rows.chunk.counts.items():
                     outcome.counts[name] += int(amounts.sum())
+                outcome.seen.update((rows.checked or self.gate.look_at(rows.batch, rows.chunk.where)).seen)
                 yield rows
                 if outcome.rows == limit:
                     return
@@ -132,6 +152,10 @@ class Encoder:
                 first += 1
                 continue
             rows = _EncodedRows(chunk[first : first + len(cast)], cast, records.encode(cast))
-            for run in rows.chunk.runs(self.sharding.oversized_rows(rows.records)):
+            reasons = self.sharding.oversized_rows(rows.records)
+            if self.skip_errors:
+                checked = self.gate.look_at(cast, rows.chunk.where)
+                rows, reasons = replace(rows, checked=checked), {**self.gate.bad_records(checked), **reasons}
+            for run in rows.chunk.runs(reasons):
                 yield rows[run] if isinstance(run, slice) else run
             first += len(cast)

@@ -29,14 +29,14 @@ class InputSurvey(InputWatch):
         self._is_repeatable = True
         self.at_risk: set[Path] = set()
         """The resolved paths of those inputs whose names an output might take."""
-        self.holds_rejects = False
-        """Whether the file for the rejects is an input, under whatever name."""
+        self.side_outputs: set[Path] = set()
+        """Those of the other files that the run would write which are inputs, under whatever name."""
 
     def complete(
-        self, inputs: Iterable[PathLike], may_be_output: Callable[[str], bool], rejects: Path | None
+        self, inputs: Iterable[PathLike], may_be_output: Callable[[str], bool], side_outputs: Iterable[Path]
     ) -> None:
         """Look at all inputs of a plan."""
-        rejects_status = status_of(str(rejects)) if rejects else None
+        existing = {path: status for path in side_outputs if (status := status_of(str(path)))}
 
         def look(path: str) -> tuple[str, str]:
             status = status_of(path)
@@ -44,8 +44,10 @@ class InputSurvey(InputWatch):
             self._hash.update(f"{path!a} {version}".encode())
             # The source reports a file that is not there, at its place among the rows.
             self._is_repeatable &= stat.S_ISREG(status.st_mode) if status else path != "-"
-            if status and rejects_status and os.path.samestat(status, rejects_status):
-                self.holds_rejects = True
+            if status and existing:
+                self.side_outputs.update(
+                    p for p, other in existing.items() if os.path.samestat(status, other)
+                )
             if status and (may_be_output(os.path.basename(path)) or os.path.islink(path)):  # noqa: PTH114, PTH119
                 self.at_risk.add(Path(path).resolve())
             return path, version

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool.dataset.names import Naming, check_shard_name
 from mrtool.dataset.writing.layout import Sharding
-from mrtool.errors import UsageError
+from mrtool.errors import Advice, UsageError
 from mrtool.model.schema_files import SchemaTemplate
 from mrtool.pipeline.contract import WHOLE
 
@@ -29,6 +29,9 @@ class Options:
     shuffle: bool
     seed: int
     split: Mapping[str, float]
+    split_by: str | None
+    merge_parts: bool
+    exclude: Sequence[str]
     skip_errors: bool
     rejects: Path | None
     verify: bool
@@ -41,13 +44,17 @@ class Options:
     def __post_init__(self) -> None:
         if self.rejects and not self.skip_errors:
             raise UsageError("--rejects lists the records that are skipped, so it needs --on-error skip.")
+        if self.split_by and not self.split:
+            raise UsageError("--split-by keeps groups together in the parts of --split, so it needs that.")
 
     def namings(self, parts: Iterable[str]) -> dict[str, Naming]:
         """The name of each output set, for a source with these parts."""
         parts = list(parts)
         if self.split and len(parts) > 1:
             raise UsageError(
-                f"The input is already split into {listed(parts)}. To split one of them, give only it."
+                f"The input is already split into {listed(parts)}. To split one of them, give only it.",
+                Advice("To pool their rows and split those anew", merge_parts=True),
+                Advice("To keep its own parts", split=None, split_by=None),
             )
         names = list(self.split) or parts
         if names == [WHOLE] and self.naming.has_split:
@@ -59,11 +66,17 @@ class Options:
         return {name: self.naming.for_part(name) for name in names}
 
     @property
+    def moves_rows(self) -> bool:
+        """Whether the rows of a set may be others than those of the input, or in another order."""
+        return bool(self.shuffle or self.split or self.limit or self.drop_duplicates or self.skip_errors)
+
+    @property
     def recipe(self) -> tuple[object, ...]:
         """The choices that decide the bytes of the work files."""
         return (
             self.naming.path.name, self.schema, self.columns, self.sharding, self.limit, self.shuffle, self.seed,
-            self.split, self.skip_errors, self.verify, self.drop_duplicates, self.append,
+            self.split, self.skip_errors, self.verify, self.drop_duplicates, self.append, self.split_by,
+            self.merge_parts, self.exclude,
         )  # fmt: skip
 
 

@@ -12,6 +12,7 @@ from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
 
 OUTPUT, APPENDED, INPUT, START = "output", "appended", "input", "start"
+MOST_NOTES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -76,19 +77,23 @@ class ConvertResult:
     summary: tuple[str, ...]
     """The counts as sentences."""
     warnings: tuple[str, ...]
-    """These are also logged, as they arise, to the logger `mrtool`."""
+    """The first few are also logged, as they arise, to the logger `mrtool`."""
     verified: str | None = None
     """Who read the output back: `mrtool`, `mindspore` or nobody."""
     preview: Preview | None = None
     """Only a dry run has a preview, and it has no `sets`."""
     trainer_config: tuple[str, ...] = ()
-    """The lines of YAML that give the output to the schema's trainer, where that is MindFormers or a detector."""
+    """The lines of YAML that give the output to the schema's trainer, if the user has named one."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """What filled each field that no column of its own name did, such as `column 城市` or `the class folders`."""
     class_counts: ClassTable | None = None
     """The counts are None if no field holds classes."""
     left_out: Mapping[str, int] = field(default_factory=dict)
     """The files among the input that were not read, by their kind, such as `.txt`."""
+    account: Mapping[str, Any] = field(default_factory=dict)
+    """What was not used: `inert_files`, `inert_columns`, `set_aside_files` and `set_aside_columns`."""
+    coco_files: tuple[Path, ...] = ()
+    """The COCO file that was written with each set that a detector scores on."""
 
     @property
     def rows(self) -> int:
@@ -105,6 +110,7 @@ class ConvertResult:
             "bytes_per_sample": self.bytes_on_disk / self.rows if self.rows else None,
             **vars(self),
             "sets": [written.to_json() for written in self.sets],
+            "coco_files": list(map(str, self.coco_files)),
             "preview": self.preview.to_json() if self.preview else None,
             "class_counts": self.class_counts.to_json() if self.class_counts else None,
         }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
+from mrtool.checks.faults import Sightings
 from mrtool.dataset.writing.spool import Span
 from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import MrtoolError
@@ -30,12 +31,25 @@ class Tally:
     """The first few records that were skipped."""
     reused_rows: int = 0
     """The rows that an earlier, interrupted run had read."""
+    rows: int = 0
+    seen: Sightings = field(default_factory=Sightings)
 
     def add(self, outcome: Outcome) -> None:
+        self.rows += outcome.rows
+        self.seen.update(outcome.seen)
         self.counts.update(outcome.counts)
         self.skipped += outcome.skipped.count
         self.reused_rows += outcome.rows if outcome.is_reused else 0
         self.examples += outcome.skipped.examples[: EXAMPLES - len(self.examples)]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "reused_rows": 0, "seen": self.seen.to_json()}
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Tally:
+        return cls(
+            **{**entry, "counts": Counter(entry["counts"]), "seen": Sightings.from_json(entry["seen"])}
+        )
 
 
 class TaskRunner:
@@ -60,6 +74,8 @@ class TaskRunner:
                 outcome.raise_error(rows, (later for _, _, later in outcomes))
                 rows += outcome.rows
                 self.tally.add(outcome)
+                if outcome.seen.faults:
+                    self._encoder.gate.judge(self.tally.seen, self.tally.rows, is_all=False)
                 outcome.skipped.copy_to(self._rejects)
                 self._on_done(task, outcome)
                 drafting.add(name, task.size, outcome.spans)

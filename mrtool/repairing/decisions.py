@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from mrtool._util.display import listed
+from mrtool.checks.findings import ERROR
 from mrtool.errors import DataError, UsageError
 from mrtool.inspection.dtypes.verdicts import CERTAIN, Reading, Verdict
-from mrtool.inspection.findings import ERROR
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.report import Report
 from mrtool.inspection.rules.values import describe_verdict

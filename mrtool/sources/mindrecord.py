@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -13,21 +14,27 @@ from typing import Any
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import repeats_note, without_repeats
+from mrtool._util.walk import Walker, repeats_note, without_repeats
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.reading.data_file import DataFile
 from mrtool.dataset.reading.reader import read_groups
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, MrtoolError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
+from mrtool.inputs.file_parts import files_by_part
 from mrtool.model.chunks import Chunk, Task
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, BoxFormat, Metadata, Settings
 from mrtool.model.roles import LABELS
 from mrtool.model.schema import Field, Schema, fitting_index
 from mrtool.model.token_rows import TokenRows
-from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request
 from mrtool.sources.mixtures import mixed
+from mrtool.sources.record_parts import part_filters
+from mrtool.sources.table.choices import names_in
+
+_SAMPLE_ROWS = 200
+_Shards = Mapping[Path, Header]
 
 
 @dataclass(frozen=True)
@@ -39,13 +46,16 @@ class MindRecord:
     """The fields to keep, by their old names. By default all are."""
     weights: str | Sequence[float] | None = None
     """The share of the rows that each of `paths` gives. Rows are repeated or left out at random, and shuffled."""
+    drop: str | Sequence[str] = ()
+    """The fields to leave out."""
 
     def plan(self, request: Request) -> Plan:
         if request.schema and self.fields is not None:
             raise UsageError("Give either --fields or --schema, not both: a schema names the fields to keep.")
         left_out: list[str] = []
         inputs = self._inputs(request, left_out.append)
-        shards = {path: header for some in inputs.values() for path, header in some.items()}
+        sets = {path: shards for some in inputs.values() for path, shards in some.items()}
+        shards = {path: header for some in sets.values() for path, header in some.items()}
         first = next(iter(shards.values())).schema
         schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
         for path, header in shards.items():
@@ -54,45 +64,63 @@ class MindRecord:
                 self._check_alike(path, header.schema, first, next(iter(shards)))
             _check_castable(path, header.schema, schema, request)
         taken = {request.column_of(name) for name in schema.names}
-        dropped = sorted({name for header in shards.values() for name in header.schema.names} - taken)
+        stored = {name for header in shards.values() for name in header.schema.names}
+        if odd := [name for name in names_in(self.drop) if name in taken or name not in stored]:
+            raise UsageError(
+                f"--drop names {odd[0]}, but the fields to leave out are {listed(stored - taken) or 'none'}."
+            )
+        request.account.set_aside(sorted(stored - taken))
         metadata, notes = _common_metadata(shards, taken)
         notes = [*left_out, *notes]
         if metadata.boxes.field:
             name = {request.column_of(name): name for name in schema.names}.get(metadata.boxes.field)
             metadata = replace(metadata, boxes=replace(metadata.boxes, field=name) if name else BoxFormat())
-        tasks = {name: _tasks(some) for name, some in inputs.items()}
+        group = request.split_by if request.split_by in stored - taken else None
+        tasks = {path: _tasks(some, group) for path, some in sets.items()}
+        parts = _parts(tasks, request) if self.weights is None else {}
         plan = Plan(
             schema,
-            {WHOLE: list(chain(*tasks.values()))},
+            parts,
             inputs=list(shards),
-            total=sum(task.size for task in chain(*tasks.values())),
+            total=sum(task.size for task in chain(*(parts or tasks).values())),
             unit=" rows",
             metadata=metadata,
-            notes=[*notes, f"These fields are left out: {listed(dropped, 20)}."] if dropped else notes,
+            notes=notes,
+            gives_groups=group is not None,
         )
-        return plan if self.weights is None else mixed(plan, tasks, self.weights, request)
+        if self.weights is None:
+            return plan
+        by_input = {
+            name: _of_one_part(name, {p: tasks[p] for p in some}, request) for name, some in inputs.items()
+        }
+        return mixed(plan, by_input, self.weights, request)
 
-    def _inputs(self, request: Request, note: Callable[[str], None]) -> dict[str, dict[Path, Header]]:
-        """The shards of each path. A set that a shell pattern names by all its shards and indexes is read once."""
-        inputs: dict[str, dict[Path, Header]] = {}
+    def _inputs(self, request: Request, note: Callable[[str], None]) -> dict[str, dict[Path, _Shards]]:
+        """The sets of each path, by their first shards. One that is named by all its files is read once."""
+        inputs: dict[str, dict[Path, _Shards]] = {}
         seen: set[Path] = set()
         for path in without_repeats(os.fspath(path) for path in path_list(self.paths)):
-            if Path(path.removesuffix(".db")).resolve() not in seen:
-                for found in find_sets(path, note):
-                    if found.path.resolve() in seen:
-                        note(repeats_note([found.path]))
-                    else:
-                        found.watch_with(request.watch)
-                        inputs.setdefault(path, {}).update(zip(found.paths, found.checked_headers()))
-                        seen.update(shard.path.resolve() for shard in found.shards)
+            if Path(path.removesuffix(".db")).resolve() in seen:
+                continue
+            top = Path(path) if Path(path).is_dir() else None
+            if top:
+                request.account.saw_files(request.exclusion.among(Walker().files(top), top))
+            for found in find_sets(path, note):
+                inner = (top, found.path.relative_to(top)) if top else (found.path.parent, found.path.name)
+                if found.path.resolve() in seen:
+                    note(repeats_note([found.path]))
+                elif not request.exclusion.covers(*inner):
+                    found.watch_with(request.watch)
+                    inputs.setdefault(path, {})[found.path] = dict(zip(found.paths, found.checked_headers()))
+                    seen.update(shard.path.resolve() for shard in found.shards)
         if not inputs:
             raise UsageError("Name at least one set to read.")
         return inputs
 
     def _kept(self, schema: Schema) -> Sequence[str]:
         if self.fields is None:
-            return schema.names
-        return [self.fields] if isinstance(self.fields, str) else self.fields
+            return [name for name in schema.names if name not in names_in(self.drop)]
+        return names_in(self.fields)
 
     def _schema(self, old: Schema, columns: Mapping[str, str]) -> Schema:
         """The old schema with the kept fields, renamed where `columns` fills a new name from an old one."""
@@ -134,17 +162,52 @@ def _keeps_shape(stored: Field, field: Field) -> bool:
     return stored.holds(replace(field, type=stored.type))
 
 
-def _tasks(shards: Mapping[Path, Header]) -> list[Task]:
+def _parts(tasks: Mapping[Path, list[Task]], request: Request) -> dict[str, list[Task]]:
+    """The tasks of each part, from those of each set."""
+    whole = list(chain(*tasks.values()))
+    if request.merges_parts:
+        return {WHOLE: whole}
+    named = files_by_part(list(tasks), request.exclusion, are_asked=request.wants_parts)
+    if len(named) > 1:
+        return {name: [task for path in paths for task in tasks[path]] for name, paths in named.items()}
+    sample = Chunk({}, str)
+    # A fault is told when the rows are read, which a limit may prevent.
+    with suppress(MrtoolError):
+        sample = next((item for task in whole for item in task.read() if isinstance(item, Chunk)), sample)
+    filters = part_filters(sample[:_SAMPLE_ROWS], lambda _column: whole, request)
+    return {name: list(map(chosen.applied_to, whole)) for name, chosen in filters.items()} or {WHOLE: whole}
+
+
+def _of_one_part(name: str, tasks: Mapping[Path, list[Task]], request: Request) -> list[Task]:
+    """A weight is for one kind of rows, and a mixture has no parts."""
+    parts = _parts(tasks, request)
+    if len(parts) > 1:
+        raise UsageError(
+            f"{name} has the parts {listed(parts)}. Give --weights the training sets alone.",
+            Advice("To mix the rows of all parts", merge_parts=True),
+        )
+    return parts[WHOLE]
+
+
+def _tasks(shards: _Shards, group: str | None) -> list[Task]:
     files = map(DataFile, shards, shards.values())
     return [
-        Task(partial(_chunks, file, group), group.rows) for file in files for group in file.header.row_groups
+        Task(partial(_chunks, file, rows, group), rows.rows)
+        for file in files
+        for rows in file.header.row_groups
     ]
 
 
-def _chunks(file: DataFile, group: RowGroup) -> Iterator[Chunk]:
-    first = group.start_row
-    for batch in read_groups(file, [group]):
-        yield Chunk(batch.columns, partial(_where, file.path, first))
+def _chunks(file: DataFile, rows: RowGroup, group: str | None) -> Iterator[Chunk]:
+    """`group` is the field of `--split-by`, if that is not kept."""
+    first = rows.start_row
+    for batch in read_groups(file, [rows]):
+        chunk = Chunk(batch.columns, partial(_where, file.path, first))
+        yield (
+            replace(chunk, columns={**chunk.columns, GROUP: list(map(str, chunk.values(group)))})
+            if group
+            else chunk
+        )
         first += len(batch)
 
 

@@ -6,14 +6,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import brief, counted
 from mrtool.errors import DataError, UsageError
 from mrtool.model.chunks import Chunk, Item, Task
-from mrtool.model.ragged import Array, Ragged
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 
 _FEWEST_ROWS_IN_A_CHUNK = 64
@@ -83,20 +81,9 @@ def _repeated(task: Task, times: int, extra: int, seed: int) -> Iterator[Item]:
         ends, copies = np.cumsum(copies[: len(chunk)]), copies[len(chunk) :]
         step = max(len(chunk), _FEWEST_ROWS_IN_A_CHUNK)
         for start in range(0, ends[-1], step):
-            yield _taken(chunk, np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), "right"))
+            yield chunk.take(np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), "right"))
 
     return task.convert(repeat)
-
-
-def _taken(chunk: Chunk, rows: Array) -> Chunk:
-    def take(column: Any) -> Any:
-        if isinstance(column, list):
-            return [column[row] for row in rows]
-        return column.take(rows) if isinstance(column, Ragged) else column[rows]
-
-    return Chunk(
-        {name: take(column) for name, column in chunk.columns.items()}, lambda n: chunk.where(int(rows[n]))
-    )
 
 
 def _describe(name: str, rows: int, quota: int, total: int) -> str:

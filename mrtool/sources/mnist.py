@@ -19,6 +19,7 @@ from mrtool._util.display import MIB, counted, listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import Walker, only_match
 from mrtool.errors import DataError, UsageError
+from mrtool.inputs.exclusion import Exclusion
 from mrtool.model.chunks import Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.ragged import Array
@@ -42,7 +43,7 @@ class Mnist:
 
     def plan(self, request: Request) -> Plan:
         walker = Walker()
-        files = self._files(walker)
+        files = self._files(walker, request.exclusion)
         request.watch(path for pair in files.values() for path in pair)
         pairs = {name: _Pair.read(images, labels) for name, (images, labels) in files.items()}
         shapes = {pair.shape for pair in pairs.values()}
@@ -61,7 +62,7 @@ class Mnist:
             notes=[*walker.link_notes, *(note for pair in pairs.values() for note in pair.notes)],
         )
 
-    def _files(self, walker: Walker) -> Mapping[str, tuple[Path, Path]]:
+    def _files(self, walker: Walker, exclusion: Exclusion) -> Mapping[str, tuple[Path, Path]]:
         path = only_match(self.path)
         if not path.exists():
             raise DataError(f"{path} does not exist. Give an idx file of images, or a folder of them.")
@@ -70,7 +71,7 @@ class Mnist:
         if self.labels:
             raise UsageError(f"{path} is a folder, but --labels goes with one file of images.")
         found: dict[str, Path] = {}
-        for file in _images_in(path, walker):
+        for file in exclusion.among(list(_images_in(path, walker)), path):
             first = found.setdefault(_part_name(file), file)
             if _home(file) != _home(first):
                 raise DataError(f"Both {first} and {file} could be the same part. Give one of them.")

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from mrtool._util.files import PathLike
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.reader import Reader
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Choices, Fill, Names
 from mrtool.sources.table.table_plan import TablePlanner
@@ -23,10 +22,10 @@ class TFRecord:
     types: Mapping[str, str] | None = None
     fill: Fill = None
     save_schema: PathLike | None = None
+    unlabelled: str | None = None
+    trust_labels: bool = False
 
     def plan(self, request: Request) -> Plan:
-        options, choices = ReadOptions("tfrecord"), Choices(self)
-        reader = Reader(
-            self.paths, options, default="tfrecord", keep=request.scratch_file, watch=request.watch
-        )
+        choices = Choices(self)
+        reader = request.open(self.paths, ReadOptions("tfrecord"), "tfrecord")
         return TablePlanner("tfrecord", reader, choices, request).plan()

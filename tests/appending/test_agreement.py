@@ -114,9 +114,7 @@ def test_boxes_keep_their_classes_and_their_order_of_coordinates(cli, refused):
         write_files(Path(name), {"JPEGImages/1.jpg": jpeg(), "Annotations/1.xml": xml})
     cli("convert", "voc", "old", "-o", "out/a.mr", "--schema", "ssd")
     assert "another schema" in refused("voc", "new", "--schema", "yolov3")
-    assert (
-        "may repeat ids" in cli("convert", "voc", "new", "-o", "out/a.mr", "--schema", "ssd", "--append").err
-    )
+    cli("convert", "voc", "new", "-o", "out/a.mr", "--schema", "ssd", "--append")
     old, new = plain(mindspore_rows("out/a.mr"))
     assert new["annotation"] == old["annotation"][1:]
 
@@ -124,7 +122,7 @@ def test_boxes_keep_their_classes_and_their_order_of_coordinates(cli, refused):
 def test_labels_of_text_get_the_old_sets_numbers(cli, refused):
     options = "--tokenizer", "bytes", "--schema", "bert-classify", "--seq-len", 8
     for name, labels in (("old", ("bad", "good")), ("new", ("good",))):
-        write_jsonl(name, [{"text": "abc", "label": label} for label in labels])
+        write_jsonl(name, [{"text": name, "label": label} for label in labels])
         cli("convert", "text", name, "--format", "jsonl", *options, "-o", "out/a.mr", "--append")
     assert [row["label_ids"][0] for row in mrtool.open("out/a.mr")] == [0, 1, 1]
     assert "so-so" in refused(

@@ -233,14 +233,6 @@ def test_names_that_would_not_open_are_refused(tmp_path, name):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_neighbour_of_another_geometry_gets_a_note(tmp_path, caplog):
-    write_set(tmp_path / "a.mr")
-    write_set(tmp_path / "b.mr")
-    assert not caplog.text
-    write_set(tmp_path / "c.mr", sample_rows(5000))
-    assert "another geometry" in caplog.text
-
-
 @pytest.mark.filterwarnings("ignore:.*converting a masked element")
 @pytest.mark.parametrize(
     ("column", "message"),

@@ -35,8 +35,8 @@ def test_a_folder_gives_its_data_in_order_and_tells_what_it_left_out():
         save(f"in/{name}", name)
     found = read("in")
     assert found.texts == ["a/z.txt", "b.txt"]
-    assert "2 hidden or system files" in found.notes[0]
-    assert "2 other files" in found.notes[1]
+    files = Reader("in").found
+    assert (files.inert, [path.name for path in files.others]) == ({"hidden": 2}, ["README.md", "logo.png"])
 
 
 def test_a_folder_with_no_known_suffix_is_all_text_and_a_binary_file_in_it_is_a_reject():

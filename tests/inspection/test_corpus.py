@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mrtool import inspect, repair
-from mrtool.inspection.findings import CODES
+from mrtool.checks.findings import CODES
 from tests.inspection.support import faults
 from tests.support.corpus import case_names, copy_case, unordered
 from tests.support.files import snapshot

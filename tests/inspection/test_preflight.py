@@ -333,7 +333,8 @@ def test_the_fix_gives_a_name_that_the_trainer_finds(cli, schema, name, shards, 
 def test_a_trainer_that_reads_one_shard(cli):
     write_jsonl("a.jsonl", [{"text": f"text {n}", "label": n % 2} for n in range(4)])
     options = ("--schema", "bert-classify", "--tokenizer", "bytes", "--shards", 2)
-    assert "only one of the 2 shards" in cli("convert", "text", "a.jsonl", "-o", "a.mindrecord", *options).err
+    assert "only one shard" in cli("convert", "text", "a.jsonl", "-o", "a.mindrecord", *options, code=2).err
+    cli("convert", "text", "a.jsonl", "-o", "a.mindrecord", "--trainer", *options[1:])
     run_fix(cli, only(mrtool.inspect("a.mindrecord0", schema="bert-classify"), "file-name"))
     report = mrtool.inspect("joined/a.mindrecord", schema="bert-classify")
     assert (faults(report), report.rows) == (set(), 4)
@@ -353,8 +354,8 @@ def test_class_numbers_that_disagree_are_found_and_mended(cli, tmp_path):
     write_images(
         tmp_path, "train/cat/1.jpg", "train/dog/2.jpg", "train/owl/3.jpg", "val/cat/4.jpg", "val/owl/5.jpg"
     )
-    for part in ("train", "val"):
-        cli("convert", "images", part, "-o", f"sets/{part}.mr")
+    for part, classes in (("train", "cat,dog,owl"), ("val", "cat,owl")):
+        cli("convert", "images", part, "-o", f"sets/{part}.mr", "--classes", classes)
     survey = mrtool.inspect_all("sets", quick=True)
     found = only(survey, "classes-differ")
     assert found.example.replace("\\", "/") == "'owl' is 1 in sets/val.mr, and 2 in sets/train.mr"

@@ -13,7 +13,7 @@ import pytest
 
 import mrtool
 from mrtool.format import records
-from mrtool.pipeline import encoder, row_order
+from mrtool.pipeline import encoder, row_order, splitting
 from tests.support.files import snapshot, write_set
 from tests.support.judge import mindspore_rows
 from tests.support.needs import PROJECT, need_module
@@ -256,7 +256,7 @@ def test_the_seed_decides_a_split_of_labels_that_all_differ(tmp_path):
 
 def test_a_split_can_draw_from_billions_of_rows():
     unfilled = [9 * 10**9, 0, 10**9]
-    drawn = row_order._draw(np.random.default_rng(0), unfilled, 1000)
+    drawn = splitting._draw(np.random.default_rng(0), unfilled, 1000)
     assert drawn == [pytest.approx(900, abs=50), 0, 1000 - drawn[0]]
     assert sum(unfilled) == 10**10 - 1000
 

@@ -36,36 +36,30 @@ def test_shards_of_the_current_schemas_keep_their_suffix(cli, text):
     assert shards("x") == ["a.mindrecord"]
 
 
-@pytest.mark.parametrize(
-    ("schema", "name", "warning"),
-    [
-        ("mcore-pretrain", "a.mr", "MindFormers would not find a.mr0"),
-        ("mcore-pretrain", "a.mindrecord{shard}", "PyNative loader would not find a.mindrecord0"),
-        ("pretrain", "a.mindrecord", "PyNative loader would not find a.mindrecord0"),
-        ("text", "a.mr", "MindFormers would not find a.mr0"),
-    ],
-)
-def test_a_name_that_a_loader_misses_gets_advice_that_works(text, schema, name, warning):
-    result = text(f"x/{name}", "--shards", 2, schema=schema)
-    assert warning in result.err
-    assert "PyNative mode" not in result.out
-    assert not text("y/" + re.search(r'-o "(.*?)"', result.err)[1], "--shards", 2, schema=schema).err
+@pytest.mark.parametrize("name", ["a.mr", "a.mindrecord{shard}"])
+def test_no_lines_are_given_to_a_loader_that_would_miss_a_shard(text, name):
+    result = text(f"x/{name}", "--shards", 2)
+    assert "column_names" not in result.out
+    assert not result.err
 
 
-def test_a_validation_part_in_the_same_folder_gets_advice_that_works(text):
-    options = ["--split", "val=0.2,train=0.8", "--shards", 2]
-    result = text("x/a.mindrecord", *options)
-    assert "as one set with a_" in result.err
+def test_the_lines_name_only_the_training_shards_of_a_folder_that_has_others(text):
+    result = text("x/a.mindrecord", "--split", "val=0.2,train=0.8", "--shards", 2)
     [files] = re.findall(r"dataset_files: (.*)", result.out)
     assert [Path(path).name for path in json.loads(files)] == ["a_train-0.mindrecord", "a_train-1.mindrecord"]
-    assert not text("y/" + re.search(r'-o "(.*?)"', result.err)[1], *options).err
+    assert not result.err
 
 
-def test_sets_that_were_made_one_by_one_are_noticed_too(text):
-    text("x/books.mindrecord")
-    assert not text("x/news.mindrecord").err
-    text("x/dev/a.mindrecord")
-    assert "as one set with dev" in text("x/code.mindrecord").err
+def test_only_a_named_schema_brings_the_lines_of_a_config(cli):
+    given = write("a.txt", "0123456789"), "--tokenizer", "bytes", "--seq-len", 4, "--json"
+    named = cli("convert", "text", *given, "-o", "a.mindrecord", "--schema", "pretrain").json
+    assert "train_dataset: &train_dataset" in named["trainer_config"]
+    assert not cli("convert", "text", *given, "-o", "b.mindrecord", "--trainer", "pretrain").json[
+        "trainer_config"
+    ]
+    assert not cli("convert", "mindrecord", "a.mindrecord", "-o", "c.mindrecord", "--json").json[
+        "trainer_config"
+    ]
 
 
 @pytest.mark.parametrize(("schema", "is_legacy"), [("pretrain", True), ("mcore-pretrain", False)])

@@ -141,18 +141,23 @@ MAKERS = {
 
 
 @pytest.fixture(params=KINDS)
-def convert(request, cli, tmp_path):
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def convert(kind, cli, tmp_path):
     """Runs the command, and returns its result and the numbers in each set that it wrote."""
 
     def run(*options, bad=None, code=0):
         folder = tmp_path / f"in-{bad}"
         if not folder.exists():
-            run.made[bad] = MAKERS[request.param](folder, bad)
+            run.made[bad] = MAKERS[kind](folder, bad)
         arguments, number_of = run.made[bad]
         before = snapshot(folder)
         result = cli(
             "convert",
-            request.param,
+            kind,
             *arguments,
             "-o",
             "out/a.mr",
@@ -196,6 +201,17 @@ def test_a_shuffled_split_loses_no_row(convert):
 def test_a_bad_record_stops_the_run_and_names_its_file(convert, tmp_path):
     assert f"in-{BAD}" in convert(bad=BAD, code=1)[0].err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_plain_conversion_prints_at_most_15_lines(cli, kind, tmp_path):
+    arguments, _ = MAKERS[kind](tmp_path / "in", None)
+    arguments = arguments[: arguments.index("yolov3") - 1] if "yolov3" in arguments else arguments
+    done = cli("convert", kind, *arguments, "-o", "a.mr", "--split", "train=0.5,val=0.3,test=0.2")
+    assert len((done.out + done.err).splitlines()) <= 15
+
+
+def test_merged_parts_are_one_set(convert):
+    assert convert("--merge-parts")[1] == [ROWS]
 
 
 def test_a_skipped_record_is_counted_and_listed(convert, tmp_path):

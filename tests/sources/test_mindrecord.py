@@ -8,11 +8,11 @@ from tests.support.needs import upstream
 
 
 def test_sets_of_any_geometry_merge_in_order(cli, tmp_path):
-    write_set(tmp_path / "a.mr", sample_rows(5), geometry="stock", metadata={"classes": ["x"]})
-    write_set(tmp_path / "b.mr", sample_rows(7, 5), shards=2, metadata={"classes": ["x"]})
+    write_set(tmp_path / "a.mr", sample_rows(5), geometry="stock", metadata={"classes": list("xyz")})
+    write_set(tmp_path / "b.mr", sample_rows(7, 5), shards=2, metadata={"classes": list("xyz")})
     cli("convert", "mindrecord", "a.mr", "b.mr0", "b.mr0.db", "b.mr1", "-o", "out/c.mr", "--shards", 3)
     assert plain(mindspore_rows("out/c.mr0")) == sample_rows(12)
-    assert mrtool.open("out").metadata == {"classes": ["x"]}
+    assert mrtool.open("out").metadata == {"classes": list("xyz")}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_format_2_becomes_format_3(tmp_path):
 def test_fields_are_selected_renamed_and_cast(cli, tmp_path):
     write_set(tmp_path / "a.mr")
     result = cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--fields", "ids", "--map", "input_ids=ids")
-    assert "left out: label" in result.err
+    assert "Set aside: column label" in result.out
     assert plain(mindspore_rows("b.mr")) == [{"input_ids": row["ids"]} for row in sample_rows(12)]
     cli(
         "convert", "mindrecord", "a.mr", "-o", "c.mr", "--schema", '{"ids": {"type": "int64", "shape": [-1]}}'

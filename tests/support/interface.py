@@ -110,7 +110,7 @@ def _json_keys(folder):
         ("repair", "repair damaged -o e.mr"),
         ("relocate", "relocate c.mr moved/"),
         ("export", "export c.mr -o c.jsonl"),
-        ("convert", "convert mindrecord sets/a.mr -o c.mr --append"),
+        ("convert", "convert mindrecord sets/a.mr -o c.mr --append-again"),
         ("diff", "diff sets/a.mr c.mr"),
     ]:
         with contextlib.redirect_stdout(io.StringIO()) as printed:

@@ -16,5 +16,6 @@ command = converter(
     """,
     paths=argument("INPUT...", "Sets, or folders of sets."),
     fields=names("Keep only these fields, by their old names."),
+    drop=names("Leave out these fields."),
     weights=value("W,W,...", "Mix the inputs in these shares of the rows. --limit sets the total."),
 )

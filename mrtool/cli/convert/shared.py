@@ -6,7 +6,19 @@ from typing import Any
 import mrtool
 from mrtool._util.shell import command
 from mrtool.cli.convert.summary import say_result
-from mrtool.cli.options import Option, argument, group, names, number, pairs, switch, switch_off, takes, value
+from mrtool.cli.options import (
+    Option,
+    argument,
+    group,
+    names,
+    number,
+    pairs,
+    repeated,
+    switch,
+    switch_off,
+    takes,
+    value,
+)
 from mrtool.cli.output import say_json
 from mrtool.cli.shared import GEOMETRY, JSON, output_option
 from mrtool.errors import Advice, MrtoolError
@@ -23,6 +35,9 @@ _LAST = {
         "Rows",
         columns=pairs("FIELD=COLUMN", "Fill a field from a column of another name.", "--map"),
         split=value("SHARES", "Write random parts, like train=0.9,val=0.1."),
+        split_by=value("COLUMN", "Keep the rows of each patient, video or the like in one part."),
+        merge_parts=switch("Put the input's own parts, such as train and test, into one set."),
+        exclude=repeated("GLOB", "Leave out the files or folders that match; repeat it for each."),
         drop_duplicates=switch("Leave out rows that repeat an earlier one, under any name."),
         shuffle=switch("Shuffle the rows of the whole input."),
         seed=number("The seed of --shuffle and --split. Default: 0."),
@@ -60,6 +75,10 @@ COLUMNS = {
     ),
     "save_schema": value("FILE", "Write the schema, to edit and give to --schema."),
 }
+LABELS = {
+    "unlabelled": value("skip|keep", 'What becomes of rows marked as unlabelled, such as "?" or -1.'),
+    "trust_labels": switch("Take the labels as classes, even if they look like something else."),
+}
 SAVED_AS = group(
     "How the files were saved",
     format=value("NAME", "The format, such as text, jsonl, json, csv or tsv. Default: detected."),
@@ -89,11 +108,12 @@ BOXES = {
     "classes": CLASSES,
     **group(
         "Boxes",
+        drop=names("Leave out the boxes of these classes."),
         max_boxes=number("Pad each image to N boxes, for a fixed shape."),
         overflow=value(
             "fail|truncate", "Stop at, or cut, the boxes past --max-boxes or the trainer's limit."
         ),
-        trainer=value("NAME", "With your own schema, order the coordinates like this built-in one."),
+        trainer=value("NAME", "Lay out the boxes like this built-in schema, without its limits."),
     ),
     **IMAGE_CHECKS,
 }
@@ -101,7 +121,7 @@ LISTED_BOXES = {
     "root": value("FOLDER|ARCHIVE", "Where the listed files are, if not beside the list."),
     **{name: option for name, option in BOXES.items() if name != "images"},
 }
-EVALUATION = switch("Make an evaluation set: without crowds for ssd, without masks for mask-rcnn.")
+EVALUATION = switch("Make a set to score on, with its COCO file. For ssd it lacks crowds.")
 EXIF_APPLIED = group(
     "Images",
     exif=value("apply|report", "Turn photos with an EXIF rotation upright (default), or count them."),

@@ -1,11 +1,13 @@
-"""The lines that end a conversion."""
+"""The lines that end a conversion. They fit a glance, and `--json` has the rest."""
 
 import json
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mrtool._util.display import brief, counted, format_size, listed
-from mrtool.cli.output import say, say_table
+from mrtool.cli.output import say, table_lines
 
 if TYPE_CHECKING:
     from mrtool import ConvertResult, Preview, WrittenSet
@@ -21,28 +23,61 @@ _SCOPES = {
     "input": ", counted in the input",
     "start": ", counted in the start of the input only",
 }
-# The classes of Pascal VOC and their background fit.
-_MOST_CLASSES_SHOWN = 24
+_MOST_LINES = 15
+
+
+@dataclass
+class _Section:
+    """A table whose last rows give way to one line that names them, where the summary would be too long."""
+
+    title: Sequence[str]
+    rows: Sequence[Sequence[str]] = ()
+    names: Sequence[str] = ()
+    head: Sequence[Sequence[str]] = ()
+    room: int = 0
+
+    def __post_init__(self) -> None:
+        self.room = min(len(self.rows), _MOST_LINES)
+
+    def lines(self) -> list[str]:
+        shown = self.rows if self.room == len(self.rows) else self.rows[: self.room - 1]
+        lines = table_lines([*self.head, *shown]) if shown else []
+        if rest := self.names[len(shown) :]:
+            lines.append(f"{'and ' if shown else ''}{listed(rest, 10)}")
+        return [*self.title, *(f"  {line}" for line in lines)] if self.title else lines
 
 
 def say_result(result: "ConvertResult") -> None:
-    if result.preview:
-        _say_preview(result, result.preview)
-        return
+    from mrtool.pipeline.result import MOST_NOTES_SHOWN
+
+    sections = _of_preview(result, result.preview) if result.preview else _of_sets(result)
+    notes = min(len(result.warnings), MOST_NOTES_SHOWN + bool(result.skipped))
+    if more := len(result.warnings) - notes:
+        sections.insert(-1, _Section([f"--json has {counted(more, 'more note')}."]))
+    # A dry run is there to be read closely.
+    room = 4 * _MOST_LINES if result.preview else _MOST_LINES - notes
+    while sum(len(section.lines()) for section in sections) > room:
+        if (longest := max(sections, key=lambda section: section.room)).room < 2:
+            break
+        longest.room -= 1
+    for line in (*(line for section in sections for line in section.lines()), *result.trainer_config):
+        say(line)
+
+
+def _of_sets(result: "ConvertResult") -> list[_Section]:
     added = [written.appended for written in result.sets if written.appended is not None]
     done = f"Appended {counted(sum(added), 'row')}" if added else f"Wrote {counted(result.rows, 'row')}"
-    say(f"{done} in {result.seconds:.1f} s")
-    say_table([_set_line(written) for written in result.sets], indent="  ")
-    _say_understood(result)
-    for line in result.summary:
-        say(line)
-    if result.verified:
-        say(_VERIFIED[result.verified])
-    say("Open it with" if len(result.sets) == 1 else "Open them with")
-    for written in result.sets:
-        say(f"  mindspore.dataset.MindDataset({json.dumps(str(written.paths[0]), ensure_ascii=False)})")
-    for line in result.trainer_config:
-        say(line)
+    checked = f". {_VERIFIED[result.verified]}" if result.verified else ""
+    names = [f"{written.paths[0]} ({counted(written.rows, 'row')})" for written in result.sets]
+    first = json.dumps(str(result.sets[0].paths[0]), ensure_ascii=False)
+    return [
+        _Section([f"{done} in {result.seconds:.1f} s{checked}"], list(map(_set_line, result.sets)), names),
+        *_understood(result),
+        _Section([], [(line,) for line in result.summary], result.summary),
+        _Section(
+            [f"Open {'it' if len(names) == 1 else 'the first'} with mindspore.dataset.MindDataset({first})"]
+        ),
+    ]
 
 
 def _set_line(written: "WrittenSet") -> tuple[str, ...]:
@@ -56,56 +91,76 @@ def _set_line(written: "WrittenSet") -> tuple[str, ...]:
     )
 
 
-def _say_understood(result: "ConvertResult") -> None:
-    say("Fields")
+def _understood(result: "ConvertResult") -> list[_Section]:
     origins = {name: f"from {origin}" for name, origin in result.origins.items()}
-    fields = result.schema.items()
-    say_table(
-        [(name, f"{f['type']} {f.get('shape', '')}".strip(), origins.get(name, "")) for name, f in fields],
-        "  ",
-    )
-    if result.class_counts:
-        _say_classes(result.class_counts)
-    if kinds := Counter(result.left_out).most_common():
-        say(f"Files that were not read: {listed(f'{kind} ({count:,})' for kind, count in kinds)}")
+    fields = [
+        (name, f"{field['type']} {field.get('shape', '')}".strip(), origins.get(name, ""))
+        for name, field in result.schema.items()
+    ]
+    classes = [_classes(result.class_counts)] if result.class_counts else []
+    return [_Section(["Fields"], fields, list(result.schema)), *classes, _Section(_account(result))]
 
 
-def _say_classes(counts: "ClassTable") -> None:
+def _classes(counts: "ClassTable") -> _Section:
     classes = counts.classes
-    shown = classes if len(classes) <= _MOST_CLASSES_SHOWN else classes[: _MOST_CLASSES_SHOWN // 3]
-    say(f"Classes in {counts.field}{_SCOPES[counts.scope]}")
     has_names = any(item.name is not None for item in classes)
     head = ("label", *(part or counts.unit for part in classes[0].counts), "name" if has_names else "")
-    lines = [
+    rows = [
         (
             str(item.label),
             *(f"{count:,}" for count in item.counts.values()),
-            item.name or "(no class)" * has_names,
+            item.name or ("(no class)" if has_names else ""),
         )
-        for item in shown
+        for item in classes
     ]
-    say_table([head, *lines], indent="  ")
-    if totals := [sum(item.counts.values()) for item in classes[len(shown) :]]:
-        span = " to ".join(f"{total:,}" for total in sorted({min(totals), max(totals)}))
-        say(f"  and {len(totals):,} more, with {span} {counts.unit} each. --json lists all.")
+    names = [
+        f"{' '.join(filter(None, [str(c.label), c.name]))} ({sum(c.counts.values()):,})" for c in classes
+    ]
+    return _Section([f"Classes in {counts.field}{_SCOPES[counts.scope]}"], rows, names, [head])
 
 
-def _say_preview(result: "ConvertResult", preview: "Preview") -> None:
-    say(f"Dry run: nothing was written to {', '.join(map(str, preview.outputs))}")
+def _account(result: "ConvertResult") -> list[str]:
+    """One line on what the input has and the set has not."""
+    account = result.account
+
+    def columns(names: Sequence[str]) -> str:
+        return f"{'column' if len(names) == 1 else 'columns'} {listed(names)}" if names else ""
+
+    kinds = listed(f"{kind} ({count:,})" for kind, count in Counter(result.left_out).most_common())
+    files = account["set_aside_files"]
+    states = {
+        "Not read": [kinds and f"files {kinds}", columns(account["inert_columns"])],
+        "Set aside": [
+            counted(files, "file or folder", "files or folders") if files else "",
+            columns(account["set_aside_columns"]),
+        ],
+    }
+    line = " ".join(
+        f"{state}: {'; '.join(filter(None, pieces))}." for state, pieces in states.items() if any(pieces)
+    )
+    return [line] if line else []
+
+
+def _of_preview(result: "ConvertResult", preview: "Preview") -> list[_Section]:
+    title = [f"Dry run: nothing was written to {', '.join(map(str, preview.outputs))}"]
     if any(preview.parts):
-        say(f"Parts: {', '.join(preview.parts)}")
-    _say_understood(result)
-    if result.summary:
-        say("In as much of the input as was read")
-        say_table([(line,) for line in result.summary], indent="  ")
-    say("First rows")
-    for row in preview.first_rows:
-        say("  " + "  ".join(f"{name}={brief(_flat(value))}" for name, value in row.items()))
+        title.append(f"Parts: {', '.join(preview.parts)}")
+    read = ["In as much of the input as was read", *(f"  {line}" for line in result.summary)]
+    rows = (
+        "  ".join(f"{name}={brief(_flat(value))}" for name, value in row.items())
+        for row in preview.first_rows
+    )
     if preview.estimated_rows is None or preview.estimated_bytes is None:
-        say("The size cannot be estimated from the start of this input.")
+        estimate = "The size cannot be estimated from the start of this input."
     else:
-        rows, size = counted(preview.estimated_rows, "row"), format_size(preview.estimated_bytes)
-        say(f"Estimated from the start of the input: {rows}, {size}")
+        count, size = counted(preview.estimated_rows, "row"), format_size(preview.estimated_bytes)
+        estimate = f"Estimated from the start of the input: {count}, {size}"
+    return [
+        _Section(title),
+        *_understood(result),
+        _Section(read if result.summary else []),
+        _Section(["First rows", *(f"  {row}" for row in rows), estimate]),
+    ]
 
 
 def _flat(value: object) -> object:

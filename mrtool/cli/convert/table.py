@@ -1,6 +1,6 @@
 """`mrtool convert table`."""
 
-from mrtool.cli.convert.shared import COLUMNS, FILES, SAVED_AS, converter
+from mrtool.cli.convert.shared import COLUMNS, FILES, LABELS, SAVED_AS, converter
 from mrtool.cli.options import group, names, on_or_off, value
 
 command = converter(
@@ -15,6 +15,7 @@ command = converter(
     """,
     paths=FILES,
     **COLUMNS,
+    **group("Labels", **LABELS),
     load=names("Store the files that this column names, as bytes.", "COLUMN"),
     root=value("FOLDER", "Where those paths start. Default: beside the table."),
     **group(

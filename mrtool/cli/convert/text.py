@@ -1,7 +1,7 @@
 """`mrtool convert text`."""
 
-from mrtool.cli.convert.shared import CLASSES, FILES, SAVED_AS, converter
-from mrtool.cli.options import group, number, on_or_off, switch, switch_off, value
+from mrtool.cli.convert.shared import CLASSES, FILES, LABELS, SAVED_AS, converter
+from mrtool.cli.options import group, names, number, on_or_off, switch, switch_off, value
 
 command = converter(
     "Text",
@@ -29,10 +29,8 @@ command = converter(
         pair_column=value("NAME", "In bert-classify, the second text."),
         label_column=value("NAME", "In bert-classify, the label."),
         classes=CLASSES,
-        unlabelled=value(
-            "skip|keep", 'In bert-classify, what becomes of rows marked as unlabelled, such as "-".'
-        ),
-        trust_labels=switch("Take the labels as classes, even if they look like something else."),
+        **LABELS,
+        drop=names("Leave out these columns, or these keys of turns."),
         document=value("line|paragraph|file", "What one document of plain text is. Default: line."),
     ),
     **group(
@@ -51,7 +49,7 @@ command = converter(
             "For long records. Default: documents continue, others are cut.",
         ),
         keep_remainder=switch("In pretraining, pad and keep the last, incomplete row."),
-        trainer=value("NAME", "Fill your own schema like this built-in one."),
+        trainer=value("NAME", "Lay out the rows like this built-in schema, without its limits."),
         bos_id=value("ID|TOKEN", "Start documents with this token."),
         eos_id=value("ID|TOKEN", "The end token. Default: the tokenizer's."),
         pad_id=value("ID|TOKEN", "The padding. Default: the tokenizer's."),

@@ -1,6 +1,7 @@
 """`mrtool convert tfrecord`."""
 
-from mrtool.cli.convert.shared import COLUMNS, FILES, converter
+from mrtool.cli.convert.shared import COLUMNS, FILES, LABELS, converter
+from mrtool.cli.options import group
 
 command = converter(
     "TFRecord",
@@ -14,4 +15,5 @@ command = converter(
     """,
     paths=FILES,
     **COLUMNS,
+    **group("Labels", **LABELS),
 )

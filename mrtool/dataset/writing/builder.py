@@ -15,7 +15,7 @@ from mrtool.dataset.writing.overwrites import files_to_replace
 from mrtool.dataset.writing.shard_writer import StagedShard, draft_of, set_id_of, write_headers
 from mrtool.dataset.writing.spool import Span, records_paths
 from mrtool.dataset.writing.staging import Placement, Staging
-from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, layout_warnings
+from mrtool.dataset.writing.written_set import WrittenSet, layout_warnings
 from mrtool.model.schema import Schema
 
 PageDigests = Sequence[str]
@@ -91,11 +91,9 @@ class SetBuilder:
     def warnings(self) -> list[str]:
         """Where the published sets differ from what the user may expect."""
         sharding, is_part = self._sharding, len(self.layouts) > 1
-        found = [
+        return [
             note for shards in self.layouts for note in layout_warnings(shards, sharding, is_part=is_part)
         ]
-        # Whoever gave --like has said which set this one is to be read with.
-        return list(filter(None, [*found, None if sharding.like else geometry_warning(self.layouts)]))
 
     def _staged(self, part: int, layout: ShardLayout) -> StagedShard:
         name, path = f"shard-{part}-{layout.header.shard_id}", self._staging.path

@@ -26,7 +26,7 @@ from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, h
 from mrtool.format.header import VERSION, Header, Stamp, schema_entry
 from mrtool.format.pages import Page
 from mrtool.format.records import Records
-from mrtool.model.metadata import SHIFTS, TOKENIZERS, Metadata
+from mrtool.model.metadata import CLASS_NAMES, Metadata
 from mrtool.model.schema import MAX_INDEX_FIELDS, Schema, check_index_size, fitting_index
 
 DEFAULT_SHARD_SIZE = 2 * GIB
@@ -98,15 +98,18 @@ class Sharding:
             return replace(schema, index_fields=names)
         return shared_schema(self.like_path, self.like, schema, "leave out --like")
 
-    def check_meanings(self, metadata: Metadata) -> list[str]:
-        """Refuse tokens that no trainer may read together with those of `like`. Other differences are returned."""
+    def check_meanings(self, metadata: Metadata) -> None:
+        """Refuse rows that no trainer may read together with those of `like`."""
         if not (self.like and self.like_path):
-            return []
+            return
         theirs = metadata_with_shift(self.like_path, self.like)
         found = differences({str(self.like_path): theirs.meanings(), "the new set": metadata.meanings()})
-        if refusal := found.get(TOKENIZERS) or found.get(SHIFTS):
-            raise UsageError(f"{refusal} Make both with the same tokenizer and schema, or leave out --like.")
-        return list(found.values())
+        if all(ours == other for ours, other in zip(metadata.classes or (), theirs.classes or ())):
+            found.pop(CLASS_NAMES, None)
+        if found:
+            raise UsageError(
+                f"{next(iter(found.values()))} Make both with the same ones, or leave out --like."
+            )
 
     def foresee(self, totals: Totals, *, is_part: bool = False) -> Forecast | None:
         """How a set with these totals is laid out, if they are enough to tell."""

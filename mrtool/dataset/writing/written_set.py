@@ -17,7 +17,7 @@ from mrtool.format.geometry import MAX_SHARDS
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, index_path
 
-# A note is not worth reading every header of a crowded folder.
+# Reading every header of a crowded folder would hold up a conversion.
 _NEIGHBOURS_READ = 100
 
 
@@ -74,27 +74,6 @@ def layout_warnings(shards: Sequence[ShardLayout], sharding: Sharding, *, is_par
     if too_many := open_files_warning(name, len(shards)):
         warnings.append(too_many)
     return warnings
-
-
-def geometry_warning(
-    parts: Sequence[Sequence[ShardLayout]], remedy: str = "make one --like the other"
-) -> str | None:
-    """A note if the folder of a published set holds another of the same fields that cannot be listed with it."""
-    ours, folder = parts[0][0].header, parts[0][0].path.parent
-    own_names = {shard.path.name for shards in parts for shard in shards}
-    for name, theirs in neighbours(folder, own_names):
-        if (
-            theirs.schema_entry.get("schema") == ours.schema_entry["schema"]
-            and theirs.loading_key != ours.loading_key
-        ):
-            trait = (
-                "another geometry" if theirs.geometry != ours.geometry else "another index or format version"
-            )
-            return (
-                f"{folder / name} has the same fields but {trait}, so MindSpore cannot read the two "
-                f"sets in one list. If you need that, {remedy}."
-            )
-    return None
 
 
 def neighbours(folder: Path, own_names: Collection[str]) -> Iterator[tuple[str, Header]]:

@@ -11,6 +11,7 @@ from typing import NamedTuple, NoReturn
 from mrtool._util.display import counted, listed
 from mrtool._util.notes import log
 from mrtool._util.work_table import WorkTable, as_blob, as_text
+from mrtool.inputs.exclusion import Exclusion
 from mrtool.inputs.trees import Fetch, Listing, UnreadableError
 
 IMPOSSIBLE_SIZE = 1 << 62
@@ -39,7 +40,7 @@ class Archive(ABC):
 
     def __init__(self, path: Path, members: Iterable[tuple[str, Member | None]]) -> None:
         """A folder comes with None. Of two files with one name the later counts, as in unpacking."""
-        self.path = path
+        self.path, self.exclusion = path, Exclusion()
         self._table = WorkTable(_TABLES)
         self._last_listing: dict[str, Listing] = {}
         self._last_member: dict[str, Member | None] = {}
@@ -62,9 +63,11 @@ class Archive(ABC):
         # Several callers hold the top folder's listing at once, and it may have a million names.
         if folder not in self._last_listing:
             self._last_listing.clear()
-            self._last_listing[folder] = Listing.of(
-                self._names("folders", folder), self._names("files", folder)
+            kept = (
+                self.exclusion.kept(self.path, folder, self._names(kind, folder))
+                for kind in ("folders", "files")
             )
+            self._last_listing[folder] = Listing.of(*kept)
         return self._last_listing[folder]
 
     def readable(self, name: str) -> str:

@@ -45,6 +45,12 @@ def _is_zip(stream: Stream) -> bool:
 
 def open_tree(path: Path, workspace: Workspace) -> Tree | None:
     """The folder or archive at `path`, told by content. None for any other file."""
+    if tree := _tree_at(path, workspace):
+        tree.exclusion = workspace.exclusion
+    return tree
+
+
+def _tree_at(path: Path, workspace: Workspace) -> Tree | None:
     if path.is_dir():
         return Folder(path)
     if not path.exists():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mrtool._util.display import brief
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.options import ReadOptions
-from mrtool.model.class_doubts import means_no_label
+from mrtool.model.roles import means_no_label
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?")
 _YEAR = re.compile(r"(19|20)\d\d")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mrtool._util.display import counted, format_size, listed
+from mrtool.checks.findings import Finding
 from mrtool.inspection import report_text
 from mrtool.inspection.contents import ClassCounts
-from mrtool.inspection.findings import Finding
 from mrtool.inspection.page.charts import bars, histogram
 from mrtool.inspection.page.markup import Content, Html, shortened, tag
 from mrtool.inspection.report import Report

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from mrtool._util.display import listed
 from mrtool._util.shell import command
+from mrtool.checks.findings import ERROR, Finding, finding
 from mrtool.dataset.reading.mindspore_check import MindSporeComparison
 from mrtool.errors import SchemaError
-from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measurements import Facts
 from mrtool.model.roles import USUAL_NAMES
 from mrtool.model.schema import Field, Schema

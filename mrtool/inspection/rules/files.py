@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mrtool._util.display import counted, format_size, listed
+from mrtool.checks.findings import ERROR, Finding, finding
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.format.index import index_path
-from mrtool.inspection.findings import ERROR, Finding, finding
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.shards import ShardFacts
 

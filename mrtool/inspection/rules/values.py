@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from mrtool._util.display import counted
+from mrtool.checks.faults import Affected
+from mrtool.checks.findings import Finding, finding, share
 from mrtool.inspection.dtypes.verdicts import CERTAIN, LIKELY, POSSIBLE, Verdict
-from mrtool.inspection.fields import Affected, FieldMeter
-from mrtool.inspection.findings import Finding, finding, share
+from mrtool.inspection.fields import FieldMeter
 from mrtool.inspection.measurements import Facts
 
 

@@ -12,23 +12,24 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import brief, listed
-from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
-from mrtool.errors import UsageError
+from mrtool.checks.census import Census, stop_at
+from mrtool.dataset.classes import Classes, ClassesLike, files_of, with_classes
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Reject
-from mrtool.model.class_doubts import notes_on_classes
 from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import BoxFormat, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import box_contract_like, contracts
 from mrtool.pipeline.contract import Plan, Request
-from mrtool.sources.boxes import trainer_notes
 from mrtool.sources.boxes.annotations import CLASS, IS_CROWD, AnnotatedImage, Annotations
 from mrtool.sources.boxes.box_rows import BoxLayout
 from mrtool.sources.boxes.class_numbers import is_background
 from mrtool.sources.boxes.instance_masks import MASK, MASK_SHAPE, check_library
+from mrtool.sources.boxes.mask_sizes import size_note
 from mrtool.sources.images.rows import Entry, Picture, RowMaker
+from mrtool.sources.table.choices import names_in
 
 _OFFERED = ("image", "annotation", "img_id", "file_name", "width", "height", "box_count")
 _NOT_CHOSEN = -1
@@ -47,6 +48,7 @@ class BoxChoices:
     has_outlines: bool
     """Whether the format can give the masks of instances."""
     evaluation: bool
+    drop: Sequence[str]
 
     @classmethod
     def of(cls, source: Any) -> BoxChoices:
@@ -58,6 +60,7 @@ class BoxChoices:
             *shared,
             hasattr(source, "evaluation"),
             getattr(source, "evaluation", False),
+            names_in(source.drop),
         )
 
     def __post_init__(self) -> None:
@@ -95,8 +98,7 @@ class BoxPlanner:
                 "Leave out --trainer or --schema."
             )
         most = rows if rows > 0 else self.trainer.most_boxes if choices.overflow == "truncate" else None
-        is_blank = bool(choices.evaluation and self.trainer.instance_masks.evaluation_shape)
-        self._layout = BoxLayout(self.trainer, self._field.is_integer, rows, most, is_blank)
+        self._layout = BoxLayout(self.trainer, self._field.is_integer, rows, most)
         self.draws_masks = has_masks
         if self.draws_masks:
             check_library()
@@ -106,16 +108,13 @@ class BoxPlanner:
 
         `hints` end the summary.
         """
-        classes, recipe = self._number(found), self._choices.recipe
-        self._notes += notes_on_classes(dict.fromkeys(classes.labels, 1))
+        classes, recipe = self._number(_census_of(parts, found)), self._choices.recipe
         for name, part in parts.items():
             self._fit_ids(part)
             self._label(part, classes)
             self._notes += part.notes
-            self._notes += trainer_notes.on_part(name, part, classes, self._layout)
-        if not self._choices.evaluation:
-            hints = [*hints, *trainer_notes.on_evaluation(self.trainer, parts.values())]
-        self._notes += trainer_notes.on_layout(self._layout)
+            if part.segmentations and not self._choices.evaluation:
+                self._notes.append(size_note(name, part, self._layout))
         if recipe.only_copies and (self.draws_masks or any(part.is_relative for part in parts.values())):
             # The size of each image is needed, and stands in its header.
             recipe = replace(recipe, check="header")
@@ -137,6 +136,7 @@ class BoxPlanner:
             notes=list(dict.fromkeys(self._notes)),
             class_counts={name: _boxes_by_label(part) for name, part in parts.items()},
             summarize=partial(_summary, hints),
+            layout=self.trainer,
         )
 
     def _fit_ids(self, part: Annotations) -> None:
@@ -154,7 +154,7 @@ class BoxPlanner:
         if first := next(unfit, None):
             self._notes.append(
                 f"{first.origin}: that id is no {field.type}, so {field.name} is the place of each image in "
-                "that file, from 0. A script that looks images up by their id will not find them."
+                "that file, from 0."
             )
             for place, image in images.items():
                 part.images[place] = image._replace(id=place)
@@ -167,14 +167,24 @@ class BoxPlanner:
         )
         return trainer
 
-    def _number(self, found: Sequence[str]) -> Classes:
-        given = self._choices.classes
-        classes = Classes.in_order(found) if given is None else load_classes(given, found)
+    def _number(self, census: Census) -> Classes:
+        given, dropped = self._choices.classes, self._choices.drop
+        if odd := [name for name in dropped if name not in census.rows]:
+            raise UsageError(f"--drop names {odd[0]}, but the classes are {listed(census.rows, 20)}.")
+        census = Census({"": {name: boxes for name, boxes in census.rows.items() if name not in dropped}})
+        classes, found = census.numbered(given, in_order_found=True), census.rows
         labels = dict(classes.labels)
-        if given is not None and (others := [name for name in found if name not in labels]):
-            if len(others) == len(found):
+        if given is None and (doubt := census.doubt_about_spelling()):
+            stop_at("the annotations", doubt, *with_classes("If they are different classes", found))
+        if unlisted := [name for name in +found if name not in labels]:
+            if labels.keys().isdisjoint(found):
                 raise UsageError(f"--classes has none of the input's classes, which are {listed(found)}.")
-            self._notes.append(f"--classes lacks {listed(others)}, so those boxes are left out.")
+            if absent := [name for name in labels if name not in found and not is_background(name)]:
+                raise DataError(
+                    f"No box has the class {listed(absent)} of --classes, which lacks {listed(unlisted)}. "
+                    "If a name is misspelt, correct it.",
+                    Advice("To leave out the boxes of those classes", drop=[*dropped, *unlisted]),
+                )
         if not self.trainer.background:
             return classes
         background = next(filter(is_background, labels), "background")
@@ -185,8 +195,9 @@ class BoxPlanner:
 
     def _label(self, part: Annotations, classes: Classes) -> None:
         """Give each box its final label."""
+        chosen = {name: label for name, label in classes.labels.items() if name not in self._choices.drop}
         # The last stands for the class -1, which a box of a bad record may have.
-        labels = np.array([*(classes.labels.get(name, _NOT_CHOSEN) for name in part.classes), _NOT_CHOSEN])
+        labels = np.array([*(chosen.get(name, _NOT_CHOSEN) for name in part.classes), _NOT_CHOSEN])
         part.table[:, CLASS] = labels[part.table[:, CLASS].astype(np.intp)]
 
     def _entries(self, part: Annotations) -> Iterator[Entry]:
@@ -199,7 +210,7 @@ class BoxPlanner:
                 continue
             chosen = places[table[places, CLASS] != _NOT_CHOSEN]
             if len(chosen) < len(places):
-                yield Count("boxes left out, of classes that --classes lacks", len(places) - len(chosen))
+                yield Count("boxes left out, of classes that were not chosen", len(places) - len(chosen))
             if self._choices.evaluation and trainer.scored_without_crowds and table[places, IS_CROWD].any():
                 yield Count(f"images left out that have a crowd, as {trainer.name} is scored without them")
             elif not len(chosen) and trainer.no_box is None:
@@ -230,6 +241,15 @@ def _annotation_field(schema: Schema, fields: Mapping[str, Field], max_boxes: in
     if max_boxes is not None and (field.shape or ())[0] != max_boxes:
         raise UsageError(f'--max-boxes needs "max_boxes" as the first size in the shape of {field.name}.')
     return field
+
+
+def _census_of(parts: Mapping[str, Annotations], found: Sequence[str]) -> Census:
+    """The boxes of each class, in the order of `found`."""
+    boxes = dict.fromkeys(found, 0)
+    for part in parts.values():
+        for place, count in _boxes_by_label(part).items():
+            boxes[part.classes[place]] = boxes.get(part.classes[place], 0) + count
+    return Census({"": boxes})
 
 
 def _boxes_by_label(part: Annotations) -> dict[int, int]:

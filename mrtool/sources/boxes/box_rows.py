@@ -12,7 +12,7 @@ from mrtool.model.contracts import Contract
 from mrtool.model.ragged import Array
 from mrtool.model.roles import BOX_COLUMNS
 from mrtool.sources.boxes.annotations import IS_CROWD
-from mrtool.sources.boxes.instance_masks import Outlines, placeholder
+from mrtool.sources.boxes.instance_masks import Outlines
 from mrtool.sources.images.rows import Columns
 
 # The values are in the order of `BOX_COLUMNS`. Faster R-CNN passes over crowds, and so over the padding.
@@ -29,8 +29,6 @@ class BoxLayout:
     """The number of boxes that each image is padded to, or -1."""
     most: int | None
     """The number of boxes after which the others are cut off."""
-    is_blank: bool
-    """Whether each row has placeholders only. Its masks are drawn all the same, so that the same records fail."""
 
     def columns(self, boxes: Array, is_relative: bool, outlines: Outlines | None, size: Size) -> Columns:
         """`boxes` has `BOX_COLUMNS`, with the final labels. A size of zeros is unknown."""
@@ -40,8 +38,6 @@ class BoxLayout:
             boxes = boxes * (*size, *size, 1, 1)
         if outlines:
             masks, is_kept = outlines.drawn(size, is_relative)
-            if self.is_blank:
-                return Columns(placeholder(self.trainer), {"images stored without their boxes and masks": 1})
             counts["instances left out whose mask is empty"] = len(boxes) - len(masks)
             boxes, masks = boxes[is_kept], masks[: self.most]
             values = outlines.columns(masks, max(self.rows, len(masks), 1), size)

@@ -37,6 +37,8 @@ class BoxInputs:
     check: str = "decode"
     exif: str = "report"
     max_pixels: int = MAX_PIXELS
+    drop: str | Sequence[str] = ()
+    """The classes whose boxes are left out."""
 
     def __post_init__(self) -> None:
         BoxChoices.of(self)
@@ -49,8 +51,8 @@ class BoxInputs:
         """The classes of all parts, in the order in which they are numbered by default."""
         return sorted({name for part in parts for name in part.classes})
 
-    def _inputs(self) -> dict[str, Path]:
-        paths = distinct_matches(self.paths)
+    def _inputs(self, request: Request) -> dict[str, Path]:
+        paths = request.exclusion.among(distinct_matches(self.paths))
         if absent := [path for path in paths if not path.exists()]:
             raise DataError(f"{absent[0]} does not exist. Check the path.")
         # Roboflow writes train/_annotations.txt and valid/_annotations.txt.
@@ -63,7 +65,7 @@ class BoxSource(BoxInputs, ABC):
 
     def plan(self, request: Request) -> Plan:
         planner = BoxPlanner(BoxChoices.of(self), request)
-        found = {name: self._read(path, request, planner) for name, path in self._inputs().items()}
+        found = {name: self._read(path, request, planner) for name, path in self._inputs(request).items()}
         return self._planned(joined(found), planner)
 
     @abstractmethod

@@ -47,6 +47,8 @@ class Coco:
     encoding: str | None = None
     evaluation: bool = False
     """Make the set as the trainer's own script makes the one that it is scored on."""
+    drop: str | Sequence[str] = ()
+    """The classes whose boxes are left out."""
 
     def __post_init__(self) -> None:
         BoxChoices.of(self)
@@ -56,7 +58,7 @@ class Coco:
     def plan(self, request: Request) -> Plan:
         planner = BoxPlanner(BoxChoices.of(self), request)
         paths = (file for path in distinct_matches(self.paths) for file in _annotation_files(path))
-        files = named_apart(without_repeats(paths), _part_name)
+        files = named_apart(request.exclusion.among(without_repeats(paths)), _part_name)
         request.watch(files.values())
         given = require_tree(Path(self.images), request) if self.images else None
         parts = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from mrtool._util.work_table import WorkTable
 from mrtool.errors import require
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.recipe import Size
-from mrtool.model.contracts import Contract
 from mrtool.model.ragged import Array
 
 MASK, MASK_SHAPE = "mask", "mask_shape"
@@ -65,12 +63,6 @@ class Outlines:
 
 def check_library() -> Any:
     return require("pycocotools.mask", "coco")
-
-
-def placeholder(trainer: Contract) -> dict[str, Any]:
-    """The columns of an evaluation set, which are alike in all rows, since they are batched but never read."""
-    shape = trainer.instance_masks.evaluation_shape or []
-    return {"annotation": [trainer.no_box], "box_count": 0, MASK: bytes(math.prod(shape)), MASK_SHAPE: shape}
 
 
 def _mask_of(segmentation: Any, size: Size, is_relative: bool) -> Array:

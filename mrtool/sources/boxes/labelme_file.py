@@ -82,6 +82,7 @@ class WithEmbeddedImages:
 
     def __init__(self, images: Tree, annotations: Tree) -> None:
         self.path, self._images, self._annotations = images.path, images, annotations
+        self.exclusion = images.exclusion
 
     def listing(self, folder: str) -> Listing:
         return self._images.listing(folder)

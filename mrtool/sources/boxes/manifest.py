@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mrtool._util.files import PathLike
+from mrtool.checks.census import Census, stop_at
 from mrtool.errors import Advice, UsageError
 from mrtool.inputs.trees import Folder
 from mrtool.model.chunks import Reject
@@ -22,6 +23,7 @@ from mrtool.sources.boxes.drawings import Drawing, merged
 from mrtool.sources.boxes.manifest_file import ClassifiedSamples, ManifestLine, by_usage, samples_in
 from mrtool.sources.boxes.places import Locator
 from mrtool.sources.boxes.voc_file import parse_voc
+from mrtool.sources.images.doubts import check_marks, rows_of
 from mrtool.sources.images.list_places import require_some_file
 from mrtool.sources.images.source import Images
 
@@ -44,9 +46,11 @@ class Manifest(BoxInputs):
     crop: int | str | None = None
     quality: int = 95
     encoding: str | None = None
+    trust_labels: bool = False
+    """Whether the labels are classes even where they look like something else."""
 
     def plan(self, request: Request) -> Plan:
-        parts = joined({name: self._parts_of(path, request) for name, path in self._inputs().items()})
+        parts = joined({name: self._parts_of(path, request) for name, path in self._inputs(request).items()})
         if self._is_detection(request, chain.from_iterable(part.samples for part in parts.values())):
             if self.resize or self.crop:
                 raise UsageError("--resize and --crop would part an image from its boxes. Leave them out.")
@@ -59,6 +63,8 @@ class Manifest(BoxInputs):
                 "--trainer, --max-boxes and --skip-difficult go with boxes, and these are classes."
             )
         groups = {name: [ClassifiedSamples(*part)] for name, part in parts.items()}
+        if not (self.trust_labels or self.classes is not None):
+            _judge_labels(groups, request.skip_errors)
         images = Images(
             self.paths, classes=self.classes, check=self.check, exif=self.exif, max_pixels=self.max_pixels,
             resize=self.resize, crop=self.crop, quality=self.quality,
@@ -110,6 +116,13 @@ class Manifest(BoxInputs):
                 part.counts[UNANNOTATED] += 1
         require_some_file(part.tree, part.named_images())
         return part
+
+
+def _judge_labels(parts: Mapping[str, Sequence[ClassifiedSamples]], skips: bool) -> None:
+    census = Census({name: rows_of(some) for name, some in parts.items()})
+    if doubt := census.doubt_about_values() or census.doubt_about_classes():
+        stop_at("the manifest", doubt, Advice("If they are the classes all the same", trust_labels=True))
+    check_marks("the manifest", list(chain(*parts.values())), skips)
 
 
 def _locator_of_boxes(files: Sequence[str], images: Locator, manifest: Path) -> Locator:

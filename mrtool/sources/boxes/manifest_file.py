@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,8 +97,15 @@ class ClassifiedSamples:
         self.notes: list[str] = []
         self.count = len(samples)
         self.rows = Counter(name for s in samples if isinstance(s, ManifestLine) for name in s.classes)
-        self.classes = sorted(self.rows)
         require_some_file(self.tree, self._named_images())
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(self.rows)
+
+    def forget(self, labels: Collection[str]) -> None:
+        for label in labels:
+            del self.rows[label]
 
     def inputs(self) -> Iterator[PathLike]:
         yield self._path
@@ -114,6 +121,8 @@ class ClassifiedSamples:
                 )
             elif self.classes and not sample.classes:
                 yield Count(UNANNOTATED)
+            elif sample.classes and sample.classes[0] not in self.rows:
+                yield Reject(sample.where, "it has no label")
             elif (values := values_of(next(iter(sample.classes), None))) is None:
                 yield Reject(sample.where, f"--classes lacks {brief(sample.classes[0])}")
             else:

@@ -49,6 +49,8 @@ class Voc:
     check: str = "decode"
     exif: str = "report"
     max_pixels: int = MAX_PIXELS
+    drop: str | Sequence[str] = ()
+    """The classes whose boxes are left out."""
 
     def __post_init__(self) -> None:
         BoxChoices.of(self)

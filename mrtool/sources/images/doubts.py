@@ -1,6 +1,6 @@
 """Stopping where the labels of images are in doubt, with the command for each reading.
 
-The signs themselves are in `model.class_doubts`.
+The census judges the labels, and this module knows the other ways to read them.
 """
 
 from __future__ import annotations
@@ -9,27 +9,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 from mrtool._util.display import brief, listed
+from mrtool.checks.census import Census, stop_at
+from mrtool.checks.class_doubts import Doubt, doubt_about_column, doubt_about_folders, doubt_about_one_folder
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Folder, has_image_suffix
-from mrtool.model.class_doubts import (
-    Doubt,
-    are_label_numbers,
-    doubt_about_column,
-    doubt_about_folders,
-    doubt_about_one_folder,
-    doubt_about_shares,
-    doubt_about_values,
-    marks_for_no_label,
-)
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images.folders import FolderImages
 from mrtool.sources.images.label_files import FolderInput, Group
 from mrtool.sources.images.list_columns import labels_in
 from mrtool.sources.images.lists import ImageList, ListedImages
+from mrtool.sources.images.rows import ImageGroup
 from mrtool.sources.input_parts import input_name
 
 _MOST_READINGS = 3
@@ -54,25 +47,26 @@ def require_label_column(source: ImageList) -> None:
 def check_list(group: ListedImages, skips: bool) -> None:
     """Stop at labels that look like something else. With `skips`, rows marked as unlabelled become bad records."""
     source = group.source
-    marks = [] if group.labels_are_numbers else marks_for_no_label(group.rows)
-    labels = {name: count for name, count in group.rows.items() if name not in marks}
+    labels = Census({WHOLE: group.rows}).without_marks().rows
     doubt = _doubt_about_list(source, labels)
     if group.twice and not doubt:
         first, second = group.twice
         doubt = Doubt("rows", f"{first.path} has two labels, {brief(first.label)} and {brief(second.label)}")
     if doubt:
-        _stop(source.shown, doubt, *_list_readings(source, doubt, list(labels)), _trust(), _flat())
-    if marks and labels:
+        stop_at(source.shown, doubt, *_list_readings(source, doubt, list(labels)), _trust(), _flat())
+    check_marks(source.shown, [group], skips)
+
+
+def check_marks(place: object, groups: Sequence[ImageGroup], skips: bool) -> None:
+    """Stop at labels that may mean none. With `skips`, their rows become bad records."""
+    census = Census({str(number): group.rows for number, group in enumerate(groups)})
+    if (doubt := census.doubt_about_marks()) and census.without_marks().rows:
         if not skips:
-            doubt = Doubt("marks", f"the label {listed(map(brief, marks))} may mean that a row has none")
-            _stop(
-                source.shown,
-                doubt,
-                Advice("To leave out those rows", on_error="skip"),
-                _trust("If it is a class"),
+            stop_at(
+                place, doubt, Advice("To leave out those rows", on_error="skip"), _trust("If it is a class")
             )
-        for mark in marks:
-            del group.rows[mark]
+        for group in groups:
+            group.forget(census.marks)
 
 
 def check_unread_lists(inputs: Sequence[FolderInput], encoding: str | None) -> None:
@@ -110,7 +104,7 @@ def check_folders(groups: Sequence[Group]) -> None:
     for folder in _class_folders(groups):
         if doubt := doubt_about_folders(folder.rows, folder.inner_folders):
             readings = _nested_readings(folder) if doubt.sign == "nested" and len(groups) == 1 else [_flat()]
-            _stop(
+            stop_at(
                 folder.tree.path / folder.top,
                 doubt,
                 *readings,
@@ -123,7 +117,7 @@ def check_one_class(parts: Mapping[str, Sequence[Group]]) -> None:
     groups = list(chain.from_iterable(parts.values()))
     folders = _class_folders(groups)
     if folders and (doubt := doubt_about_one_folder(rows_of(groups))):
-        _stop(
+        stop_at(
             folders[0].tree.path / folders[0].top,
             doubt,
             _trust("If that is their class"),
@@ -132,24 +126,18 @@ def check_one_class(parts: Mapping[str, Sequence[Group]]) -> None:
 
 
 def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
-    """Stop at classes that are spread oddly over the rows or the parts. Numbers that a list calls labels stand."""
+    """Stop at classes that are spread oddly over the rows or the parts. Numbers that the user calls labels stand."""
     groups = [group for some in parts.values() for group in some if group.classes]
     lists = [group.source for group in groups if isinstance(group, ListedImages)]
-    are_numbers = all(group.labels_are_numbers for group in groups)
-    if are_numbers and all(
-        source.columns.are_named_labels or source.options.label_column for source in lists
-    ):
-        return
-    if are_numbers and are_label_numbers(rows_of(groups)):
-        return
-    doubt = doubt_about_shares({name: +rows_of(some) for name, some in parts.items()})
-    if doubt and not (are_numbers and doubt.sign == "disjoint"):
+    doubt = Census({name: +rows_of(some) for name, some in parts.items()}).doubt_about_classes()
+    is_chosen = all(g.labels_are_numbers for g in groups) and all(s.options.label_column for s in lists)
+    if doubt and not is_chosen:
         kept = _kept(lists[0], "If they are text or ids") if lists and doubt.sign == "unique" else []
         others = {"unique": [_flat()], "disjoint": _unwrapped(parts)}.get(doubt.sign, [])
-        _stop(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *others)
+        stop_at(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *others)
 
 
-def rows_of(groups: Sequence[Group]) -> Counter[str]:
+def rows_of(groups: Sequence[ImageGroup]) -> Counter[str]:
     rows: Counter[str] = Counter()
     for group in groups:
         rows.update(group.rows)
@@ -158,10 +146,6 @@ def rows_of(groups: Sequence[Group]) -> Counter[str]:
 
 def _class_folders(groups: Sequence[Group]) -> list[FolderImages]:
     return [group for group in groups if isinstance(group, FolderImages) and group.classes]
-
-
-def _stop(place: object, doubt: Doubt, *readings: Advice) -> NoReturn:
-    raise DataError(f"In {place}, {doubt.seen}.", *readings)
 
 
 def _trust(meaning: str = "If they are the classes all the same") -> Advice:
@@ -179,7 +163,7 @@ def _doubt_about_list(source: ImageList, labels: Mapping[str, int]) -> Doubt | N
     by_column = (
         None if source.options.label_column else doubt_about_column(column, labels, source.reader.columns)
     )
-    return doubt_about_values(labels) or by_column
+    return Census({WHOLE: labels}).doubt_about_values() or by_column
 
 
 def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> list[Advice]:
@@ -230,11 +214,7 @@ def _kept(source: ImageList, meaning: str, **how: Any) -> list[Advice]:
 def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:
     """Columns of names come first, since those of numbers are often boxes or sizes."""
     values = {column: Counter(labels_in(source.first, column)) for column in source.columns.candidates}
-    columns = [
-        name
-        for name, rows in values.items()
-        if not (doubt_about_values(rows) or doubt_about_shares({"": rows}))
-    ]
+    columns = [name for name, rows in values.items() if not Census({WHOLE: rows}).without_marks().doubt()]
     names = [column for column in columns if not all(map(str.isdecimal, values[column]))]
     for column in (names if names and len(columns) > _MOST_READINGS else columns)[:_MOST_READINGS]:
         meaning = f"If the classes are {listed(map(brief, values[column]), 3)}"

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from itertools import islice
 
 from mrtool._util.display import counted, listed
+from mrtool.checks.class_doubts import only_wraps
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.trees import Folder, Listing, has_image_suffix
-from mrtool.model.class_doubts import only_wraps
 from mrtool.model.parts import are_parts, in_order_of_use, may_be_part, role_of
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images.folders import FolderImages, LeftOut, dead_link_notes, listing_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import filterfalse
@@ -109,6 +109,9 @@ class FolderImages:
             if isinstance(labels, dict) and set(labels) == set(self.classes):
                 return labels if set(map(type, labels.values())) == {int} else None
         return None
+
+    def forget(self, labels: Collection[str]) -> None:
+        """A folder is a class whatever its name, since somebody has sorted images into it."""
 
     def inputs(self) -> Iterator[PathLike]:
         return iter(self.tree.inputs(files_below(self.tree, self.top)))

@@ -13,7 +13,6 @@ from mrtool._util.files import PathLike
 from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.workspace import Workspace
-from mrtool.model.class_doubts import notes_on_classes
 from mrtool.pipeline.contract import WHOLE
 from mrtool.sources.images import doubts
 from mrtool.sources.images.folder_layout import find_parts
@@ -84,7 +83,6 @@ class FoundImages:
         if self._choices.layout == "auto":
             doubts.check_one_class(self.parts)
         doubts.check_shares(self.parts)
-        self.notes += notes_on_classes(+doubts.rows_of(self.groups))
 
     def _parts_of(self, path: Path) -> Mapping[str, Sequence[Group]]:
         choices = self._choices

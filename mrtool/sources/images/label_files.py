@@ -14,10 +14,10 @@ import xxhash
 
 from mrtool._util.display import counted
 from mrtool._util.files import kind_of
+from mrtool.checks.class_doubts import doubt_about_folders
 from mrtool.errors import MrtoolError
 from mrtool.inputs.trees import Folder, Tree, content_of, folder_of, last_name
 from mrtool.inputs.workspace import Workspace
-from mrtool.model.class_doubts import doubt_about_folders
 from mrtool.model.parts import are_parts
 from mrtool.sources.images.folders import FolderImages
 from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts

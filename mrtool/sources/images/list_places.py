@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from mrtool.checks.class_doubts import only_wraps
 from mrtool.errors import DataError
 from mrtool.inputs.trees import IMAGE_SUFFIXES, Tree, folder_of, has_image_suffix
-from mrtool.model.class_doubts import only_wraps
 from mrtool.model.parts import may_be_part, role_of
 from mrtool.sources.images.tree_sample import TreeSample
 

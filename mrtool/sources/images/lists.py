@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,8 +19,8 @@ from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.trees import Folder, folder_of, has_image_suffix
 from mrtool.model.chunks import Chunk, Count, Reject
-from mrtool.model.class_doubts import means_no_label
 from mrtool.model.parts import are_parts
+from mrtool.model.roles import means_no_label
 from mrtool.sources.images.list_columns import (
     LINE,
     PATH_THEN_SPACE,
@@ -204,6 +204,10 @@ class ListedImages:
     @property
     def labels_are_numbers(self) -> bool:
         return all(map(WHOLE_NUMBER.fullmatch, self.rows))
+
+    def forget(self, labels: Collection[str]) -> None:
+        for label in labels:
+            del self.rows[label]
 
     def inputs(self) -> Iterator[PathLike]:
         yield from self.source.files

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import kind_of
+from mrtool.checks.census import Census
+from mrtool.checks.class_doubts import only_wraps
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Folder, folder_of, is_jpeg, stem_of
-from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values, only_wraps
 from mrtool.model.parts import role_of
 from mrtool.sources.images.label_texts import LABEL_KINDS, LabelTexts
 from mrtool.sources.images.tree_sample import TreeSample
@@ -137,7 +138,7 @@ def _as_labels(sample: TreeSample, kind: str, pairs: list[tuple[str, str]]) -> A
         found = [(_innermost_folder(image), texts.label(name, image)) for name, image in pairs]
         labels = Counter(label for _, label in found if label)
         is_new = any(sample.tree.readable(folder) != label for folder, label in found)
-        if labels and is_new and not (doubt_about_values(labels) or doubt_about_shares({"": labels})):
+        if labels and is_new and not Census({"": labels}).without_marks().doubt():
             return Advice(f"If the classes are {listed(map(brief, labels), 3)}", label_files=[kind])
     return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Optional, Protocol, Union
@@ -97,6 +97,9 @@ class ImageGroup(Protocol):
     def rows(self) -> Mapping[str, int]:
         """The number of images in each class."""
 
+    def forget(self, labels: Collection[str]) -> None:
+        """Make bad records of the rows that have one of these labels, which mean none."""
+
     def inputs(self) -> Iterable[PathLike]: ...
 
     def entries(self, values_of: Labeller) -> Iterator[Entry]: ...
@@ -117,6 +120,8 @@ class RowMaker:
         held: list[_Fetchable | Reject | Count] = []
         pictures = records = cost = size = 0
         for entry in entries:
+            if isinstance(entry, Picture) and tree.exclusion.covers(tree.path, entry.name):
+                entry = Count("images that --exclude sets aside")
             records += not isinstance(entry, Count)
             if isinstance(entry, Picture):
                 # Neighbours are much alike in size, and asking the disk for each takes time.

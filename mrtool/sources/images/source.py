@@ -14,6 +14,7 @@ from typing import Any
 from mrtool._util.display import brief, format_size, listed
 from mrtool._util.files import PathLike, path_list
 from mrtool._util.walk import Walker, without_repeats
+from mrtool.checks.census import NO_LABEL, Census
 from mrtool.dataset.classes import (
     WHOLE_NUMBER,
     Classes,
@@ -42,7 +43,6 @@ from mrtool.sources.images.rows import IMAGE_COLUMNS, LABEL_COLUMNS, ImageGroup,
 from mrtool.sources.images.tree_sample import Sampler, sampler
 from mrtool.sources.table.choices import Fill, Names
 
-NO_LABEL = -1
 _IMAGES_TRIED_FOR_A_SIZE = 100
 # A packed value takes two bits, and one byte below 128 or two from there on.
 _BYTES_A_VALUE = (1.25, 2.25)
@@ -94,7 +94,7 @@ class Images:
     def plan(self, request: Request) -> Plan:
         walker = Walker()
         request.watch(files_of(self.classes))
-        paths, sample_of = self._paths(walker), sampler(request)
+        paths, sample_of = request.exclusion.among(self._paths(walker)), sampler(request)
         if plan := self._plan_records(paths, sample_of, request, list(walker.link_notes)):
             return plan
         found = self._find(paths, sample_of, request)
@@ -156,7 +156,7 @@ class Images:
         is_asked = choices.name_columns or bool(wanted_columns(choices, request))
         is_laid_out = self.layout != "auto" or bool(self.label_files)
         finder = RecordFinder(sample_of, self._list_options, self.root, request, is_asked, is_laid_out)
-        found = finder.parts(paths, notes)
+        found = finder.parts(paths)
         if found is None and choices.name_columns:
             raise UsageError(
                 f"{paths[0]} has no metadata.csv, and no file beside each image, to take columns from. "
@@ -192,9 +192,10 @@ class Images:
     def _number(
         self, groups: Sequence[ImageGroup], found: list[str], skips: bool, notes: list[str]
     ) -> Classes:
+        census = Census({"": dict.fromkeys(found, 1)})
         words = [name for name in found if not WHOLE_NUMBER.fullmatch(name)]
         if self.classes is not None:
-            classes = load_classes(self.classes, found).or_numbered(found)
+            classes = census.numbered(self.classes).or_numbered(found)
             if not found and self.layout == "auto":
                 notes.append(
                     "The input has no classes, so --classes labels no image. If an archive's only folder is "
@@ -217,7 +218,7 @@ class Images:
                 "The classes are named by numbers but numbered in text order, as by ImageFolderDataset, so "
                 f"{moved[0][0]} gets the label {moved[0][1]}. Add --numeric-labels to use the numbers."
             )
-        return Classes.in_order(found)
+        return census.numbered()
 
     def _settle(
         self,

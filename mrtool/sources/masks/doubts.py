@@ -81,7 +81,9 @@ class MaskSample:
             f"If these are the class ids, and {IGNORED_PIXEL} is to be ignored",
             ids=f"{others[-1]}={others[-1]}",
         )
-        keeps = [keep] * (values[0] >= 0 and values[-1] <= IGNORED_PIXEL)
+        # With no id but 0 and the ignored one, there would be nothing to learn.
+        has_class = any(0 < value < IGNORED_PIXEL for value in values)
+        keeps = [keep] if has_class and values[0] >= 0 and values[-1] <= IGNORED_PIXEL else []
         if self.is_cityscapes and values[-1] in CITYSCAPES_VALUES:
             return DataError(
                 "The masks are named like those of Cityscapes, which scores only 19 of its 34 ids.",

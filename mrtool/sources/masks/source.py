@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -21,9 +21,11 @@ from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.masks import GREY
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Count, Task, run_keyed
+from mrtool.model.contracts import MASKS
 from mrtool.model.metadata import MaskFormat, Metadata, Settings
 from mrtool.model.parts import are_parts
 from mrtool.model.roles import IGNORED_PIXEL
+from mrtool.model.schema_files import contracts
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.images.image_sets import chosen_sets
 from mrtool.sources.images.lists import ListOptions
@@ -107,6 +109,9 @@ class Masks:
             notes=notes,
             summarize=partial(summarize, legend.names),
             identity=repr(legend),
+            layout=replace(
+                contracts(MASKS)["deeplab"], image_field=fields["image"].name, mask_field=fields["mask"].name
+            ),
         )
 
     def _recipe(self) -> Recipe:
@@ -117,12 +122,12 @@ class Masks:
         self, request: Request, notes: list[str]
     ) -> tuple[dict[str, list[MaskGroup]], MaskFolders | None]:
         """The pairs of each part, and the first input that is no list."""
-        paths = distinct_matches(self.paths)
+        paths = request.exclusion.among(distinct_matches(self.paths))
         sample_of, is_laid_out = sampler(request), bool(self.masks or self.mask_suffix or self.image_sets)
         finder = RecordFinder(
             sample_of, ListOptions(encoding=self.encoding), self.root, request, False, is_laid_out
         )
-        recorded = None if len(paths) == 2 and all(map(Path.is_dir, paths)) else finder.parts(paths, notes)
+        recorded = None if len(paths) == 2 and all(map(Path.is_dir, paths)) else finder.parts(paths)
         if recorded and all(len(own.images) > 1 or own.is_embedded for own in chain(*recorded.values())):
             return {name: list(map(recorded_pairs, some)) for name, some in recorded.items()}, None
         trees = [sample.tree if sample else None for sample in map(sample_of, paths)]

@@ -98,9 +98,12 @@ class SampleFiles(Reader):
     def class_names(self) -> dict[str, list[str]]:
         return {CLASS: self._folders} if len(self._folders) > 1 and not self._has_fields else {}
 
-    def tasks(
-        self, columns: Collection[str] | None = None, size: int = TASK_BYTES, inner: Collection[str] = ()
-    ) -> Iterator[Task]:
+    def of_files(self, paths: list[Path]) -> Reader:
+        part = super().of_files(paths)
+        part.columns = self.columns
+        return part
+
+    def _tasks(self, columns: Collection[str] | None, size: int) -> Iterator[Task]:
         samples: list[_ArraySample] = []
         stored = 0
         for sample in self._joined() if self._has_fields else self._labelled():

@@ -11,6 +11,7 @@ from mrtool._util.display import listed
 from mrtool.errors import UsageError
 from mrtool.inputs.nested_columns import is_within
 from mrtool.model.schema import TYPES, Field
+from mrtool.sources.record_parts import checked_unlabelled
 from mrtool.sources.table.cell_text import INTEGER, MisspeltError, parse_number
 
 Names = Union[str, Sequence[str]]
@@ -25,8 +26,8 @@ class Choices:
     """The options of a `Table`, or the fewer of a `TFRecord`, checked and each in one form."""
 
     def __init__(self, source: Any) -> None:
-        self.select, self.drop = _names(source.select), _names(source.drop)
-        self.load = _names(getattr(source, "load", ()))
+        self.select, self.drop = names_in(source.select), names_in(source.drop)
+        self.load = names_in(getattr(source, "load", ()))
         self.types: Mapping[str, str] = source.types or {}
         fill, root = source.fill, getattr(source, "root", None)
         fills = fill if isinstance(fill, Mapping) else {} if fill is None else {EVERY_NUMBER: fill}
@@ -34,6 +35,8 @@ class Choices:
         self.decimal: str | None = getattr(source, "decimal", None)
         self.root = None if root is None else Path(root)
         self.save_schema = None if source.save_schema is None else Path(source.save_schema)
+        self.unlabelled = checked_unlabelled(source.unlabelled)
+        self.trusts_labels = bool(source.trust_labels or self.unlabelled == "keep")
         for column, kind in self.types.items():
             if kind not in (*TYPES, "json"):
                 raise UsageError(
@@ -97,5 +100,5 @@ class Choices:
             return False
 
 
-def _names(given: Names) -> tuple[str, ...]:
+def names_in(given: Names) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)

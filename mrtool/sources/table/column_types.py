@@ -9,7 +9,6 @@ from mrtool._util.display import counted, listed
 from mrtool._util.progress import progress_bar
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Task, run_keyed
-from mrtool.model.roles import CLASS
 from mrtool.model.schema import TYPES, Field
 from mrtool.pipeline.contract import Request
 from mrtool.sources.table.choices import Choices
@@ -27,14 +26,14 @@ class ColumnTypes:
 
     def survey(self, tasks: Iterable[Task], total: int | None) -> TableProfile:
         """A pass over every row, because a column may change its type on the last one."""
-        choices, label = self._choices, self._request.column_of(CLASS)
+        choices = self._choices
         as_text = {
             *choices.load,
             *choices.drop,
             *(name for name, kind in choices.types.items() if kind == "string"),
         }
         found = TableProfile()
-        calls = ((task.size, partial(survey, task, choices.decimal, as_text, label)) for task in tasks)
+        calls = ((task.size, partial(survey, task, choices.decimal, as_text)) for task in tasks)
         with progress_bar("Inferring types", total, show=self._request.progress) as advance:
             for size, part in run_keyed(self._request.engine, calls):
                 found.update(part)

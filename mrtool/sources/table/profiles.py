@@ -20,7 +20,6 @@ from mrtool.inputs.formats.tfrecord_files import ByteStrings
 from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.sources.table import cell_text
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
-from mrtool.sources.table.label_column import MOST_CLASSES, count_labels
 
 _MAY_NOT_BE_TEXT = re.compile(
     rf"\s*([-+.,\[\d−($€£¥]|({cell_text.NOT_FINITE.pattern})\s*\Z|{cell_text.NO_VALUE.pattern}\Z)"
@@ -118,19 +117,15 @@ class TableProfile:
     profiles: dict[str, Profile] = field(default_factory=dict)
     rows: int = 0
     first_reject: str | None = None
-    labels: Counter[str] = field(default_factory=Counter)
-    """The rows of each value of the label's column, until there are more values than classes could be."""
 
     def update(self, later: TableProfile) -> None:
         for name, profile in later.profiles.items():
             self.profiles.setdefault(name, Profile()).update(profile)
         self.rows += later.rows
-        if len(self.labels) <= MOST_CLASSES:
-            self.labels.update(later.labels)
         self.first_reject = self.first_reject or later.first_reject
 
 
-def survey(task: Task, decimal: str | None, as_text: Collection[str], label: str) -> TableProfile:
+def survey(task: Task, decimal: str | None, as_text: Collection[str]) -> TableProfile:
     """Bad records are passed over here, and reported when the rows are converted."""
     found = TableProfile()
     for item in task.read():
@@ -140,8 +135,7 @@ def survey(task: Task, decimal: str | None, as_text: Collection[str], label: str
                 name: Profile() if name in as_text else _profile(name, column, item.where, decimal)
                 for name, column in columns.items()
             }
-            labels = count_labels(columns[label]) if label in columns else Counter()
-            found.update(TableProfile(profiles, len(item), labels=labels))
+            found.update(TableProfile(profiles, len(item)))
         elif isinstance(item, Reject):
             found.update(TableProfile(first_reject=str(item)))
     return found

@@ -49,6 +49,10 @@ class Table:
     """Whether each NumPy file is one sample, or has rows along its first axis."""
     folders: str | None = None
     """With `per_file`, whether the folders are `classes`, or `fields` whose files of one name are one sample."""
+    unlabelled: str | None = None
+    """Whether to `skip` or `keep` the rows whose label is a mark for none, such as `?` or -1."""
+    trust_labels: bool = False
+    """Whether the labels are stored as they are, whatever they look like."""
 
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":
@@ -61,7 +65,7 @@ class Table:
         if self.folders and not (self.per_file and self.folders in ("classes", "fields")):
             raise UsageError("--folders is classes or fields, and goes with --per-file.")
         kind = SampleFiles if self.per_file else Reader
-        reader = kind(self.paths, options, default="csv", keep=request.scratch_file, watch=request.watch)
+        reader = request.open(self.paths, options, "csv", kind=kind)
         if isinstance(reader, SampleFiles):
             reader.arrange(self.folders)
         elif self.per_file is None:

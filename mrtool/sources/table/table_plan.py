@@ -8,21 +8,23 @@ from itertools import chain
 from typing import Any
 
 from mrtool._util.display import counted, listed
-from mrtool.errors import DataError, UsageError
+from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.exclusion import pattern_for
 from mrtool.inputs.nested_columns import arrow_names, is_within
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
-from mrtool.model.roles import CLASS
+from mrtool.model.roles import CLASS, USUAL_NAMES
 from mrtool.model.schema import Field, Schema
-from mrtool.pipeline.contract import Plan, Request
+from mrtool.pipeline.contract import GROUP, Plan, Request
+from mrtool.sources.record_parts import labelled_parts, parts_of
 from mrtool.sources.table.choices import Choices
 from mrtool.sources.table.column_types import ColumnTypes
-from mrtool.sources.table.converter import Converter
+from mrtool.sources.table.converter import Converter, Target
 from mrtool.sources.table.field_names import check_earlier_names, chosen_names, name_fields, renamed_columns
 from mrtool.sources.table.file_columns import Loader
-from mrtool.sources.table.label_column import named_classes, notes_on_labels
+from mrtool.sources.table.label_column import named_classes
 from mrtool.sources.table.profiles import Kind, TableProfile
 
 # Each index field is two columns in SQLite for every row, and a wide table's features are never looked up.
@@ -40,14 +42,21 @@ class TablePlanner:
         named = dict.fromkeys([*choices.named, *request.columns.values()])
         self._inner = [name for name in named if "." in name and name not in reader.columns]
         """The columns inside others that the user has named."""
+        self._parts = parts_of(reader, request)
+        if choices.unlabelled == "skip":
+            self._parts = labelled_parts(self._parts, self._label_column(), self._notes)
 
     def plan(self) -> Plan:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
         check_earlier_names(columns, self._request)
         converter = self._types.converter(schema.fields, columns)
-        wanted = set(columns.values())
-        parts = reader.parts(self._request.wants_parts)
+        self._require_in_each_part(schema, columns)
+        if group := self._group_column(columns):
+            converter = replace(
+                converter, targets={**converter.targets, GROUP: Target(Field(GROUP, "string"), group)}
+            )
+        wanted, parts = {target.column for target in converter.targets.values()}, self._parts
         tasks = {name: _converted(part, wanted, converter) for name, part in parts.items()}
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
@@ -66,23 +75,60 @@ class TablePlanner:
             schema,
             tasks,
             inputs=inputs,
-            total=reader.total,
+            total=None if reader.total is None else sum(part.total or 0 for part in parts.values()),
             metadata=replace(metadata, columns=recorded) if renamed else metadata,
             notes=[*reader.notes, *self._types.renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
             origins={name: f"column {column}" for name, column in recorded.items()},
-            left_out=reader.left_out,
+            has_raw_labels=True,
+            trusts_labels=choices.trusts_labels,
+            gives_groups=group is not None,
         )
+
+    def _label_column(self) -> str:
+        reader, names = (
+            next(iter(self._parts.values())),
+            [self._request.column_of(name) for name in USUAL_NAMES[CLASS]],
+        )
+        if column := next(filter(reader.offers, names), None):
+            return column
+        raise UsageError(f"--unlabelled needs a column {CLASS}. Name it with --map {CLASS}=COLUMN.")
+
+    def _group_column(self, columns: Mapping[str, str]) -> str | None:
+        """The column of `--split-by`, unless a field holds it."""
+        name = self._request.split_by
+        if name is None or name in columns or name in columns.values():
+            return None
+        if not self._reader.offers(name):
+            raise UsageError(f"--split-by names {name}, but the columns are {self._reader.shown_columns}.")
+        return name
+
+    def _require_in_each_part(self, schema: Schema, columns: Mapping[str, str]) -> None:
+        """The test file of a contest lacks the column that is to be predicted."""
+        if len(self._parts) == 1 or self._reader.format in _RECORDS_DIFFER or self._request.skip_errors:
+            return
+        choices = self._choices
+        for name, part in self._parts.items():
+            absent = [f for f in schema.fields if not part.offers(columns[f.name].partition(".")[0])]
+            if absent := [
+                f
+                for f in absent
+                if not part.offers(columns[f.name]) and choices.fill_for(columns[f.name], f) is None
+            ]:
+                fills = {columns[field.name]: -1 if field.is_number else "" for field in absent}
+                raise DataError(
+                    f"The part {name} has no column {listed(fills)}, which another part has.",
+                    Advice("To store -1 or empty text there", fill=fills),
+                    self._request.exclusion.advice(f"To leave out {name}", map(pattern_for, part.paths)),
+                )
 
     def _declared(self) -> tuple[Schema, dict[str, str]]:
         """The user's schema, and the column of each field."""
         request, choices = self._request, self._choices
         assert request.schema
         schema = request.schema.resolve()
-        if choices.select or choices.drop:
-            raise UsageError(
-                "The schema says which columns are taken, so --select and --drop do not go with it."
-            )
+        if choices.select:
+            raise UsageError("The schema says which columns are taken, so --select does not go with it.")
         offered = self._first_columns()
         known = list(dict.fromkeys([*offered, *self._reader.inner_columns]))
         named = name_fields(known, chosen_names(known, request))
@@ -97,10 +143,11 @@ class TablePlanner:
             ]
         replace(request, columns=columns).fields_by_column(schema, offered)
         choices.check_names(offered, ())
-        if unused := [
-            column for column in offered if not any(is_within(c, column) for c in columns.values())
-        ]:
-            self._notes.append(f"These columns are not in the schema and are left out: {listed(unused, 20)}.")
+        if needed := [column for column in columns.values() if not choices.keeps(column)]:
+            raise UsageError(f"--drop names {needed[0]}, which fills a field of the schema.")
+        request.account.set_aside(
+            name for name in offered if not any(is_within(c, name) for c in columns.values())
+        )
         return schema, columns
 
     def _first_columns(self) -> list[str]:
@@ -141,8 +188,7 @@ class TablePlanner:
             )
         if not fields:
             raise DataError(f"No column is left to convert, of {listed(known, 20) or 'none'}.")
-        if CLASS in columns:
-            self._notes += notes_on_labels(columns[CLASS], found.labels)
+        self._request.account.set_aside(name for name in known if not choices.keeps(name))
         return self._schema(tuple(fields)), columns
 
     def _survey(self) -> TableProfile:
@@ -152,7 +198,10 @@ class TablePlanner:
             wanted = set(reader.columns) - set(choices.drop)
         if choices.select and reader.format not in _RECORDS_DIFFER:
             choices.check_names([*self._first_columns(), *self._inner], ())
-        found = self._types.survey(reader.tasks(wanted, inner=self._inner), reader.total)
+        # The rows that are left out must not decide a type.
+        readers = self._parts.values() if choices.unlabelled == "skip" else [reader]
+        tasks = chain.from_iterable(part.tasks(wanted, inner=self._inner) for part in readers)
+        found = self._types.survey(tasks, reader.total)
         if not found.rows:
             raise self._no_rows(found.first_reject)
         return found

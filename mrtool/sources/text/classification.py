@@ -51,8 +51,6 @@ class Examples:
             summary.CUT_TOKENS: np.sum(lengths, 0) - np.sum(kept, 0),
             "empty texts": np.min(lengths, 0) == 0,
         }
-        if self.labels:
-            counts[summary.MINUS_ONE] = np.ravel(labels[CLASS]) == -1
         return Sequences(ids, faults, {SEGMENTS: Ragged(segments, ids.offsets)}, labels, counts)
 
 

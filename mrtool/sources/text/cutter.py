@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mrtool.model.chunks import Chunk, Count, Item, Reject
 from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.model.roles import IDS, IGNORED, LABELS
+from mrtool.pipeline.contract import GROUP
 from mrtool.sources.text import summary
 from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.sequences import Sequencer, Sequences, framed
@@ -24,6 +25,8 @@ class RowCutter:
     layout: TokenLayout
     overflow: str
     frame: Frame
+    group: str | None = None
+    """The column of `--split-by`."""
 
     @property
     def _room(self) -> int:
@@ -33,6 +36,9 @@ class RowCutter:
         sequences = self.sequencer.sequences(records)
         if self.layout.contract.shifted:
             sequences = _shifted(sequences)
+        if self.group:
+            groups = list(map(str, records.values(self.group)))
+            sequences = replace(sequences, per_record={**sequences.per_record, GROUP: groups})
         for run in records.runs(self._faults(sequences)):
             yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, records.where)
 

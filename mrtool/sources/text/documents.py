@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mrtool.model.chunks import Chunk
-from mrtool.model.ragged import Ragged
 from mrtool.model.roles import LABELS, MASK
 from mrtool.sources.text.columns import encode_column, ready_ids
 from mrtool.sources.text.sequences import Sequences, framed
-from mrtool.sources.text.summary import FOREIGN
 from mrtool.tokens.tokenizer import Tokenizer
 
 
@@ -41,7 +39,6 @@ class ReadyIds:
     labels: str | None = None
     first: int | None = None
     last: int | None = None
-    vocabulary_size: int | None = None
 
     @property
     def columns(self) -> Sequence[str]:
@@ -50,9 +47,6 @@ class ReadyIds:
     def sequences(self, records: Chunk) -> Sequences:
         faults: dict[int, str] = {}
         ids, *labels = ready_ids(records, self.column, faults, self.labels)
-        counts = {}
-        if self.vocabulary_size:
-            counts[FOREIGN] = Ragged(ids.values >= self.vocabulary_size, ids.offsets).row_sums()
         if self.first is not None:
             lacking = ids.lengths > 0
             lacking[lacking] = ids.values[ids.starts[lacking]] != self.first
@@ -61,4 +55,4 @@ class ReadyIds:
             lacking = ids.lengths > 0
             lacking[lacking] = ids.values[ids.offsets[1:][lacking] - 1] != self.last
             ids = framed(ids, [], [self.last], lacking)
-        return Sequences(ids, faults, {LABELS: labels[0]} if labels else {}, {}, counts)
+        return Sequences(ids, faults, {LABELS: labels[0]} if labels else {})

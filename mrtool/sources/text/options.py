@@ -11,6 +11,7 @@ from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import UsageError
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Contract
 from mrtool.model.schema_files import contracts
+from mrtool.sources.record_parts import checked_unlabelled
 
 _OVERFLOWS = ("continue", "truncate", "fail")
 # These options go only with some contracts.
@@ -78,6 +79,8 @@ class TextOptions:
     """The key of the rows in a file that is one JSON object."""
     json_form: str | None = None
     """`records`, or pandas' `columns`, `index` or `split`."""
+    drop: str | Sequence[str] = ()
+    """Columns, and keys of turns, that are not to be read."""
 
 
 def check_options(text: TextOptions, contract: Contract) -> str:
@@ -90,8 +93,7 @@ def check_options(text: TextOptions, contract: Contract) -> str:
             raise UsageError(
                 f"--{given[0].replace('_', '-')} does not go with the schema {name}, but with {listed(others, 20)}."
             )
-    if text.unlabelled not in (None, "skip", "keep"):
-        raise UsageError(f"--unlabelled is skip or keep, not {text.unlabelled!r}.")
+    checked_unlabelled(text.unlabelled)
     if text.text_column and text.ids_column:
         raise UsageError("Give --text-column or --ids-column, not both.")
     if contract.records == CONVERSATIONS and not text.special_tokens:

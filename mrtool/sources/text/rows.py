@@ -11,6 +11,7 @@ import numpy as np
 from mrtool.model.chunks import Chunk, Item
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK, MASK, POSITIONS, SEGMENTS
+from mrtool.pipeline.contract import GROUP
 from mrtool.sources.text import summary
 from mrtool.sources.text.layouts import TokenLayout
 
@@ -46,6 +47,8 @@ class RowFormat:
                 for row in np.flatnonzero(needed > field.size).tolist()
             }
         columns = {column: by_role[role] for column, role in layout.roles.items()}
+        if GROUP in by_role:
+            columns[GROUP] = by_role[GROUP]
         chunk = Chunk(columns, rows.where, self._counts(rows, widths))
         return (chunk[run] if isinstance(run, slice) else run for run in chunk.runs(faults))
 

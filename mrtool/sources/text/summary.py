@@ -14,14 +14,11 @@ TOKENS = "tokens"
 PADDING = "padding"
 LABELLED = "labelled tokens"
 UNKNOWN = "unknown tokens"
-FOREIGN = "ids beyond the vocabulary"
 CONTINUED = "continued documents"
 CUT_DOCUMENTS = "cut documents"
 CUT_TOKENS = "cut tokens"
 REMAINDER = "tokens left over"
 EMPTY = "empty documents"
-UNLABELLED = "unlabelled examples left out"
-MINUS_ONE = "examples with the label -1"
 CROWDED = "rows with as many conversations as they can have"
 
 _TOLD = {
@@ -30,13 +27,11 @@ _TOLD = {
     PADDING,
     LABELLED,
     UNKNOWN,
-    FOREIGN,
     CONTINUED,
     CUT_DOCUMENTS,
     CUT_TOKENS,
     REMAINDER,
     CROWDED,
-    MINUS_ONE,
 }
 
 
@@ -53,11 +48,6 @@ def summarize(contract: Contract, amounts: Mapping[str, int]) -> Iterator[str]:
             f"Left out the last {counted(counts[REMAINDER], 'token')}, too few for a row. "
             "--keep-remainder pads and keeps them."
         )
-    if counts[MINUS_ONE]:
-        advice = (
-            " If that means none, add --unlabelled skip." if counts[MINUS_ONE] < counts[DOCUMENTS] else ""
-        )
-        yield f"The label is -1 in {counted(counts[MINUS_ONE], noun)}.{advice}"
     if others := [f"{name}: {amount:,}" for name, amount in counts.items() if amount and name not in _TOLD]:
         yield f"Also counted: {'; '.join(others)}."
 
@@ -81,5 +71,3 @@ def _details(noun: str, counts: Counter[str], tokens: int) -> Iterator[str]:
         yield "Nothing was cut."
     if unknown := counts[UNKNOWN]:
         yield f"The tokenizer does not know {counted(unknown, 'token')} ({unknown / tokens:.1%})."
-    if foreign := counts[FOREIGN]:
-        yield f"The input has {counted(foreign, 'id')} beyond the vocabulary, so another tokenizer may have made it."

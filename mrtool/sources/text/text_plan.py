@@ -11,14 +11,18 @@ from mrtool._util.display import MIB, counted, listed
 from mrtool.dataset.classes import files_of
 from mrtool.errors import UsageError
 from mrtool.inputs.formats.csv_header import HeaderError
-from mrtool.inputs.nested_columns import outer_column
+from mrtool.inputs.nested_columns import is_within, outer_column
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.reader import TASK_BYTES, Reader
+from mrtool.inputs.reader import TASK_BYTES
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
 from mrtool.model.metadata import Metadata, Settings
+from mrtool.model.parts import is_held_out
 from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
+from mrtool.pipeline.account import ColumnAudit
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.record_parts import label_name, labelled_parts, parts_of
+from mrtool.sources.table.choices import names_in
 from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
 from mrtool.sources.text.classification import Examples
@@ -62,13 +66,15 @@ class TextPlanner:
         options = ReadOptions.of(
             text, document=text.document, max_record_bytes=MAX_RECORD_BYTES, named_columns=named
         )
-        keep = request.scratch_file if reads_twice else None
         self._adviser = ColumnAdviser(text, options, has_labels=CLASS in fields)
+        self._dropped = names_in(text.drop)
         try:
-            self._reader = Reader(text.paths, options, keep=keep, watch=request.watch)
+            self._all = request.open(text.paths, options, "text", keeps=reads_twice)
         except HeaderError as error:
             raise self._adviser.completed(error) from None
-        self._parts = self._reader.parts(request.wants_parts)
+        self._parts = parts_of(self._all, request, besides=[*named, *TEXT_COLUMNS])
+        # A test part may lack columns, so those of the first part count.
+        self._reader = next(iter(self._parts.values())).without(self._dropped)
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
@@ -82,14 +88,14 @@ class TextPlanner:
             raise UsageError(
                 f"Text needs --tokenizer: {TOKENIZER_FORMS}. For ready-made ids, give --ids-column."
             )
-        needs_workers = (self._reader.total or 0) > TASK_BYTES and not self._is_chat
+        needs_workers = (self._all.total or 0) > TASK_BYTES and not self._is_chat
         self._tokenizer = Tokenizer.open(
             text.tokenizer,
             lowercase=text.lowercase,
             engine=request.engine if needs_workers else None,
             watch=request.watch,
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
-        self._notes = [*self._reader.notes, *self._layout.notes, *self._tokenizer.notes]
+        self._notes = [*self._all.notes, *self._layout.notes, *self._tokenizer.notes]
         self._metadata = Metadata()
         self._class_counts: Mapping[str, Mapping[int, int]] = {}
         self._settings: dict[str, Any] = {}
@@ -102,29 +108,55 @@ class TextPlanner:
             EXAMPLES: self._examples,
         }
         sequencer = self._ready_ids(self._ids_column) if self._ids_column else make[self._contract.records]()
-        read = {outer_column(name, reader.columns) for name in sequencer.columns}
-        if unused := [name for name in reader.columns if name not in read]:
-            used = [name for name in reader.columns if name in read]
-            self._notes.append(
-                f"Of the input's columns, this reads {listed(used)}, and not {listed(unused)}."
-            )
+        audit = self._audit(sequencer)
         if self._text.document != "line" and reader.format != "text":
             self._notes.append("--document applies to plain text only; here each record is a document.")
         row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
         identity = replace(tokenizer.identity, pad_id=row_format.pad_id)
         return Plan(
             layout.schema,
-            {part: self._tasks(part, sequencer, row_format) for part in self._parts},
-            inputs=[*reader.paths, *tokenizer.paths, *self._side_files],
-            total=reader.total,
+            {part: self._tasks(part, sequencer, audit, row_format) for part in self._parts},
+            inputs=[*self._all.paths, *tokenizer.paths, *self._side_files],
+            total=None if self._all.total is None else sum(part.total or 0 for part in self._parts.values()),
             metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=self._notes,
             summarize=partial(summarize, self._contract),
             origins=self._origins(sequencer),
-            left_out=reader.left_out,
             class_counts=self._class_counts,
+            layout=self._contract,
+            unknown_id=row_format.unknown_id,
+            has_raw_labels=True,
+            trusts_labels=self._text.trust_labels or self._text.unlabelled == "keep",
+            gives_groups=self._request.split_by is not None,
         )
+
+    def _audit(self, sequencer: Sequencer) -> ColumnAudit:
+        """Whoever names the column of a document, or both of a pair, has set the others aside."""
+        text, request, present = self._text, self._request, self._reader.columns
+        used = [name for name in sequencer.columns if name not in self._dropped]
+        if isinstance(sequencer, Chats):
+            unread = sequencer.forms.unread(self._reader.sample)
+            used = [name for name in used if name not in unread]
+        if request.split_by:
+            if self._contract.packed:
+                raise UsageError(
+                    f"{self._contract.name} packs several records into a row, so --split-by cannot act."
+                )
+            used.append(required_column(request.split_by, (), self._reader, "--split-by"))
+        uses = {}
+        if isinstance(sequencer, Examples) and len(sequencer.texts) == 1:
+            uses = {"pair_column": "If the second text of each example is"}
+        is_chosen = text.pair_column or (text.text_column and self._contract.records == DOCUMENTS)
+        others = [name for name in present if is_chosen and not any(is_within(own, name) for own in used)]
+        # The ids are all that there is to learn from, and a text beside them is what they were made of.
+        others += [name for name in present if self._ids_column and name in TEXT_COLUMNS]
+        request.account.set_aside(others)
+        deciding = [chosen.column for chosen in self._reader.filters]
+        audit = ColumnAudit(
+            used, self._dropped, self._contract.records, uses, frozenset([*others, *deciding])
+        )
+        return replace(audit, has_parts=not request.merges_parts).after(self._all.samples(), request.account)
 
     def _origins(self, sequencer: Sequencer) -> dict[str, str]:
         """The columns that the tokens and the class come from. Plain text has none."""
@@ -217,11 +249,11 @@ class TextPlanner:
                 )
         has_start = self._text.bos_id is not None and not self._is_chat
         first = self._tokenizer.ids["bos"] if has_start else self._end_id("before")
-        return ReadyIds(column, labels, first, self._end_id("after"), self._tokenizer.size)
+        return ReadyIds(column, labels, first, self._end_id("after"))
 
     def _chats(self) -> Chats:
         text, present = self._text, self._reader.columns
-        forms = ConversationForms(system=text.system)
+        forms = ConversationForms(system=text.system, dropped=self._dropped)
         if text.answer_column:
             asked = required_column(
                 text.text_column, ("prompt", "instruction", "question"), self._reader, "--text-column"
@@ -259,11 +291,15 @@ class TextPlanner:
         column = required_column(text.label_column, LABEL_COLUMNS, reader, "--label-column")
         others = partial(self._adviser.choices, reader, besides=column)
         survey = LabelSurvey(
-            self._parts, column, text.unlabelled, text.trust_labels, self._request.engine, others, self._notes
+            self._parts, column, text.unlabelled, text.trust_labels, self._request.engine, others
         )
-        labels, classes = survey.labels(text.classes, reader.class_names().get(column, ()), field)
-        self._parts = survey.labelled_parts(labels)
-        self._metadata, self._class_counts = classes.metadata, survey.counts
+        labels, classes = survey.labels(text.classes, self._all.class_names().get(column, ()), field)
+        if text.unlabelled == "skip":
+            self._parts = labelled_parts(self._parts, column, self._notes, labels.classes)
+        self._metadata, self._class_counts = (
+            classes.metadata,
+            {part: survey.counts[part] for part in self._parts if part in survey.counts},
+        )
         return labels
 
     def _pad_id(self) -> int | None:
@@ -278,21 +314,27 @@ class TextPlanner:
         )
         return tokenizer.ids["eos"]
 
-    def _tasks(self, part: str, sequencer: Sequencer, row_format: RowFormat) -> Iterator[Task]:
+    def _tasks(
+        self, part: str, sequencer: Sequencer, audit: ColumnAudit, row_format: RowFormat
+    ) -> Iterator[Task]:
         contract, scratch_file = self._contract, self._request.scratch_file
         request = replace(
             self._request, scratch_file=lambda name: scratch_file(f"{list(self._parts).index(part)}-{name}")
         )
         is_slow = self._is_chat and not self._ids_column
-        tasks = self._parts[part].tasks(sequencer.columns, _CHAT_TASK_BYTES if is_slow else TASK_BYTES)
-        if isinstance(sequencer, Examples) and (labels := sequencer.labels) and labels.skips_unlabelled:
-            tasks = (task.then(labels.labelled) for task in tasks)
+        reader, size = self._parts[part], _CHAT_TASK_BYTES if is_slow else TASK_BYTES
+        # Any record of JSON may bring a new key, and the columns of a pipe have not been seen yet.
+        wanted = None if reader.format in ("json", "jsonl") or not reader.can_be_reread else audit.used
+        tasks = (task.then(audit.passed) for task in reader.tasks(wanted, size, inner=audit.used))
+        if isinstance(sequencer, Examples) and (labels := sequencer.labels) and is_held_out(part):
+            are_absent = set(map(label_name, reader.sample.values(labels.column))) == {""}
+            sequencer = replace(sequencer, labels=replace(labels, may_be_absent=are_absent))
         if contract.is_running_text:
             end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
             return DocumentPacker(sequencer, row_format, keep, end_id).tasks(tasks, request)
         is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
         frame = self._fitting(self._frame() if is_framed else Frame())
-        cutter = RowCutter(sequencer, self._layout, self._overflow, frame)
+        cutter = RowCutter(sequencer, self._layout, self._overflow, frame, request.split_by)
         tasks = (task.then(cutter.read) for task in tasks)
         if contract.packed:
             return ConversationPacker(row_format, request.skip_errors).tasks(tasks, request)

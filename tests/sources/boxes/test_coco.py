@@ -94,7 +94,8 @@ def test_max_boxes_pads_and_cuts_only_on_request(cli, tmp_path):
 @pytest.mark.parametrize("classes", ["dog,owl", "background,dog,owl", "dog,background,owl"])
 def test_classes_choose_boxes_and_leave_0_to_the_background(cli, tmp_path, classes):
     options = ["--schema", "ssd", "--classes", classes, "--skip-crowds"]
-    result = cli("convert", "coco", write_coco(tmp_path), "-o", "a.mr", *options)
+    result = cli("convert", "coco", write_coco(tmp_path), "-o", "a.mr", *options, code=1)
+    cli("convert", "coco", write_coco(tmp_path), "-o", "a.mr", *options, "--drop", "bicycle")
     assert boxes_in("a.mr") == [[[2, 1, 22, 11, 1]]]
     assert metadata_of("a.mr")["classes"] == ["background", "dog", "owl"]
     assert "lacks bicycle" in result.err

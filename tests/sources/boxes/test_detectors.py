@@ -15,7 +15,6 @@ from tests.support.needs import need_module
 from tests.support.shell import shell_words
 
 IMAGES = [[(n % 3, 8 * n, 4, 8 * n + 7, 30)] for n in range(6)]
-PAIRING = "the rows no longer match"
 
 
 def perfect_score(path, annotations):
@@ -39,47 +38,73 @@ def perfect_score(path, annotations):
 
 
 @pytest.mark.parametrize(
-    ("options", "first_image", "cause"),
+    ("options", "first_image"),
     [
-        ("--on-error skip", b"", "skipped records"),
-        ("--shuffle", jpeg(), "--shuffle"),
-        ("--split train=0.5,val=0.5", jpeg(), "--split"),
-        ("--limit 3", jpeg(), "--limit"),
-        ("--drop-duplicates", jpeg(1), "dropped duplicates"),
+        ("--on-error skip", b""),
+        ("--shuffle", jpeg()),
+        ("--split train=0.5,val=0.5", jpeg()),
+        ("--limit 3", jpeg()),
+        ("--drop-duplicates", jpeg(1)),
     ],
     ids=range(5),
 )
-def test_a_broken_pairing_is_told_and_the_export_mends_it(cli, tmp_path, options, first_image, cause):
+def test_a_set_to_score_on_comes_with_a_file_that_matches_it(cli, tmp_path, options, first_image):
     path = write_boxes(tmp_path / "in", "Coco", [IMAGES[1], *IMAGES[1:]])
     write_files(tmp_path / "in", {"0.jpg": first_image})
-    result = cli("convert", "coco", path, "-o", "a.mr", "--schema", "faster-rcnn", "--json", *options.split())
-    assert f"Because of {cause}, {PAIRING}" in result.err
-    output = result.json["sets"][-1]["paths"][0]
-    cli("export", output, "-o", "a.json", "--format", "coco")
-    assert perfect_score(output, "a.json") == 1
-
-
-@pytest.mark.parametrize(
-    "options", ["--schema faster-rcnn --on-error skip --drop-duplicates --limit 6", "--schema ssd --shuffle"]
-)
-def test_a_pairing_that_holds_is_not_doubted(cli, tmp_path, options):
-    assert (
-        cli(
-            "convert", "coco", write_boxes(tmp_path / "in", "Coco", IMAGES), "-o", "a.mr", *options.split()
-        ).err
-        == ""
+    result = cli(
+        "convert", "coco", path, "-o", "eval.mr", "--schema", "faster-rcnn", "--json", *options.split()
     )
+    [annotations] = result.json["coco_files"]
+    assert perfect_score(result.json["sets"][-1]["paths"][0], annotations) == 1
 
 
-def test_shuffling_a_finished_set_breaks_the_pairing_too(cli, tmp_path):
-    cli("convert", "coco", write_coco(tmp_path), "-o", "a.mr", "--schema", "faster-rcnn")
-    assert PAIRING in cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--shuffle").err
+def test_the_file_to_score_against_covers_the_old_rows_and_the_appended_ones(cli, tmp_path):
+    command = [
+        "convert",
+        "coco",
+        write_boxes(tmp_path / "in", "Coco", IMAGES),
+        "-o",
+        "val.mr",
+        "--schema=faster-rcnn",
+    ]
+    cli(*command, "--limit", 2)
+    for _ in range(2):
+        cli(*command, "--append")
+        assert len(json.loads(Path("val.coco.json").read_text())["images"]) == 8
+        assert perfect_score("val.mr", "val.coco.json") == 1
 
 
-def test_categories_in_another_order_than_the_labels_are_told(cli, tmp_path):
-    command = ["convert", "coco", write_coco(tmp_path), "--schema", "faster-rcnn"]
-    assert "lists dog, bicycle, but the classes from 1 are bicycle, dog" in cli(*command, "-o", "a.mr").err
-    assert "k-th category" not in cli(*command, "-o", "b.mr", "--classes", "dog,bicycle").err
+def test_the_file_to_score_against_replaces_no_other_unasked(cli, tmp_path):
+    command = ["convert", "coco", write_coco(tmp_path / "in"), "-o", "val.mr", "--schema", "ssd"]
+    Path("val.coco.json").write_text("mine")
+    assert "val.coco.json exists" in cli(*command, code=1).err
+    assert Path("val.coco.json").read_text() == "mine"
+    cli(*command, "--overwrite")
+    assert json.loads(Path("val.coco.json").read_text())["images"]
+
+
+def test_a_shuffled_copy_gets_a_file_of_its_own(cli, tmp_path):
+    cli(
+        "convert",
+        "coco",
+        write_boxes(tmp_path / "in", "Coco", IMAGES),
+        "-o",
+        "a.mr",
+        "--schema",
+        "faster-rcnn",
+    )
+    cli("convert", "mindrecord", "a.mr", "-o", "b_eval.mr", "--shuffle")
+    assert perfect_score("b_eval.mr", "b_eval.coco.json") == 1
+    Path("b_eval.coco.json").unlink()
+    assert "cannot-score" in cli("inspect", "b_eval.mr", "--schema", "faster-rcnn", code=1).out
+
+
+def test_categories_in_another_order_than_the_labels_are_listed_anew(cli, tmp_path):
+    cli("convert", "coco", write_coco(tmp_path), "--schema", "faster-rcnn", "-o", "a.mr")
+    assert [found["name"] for found in json.loads(Path("a.coco.json").read_text())["categories"]] == [
+        "bicycle",
+        "dog",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,35 +134,33 @@ def test_the_summary_gives_the_settings_and_commands_that_work(cli, tmp_path, sc
     for line in re.findall(r"^#   mrtool (.*)", config, re.MULTILINE):
         cli(*shell_words(line))
     assert [len(rows_in(name)) for name in names] == [2, 2]
-    assert Path("val.json").exists() == (schema != "yolov3")
+    assert Path("val.coco.json").exists() == (schema != "yolov3")
     assert ("--zero-based" in " ".join(result["summary"])) == (schema == "ssd")
 
 
-def test_more_boxes_than_the_trainer_takes_are_told_or_cut_without_padding(cli, tmp_path):
+def test_more_boxes_than_the_trainer_takes_stop_the_run_that_names_it(cli, follow, tmp_path):
     command = [
         "convert",
         "voc",
         write_boxes(tmp_path / "in", "Voc", [IMAGES[0] * n for n in (20, 21, 128, 129, 1)]),
     ]
-    assert "more than 20 boxes in an image: 3 images (1.jpg, 2.jpg" in cli(*command, "-o", "a.mr").err
-    assert "crashes" not in cli(*command, "-o", "b.mr", "--overflow", "truncate").err
-    assert list(map(len, boxes_in("a.mr"))) == [20, 21, 128, 129, 1]
-    assert list(map(len, boxes_in("b.mr"))) == [20, 20, 20, 20, 1]
-    notes = cli(*command, "-o", "c.mr", "--schema", "faster-rcnn").err
-    assert "first 128 boxes of an image, and some have more: 1 image (3.jpg)" in notes
+    ways = follow(*command, "-o", "a.mr", "--schema", "yolov3", seen="too-many-boxes: In 3 of 5 rows")
+    counts = [[len(row["annotation"]) for row in rows] for rows in ways]
+    assert counts == [[20, 20, 20, 20, 1], [20, 1], [20, 21, 128, 129, 1]]
+    assert not cli(*command, "-o", "b.mr").err
+    assert "num_gts: 129" in cli(*command, "-o", "c.mr", "--schema", "faster-rcnn").out
 
 
-def test_what_else_yolov3_trips_over_is_told(cli, tmp_path):
+def test_an_image_that_yolov3_hangs_on_stops_the_run_that_names_it(follow, tmp_path):
     flat = (0, 9, 9, 9, 30)
     path = write_boxes(tmp_path / "in", "Voc", [[flat], [flat, *IMAGES[0]]])
-    notes = cli("convert", "voc", path, "-o", "a.mr", "--max-boxes", 3).err
-    assert "none of whose boxes has an area: 1 image (0.jpg)" in notes
-    assert "takes padding for boxes" in notes
+    ways = follow("convert", "voc", path, "-o", "a.mr", "--schema", "yolov3", seen="no-boxes")
+    assert list(map(len, ways)) == [1, 2]
 
 
 def test_ssd_is_scored_without_the_images_that_have_a_crowd(cli, tmp_path):
     command = ["convert", "coco", write_coco(tmp_path, coco_document()), "--schema", "ssd"]
-    assert "--evaluation" in cli(*command, "-o", "a.mr").out
+    assert cli(*command, "-o", "a.mr", "--json").json["rows"] == 2
     assert (
         "that have a crowd, as ssd is scored without them: 1"
         in cli(*command, "-o", "b.mr", "--evaluation").out
@@ -193,4 +216,4 @@ def test_a_set_of_another_writer_is_exported_by_its_fields_or_refused(cli):
 def test_a_training_set_is_not_offered_for_scoring(cli, tmp_path, image_set, output, is_advised):
     voc = write_voc(tmp_path / "voc")
     printed = cli("convert", "voc", voc, "--image-sets", image_set, "-o", output, "--schema", "ssd").out
-    assert ("mrtool export" in printed) == is_advised
+    assert ("a.coco.json" in printed) == is_advised

@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -28,7 +29,7 @@ def test_every_format_and_the_export_give_the_same_rows(images, schema):
     ]
 
     def check(source, output):
-        mrtool.convert(source, output, schema=schema, workers=1)
+        mrtool.convert(replace(source, trainer=schema), output, workers=1)
         assert [(row["image"], row["annotation"]) for row in rows_in(output)] == expected, source
         assert metadata_of(output)["classes"] == ["background", *NAMES][schema == "yolov3" :]
 

@@ -67,7 +67,14 @@ def test_an_evaluation_set_has_placeholders_of_one_shape(cli, tmp_path):
         for row in mindspore_rows("a.mr")
     ]
     assert found == [(NO_BOX, b"\0", [1, 1, 1])] * 3
-    assert "without --evaluation" in cli("export", "a.mr", "-o", "a.json", "--format", "coco", code=1).err
+    cli("inspect", "a.mr", "--schema", "mask-rcnn")
+    truth = need_module("pycocotools.coco").COCO("a.coco.json")
+    assert [truth.annToMask(found).tobytes() for found in truth.anns.values()] == [
+        IN_SQUARE,
+        IN_RUNS,
+        IN_RUNS,
+    ]
+    assert "No row has a box" in cli("export", "a.mr", "-o", "a.json", "--format", "coco", code=1).err
 
 
 @pytest.mark.parametrize(

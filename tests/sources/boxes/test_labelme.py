@@ -52,11 +52,11 @@ def test_the_image_is_found_wherever_the_tool_left_it(cli, tmp_path, image, othe
     assert metadata_of("a.mr")["classes"] == ["狗"]
 
 
-def test_a_label_typed_in_two_ways_is_pointed_out(cli, tmp_path):
+def test_a_label_typed_in_two_ways_stops_the_run(cli, tmp_path):
     write_files(
         write_images(tmp_path / "in", "a.jpg"), {"a.json": labelme_json(("Cat", *DOG[1:]), ("cat", *DOG[1:]))}
     )
-    assert "differ only by case" in cli("convert", "labelme", "in", "-o", "a.mr").err
+    assert "'Cat' and 'cat'" in cli("convert", "labelme", "in", "-o", "a.mr", code=1).err
 
 
 def test_one_file_leads_to_its_folder(follow, tmp_path):

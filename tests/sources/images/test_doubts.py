@@ -249,7 +249,7 @@ def test_images_that_no_list_names_are_noted(cli):
     done = cli(*CONVERT, "--label-files", "a,b.txt")
     assert "Left out 2 images" in done.err
     assert "from the text after each path of a,b.txt" in done.out
-    assert "Files that were not read: .md (1)\n" in done.out
+    assert "Not read: files .md (1).\n" in done.out
     assert "no file inside the input" in cli(*CONVERT, "--label-files", "x.txt", code=2).err
 
 
@@ -391,7 +391,7 @@ def test_a_dry_run_counts_the_classes_of_the_whole_input(cli):
         "Parts: train, test\nFields\n  image      bytes\n  label      int32   from the class folders\n"
         "  file_name  string\nClasses in label, counted in the input\n  label  train  test  name\n"
         "  -1     0      1     (no class)\n  0      1      0     x\n  1      2      0     y\n"
-        "Files that were not read: .md (1)\n"
+        "Not read: files .md (1).\n"
     ) in cli(*CONVERT, "--dry-run", "--limit", 1).out
 
 

@@ -115,7 +115,7 @@ def test_an_id_map_leaves_other_values_alone(tmp_path, ids):
 @pytest.mark.parametrize(
     ("masks", "readings"),
     [
-        ([mask_png([[0, 255, 255, 0]])], [[0, 1, 1, 0], [0, 255, 255, 0]]),
+        ([mask_png([[0, 255, 255, 0]])], [[0, 1, 1, 0]]),
         ([mask_png([[0, 38, 75, 0]])], [[0, 1, 2, 0], [0, 38, 75, 0]]),
         ([mask_png([[0] * 14 + [9, 250, 240] + [255] * 15])], [[0, 0, 1, 1], [0, 0, 240, 255]]),
         ([mask_png([[BLACK, RED, BLUE, RED]])], [[0, 2, 1, 2]]),

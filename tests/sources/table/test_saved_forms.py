@@ -199,7 +199,7 @@ def save_dataset(folder, labels, names=("pos", "neg")):
 @pytest.mark.parametrize("given", ["d", "d/*", "d/*.arrow"])
 def test_a_saved_dataset_gives_each_row_once_with_its_classes(cli, given):
     save_dataset("d", [0, 1, 1])
-    assert "cache-1f.arrow" in cli("convert", "table", given, "-o", "t.mr").err
+    assert cli("convert", "table", given, "-o", "t.mr", "--json").json["left_out"][".arrow"] == 1
     assert [row["label"] for row in plain(mindspore_rows("t.mr"))] == [0, 1, 1]
     assert mrtool.open("t.mr").metadata["classes"] == ["pos", "neg"]
 
@@ -231,7 +231,7 @@ def test_a_dataset_dict_gives_a_set_a_part(cli, kind):
     save("d/dataset_dict.json", '{"splits": ["train", "test", "extra"]}')
     sets = cli("convert", *kind, "d", "-o", "{split}.mr", "--json").json["sets"]
     assert [(s["split"], s["rows"]) for s in sets] == [("train", 3), ("test", 2), ("extra", 1)]
-    assert "test rows are in the set" in cli("convert", *kind, "d", "-o", "t.mr").err
+    cli("convert", *kind, "d", "-o", "t.mr", "--merge-parts")
     assert len(rows_in()) == 6
 
 
@@ -254,6 +254,14 @@ def test_names_of_files_tell_their_parts(cli, names, parts):
     assert "sample.csv" in cli("convert", "table", "in", "-o", "b/{split}.mr", code=2).err
 
 
-def test_marks_for_no_label_are_counted(table):
-    assert "'-1' in 2 rows" in table("a.csv", "x,label\na,0\nb,-1\nc,1\nd,-1\n").err
+def test_a_mark_for_no_label_stops_the_run_but_numbers_stand(follow):
+    skipped, kept = follow(
+        "convert", "table", save("a.csv", "x,label\na,no\nb,?\nc,yes\n"), "-o", "t.mr", seen="'?'"
+    )
+    assert [row["label"] for row in skipped] == ["no", "yes"]
+    assert [row["label"] for row in kept] == ["no", "?", "yes"]
+
+
+def test_minus_one_is_a_number_like_any_other(table):
+    assert not table("a.csv", "x,label\na,0\nb,-1\nc,1\nd,2\n").err
     assert not table("a.csv", "x,label\na,1\nb,-1\n").err

@@ -200,7 +200,7 @@ def test_a_column_of_paths_is_loaded_from_beside_its_table(cli):
     assert plain(mindspore_rows("t.mr")) == [
         {"image": p * 3, "label": n} for p in (b"a", b"b") for n in (0, 2)
     ]
-    cli(*arguments, "--on-error", "skip", "--root", "in/b", "--overwrite")
+    cli(*arguments, "--on-error", "skip", "--root", "in/b", "--overwrite", "--exclude", "a/pics")
     assert column_in("image") == [b"bbb"] * 4
 
 

@@ -199,7 +199,7 @@ def test_each_npz_may_be_a_sample(cli):
 @pytest.mark.parametrize("names", [["part-0", "part-1"], ["train", "test"], ["a-0-of-2", "a-1-of-2"]])
 def test_files_named_like_shards_hold_rows(cli, names):
     save_arrays([f"in/{name}.npy" for name in names])
-    convert(cli, "in")
+    convert(cli, "in", "--merge-parts")
     assert len(rows_in()) == 4
 
 

@@ -26,7 +26,7 @@ def test_a_pair_has_segments_and_loses_the_end_of_its_longer_text(cli):
 
 
 def test_names_are_numbered_in_sorted_order_and_recorded(cli):
-    assert "0 neutral, 1 正面, 2 负面" in convert(cli, write("a.csv", NAMED), *CLASSIFY).err
+    convert(cli, write("a.csv", NAMED), *CLASSIFY)
     assert stored()["label_ids"] == [[1], [2], [0]]
     assert mrtool.open("o.mr").metadata["classes"] == ["neutral", "正面", "负面"]
 
@@ -78,7 +78,7 @@ def test_classes_name_labels_that_are_numbers_already(cli):
 
 def test_numbers_stay_as_they_are(cli):
     write_jsonl("a.jsonl", ({"q": "a", "y": label} for label in [108, "7", True, 2.0, -1, [3]]))
-    convert(cli, "a.jsonl", *CLASSIFY, "--text-column", "q", "--label-column", "y")
+    convert(cli, "a.jsonl", *CLASSIFY, "--text-column", "q", "--label-column", "y", "--unlabelled=keep")
     assert stored()["label_ids"] == [[108], [7], [1], [2], [-1], [3]]
     assert "classes" not in mrtool.open("o.mr").metadata
 

@@ -253,17 +253,18 @@ def test_turns_may_be_written_as_python_prints_them(cli):
     assert shown() == ["user:it's$assistant:«A$»", "user:a$assistant:«b$»user:Q$assistant:«B$»"]
 
 
-def test_keys_and_marks_that_are_not_obeyed_are_counted(cli):
+def test_inert_keys_of_turns_are_counted_and_marks_that_are_not_obeyed_stop_the_run(cli):
     messages = [
         turn("user", "Q", loss=True, name="Li", mood="calm"),
         turn("assistant", "A", loss_weight=0.5, mood=""),
     ]
-    summary = sft(cli, [{"messages": messages}], template=template("{{ m.name }}{{ m.content }}")).out
+    own = template("{{ m.name }}{{ m.content }}")
+    assert "turn 1" in sft(cli, [{"messages": messages}], template=own, code=1).err
+    assert "turn 2" in sft(cli, [{"messages": messages}], "--drop", "loss", template=own, code=1).err
+    summary = sft(cli, [{"messages": messages}], "--drop", "loss,loss_weight", template=own).out
     assert shown() == ["user:LiQ$assistant:«A$»"]
     assert "turns with the unread key 'mood': 2" in summary
     assert "'name'" not in summary
-    assert "prompts that are marked to be learned, but are not: 1" in summary
-    assert "answers with a weight other than 0 or 1, learned as with 1: 1" in summary
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,8 @@ def test_gpt2_starts_each_document_but_not_each_row_with_the_end_token(cli):
 
 
 def test_a_start_token_can_be_added_to_every_row(cli):
-    convert(cli, write("a.txt", "abc"), "--seq-len", 3, "--bos-id", "^", "--pad-id", 300)
-    assert stored()["input_ids"] == [[94, 97, 98], [94, 99, 300]]
+    convert(cli, write("a.txt", "abc"), "--seq-len", 3, "--bos-id", "^", "--pad-id", 200)
+    assert stored()["input_ids"] == [[94, 97, 98], [94, 99, 200]]
 
 
 def test_a_document_of_many_chunks_comes_back_whole(cli):
@@ -115,7 +115,7 @@ def test_parquet_and_zstandard(cli):
     table = need_module("pyarrow").Table.from_pylist(RECORDS)
     need_module("pyarrow.parquet").write_table(table, "a.parquet")
     Path("b.txt.zst").write_bytes(need_module("zstandard").compress(PLAIN.encode()))
-    assert "reads text, and not id" in convert(cli, "a.parquet", "b.txt.zst").err
+    assert "Not read: column id" in convert(cli, "a.parquet", "b.txt.zst").out
     assert texts() == LINES * 2
 
 

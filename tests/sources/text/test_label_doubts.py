@@ -38,10 +38,10 @@ def test_minus_is_a_class_beside_plus(cli):
     assert stored()["label_ids"] == [[0], [1]]
 
 
-def test_minus_one_among_numbers_is_counted_or_left_out(cli):
-    done = cli("convert", "text", labelled(0, -1, 1), *CLASSIFY)
-    assert "line 2: label is -1" in done.err
-    assert "The label is -1 in 1 example" in done.out
+def test_minus_one_among_numbers_is_left_out_or_becomes_a_class(cli, readings):
+    skipped, numbered = readings(labelled(0, -1, 1), seen="-1")
+    assert [label for _, label in skipped] == [0, 1]
+    assert [label for _, label in numbered] == [1, 0, 2]
     done = cli(
         "convert", "text", labelled(0, -1, "-", None, 1), *CLASSIFY, "--overwrite", "--unlabelled=skip"
     )
@@ -54,7 +54,7 @@ def test_minus_one_among_numbers_is_counted_or_left_out(cli):
 )
 def test_labels_that_are_no_classes_stop_the_run(readings, labels):
     rows = [{"text": "t", "label": label, "kind": kind} for label, kind in zip(labels, "qpq")]
-    by_kind, as_found = readings(write_jsonl("a.jsonl", rows), seen="may not hold classes")
+    by_kind, as_found = readings(write_jsonl("a.jsonl", rows), seen="column label")
     assert [label for _, label in by_kind] == [1, 0, 1]
     assert [sorted(labels)[label] for _, label in as_found] == labels
 

@@ -101,7 +101,9 @@ def test_windows_leave_little_padding_and_the_same_bytes_for_any_tasks_and_worke
     assert counts["padding"] < 0.02 * counts["tokens"]
     assert np.bincount(np.ravel(stored()["input_ids"])).tolist() == [counts["padding"], *lengths]
     expected, tasks = Path("o.mr").read_bytes(), Reader.tasks
-    monkeypatch.setattr(Reader, "tasks", lambda reader, columns, size: tasks(reader, columns, 100_000))
+    monkeypatch.setattr(
+        Reader, "tasks", lambda reader, columns=None, size=0, inner=(): tasks(reader, columns, 100_000, inner)
+    )
     pack(cli, ready(lengths), *PACKED, 256, "--workers", 2)
     assert Path("o.mr").read_bytes() == expected
 
@@ -113,8 +115,8 @@ def test_a_bad_record_stops_packing_or_is_skipped(cli):
     assert stored()["input_ids"] == [[1, 1, 2, 2]]
 
 
-def test_dropping_duplicates_says_that_it_does_not_look_into_packed_rows(cli):
-    assert "compares whole rows" in pack(cli, ready([2]), *PACKED, 4, "--drop-duplicates").err
+def test_dropping_duplicates_is_refused_for_packed_rows(cli):
+    assert "cannot act" in pack(cli, ready([2]), *PACKED, 4, "--drop-duplicates", code=2).err
 
 
 def test_head_and_the_report_show_where_conversations_end(cli):
@@ -150,9 +152,9 @@ def test_an_own_schema_of_conversations_is_packed_if_it_has_the_ends(cli):
 
 
 @pytest.mark.parametrize("name", ["text", "mcore-pretrain"])
-def test_ready_made_ids_beyond_the_vocabulary_are_counted(cli, name):
+def test_ready_made_ids_beyond_the_vocabulary_stop_the_run(cli, name):
     path = write_jsonl("a.jsonl", [{"input_ids": [1, END, 257, 9000]}])
-    assert "has 2 ids beyond the vocabulary" in convert(cli, path, "--schema", name, "--seq-len", 2).out
+    assert "id-out-of-range" in convert(cli, path, "--schema", name, "--seq-len", 2, code=1).err
 
 
 def test_chatml_on_a_tokenizer_without_its_tokens_gets_a_note(cli):

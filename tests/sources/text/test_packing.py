@@ -21,7 +21,9 @@ NUMBERS = [str(number) for number in range(100)]
 def small_tasks(monkeypatch):
     """Each file is a task of its own."""
     monkeypatch.setattr(
-        Reader, "tasks", lambda reader, columns, size, tasks=Reader.tasks: tasks(reader, columns, 8)
+        Reader,
+        "tasks",
+        lambda reader, columns=None, size=0, inner=(), tasks=Reader.tasks: tasks(reader, columns, 8, inner),
     )
 
 

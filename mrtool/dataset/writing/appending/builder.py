@@ -24,7 +24,7 @@ from mrtool.dataset.writing.patches import Patch, header_patch, is_linked
 from mrtool.dataset.writing.shard_writer import set_id_of, write_headers
 from mrtool.dataset.writing.spool import Span, in_pieces, row_count, spool_all
 from mrtool.dataset.writing.staging import Placement, Staging, mark_as_append
-from mrtool.dataset.writing.written_set import WrittenSet, geometry_warning, neighbours
+from mrtool.dataset.writing.written_set import WrittenSet, neighbours
 from mrtool.errors import OutputError
 from mrtool.format import checksums, records
 from mrtool.format.index import index_path
@@ -89,17 +89,8 @@ class AppendBuilder(SetBuilder):
         return tuple(map(self._written_set, self._namings))
 
     def warnings(self) -> list[str]:
-        sets = {part: grown.shards for part, grown in self._grown.items()}
-        old = self._appender.old
-        has_new_geometry = any(
-            p not in old or s[0].header.geometry != old[p].header.geometry for p, s in sets.items()
-        )
-        notes = [
-            *self._notes,
-            *(open_files_warning(shards[0].path.name, len(shards)) for shards in sets.values()),
-            geometry_warning(list(sets.values())) if has_new_geometry else None,
-        ]
-        return list(filter(None, notes))
+        sets = [grown.shards for grown in self._grown.values()]
+        return [*self._notes, *filter(None, (open_files_warning(s[0].path.name, len(s)) for s in sets))]
 
     def _lay_out(
         self, _rows: Sequence[Sequence[Span]], schema: Schema, metadata: Mapping[str, Any]

@@ -12,7 +12,7 @@ from mrtool.errors import UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
 from mrtool.inputs.archives.tar_files import Tar
 from mrtool.inputs.detection import format_by_name
-from mrtool.inputs.file_parts import chosen_parts
+from mrtool.inputs.file_parts import files_by_part
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.trees import Folder, files_below, has_image_suffix, walk
@@ -44,7 +44,7 @@ class RecordFinder:
     """Whether the user has said what the folders are, or which files have the labels."""
     _numbers: Iterator[int] = field(default_factory=count)
 
-    def parts(self, paths: Sequence[Path], notes: list[str]) -> dict[str, list[ImageRecords]] | None:
+    def parts(self, paths: Sequence[Path]) -> dict[str, list[ImageRecords]] | None:
         """The records of each part, or None if the inputs are images with classes alone."""
         found = list(self._records(paths))
         if not any(found):
@@ -52,7 +52,7 @@ class RecordFinder:
         if not all(found):
             raise UsageError(f"{paths[found.index([])]} has no columns like the others. Convert it alone.")
         by_path = {records.path: records for some in found for records in some}
-        parts = chosen_parts(list(by_path), notes.append, are_wanted=True)
+        parts = files_by_part(list(by_path), self.workspace.exclusion, are_asked=True)
         return {name: [by_path[path] for path in some] for name, some in parts.items()}
 
     def _records(self, paths: Sequence[Path]) -> Iterator[list[ImageRecords]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
@@ -74,14 +74,23 @@ class RecordImages:
         self.kept: KeptValues | None = None
         """The planner sets this once the columns of all files have their types."""
         self._names = names_by_label(records.class_names.get(label or "", ()))
+        self._marks: set[str] = set()
         self.top = ""
         """Only the images below this folder are taken."""
         self.is_labelled_by_folders = False
         self._tally: Counter[tuple[str, str | None]] = Counter()
+        self.twice: str | None = None
+        """A clause on the first image to which two neighbouring rows give two labels."""
+        last: tuple[str | None, str] = None, ""
         for item in (item for task in records.tasks(with_images=False) for item in task.read()):
             if isinstance(item, Chunk):
                 cells = [None] * len(item) if records.is_embedded else records.cells(item, records.images[0])
-                self._tally.update(zip(map(_folder_of, cells), self._labels(item)))
+                labels = self._labels(item)
+                self._tally.update(zip(map(_folder_of, cells), labels))
+                for name, own in zip((cell and cell.name for cell in cells), labels):
+                    if name and name == last[0] and own != last[1]:
+                        self.twice = self.twice or f"{name} has two labels, {brief(last[1])} and {brief(own)}"
+                    last = name, own
             elif isinstance(item, Reject):
                 self._tally["", None] += 1
 
@@ -108,6 +117,9 @@ class RecordImages:
     @property
     def labels_are_numbers(self) -> bool:
         return not self.is_labelled_by_folders and all(map(WHOLE_NUMBER.fullmatch, self.rows))
+
+    def forget(self, labels: Collection[str]) -> None:
+        self._marks.update(labels)
 
     def inputs(self) -> Iterable[PathLike]:
         return self.records.inputs()
@@ -150,7 +162,9 @@ class RecordImages:
         return [self._names.get(label, label) for label in labels]
 
     def _class(self, folder: str, label: str) -> str:
-        return self.tree.readable(PurePosixPath(folder).name) if self.is_labelled_by_folders else label
+        if self.is_labelled_by_folders:
+            return self.tree.readable(PurePosixPath(folder).name)
+        return "" if label in self._marks else label
 
 
 def _folder_of(cell: ImageCell | None) -> str:

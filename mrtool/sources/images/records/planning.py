@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -10,16 +9,18 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from mrtool._util.display import counted, listed
+from mrtool.checks.census import Census, stop_at
+from mrtool.checks.class_doubts import Doubt
 from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.nested_columns import is_within
 from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Task
-from mrtool.model.class_doubts import doubt_about_shares, doubt_about_values, marks_for_no_label
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.model.roles import CLASS
 from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.images.doubts import check_marks, rows_of
 from mrtool.sources.images.records.base import ImageRecords
 from mrtool.sources.images.records.columns import (
     ALL,
@@ -212,10 +213,6 @@ class RecordPlanner:
 
     def _check_labels(self) -> None:
         choices, first = self._choices, self._groups[0]
-        rows = {
-            name: sum((group.rows for group in some), Counter[str]()) for name, some in self.parts.items()
-        }
-        labels = sum(rows.values(), Counter[str]())
         if not (first.label or choices.keep or self._is_declared or self._multi):
             for group in chain.from_iterable(self.parts.values()):
                 if len(names := sorted({PurePosixPath(folder).name for folder in group.folders})) > 1:
@@ -224,23 +221,24 @@ class RecordPlanner:
                         Advice("If those folders are the classes", layout="classes", keep=[ALL]),
                         Advice("To take the images without classes", keep=[ALL]),
                     )
-        if (
-            not first.label
-            or self.classes
-            or choices.classes is not None
-            or all(g.labels_are_numbers for g in self._groups)
-        ):
+        if not first.label or self.classes or choices.classes is not None:
             return
-        doubt = doubt_about_values(labels) or doubt_about_shares(rows)
-        marks = marks_for_no_label(labels)
-        if doubt or marks:
-            seen = (
-                doubt.seen if doubt else f"the label {listed(map(repr, marks))} may mean that a row has none"
+        place, groups = f"column {first.label} of {first.records.path}", list(chain(*self.parts.values()))
+        census = Census({name: rows_of(some) for name, some in self.parts.items()})
+        doubt = None if census.are_numbers else census.doubt_about_values() or census.doubt_about_classes()
+        if twice := next(filter(None, (group.twice for group in groups)), None):
+            doubt = doubt or Doubt("rows", twice)
+        if doubt:
+            several = (
+                [Advice("If each image has several classes", multi_label=True)]
+                if doubt.sign == "lists"
+                else []
             )
-            raise DataError(
-                f"In column {first.label} of {first.records.path}, {seen}.",
-                *[Advice("If each image has several classes", multi_label=True)]
-                * bool(doubt and doubt.sign == "lists"),
+            stop_at(
+                place,
+                doubt,
+                *several,
                 Advice("To keep them as they are, not as classes", keep=[ALL], label_column=None),
                 Advice("If they are the classes all the same", trust_labels=True),
             )
+        check_marks(place, groups, self._request.skip_errors)

@@ -12,8 +12,10 @@ import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
-from mrtool.errors import UsageError
+from mrtool.checks.pieces import why_values_matter
+from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Chunk
+from mrtool.model.contracts import CONVERSATIONS
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IGNORED, LABELS
 from mrtool.sources.text.chat.conversations import Conversation, ConversationForms, records_of
@@ -125,7 +127,11 @@ class Chats:
             raise RecordError(
                 "it has no tools, and the only chat template is for those; add --chat-template tool_use"
             )
-        unread = Counter(_take_unread(conversation, template)) if max(map(len, messages)) > 2 else None
+        unread = (
+            Counter(_take_unread(conversation, template, self.forms.dropped))
+            if max(map(len, messages)) > 2
+            else None
+        )
         try:
             rendered = render_plain(template, conversation) or render(template, conversation, self.allowed)
         except TemplateError as error:
@@ -135,16 +141,22 @@ class Chats:
         return rendered._replace(counts={**rendered.counts, **unread}) if unread else rendered
 
 
-def _take_unread(conversation: Conversation, template: ChatTemplate) -> Iterator[str]:
-    """This takes out of each turn what the template cannot read, and names what was not obeyed either."""
-    for message in conversation.messages:
+def _take_unread(conversation: Conversation, template: ChatTemplate, dropped: Sequence[str]) -> Iterator[str]:
+    """This takes out of each turn what the template cannot read, which must be inert."""
+    for number, message in enumerate(conversation.messages, 1):
         weight = message.pop(WEIGHT, 0)
-        if weight and message["role"] != "assistant":
-            yield "prompts that are marked to be learned, but are not"
-        elif weight not in (0, 1):
-            yield "answers with a weight other than 0 or 1, learned as with 1"
+        if weight not in ((0, 1) if message["role"] == "assistant" else (0,)):
+            raise RecordError(
+                f"turn {number} has the weight {weight}, but answers are learned whole or not at all, and prompts "
+                "never; --drop with the key of that mark ignores it in all turns"
+            )
         for key in [key for key in message if key not in _KNOWN_KEYS and key not in template.words]:
-            del message[key]
+            value = message.pop(key)
+            if key not in dropped and (reason := why_values_matter(key, [value], [message], CONVERSATIONS)):
+                raise DataError(
+                    f"The key {key} of a turn would not be read, but holds {reason}, such as {brief(value)}.",
+                    Advice(f"To train without {key}", drop=[*dropped, key]),
+                )
             yield f"turns with the unread key {brief(key)}"
 
 

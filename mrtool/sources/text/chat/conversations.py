@@ -6,7 +6,7 @@ import ast
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mrtool._util.display import brief, listed
@@ -22,6 +22,8 @@ COMPLETION_COLUMNS = ("prompt", "completion")
 PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), COMPLETION_COLUMNS,
                 ("prompt", "response"), ("query", "response"), ("question", "answer"))  # fmt: skip
 _TOOL_COLUMNS = ("tools", "functions")
+_SYSTEM_COLUMNS = ("system", "system_prompt")
+_WITH_PAIRS = ("input", "context", "history")
 RECORD_FORMS = "messages, conversations, or instruction and output"
 
 
@@ -40,18 +42,33 @@ class ConversationForms:
     pairs: Sequence[tuple[str, str]] = PAIR_COLUMNS
     system: str | None = None
     """The prompt of conversations that have no system prompt of their own."""
+    dropped: Sequence[str] = ()
+    """The keys of turns that the user has set aside."""
 
     @property
     def columns(self) -> list[str]:
         paired = [name for pair in self.pairs for name in pair]
-        return [*self.turns, *paired, "input", "context", "history", "system", *_TOOL_COLUMNS]
+        return [*self.turns, *paired, *_WITH_PAIRS, *_SYSTEM_COLUMNS, *_TOOL_COLUMNS]
+
+    def unread(self, sample: Chunk) -> set[str]:
+        """The columns of these records that belong to another form than the one in which they are read."""
+        read = {*_SYSTEM_COLUMNS, *_TOOL_COLUMNS}
+        known = replace(sample, columns={n: c for n, c in sample.columns.items() if n in self.columns})
+        records = records_of(known)
+        for record in records:
+            forms = [*([name] for name in self.turns), *self.pairs]
+            form = next((form for form in forms if all(name in record for name in form)), record)
+            read.update(form, _WITH_PAIRS if len(form) > 1 else ())
+        return {name for record in records for name in record} - read
 
     def fit(self, columns: Sequence[str]) -> bool:
         return any(name in columns for name in self.turns) or any(set(p) <= set(columns) for p in self.pairs)
 
     def read(self, record: Mapping[str, Any]) -> Conversation:
         messages = self._messages(record)
-        own = as_text("system", record["system"]) if "system" in record else ""
+        own = "\n".join(
+            dict.fromkeys(filter(None, (as_text(name, record.get(name, "")) for name in _SYSTEM_COLUMNS)))
+        )
         if (own or self.system) and not (messages and messages[0]["role"] == "system"):
             messages.insert(0, {"role": "system", "content": own or self.system})
         tools = [
@@ -65,7 +82,7 @@ class ConversationForms:
     def _messages(self, record: Mapping[str, Any]) -> list[Message]:
         for column in self.turns:
             if column in record:
-                return read_turns(_list(column, record[column]))
+                return read_turns(_list(column, record[column]), self.dropped)
         for asked, answered in self.pairs:
             if asked in record and answered in record:
                 return [*_history(record), *_exchange(record, asked, answered)]
@@ -115,7 +132,7 @@ def _exchange(record: Mapping[str, Any], asked: str, answered: str) -> list[Mess
     """In TRL either side may be a list of turns, and no turn of the prompt is learned."""
     prompt, answer = (_turns(record[name]) for name in (asked, answered))
     if prompt is None:
-        extra = ("input", "context") if asked == "instruction" else ()
+        extra = [name for name in ("input", "context") if name not in (asked, answered)]
         text = "\n".join(filter(None, (as_text(name, record.get(name, "")) for name in (asked, *extra))))
         prompt = [{"role": "user", "content": text}]
     if answer is None:

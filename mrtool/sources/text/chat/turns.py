@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -40,14 +40,14 @@ _PARTS = {
 _TAGGED_CALL = re.compile(r"<tool_call>(.*?)</tool_call>\s*(?=<tool_call>|\Z)", re.DOTALL)
 
 
-def read_turns(turns: Iterable[Any]) -> list[Message]:
+def read_turns(turns: Iterable[Any], dropped: Collection[str] = ()) -> list[Message]:
     """Messages as OpenAI has them, except that content is always text and a call's arguments are an object."""
     messages: list[Message] = []
     for number, turn in enumerate(turns, 1):
         if plain := _plain(turn):
             messages.append(plain)
             continue
-        for message in (_message(number, single) for single in _singles(number, turn)):
+        for message in (_message(number, single) for single in _singles(number, turn, dropped)):
             if message["role"] == _CALL and messages and _continues(messages[-1], message):
                 calls = [*messages[-1].get("tool_calls", ()), *message["tool_calls"]]
                 messages[-1] = {**message, **messages[-1], "tool_calls": calls}
@@ -82,7 +82,7 @@ def _plain(turn: Any) -> Message | None:
     return None
 
 
-def _singles(number: int, turn: Any) -> Iterator[Message]:
+def _singles(number: int, turn: Any, dropped: Collection[str]) -> Iterator[Message]:
     """A turn may be a question together with its answer."""
     given = parsed(turn)
     if not isinstance(given, dict):
@@ -90,7 +90,7 @@ def _singles(number: int, turn: Any) -> Iterator[Message]:
             f'turn {number} is {brief(turn)}, not an object like {{"role": ..., "content": ...}}'
         )
     # Templates ask which keys there are, so a null is no value.
-    given = {key: value for key, value in given.items() if value is not None}
+    given = {key: value for key, value in given.items() if value is not None and key not in dropped}
     if "role" not in given and "from" not in given:
         pair = next((pair for pair in _PAIRS if set(pair) <= given.keys()), None)
         if pair is None:

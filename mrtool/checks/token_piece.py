@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mrtool.inspection.tolerant_scan import Piece
+from mrtool.checks.faults import CheckedRows
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK
 
@@ -15,8 +15,8 @@ from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, LOSS_MASK
 class TokenPiece:
     """Unless a docstring says otherwise, an array has a value for each token."""
 
-    def __init__(self, piece: Piece, columns: Mapping[str, Ragged]) -> None:
-        self.piece, self.columns = piece, columns
+    def __init__(self, rows: CheckedRows, columns: Mapping[str, Ragged]) -> None:
+        self.rows, self.columns = rows, columns
         self.offsets, self.lengths = columns[IDS].offsets, columns[IDS].lengths
 
     def __getitem__(self, role: str) -> Array:
@@ -37,10 +37,10 @@ class TokenPiece:
         return places
 
     @cached_property
-    def remaining(self) -> Array:
-        """How many tokens of its row follow each token."""
-        remaining: Array = self.spread(self.lengths - 1) - self.places
-        return remaining
+    def is_first(self) -> Array:
+        is_first = np.zeros(self.offsets[-1], bool)
+        is_first[self.offsets[:-1][self.lengths > 0]] = True
+        return is_first
 
     @cached_property
     def is_learned(self) -> Array:
@@ -51,7 +51,11 @@ class TokenPiece:
         return is_learned
 
     def ahead(self, values: Array, steps: int, past_the_end: int) -> Array:
-        return np.where(self.remaining >= steps, np.roll(values, -steps), values.dtype.type(past_the_end))
+        """The value that stands this many places ahead in the same row."""
+        moved = np.roll(values, -steps)
+        for step in range(1, steps + 1):
+            moved[self.offsets[1:][self.lengths >= step] - step] = past_the_end
+        return moved
 
     def labels_match(self, shift: int) -> Array:
         """Which learned labels are the token that stands this many places ahead."""
@@ -66,11 +70,11 @@ class TokenPiece:
 
     def differs_from_last(self, mask: Array) -> Array:
         """Which of the chosen tokens have another id than the last chosen one of their row."""
-        if not mask.any():
-            return mask
-        differs: Array = mask & (
-            self[IDS] != self.spread(self[IDS][self.offsets[:-1] + self.last_place(mask)])
-        )
+        chosen = np.flatnonzero(mask)
+        ids, bounds = self[IDS][chosen], np.searchsorted(chosen, self.offsets)
+        differs = np.zeros(len(mask), bool)
+        if len(chosen):
+            differs[chosen] = ids != np.repeat(ids[bounds[1:] - 1], np.diff(bounds))
         return differs
 
     @cached_property

@@ -17,7 +17,7 @@ CODES = {
         "truncated", "checksum-mismatch", "corrupt", "encrypted", "unsupported-schema", "bad-image",
         "mindspore-mismatch", "label-shift", "bad-mask", "bad-positions", "length-mismatch", "id-out-of-range",
         "box-order", "class-out-of-range", "too-many-boxes",
-        "no-boxes", "mask-mode", "mask-size", "no-foreground",
+        "no-boxes", "mask-mode", "mask-size", "no-foreground", "unknown-tokens", "cannot-score",
     ), ERROR),
     **dict.fromkeys(
         ("oversized", "shards-unlinked", "stale-shards", "geometry-mismatch", "unreadable-mode",

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import listed
-from mrtool.dataset.names import MINDFORMERS_SUFFIX
+from mrtool.dataset.names import MINDFORMERS_SUFFIX, Naming
 from mrtool.model.contracts import CURRENT, Contract
 from mrtool.model.parts import is_held_out
 from mrtool.model.roles import ENDS
@@ -25,17 +25,11 @@ _FOR_ENDS = (
 )
 
 
-def name_warnings(sets: Sequence[Sequence[Path]]) -> Iterator[str]:
-    """What the loaders would miss or mix up among the shards of these sets, which are parts of one input."""
-    if missed := next(filter(None, map(missed_name, sets)), None):
-        output = "NAME.mindrecord" if max(map(len, sets)) == 1 else '"NAME-{shard}.mindrecord"'
-        yield f"{missed} Give -o {output}, or rename the set so with mrtool relocate."
-    parts = {path for paths in sets for path in paths}
-    if mixed := next(filter(None, (mixed_folder(paths, parts) for paths in sets)), None):
-        yield (
-            f"{mixed} Name the files in its YAML, or give each set a folder of its own, "
-            'as -o "{split}/NAME.mindrecord" does.'
-        )
+def naming_for(contract: Contract, naming: Naming) -> Naming:
+    """The loader of the current models finds a shard only if the suffix comes last."""
+    return (
+        naming.dashed() if contract.models == CURRENT and naming.path.suffix == MINDFORMERS_SUFFIX else naming
+    )
 
 
 def missed_name(paths: Sequence[Path]) -> str | None:
@@ -50,11 +44,11 @@ def missed_name(paths: Sequence[Path]) -> str | None:
     return f"MindFormers would not find {missed} in a folder: names must end in {MINDFORMERS_SUFFIX}."
 
 
-def mixed_folder(paths: Sequence[Path], parts: Collection[Path] = ()) -> str | None:
+def mixed_folder(paths: Sequence[Path]) -> str | None:
     """A sentence on the shards of other parts that a loader would read with this set."""
     if not _FOUND_IN_GRAPH_MODE.search(paths[0].name):
         return None
-    others = [path for path in _others(paths) if path in parts or _clashes(paths[0], path)]
+    others = [path for path in _others(paths) if _clashes(paths[0], path)]
     if not others:
         return None
     return (
@@ -84,7 +78,7 @@ def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> l
         return lines
     lines += [f"  construct_args_key: {columns}", *(_FOR_ENDS if ENDS in schema else ())]
     if not paths[0].name.endswith(MINDFORMERS_SUFFIX):
-        return lines
+        return [*lines, f"# For PyNative mode, give the set a name that ends in {MINDFORMERS_SUFFIX}."]
     is_alone = len(paths) > 1 and next(_others(paths), None) is None
     return [
         *lines,

@@ -1,4 +1,4 @@
-"""The signs that what an input seems to give as classes is something else. Every source with labels asks here."""
+"""The signs that what an input seems to give as classes is something else."""
 
 from __future__ import annotations
 
@@ -28,7 +28,6 @@ _SHAPES = {
 # Fewer rows than this may each have a class of their own by chance.
 _ENOUGH_ROWS = 20
 _WORDS_OF_A_SENTENCE = 5
-_NO_LABEL = re.compile(r"-+|\?+|_|-1(\.0)?|n/a|nan|null|<na>|unlabell?ed|无标签|未标注", re.IGNORECASE)
 _WRAPPER = re.compile(
     r"(all[-_ ]?)?(images?|imgs?|jpegimages|photos|pictures|pics|data|unlabell?ed|unknown)|all|图片|图像|照片|数据",
     re.IGNORECASE,
@@ -43,7 +42,7 @@ _TEXT_COLUMN = re.compile(r"caption|text|prompt|description|transcript(ion)?|描
 
 class Doubt(NamedTuple):
     sign: str
-    """One of paths, boxes, lists, scores, text, parts, unique, disjoint, spelling, single, batches and nested."""
+    """A word for the kind of doubt, such as `lists` or `unique`, by which a source chooses its advice."""
     seen: str
     """A clause with no full stop that starts with "the labels" or the like."""
 
@@ -96,12 +95,6 @@ def doubt_about_shares(parts: Mapping[str, Mapping[str, int]]) -> Doubt | None:
     return None
 
 
-def are_label_numbers(names: Collection[str]) -> bool:
-    """Whether numbers look like a few rows of a set with many classes, and not like ids or text for OCR."""
-    numbers = {int(name) for name in names if re.fullmatch("0|[1-9][0-9]{0,2}", name)}
-    return 0 < len(numbers) == len(names) and max(numbers) - min(numbers) >= len(numbers)
-
-
 def doubt_about_column(name: str, labels: Collection[str], others: Collection[str]) -> Doubt | None:
     """Judge a column of labels that nobody chose, by its name and by the `others` beside it."""
     spelled = set(map(_spelling, others))
@@ -139,29 +132,6 @@ def doubt_about_one_folder(rows: Mapping[str, int]) -> Doubt | None:
 def only_wraps(name: str) -> bool:
     """Whether a folder is named for what it holds, such as `images`, and so for no class."""
     return bool(_WRAPPER.fullmatch(name))
-
-
-def means_no_label(name: str) -> bool:
-    """Whether a label is one of the usual marks for a row that has none, such as SNLI's `-`."""
-    return bool(_NO_LABEL.fullmatch(name))
-
-
-def marks_for_no_label(names: Collection[str]) -> list[str]:
-    """The labels of a set that mean no label. Beside `+`, `-` is a class, and so is -1 beside 1 alone."""
-    opposites = {"-": "+" in names, "--": "++" in names, "-1": set(names) == {"-1", "1"} or "-2" in names}
-    return [name for name in names if means_no_label(name) and not opposites.get(name)]
-
-
-def notes_on_classes(rows: Mapping[str, int]) -> list[str]:
-    """What is odd, but has no other reading."""
-    if len(rows) == 1 and sum(rows.values()) > 1:
-        return [f"Every row has the class {_examples(rows)}, so this set alone cannot train a classifier."]
-    by_letters: dict[str, str] = {}
-    for name in rows:
-        # Single letters may well be classes of their own, as in a set of characters.
-        if len(name) > 1 and (other := by_letters.setdefault(name.casefold(), name)) != name:
-            return [f"The classes {brief(other)} and {brief(name)} differ only by case, and are kept apart."]
-    return []
 
 
 def _combinations(pieces: Mapping[str, list[str]]) -> list[str]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from mrtool._util.display import brief
 from mrtool._util.shell import command
-from mrtool.dataset.meanings import differences
-from mrtool.inspection.findings import Finding, finding
+from mrtool.checks.findings import Finding, finding
+from mrtool.dataset.meanings import class_difference, differences
 from mrtool.inspection.measurements import Facts
 from mrtool.model.metadata import CLASS_NAMES, TOKENIZERS
 
@@ -29,17 +29,10 @@ def _kind(facts: Facts) -> tuple[set[str], dict[str, object]]:
 
 
 def _other_classes(facts: Facts, model: Facts) -> Finding | None:
-    """Sets with no class in common serve different tasks. One that only lacks the last classes agrees."""
     ours, theirs = (list(map(str, one.metadata.classes or ())) for one in (facts, model))
-    numbers = {name: number for number, name in enumerate(theirs)}
-    moved = next(((name, n) for n, name in enumerate(ours) if numbers.get(name, n) != n), None)
-    clash = next(((n, a, b) for n, (a, b) in enumerate(zip(ours, theirs)) if a != b), None)
     path, other = facts.remedies.path, model.remedies.path
-    if moved:
-        example = f"{brief(moved[0])} is {moved[1]} in {path}, and {numbers[moved[0]]} in {other}"
-    elif clash and _kind(facts)[0] == _kind(model)[0] and not numbers.keys().isdisjoint(ours):
-        example = f"{clash[0]} is {brief(clash[1])} in {path}, and {brief(clash[2])} in {other}"
-    else:
+    example = class_difference((path, ours), (other, theirs), _kind(facts)[0] == _kind(model)[0])
+    if not example:
         return None
     return finding(
         "classes-differ",

@@ -14,11 +14,10 @@ import numpy as np
 from mrtool._util.display import listed
 from mrtool._util.files import sync_file
 from mrtool.errors import DataError, UsageError, require
-from mrtool.exporting.file_names import image_suffix
 from mrtool.media.image_check import read_header
-from mrtool.media.image_headers import BadImageError
+from mrtool.media.image_headers import BadImageError, image_suffix
 from mrtool.model.batch import Batch, Row
-from mrtool.model.contracts import BOXES
+from mrtool.model.contracts import BOXES, Contract
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array
 from mrtool.model.roles import BOX_COLUMNS
@@ -32,7 +31,7 @@ _MOST_CLASSES = 100_000
 class CocoWriter:
     """The constructor raises if the set holds no boxes."""
 
-    def __init__(self, schema: Schema, metadata: Metadata) -> None:
+    def __init__(self, schema: Schema, metadata: Metadata, contract: Contract | None = None) -> None:
         self.warnings: list[str] = []
         self._field = metadata.boxes.field or "annotation"
         shape = schema[self._field].shape or () if self._field in schema else ()
@@ -43,7 +42,7 @@ class CocoWriter:
                 f"has {listed(f'{f.name} {f.type_and_shape}' for f in schema.fields)}."
             )
         self._image = "image" if "image" in images else images[0]
-        stated = contracts(BOXES).get(metadata.settings.trainer or "")
+        stated = contract or contracts(BOXES).get(metadata.settings.trainer or "")
         is_stated = stated and len(stated.box_columns or ()) == shape[1]
         trainer = stated if stated and is_stated else box_contract_like(shape[1], schema.names)
         self._columns = trainer.box_columns or []
@@ -77,8 +76,8 @@ class CocoWriter:
                     )
             if not self._boxes:
                 raise DataError(
-                    "No row has a box. Mask R-CNN's evaluation set never has one; convert the same input "
-                    "without --evaluation, and export that set."
+                    "No row has a box, so there is nothing to score against. A set for Mask R-CNN to score on "
+                    "never has one, and mrtool convert writes its COCO file beside it."
                 )
             file.write(b'\n], "annotations": [')
             annotations.seek(0)

@@ -1,0 +1,119 @@
+"""From the rows as they were read to the rows of each set: without repeats, shuffled, limited and split."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from mrtool._util.display import counted, listed
+from mrtool.dataset.writing.appending.old_set import OldSet
+from mrtool.dataset.writing.appending.receipts import receipt_for
+from mrtool.dataset.writing.spool import Span, cut, row_count
+from mrtool.errors import Advice, DataError
+from mrtool.model.batch import Batch
+from mrtool.model.roles import CLASS, label_field
+from mrtool.model.row_keys import RowKeys
+from mrtool.model.schema import Schema
+from mrtool.pipeline.contract import GROUP
+from mrtool.pipeline.equal_rows import spooled, stored
+from mrtool.pipeline.job import Job
+from mrtool.pipeline.repeats import FoundRepeats, RepeatFinder
+from mrtool.pipeline.row_order import Arranger, in_runs, remove_files
+from mrtool.pipeline.splitting import SplitKeys, Splitter
+
+
+class Arrangement:
+    def __init__(self, job: Job) -> None:
+        self._job, self._options = job, job.options
+        self.arranger = Arranger(job.engine, job.staging.folder, job.options.seed, job.options.verify)
+        self._keys = RowKeys.of(job.schema, job.plan.metadata)
+        self.dropped = 0
+        """The rows that `--drop-duplicates` has left out."""
+        self._held = self._compared = 0
+
+    def of(self, read: Mapping[str, Sequence[Span]]) -> dict[str, list[Span]]:
+        """The rows of each set, from those of each part of the input."""
+        options, arranger = self._options, self.arranger
+        parts = [self._new_rows(place, name, spans) for place, (name, spans) in enumerate(read.items())]
+        if options.shuffle:
+            parts = [arranger.shuffled(spans, place) if spans else [] for place, spans in enumerate(parts)]
+        if limit := options.limit:
+            parts = [cut(spans, [min(limit, row_count(spans))])[0] for spans in parts]
+        sets = dict(zip(self._job.outputs.namings, self._split(parts[0]) if options.split else parts))
+        if 2 * self._held > self._compared and not all(map(self.is_rerun, sets, sets.values())):
+            paths = listed(old.path for old in self._job.outputs.old.values())
+            raise DataError(
+                f"{self._held:,} of the input's {counted(self._compared, 'row')} are in {paths} already.",
+                Advice("To add only the rows that are new", drop_duplicates=True),
+                Advice("To add all rows, although they repeat old ones", append=None, append_again=True),
+            )
+        return sets
+
+    def is_rerun(self, part: str, spans: Sequence[Span]) -> bool:
+        """Whether these rows add nothing, as when an earlier run has appended exactly them."""
+        appender = self._job.outputs.appender
+        return not spans or bool(appender and appender.is_rerun(part, receipt_for(spans)))
+
+    def _new_rows(self, place: int, name: str, spans: Sequence[Span]) -> list[Span]:
+        options, outputs = self._options, self._job.outputs
+        is_one_input = bool(options.split) or len(outputs.namings) == 1
+        old = [found for part, found in outputs.old.items() if is_one_input or part == name]
+        if not (options.drop_duplicates or (old and not options.append_again)):
+            return list(spans)
+        rows = row_count(spans) + sum(found.rows for found in old)
+        repeats = self._repeats(old, spans, rows, by_name=False)
+        is_chance = bool(old) and repeats.categories.explain_repeats(rows)
+        # In a table of a few categories, only an id tells an old row from a new one that is like it.
+        if is_chance and self._keys.names:
+            repeats, is_chance = self._repeats(old, spans, rows, by_name=True), False
+        if not options.drop_duplicates:
+            self._held += 0 if is_chance else repeats.held
+            self._compared += row_count(spans)
+            return list(spans)
+        kept = self.arranger.chosen(spans, place, repeats.first_rows)
+        self.dropped += row_count(spans) - row_count(kept)
+        return kept
+
+    def _repeats(
+        self, old: Sequence[OldSet], spans: Sequence[Span], rows: int, *, by_name: bool
+    ) -> FoundRepeats:
+        job = self._job
+        finder = RepeatFinder(job.engine, job.staging.folder / "repeats", job.schema, self._keys)
+        new = [spooled(run, job.encoder.schema) for run in in_runs(spans)]
+        return finder.find([run for found in old for run in stored(found)], new, rows, by_name=by_name)
+
+    def _split(self, spans: Sequence[Span]) -> list[list[Span]]:
+        job, shares, old = self._job, self._options.split, self._job.outputs.old
+        keys = SplitKeys(job.encoder.schema, self._keys.content, self._stratifier())
+        old_runs = [
+            (place, run) for place, part in enumerate(shares) if part in old for run in stored(old[part])
+        ]
+        old_rows = sum(found.rows for found in old.values())
+        parts = Splitter(self.arranger, list(shares.values()), keys, job.group, old_runs, old_rows).split(
+            spans
+        )
+        if empty := [name for name, some in zip(shares, parts) if not some and name not in old]:
+            fix = "There are too few groups" if job.group else "Give it a larger share"
+            raise DataError(
+                f"With {counted(row_count(spans), 'row')} in all, {empty[0]} would be empty. {fix}."
+            )
+        if job.group != GROUP:
+            return parts
+        rewrite = partial(
+            self.arranger.rewritten, schema=keys.schema, change=partial(_with_fields, job.schema)
+        )
+        stripped = [rewrite(some, f"ungrouped-{place}") for place, some in enumerate(parts)]
+        remove_files(parts)
+        return stripped
+
+    def _stratifier(self) -> str | None:
+        """A split keeps the shares of the classes only if the source or the user says which field has them."""
+        job = self._job
+        named = (name for name in job.schema.names if self._options.columns.get(name, name) == CLASS)
+        stated = job.plan.label_field or next(named, None)
+        field = label_field(job.schema, stated)
+        return stated if field and field.name == stated else None
+
+
+def _with_fields(schema: Schema, batch: Batch) -> Batch:
+    return Batch(schema, {name: batch.columns[name] for name in schema.names})
