@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 from mrtool._util.files import PathLike
-from mrtool.dataset.names import Naming
-from mrtool.errors import DataError, OutputError, UsageError
-from mrtool.format.index import INDEX_SUFFIX
+from mrtool.errors import OutputError, UsageError
 from mrtool.relocation.download import SetDownload, bring
 from mrtool.relocation.in_place import delete_source, edit_in_place, recover
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
 from mrtool.relocation.plans import plan_sets, source_entries
 from mrtool.relocation.result import RelocatedSet, RelocateResult
-from mrtool.storage.base import StorageError
 from mrtool.storage.connection import Access
 from mrtool.storage.local import LocalStore
 from mrtool.storage.parallel import DEFAULT_WORKERS
@@ -109,13 +106,11 @@ def _copy(source: Place, destination: Place, job: Relocation) -> list[RelocatedS
             return _send_by_way_of_a_disk(source, destination, job)
         return _send(source, destination, job)
     except NoSetError as error:
-        if not (job.move and _may_have_moved(source, destination, job)):
+        if not job.move:
             raise
-        job.warn(
-            f"Nothing was moved. {error} {destination} already holds a set: "
-            "either an earlier run finished this move, or the source is mistyped."
-        )
-    return []
+        raise NoSetError(
+            f"{error} Nothing was moved. If an earlier run did this move, look at {destination}."
+        ) from None
 
 
 def _send(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
@@ -174,19 +169,3 @@ def _check_apart(
         raise OutputError(
             f"{destination} would replace the source, which is never done. Choose another place."
         )
-
-
-def _may_have_moved(source: Place, destination: Place, job: Relocation) -> bool:
-    """Whether things are as this move would leave them, so that a rerun cannot be told from a typo."""
-    from mrtool.storage.archives import members
-
-    # A move deletes no folder.
-    if source.folder and not source.folder.is_dir():
-        return False
-    name = "" if source.is_archive else source.name.removesuffix(INDEX_SUFFIX)
-    with suppress(DataError, StorageError, FileNotFoundError):
-        if destination.is_archive:
-            keys = (member.key for member in members(Path(str(destination))))
-            return any(Naming(Path(name)).fits(key) if name else key.endswith(INDEX_SUFFIX) for key in keys)
-        return bool(find_at(replace(destination, name=destination.name or name), job, job.scratch).sets)
-    return False

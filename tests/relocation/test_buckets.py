@@ -116,7 +116,7 @@ def test_moves_through_a_bucket(cli, tmp_path, bucket, files):
     assert sorted(bucket.files()) == ["v2/b.mr0", "v2/b.mr0.db", "v2/b.mr1", "v2/b.mr1.db"]
     cli("relocate", bucket.url + "v2/", "back", "--move")
     assert bucket.files() == {}
-    assert "Nothing was moved" in cli("relocate", bucket.url + "v2/", "back", "--move").err
+    assert "Nothing was moved" in cli("relocate", bucket.url + "v2/", "back", "--move", code=1).err
     assert_sound(tmp_path / "back/b.mr0")
 
 

@@ -103,7 +103,7 @@ def test_moving_a_set_onto_itself_keeps_it(cli, tmp_path, data):
 
 
 @pytest.mark.parametrize("can_link", [True, False])
-def test_a_move_can_be_repeated(cli, tmp_path, data, monkeypatch, can_link):
+def test_a_move_takes_the_source_away(cli, tmp_path, data, monkeypatch, can_link):
     def refuse(*_):
         raise OSError("another disk")
 
@@ -113,7 +113,7 @@ def test_a_move_can_be_repeated(cli, tmp_path, data, monkeypatch, can_link):
     assert cli("relocate", "data/a.mr", "out/", "--move").out.startswith("Moved")
     assert ((tmp_path / "out/a.mr0").stat().st_ino == inode) == can_link
     assert snapshot(data) == {}
-    assert "Nothing was moved" in cli("relocate", "data/a.mr", "out/", "--move").err
+    assert "Nothing was moved" in cli("relocate", "data/a.mr", "out/", "--move", code=1).err
     assert "no MindRecord file" in cli("relocate", "data/typo.mr", "out/", "--move", code=1).err
     assert_sound(tmp_path / "out/a.mr0")
 
@@ -252,22 +252,22 @@ def test_a_broken_cache_record_does_no_harm(tmp_path, data, record):
 
 @pytest.mark.parametrize(
     ("source", "destination"),
-    [("dta/a.mr", "out/a.mr"), ("dta/", "out/a.mr"), ("data/typo.mr", "a.zip"), ("empty", "notes.zip")],
+    [
+        ("dta/a.mr", "out/a.mr"),
+        ("dta/", "out/a.mr"),
+        ("data/typo.mr", "a.zip"),
+        ("empty", "notes.zip"),
+        ("data/typo.mr", "out/a.mr"),
+        ("empty", "out/"),
+        ("typo.zip", "out/"),
+    ],
 )
-def test_a_mistyped_move_is_an_error_where_it_cannot_be_a_rerun(cli, tmp_path, data, source, destination):
+def test_a_mistyped_move_is_an_error(cli, tmp_path, data, source, destination):
     cli("relocate", "data", "out")
     cli("relocate", "data", "a.zip")
     (tmp_path / "empty").mkdir()
     (tmp_path / "notes.zip").write_text("my notes")
     assert cli("relocate", source, destination, "--move", code=1).err.startswith("error:")
-
-
-def test_a_move_that_may_be_mistyped_says_so_and_names_what_is_there(cli, data):
-    cli("relocate", "data", "out")
-    note = cli("relocate", "data/typo.mr", "out/a.mr", "--move").err
-    assert note.startswith("note: Nothing was moved.")
-    assert "a.mr0" in note
-    assert "mistyped" in note
 
 
 @pytest.mark.parametrize("name", ["a.mr", "a.zip"])

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 
 import pytest
 
+from mrtool.errors import DataError
 from mrtool.relocation.api import relocate
 from tests.relocation.helpers import assert_refused, assert_sound, rename, visible, write_blobs, write_other
 from tests.support.faults import each_fault, run_with_fault
@@ -53,9 +55,13 @@ def by_folder(folder):
     }
 
 
-def finish(folder, scenario):
+def finish(folder, scenario, is_done=False):
+    """A move that had done all but tidy up has no source left. Its rerun tidies up, and says so."""
     places = [f"{folder}/{word}" for word in SCENARIOS[scenario] if not word.startswith("--")]
-    relocate(*places, **{word[2:]: True for word in SCENARIOS[scenario] if word.startswith("--")})
+    options = {word[2:]: True for word in SCENARIOS[scenario] if word.startswith("--")}
+    has_moved = is_done and "move" in options and not list(folder.glob("*/.*/undo.db"))
+    with pytest.raises(DataError, match="Nothing was moved") if has_moved else nullcontext():
+        relocate(*places, **options)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +88,7 @@ def test_a_fault_at_each_step(tmp_path, start, scenario, fault):
                     assert_refused(folder / name / shard)
         if fault == "disk-full" and result.code:
             assert (result.code, result.err.count("\n")) == (1, 1), result.err
-        finish(folder, scenario)
+        finish(folder, scenario, is_done=state == new)
         assert by_folder(folder) == new
         assert snapshot(folder).keys() == snapshot(tmp_path / "unharmed").keys()
     assert judged or fault != "kill"
@@ -94,7 +100,7 @@ def test_kills_during_recovery(tmp_path, start):
         folder = shutil.copytree(start, tmp_path / str(number))
         for _ in range(4):
             run_with_fault(arguments, folder, "kill", generator.randrange(8, 32))
-        finish(folder, "rename")
+        finish(folder, "rename", is_done=(folder / "data/b.mr1.db").exists())
         assert sorted(snapshot(folder / "data")) == ["b.mr0", "b.mr0.db", "b.mr1", "b.mr1.db"]
         assert_sound(folder / "data/b.mr0")
 
@@ -128,6 +134,8 @@ def test_kills_at_random_times(cli, tmp_path):
             time.sleep(generator.uniform(0, 0.15))
             child.kill()
         visible(tmp_path / str(number))
-        cli(*arguments)
+        # The kill may come when the move is done, so that the rerun finds no source.
+        source = tmp_path / str(number - 1)
+        cli(*arguments, code=0 if visible(source) or list(source.glob(".*/undo.db")) else 1)
         assert snapshot(tmp_path / str(number - 1)) == {}
     assert_sound(tmp_path / "4/a.mr0", rows)
