@@ -45,7 +45,7 @@ def kind_of(name: str) -> str:
 
 def is_litter(name: str) -> bool:
     """Whether a file or folder of this name is hidden, or left by an operating system or an editor."""
-    return name.startswith((".", "~$")) or name in _LITTER
+    return name.startswith((".", "~$")) or name in _LITTER or name.endswith("Zone.Identifier")
 
 
 def is_paperwork(name: str) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.files import is_paperwork, kind_of
-from mrtool.format.index import INDEX_SUFFIX, index_path
+from mrtool.format.index import index_path, is_index
 from mrtool.inputs.file_search import is_word_list
 from mrtool.inputs.trees import IMAGE_SUFFIXES
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
@@ -20,7 +20,7 @@ PARTS = "the names of parts"
 
 _PROGRAMS_AND_SETTINGS = re.compile(
     r"\.(py|pyc|ipynb|sh|bat|ps1|r|rmd|rproj|m|jl|js|css|sql|ya?ml|toml|cfg|conf|ini|lock|log|bak|tmp|url|bib|cff"
-    r"|md5|sha\d*|crc|dvc|names|info|index|idx|tfindex|pbtxt|mindrecord\d*)"
+    r"|md5|sha\d*|crc|dvc|names|info|index|idx|tfindex|pbtxt|dict|vocab|mindrecord\d*)"
 )
 # A few of these describe a dataset, but many are a part of it.
 _FIGURES_AND_PAPERS = (
@@ -39,14 +39,14 @@ _A_FEW = 5
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
 
 _METADATA = re.compile(
-    r"(.*[-_. ])?(u?u?id|ids|idx|index|key|hash|url|uri|link|path|file(name)?|source|origin|dataset|subset|licen[cs]e"
+    r"(.*[-_. ])?(u?u?id|ids|idx|hash|url|uri|link|path|file(name)?|source|origin|dataset|subset|licen[cs]e"
     r"|copyright|authors?|user(name)?|date|time(stamp)?|at|lang(uage)?|category|categories|topics?|tags?|keywords?"
-    r"|domain|genre|type|task|location|model|generator|meta(data)?|info|stats|signals|scores?|ratings?)"
+    r"|domain|genre|location|meta(data)?)"
     r"|来源|作者|时间|日期|类别|分类",
     re.IGNORECASE,
 )
 _OF_A_DOCUMENT = re.compile(
-    r"(.*[-_. ])?(title|headline|name|subject|publisher|venue)|标题|题目", re.IGNORECASE
+    r"(.*[-_. ])?(title|headline|name|subject|publisher|venue|info|stats)|标题|题目", re.IGNORECASE
 )
 _OBEYED = {
     CONVERSATIONS: re.compile(
@@ -160,5 +160,4 @@ def _bare(path: Path) -> Path:
 
 def _is_ours(path: Path) -> bool:
     """Whether a file belongs to a set, which may well have been written beside its input."""
-    is_index = path.suffix == INDEX_SUFFIX and path.with_suffix("").is_file()
-    return is_index or index_path(path).is_file() or path.name.endswith(".coco.json")
+    return is_index(path) or index_path(path).is_file() or path.name.endswith(".coco.json")

@@ -33,6 +33,11 @@ _PRIME = 2**31 - 1
 _MOST_SUMMED = 64
 
 
+def is_index(path: Path) -> bool:
+    """Whether a file is named as the index of one beside it."""
+    return path.suffix == INDEX_SUFFIX and path.with_suffix("").is_file()
+
+
 def index_path(data_path: Path) -> Path:
     return data_path.with_name(data_path.name + INDEX_SUFFIX)
 

@@ -19,7 +19,8 @@ from mrtool.inputs.saved_datasets import leftovers
 STDIN = Path("-")
 
 _WORD_LIST = re.compile(
-    r"(class(es)?|vocab|stop[-_]?words|(label|class)[-_]?(names|list|map|2id|index))\.(txt|json)",
+    r"(class(es)?|categories|mapping|vocab|stop[-_]?words|id2label|(label|class)[-_]?(names|list|map|2id|index))"
+    r"\.(txt|json)",
     re.IGNORECASE,
 )
 _LARGEST_CLASS_LIST = 64 * KIB

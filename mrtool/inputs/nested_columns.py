@@ -10,7 +10,7 @@ from typing import Any
 from mrtool.errors import require
 from mrtool.model.chunks import Chunk, Task
 
-_DEEPEST = 8
+_DEEPEST = _ITEMS_OPENED = 8
 
 
 def outer_column(name: str, present: Collection[str]) -> str:
@@ -62,13 +62,35 @@ def with_inner(
     return (task.then(partial(_taken_out, dotted, columns)) for task in tasks(outer))
 
 
+def opened_towards(records: Chunk, names: Collection[str]) -> Chunk:
+    """The records with each column that holds one of these replaced by its members, as deep as the names go."""
+    columns: dict[str, Any] = {}
+    pending = list(records.columns.items())[::-1]
+    while pending:
+        name, column = pending.pop()
+        if name in names or not any(is_within(inner, name) for inner in names):
+            columns.setdefault(name, column)
+            continue
+        values = replace(records, columns={name: column}).values(name)
+        keys = dict.fromkeys(key for value in values for key in _members(value))
+        pending += [(f"{name}.{key}", [_at(value, key) for value in values]) for key in reversed(keys)]
+    return replace(records, columns=columns, length=len(records))
+
+
+def _members(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return list(map(str, range(min(len(value), _ITEMS_OPENED))))
+    return list(map(str, value)) if isinstance(value, dict) else []
+
+
 def _taken_out(names: Collection[str], keep: Collection[str] | None, records: Chunk) -> list[Chunk]:
     """The records with these inner columns, and without the columns that were read only to reach them."""
     columns: dict[str, Any] = {}
     for outer, column in records.columns.items():
         if keep is None or outer in keep:
             columns[outer] = column
-        for name in names:
+        # A cell of CSV has nothing inside it.
+        for name in () if records.delimiter else names:
             if name != outer and outer_column(name, records.columns) == outer:
                 columns[name] = _inner_column(records, outer, name)
     return [replace(records, columns=columns, length=len(records))]

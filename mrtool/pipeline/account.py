@@ -15,7 +15,7 @@ from mrtool._util.files import PathLike, kind_of
 from mrtool.checks.pieces import PARTS, files_that_matter, why_values_matter
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.exclusion import Exclusion, pattern_for
-from mrtool.inputs.nested_columns import is_within
+from mrtool.inputs.nested_columns import is_within, opened_towards
 from mrtool.model.chunks import Chunk
 
 _ROWS_JUDGED = 200
@@ -97,7 +97,7 @@ class ColumnAudit:
     def after(self, samples: Iterable[Chunk], account: Account) -> ColumnAudit:
         """Judge the columns of these records for good, so that a long run does not stop at an odd value."""
         audit = self
-        for records in samples:
+        for records in (opened_towards(sample, self.used) for sample in samples):
             names = audit._judged(records)
             account.set_aside(name for name in records.columns if self._is_dropped(name))
             account.inert_columns.update(dict.fromkeys(names))
@@ -107,7 +107,7 @@ class ColumnAudit:
 
     def passed(self, records: Chunk) -> list[Chunk]:
         """The records with only the columns that are used."""
-        self._judged(records)
+        self._judged(opened_towards(records, self.used))
         columns = {name: column for name, column in records.columns.items() if name in self.used}
         return [replace(records, columns=columns, length=len(records))]
 
@@ -116,18 +116,15 @@ class ColumnAudit:
 
     def _judged(self, records: Chunk) -> list[str]:
         """The unused columns that are new. It is an error if one matters."""
-        names = [
-            name
-            for name in records.columns
-            if not (
-                name in self.settled or self._is_dropped(name) or any(is_within(n, name) for n in self.used)
-            )
-        ]
+        known = (*self.used, *self.dropped, *self.settled)
+        names = [name for name in records.columns if not any(is_within(name, other) for other in known)]
         found: dict[str, tuple[str, Chunk]] = {}
         for name in names:
             some = _first_filled(records, name)
             used = list(zip(*(_values(some, column) for column in self.used if column in some.columns)))
-            reason = why_values_matter(name, _values(some, name), used or [()] * len(some), self.records)
+            reason = why_values_matter(
+                name.rpartition(".")[2], _values(some, name), used or [()] * len(some), self.records
+            )
             if reason and (self.has_parts or reason != PARTS):
                 found[name] = reason, some
         if found:

@@ -21,6 +21,7 @@ from mrtool.dataset.reading.data_file import DataFile
 from mrtool.dataset.reading.reader import read_groups
 from mrtool.errors import Advice, DataError, MrtoolError, UsageError
 from mrtool.format.header import Header
+from mrtool.format.index import is_index
 from mrtool.format.pages import RowGroup
 from mrtool.inputs.file_parts import files_by_part
 from mrtool.model.chunks import Chunk, Task
@@ -104,7 +105,8 @@ class MindRecord:
                 continue
             top = Path(path) if Path(path).is_dir() else None
             if top:
-                request.account.saw_files(request.exclusion.among(Walker().files(top), top))
+                files = request.exclusion.among(Walker().files(top), top)
+                request.account.saw_files(file for file in files if not is_index(file))
             for found in find_sets(path, note):
                 inner = (top, found.path.relative_to(top)) if top else (found.path.parent, found.path.name)
                 if found.path.resolve() in seen:

@@ -184,6 +184,14 @@ def test_a_column_of_another_form_stops_the_run(follow):
     assert follow("convert", *CHAT[:1], "a.jsonl", *CHAT[1:], "-o", "a.mr", seen="context")
 
 
+def test_the_rest_of_a_column_that_is_read_in_part_is_held_to_account(follow):
+    as_jsonl(
+        "a", [{"instruction": "Sum it up.", "cases": [{"input": "Some text", "output": "yes", "id": 1}]}]
+    )
+    columns = "--text-column", "instruction", "--answer-column", "cases.0.output"
+    assert follow("convert", *CHAT[:1], "a.jsonl", *CHAT[1:], *columns, "-o", "a.mr", seen="cases.0.input")
+
+
 def test_text_that_the_row_holds_already_is_inert(cli):
     record = {"instruction": "Name the three primary colours.", "output": "They are red, blue and yellow."}
     as_jsonl(
@@ -223,10 +231,18 @@ def test_a_test_part_without_labels_is_kept_for_predictions(cli):
 
 
 def test_a_table_whose_test_part_lacks_a_column_says_so(follow):
-    as_csv("in/train", [{"x": 1, "price": 5}])
+    as_csv("in/train", [{"x": 1, "price": 5}, {"x": "", "price": 6}])
     as_csv("in/test", [{"x": 2}])
     filled, alone = follow("convert", "table", "in", "-o", "a.mr", seen="price")
-    assert filled == alone == [{"x": 1, "price": 5}]
+    assert str(filled) == str(alone)
+    assert [(str(row["x"]), row["price"]) for row in filled] == [("1.0", 5), ("nan", 6)]
+
+
+def test_a_named_column_of_labels_makes_a_table_of_a_text_file(cli):
+    save("a.txt", "words\tmood\nfine\tgood\nawful\tbad\n")
+    columns = "--text-column", "words", "--label-column", "mood"
+    cli("convert", "text", "a.txt", *BYTES, "--schema", "bert-classify", *columns, "-o", "a.mr")
+    assert mrtool.open("a.mr").metadata["classes"] == ["bad", "good"]
 
 
 def test_a_pattern_leaves_the_folders_above_the_input_alone(cli):

@@ -19,7 +19,7 @@ from mrtool.model.roles import CLASS, USUAL_NAMES
 from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import GROUP, Plan, Request
 from mrtool.sources.record_parts import labelled_parts, parts_of
-from mrtool.sources.table.choices import Choices
+from mrtool.sources.table.choices import EVERY_NUMBER, Choices
 from mrtool.sources.table.column_types import ColumnTypes
 from mrtool.sources.table.converter import Converter, Target
 from mrtool.sources.table.field_names import check_earlier_names, chosen_names, name_fields, renamed_columns
@@ -42,6 +42,7 @@ class TablePlanner:
         named = dict.fromkeys([*choices.named, *request.columns.values()])
         self._inner = [name for name in named if "." in name and name not in reader.columns]
         """The columns inside others that the user has named."""
+        self._with_gaps: set[str] = set()
         self._parts = parts_of(reader, request)
         if choices.unlabelled == "skip":
             self._parts = labelled_parts(self._parts, self._label_column(), self._notes)
@@ -107,19 +108,20 @@ class TablePlanner:
         """The test file of a contest lacks the column that is to be predicted."""
         if len(self._parts) == 1 or self._reader.format in _RECORDS_DIFFER or self._request.skip_errors:
             return
-        choices = self._choices
+        unfilled = {
+            columns[f.name]: f for f in schema.fields if self._choices.fill_for(columns[f.name], f) is None
+        }
+        # Advice that led straight to the next stop would be of little help.
+        has_gaps = any(field.is_number and column in self._with_gaps for column, field in unfilled.items())
+        gaps, also = ({EVERY_NUMBER: "nan"}, ", with NaN for each empty number") if has_gaps else ({}, "")
         for name, part in self._parts.items():
-            absent = [f for f in schema.fields if not part.offers(columns[f.name].partition(".")[0])]
-            if absent := [
-                f
-                for f in absent
-                if not part.offers(columns[f.name]) and choices.fill_for(columns[f.name], f) is None
-            ]:
-                fills = {columns[field.name]: -1 if field.is_number else "" for field in absent}
+            if absent := [c for c in unfilled if not (part.offers(c) or part.offers(c.partition(".")[0]))]:
+                fills = {column: -1 if unfilled[column].is_number else "" for column in absent}
+                patterns = [*self._request.exclusion.patterns, *map(pattern_for, part.paths)]
                 raise DataError(
                     f"The part {name} has no column {listed(fills)}, which another part has.",
-                    Advice("To store -1 or empty text there", fill=fills),
-                    self._request.exclusion.advice(f"To leave out {name}", map(pattern_for, part.paths)),
+                    Advice(f"To store -1 or empty text there{also}", fill={**fills, **gaps}),
+                    Advice(f"To leave out {name}{also}", exclude=patterns, fill=gaps),
                 )
 
     def _declared(self) -> tuple[Schema, dict[str, str]]:
@@ -170,6 +172,7 @@ class TablePlanner:
                 raise UsageError(
                     f"The input has no column {name}. Its columns are {self._reader.shown_columns}."
                 )
+        self._with_gaps = {name for name, profile in found.profiles.items() if Kind.BLANK in profile.kinds}
         offered = list(found.profiles)
         known = dict.fromkeys(chain(offered, self._first_columns() if choices.select or choices.drop else ()))
         choices.check_names(known, self._request.columns.values())

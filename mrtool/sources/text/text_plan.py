@@ -13,7 +13,7 @@ from mrtool.errors import UsageError
 from mrtool.inputs.formats.csv_header import HeaderError
 from mrtool.inputs.nested_columns import is_within, outer_column
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.reader import TASK_BYTES
+from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
 from mrtool.model.metadata import Metadata, Settings
@@ -70,6 +70,15 @@ class TextPlanner:
         self._dropped = names_in(text.drop)
         try:
             self._all = request.open(text.paths, options, "text", keeps=reads_twice)
+            # Whoever names a column of labels has a table, whatever its files are called.
+            if (
+                text.label_column
+                and self._all.format == "text"
+                and not text.format
+                and self._all.can_be_reread
+            ):
+                kind = "tsv" if "\t" in "".join(self._all.sample.values("text")[:1]) else "csv"
+                self._all = Reader(self._all.paths, replace(options, format=kind))
         except HeaderError as error:
             raise self._adviser.completed(error) from None
         self._parts = parts_of(self._all, request, besides=[*named, *TEXT_COLUMNS])
@@ -154,7 +163,11 @@ class TextPlanner:
         request.account.set_aside(others)
         deciding = [chosen.column for chosen in self._reader.filters]
         audit = ColumnAudit(
-            used, self._dropped, self._contract.records, uses, frozenset([*others, *deciding])
+            used,
+            self._dropped,
+            self._contract.records,
+            uses,
+            frozenset([*(present if is_chosen else others), *deciding]),
         )
         return replace(audit, has_parts=not request.merges_parts).after(self._all.samples(), request.account)
 

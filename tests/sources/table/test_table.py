@@ -178,6 +178,13 @@ def test_files_of_both_conventions_convert_together(cli):
     assert column_in("a") == [1.5, 2.5]
 
 
+def test_a_name_with_a_dot_is_not_sought_inside_a_cell(cli):
+    save("in/a.csv", "x;x.y\n1;2\n")
+    save("in/b.csv", "x;z\n3;4\n")
+    cli("convert", "table", "in", "-o", "t.mr", "--fill", 0)
+    assert column_in("x_y") == [2, 0]
+
+
 def test_a_column_of_paths_is_loaded_from_beside_its_table(cli):
     for part in "ab":
         save(f"in/{part}/pics/1.bin", part * 3)
