@@ -26,6 +26,12 @@ class TokenPiece:
         """How many tokens of each row the mask chooses."""
         return Ragged(mask, self.offsets).row_sums()
 
+    def has_any(self, mask: Array) -> Array:
+        """Which rows have a token that the mask chooses. This is much quicker than counting them."""
+        found, is_filled = np.zeros(len(self.lengths), bool), self.lengths > 0
+        found[is_filled] = np.logical_or.reduceat(mask, self.offsets[:-1][is_filled])
+        return found
+
     def spread(self, by_row: Array) -> Array:
         """The value of each row, for each of its tokens."""
         return np.repeat(by_row, self.lengths)
@@ -52,7 +58,7 @@ class TokenPiece:
 
     def ahead(self, values: Array, steps: int, past_the_end: int) -> Array:
         """The value that stands this many places ahead in the same row."""
-        moved = np.roll(values, -steps)
+        moved = np.roll(values, -steps) if steps else values
         for step in range(1, steps + 1):
             moved[self.offsets[1:][self.lengths >= step] - step] = past_the_end
         return moved

@@ -92,7 +92,7 @@ class TokenCheck:
         known = self.vocabulary
         origin = f"{known.name}, which has {known.size:,} ids" if known else "any tokenizer"
         for role in (IDS, LABELS):
-            if role in tokens.columns:
+            if role in tokens.columns and not _all_below(tokens[role], known.size if known else None):
                 values = tokens[role]
                 is_bad = (values < 0) if role == IDS else (values < 0) & (values != IGNORED)
                 if known:
@@ -111,11 +111,12 @@ class TokenCheck:
         masks = {}
         for role in (MASK, LOSS_MASK):
             if role in tokens.columns:
-                is_other = (tokens[role] != 0) & (tokens[role] != 1)
+                is_one = tokens[role] == 1
+                is_other = ~is_one & (tokens[role] != 0)
                 fault = self._fault("bad-mask", role, "holds values other than 0 and 1.")
                 self._note(tokens, fault, is_other, role)
                 if not is_other.any():
-                    masks[role] = tokens[role] == 1
+                    masks[role] = is_one
         if LOSS_MASK in masks and LABELS in tokens.columns:
             seen = f"is 1 where {self.fields[LABELS]} is {IGNORED}, which is no token."
             is_bad = masks[LOSS_MASK] & (tokens[LABELS] == IGNORED)
@@ -142,23 +143,23 @@ class TokenCheck:
             note(LOSS_MASK, seen, ~masks[LOSS_MASK] & (tokens[LABELS] != IGNORED), LABELS, LOSS_MASK)
 
     def _check_labels(self, tokens: TokenPiece) -> None:
-        learned = tokens.count(tokens.is_learned)
         fault = self._fault(
             "no-labels",
             LABELS,
             "teaches nothing, because every label is masked. A prompt may fill the whole row.",
             "A larger --seq-len keeps more of each answer.",
         )
-        tokens.rows.note(fault, learned == 0, lambda _row: "has no label")
+        tokens.rows.note(fault, ~tokens.has_any(tokens.is_learned), lambda _row: "has no label")
         if not self.contract:
             return
         wanted = int(self.contract.shifted)
         is_missed = tokens.is_learned & ~tokens.labels_match(wanted)
         # The token that the last label of a row predicts stands in the next row, or nowhere.
         if (is_missed & ~np.roll(tokens.is_first, -1) if wanted else is_missed).any():
-            self._explain_labels(tokens, self.contract, learned)
+            self._explain_labels(tokens, self.contract)
 
-    def _explain_labels(self, tokens: TokenPiece, contract: Contract, learned: Array) -> None:
+    def _explain_labels(self, tokens: TokenPiece, contract: Contract) -> None:
+        learned = tokens.count(tokens.is_learned)
         wanted = int(contract.shifted)
         matches = [tokens.labels_match(shift) for shift in range(len(_SHIFTS))]
         counts = np.array(list(map(tokens.count, matches)))
@@ -206,9 +207,9 @@ class TokenCheck:
                 )
 
         positions, is_first = tokens[POSITIONS], tokens.is_first
-        is_zero = positions == 0
+        is_zero, goes_on = positions == 0, np.append(False, positions[1:] == positions[:-1] + 1)
         is_restart = is_zero & ~is_first
-        note("does not count up from 0.", ~is_zero & (is_first | (positions != np.roll(positions, 1) + 1)))
+        note("does not count up from 0.", ~is_zero & (is_first | ~goes_on))
         is_running_text = self.contract is None or self.contract.is_running_text
         if ENDS in tokens.columns:
             is_wrong = is_restart != tokens.is_start
@@ -241,6 +242,12 @@ class TokenCheck:
             return f"has, from token {first - tokens.offsets[row]:,} on, {' and '.join(values)}"
 
         tokens.rows.note_values(fault, Ragged(is_bad, tokens.offsets), describe)
+
+
+def _all_below(values: Array, size: int | None) -> bool:
+    """Whether all values are ids of a vocabulary. As unsigned numbers, the negative ones are the largest."""
+    limit = np.iinfo(values.dtype).max if size is None else size
+    return bool(values.view(f"u{values.itemsize}").max(initial=0) < limit)
 
 
 def _start_and_end(values: Array) -> str:

@@ -53,6 +53,24 @@ def test_an_append_gives_the_local_engines_bytes(cluster, tmp_path):
     assert [row["n"] for row in found] == [*range(20), *range(180)]
 
 
+@pytest.mark.parametrize("split_by", [None, "patient"])
+def test_a_split_that_keeps_samples_together_gives_the_local_engines_bytes(cluster, tmp_path, split_by):
+    for name, count in (("old", 60), ("new", 90)):
+        lines = (f"{n % 70},{n % 70 // 3},{n % 2}\n" for n in range(count))
+        (tmp_path / f"{name}.csv").write_text("x,patient,label\n" + "".join(lines))
+    for folder, options in {"ray": {"engine": "ray", "ray_address": cluster}, "local": {}}.items():
+        options |= {
+            "split": "train=0.8,val=0.2",
+            "split_by": split_by,
+            "append": True,
+            "drop_duplicates": True,
+        }
+        for name in ("old", "new"):
+            result = mrtool.convert(mrtool.Table(f"{name}.csv"), tmp_path / folder / "a.mr", **options)
+        assert result.rows == 70
+    assert snapshot(tmp_path / "ray") == snapshot(tmp_path / "local")
+
+
 def test_a_closure_gives_the_local_engines_bytes_and_its_own_traceback(cluster, tmp_path):
     def convert(folder, top, **options):
         rows = mrtool.Rows(lambda n: {"n": top // (top - n)}, range(6))
