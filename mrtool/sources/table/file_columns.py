@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from mrtool._util.display import MIB
+from mrtool.errors import Advice, DataError
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.streams import is_lasting_file
 from mrtool.inputs.trees import UnreadableError, read_file
-from mrtool.media.masks import PALETTE_FILES, is_palette_png
+from mrtool.media.masks import is_palette_png
 from mrtool.model.chunks import Chunk, Item, Reject, Task, gathered
 from mrtool.sources.table.converter import Converter
 
 _FILES_IN_A_TASK = 256
+_FOR_MASKS = re.compile(r"mask|label|seg|annotation|^gt", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Loader:
     wanted: Collection[str] | None
     root: Path | None
     """Where relative paths start, if not at the folder of their table."""
+    trusts_labels: bool
+    """Whether a mask is stored even if a trainer would not decode it to its class ids."""
 
     def tasks(self) -> Iterator[Task]:
         for folder, items, size in self._converted():
@@ -41,7 +43,10 @@ class Loader:
                     others.append(item)
                     continue
                 for part in map(_detached, item.pieces(_FILES_IN_A_TASK)):
-                    yield Task(partial(_load, others, part, self._fields, folder), size * len(part) // rows)
+                    yield Task(
+                        partial(_load, others, part, self._fields, folder, self.trusts_labels),
+                        size * len(part) // rows,
+                    )
                     others = []
             if others:
                 yield Task(partial(iter, others), 0)
@@ -50,16 +55,6 @@ class Loader:
         for folder, items, _ in self._converted():
             for chunk in (item for item in items if isinstance(item, Chunk)):
                 yield from (_path(folder, name) for key in self._fields for name in chunk.columns[key])
-
-    def notes(self) -> list[str]:
-        """A warning if the first row has what may be a mask. The summary counts all such files."""
-        for path in islice(self.files(), len(self._fields)):
-            if isinstance(content := _content(Path(), str(path)), bytes) and is_palette_png(content):
-                return [
-                    f"{path} is a palette PNG. If it is a mask, a trainer that decodes it gets colours or grey "
-                    "levels, not its class ids. mrtool convert masks keeps the ids."
-                ]
-        return []
 
     @property
     def _fields(self) -> dict[str, str]:
@@ -82,21 +77,27 @@ def _path(folder: Path, name: str) -> Path:
     return folder / name.replace("\\", "/") if "\\" in name and not os.path.lexists(path) else path
 
 
-def _load(before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: Path) -> Iterator[Item]:
+def _load(
+    before: list[Item], chunk: Chunk, fields: Mapping[str, str], folder: Path, is_trusted: bool
+) -> Iterator[Item]:
     def read(row: int) -> tuple[tuple[int, dict[str, bytes]], int] | Reject:
         contents = {}
         for key, name in fields.items():
             if isinstance(content := _content(folder, chunk.columns[key][row]), str):
                 return Reject(chunk.where(row), content, name)
+            if not is_trusted and _FOR_MASKS.search(name) and is_palette_png(content):
+                raise DataError(
+                    f"{chunk.where(row)}, field {name}: the file is a palette PNG. A trainer that decodes such a "
+                    "mask gets shades in place of its class ids, which mrtool convert masks keeps.",
+                    Advice("To store the files as they are", trust_labels=True),
+                )
             contents[key] = content
         return (row, contents), sum(map(len, contents.values()))
 
     def chunk_of(rows: list[tuple[int, dict[str, bytes]]]) -> Chunk:
         part = chunk[rows[0][0] : rows[-1][0] + 1]
         loaded = {key: [contents[key] for _, contents in rows] for key in fields}
-        palettes = np.array([sum(map(is_palette_png, contents.values())) for _, contents in rows])
-        counts = {**part.counts, PALETTE_FILES: palettes} if palettes.any() else part.counts
-        return replace(part, columns={**part.columns, **loaded}, counts=counts)
+        return replace(part, columns={**part.columns, **loaded})
 
     yield from before
     yield from gathered(map(read, range(len(chunk))), chunk_of, MIB)

@@ -61,9 +61,11 @@ class TablePlanner:
         tasks = {name: _converted(part, wanted, converter) for name, part in parts.items()}
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
-            loaders = {name: Loader(part, converter, wanted, choices.root) for name, part in parts.items()}
+            loaders = {
+                name: Loader(part, converter, wanted, choices.root, choices.trusts_labels)
+                for name, part in parts.items()
+            }
             tasks = {name: loader.tasks() for name, loader in loaders.items()}
-            self._notes += next(iter(loaders.values())).notes()
             inputs = chain(inputs, *(loader.files() for loader in loaders.values()))
         renamed = renamed_columns(columns)
         # JSON can spell half of a character, which a header cannot hold.

@@ -206,14 +206,6 @@ def test_a_map_that_is_wrong_or_unclear_is_refused(cli, tmp_path, option, text, 
     assert message in cli(*CONVERT, option, "in/map.txt", code=None).err
 
 
-def test_a_table_says_that_it_would_not_keep_the_ids_of_a_palette_mask(cli, tmp_path):
-    write_masks(tmp_path, a=mask_png([[0, 1]], VOC), b=mask_png([[0, 1]]))
-    write_files(tmp_path, {"a.csv": "mask\nmasks/a.png\nmasks/b.png\n"})
-    done = cli("convert", "table", "a.csv", "--load", "mask", "-o", "a.mr")
-    assert "a.png is a palette PNG" in done.err
-    assert "only convert masks keeps their ids): 1\n" in done.out
-
-
 @pytest.mark.parametrize("shape", [(2000, 2001), (3, 1_000_001)])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 def test_a_striped_mask_takes_a_few_bytes_a_pixel(shape, mode):

@@ -9,6 +9,7 @@ import pytest
 import mrtool
 from mrtool import Table
 from tests.support.files import snapshot
+from tests.support.images import mask_png
 from tests.support.judge import mindspore_rows, plain
 from tests.support.tables import column_in, jsonl, rows_in, save, types_in
 
@@ -183,6 +184,13 @@ def test_a_name_with_a_dot_is_not_sought_inside_a_cell(cli):
     save("in/b.csv", "x;z\n3;4\n")
     cli("convert", "table", "in", "-o", "t.mr", "--fill", 0)
     assert column_in("x_y") == [2, 0]
+
+
+def test_a_palette_mask_whose_ids_a_trainer_would_not_get_stops_the_run(follow):
+    mask = mask_png([[0, 1]], [0, 0, 0, 128, 0, 0])
+    save("a.png", mask)
+    command = "convert", "table", save("a.csv", "mask\na.png\n"), "--load", "mask", "-o", "t.mr"
+    assert follow(*command, seen="convert masks") == [[{"mask": mask}]]
 
 
 def test_a_column_of_paths_is_loaded_from_beside_its_table(cli):
