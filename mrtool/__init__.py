@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from mrtool.pipeline.api import convert
     from mrtool.pipeline.result import ConvertResult, Preview
     from mrtool.relocation.api import fetch, relocate
-    from mrtool.relocation.result import RelocatedSet, RelocateResult
+    from mrtool.relocation.job import RelocatedSet, RelocateResult
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
     from mrtool.running.api import RunResult, run
@@ -75,7 +75,7 @@ _HOMES = {
     "inspection.report": ["Report"],
     "inspection.survey": ["Survey"],
     "relocation.api": ["fetch", "relocate"],
-    "relocation.result": ["RelocatedSet", "RelocateResult"],
+    "relocation.job": ["RelocatedSet", "RelocateResult"],
     "repairing.api": ["repair"],
     "repairing.result": ["RepairResult"],
     "running.api": ["RunResult", "run"],

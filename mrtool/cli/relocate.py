@@ -16,7 +16,7 @@ from mrtool.cli.output import say, say_json
 from mrtool.cli.shared import BUCKET, JSON
 
 if TYPE_CHECKING:
-    from mrtool.relocation.result import RelocatedSet, RelocateResult
+    from mrtool.relocation.job import RelocatedSet, RelocateResult
 
 _DONE = {"mended": "Fixed", "copied": "Copied", "moved": "Moved", "unchanged": "Nothing to do for"}
 _PLANNED = {**_DONE, "mended": "Would fix", "copied": "Would copy", "moved": "Would move"}

@@ -25,7 +25,7 @@ from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
 from mrtool.inspection.targets import locate
 from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
-from mrtool.storage.mirror import is_remote
+from mrtool.storage.urls import is_remote
 
 if TYPE_CHECKING:
     from mrtool.tokens.tokenizer import Tokenizer

@@ -17,7 +17,7 @@ from mrtool.errors import FormatError, UsageError
 from mrtool.format import records
 from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
-from mrtool.storage.mirror import is_remote
+from mrtool.storage.urls import is_remote
 
 if TYPE_CHECKING:
     from mrtool.tokens.decoded_rows import TextSpan

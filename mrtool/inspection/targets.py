@@ -15,8 +15,8 @@ from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.errors import DataError, FormatError
 from mrtool.format.index import INDEX_SUFFIX, index_path
-from mrtool.storage.mirror import is_remote, mirror
-from mrtool.storage.urls import Url
+from mrtool.storage.stand_in import mirror
+from mrtool.storage.urls import Url, is_remote
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -12,11 +15,14 @@ from pathlib import Path
 from mrtool.errors import OutputError
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import Place
+from mrtool.relocation.plans import SetPlan, source_entries
 from mrtool.storage.base import Content, Entry, content_of, holds
 from mrtool.storage.bucket import BucketStore
 from mrtool.storage.local import LocalStore
-from mrtool.storage.mounts import steps_in_mount
 from mrtool.storage.requests import RefusedError
+
+_MOUNTS = Path("/proc/self/mountinfo")
+_WINDOWS_DISKS = {"NTFS", "ReFS", "exFAT", "FAT32", "FAT"}
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class _Whereabouts:
     def steps(self) -> tuple[str, ...] | None:
         """The known part of the folder's path in a bucket, or None if it lies in no bucket."""
         if self.path:
-            return steps_in_mount(self.path)
+            return _steps_in_mount(self.path)
         return tuple(self.store.locate(self.prefix).partition("://")[2].split("/")[:-1])
 
     def has(self, name: str) -> bool:
@@ -41,11 +47,32 @@ class _Whereabouts:
         return self.path is not None and (self.path / name).exists()
 
 
+def refuse_own_place(source: Place, plans: Sequence[SetPlan], destination: Place) -> None:
+    """Refuse an archive or a set in a bucket that would take the place of its own source."""
+    is_source = False
+    if source.is_archive and destination.is_archive:
+        is_source = source.path(source.name).resolve() == destination.path(destination.name).resolve()
+    elif source.is_remote and destination.is_remote:
+        inputs = defaultdict(set)
+        for entry in source_entries(plans):
+            folder = _Whereabouts(source.store, _prefix(entry.key), None)
+            inputs[folder.steps].add(entry.key.rpartition("/")[2])
+        for plan in plans:
+            names = inputs[_Whereabouts(destination.store, plan.folder, None).steps]
+            if any(map(plan.naming.fits, names)) or any(shard.name in names for shard in plan.shards):
+                is_source = True
+    if is_source:
+        raise OutputError(
+            f"{destination} would replace the source, which is never done. Choose another place."
+        )
+
+
 def refuse_aliases(
     source: Place, inputs: Iterable[Entry], destination: Place, keys: Collection[str], job: Relocation
 ) -> None:
     """Refuse if a file of `keys` at the destination is, or may be, one of the source's `inputs`."""
-    if source.is_archive or not keys:
+    # Two buckets are told apart by their URLs alone.
+    if source.is_archive or (source.is_remote and destination.is_remote) or not keys:
         return
     store, folder_at = destination.store, cache(_Whereabouts)
 
@@ -139,3 +166,36 @@ def _alias(place: str) -> OutputError:
         f"{place} is a file of the source under another name, so nothing is replaced or deleted. "
         "Choose another place."
     )
+
+
+def _steps_in_mount(folder: Path) -> tuple[str, ...] | None:
+    """The path from its mount point to a resolved folder, which need not exist; None if it is no bucket's."""
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    top = next((path for path in (nearest, *nearest.parents) if os.path.ismount(path)), Path(folder.anchor))
+    may_be_bucket = not _is_windows_disk(top) and _may_be_bucket(nearest.stat().st_dev)
+    return folder.relative_to(top).parts if may_be_bucket else None
+
+
+def _is_windows_disk(top: Path) -> bool:
+    """Whether a drive has the file system of a plain disk. A mounted bucket names its own, like FUSE-rclone."""
+    name = ""
+    if sys.platform == "win32":
+        import ctypes
+
+        buffer = ctypes.create_unicode_buffer(64)
+        root = str(top).rstrip("\\") + "\\"
+        ctypes.windll.kernel32.GetVolumeInformationW(root, None, 0, None, None, None, buffer, len(buffer))
+        name = buffer.value
+    return name in _WINDOWS_DISKS
+
+
+def _may_be_bucket(device: int) -> bool:
+    """s3fs, obsfs, rclone and their like all use FUSE."""
+    try:
+        lines = _MOUNTS.read_text("utf-8", "replace").splitlines()
+    except OSError:
+        # Without that list, only the system's own disk is above doubt.
+        return device != Path(tempfile.gettempdir()).stat().st_dev
+    number = f"{os.major(device)}:{os.minor(device)}"
+    kinds = (line.partition(" - ")[2].split()[0] for line in lines if line.split()[2] == number)
+    return any(kind.partition(".")[0] == "fuse" for kind in kinds)

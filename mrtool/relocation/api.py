@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from mrtool._util.files import PathLike
-from mrtool.errors import OutputError, UsageError
-from mrtool.relocation.download import SetDownload, bring
-from mrtool.relocation.in_place import delete_source, edit_in_place, recover
-from mrtool.relocation.job import Relocation
-from mrtool.relocation.places import NoSetError, Place, destination_at, find_at, source_at
-from mrtool.relocation.plans import plan_sets, source_entries
-from mrtool.relocation.result import RelocatedSet, RelocateResult
+from mrtool.errors import UsageError
+from mrtool.relocation.job import RelocateResult, Relocation
+from mrtool.relocation.places import NoSetError, destination_at, source_at
+from mrtool.relocation.steps import relocate_sets
+from mrtool.storage.base import DEFAULT_WORKERS
 from mrtool.storage.connection import Access
-from mrtool.storage.local import LocalStore
-from mrtool.storage.parallel import DEFAULT_WORKERS
 from mrtool.storage.urls import is_remote
 
 _MOST_WORKERS = 64
@@ -52,10 +46,17 @@ def relocate(
     with ExitStack() as cleanup:
         job = Relocation(_access(endpoint, ca_bundle, workers), cleanup, move, overwrite, dry_run, progress)
         origin = source_at(source, job)
-        if destination is None:
-            sets = _mend(origin, job)
-        else:
-            sets = _copy(origin, destination_at(destination, origin, job), job)
+        if destination is None and origin.is_archive:
+            raise UsageError(f"{origin} is an archive. Give a folder to unpack it to.")
+        place = None if destination is None else destination_at(destination, origin, job)
+        try:
+            sets = relocate_sets(origin, place, job)
+        except NoSetError as error:
+            if not move:
+                raise
+            raise NoSetError(
+                f"{error} Nothing was moved. If an earlier run did this move, look at {place}."
+            ) from None
     return RelocateResult(tuple(sets), time.perf_counter() - started, dry_run, tuple(job.warnings))
 
 
@@ -81,7 +82,7 @@ def fetch(
         access = _access(endpoint, ca_bundle, workers)
         job = Relocation(access, cleanup, overwrite=overwrite, progress=progress, is_fetch=True)
         origin = source_at(url, job)
-        (found,) = _copy(origin, destination_at(folder, origin, job), job)
+        (found,) = relocate_sets(origin, destination_at(folder, origin, job), job)
     return [str(Path(path).absolute()) for path in found.paths]
 
 
@@ -89,83 +90,3 @@ def _access(endpoint: str | None, ca_bundle: PathLike | None, workers: int) -> A
     if not 1 <= workers <= _MOST_WORKERS:
         raise UsageError(f"--workers is {workers}, and must be from 1 to {_MOST_WORKERS}.")
     return Access(endpoint, ca_bundle, workers)
-
-
-def _mend(source: Place, job: Relocation) -> list[RelocatedSet]:
-    if source.is_archive:
-        raise UsageError(f"{source} is an archive. Give a folder to unpack it to.")
-    recover(source, job)
-    return edit_in_place(plan_sets(find_at(source, job, job.scratch), None, job), source, job)
-
-
-def _copy(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
-    try:
-        if destination.folder and not destination.is_archive:
-            return bring(source, destination, destination.folder, job)
-        if source.is_remote or source.is_archive:
-            return _send_by_way_of_a_disk(source, destination, job)
-        return _send(source, destination, job)
-    except NoSetError as error:
-        if not job.move:
-            raise
-        raise NoSetError(
-            f"{error} Nothing was moved. If an earlier run did this move, look at {destination}."
-        ) from None
-
-
-def _send(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
-    from mrtool.relocation.upload import SetUpload
-
-    recover(source, job)
-    found = find_at(source, job, job.scratch)
-    plans = plan_sets(found, destination, job)
-    upload = SetUpload(found, plans, destination, job)
-    folder = destination.folder
-    sets = upload.pack(folder / destination.name) if folder else upload.upload(source)
-    if job.move and not job.dry_run:
-        delete_source(source, source_entries(plans), destination, sets)
-    return sets
-
-
-def _send_by_way_of_a_disk(source: Place, destination: Place, job: Relocation) -> list[RelocatedSet]:
-    """A set is inspected before it is sent, which needs its data on a disk."""
-    folder = job.scratch()
-    stopover = Place(LocalStore(folder), "")
-    download = SetDownload(source, stopover, folder, replace(job, dry_run=False))
-    arrived = {found.paths[0]: found for found in download.run()}
-    _check_apart(source, [entry.key for entry in download.copied_entries], stopover, destination, job)
-    sets = _send(stopover, destination, replace(job, move=False))
-    if job.move and not job.dry_run:
-        delete_source(source, download.copied_entries, destination, sets)
-    return [
-        replace(
-            found,
-            source=arrived[found.source].source,
-            action="moved" if job.move else found.action,
-            changes=arrived[found.source].changes + found.changes,
-        )
-        for found in sets
-    ]
-
-
-def _check_apart(
-    source: Place, keys: Sequence[str], stopover: Place, destination: Place, job: Relocation
-) -> None:
-    """Refuse a destination whose set would take the place of the source."""
-    if source.folder and destination.folder:
-        is_source = (source.folder / source.name).resolve() == (
-            destination.folder / destination.name
-        ).resolve()
-    else:
-        inputs = [source.store.locate(key).partition("://")[2].rpartition("/") for key in keys]
-        plans = plan_sets(find_at(stopover, job, job.scratch), destination, job)
-        is_source = any(
-            f"{folder}/" == destination.store.locate(plan.folder).partition("://")[2]
-            and (plan.naming.fits(name) or name in {shard.name for shard in plan.shards})
-            for plan in plans
-            for folder, _, name in inputs
-        )
-    if is_source:
-        raise OutputError(
-            f"{destination} would replace the source, which is never done. Choose another place."
-        )

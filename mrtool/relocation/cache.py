@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from typing import NamedTuple
 
 from mrtool._util.display import listed
 from mrtool._util.files import whole_file
@@ -17,11 +17,11 @@ from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.writing.lock import Lock
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import INDEX_SUFFIX
-from mrtool.relocation.job import Relocation
+from mrtool.relocation.aliases import refuse_aliases
+from mrtool.relocation.job import RelocatedSet, Relocation
 from mrtool.relocation.placeholders import is_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of
-from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Entry, content_of, is_visible
 
 _RECORD, _LOCK = ".mrtool-cache.db", ".mrtool-cache-lock.db"
@@ -31,8 +31,15 @@ _QUIET_LOOKS = 100
 _TIME_STEP_SECONDS = 0.02
 
 
+class Copies(NamedTuple):
+    """Sets at their new place, and the files of the source that they are verified copies of."""
+
+    sets: list[RelocatedSet]
+    originals: list[Entry]
+
+
 @dataclass(frozen=True)
-class _Copy:
+class _Shard:
     """A shard in the cache."""
 
     source: str
@@ -57,12 +64,14 @@ class _Fetch:
 
 
 class Cache:
-    def __init__(self, source: Place, destination: Place, folder: Path, job: Relocation) -> None:
-        self._folder, self._destination, self._job = folder, destination, job
+    def __init__(self, source: Place, destination: Place, job: Relocation) -> None:
+        self._place, self._destination, self._job = source, destination, job
+        self._folder = destination.path("")
         self._source = str(source) if source.folder is None else str(source.folder.resolve() / source.name)
-        self._store = source.store
+        self.listing: list[Entry] = []
+        """The files of the source, when they were last listed."""
         self._request = digest_json([self._source, destination.name])
-        self._copies: dict[str, _Copy] = {}
+        self._copies: dict[str, _Shard] = {}
         self._fetches: dict[str, _Fetch] = {}
         self._load()
 
@@ -82,33 +91,24 @@ class Cache:
         finally:
             lock.release()
 
-    def current(self, entries: Sequence[Entry]) -> list[RelocatedSet] | None:
-        """The sets of this request, if neither the source nor the copies have changed since it was served.
-
-        For a move, the source may have lost files, or hold placeholders: deleting it was interrupted.
-        """
+    def current(self) -> Copies | None:
+        """List the source, and give what this request made, if neither side has changed since it was served."""
+        self.listing = self._place.entries()
         fetch = self._fetches.get(self._request)
-        if fetch is None:
-            return None
-        listing, known = set(_relevant(entries, fetch.source_keys)), set(fetch.listing)
-        if listing != known and not (
-            self._job.move and all(is_placeholder(content_of(self._store, e)) for e in listing - known)
-        ):
+        if fetch is None or not self._is_source_unchanged(fetch):
             return None
         if not all(self._is_intact(key, origin) for key, origin in fetch.origins.items()):
             return None
+        source_keys = set(fetch.source_keys)
+        originals = [entry for entry in fetch.listing if entry.key in source_keys]
+        if self._job.move:
+            keys = [key + suffix for key in fetch.origins for suffix in ("", INDEX_SUFFIX)]
+            refuse_aliases(self._place, originals, self._destination, keys, self._job)
         locate, action = self._destination.store.locate, "moved" if self._job.move else "unchanged"
-        return [
+        sets = [
             replace(one, paths=tuple(map(locate, one.paths)), action=action, changes=()) for one in fetch.sets
         ]
-
-    def source_entries(self) -> list[Entry]:
-        fetch = self._fetches[self._request]
-        keys = set(fetch.source_keys)
-        return [entry for entry in fetch.listing if entry.key in keys]
-
-    def copied_keys(self) -> list[str]:
-        return [key + suffix for key in self._fetches[self._request].origins for suffix in ("", INDEX_SUFFIX)]
+        return Copies(sets, originals)
 
     def holds(self, shard: ShardPlan) -> bool:
         return self._is_intact(shard.key, self._origin(shard))
@@ -131,41 +131,46 @@ class Cache:
                 f"{self._source} replaces the set of the same name that {self._folder} has from "
                 f"{listed(sorted(earlier))}. To use both, fetch each into its own folder."
             )
-        self._copies.update((shard.key, _Copy(self._source, "", [])) for shard in shards)
+        self._copies.update((shard.key, _Shard(self._source, "", [])) for shard in shards)
         self._save()
 
-    def record(
-        self,
-        plans: Sequence[SetPlan],
-        sets: Sequence[RelocatedSet],
-        entries: Sequence[Entry],
-        keys: Sequence[str],
-    ) -> None:
-        """Note a finished request. `keys` are those of the `entries` that it was served from."""
+    def record(self, plans: Sequence[SetPlan], copies: Copies) -> None:
+        """Note a finished request."""
+        sets, keys = copies.sets, [entry.key for entry in copies.originals]
+        if not keys:
+            # The sets were mended in place, so the source itself has changed.
+            self.listing = self._place.entries()
+            keys = [key for shard in shards_of(plans) for key in shard.keys]
         origins = {shard.key: self._origin(shard) for shard in shards_of(plans)}
         for key, origin in origins.items():
             # Files that were already there are somebody else's, and are never replaced unasked.
             is_copy = key in self._copies and self._copies[key].source
-            self._copies[key] = _Copy(
+            self._copies[key] = _Shard(
                 self._source if is_copy else "", origin, self._status(key), self._header(key)
             )
         self._copies = {key: copy for key, copy in self._copies.items() if (self._folder / key).exists()}
         keyed = [replace(one, paths=tuple(s.key for s in plan.shards)) for plan, one in zip(plans, sets)]
-        self._fetches[self._request] = _Fetch(_relevant(entries, keys), list(keys), origins, keyed)
+        self._fetches[self._request] = _Fetch(_relevant(self.listing, keys), keys, origins, keyed)
         self._save()
         time.sleep(_TIME_STEP_SECONDS)
 
-    def release(self) -> None:
-        """The source is about to go, so these files are no longer mere copies that may be replaced."""
+    @contextmanager
+    def losing_its_source(self) -> Iterator[None]:
+        """While the source is deleted, these are no mere copies that may be replaced. Then they are forgotten."""
         for key in self._fetches[self._request].origins:
             self._copies[key] = replace(self._copies[key], source="")
         self._save()
-
-    def forget(self) -> None:
-        """Drop the record of this request, since its source is gone."""
+        yield
         for key in self._fetches.pop(self._request).origins:
             self._copies.pop(key, None)
         self._save()
+
+    def _is_source_unchanged(self, fetch: _Fetch) -> bool:
+        now, before = set(_relevant(self.listing, fetch.source_keys)), set(fetch.listing)
+        if not self._job.move:
+            return now == before
+        # A move that was stopped has deleted some files, or left placeholders for them.
+        return all(is_placeholder(content_of(self._place.store, entry)) for entry in now - before)
 
     def _origin(self, shard: ShardPlan) -> str:
         patches = [patch and digest(patch.head) for patch in (shard.data_patch, shard.index_patch)]
@@ -175,13 +180,11 @@ class Cache:
         copy = self._copies.get(key)
         return copy is not None and (copy.origin, copy.status) == (origin, self._status(key))
 
-    def _is_taken_over(self, key: str, copy: _Copy) -> bool:
+    def _is_taken_over(self, key: str, copy: _Shard) -> bool:
         """Whether another sound shard has been put in its place. That is somebody's work, and not damage."""
-        return (
-            bool(copy.header)
-            and copy.status != self._status(key)
-            and self._header(key) not in ("", copy.header)
-        )
+        if not copy.header or copy.status == self._status(key):
+            return False
+        return self._header(key) not in ("", copy.header)
 
     def _header(self, key: str) -> str:
         """The digest is empty if the header is damaged. Names are left out, because no checksum covers them."""
@@ -208,7 +211,9 @@ class Cache:
         # Without a readable record, files are compared with their source instead.
         with suppress(OSError, ValueError, TypeError, LookupError, AttributeError):
             document = json.loads((self._folder / _RECORD).read_bytes())
-            self._copies = {key: _Copy(**copy) for key, copy in document["copies"].items() if is_visible(key)}
+            self._copies = {
+                key: _Shard(**copy) for key, copy in document["copies"].items() if is_visible(key)
+            }
             for request, fetch in document["fetches"].items():
                 listing = [Entry(**entry) for entry in fetch["listing"]]
                 sets = [RelocatedSet(**one) for one in fetch["sets"]]

@@ -1,14 +1,15 @@
-"""Copying one data file into a work folder in parts, which a later run can go on from, and verifying it."""
+"""Bringing data files into a work folder in parts, which a later run can go on from, and verifying them."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mrtool._util.files import remove, sync_file
-from mrtool._util.progress import Advance
+from mrtool._util.progress import Advance, progress_bar
 from mrtool._util.writeback import start_writeback
 from mrtool.dataset.writing.staging import Staging
 from mrtool.format.checksums import digest, digest_json
@@ -16,16 +17,60 @@ from mrtool.format.index import index_path
 from mrtool.relocation.checks import check_records, damaged_extents
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import head_of
-from mrtool.relocation.plans import ShardPlan
-from mrtool.storage.base import Readings, Store
-from mrtool.storage.local import LocalStore, file_content, write_sparsely
-from mrtool.storage.parallel import in_parallel
+from mrtool.relocation.places import FoundSets
+from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of
+from mrtool.storage.base import Readings, Store, files_at_once, in_parallel
+from mrtool.storage.local import LocalStore, check_space, file_content, write_sparsely
 from mrtool.storage.stand_in import TRIES, damaged
 
 Extent = tuple[int, int]
 
 
-class DataCopy:
+def receive(
+    found: FoundSets, shards: Sequence[ShardPlan], staging: Staging, job: Relocation, more_bytes: int = 0
+) -> dict[ShardPlan, Path]:
+    """A verified data file for each shard, with its old names. The disk must have room for `more_bytes` too."""
+    if found.place.is_archive:
+        check_space(staging.folder.parent, more_bytes)
+        return {shard: _unpacked(found.store, shard) for shard in shards}
+    copies = [_DataCopy(shard, found.store, staging, job) for shard in shards]
+    wanted = {path for copy in copies for path in (copy.path, copy.log_path)}
+    for path in {*staging.folder.glob("data-*"), *staging.folder.glob("parts-*")} - wanted:
+        path.unlink()
+    check_space(staging.folder.parent, more_bytes + sum(copy.bytes_missing for copy in copies))
+    label, at_once = "Copying", 1
+    if found.place.is_remote:
+        label, at_once = (
+            "Downloading",
+            files_at_once((shard.original for shard in shards), job.access.workers),
+        )
+    with progress_bar(label, sum(shard.entry.size for shard in shards), show=job.progress) as advance:
+        return dict(zip(shards, in_parallel(lambda copy: copy.run(advance), copies, at_once)))
+
+
+def with_data(found: FoundSets, plans: Sequence[SetPlan], job: Relocation) -> list[SetPlan]:
+    """The same plans, after each stand-in has been replaced by the data file that it stands for."""
+    with Staging(job.scratch(), "incoming") as staging:
+        for shard, path in receive(found, shards_of(plans), staging, job).items():
+            path.replace(shard.path)
+    return [
+        replace(
+            plan, shards=tuple(replace(shard, original=file_content(shard.path)) for shard in plan.shards)
+        )
+        for plan in plans
+    ]
+
+
+def _unpacked(archive: Store, shard: ShardPlan) -> Path:
+    """What was unpacked is ours, and needs no copying."""
+    assert isinstance(archive, LocalStore)
+    path = archive.path(shard.entry.key)
+    if damaged_extents(path, shard.header):
+        raise damaged(archive.locate(shard.entry.key))
+    return path
+
+
+class _DataCopy:
     """A log lists the digest of each part that was written, so a part is never trusted unread."""
 
     def __init__(self, shard: ShardPlan, store: Store, staging: Staging, job: Relocation) -> None:
@@ -41,7 +86,7 @@ class DataCopy:
         return sum(stop - start for start, stop in self._shard.original.parts if start not in self._digests)
 
     def run(self, advance: Advance) -> Path:
-        """The mended and verified file, on the disk."""
+        """The verified file, on the disk."""
         is_new = not self.path.exists()
         wanted = self._shard.original.parts if is_new else self._unwritten_parts()
         advance(self._shard.entry.size - sum(stop - start for start, stop in wanted))
@@ -62,8 +107,6 @@ class DataCopy:
             self._check_unconfirmed(readings)
         with self.path.open("r+b") as file:
             sync_file(file)
-        if self._shard.data_patch:
-            self._shard.data_patch.apply(self.path)
         return self.path
 
     def _check_unconfirmed(self, readings: Readings) -> None:

@@ -14,12 +14,13 @@ from mrtool.dataset.writing.patches import is_linked
 from mrtool.dataset.writing.staging import Placement, Staging, undo_killed_appends
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
+from mrtool.relocation.checks import check_records
 from mrtool.relocation.indexes import build_index
-from mrtool.relocation.job import Relocation
+from mrtool.relocation.job import RelocatedSet, Relocation
 from mrtool.relocation.placeholders import is_placeholder, put_placeholder
 from mrtool.relocation.places import Place
 from mrtool.relocation.plans import SetPlan, source_entries
-from mrtool.relocation.result import RelocatedSet
+from mrtool.relocation.receivers import Difference, Receiver
 from mrtool.storage.base import Entry, changed, content_of
 from mrtool.storage.local import LocalStore
 from mrtool.storage.requests import RefusedError
@@ -42,21 +43,37 @@ def _staging(folder: Path) -> Staging:
     return Staging(folder, "in-place", shown=folder)
 
 
-def edit_in_place(plans: Sequence[SetPlan], destination: Place, job: Relocation) -> list[RelocatedSet]:
-    """Give each set the names of its plan, in the folder where it lies."""
-    changing = [plan for plan in plans if any(s.is_mended or s.name != s.path.name for s in plan.shards)]
-    for plan in changing:
-        if reason := obstacle(plan):
-            raise OutputError(f"{reason}. Make a fixed copy instead: mrtool relocate SRC DST")
-    if not job.dry_run:
-        for plan in changing:
-            _edit(plan, job)
-    results = []
-    for plan in plans:
-        is_renamed = any(shard.name != shard.path.name for shard in plan.shards)
-        action = "moved" if is_renamed else "mended" if plan in changing else "unchanged"
-        results.append(plan.described(destination, action, job))
-    return results
+class InPlace(Receiver):
+    """Each set gets the names of its plan, in the folder where it lies."""
+
+    def compare(self) -> Difference:
+        if self._job.is_fetch:
+            for shard in self._shards:
+                check_records(shard.path, shard.header, str(shard.path))
+        difference = Difference()
+        for plan in self._plans:
+            if _is_renamed(plan) or any(shard.is_mended for shard in plan.shards):
+                if reason := obstacle(plan):
+                    raise OutputError(f"{reason}. Make a fixed copy instead: mrtool relocate SRC DST")
+                difference.changing.add(plan)
+        return difference
+
+    def transfer(self, difference: Difference) -> None:
+        """The data stays where it is."""
+
+    def commit(self, difference: Difference) -> None:
+        for plan in self._plans:
+            if plan in difference.changing:
+                _edit(plan, self._job)
+
+    def _action(self, plan: SetPlan, difference: Difference) -> str:
+        if _is_renamed(plan):
+            return "moved"
+        return "mended" if plan in difference.changing else "unchanged"
+
+
+def _is_renamed(plan: SetPlan) -> bool:
+    return any(shard.name != shard.path.name for shard in plan.shards)
 
 
 def obstacle(plan: SetPlan) -> str | None:
@@ -112,6 +129,7 @@ def _delete_from_bucket(source: Place, entries: Sequence[Entry], sets: Sequence[
     store = source.store
     present = {entry.key: entry for entry in source.entries()}
     for entry in entries:
+        # A move that was stopped has deleted some files, or left placeholders for them.
         now = present.get(entry.key, entry)
         if now != entry and not is_placeholder(content_of(store, now)):
             raise changed(store.locate(entry.key))
@@ -136,13 +154,15 @@ def _delete_from_bucket(source: Place, entries: Sequence[Entry], sets: Sequence[
 def _check_still_there(destination: Place, sets: Sequence[RelocatedSet]) -> None:
     """Check that the copy outlived its source. Two mounts or spellings may turn out to be one place."""
     paths = [path + suffix for found in sets for path in found.paths for suffix in ("", INDEX_SUFFIX)]
+    if destination.is_archive:
+        paths = [str(destination)]
     if destination.is_remote:
         store = destination.store
         folders = {path[: path.rfind("/") + 1].removeprefix(store.locate("")) for path in paths}
         there = {store.locate(entry.key) for folder in folders for entry in store.entries(folder, deep=False)}
         gone = [path for path in paths if path not in there]
     else:
-        gone = [p for p in ([str(destination)] if destination.is_archive else paths) if not Path(p).is_file()]
+        gone = [path for path in paths if not Path(path).is_file()]
     if gone:
         raise OutputError(
             f"{gone[0]} is a file of the source under another name, so nothing is deleted. Choose another place."

@@ -49,6 +49,16 @@ class Place:
     def is_remote(self) -> bool:
         return self.folder is None
 
+    @property
+    def is_folder(self) -> bool:
+        """Whether its sets lie on a disk, as files of their own."""
+        return not (self.is_remote or self.is_archive)
+
+    def path(self, key: str) -> Path:
+        """Where a key lies, in a place on a disk."""
+        assert self.folder
+        return self.folder / key
+
     def entries(self) -> list[Entry]:
         entries = self.store.entries(deep=not self.name)
         return [entry for entry in entries if entry.key == self.name] if self.is_archive else entries
@@ -61,7 +71,9 @@ class Place:
 class FoundSets:
     """The sets of a source. Their paths lie below `root`, which holds their data only if `has_data`."""
 
+    place: Place
     store: Store
+    """For an archive, this holds what was unpacked."""
     root: Path
     sets: Sequence[ShardSet]
     entry: Callable[[str], Entry]
@@ -113,9 +125,9 @@ def destination_at(destination: PathLike, source: Place, job: Relocation) -> Pla
     name = Url.parse(text).name if is_remote(text) else Path(text).name
     is_archive = name.lower().endswith(_ARCHIVES)
     # What comes from a folder or an archive goes to a folder, unless it is plainly given a name.
-    is_folder |= (source.is_archive or not source.name or is_pattern(str(source))) and not (
-        is_archive or _SET_NAME.search(name)
-    )
+    may_be_several = source.is_archive or not source.name or is_pattern(str(source))
+    if may_be_several and not (is_archive or _SET_NAME.search(name)):
+        is_folder = True
     if is_remote(text):
         store, name = open_bucket(Url.parse(text), job.access)
         place = Place(store.below(name), "") if name and is_folder else Place(store, name)
@@ -140,30 +152,34 @@ def find_at(
     if path and source.is_archive:
         if not path.is_file():
             raise NoSetError(f"There is no archive {path}. Check the path.")
-        return _unpack(path, work(), job)
+        return _unpack(source, work(), job)
     try:
         if source.folder is None:
-            return _stand_in(source.store, source.name, source.entries() if entries is None else entries, job)
+            return _stand_in(source, source.store, source.entries() if entries is None else entries, job)
         store = LocalStore(source.folder)
         sets = find_sets(source.folder / source.name, job.warn)
     except DataError as error:
-        raise error if path and path.is_file() else NoSetError(str(error)) from None
-    for folder in (found.path.parent for found in sets if job.move):
-        if is_behind_link(folder, source.folder):
+        if path and path.is_file():
+            raise
+        raise NoSetError(str(error)) from None
+    for folder in (found.path.parent for found in sets):
+        if job.move and is_behind_link(folder, source.folder):
             raise UsageError(
                 f"{folder} is reached through a link, and --move deletes nothing outside {source.folder}. "
                 "Leave out --move, or move that folder by its own name first."
             )
-    return FoundSets(store, source.folder, sets, store.entry)
+    return FoundSets(source, store, source.folder, sets, store.entry)
 
 
-def _unpack(path: Path, folder: Path, job: Relocation) -> FoundSets:
-    from mrtool.storage.unpacked_archive import UnpackedArchive
+def _unpack(source: Place, folder: Path, job: Relocation) -> FoundSets:
+    from mrtool.storage.archives import UnpackedArchive
 
+    path = source.path(source.name)
     unpacked = UnpackedArchive(path, folder, progress=job.progress)
-    found = _stand_in(unpacked, "", unpacked.entries(), job)
+    found = _stand_in(source, unpacked, unpacked.entries(), job)
     taken = {found.key(shard) + suffix for one in found.sets for shard in one.paths for suffix in ("", ".db")}
-    if others := unpacked.passed_over + [entry.key for entry in unpacked.entries() if entry.key not in taken]:
+    others = unpacked.passed_over + [entry.key for entry in unpacked.entries() if entry.key not in taken]
+    if others:
         held = f"{path} also holds {counted(len(others), 'file')} of no set ({listed(others, 3)})"
         if job.move:
             raise UsageError(f"{held}, which --move would delete with it. Leave out --move.")
@@ -171,12 +187,14 @@ def _unpack(path: Path, folder: Path, job: Relocation) -> FoundSets:
     return found
 
 
-def _stand_in(store: Store, name: str, entries: Sequence[Entry], job: Relocation) -> FoundSets:
+def _stand_in(source: Place, store: Store, entries: Sequence[Entry], job: Relocation) -> FoundSets:
     stand_in = job.cleanup.enter_context(standing_in(store, entries, job.access.workers))
-    sets = stand_in.find(name)
+    sets = stand_in.find("" if source.is_archive else source.name)
     stand_in.add_indexes(sets)
     by_key = {entry.key: entry for entry in entries}
-    return FoundSets(store, stand_in.root, sets, by_key.__getitem__, has_data=False, shown=stand_in.shown)
+    return FoundSets(
+        source, store, stand_in.root, sets, by_key.__getitem__, has_data=False, shown=stand_in.shown
+    )
 
 
 def _checked(place: PathLike) -> str:
@@ -193,10 +211,7 @@ def _checked(place: PathLike) -> str:
         raise UsageError(
             "An archive must be on a disk. A bucket takes the set as it is: end the URL with a slash."
         )
-    if (
-        text.lower().endswith(_OTHER_ARCHIVES)
-        and not text.lower().endswith(_ARCHIVES)
-        and not Path(text).is_dir()
-    ):
+    is_other_archive = text.lower().endswith(_OTHER_ARCHIVES) and not text.lower().endswith(_ARCHIVES)
+    if is_other_archive and not Path(text).is_dir():
         raise UsageError(f"{text} is not a kind of archive that mrtool knows. It takes {listed(_ARCHIVES)}.")
     return text

@@ -21,7 +21,6 @@ from mrtool.relocation.checks import refuse_faults, refuse_unfinished
 from mrtool.relocation.indexes import build_index, index_patch
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.places import FoundSets, Place
-from mrtool.relocation.result import RelocatedSet
 from mrtool.storage.base import Content, Entry, changed, content_of
 from mrtool.storage.local import file_content
 
@@ -48,6 +47,11 @@ class ShardPlan:
     @property
     def index_key(self) -> str:
         return self.key + INDEX_SUFFIX
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        """The shard's files at the destination."""
+        return self.key, self.index_key
 
     @property
     def is_mended(self) -> bool:
@@ -95,26 +99,6 @@ class SetPlan:
         """The set's folder at the destination, which is empty or ends in a slash."""
         return self.shards[0].key.removesuffix(self.shards[0].name)
 
-    def described(
-        self,
-        destination: Place,
-        action: str,
-        job: Relocation,
-        index: Callable[[ShardPlan], Content] | None = None,
-    ) -> RelocatedSet:
-        """`index` gives a shard's final index, unless that can be measured on the destination's disk."""
-        store, paths, size = destination.store, [], 0
-        for shard in self.shards:
-            paths.append(f"{destination}/{shard.key}" if destination.is_archive else store.locate(shard.key))
-            size += shard.data().size
-            if job.dry_run:
-                size += shard.index_entry.size if shard.index_entry else 0
-            else:
-                size += index(shard).size if index else Path(store.locate(shard.index_key)).stat().st_size
-        rows = sum(shard.header.rows for shard in self.shards)
-        changes = () if action == "unchanged" else self.changes
-        return RelocatedSet(self.source, tuple(paths), rows, size, action, changes, self.found.unlinked)
-
 
 def shards_of(plans: Iterable[SetPlan]) -> list[ShardPlan]:
     return [shard for plan in plans for shard in plan.shards]
@@ -136,7 +120,7 @@ def plan_sets(source: FoundSets, destination: Place | None, job: Relocation) -> 
             "Fetch one at a time" if job.is_fetch else "One name cannot serve them all; give a folder, or one"
         )
         raise UsageError(f"The source holds {len(sets):,} sets. {advice}: {paths}.")
-    is_leaving = bool(destination and (destination.is_remote or destination.is_archive))
+    is_leaving = destination is not None and not destination.is_folder
     for found in sets:
         refuse_faults(found, source, job, quick=True, counts_padding=is_leaving)
     scratch = cache(lambda: job.scratch() / "index")
@@ -182,10 +166,7 @@ class _ShardPlanner:
 
     def plan(self) -> SetPlan:
         shards = [self._shard(file, name) for file, name in zip(self._found.shards, self._names)]
-        has_wrong_names = any(
-            s.header.shard_addresses != self._addresses(s) or (s.index_entry and _indexed_name(s) != s.name)
-            for s in shards
-        )
+        has_wrong_names = any(map(self._has_wrong_names, shards))
         if has_wrong_names:
             shards = list(map(self._renamed, shards))
         source = self._source.locate(self._found.path)
@@ -205,6 +186,11 @@ class _ShardPlanner:
 
     def _addresses(self, shard: ShardPlan) -> tuple[str, ...]:
         return (shard.name,) if self._found.unlinked else tuple(self._names)
+
+    def _has_wrong_names(self, shard: ShardPlan) -> bool:
+        if shard.header.shard_addresses != self._addresses(shard):
+            return True
+        return shard.index_entry is not None and _indexed_name(shard) != shard.name
 
     def _renamed(self, shard: ShardPlan) -> ShardPlan:
         # The header was read before the file's version was noted, and must not be put on newer data.

@@ -28,7 +28,7 @@ from mrtool.model.schema import Schema
 from mrtool.repairing import decisions, new_schema
 from mrtool.repairing.mender import Mended, Mender
 from mrtool.repairing.result import RepairResult, field_changes, file_changes
-from mrtool.storage.mirror import is_remote
+from mrtool.storage.urls import is_remote
 
 _MOST_RANGES = 100_000
 

@@ -1,13 +1,14 @@
-"""What a folder and a bucket have in common."""
+"""What a folder and a bucket have in common: files, their checksums, and transfers side by side."""
 
 from __future__ import annotations
 
 import hashlib
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import xxhash
 
@@ -16,6 +17,10 @@ from mrtool._util.files import is_litter
 from mrtool._util.progress import Advance
 from mrtool.errors import MrtoolError
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+DEFAULT_WORKERS = 8
 PART_SIZE = 8 * MIB
 _MAX_PARTS = 10_000
 
@@ -45,7 +50,8 @@ class Content:
     @property
     def parts(self) -> list[tuple[int, int]]:
         """The start and stop of each piece in which it travels."""
-        step = PART_SIZE * max(1, -(-self.size // (PART_SIZE * _MAX_PARTS)))
+        # A bucket takes only so many parts, so those of a huge file are a multiple of the usual size.
+        step = PART_SIZE * max(1, math.ceil(self.size / (PART_SIZE * _MAX_PARTS)))
         return [(start, min(start + step, self.size)) for start in range(0, self.size, step)]
 
     def chunks(self) -> Iterator[bytes]:
@@ -133,12 +139,15 @@ def holds(store: Store, entry: Entry, content: Content) -> bool:
     checksum = store.checksum(entry)
     if checksum and checksum.matches(content):
         return True
-    return not (checksum and checksum.is_certain) and content.equals(content_of(store, entry))
+    if checksum and checksum.is_certain:
+        return False
+    return content.equals(content_of(store, entry))
 
 
 def is_plain_name(name: str) -> bool:
     """Whether a name stays in the folder that it is joined to."""
-    return name not in ("", ".", "..") and not set(name) & set("/\0\\:" if os.name == "nt" else "/\0")
+    forbidden = "/\0\\:" if os.name == "nt" else "/\0"
+    return name not in ("", ".", "..") and set(name).isdisjoint(forbidden)
 
 
 def is_visible(key: str) -> bool:
@@ -148,3 +157,27 @@ def is_visible(key: str) -> bool:
 
 def changed(location: str) -> StorageError:
     return StorageError(f"{location} changed while it was read. Run again when nothing writes to it.")
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int) -> list[R]:
+    """The results in order. After a failure or Ctrl-C, no further item is started."""
+    items = list(items)
+    if workers == 1 or len(items) <= 1:
+        return [work(item) for item in items]
+
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = [pool.submit(work, item) for item in items]
+        for future in as_completed(futures):
+            future.result()
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def files_at_once(contents: Iterable[Content], workers: int) -> int:
+    """How many files to send together, given that the parts of each also travel side by side."""
+    most_parts = max([1, *(len(content.parts) for content in contents)])
+    return max(1, workers // most_parts)

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from mrtool._util.files import PathLike
 from mrtool.errors import UsageError, require
-from mrtool.storage.parallel import DEFAULT_WORKERS
+from mrtool.storage.base import DEFAULT_WORKERS
 from mrtool.storage.urls import Url
 
 _OBS_ENDPOINTS = ("OBS_ENDPOINT", "S3_ENDPOINT")

@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mrtool._util.files import writing_to
+from mrtool._util.files import PathLike, writing_to
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardSet
@@ -19,9 +19,11 @@ from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.format.header import header_length, read_header
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.format.records import LENGTH_BYTES
-from mrtool.storage.base import Entry, Readings, StorageError, Store, content_of
+from mrtool.storage.base import Entry, Readings, StorageError, Store, content_of, in_parallel
+from mrtool.storage.bucket import open_bucket
+from mrtool.storage.connection import Access
 from mrtool.storage.local import LocalStore, check_space, file_content
-from mrtool.storage.parallel import in_parallel
+from mrtool.storage.urls import Url
 
 TRIES = 3
 """How often a file is read before a wrong checksum counts as damage at its source."""
@@ -34,6 +36,18 @@ _MOST_STRANGERS = 200
 def standing_in(store: Store, entries: Sequence[Entry], workers: int) -> Iterator[StandIn]:
     with TemporaryDirectory(prefix="mrtool-") as folder:
         yield StandIn(store, entries, Path(folder), workers)
+
+
+@contextmanager
+def mirror(
+    url: PathLike, *, endpoint: str | None = None, ca_bundle: PathLike | None = None
+) -> Iterator[Path]:
+    """A temporary path that stands for `url`, with the indexes, and the headers in files of the true size."""
+    access = Access(endpoint, ca_bundle)
+    store, name = open_bucket(Url.parse(url), access)
+    with standing_in(store, store.entries(deep=not name), access.workers) as stand_in:
+        stand_in.add_indexes(stand_in.find(name))
+        yield stand_in.root / name
 
 
 class StandIn:

@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from mrtool.errors import OutputError
+from mrtool.relocation import aliases
 from mrtool.relocation.api import relocate
-from mrtool.storage import mounts
 from tests.relocation.helpers import OTHER_ROWS, assert_sound, rename, visible, write_other
 from tests.relocation.relay import Answer, running_relay
 from tests.support.files import snapshot, write_set
@@ -65,7 +65,7 @@ def as_fuse(tmp_path, monkeypatch):
         device = tmp_path.stat().st_dev
         table = tmp_path / "mountinfo"
         table.write_text(f"40 1 {os.major(device)}:{os.minor(device)} / /m rw shared:1 - {kind} remote: rw\n")
-        monkeypatch.setattr(mounts, "_MOUNTS", table)
+        monkeypatch.setattr(aliases, "_MOUNTS", table)
         monkeypatch.setattr(os.path, "ismount", lambda path: Path(path) in folders)
 
     return declare

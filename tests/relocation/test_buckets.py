@@ -252,3 +252,17 @@ def test_a_move_from_a_mount_of_the_bucket_keeps_the_source(cli, tmp_path, bucke
     bucket.relay.answer = as_mounted
     assert "under another name" in cli("relocate", "data", bucket.url, "--move", code=1).err
     assert snapshot(tmp_path / "data") == files
+
+
+@pytest.mark.parametrize("destination", ["b.zip", "{url}v2/b.mr"])
+def test_a_set_goes_from_a_bucket_to_any_place_under_new_names(tmp_path, bucket, destination):
+    write_set(tmp_path / "data/v1/a.mr", shards=2)
+    for path in (tmp_path / "data/v1").iterdir():
+        path.rename(path.with_name(path.name.replace("a.mr", "c.mr")))
+    (tmp_path / "data/v1/c.mr1.db").unlink()
+    bucket.put(snapshot(tmp_path / "data"))
+    destination = destination.format(url=bucket.url)
+    (moved,) = relocate(bucket.url + "v1/", destination, move=True).sets
+    assert (moved.source, moved.action, len(moved.changes)) == (bucket.url + "v1/c.mr0", "moved", 2)
+    assert not [key for key in bucket.files() if key.startswith("v1/")]
+    assert_sound(fetch(destination, tmp_path / "cache")[0])

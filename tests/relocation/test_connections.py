@@ -282,7 +282,7 @@ def test_local_work_needs_no_boto3_and_a_url_says_how_to_get_it(tmp_path):
     script = """
 import sys
 sys.modules.update(boto3=None, botocore=None)
-from mrtool.storage.mirror import is_remote
+from mrtool.storage.urls import is_remote
 assert is_remote("obs://b/") and not is_remote("obs") and "numpy" not in sys.modules
 from mrtool.cli import main
 assert main(["relocate", "a.mr", "b.mr"]) == 0

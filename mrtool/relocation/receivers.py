@@ -1,27 +1,44 @@
-"""What a destination already holds of the planned sets, and what is in their way."""
+"""What every kind of destination does, and how it tells what it already holds and what is in the way."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from mrtool._util.display import KIB
 from mrtool.dataset.discovery import sets_in
 from mrtool.dataset.names import family
 from mrtool.dataset.sets import ShardSet
+from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.aliases import refuse_aliases
-from mrtool.relocation.job import Relocation
+from mrtool.relocation.job import RelocatedSet, Relocation
 from mrtool.relocation.placeholders import is_placeholder_file, lists_only_itself
-from mrtool.relocation.places import Place
+from mrtool.relocation.places import FoundSets, Place, incoming
 from mrtool.relocation.plans import SetPlan, ShardPlan, shards_of, source_entries
-from mrtool.storage.base import Entry
-from mrtool.storage.parallel import in_parallel
+from mrtool.storage.base import Content, Entry, in_parallel
 from mrtool.storage.stand_in import standing_in
 
 Matches = Callable[[ShardPlan, Entry], bool]
+
+_INDEX_COLUMN = b"PAGE_OFFSET_BLOB"
+
+
+class Transfer(NamedTuple):
+    """The planned sets, and where they come from and go."""
+
+    found: FoundSets
+    plans: Sequence[SetPlan]
+    destination: Place
+    job: Relocation
+    staging: Callable[[], Staging]
+    """The destination's work folder, which is made and locked when it is first asked for."""
 
 
 @dataclass
@@ -38,12 +55,76 @@ class Difference:
     unlinked: dict[str, Path] = field(default_factory=dict)
     """The files in `replaced` that are unlinked shards or placeholders, and where their headers can be read."""
 
-    def action(self, plan: SetPlan, job: Relocation) -> str:
-        return "moved" if job.move else "copied" if plan in self.changing else "unchanged"
+
+class Receiver(ABC):
+    """A kind of destination. A dry run only compares."""
+
+    def __init__(self, transfer: Transfer) -> None:
+        self._found, self._plans, self._destination, self._job, self._staging = transfer
+        self._shards = shards_of(self._plans)
+        # Each content remembers its checksum, and an index may have to be built.
+        self._data = cache(ShardPlan.data)
+        self._index: Callable[[ShardPlan], Content] = cache(lambda shard: shard.index(self._job))
+
+    @abstractmethod
+    def compare(self) -> Difference:
+        """What the destination lacks. This raises `OutputError` if something is in the way."""
+
+    @abstractmethod
+    def transfer(self, difference: Difference) -> None:
+        """Bring the bytes there and verify them, in a form that no reader takes for a set."""
+
+    @abstractmethod
+    def commit(self, difference: Difference) -> None:
+        """Make the sets appear."""
+
+    def describe(self, plan: SetPlan, difference: Difference) -> RelocatedSet:
+        place, action = self._destination, self._action(plan, difference)
+        keys = [shard.key for shard in plan.shards]
+        return RelocatedSet(
+            source=plan.source,
+            paths=tuple(f"{place}/{key}" if place.is_archive else place.store.locate(key) for key in keys),
+            rows=sum(shard.header.rows for shard in plan.shards),
+            bytes_on_disk=sum(self._data(shard).size + self._index_size(shard) for shard in plan.shards),
+            action=action,
+            changes=() if action == "unchanged" else plan.changes,
+            unlinked=plan.found.unlinked,
+        )
+
+    def _action(self, plan: SetPlan, difference: Difference) -> str:
+        if self._job.move:
+            return "moved"
+        return "copied" if plan in difference.changing else "unchanged"
+
+    def _index_size(self, shard: ShardPlan) -> int:
+        if self._job.dry_run:
+            return shard.index_entry.size if shard.index_entry else 0
+        if self._destination.is_folder:
+            return self._destination.path(shard.index_key).stat().st_size
+        return self._index(shard).size
 
 
-class Destination:
-    """`replaceable` keys give way without `overwrite`. `spared` ones are the source's own."""
+@contextmanager
+def work_folder(destination: Place, source: Place) -> Iterator[Staging]:
+    """Where files wait for their names on a disk. Taking it undoes what a killed run had half published."""
+    folder = destination.path("")
+    can_resume = source.is_remote and destination.is_folder
+    with Staging(folder, destination.name) if destination.is_archive else incoming(folder) as staging:
+        staging.resume("parts" if can_resume else None)
+        try:
+            yield staging
+        except BaseException as error:
+            # A download is worth going on from, unless it is what filled the disk.
+            if can_resume and not isinstance(error, OSError) and any(staging.folder.glob("parts-*")):
+                staging.keep()
+            raise
+
+
+class Holdings:
+    """The files of a folder or a bucket that lie where the planned sets go.
+
+    `replaceable` keys give way without `overwrite`. `spared` ones are the source's own.
+    """
 
     def __init__(
         self,
@@ -70,10 +151,10 @@ class Destination:
     @property
     def is_vacant(self) -> bool:
         """Whether no file but the source's own has a name that the sets need or replace."""
-        keys = {
-            key + suffix for key in self._targets if key not in self._spared for suffix in ("", INDEX_SUFFIX)
-        }
-        return not (keys & self._entries.keys() or any(map(self._surplus, self._plans)))
+        for key in self._targets.difference(self._spared):
+            if key in self._entries or key + INDEX_SUFFIX in self._entries:
+                return False
+        return not any(map(self._surplus, self._plans))
 
     def difference(self, source: Place, has_data: Matches, has_index: Matches) -> Difference:
         """This raises `OutputError` if something is in the way, or may be the source under another name."""
@@ -83,9 +164,9 @@ class Destination:
             is_same = data is not None and has_data(shard, data)
             if data and not is_same:
                 self._check_replaceable(data)
-            is_same_index = (
-                index is not None and (is_same or not shard.needs_index) and has_index(shard, index)
-            )
+            # An index that must be built can be compared only once the data is there.
+            is_comparable = is_same or not shard.needs_index
+            is_same_index = index is not None and is_comparable and has_index(shard, index)
             if index and not is_same_index:
                 self._check_replaceable(index)
             return is_same, is_same_index
@@ -95,19 +176,24 @@ class Destination:
         for plan in self._plans:
             for key in self._surplus(plan):
                 self._check_replaceable(self._entries[key])
-                difference.replaced += [] if key in difference.replaced else [key]
+                if key not in difference.replaced:
+                    difference.replaced.append(key)
                 difference.changing.add(plan)
         verdicts = in_parallel(compare, [shard for _, shard in shards], self._job.access.workers)
         for (plan, shard), (is_same, is_same_index) in zip(shards, verdicts):
-            if not is_same and {shard.key, shard.index_key} & self._entries.keys():
+            if is_same and is_same_index:
+                continue
+            difference.changing.add(plan)
+            if is_same:
+                difference.indexes.append(shard)
+                continue
+            difference.data.append(shard)
+            if shard.key in self._entries or shard.index_key in self._entries:
                 difference.replaced.append(shard.key)
-            if not (is_same and is_same_index):
-                (difference.indexes if is_same else difference.data).append(shard)
-                difference.changing.add(plan)
         difference.unlinked = {k: self._unlinked[k] for k in difference.replaced if k in self._unlinked}
         at_stake = difference.replaced + [shard.index_key for shard in difference.indexes]
         if self._job.move:
-            at_stake += [key for _, shard in shards for key in (shard.key, shard.index_key)]
+            at_stake += [key for _, shard in shards for key in shard.keys]
         refuse_aliases(source, source_entries(self._plans), self._destination, at_stake, self._job)
         return difference
 
@@ -172,7 +258,7 @@ class Destination:
         if data_key in self._replaceable or data_key in self._placeholders:
             return
         if entry.size and data_key not in self._shard_keys:
-            is_index = entry.key != data_key and b"PAGE_OFFSET_BLOB" in store.read(
+            is_index = entry.key != data_key and _INDEX_COLUMN in store.read(
                 entry, 0, min(entry.size, 64 * KIB)
             )
             if not is_index:
