@@ -15,7 +15,6 @@ from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.sets import ShardFile, ShardSet
 from mrtool.errors import DataError, FormatError
 from mrtool.format.index import INDEX_SUFFIX, index_path
-from mrtool.storage.stand_in import mirror
 from mrtool.storage.urls import Url, is_remote
 
 
@@ -36,6 +35,9 @@ def locate(
     with ExitStack() as stack:
         for path in paths:
             if is_remote(path):
+                # Sets on a disk should not wait for this import.
+                from mrtool.storage.stand_in import mirror
+
                 local = stack.enter_context(mirror(path, endpoint=endpoint, ca_bundle=ca_bundle))
                 for item in _mirrored(Url.parse(path), local):
                     sets.setdefault(f"{item.url}{item.found.path.name}", item)

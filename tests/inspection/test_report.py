@@ -11,7 +11,7 @@ from PIL import Image
 
 import mrtool
 from mrtool import inspect, inspect_all, repair
-from mrtool.inspection import measurements, targets
+from mrtool.inspection import measurements
 from mrtool.inspection.spread import Spread
 from tests.inspection.support import faults, flip, only
 from tests.support.corpus import copy_case
@@ -223,7 +223,7 @@ def test_what_is_hardly_there_still_gives_json(cli, tmp_path):
 def test_a_report_on_a_bucket_shows_its_url_and_not_the_mirror(cli, tmp_path, monkeypatch):
     for name in ("renamed-set", "truncated"):
         copy_case(name, tmp_path / "mirror" / name)
-    monkeypatch.setattr(targets, "mirror", lambda *_, **__: nullcontext(tmp_path / "mirror"))
+    monkeypatch.setattr("mrtool.storage.stand_in.mirror", lambda *_, **__: nullcontext(tmp_path / "mirror"))
     printed = cli("inspect", "obs://bucket/data/", "--quick", "--html", "page.html", code=1).out
     assert "mrtool relocate obs://bucket/data/renamed-set/part-1.mindrecord downloaded/" in printed
     assert "from obs://bucket/data/truncated/ with" in printed
