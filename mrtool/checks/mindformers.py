@@ -19,10 +19,8 @@ from mrtool.model.schema import Schema
 _FOUND_IN_GRAPH_MODE = re.compile(r"mindrecord\d*$")
 # The output may lie in a folder as large as a home, which must not hold up a conversion.
 _MOST_FOLDERS = 2000
-_FOR_ENDS = (
-    "# In model_config, set use_eod_attn_mask_compression: True. Keep batch_size at 1,",
-    f"# since in graph mode this loader does not add up {ENDS} over a batch.",
-)
+_HOW = "Replace train_dataset, and set the other keys."
+_PACKED_ATTENTION = "use_eod_attn_mask_compression: True  # or else packed records attend to each other"
 
 
 def naming_for(contract: Contract, naming: Naming) -> Naming:
@@ -58,38 +56,62 @@ def mixed_folder(paths: Sequence[Path]) -> str | None:
 
 
 def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> list[str]:
-    """The lines that make a trainer read exactly these shards."""
+    """All the settings that the data decides, with which a trainer reads exactly these shards."""
     # The loaders take the last column for the ends, whatever its name.
-    columns = json.dumps(sorted(schema.names, key=ENDS.__eq__))
-    key = "dataset_dir" if _FOUND_IN_GRAPH_MODE.search(paths[0].name) else "dataset_files"
+    columns = sorted(schema.names, key=ENDS.__eq__)
     field = max(schema.fields, key=lambda field: field.name != ENDS and field.size)
-    length = "" if field.is_variable else f", seq_length: {field.size - (not contract.shifted)}"
-    is_current = contract.models == CURRENT
-    lines = [
-        f"# MindFormers in graph mode, with use_legacy: {not is_current}{length}",
-        "train_dataset: &train_dataset",
-        "  data_loader:",
-        "    type: MindDataset",
-        f"    {key}: {_quoted(paths[0])}",
-        "    shuffle: True",
-        f"  input_columns: {columns}",
-    ]
-    if not is_current:
+    model = [] if field.is_variable else [f"seq_length: {field.size - (not contract.shifted)}"]
+    if ENDS in schema:
+        model.append(_PACKED_ATTENTION)
+    lines = list(_for_graph_mode(contract, columns, model, paths))
+    if contract.models != CURRENT:
         return lines
-    lines += [f"  construct_args_key: {columns}", *(_FOR_ENDS if ENDS in schema else ())]
     if not paths[0].name.endswith(MINDFORMERS_SUFFIX):
         return [*lines, f"# For PyNative mode, give the set a name that ends in {MINDFORMERS_SUFFIX}."]
+    return [*lines, *_for_pynative_mode(columns, model, paths)]
+
+
+def _for_graph_mode(
+    contract: Contract, columns: list[str], model: list[str], paths: Sequence[Path]
+) -> Iterator[str]:
+    is_current = contract.models == CURRENT
+    key = "dataset_dir" if _FOUND_IN_GRAPH_MODE.search(paths[0].name) else "dataset_files"
+    yield f"# MindFormers in graph mode, for a config with use_legacy: {not is_current}. {_HOW}"
+    yield "train_dataset: &train_dataset"
+    yield "  data_loader:"
+    yield "    type: MindDataset"
+    yield f"    {key}: {_quoted(paths[0])}"
+    yield "    shuffle: True"
+    yield f"  input_columns: {json.dumps(columns)}"
+    if is_current:
+        yield f"  construct_args_key: {json.dumps(columns)}"
+    yield "  drop_remainder: True"
+    yield "train_dataset_task: {type: CausalLanguageModelDataset, dataset_config: *train_dataset}"
+    yield "parallel:"
+    yield "  full_batch: False"
+    yield f"  dataset_strategy: {[[1, 1]] * len(columns)}  # each pair starts with your data_parallel"
+    if ENDS in columns:
+        yield "runner_config:"
+        yield f"  batch_size: 1  # this loader does not add up {ENDS} over a batch"
+    if not contract.shifted:
+        model = [*model, "input_sliced_sig: False"]
+    if model:
+        yield from ("model:", "  model_config:", *(f"    {line}" for line in model))
+
+
+def _for_pynative_mode(columns: list[str], model: list[str], paths: Sequence[Path]) -> Iterator[str]:
+    # This loader reads only the shards that it is given.
     is_alone = len(paths) > 1 and next(_others(paths), None) is None
-    return [
-        *lines,
-        "# MindFormers in PyNative mode, which reads only the shards that it is given",
-        "train_dataset:",
-        "  dataloader:",
-        "    type: MindDataset",
-        f"    dataset_files: [{', '.join(map(_quoted, [paths[0].parent] if is_alone else paths))}]",
-        "    shuffle: True",
-        f"    column_names: {columns}",
-    ]
+    yield f"# MindFormers in PyNative mode. {_HOW}"
+    yield "train_dataset:"
+    yield "  dataloader:"
+    yield "    type: MindDataset"
+    yield f"    dataset_files: [{', '.join(map(_quoted, [paths[0].parent] if is_alone else paths))}]"
+    yield "    shuffle: True"
+    yield f"    column_names: {json.dumps(columns)}"
+    yield "  drop_remainder: True"
+    if model:
+        yield from ("model:", *(f"  {line}" for line in model))
 
 
 def _others(paths: Sequence[Path]) -> Iterator[Path]:

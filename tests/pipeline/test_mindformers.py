@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 import mrtool
 from tests.support.text import judged, write
@@ -65,4 +66,8 @@ def test_only_a_named_schema_brings_the_lines_of_a_config(cli):
 @pytest.mark.parametrize(("schema", "is_legacy"), [("pretrain", True), ("mcore-pretrain", False)])
 def test_the_yaml_names_the_models_and_their_length(text, schema, is_legacy):
     lines = text("a.mindrecord", "--json", schema=schema).json["trainer_config"]
-    assert lines[0].endswith(f"use_legacy: {is_legacy}, seq_length: 4")
+    assert f"use_legacy: {is_legacy}" in lines[0]
+    graph = yaml.safe_load("\n".join(lines).partition("# MindFormers in PyNative mode")[0])
+    assert graph["model"]["model_config"]["seq_length"] == 4
+    assert graph["train_dataset_task"]["dataset_config"]["drop_remainder"]
+    assert len(graph["parallel"]["dataset_strategy"]) == len(graph["train_dataset"]["input_columns"])

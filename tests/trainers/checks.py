@@ -18,20 +18,6 @@ from mrtool.model.contracts import CONVERSATIONS, CURRENT, DOCUMENTS
 from mrtool.model.schema_files import contracts
 
 LENGTH, END, PAD, IGNORED, SHARDS = 256, 2, 1, -100, 3
-# A trainer's own YAML file has these too.
-OTHER_SETTINGS = {
-    "seed": 0,
-    "prefetch_size": 1,
-    "numa_enable": False,
-    "drop_remainder": True,
-    "batch_size": 1,
-}
-OTHER_SETTINGS |= {
-    "auto_tune": False,
-    "filepath_prefix": "autotune",
-    "autotune_per_step": 10,
-    "profile": False,
-}
 
 
 class Checks:
@@ -56,7 +42,8 @@ class Checks:
         yield "`convert text` of `.idx` files", "`IndexedDatasetBuilder`", self._imported()
 
     def _convert(self, folder, schema, source="ids.jsonl", **options):
-        text = mrtool.Text(source, seq_len=LENGTH, eos_id=END, pad_id=PAD, **options)
+        drop = () if "sft" in str(schema) else "labels"
+        text = mrtool.Text(source, seq_len=LENGTH, eos_id=END, pad_id=PAD, drop=drop, **options)
         return mrtool.convert(text, f"{folder}/a.mindrecord", schema=schema, shards=SHARDS, workers=1)
 
     def _loaded(self, contract):
@@ -66,6 +53,7 @@ class Checks:
         by_folder = {
             "data_loader": {"type": "MindDataset", "dataset_dir": contract.name},
             "input_columns": columns,
+            "drop_remainder": True,
         }
         readings = [_in_graph_mode(by_folder)]
         graph, _, pynative = "\n".join(result.trainer_config).partition("# MindFormers in PyNative mode")
@@ -170,7 +158,8 @@ def _rows(result):
 
 
 def _in_graph_mode(settings):
-    return _batches_of_one(CausalLanguageModelDataset(MindFormerConfig(**settings, **OTHER_SETTINGS)))
+    """The batch size is what the Trainer copies here from its runner_config."""
+    return _batches_of_one(CausalLanguageModelDataset(MindFormerConfig(**settings, batch_size=1)))
 
 
 def _in_pynative_mode(settings):
