@@ -13,11 +13,12 @@ from mrtool._util.display import MIB, counted, listed
 from mrtool._util.files import sync_file
 from mrtool.errors import DataError
 from mrtool.inputs.formats.megatron_files import DTYPES, HEADER, LENGTH, MARK, OFFSET, VERSION
-from mrtool.model.batch import Batch, Row
+from mrtool.model.batch import Batch
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Array, offsets_of
-from mrtool.model.roles import IDS, IGNORED, LABELS, MASK, USUAL_NAMES
+from mrtool.model.roles import IDS, MASK, USUAL_NAMES
 from mrtool.model.schema import Schema
+from mrtool.model.token_documents import DocumentReader
 from mrtool.model.token_rows import TokenRows
 
 # Megatron's own scripts store ids in two bytes below this size of vocabulary.
@@ -40,15 +41,11 @@ class MegatronWriter:
             raise DataError(
                 f"There is no field of token ids, named like {listed(USUAL_NAMES[IDS])}, to export."
             )
-        settings, tokenizer = metadata.settings, metadata.tokenizer
-        self._end_id, self._pad_id = tokenizer.eos_id, tokenizer.pad_id
+        self._reader, tokenizer = DocumentReader(schema, metadata), metadata.tokenizer
+        self._end_id = tokenizer.eos_id
         self._code = _UINT16 if (tokenizer.vocab_size or _SMALL_VOCABULARY) < _SMALL_VOCABULARY else _INT32
         self._dtype = np.dtype(DTYPES[self._code])
-        is_in_order = settings.source and not (settings.shuffle or settings.split)
-        self._joins_rows = self._rows.is_running_text and bool(is_in_order) and self._end_id is not None
-        self._is_unexplained = not settings.layout and MASK not in self._rows.fields
-        self._may_continue = settings.overflow == "continue"
-        self._width = schema[self._rows.fields[IDS]].size
+        self._is_unexplained = not metadata.settings.layout and MASK not in self._rows.fields
         self.documents = self._ended = self._full_rows = self._masked = 0
 
     def write(self, data_path: Path, index_path: Path, batches: Iterable[Batch]) -> int:
@@ -78,7 +75,8 @@ class MegatronWriter:
             f"Megatron files hold no labels, so {counted(self._masked, 'token')} that the set masks, "
             "such as prompts, would be learned.": self._masked,
             "The rows are not known to be in their first order, or the header names no end token, so a document "
-            "that spans rows became several sequences.": self._rows.is_running_text and not self._joins_rows,
+            "that spans rows became several sequences.": self._rows.is_running_text
+            and not self._reader.joins_rows,
             f"Each row became a sequence, and {self._full_rows:,} of them are full, so a document that went on in "
             "further rows is in pieces. A set of the schema pretrain keeps documents whole.": self._full_rows,
             "The sequences hold no end token, which Megatron's loader does not add. A set of the schema pretrain "
@@ -88,42 +86,11 @@ class MegatronWriter:
 
     def _pieces(self, batches: Iterable[Batch]) -> Iterator[tuple[Array, list[int]]]:
         """The ids of each row, and the places among them at which a sequence ends."""
-        rows = chain.from_iterable(batch.rows() for batch in batches)
-        row = next(rows, None)
-        while row is not None:
-            following = next(rows, None)
-            yield (
-                self._running_text(row, following) if self._rows.is_running_text else self._whole_records(row)
-            )
-            row = following
-
-    def _whole_records(self, row: Row) -> tuple[Array, list[int]]:
-        tokens = self._rows.read(row)
-        self._masked += int(np.count_nonzero(~tokens.is_learned))
-        self._full_rows += self._may_continue and len(tokens.ids) == self._width
-        return tokens.ids, [*tokens.ends, len(tokens.ids)]
-
-    def _running_text(self, row: Row, following: Row | None) -> tuple[Array, list[int]]:
-        fields = self._rows.fields
-        ids, goes_on = row[fields[IDS]], self._joins_rows and following is not None
-        if LABELS not in fields:
-            ids = ids[: self._unpadded_length(row, goes_on)]
-        elif not self._joins_rows:
-            ids = self._rows.read(row).ids
-        elif following is None or row[fields[LABELS]][-1] != following[fields[IDS]][0]:
-            # The text ends here, or sets were merged here, so no later row has the last label as its first id.
-            ids, goes_on = np.append(ids[0], row[fields[LABELS]][row[fields[LABELS]] != IGNORED]), False
-        ends = (np.flatnonzero(ids == self._end_id) + 1).tolist()
-        return ids, ends if goes_on else [*ends, len(ids)]
-
-    def _unpadded_length(self, row: Row, goes_on: bool) -> int:
-        """Without labels or a mask, the id of the padding may also be the end token or a token of the text."""
-        ids, count = row[self._rows.fields[IDS]], len(self._rows.read(row).ids)
-        if self._pad_id == self._end_id:
-            return count + 1
-        follows_end = ids[count - 1] == self._end_id
-        is_padded = (follows_end and count + goes_on < len(ids)) or not (goes_on or self._ended)
-        return count if is_padded else len(ids)
+        for stretch in self._reader.stretches(chain.from_iterable(batch.rows() for batch in batches)):
+            ids, ends = stretch.tokens.ids, stretch.tokens.ends
+            self._masked += int(np.count_nonzero(~stretch.tokens.is_learned))
+            self._full_rows += not (self._rows.is_running_text or stretch.goes_on or ends) and len(ids) > 0
+            yield ids, ends if stretch.goes_on else [*ends, len(ids)]
 
     def _stored(self, ids: Array, row: int) -> Array:
         stored = ids.astype(self._dtype)

@@ -57,7 +57,11 @@ class Settings(JsonObject):
     limit: Optional[int] = None
     shuffle: Optional[bool] = None
     split: Optional[dict[str, float]] = None
+    document_split: Optional[dict[str, float]] = None
+    """A split that was made before the documents were laid out in rows, and so kept the rows in order."""
     seed: Optional[int] = None
+    appended_at: Optional[list[int]] = None
+    """In running text, the first row of each append. No document goes on from the row before it."""
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def convert(
             runner: Engine = stack.enter_context(closing(RayEngine(ray_address, workers, staging.folder)))
         else:
             runner = stack.enter_context(closing(LocalEngine(workers or default_workers())))
-        job = prepare(source, options, runner, staging)
+        job = prepare(source, options, runner, staging, is_dry=dry_run)
         return _dry_run(job, started) if dry_run else _real_run(job, started)
 
 

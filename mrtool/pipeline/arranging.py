@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from mrtool._util.display import counted, listed
-from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.dataset.writing.appending.receipts import receipt_for
 from mrtool.dataset.writing.spool import Span, cut, row_count
 from mrtool.errors import Advice, DataError
@@ -15,35 +14,45 @@ from mrtool.model.roles import CLASS, label_field
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
 from mrtool.pipeline.contract import GROUP
+from mrtool.pipeline.documents import KEYS, OldSamples
 from mrtool.pipeline.equal_rows import spooled, stored
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.repeats import FoundRepeats, RepeatFinder
 from mrtool.pipeline.row_order import Arranger, in_runs, remove_files
 from mrtool.pipeline.splitting import SplitKeys, Splitter
 
+Pack = Callable[[int, Sequence[Span], "int | None"], list[Span]]
+"""This lays out the documents of the set at one place in rows, up to a limit."""
+
 
 class Arrangement:
+    """Where documents are packed, it is they that are compared and split. Rows are still shuffled and counted."""
+
     def __init__(self, job: Job) -> None:
         self._job, self._options = job, job.options
         self.arranger = Arranger(job.engine, job.staging.folder, job.options.seed, job.options.verify)
-        self._keys = RowKeys.of(job.schema, job.plan.metadata)
+        self._keys = KEYS if job.documents else RowKeys.of(job.schema, job.plan.metadata)
+        self._schema = job.documents.schema if job.documents else job.encoder.schema
+        self._noun = job.documents.packing.layout.records.removesuffix("s") if job.documents else "row"
+        self._old_samples: dict[str, OldSamples] = {}
         self.dropped = 0
         """The rows that `--drop-duplicates` has left out."""
         self._held = self._compared = 0
 
-    def of(self, read: Mapping[str, Sequence[Span]]) -> dict[str, list[Span]]:
-        """The rows of each set, from those of each part of the input."""
-        options, arranger = self._options, self.arranger
+    def of(self, read: Mapping[str, Sequence[Span]], pack: Pack) -> dict[str, list[Span]]:
+        """The rows of each set, from what each part of the input gave."""
+        options, namings = self._options, self._job.outputs.namings
         parts = [self._new_rows(place, name, spans) for place, (name, spans) in enumerate(read.items())]
-        if options.shuffle:
-            parts = [arranger.shuffled(spans, place) if spans else [] for place, spans in enumerate(parts)]
-        if limit := options.limit:
-            parts = [cut(spans, [min(limit, row_count(spans))])[0] for spans in parts]
-        sets = dict(zip(self._job.outputs.namings, self._split(parts[0]) if options.split else parts))
+        if self._job.documents:
+            parts = self._packed(self._split(parts[0]) if options.split else parts, pack)
+        else:
+            parts = [self._ordered(place, spans, options.limit) for place, spans in enumerate(parts)]
+            parts = self._split(parts[0]) if options.split else parts
+        sets = dict(zip(namings, parts))
         if 2 * self._held > self._compared and not all(map(self.is_rerun, sets, sets.values())):
             paths = listed(old.path for old in self._job.outputs.old.values())
             raise DataError(
-                f"{self._held:,} of the input's {counted(self._compared, 'row')} are in {paths} already.",
+                f"{self._held:,} of the input's {counted(self._compared, self._noun)} are in {paths} already.",
                 Advice("To add only the rows that are new", drop_duplicates=True),
                 Advice("To add all rows, although they repeat old ones", append=None, append_again=True),
             )
@@ -54,13 +63,46 @@ class Arrangement:
         appender = self._job.outputs.appender
         return not spans or bool(appender and appender.is_rerun(part, receipt_for(spans)))
 
+    def _ordered(self, place: int, spans: list[Span], limit: int | None) -> list[Span]:
+        if self._options.shuffle and spans:
+            spans = self.arranger.shuffled(spans, place)
+        return cut(spans, [min(limit, row_count(spans))])[0] if limit else spans
+
+    def _packed(self, parts: Sequence[Sequence[Span]], pack: Pack) -> list[list[Span]]:
+        options, outputs = self._options, self._job.outputs
+        limits = [options.limit] * len(parts)
+        if options.limit and options.split:
+            shares = list(options.split.values())
+            limits = [max(1, round(options.limit * share / sum(shares))) for share in shares]
+        sets = []
+        for place, (name, documents, limit) in enumerate(zip(outputs.namings, parts, limits)):
+            rows = pack(place, documents, None if options.shuffle else limit) if documents else []
+            if not rows and name not in outputs.old:
+                raise DataError(
+                    f"The {counted(row_count(documents), self._noun)} of {name or 'the input'} would fill no row.",
+                    Advice("To pad the last row and keep it", keep_remainder=True),
+                )
+            sets.append(self._ordered(place, rows, limit))
+        remove_files(parts)
+        return sets
+
+    def _old(self, part: str) -> OldSamples:
+        job, found = self._job, self._job.outputs.old[part]
+        if not job.documents:
+            return OldSamples(stored(found), found.rows)
+        if part not in self._old_samples:
+            stem = job.staging.folder / f"old-documents-{len(self._old_samples)}"
+            self._old_samples[part] = job.documents.of_set(found, stem)
+        return self._old_samples[part]
+
     def _new_rows(self, place: int, name: str, spans: Sequence[Span]) -> list[Span]:
         options, outputs = self._options, self._job.outputs
         is_one_input = bool(options.split) or len(outputs.namings) == 1
-        old = [found for part, found in outputs.old.items() if is_one_input or part == name]
-        if not (options.drop_duplicates or (old and not options.append_again)):
+        names = [part for part in outputs.old if is_one_input or part == name]
+        if not (options.drop_duplicates or (names and not options.append_again)):
             return list(spans)
-        rows = row_count(spans) + sum(found.rows for found in old)
+        old = list(map(self._old, names))
+        rows = row_count(spans) + sum(found.count for found in old)
         repeats = self._repeats(old, spans, rows, by_name=False)
         is_chance = bool(old) and repeats.categories.explain_repeats(rows)
         # In a table of a few categories, only an id tells an old row from a new one that is like it.
@@ -75,29 +117,34 @@ class Arrangement:
         return kept
 
     def _repeats(
-        self, old: Sequence[OldSet], spans: Sequence[Span], rows: int, *, by_name: bool
+        self, old: Sequence[OldSamples], spans: Sequence[Span], rows: int, *, by_name: bool
     ) -> FoundRepeats:
         job = self._job
-        finder = RepeatFinder(job.engine, job.staging.folder / "repeats", job.schema, self._keys)
-        new = [spooled(run, job.encoder.schema) for run in in_runs(spans)]
-        return finder.find([run for found in old for run in stored(found)], new, rows, by_name=by_name)
+        finder = RepeatFinder(job.engine, job.staging.folder / "repeats", self._schema, self._keys)
+        new = [spooled(run, self._schema) for run in in_runs(spans)]
+        return finder.find([run for found in old for run in found.runs], new, rows, by_name=by_name)
 
     def _split(self, spans: Sequence[Span]) -> list[list[Span]]:
         job, shares, old = self._job, self._options.split, self._job.outputs.old
-        keys = SplitKeys(job.encoder.schema, self._keys.content, self._stratifier())
-        old_runs = [
-            (place, run) for place, part in enumerate(shares) if part in old for run in stored(old[part])
-        ]
-        old_rows = sum(found.rows for found in old.values())
+        keys = SplitKeys(self._schema, self._keys.content, self._stratifier())
+        held = {place: self._old(part) for place, part in enumerate(shares) if part in old}
+        old_runs = [(place, run) for place, found in held.items() for run in found.runs]
+        if store := job.documents:
+            old_runs += [
+                (n, run) for n, found in held.items() for run in store.opening_with(found.openings, spans)
+            ]
+        old_rows = sum(found.count for found in held.values())
         parts = Splitter(self.arranger, list(shares.values()), keys, job.group, old_runs, old_rows).split(
             spans
         )
         if empty := [name for name, some in zip(shares, parts) if not some and name not in old]:
             fix = "There are too few groups" if job.group else "Give it a larger share"
+            if job.documents and row_count(spans) < len(shares):
+                fix = f"A {self._noun} goes whole to one part, so divide the input into more of them"
             raise DataError(
-                f"With {counted(row_count(spans), 'row')} in all, {empty[0]} would be empty. {fix}."
+                f"With {counted(row_count(spans), self._noun)} in all, {empty[0]} would be empty. {fix}."
             )
-        if job.group != GROUP:
+        if job.group != GROUP or job.documents:
             return parts
         rewrite = partial(
             self.arranger.rewritten, schema=keys.schema, change=partial(_with_fields, job.schema)
@@ -112,7 +159,7 @@ class Arrangement:
         named = (name for name in job.schema.names if self._options.columns.get(name, name) == CLASS)
         stated = job.plan.label_field or next(named, None)
         field = label_field(job.schema, stated)
-        return stated if field and field.name == stated else None
+        return stated if field and field.name == stated and not job.documents else None
 
 
 def _with_fields(schema: Schema, batch: Batch) -> Batch:

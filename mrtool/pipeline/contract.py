@@ -27,6 +27,17 @@ GROUP = "mrtool_group"
 
 
 @dataclass(frozen=True)
+class Packing:
+    """How documents become rows, where several may share a row or one may span several."""
+
+    layout: Contract
+    rows: Callable[[str, Iterable[Task]], Iterable[Task]]
+    """This turns tasks of documents into tasks of rows. Its work files are told apart by the name."""
+    frame: tuple[int, int] = (0, 0)
+    """The number of tokens that it puts before and after the text of each row."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """How one input is converted."""
 
@@ -73,6 +84,8 @@ class Plan:
     """Whether the user has said that the labels are meant as they are."""
     gives_groups: bool = False
     """Whether the chunks have the column `GROUP`."""
+    packing: Packing | None = None
+    """With it, the tasks give documents: `input_ids` and, for conversations, their shifted `labels`."""
 
 
 @dataclass(frozen=True)

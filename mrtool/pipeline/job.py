@@ -22,6 +22,7 @@ from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.account import Account
 from mrtool.pipeline.appending import check_plan, numbers_classes_itself, with_classes_of
 from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request, Source
+from mrtool.pipeline.documents import DocumentStore
 from mrtool.pipeline.encoder import Encoder
 from mrtool.pipeline.options import Options
 from mrtool.pipeline.outputs import Outputs
@@ -45,6 +46,8 @@ class Job:
     group: str | None
     """The field with the value of `--split-by`."""
     notes: Notes
+    documents: DocumentStore | None
+    """It is set if documents are arranged before they are packed. Otherwise the plan's tasks give rows."""
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -56,7 +59,7 @@ class Job:
         chosen: dict[str, Any] = {
             "limit": options.limit,
             "shuffle": options.shuffle,
-            "split": dict(options.split),
+            "document_split" if self.documents else "split": dict(options.split),
         }
         settings = replace(own.settings, **{name: value for name, value in chosen.items() if value})
         if options.shuffle or options.split:
@@ -64,7 +67,7 @@ class Job:
         return replace(own, settings=settings).to_json()
 
 
-def prepare(source: Source, options: Options, engine: Engine, staging: Staging) -> Job:
+def prepare(source: Source, options: Options, engine: Engine, staging: Staging, *, is_dry: bool) -> Job:
     """Plan a conversion. This raises if it cannot succeed for a reason that is known before it starts."""
     model = OldSet.find_any_part(options.naming, list(options.split)) if options.append else None
     source = with_classes_of(model, source) if model else source
@@ -101,7 +104,12 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging) 
     options.sharding.check_meanings(plan.metadata)
     own_options = frozenset(getattr(source, "__dataclass_fields__", ()))
     group = _group_field(options, plan, own_options, bool(outputs.old))
-    spooled = replace(schema, fields=(*schema.fields, Field(GROUP, "string"))) if group == GROUP else schema
+    documents = None if is_dry else _document_store(options, plan, outputs.old.values())
+    if (packing := plan.packing) and not documents:
+        parts = enumerate(plan.parts.items())
+        plan = replace(plan, parts={name: packing.rows(str(place), tasks) for place, (name, tasks) in parts})
+    has_groups = group == GROUP and not packing
+    spooled = replace(schema, fields=(*schema.fields, Field(GROUP, "string"))) if has_groups else schema
     gate = Gate(_rules(options, plan, schema, trainer), trainer.named, own_options)
     encoder = Encoder(spooled, options.columns, options.sharding, gate, options.skip_errors, options.verify)
 
@@ -116,7 +124,31 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging) 
     if plan.save_schema:
         outputs.save_schema(plan.schema, plan.save_schema)
     notes.extend([*plan.notes, *on_output])
-    return Job(options, engine, staging, work, plan, schema, encoder, outputs, trainer, account, group, notes)
+    return Job(
+        options,
+        engine,
+        staging,
+        work,
+        plan,
+        schema,
+        encoder,
+        outputs,
+        trainer,
+        account,
+        group,
+        notes,
+        documents,
+    )
+
+
+def _document_store(options: Options, plan: Plan, old: Collection[OldSet]) -> DocumentStore | None:
+    if not plan.packing:
+        return None
+    store = DocumentStore(plan.packing, plan.metadata, plan.gives_groups)
+    # A plain append only looks whether most of its input is in the set already.
+    is_compared = old and plan.packing.layout.packed and not (options.append_again or options.limit)
+    is_needed = options.split or options.drop_duplicates or (is_compared and all(map(store.can_read, old)))
+    return store if is_needed else None
 
 
 def _merged(plan: Plan) -> Plan:
@@ -130,10 +162,6 @@ def _for_plan(options: Options, plan: Plan, trainer: Trainer) -> Options:
         raise UsageError(
             "These --weights repeat rows, so --split would put the same row in several parts. "
             "Split each set first, and mix the training parts."
-        )
-    if options.drop_duplicates and plan.layout and plan.layout.packed:
-        raise UsageError(
-            f"{plan.layout.name} packs several records into a row, so --drop-duplicates cannot act."
         )
     count = trainer.shard_count(options.sharding.count, options.sharding.size is not None)
     sharding = replace(options.sharding, count=count)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import IO
 
 from mrtool._util.display import MIB, counted
 from mrtool._util.files import side_output
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.writing.appending.builder import AppendBuilder
+from mrtool.dataset.writing.appending.receipts import receipt_for
 from mrtool.dataset.writing.builder import SetBuilder
-from mrtool.dataset.writing.spool import Span, byte_count
+from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.errors import DataError
 from mrtool.model.chunks import Task
@@ -70,30 +72,13 @@ class Run:
     def _read(self) -> list[list[Span]]:
         """The rows of each output set, in their final order."""
         job, options = self._job, self._job.options
-        with (
-            job.work.inputs.reading(),
-            progress_bar("Reading", job.plan.total, unit=job.plan.unit, show=options.progress) as advance,
-            self._rejects_file.open("wb") as rejects,
-        ):
-            runner = TaskRunner(
-                job.encoder, job.engine, job.staging, rejects, partial(self._after_task, advance)
-            )
-            limit = None if options.shuffle or options.drop_duplicates else options.limit
-            parts = [
-                runner.read(part, tasks, limit, self._drafting(part))
-                for part, tasks in enumerate(job.plan.parts.values())
-            ]
-        self.tally = runner.tally
-        job.work.remove_scratch_files()
-        if self.tally.reused_rows:
-            job.notes.add(
-                f"Went on from an interrupted run, which had read {counted(self.tally.reused_rows, 'row')}."
-            )
-        read = dict(zip(job.plan.parts, parts))
-        self._refuse_empty(read)
-        job.encoder.gate.judge(self.tally.seen, self.tally.rows, is_all=True)
-        arrangement = Arrangement(job)
-        sets = arrangement.of(read)
+        with self._rejects_file.open("wb") as rejects:
+            read = self._read_input(rejects)
+            arrangement = Arrangement(job)
+            sets = arrangement.of(read, partial(self._pack, rejects))
+        if job.documents:
+            job.work.remove_scratch_files()
+            job.encoder.gate.judge(self.tally.seen, self.tally.rows, is_all=True)
         if options.drop_duplicates:
             self.tally.counts[DUPLICATES] = arrangement.dropped
         self.class_counts = count_classes(job, job.schema, sets, APPENDED if job.outputs.appender else OUTPUT)
@@ -107,6 +92,52 @@ class Run:
         job.staging.save("rows", saved)
         return parts
 
+    def _read_input(self, rejects: IO[bytes]) -> dict[str, list[Span]]:
+        job, options, store = self._job, self._job.options, self._job.documents
+        encoder = store.encoder(options.skip_errors, options.verify) if store else job.encoder
+        limit = None if options.shuffle or options.drop_duplicates else options.limit
+        if store and limit:
+            # A row holds no more documents than it has tokens.
+            limit *= max(field.size for field in job.schema.fields)
+        with (
+            job.work.inputs.reading(),
+            progress_bar("Reading", job.plan.total, unit=job.plan.unit, show=options.progress) as advance,
+        ):
+            on_done = partial(self._after_task, advance)
+            runner = TaskRunner(encoder, job.engine, job.staging, rejects, on_done, self.tally)
+            read = {
+                name: runner.read(
+                    str(n), store.with_keys(tasks) if store else tasks, limit, self._drafting(n)
+                )
+                for n, (name, tasks) in enumerate(job.plan.parts.items())
+            }
+        job.work.remove_scratch_files()
+        if reused := self.tally.reused_rows:
+            noun = "record" if store else "row"
+            job.notes.add(f"Went on from an interrupted run, which had read {counted(reused, noun)}.")
+        self._refuse_empty(read)
+        if store:
+            self.tally.rows = 0
+        else:
+            job.encoder.gate.judge(self.tally.seen, self.tally.rows, is_all=True)
+        return read
+
+    def _pack(
+        self, rejects: IO[bytes], place: int, documents: Sequence[Span], limit: int | None
+    ) -> list[Span]:
+        job, store = self._job, self._job.documents
+        assert store
+        # The sets that are appended to may have changed since an interrupted run, and these documents with them.
+        name = f"packed-{place}-{receipt_for(documents) if job.outputs.old else ''}"
+        with progress_bar(
+            "Packing", row_count(documents), unit=" records", show=job.options.progress
+        ) as advance:
+            runner = TaskRunner(
+                job.encoder, job.engine, job.staging, rejects, lambda task, _: advance(task.size), self.tally
+            )
+            tasks = store.packing.rows(name, store.tasks(documents))
+            return runner.read(name, tasks, limit, self._drafting(place))
+
     def _drafting(self, part: int) -> Drafting:
         job, options = self._job, self._job.options
         is_arranged = options.shuffle or options.split or options.drop_duplicates or options.limit
@@ -118,7 +149,10 @@ class Run:
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
         if outcome.rows and not self.has_rows:
             self.has_rows = True
-            self._job.notes.extend(shard_notes(self._job.plan, self._job.options, outcome.spans, task.size))
+            if not self._job.documents:
+                self._job.notes.extend(
+                    shard_notes(self._job.plan, self._job.options, outcome.spans, task.size)
+                )
         advance(task.size)
 
     def _refuse_empty(self, parts: Mapping[str, Sequence[Span]]) -> None:

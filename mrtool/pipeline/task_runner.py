@@ -56,13 +56,19 @@ class TaskRunner:
     """The runner turns tasks into spooled rows. A task that an earlier run finished is not run again."""
 
     def __init__(
-        self, encoder: Encoder, engine: Engine, staging: Staging, rejects: IO[bytes], on_done: OnDone
+        self,
+        encoder: Encoder,
+        engine: Engine,
+        staging: Staging,
+        rejects: IO[bytes],
+        on_done: OnDone,
+        tally: Tally,
     ) -> None:
         self._encoder, self._engine, self._rejects, self._on_done = encoder, engine, rejects, on_done
         self._staging, self._folder = staging, staging.folder
-        self.tally = Tally()
+        self.tally = tally
 
-    def read(self, part: int, tasks: Iterable[Task], limit: int | None, drafting: Drafting) -> list[Span]:
+    def read(self, part: str, tasks: Iterable[Task], limit: int | None, drafting: Drafting) -> list[Span]:
         """The rows of one part, or its first `limit`."""
         rows = 0
         outcomes = self._outcomes(part, tasks, limit)
@@ -84,7 +90,7 @@ class TaskRunner:
             return drafting.finish()
 
     def _outcomes(
-        self, part: int, tasks: Iterable[Task], limit: int | None
+        self, part: str, tasks: Iterable[Task], limit: int | None
     ) -> Iterator[tuple[str, Task, Outcome]]:
         failure: list[MrtoolError] = []
 

@@ -30,7 +30,7 @@ def test_shards_of_the_current_schemas_keep_their_suffix(cli, text):
     assert not result.err
     assert shards("x") == [f"a-{n}.mindrecord" for n in range(3)]
     assert len(judged("x/a-0.mindrecord")["labels"]) == len(mrtool.open("x/a.mindrecord")) == 25
-    assert result.out.endswith('column_names: ["input_ids", "labels", "loss_mask", "position_ids"]\n')
+    assert 'column_names: ["input_ids", "labels", "loss_mask", "position_ids"]\n' in result.out
     cli("convert", "mindrecord", "x", "-o", "y/b.mindrecord", "--shards", 2)
     assert shards("y") == ["b-0.mindrecord", "b-1.mindrecord"]
     text("x/a.mindrecord", "--overwrite")
@@ -44,8 +44,10 @@ def test_no_lines_are_given_to_a_loader_that_would_miss_a_shard(text, name):
     assert not result.err
 
 
-def test_the_lines_name_only_the_training_shards_of_a_folder_that_has_others(text):
-    result = text("x/a.mindrecord", "--split", "val=0.2,train=0.8", "--shards", 2)
+def test_the_lines_name_only_the_training_shards_of_a_folder_that_has_others(cli):
+    given = write("a.txt", "\n".join(map(str, range(100)))), "--tokenizer", "bytes", "--seq-len", 4
+    options = "--schema", "mcore-pretrain", "--split", "val=0.2,train=0.8", "--shards", 2
+    result = cli("convert", "text", *given, "-o", "x/a.mindrecord", *options)
     [files] = re.findall(r"dataset_files: (.*)", result.out)
     assert [Path(path).name for path in json.loads(files)] == ["a_train-0.mindrecord", "a_train-1.mindrecord"]
     assert not result.err

@@ -21,7 +21,7 @@ import numpy as np
 
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, run_keyed
 from mrtool.model.ragged import Array, Ragged, offsets_of
-from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS
+from mrtool.model.roles import ENDS, IDS, LABELS
 from mrtool.pipeline.contract import Request
 from mrtool.sources.text import summary
 from mrtool.sources.text.bins import fill_rows
@@ -149,15 +149,13 @@ class ConversationPacker:
 
     def _rows(self, packed: _Conversations, row_sizes: list[int], others: list[Item]) -> Iterator[Item]:
         firsts, offsets = offsets_of(row_sizes), packed.ids.offsets
-        # The last token of a conversation that was cut has a label, which nothing in its row bears out.
-        labels = packed.labels.values.copy()
-        labels[offsets[1:] - 1] = IGNORED
         columns = {
             IDS: Ragged(packed.ids.values, offsets[firsts]),
-            LABELS: Ragged(labels, offsets[firsts]),
+            LABELS: Ragged(packed.labels.values, offsets[firsts]),
             ENDS: Ragged(offsets[1:] - np.repeat(offsets[firsts[:-1]], row_sizes), firsts),
         }
         counts = {name: Ragged(amounts, firsts).row_sums() for name, amounts in packed.counts.items()}
+        counts[summary.DOCUMENTS] = np.diff(firsts)
         counts[summary.CROWDED] = (np.diff(firsts) == self._most) & (
             np.diff(offsets[firsts]) < _FULL * self.format.layout.width
         )

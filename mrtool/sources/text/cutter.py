@@ -74,7 +74,8 @@ class RowCutter:
         counts[summary.CUT_TOKENS] = counts.get(summary.CUT_TOKENS, 0) + lengths - kept
         counts[summary.CUT_DOCUMENTS] = counts[summary.CUT_TOKENS] > 0
         counts[summary.CONTINUED] = kept > self._room
-        counts[summary.DOCUMENTS] = lengths > 0
+        if not self.layout.contract.packed:
+            counts[summary.DOCUMENTS] = lengths > 0
         first_rows = offsets_of(-(-kept // self._room))
         for top in range(0, first_rows[-1], self.layout.chunk_rows):
             rows = np.arange(top, min(top + self.layout.chunk_rows, first_rows[-1]))
@@ -82,6 +83,9 @@ class RowCutter:
             skipped = (rows - first_rows[owners]) * self._room
             spans = starts[owners] + skipped, np.minimum(kept[owners] - skipped, self._room)
             per_token = {role: Ragged.gather(r.values, *spans) for role, r in sequences.per_token.items()}
+            if self.layout.contract.packed:
+                # The last token of a conversation that was cut has a label, which nothing in its row bears out.
+                per_token[LABELS].values[per_token[LABELS].offsets[1:] - 1] = IGNORED
             ids = Ragged.gather(sequences.ids.values, *spans)
             places = (run.start + owners).tolist()
             per_row = {

@@ -27,7 +27,6 @@ from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS
 from mrtool.pipeline.contract import Request
 from mrtool.sources.text import summary
 from mrtool.sources.text.rows import RowFormat
-from mrtool.sources.text.sequences import Sequencer
 
 T = TypeVar("T")
 
@@ -55,7 +54,6 @@ class _Tokenized:
 class DocumentPacker:
     """With shifted labels, a row also needs the token after it, which is the first of the next row."""
 
-    sequencer: Sequencer
     format: RowFormat
     keep_remainder: bool
     end_id: int | None
@@ -95,7 +93,7 @@ class DocumentPacker:
         done, digest, width = _Tokenized(), xxhash.xxh3_128(), self.format.layout.width
         unfinished = path.with_name(f"{path.stem}-{uuid.uuid4().hex}{path.suffix}")
         with unfinished.open("wb") as file:
-            for item in task.convert(self._stored_ids):
+            for item in task.convert(_stored_ids):
                 if isinstance(item, Count):
                     done.count(item.name, item.amount)
                 elif isinstance(item, Reject):
@@ -108,20 +106,6 @@ class DocumentPacker:
         unfinished.replace(path)
         done.digest = digest.hexdigest()
         return done
-
-    def _stored_ids(self, records: Chunk) -> Iterator[Array | Reject | Count]:
-        sequences = self.sequencer.sequences(records)
-        for run in records.runs(sequences.faults):
-            if isinstance(run, Reject):
-                yield run
-                continue
-            documents = sequences.ids[run]
-            ends = documents.offsets[1:][documents.lengths > 0] - 1
-            ids = documents.values.astype(_STORED, copy=not documents.values.flags.writeable)
-            ids[ends] = ~ids[ends]
-            yield Count(summary.EMPTY, len(documents) - len(ends))
-            yield from (Count(name, int(amounts[run].sum())) for name, amounts in sequences.counts.items())
-            yield ids
 
     def _rows(
         self, task: Task, path: Path, done: _Tokenized, carried: list[int], total: int | None
@@ -171,6 +155,13 @@ class DocumentPacker:
             columns[ENDS] = Ragged(ends % width + 1, np.searchsorted(ends, offsets))
         counts = {summary.DOCUMENTS: np.bincount(marked // width, minlength=count // width)}
         return self.format.fill(Chunk(columns, lambda _row: "A packed row", counts))
+
+
+def _stored_ids(documents: Chunk) -> Iterator[Array]:
+    given = documents.columns[IDS]
+    ids, ends = given.values.astype(_STORED), given.offsets[1:] - 1
+    ids[ends] = ~ids[ends]
+    yield ids
 
 
 def _read(file: IO[bytes], tokens: int, step: int) -> Iterator[Array]:

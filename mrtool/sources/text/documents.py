@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mrtool.model.chunks import Chunk
-from mrtool.model.roles import LABELS, MASK
+import numpy as np
+
+from mrtool.model.chunks import Chunk, Count, Item, Reject
+from mrtool.model.roles import IDS, LABELS, MASK
+from mrtool.pipeline.contract import GROUP
+from mrtool.sources.text import summary
 from mrtool.sources.text.columns import encode_column, ready_ids
-from mrtool.sources.text.sequences import Sequences, framed
+from mrtool.sources.text.sequences import Sequencer, Sequences, framed
 from mrtool.tokens.tokenizer import Tokenizer
 
 
@@ -56,3 +60,31 @@ class ReadyIds:
             lacking[lacking] = ids.values[ids.offsets[1:][lacking] - 1] != self.last
             ids = framed(ids, [], [self.last], lacking)
         return Sequences(ids, faults, {LABELS: labels[0]} if labels else {})
+
+
+class FinalTokens:
+    """Records whose tokens are final."""
+
+    columns = (IDS, LABELS)
+
+    def sequences(self, records: Chunk) -> Sequences:
+        labels = {LABELS: records.columns[LABELS]} if LABELS in records.columns else {}
+        return Sequences(records.columns[IDS], {}, labels)
+
+
+def whole_documents(sequencer: Sequencer, group: str | None, records: Chunk) -> Iterator[Item]:
+    """The ids of each document that is not empty. `group` is the column of `--split-by`."""
+    sequences = sequencer.sequences(records)
+    groups = {GROUP: list(map(str, records.values(group)))} if group else {}
+    documents = Chunk({IDS: sequences.ids, **groups}, records.where)
+    for run in records.runs(sequences.faults):
+        if isinstance(run, Reject):
+            yield run
+            continue
+        some = documents[run]
+        filled = np.flatnonzero(some.columns[IDS].lengths)
+        if len(filled) < len(some):
+            yield Count(summary.EMPTY, len(some) - len(filled))
+            some = some.take(filled)
+        if len(some):
+            yield some

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.parts import is_held_out
 from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
 from mrtool.pipeline.account import ColumnAudit
-from mrtool.pipeline.contract import Plan, Request
+from mrtool.pipeline.contract import Packing, Plan, Request
 from mrtool.sources.record_parts import label_name, labelled_parts, parts_of
 from mrtool.sources.table.choices import names_in
 from mrtool.sources.text.chat.chats import Chats
@@ -37,7 +37,7 @@ from mrtool.sources.text.columns import (
 from mrtool.sources.text.conversation_packer import ConversationPacker
 from mrtool.sources.text.cutter import RowCutter
 from mrtool.sources.text.document_packer import DocumentPacker
-from mrtool.sources.text.documents import Documents, ReadyIds
+from mrtool.sources.text.documents import Documents, FinalTokens, ReadyIds, whole_documents
 from mrtool.sources.text.labels import Labels, LabelSurvey
 from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.options import TextOptions, check_options
@@ -138,6 +138,7 @@ class TextPlanner:
             has_raw_labels=True,
             trusts_labels=self._text.trust_labels or self._text.unlabelled == "keep",
             gives_groups=self._request.split_by is not None,
+            packing=self._packing(row_format),
         )
 
     def _audit(self, sequencer: Sequencer) -> ColumnAudit:
@@ -148,10 +149,6 @@ class TextPlanner:
             unread = sequencer.forms.unread(self._reader.sample)
             used = [name for name in used if name not in unread]
         if request.split_by:
-            if self._contract.packed:
-                raise UsageError(
-                    f"{self._contract.name} packs several records into a row, so --split-by cannot act."
-                )
             used.append(required_column(request.split_by, (), self._reader, "--split-by"))
         uses = {}
         if isinstance(sequencer, Examples) and len(sequencer.texts) == 1:
@@ -330,10 +327,6 @@ class TextPlanner:
     def _tasks(
         self, part: str, sequencer: Sequencer, audit: ColumnAudit, row_format: RowFormat
     ) -> Iterator[Task]:
-        contract, scratch_file = self._contract, self._request.scratch_file
-        request = replace(
-            self._request, scratch_file=lambda name: scratch_file(f"{list(self._parts).index(part)}-{name}")
-        )
         is_slow = self._is_chat and not self._ids_column
         reader, size = self._parts[part], _CHAT_TASK_BYTES if is_slow else TASK_BYTES
         # Any record of JSON may bring a new key, and the columns of a pipe have not been seen yet.
@@ -342,16 +335,39 @@ class TextPlanner:
         if isinstance(sequencer, Examples) and (labels := sequencer.labels) and is_held_out(part):
             are_absent = set(map(label_name, reader.sample.values(labels.column))) == {""}
             sequencer = replace(sequencer, labels=replace(labels, may_be_absent=are_absent))
-        if contract.is_running_text:
-            end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
-            return DocumentPacker(sequencer, row_format, keep, end_id).tasks(tasks, request)
-        is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
-        frame = self._fitting(self._frame() if is_framed else Frame())
-        cutter = RowCutter(sequencer, self._layout, self._overflow, frame, request.split_by)
+        group = self._request.split_by
+        if self._spans_rows:
+            return (task.then(partial(whole_documents, sequencer, group)) for task in tasks)
+        cutter = RowCutter(sequencer, self._layout, self._overflow, self._row_frame(), group)
         tasks = (task.then(cutter.read) for task in tasks)
-        if contract.packed:
+        return tasks if self._contract.packed else (task.then(row_format.fill) for task in tasks)
+
+    @property
+    def _spans_rows(self) -> bool:
+        return self._overflow == "continue"
+
+    def _row_frame(self) -> Frame:
+        contract = self._contract
+        is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
+        return self._fitting(self._frame() if is_framed else Frame())
+
+    def _packing(self, row_format: RowFormat) -> Packing | None:
+        if not (self._spans_rows or self._contract.packed):
+            return None
+        frame = self._row_frame()
+        rows = partial(self._rows, row_format, frame)
+        return Packing(self._contract, rows, (len(frame.before), len(frame.after)))
+
+    def _rows(self, row_format: RowFormat, frame: Frame, name: str, tasks: Iterable[Task]) -> Iterator[Task]:
+        scratch_file = self._request.scratch_file
+        request = replace(self._request, scratch_file=lambda own: scratch_file(f"{name}-{own}"))
+        if self._contract.is_running_text:
+            end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
+            return DocumentPacker(row_format, keep, end_id).tasks(tasks, request)
+        if self._contract.packed:
             return ConversationPacker(row_format, request.skip_errors).tasks(tasks, request)
-        return (task.then(row_format.fill) for task in tasks)
+        cutter = RowCutter(FinalTokens(), self._layout, self._overflow, frame)
+        return (task.then(cutter.read).then(row_format.fill) for task in tasks)
 
     def _all_settings(self) -> Settings:
         layout = self._layout

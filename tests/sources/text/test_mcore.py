@@ -115,10 +115,6 @@ def test_a_bad_record_stops_packing_or_is_skipped(cli):
     assert stored()["input_ids"] == [[1, 1, 2, 2]]
 
 
-def test_dropping_duplicates_is_refused_for_packed_rows(cli):
-    assert "cannot act" in pack(cli, ready([2]), *PACKED, 4, "--drop-duplicates", code=2).err
-
-
 def test_head_and_the_report_show_where_conversations_end(cli):
     sums(cli, *PACKED, 32)
     spans = cli("head", "o.mr", "--decode").json["spans"]

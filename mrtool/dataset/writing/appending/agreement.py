@@ -11,6 +11,7 @@ from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.errors import UsageError
 from mrtool.model.metadata import CLASS_NAMES, TOKENIZERS, Metadata, Settings
+from mrtool.model.schema_files import contract_of
 
 # These settings change the rows, but a trainer can read rows of both kinds.
 _NOTED_SETTINGS = {
@@ -68,6 +69,9 @@ def joint_metadata(old: OldSet, new: Metadata, own_keys: Mapping[str, Any]) -> d
         joint = replace(joint, classes=max(joint.classes, new.classes, key=len))
     if joint.settings != Settings():
         joint = replace(joint, settings=_joint_settings(joint.settings, new.settings))
+    if (contract := contract_of(joint)) and contract.is_running_text:
+        seams = [*(joint.settings.appended_at or ()), old.rows]
+        joint = replace(joint, settings=replace(joint.settings, appended_at=seams))
     if new.copied_from_other_writer:
         joint = replace(joint, confirmed_fields=None)
     joint = replace(joint, copied_from_other_writer=old.has_foreign_records or new.copied_from_other_writer)
