@@ -46,7 +46,7 @@ class Gate:
         """Raise if the `rows` that were read so far have an error."""
         errors = [found for found in self.rules.findings(seen, rows) if found.severity == ERROR]
         if errors := [found for found in errors if is_all or found.code not in _OF_ALL_ROWS]:
-            raise DataError("\n".join(map(_described, errors)), *self._ways(errors, rows))
+            raise DataError(" ".join(map(_described, errors)), *self._ways(errors, rows))
 
     def _ways(self, errors: list[Finding], rows: int) -> Iterator[Advice]:
         """Each way gets past all the errors."""

@@ -36,6 +36,9 @@ _FIGURES_AND_PAPERS = (
     ".pptx",
 )
 _A_FEW = 5
+_ABOUT_THE_DATA = re.compile(
+    r"features\.json|.*\.labels\.txt|(contributors|authors|notice|notes)(\.txt)?", re.I
+)
 _ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
 
 _METADATA = re.compile(
@@ -52,6 +55,7 @@ _OBEYED = {
     CONVERSATIONS: re.compile(
         r"(image|video|audio)s?(_(path|url|file)s?)?|(chosen|rejected)(_.*)?|kto_tag|chat_template_kwargs|tools"
         r"|(reasoning|thinking|thought|cot)(_content)?|choices|options|input|context|history|system(_.*)?"
+        r"|[a-e]|(option|choice)_?\w|schema|code|table|img|passage"
         r"|weight|loss(_(scale|mask|weight))?|train(ing)?(_detail)?",
         re.IGNORECASE,
     ),
@@ -63,7 +67,8 @@ _CHINESE = "\u3040-\u30ff\u3400-\u9fff"
 # Words in capitals are codes and tags. A Chinese character counts as half a word.
 _WORD = re.compile(rf"[{_CHINESE}]|\b[^\W\d_{_CHINESE}][^\W\dA-Z_{_CHINESE}]+\b")
 _NO_PROSE = re.compile(r"\s*\S+://\S+\s*")
-_WORDS_OF_PROSE, _WORDS_OF_A_SENTENCE = 5, 3
+_ENDS = tuple(".?!。？！")
+_WORDS_OF_A_PASSAGE, _WORDS_OF_PROSE, _WORDS_OF_A_SENTENCE = 12, 5, 3
 _LONGEST_LOOK = 2000
 _LONGEST_TEMPLATE = 500
 
@@ -77,7 +82,7 @@ def files_that_matter(unused: Iterable[Path], used: Collection[Path]) -> dict[st
         kind = kind_of(path.name)
         is_unpacked = kind in _ARCHIVES and not unpacked.isdisjoint([path.with_suffix(""), _bare(path)])
         is_known = is_paperwork(path.name) or _PROGRAMS_AND_SETTINGS.fullmatch(kind) or is_word_list(path)
-        if not (is_known or is_unpacked or _is_ours(path)):
+        if not (is_known or _ABOUT_THE_DATA.fullmatch(path.name) or is_unpacked or _is_ours(path)):
             by_kind[kind] += [path] if path.is_file() and path.stat().st_size else []
 
     def are_few(paths: Sequence[Path]) -> bool:
@@ -105,8 +110,9 @@ def why_values_matter(name: str, values: Sequence[Any], used: Sequence[Any], rec
     if new and records in _OBEYED and _OBEYED[records].fullmatch(name):
         return "what some trainers obey"
     if _METADATA.fullmatch(name) or (records == DOCUMENTS and _OF_A_DOCUMENT.fullmatch(name)):
-        return None
-    if bytes in kinds:
+        # Beside a prompt, `source` or `user` may well hold the text that the prompt is about.
+        new = [value for value in new if records in _OBEYED and isinstance(value, str) and _is_passage(value)]
+    elif bytes in kinds:
         return "files"
     prose = sum(any(map(is_prose, _texts(value))) for value in new)
     return "text that the rows lack" if prose and 3 * prose >= len(given) else None
@@ -115,9 +121,15 @@ def why_values_matter(name: str, values: Sequence[Any], used: Sequence[Any], rec
 def is_prose(text: str) -> bool:
     """Whether text is a sentence or more, unlike an id, a tag, a date or an address."""
     words = sum(1 if len(word) > 1 else 0.5 for word in _WORD.findall(text[:_LONGEST_LOOK]))
-    is_sentence = text.rstrip().endswith(tuple(".?!。？！")) and words >= _WORDS_OF_A_SENTENCE
+    is_sentence = text.rstrip().endswith(_ENDS) and words >= _WORDS_OF_A_SENTENCE
     has_spaces = " " in text.strip() or not text.isascii()
     return (is_sentence or words >= _WORDS_OF_PROSE) and has_spaces and not _NO_PROSE.fullmatch(text)
+
+
+def _is_passage(text: str) -> bool:
+    """Whether text is more than a name or a title."""
+    words = len(_WORD.findall(text[:_LONGEST_LOOK]))
+    return words >= (_WORDS_OF_PROSE if text.rstrip().endswith(_ENDS) else _WORDS_OF_A_PASSAGE)
 
 
 def _holds(held: Any, value: Any) -> bool:
@@ -127,13 +139,21 @@ def _holds(held: Any, value: Any) -> bool:
         return False
     whole = "\n".join(theirs)
     words = _WORD.findall(own[:_LONGEST_LOOK].lower() if own.isupper() else own[:_LONGEST_LOOK])
-    folded = whole.lower()
-    if own.strip() in whole or (
-        len(words) >= _WORDS_OF_PROSE and 10 * sum(w.lower() in folded for w in words) >= 9 * len(words)
-    ):
+    if own.strip() in whole or (len(words) >= _WORDS_OF_PROSE and _are_in_order(words, whole.lower())):
         return True
     long = [text for text in theirs if is_prose(text)]
     return bool(long) and len(own) <= len(whole) + _LONGEST_TEMPLATE and all(text in own for text in long)
+
+
+def _are_in_order(words: Sequence[str], text: str) -> bool:
+    """Whether a text has nearly all these words in this order, as a parse or a tokenized copy has."""
+    at = missing = 0
+    for word in map(str.lower, words):
+        if (place := text.find(word, at)) >= 0:
+            at = place + len(word)
+        else:
+            missing += 1
+    return 10 * missing < len(words)
 
 
 def _texts(value: Any) -> Iterator[str]:
@@ -145,7 +165,7 @@ def _texts(value: Any) -> Iterator[str]:
         elif isinstance(item, dict):
             pending += (inner for key, inner in item.items() if not _METADATA.fullmatch(str(key)))
         elif isinstance(item, (list, tuple)):
-            pending += item
+            pending += reversed(item)
 
 
 def _is_empty(value: Any) -> bool:

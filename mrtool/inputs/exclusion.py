@@ -33,8 +33,8 @@ class Exclusion:
         if not self.patterns:
             return False
         inner = PurePath(name)
-        paths = [Path(os.path.abspath(top / step)) for step in (inner, *inner.parents) if step.name]  # noqa: PTH100
-        found = {given for given, own in self._cleaned.items() if any(path.match(own) for path in paths)}
+        paths = [_absolute(top / step) for step in (inner, *inner.parents) if step.name]
+        found = {given for given, own in self._cleaned.items() if any(_matches(path, own) for path in paths)}
         self.matched |= found
         return bool(found)
 
@@ -50,7 +50,9 @@ class Exclusion:
         """The paths below `top`, or the inputs themselves, that are not set aside. Some must remain."""
         if not (self.patterns and paths):
             return list(paths)
-        inner = ((top, path.relative_to(top)) if top else (path.parent, path.name) for path in paths)
+        whole = [_absolute(path) for path in paths]
+        above = _absolute(top) if top else _above(whole)
+        inner = ((above, path.relative_to(above)) if above else (path.parent, path.name) for path in whole)
         kept = [path for path, place in zip(paths, inner) if not self.covers(*place)]
         self._counts[paths[0]] = len(paths) - len(kept)
         if not kept:
@@ -63,11 +65,31 @@ class Exclusion:
 
 def pattern_for(path: Path) -> str:
     """The pattern that matches this file alone."""
-    return glob.escape(path.as_posix())
+    return glob.escape(path.as_posix() if len(path.parts) > 1 else f"./{path}")
 
 
-def _cleaned(pattern: str) -> str:
-    steps = PurePath(os.path.abspath(pattern) if ".." in PurePath(pattern).parts else pattern).parts  # noqa: PTH100
-    if not (steps := tuple(step for step in steps if step != "**")):
+def _cleaned(pattern: str) -> tuple[str, ...]:
+    """The steps of a pattern. One that starts with a dot or has `..` is taken from the current folder."""
+    is_anchored = ".." in PurePath(pattern).parts or pattern.startswith(("./", f".{os.sep}"))
+    whole = os.path.normpath(PurePath(glob.escape(str(Path.cwd())), pattern)) if is_anchored else pattern
+    if not set(PurePath(pattern).parts) - {"**"}:
         raise UsageError(f'--exclude takes a name or a pattern like "*.txt", not {pattern!r}.')
-    return str(PurePath(*steps))
+    return PurePath(whole).parts
+
+
+def _matches(path: Path, steps: Sequence[str]) -> bool:
+    if "**" not in steps:
+        return not steps or path.match(str(PurePath(*steps)))
+    at = max(place for place, step in enumerate(steps) if step == "**")
+    holders = (path, *path.parents)[len(steps) - at - 1 :]
+    return _matches(path, steps[at + 1 :]) and any(_matches(holder, steps[:at]) for holder in holders)
+
+
+def _above(paths: Sequence[Path]) -> Path | None:
+    """The folder that holds all of several inputs, if they are on one drive."""
+    is_on_one_drive = len({path.anchor for path in paths}) == 1
+    return Path(os.path.commonpath([path.parent for path in paths])) if is_on_one_drive else None
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100

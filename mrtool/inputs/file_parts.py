@@ -12,9 +12,10 @@ from mrtool._util.display import listed
 from mrtool.errors import Advice, UsageError
 from mrtool.inputs.exclusion import Exclusion, pattern_for
 from mrtool.inputs.saved_datasets import split_of
-from mrtool.model.parts import in_order_of_use, role_of
+from mrtool.model.parts import in_order_of_use, may_be_part, part_within, role_of
 
 _NUMBERED_SHARD = re.compile(r"(.+?)-\d+-of-\d+\b.*")
+_FOLD = re.compile(r"(?<![a-z])(?:fold|cv)[-_ ]?\d+", re.IGNORECASE)
 _MOST_NAMED_FILES = 20
 
 
@@ -28,6 +29,7 @@ def files_by_part(paths: list[Path], exclusion: Exclusion, *, are_asked: bool) -
     is_divided = any(role_of(name) != "train" for name in named) or (are_asked and len(named) > 1)
     if len(parts) == 1 or not is_divided:
         return {"": paths}
+    _refuse_folds(paths, exclusion)
     if "" not in parts:
         return parts
     held_out = [path for name in named if role_of(name) != "train" for path in parts[name]]
@@ -44,6 +46,18 @@ def files_by_part(paths: list[Path], exclusion: Exclusion, *, are_asked: bool) -
         ),
         Advice("To put all rows into one set", merge_parts=True),
     )
+
+
+def _refuse_folds(paths: Sequence[Path], exclusion: Exclusion) -> None:
+    """Each fold holds out other rows, so together they would train on all that they test."""
+    folds = [(match[0].lower(), path) for path in paths for match in _FOLD.finditer(path.as_posix())]
+    own = sorted({fold for fold, _ in folds if sum(other == fold for other, _ in folds) < len(paths)})
+    if len(own) > 1:
+        others = [pattern_for(path) for fold, path in folds if fold in own[1:]]
+        raise UsageError(
+            f"The input has the parts of several folds: {listed(own)}. Convert one fold at a time.",
+            exclusion.advice(f"To convert {own[0]}", others),
+        )
 
 
 def _part_in_name(name: str) -> str:
@@ -64,6 +78,9 @@ def _grouped(paths: Sequence[Path]) -> dict[str, list[Path]]:
     ]
     found = [part or _part_in_name(path.name) for path, part in zip(paths, sure)]
     if "" in found:
+        steps_below = [(*steps[shared:], path.name) for path, steps in zip(paths, folders)]
+        sure = [part or twin for part, twin in zip(sure, _parts_of_twins(steps_below))]
+        found = [part or named for part, named in zip(sure, found)]
         # Among files of no part, `blood_test.txt` is held out only if there is a `blood.txt` or the like.
         twins: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
         for path, part in zip(paths, found):
@@ -77,6 +94,16 @@ def _grouped(paths: Sequence[Path]) -> dict[str, list[Path]]:
     for path, part in zip(paths, found):
         parts.setdefault(part, []).append(path)
     return {name: parts[name] for name in in_order_of_use(parts)}
+
+
+def _parts_of_twins(paths: Sequence[Sequence[str]]) -> list[str]:
+    """Names that differ in nothing but a role tell parts, as `KDDTrain+` and `KDDTest+` do."""
+    found = [[part_within(step) for step in steps] for steps in paths]
+    roles: defaultdict[str, set[str | None]] = defaultdict(set)
+    for part, rest in (pair for steps in found for pair in steps if pair[0]):
+        roles[rest].add(may_be_part(part))
+    twins = {rest for rest, some in roles.items() if "train" in some and len(some) > 1}
+    return [next((part.lower() for part, rest in steps if part and rest in twins), "") for steps in found]
 
 
 def _words(name: str) -> list[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-_ROLES = ("train", "val", "dev", "eval", "test")
+_ROLES = ("train", "val", "dev", "eval", "test", "holdout")
 _PART_NAME = re.compile(
-    r"(?:[a-z0-9]+[-_ ])?(train|val|dev|eval|test)(?:ing|id|idation|uation)?"
+    r"(?:[a-z0-9]+[-_ ])?(train|val|dev|eval|test|holdout)(?:ing|id|idation|uation)?"
     r"(?:[-_ ]?(?:\d+|set|data|images?|list|labels))?",
     re.IGNORECASE,
 )
@@ -21,6 +21,10 @@ _CHINESE_ROLES = {
     "測試": "test",
 }
 _CHINESE_NAME = re.compile(rf"({'|'.join(_CHINESE_ROLES)})(?:数据|样本|图片|图像|資料)?集?[-_ ]?\d*")
+_ROLE_WITHIN = re.compile(
+    rf"(?i:train(?:ing)?|test(?:ing)?|eval(?:uation)?|val(?:idation|id)?|dev|holdout)(?:[A-Z](?![a-zA-Z]))?"
+    rf"|(?:{'|'.join(_CHINESE_ROLES)})集?"
+)
 _LIKE_A_PART = re.compile(r"(.*?)[-_ ]?(?:[A-Z]|(?<=[-_ ])[a-z0-9]+)")
 
 
@@ -47,6 +51,12 @@ def may_be_part(name: str) -> str | None:
     return role_of(name) or role_of(re.split("[-_ ]", name)[-1]) or (role_of(match[1]) if match else None)
 
 
+def part_within(name: str) -> tuple[str, str]:
+    """A part's name anywhere in a name, and the rest. It is a part only if another name has the same rest."""
+    match = _ROLE_WITHIN.search(name)
+    return (match[0], f"{name[: match.start()]}/{name[match.end() :]}".lower()) if match else ("", name)
+
+
 def are_parts(names: Sequence[str]) -> bool:
     """Whether each name has a role of its own, as the classes `bullet_train` and `steam_train` have not."""
     roles = set(map(role_of, names))
@@ -54,4 +64,4 @@ def are_parts(names: Sequence[str]) -> bool:
 
 
 def in_order_of_use(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: ((*_ROLES, None).index(role_of(name)), name))
+    return sorted(names, key=lambda name: ((*_ROLES, None).index(may_be_part(name)), name))

@@ -148,9 +148,9 @@ class ColumnAudit:
         ]
         drop = Advice(f"To train without {listed(found)}", drop=[*self.dropped, *found])
         if [reason for reason, _ in found.values()] == [PARTS]:
-            lines.append("A pipe cannot be read once for each part. Save it as a file.")
+            lines.append("Parts are found only in files, by a column that the first rows have.")
             drop = Advice("To put all rows into one set", merge_parts=True)
-        return DataError("\n".join(lines), *ways, drop)
+        return DataError(" ".join(lines), *ways, drop)
 
 
 def _first_filled(records: Chunk, name: str) -> Chunk:

@@ -32,6 +32,8 @@ from mrtool.pipeline.row_order import Arranger, Step, in_runs, remove_files
 
 # A sample that more groups than this have is a common one, such as an empty text, and no copy.
 _MOST_GROUPS_OF_A_COPY = 4
+# Rows that are equal by chance would otherwise chain all groups into one.
+_MOST_GROUPS_JOINED = 8
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class Splitter:
             equal.add(entries)
             categories = categories.plus(seen)
         leaders: dict[int, int] = {}
+        followers: Counter[int] = Counter()
 
         def leader(key: int) -> int:
             while key in leaders:
@@ -143,7 +146,10 @@ class Splitter:
             for start, stop in np.column_stack([starts, stops])[stops - starts > 1].tolist():
                 if len(groups := set(entries["tag"][start:stop].tolist())) <= _MOST_GROUPS_OF_A_COPY:
                     first, *others = sorted(set(map(leader, groups)))
-                    leaders.update(dict.fromkeys(others, first))
+                    joining = sum(1 + followers[other] for other in others)
+                    if followers[first] + joining < _MOST_GROUPS_JOINED:
+                        leaders.update(dict.fromkeys(others, first))
+                        followers[first] += joining
         return replace(self.samples, together=(group,), joined={key: leader(key) for key in leaders})
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from string import digits
 from typing import Any
 
 from mrtool._util.display import listed
@@ -108,10 +109,13 @@ class MindRecord:
                 files = request.exclusion.among(Walker().files(top), top)
                 request.account.saw_files(file for file in files if not is_index(file))
             for found in find_sets(path, note):
-                inner = (top, found.path.relative_to(top)) if top else (found.path.parent, found.path.name)
+                folder = top or found.path.parent
+                # A set goes whole, by the name of any shard or by the name that its shards share.
+                names = [shard.relative_to(folder) for shard in found.paths]
+                names.append(names[0].with_name(names[0].name.rstrip(digits) or names[0].name))
                 if found.path.resolve() in seen:
                     note(repeats_note([found.path]))
-                elif not request.exclusion.covers(*inner):
+                elif not any(request.exclusion.covers(folder, name) for name in names):
                     found.watch_with(request.watch)
                     inputs.setdefault(path, {})[found.path] = dict(zip(found.paths, found.checked_headers()))
                     seen.update(shard.path.resolve() for shard in found.shards)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from mrtool._util.display import brief, listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.file_parts import files_by_part
+from mrtool.inputs.nested_columns import opened_towards
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.row_filter import RowFilter
 from mrtool.model.chunks import Chunk, Count, Task
@@ -20,8 +21,11 @@ from mrtool.pipeline.contract import WHOLE, Request
 UNLABELLED = "unlabelled examples left out"
 
 _NAMED_FOR_PARTS = re.compile(
-    r"(.*[-_ ])?(split|set|subset|part|partition|usage|fold|phase|stage)|划分|集合", re.I
+    r"(.*[-_. ])?(split|set|subset|part|partition|usage|fold|phase|stage)|划分|集合", re.I
 )
+_FLAG = re.compile(r"is[-_ ]?(?:(?P<train>train)|test)(?:ing)?(?:_(?:set|image|img))?", re.I)
+_TRUTHS = {"1": True, "true": True, "0": False, "false": False}
+_ROWS_SAMPLED = 200
 _PART_NAME = re.compile(r"\w[\w .-]{0,39}")
 _MOST_PARTS = 20
 
@@ -31,29 +35,43 @@ def parts_of(reader: Reader, request: Request, besides: Collection[str] = ()) ->
     if request.merges_parts:
         return {WHOLE: reader}
     files = files_by_part(reader.paths, request.exclusion, are_asked=request.wants_parts)
-    if len(files) > 1:
-        return {name: reader.of_files(paths) for name, paths in files.items()}
-    filters = part_filters(reader.sample, lambda column: reader.tasks([column]), request, besides)
-    return {name: reader.of_rows(chosen) for name, chosen in filters.items()} or {WHOLE: reader}
+    readers = {name: reader.of_files(paths) for name, paths in files.items()} if len(files) > 1 else {}
+    parts: dict[str, Reader] = {}
+    for name, own in (readers or {WHOLE: reader}).items():
+        nested = [column for column in own.inner_columns if column.endswith(".split")]
+        sample = opened_towards(own.sample, nested)
+        filters = part_filters(sample, own.tasks, request, besides) if not is_held_out(name) else {}
+        if twice := [part for part in filters if part != name and part in readers]:
+            raise DataError(
+                f"{twice[0]} is both a file's part and a part in column {filters[twice[0]].column}. "
+                "Convert these files one at a time.",
+                Advice("To put all rows into one set", merge_parts=True),
+            )
+        parts.update({part: own.of_rows(chosen) for part, chosen in filters.items()} or {name: own})
+    return parts
 
 
 def part_filters(
-    sample: Chunk, tasks_for: Callable[[str], Iterable[Task]], request: Request, besides: Collection[str] = ()
+    sample: Chunk,
+    tasks_for: Callable[[Collection[str]], Iterable[Task]],
+    request: Request,
+    besides: Collection[str] = (),
 ) -> dict[str, RowFilter]:
-    """What chooses the rows of each part, if a column names the parts. `tasks_for` reads a column."""
+    """What chooses the rows of each part, if a column names the parts. `tasks_for` reads some columns."""
+    labels = [column for name, column in request.columns.items() if is_named_like_label(name)]
     for column in sample.columns:
-        is_named = bool(_NAMED_FOR_PARTS.fullmatch(column))
-        if column in besides or is_named_like_label(column) or not _may_name_parts(sample, column, is_named):
+        if (
+            column in (*besides, *labels)
+            or is_named_like_label(column)
+            or not _may_name_parts(sample, column)
+        ):
             continue
         found: set[str] = set()
-        for some in request.engine.run(partial(_names_in, task, column) for task in tasks_for(column)):
+        for some in request.engine.run(partial(_names_in, task, column) for task in tasks_for([column])):
             if len(found := found | some) > _MOST_PARTS:
                 break
         names = in_order_of_use(found - {""})
-        has_both = "train" in map(role_of, names) and any(
-            is_held_out(n) or "test" in n.lower() for n in names
-        )
-        if 1 < len(names) <= _MOST_PARTS and (are_parts(names) or (is_named and has_both)):
+        if 1 < len(names) <= _MOST_PARTS and _are_parts(column, names):
             if odd := [name for name in found if not _PART_NAME.fullmatch(name)]:
                 raise DataError(
                     f"Column {column} names the parts {listed(names)}, but some rows have {brief(odd[0])} there. "
@@ -61,7 +79,7 @@ def part_filters(
                     Advice("To put all rows into one set", merge_parts=True),
                 )
             return {
-                name: RowFilter(column, partial(_is_named, name), is_repeat=bool(place))
+                name: RowFilter(column, partial(_is_named, column, name), is_repeat=bool(place))
                 for place, name in enumerate(names)
             }
     return {}
@@ -112,28 +130,43 @@ def _is_label(classes: Collection[str], value: Any) -> bool:
     return name is None or name in classes or not (name == "" or means_no_label(name))
 
 
-def _may_name_parts(sample: Chunk, column: str, is_named: bool) -> bool:
+def _may_name_parts(sample: Chunk, column: str) -> bool:
     """The rows may be sorted, so the first show only one part."""
-    stored = sample.columns[column]
+    stored, is_named = sample.columns[column], _NAMED_FOR_PARTS.fullmatch(column) or _FLAG.fullmatch(column)
     if not (isinstance(stored, list) or "string" in str(getattr(stored, "type", "")) or is_named):
         return False
-    names = (_name(value) for value in sample.values(column))
-    return any(map(str.isalpha, "".join(names))) if is_named else all(map(role_of, names))
+    names = [_name(column, value) for value in sample[:_ROWS_SAMPLED].values(column)]
+    return (
+        any(map(str.isalpha, "".join(names)))
+        if is_named
+        else 2 * sum(map(bool, map(role_of, names))) >= len(names)
+    )
 
 
-def _name(value: Any) -> str:
+def _are_parts(column: str, names: Sequence[str]) -> bool:
+    """The less a column's name says, the more its values must: `dev` and `test` may also be teams."""
+    if column.lower().rpartition(".")[2] == "split":
+        return any(map(role_of, names))
+    has_both = "train" in map(role_of, names) and any(is_held_out(name) or "test" in name for name in names)
+    return has_both or (bool(_NAMED_FOR_PARTS.fullmatch(column)) and are_parts(names))
+
+
+def _name(column: str, value: Any) -> str:
+    """The part of a row, in small letters, since Windows takes `Train` and `train` for one file."""
     value = value[0] if isinstance(value, list) and len(value) == 1 else value
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
-    return value.strip() if isinstance(value, str) else ""
+    if (flag := _FLAG.fullmatch(column)) and (truth := _TRUTHS.get(str(value).lower())) is not None:
+        return "train" if truth == bool(flag["train"]) else "test"
+    return value.strip().lower() if isinstance(value, str) else ""
 
 
-def _is_named(part: str, value: Any) -> bool:
-    return _name(value) == part
+def _is_named(column: str, part: str, value: Any) -> bool:
+    return _name(column, value) == part
 
 
 def _names_in(task: Task, column: str) -> set[str]:
     names: set[str] = set()
     for item in task.read():
         if isinstance(item, Chunk) and len(names) <= _MOST_PARTS:
-            names.update(map(_name, item.values(column)))
+            names.update(_name(column, value) for value in item.values(column))
     return names

@@ -20,7 +20,8 @@ from mrtool.tokens.long_texts import MAX_CHARACTERS
 TURN_COLUMNS = ("messages", "conversations", "conversation")
 COMPLETION_COLUMNS = ("prompt", "completion")
 PAIR_COLUMNS = (("instruction", "output"), ("instruction", "response"), COMPLETION_COLUMNS,
-                ("prompt", "response"), ("query", "response"), ("question", "answer"))  # fmt: skip
+                ("prompt", "response"), ("query", "response"), ("question", "answer"),
+                ("prompt", "answer"))  # fmt: skip
 _TOOL_COLUMNS = ("tools", "functions")
 _SYSTEM_COLUMNS = ("system", "system_prompt")
 _WITH_PAIRS = ("input", "context", "history")
