@@ -13,7 +13,7 @@ from mrtool.format.index import index_path, is_index
 from mrtool.inputs.file_search import is_word_list
 from mrtool.inputs.trees import IMAGE_SUFFIXES
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
-from mrtool.model.parts import are_parts
+from mrtool.model.parts import are_parts, role_of
 from mrtool.model.roles import IGNORED
 
 PARTS = "the names of parts"
@@ -99,7 +99,8 @@ def why_values_matter(name: str, values: Sequence[Any], used: Sequence[Any], rec
     """What an unused column or key holds, unless it is inert. `used` has what each row is made of."""
     given = [(value, held) for value, held in zip(values, used) if not _is_empty(value)]
     kinds = {type(value) for value, _ in given}
-    if kinds == {str} and len(names := sorted({value for value, _ in given})) > 1 and are_parts(names):
+    names = sorted({value for value, _ in given}) if kinds == {str} else []
+    if len(names) > 1 and are_parts(names) and (name == "split" or "train" in map(role_of, names)):
         return PARTS
     if name in ("labels", "loss_mask") and kinds == {list}:
         masked = IGNORED if name == "labels" else 0
@@ -139,7 +140,10 @@ def _holds(held: Any, value: Any) -> bool:
         return False
     whole = "\n".join(theirs)
     words = _WORD.findall(own[:_LONGEST_LOOK].lower() if own.isupper() else own[:_LONGEST_LOOK])
-    if own.strip() in whole or (len(words) >= _WORDS_OF_PROSE and _are_in_order(words, whole.lower())):
+    sentences = list(filter(is_prose, _texts(value)))
+    if own.strip() in whole or (sentences and all(text.strip() in whole for text in sentences)):
+        return True
+    if len(words) >= _WORDS_OF_PROSE and _are_in_order(words, whole.lower()):
         return True
     long = [text for text in theirs if is_prose(text)]
     return bool(long) and len(own) <= len(whole) + _LONGEST_TEMPLATE and all(text in own for text in long)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
+from mrtool._util.display import listed
 from mrtool.errors import Advice, UsageError
 
 
@@ -58,6 +59,19 @@ class Exclusion:
         if not kept:
             raise UsageError(f"--exclude leaves nothing of {top or 'the input'}.")
         return kept
+
+    @property
+    def unmatched(self) -> list[str]:
+        return [pattern for pattern in self.patterns if pattern not in self.matched]
+
+    def refuse_typos(self) -> None:
+        """An input may well lack a kind of file, but a name that matches nothing leaves in what was meant."""
+        if typos := [pattern for pattern in self.unmatched if not pattern.startswith("*.")]:
+            others = [pattern for pattern in self.patterns if pattern not in typos]
+            raise UsageError(
+                f"--exclude {listed(typos)} matches no file of the input. Check the spelling and the case.",
+                Advice("If there is nothing to leave out", exclude=others or None),
+            )
 
     def advice(self, meaning: str, patterns: Iterable[str]) -> Advice:
         return Advice(meaning, exclude=[*self.patterns, *patterns])

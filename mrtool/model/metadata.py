@@ -59,6 +59,7 @@ class Settings(JsonObject):
     split: Optional[dict[str, float]] = None
     document_split: Optional[dict[str, float]] = None
     """A split that was made before the documents were laid out in rows, and so kept the rows in order."""
+    split_by: Optional[str] = None
     seed: Optional[int] = None
     appended_at: Optional[list[int]] = None
     """In running text, the first row of each append. No document goes on from the row before it."""

@@ -11,7 +11,7 @@ import xxhash
 
 from mrtool.model.metadata import Metadata
 from mrtool.model.ragged import Ragged, interleave
-from mrtool.model.roles import Roles, is_named_like_label
+from mrtool.model.roles import IDS, is_named_like_label, token_fields
 from mrtool.model.schema import Schema
 
 _NAME = re.compile(
@@ -33,7 +33,7 @@ class RowKeys:
 
     @classmethod
     def of(cls, schema: Schema, metadata: Metadata) -> RowKeys:
-        tokens = Roles(schema, metadata).tokens
+        tokens = token_fields([f.name for f in schema.fields if f.is_array], metadata).get(IDS)
         images = [f.name for f in schema.fields if f.type == "bytes" or (f.is_array and f.name in _PIXELS)]
         names = [
             f.name for f in schema.fields if f.type != "bytes" and f.size == 1 and _NAME.fullmatch(f.name)
@@ -43,7 +43,7 @@ class RowKeys:
         plain = [name for name in schema.names if name not in names and not is_named_like_label(name)]
         # Headers list fields in their writer's order, so the choice goes by name.
         images.sort(key=lambda name: (name not in _PIXELS, is_named_like_label(name) or "mask" in name, name))
-        content = images[:1] or ([tokens.name] if tokens else plain) or names or schema.names
+        content = images[:1] or ([tokens] if tokens else plain) or names or schema.names
         names = [name for name in names if name not in content]
         labels = [name for name in schema.names if name not in (*content, *names)]
         return cls(tuple(sorted(content)), tuple(sorted(labels)), tuple(sorted(names)))

@@ -121,7 +121,7 @@ class ColumnAudit:
         found: dict[str, tuple[str, Chunk]] = {}
         for name in names:
             some = _first_filled(records, name)
-            used = list(zip(*(_values(some, column) for column in self.used if column in some.columns)))
+            used = list(zip(*(_values(some, column) for column in some.columns if column in self.used)))
             reason = why_values_matter(
                 name.rpartition(".")[2], _values(some, name), used or [()] * len(some), self.records
             )

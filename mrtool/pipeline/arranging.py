@@ -15,11 +15,13 @@ from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
 from mrtool.pipeline.contract import GROUP
 from mrtool.pipeline.documents import KEYS, OldSamples
-from mrtool.pipeline.equal_rows import spooled, stored
+from mrtool.pipeline.equal_rows import spooled, stored, telling_fields
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.repeats import FoundRepeats, RepeatFinder
 from mrtool.pipeline.row_order import Arranger, in_runs, remove_files
 from mrtool.pipeline.splitting import SplitKeys, Splitter
+
+_FEWEST_OF_A_GROWN_INPUT = 50
 
 Pack = Callable[[int, Sequence[Span], "int | None"], list[Span]]
 """This lays out the documents of the set at one place in rows, up to a limit."""
@@ -49,7 +51,11 @@ class Arrangement:
             parts = [self._ordered(place, spans, options.limit) for place, spans in enumerate(parts)]
             parts = self._split(parts[0]) if options.split else parts
         sets = dict(zip(namings, parts))
-        if 2 * self._held > self._compared and not all(map(self.is_rerun, sets, sets.values())):
+        old_rows = sum(found.count for found in map(self._old, self._job.outputs.old)) if self._held else 0
+        # An input that has grown since it was converted holds most of the set.
+        is_grown = self._held >= _FEWEST_OF_A_GROWN_INPUT and 2 * self._held > old_rows
+        is_repeated = is_grown or 2 * self._held >= self._compared > 0
+        if is_repeated and not all(map(self.is_rerun, sets, sets.values())):
             paths = listed(old.path for old in self._job.outputs.old.values())
             raise DataError(
                 f"{self._held:,} of the input's {counted(self._compared, self._noun)} are in {paths} already.",
@@ -97,14 +103,13 @@ class Arrangement:
 
     def _new_rows(self, place: int, name: str, spans: Sequence[Span]) -> list[Span]:
         options, outputs = self._options, self._job.outputs
-        is_one_input = bool(options.split) or len(outputs.namings) == 1
-        names = [part for part in outputs.old if is_one_input or part == name]
+        names = list(outputs.old)
         if not (options.drop_duplicates or (names and not options.append_again)):
             return list(spans)
         old = list(map(self._old, names))
         rows = row_count(spans) + sum(found.count for found in old)
         repeats = self._repeats(old, spans, rows, by_name=False)
-        is_chance = bool(old) and repeats.categories.explain_repeats(rows)
+        is_chance = bool(old) and repeats.categories.are_used_up(rows)
         # In a table of a few categories, only an id tells an old row from a new one that is like it.
         if is_chance and self._keys.names:
             repeats, is_chance = self._repeats(old, spans, rows, by_name=True), False
@@ -126,7 +131,9 @@ class Arrangement:
 
     def _split(self, spans: Sequence[Span]) -> list[list[Span]]:
         job, shares, old = self._job, self._options.split, self._job.outputs.old
-        keys = SplitKeys(self._schema, self._keys.content, self._stratifier())
+        first = next(iter(spooled(spans, self._schema)(self._schema)), None)
+        together = telling_fields(first, self._keys) if first and not job.documents else self._keys.content
+        keys = SplitKeys(self._schema, together, self._stratifier())
         held = {place: self._old(part) for place, part in enumerate(shares) if part in old}
         old_runs = [(place, run) for place, found in held.items() for run in found.runs]
         if store := job.documents:

@@ -22,7 +22,7 @@ from mrtool.pipeline.account import Account
 
 WHOLE = ""
 """The name of the only part of an input that is not divided into train, test and the like."""
-GROUP = "mrtool_group"
+GROUP = "split_by_column"
 """The column of text in which a source gives the value of `--split-by`, if no field holds that."""
 
 

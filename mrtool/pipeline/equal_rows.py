@@ -7,6 +7,7 @@ the disk, so that equal keys of all runs meet in one bucket.
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +24,7 @@ from mrtool.dataset.writing.spool import Span, in_pieces
 from mrtool.format import records
 from mrtool.model.batch import Batch
 from mrtool.model.ragged import Array
-from mrtool.model.row_keys import row_hashes
+from mrtool.model.row_keys import RowKeys, row_hashes
 from mrtool.model.schema import Schema
 
 ENTRY = np.dtype(
@@ -34,6 +35,9 @@ ENTRY = np.dtype(
 _ROWS_IN_A_BUCKET = 1 << 19
 _ROWS_SAMPLED = 2000
 _MOST_CATEGORIES = 100
+_MOST_OF_ONE_COLUMN = 20
+_LONGEST_TAG = 32
+_COUNTER = re.compile(r"(?i:(.*_)?(id|idx|index|no)|unnamed.*)|.*[a-z]I[Dd]|序号|编号")
 
 Batches = Callable[[Schema], Iterable[Batch]]
 """This gives some fields of the rows of one run, in any process."""
@@ -141,8 +145,41 @@ class Categories:
 
     def explain_repeats(self, rows: int) -> bool:
         """Whether this many rows must repeat each other by chance, as in a table of a few categories."""
-        counts = [len(some) if some else math.inf for some in self.values.values()]
-        return max(counts, default=math.inf) ** 2 <= rows and math.prod(counts) <= 10 * rows
+        counts = self._counts
+        # A single column of many values is a list of short texts.
+        if not counts or (len(counts) == 1 and counts[0] > _MOST_OF_ONE_COLUMN):
+            return False
+        return max(counts) ** 2 <= rows and math.prod(counts) <= 10 * rows
+
+    def are_used_up(self, rows: int) -> bool:
+        """Whether this many rows have most combinations of the values, so that a new row is likely to repeat one."""
+        return self.explain_repeats(rows) or (len(self._counts) > 1 and math.prod(self._counts) <= rows)
+
+    @property
+    def _counts(self) -> list[float]:
+        return [len(some) if some else math.inf for some in self.values.values()]
+
+
+def telling_fields(sample: Batch, keys: RowKeys) -> tuple[str, ...]:
+    """The fields of the content that tell a sample, as some rows show. A copy may have another number or date."""
+    sample = sample[:_ROWS_SAMPLED]
+    fields = [sample.schema[name] for name in keys.content]
+    if [field.type for field in fields] == ["bytes"]:
+        # A record may have the name of its picture's format as bytes too.
+        files = [name for name in (*keys.content, *keys.labels) if sample.schema[name].type == "bytes"]
+        return (next((name for name in files if sample.flat(name).lengths.max() > _LONGEST_TAG), files[0]),)
+    distinct = {name: set(sample.flat(name).view(np.uint8).to_bytes()) for name in keys.content}
+    few = sample[:_MOST_CATEGORIES]
+    texts = {field.name: map(str, few.columns[field.name]) for field in fields if field.type == "string"}
+    prose = [
+        name
+        for name, some in texts.items()
+        if 4 * len(distinct[name]) > len(few) and 2 * sum(map(is_prose, some)) > len(few)
+    ]
+    counters = [
+        name for name in keys.content if _COUNTER.fullmatch(name) and len(distinct[name]) == len(sample)
+    ]
+    return tuple(prose or [name for name in keys.content if name not in counters] or keys.content)
 
 
 def _few_values(batch: Batch, name: str) -> frozenset[Any] | None:

@@ -60,6 +60,7 @@ class Job:
             "limit": options.limit,
             "shuffle": options.shuffle,
             "document_split" if self.documents else "split": dict(options.split),
+            "split_by": options.split_by,
         }
         settings = replace(own.settings, **{name: value for name, value in chosen.items() if value})
         if options.shuffle or options.split:
@@ -71,6 +72,8 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
     """Plan a conversion. This raises if it cannot succeed for a reason that is known before it starts."""
     model = OldSet.find_any_part(options.naming, list(options.split)) if options.append else None
     source = with_classes_of(model, source) if model else source
+    if model and options.split and not options.split_by:
+        options = replace(options, split_by=model.metadata.settings.split_by)
     work, account, notes = Work(staging), Account(Exclusion(options.exclude)), Notes()
     request = Request(
         engine=engine,

@@ -116,6 +116,8 @@ class Run:
             noun = "record" if store else "row"
             job.notes.add(f"Went on from an interrupted run, which had read {counted(reused, noun)}.")
         self._refuse_empty(read)
+        if not job.options.limit:
+            job.account.exclusion.refuse_typos()
         if store:
             self.tally.rows = 0
         else:

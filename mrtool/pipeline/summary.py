@@ -44,7 +44,7 @@ def skipped_note(tally: Tally, options: Options) -> str:
 
 
 def exclusion_notes(exclusion: Exclusion) -> Iterator[str]:
-    if unused := [pattern for pattern in exclusion.patterns if pattern not in exclusion.matched]:
+    if unused := exclusion.unmatched:
         yield f"--exclude {listed(unused)} matches no file of the input."
 
 

@@ -150,3 +150,39 @@ def test_rows_of_a_few_categories_are_appended_unless_their_ids_repeat(cli):
     for start, code in ((0, 0), (50, 0), (10, 1)):
         append("named", [{"id": n, "colour": n % 3} for n in range(start, start + 50)], code)
     assert (len(mrtool.open("plain.mr")), len(mrtool.open("named.mr"))) == (110, 100)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        lambda n, copy: {"review_id": 3 * n + copy, "x": n, "y": -n},
+        lambda n, copy: {"day": copy, "review": f"This is what guest {n} has said."},
+        lambda n, copy: {"x": f"short {n % 30}"},
+    ],
+    ids=["a running number", "a date beside prose", "short texts"],
+)
+def test_a_copy_is_known_under_another_number(row):
+    rows = [row(n, copy) for copy in range(3) for n in range(400)]
+    train, val = parts_of(mrtool.Table(table("a.jsonl", rows)))
+    field = "x" if "x" in rows[0] else "review"
+    assert {row[field] for row in train}.isdisjoint(row[field] for row in val)
+
+
+def test_rows_that_are_equal_by_chance_do_not_chain_all_groups():
+    rows = [{"user": n // 2, "item": (n + 1) // 2} for n in range(400)]
+    train, val = parts_of(mrtool.Table(table("a.jsonl", rows)), split_by="user")
+    assert abs(len(val) - 0.3 * len(rows)) <= 16
+    assert {row["user"] for row in train}.isdisjoint(row["user"] for row in val)
+
+
+def test_an_append_keeps_the_groups_of_the_first_run():
+    rows = [{"x": n, "patient": n % 20} for n in range(80)]
+    parts_of(mrtool.Table(table("old.jsonl", rows[:40])), split_by="patient")
+    train, val = parts_of(mrtool.Table(table("new.jsonl", rows[40:])), append=True, overwrite=False)
+    assert {row["patient"] for row in train}.isdisjoint(row["patient"] for row in val)
+
+
+def test_an_input_that_has_more_than_doubled_still_holds_the_set(cli):
+    for count, code in ((60, 0), (200, 1)):
+        rows = table("a.jsonl", [{"x": n} for n in range(count)])
+        cli("convert", "table", rows, "-o", "a.mr", "--append", code=code)

@@ -141,7 +141,12 @@ def test_a_column_of_prose_is_in_the_set_or_stops_the_run(given, follow):
 
 
 def test_litter_ids_and_metadata_stop_nothing(given):
-    inert = {"id": str, "url": "https://example.org/a/{}".format, "score": int, "source": lambda n: PROSE}
+    inert = {
+        "id": str,
+        "url": "https://example.org/a/{}".format,
+        "score": int,
+        "source": lambda n: "The Daily News",
+    }
     given.add("a", range(4), **inert, topic=lambda n: "Social Science", copy="row {}".format)
     for name in (
         ".DS_Store",
@@ -251,3 +256,42 @@ def test_a_pattern_leaves_the_folders_above_the_input_alone(cli):
     done = cli("convert", "table", "old/in", "-o", "a.mr", "--exclude", "old", "--exclude", "*.bak", "--json")
     assert (done.json["rows"], done.json["account"]["set_aside_files"]) == (1, 1)
     assert "*.bak" in done.err
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"source": "The mayor said on Monday that the bridge would be closed."},
+        {"A": "iron", "B": "oxygen"},
+        {"schema": "CREATE TABLE head (age INTEGER)"},
+        {"again": "How do I quickly learn to play the guitar well?"},
+    ],
+    ids=lambda beside: next(iter(beside)),
+)
+def test_what_a_prompt_is_about_stops_the_run_under_any_name(follow, beside):
+    as_jsonl(
+        "a", [{"prompt": "How do I learn to play the guitar well quickly?", "answer": "Play.", **beside}]
+    )
+    assert follow("convert", *CHAT[:1], "a.jsonl", *CHAT[1:], "-o", "a.mr", seen=next(iter(beside)))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "rows"), [("old", 1), ("in/**/x/a.csv", 2), ("**/old/**", 1), ("./in/a.csv", 2)]
+)
+@pytest.mark.parametrize("given", ["in", "in/**/*.csv"])
+def test_a_pattern_means_the_same_for_a_folder_and_a_glob(cli, given, pattern, rows):
+    for n, name in enumerate(["in/a", "in/old/in/a", "in/old/x/a"]):
+        as_csv(name, [document(n)])
+    assert cli("convert", "table", given, "-o", "a.mr", "--exclude", pattern, "--json").json["rows"] == rows
+
+
+def test_a_name_that_excludes_nothing_stops_the_run(follow):
+    as_csv("in/a", [document(0)])
+    assert follow("convert", "table", "in", "-o", "a.mr", "--exclude", "b.cvs", seen="b.cvs")
+
+
+def test_a_set_is_excluded_whole_by_the_name_of_its_shards(cli):
+    as_set("in/a", [document(0)])
+    as_csv("b", [document(1), document(2)])
+    cli("convert", "table", "b.csv", "-o", "in/b.mr", "--shards", 2)
+    assert cli("convert", "mindrecord", "in", "-o", "a.mr", "--exclude", "b.mr", "--json").json["rows"] == 1

@@ -22,11 +22,11 @@ from tests.support.needs import need, need_posix, need_symlinks
 
 # Each reads the twelve rows that `fill` puts into a folder.
 READERS = [
-    "convert mindrecord f -o out/a.mr",
+    "convert mindrecord f --exclude *.jpg --exclude *.csv -o out/a.mr",
     "convert mindrecord f/**/*.mr -o out/a.mr",
     "convert table f/**/*.csv -o out/a.mr",
-    "convert table f -o out/a.mr",
-    "convert text f --tokenizer bytes --seq-len 4 -o out/a.mr",
+    "convert table f --exclude *.jpg -o out/a.mr",
+    "convert text f --exclude *.jpg --tokenizer bytes --seq-len 4 -o out/a.mr",
     "convert images f -o out/a.mr",
     "relocate f out/",
     "relocate f out.zip",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,8 @@ from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.reader import Reader
 from mrtool.model.chunks import Chunk, Engine, Task
-from mrtool.model.roles import means_no_label
+from mrtool.model.parts import is_held_out, may_be_part, words_of
+from mrtool.model.roles import is_named_like_label, means_no_label
 from mrtool.model.schema import Field
 from mrtool.sources.record_parts import label_name
 from mrtool.sources.text.sequences import RecordError, each
@@ -33,8 +34,17 @@ class Labels:
     column: str
     classes: Mapping[str, int]
     is_array: bool
-    may_be_absent: bool = False
-    """Whether the rows are there to be predicted, as those of a test part often are."""
+    absent: str | None = None
+    """The label of every row, if the rows are there to be predicted, as those of a test part often are."""
+
+    def of_part(self, part: str, reader: Reader) -> Labels:
+        """A validation part without labels, or one with labels under another name, is a fault."""
+        names = set(map(label_name, reader.sample.values(self.column)))
+        if names == {str(NO_LABEL)} and is_held_out(part):
+            return replace(self, absent=str(NO_LABEL))
+        others = [name for name in reader.columns if name != self.column and is_named_like_label(name)]
+        is_test = "test" in map(may_be_part, words_of(part))
+        return replace(self, absent="") if names == {""} and is_test and not others else self
 
     def of(self, records: Chunk, faults: dict[int, str]) -> list[Any]:
         labels = each(records.values(self.column), partial(self._label, records.delimiter), 0.0, faults)
@@ -46,7 +56,7 @@ class Labels:
             raise RecordError(f"{self.column} is {brief(value)}, not one label")
         if (label := self.classes.get(name) if self.classes else _number(name, delimiter)) is not None:
             return label
-        if not name and self.may_be_absent:
+        if name == self.absent:
             return NO_LABEL
         if not name or means_no_label(name):
             seen = f"{self.column} is {brief(value)}" if name else f"it has no {self.column}"
@@ -121,6 +131,9 @@ class LabelSurvey:
                 if len(parts[part]) > MAX_CLASSES:
                     problem = f"Column {self.column} has over {MAX_CLASSES:,} different labels, the limit."
                     raise DataError(problem, *self.other_columns())
+        for part in filter(is_held_out, parts):
+            if parts[part].keys() == {str(NO_LABEL)}:
+                parts[part].clear()
         census = Census(parts).without_marks() if self.unlabelled == "skip" else Census(parts)
         if not self.is_trusted:
             self._judge(census, places)

@@ -17,11 +17,10 @@ from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
 from mrtool.model.metadata import Metadata, Settings
-from mrtool.model.parts import is_held_out
 from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
 from mrtool.pipeline.account import ColumnAudit
 from mrtool.pipeline.contract import Packing, Plan, Request
-from mrtool.sources.record_parts import label_name, labelled_parts, parts_of
+from mrtool.sources.record_parts import labelled_parts, parts_of
 from mrtool.sources.table.choices import names_in
 from mrtool.sources.text.chat.chats import Chats
 from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
@@ -83,7 +82,7 @@ class TextPlanner:
             raise self._adviser.completed(error) from None
         self._parts = parts_of(self._all, request, besides=[*named, *TEXT_COLUMNS])
         # A test part may lack columns, so those of the first part count.
-        self._reader = next(iter(self._parts.values())).without(self._dropped)
+        self._reader = next(iter(self._parts.values())).without(set(self._dropped) - {request.split_by})
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
@@ -332,9 +331,8 @@ class TextPlanner:
         # Any record of JSON may bring a new key, and the columns of a pipe have not been seen yet.
         wanted = None if reader.format in ("json", "jsonl") or not reader.can_be_reread else audit.used
         tasks = (task.then(audit.passed) for task in reader.tasks(wanted, size, inner=audit.used))
-        if isinstance(sequencer, Examples) and (labels := sequencer.labels) and is_held_out(part):
-            are_absent = set(map(label_name, reader.sample.values(labels.column))) == {""}
-            sequencer = replace(sequencer, labels=replace(labels, may_be_absent=are_absent))
+        if isinstance(sequencer, Examples) and (labels := sequencer.labels):
+            sequencer = replace(sequencer, labels=labels.of_part(part, reader))
         group = self._request.split_by
         if self._spans_rows:
             return (task.then(partial(whole_documents, sequencer, group)) for task in tasks)

@@ -83,4 +83,5 @@ def _joint_settings(old: Settings, new: Settings) -> Settings:
     """A limit and weights count rows. A shuffle or a split of either kind of row still tells that order is lost."""
     seed = old.seed if new.seed in (None, old.seed) else None
     shuffle, split = old.shuffle or new.shuffle, old.split or new.split
-    return replace(old, limit=None, weights=None, shuffle=shuffle, split=split, seed=seed)
+    group = old.split_by or new.split_by
+    return replace(old, limit=None, weights=None, shuffle=shuffle, split=split, split_by=group, seed=seed)
