@@ -121,16 +121,20 @@ def why_values_matter(name: str, values: Sequence[Any], used: Sequence[Any], rec
 
 def is_prose(text: str) -> bool:
     """Whether text is a sentence or more, unlike an id, a tag, a date or an address."""
-    words = sum(1 if len(word) > 1 else 0.5 for word in _WORD.findall(text[:_LONGEST_LOOK]))
+    words = _word_count(text)
     is_sentence = text.rstrip().endswith(_ENDS) and words >= _WORDS_OF_A_SENTENCE
     has_spaces = " " in text.strip() or not text.isascii()
     return (is_sentence or words >= _WORDS_OF_PROSE) and has_spaces and not _NO_PROSE.fullmatch(text)
 
 
 def _is_passage(text: str) -> bool:
-    """Whether text is more than a name or a title."""
-    words = len(_WORD.findall(text[:_LONGEST_LOOK]))
-    return words >= (_WORDS_OF_PROSE if text.rstrip().endswith(_ENDS) else _WORDS_OF_A_PASSAGE)
+    """Whether text is more than a name, a title or a list of keywords."""
+    least = _WORDS_OF_PROSE if text.rstrip().endswith(_ENDS) else _WORDS_OF_A_PASSAGE
+    return _word_count(text) >= max(least, 4 * text[:_LONGEST_LOOK].count(","))
+
+
+def _word_count(text: str) -> float:
+    return sum(1 if len(word) > 1 else 0.5 for word in _WORD.findall(text[:_LONGEST_LOOK]))
 
 
 def _holds(held: Any, value: Any) -> bool:
