@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from mrtool.sources.text.source import Text
     from mrtool.sources.tfrecord import TFRecord
     from mrtool.storage.base import StorageError
+    from mrtool.viewer.api import Viewer, view
 
 # Each is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
@@ -96,6 +97,7 @@ _HOMES = {
     "sources.text.source": ["Text"],
     "sources.tfrecord": ["TFRecord"],
     "storage.base": ["StorageError"],
+    "viewer.api": ["Viewer", "view"],
 }
 
 __all__ = [
@@ -103,9 +105,9 @@ __all__ = [
     "ExportResult", "Finding", "FormatError", "Head", "Images", "Labelme", "Manifest", "Masks", "MindRecord",
     "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet",
     "RepairResult", "Report", "Rows", "RunResult", "SchemaError", "StorageError", "Survey", "TFRecord", "Table",
-    "Text", "UsageError", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__", "convert", "diff",
-    "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate", "repair", "run",
-    "schemas",
+    "Text", "UsageError", "Viewer", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__",
+    "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate",
+    "repair", "run", "schemas", "view",
 ]  # fmt: skip
 
 

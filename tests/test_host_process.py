@@ -22,6 +22,7 @@ import mrtool
 from mrtool.media.image_check import decode_problem
 from mrtool.tokens.files import from_hub
 from tests.support.boxes import write_boxes
+from tests.support.browser import ask
 from tests.support.files import write_idx
 from tests.support.images import (
     jpeg,
@@ -122,6 +123,11 @@ def boxes(source):
     return getattr(mrtool, source)(write_boxes(Path("in"), source, [[(0, 1, 2, 9, 8), (1, 2, 3, 7, 9)]]))
 
 
+def first_page():
+    with mrtool.view("a.mr", browser=False) as viewer:
+        assert "<img" in ask(viewer.url)[1]
+
+
 CALLS = {
     **{name: lambda name=name: convert(boxes(name)) for name in ("Boxes", "Labelme", "Manifest", "Yolo")},
     "Cifar": lambda: convert(mrtool.Cifar(made("in", write_cifar))),
@@ -149,6 +155,7 @@ CALLS = {
     "repair": lambda: mrtool.repair("a.mr", "b.mr"),
     "run": lambda: mrtool.run(save("script.py", "pass")),
     "schemas": lambda: mrtool.schemas(),
+    "view": first_page,
 }
 
 

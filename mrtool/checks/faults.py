@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from mrtool.checks.findings import Finding, finding, share
+from mrtool.checks.findings import MOST_PLACES, Finding, finding, share
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError
 from mrtool.model.ragged import Array, Ragged
@@ -19,6 +19,9 @@ from mrtool.model.ragged import Array, Ragged
 class NamedRows(Protocol):
     @property
     def shard(self) -> str | None: ...
+
+    @property
+    def first_row(self) -> int: ...
 
     def where(self, row: int) -> str: ...
 
@@ -30,6 +33,7 @@ class Affected:
     rows: int = 0
     shard: str | None = None
     example: str | None = None
+    places: list[tuple[str, int]] = field(default_factory=list)
 
     def add(self, place: NamedRows, rows: Array, describe: Callable[[int], str]) -> None:
         """`rows` is a mask. `describe` gives a clause on one row."""
@@ -38,6 +42,9 @@ class Affected:
                 row = int(rows.argmax())
                 self.shard, self.example = place.shard, f"{place.where(row)} {describe(row)}"
             self.rows += count
+            if place.shard:
+                numbers = place.first_row + np.flatnonzero(rows)[: MOST_PLACES - len(self.places)]
+                self.places += [(place.shard, number) for number in numbers.tolist()]
 
     @property
     def details(self) -> dict[str, Any]:
@@ -66,7 +73,9 @@ class Sightings:
         self.amounts.update(later.amounts)
         self.peaks |= later.peaks
         for fault, affected in later.faults.items():
-            self.faults.setdefault(fault, Affected(0, affected.shard, affected.example)).rows += affected.rows
+            known = self.faults.setdefault(fault, Affected(0, affected.shard, affected.example))
+            known.rows += affected.rows
+            known.places += affected.places[: MOST_PLACES - len(known.places)]
 
     def findings(self, fields: Container[str], all_rows: int) -> Iterator[Finding]:
         """A finding for each fault of these fields."""
@@ -94,6 +103,8 @@ class CheckedRows:
     """This gives the values of a field."""
     where: Callable[[int], str]
     shard: str | None = None
+    first_row: int = 0
+    """The number of the first of them in their shard, if they have one."""
     seen: Sightings = field(default_factory=Sightings)
     marked: list[tuple[Fault, Array]] = field(default_factory=list)
     """Each fault that was noted, with a mask of its rows."""

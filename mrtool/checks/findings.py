@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import counted
 
 ERROR, WARNING, NOTE = SEVERITIES = ("error", "warning", "note")
+MOST_PLACES = 10_000
 
 CODES = {
     **dict.fromkeys((
@@ -51,9 +53,11 @@ class Finding:
     example: str | None = None
     confidence: str | None = None
     """A finding of a wrong dtype is `certain`, `likely` or `possible`."""
+    places: Sequence[tuple[str, int]] = dataclasses.field(default=(), repr=False, compare=False)
+    """The shard, and the number in it, of the first `MOST_PLACES` rows that are affected, where those are known."""
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if value is not None}
+        return {key: value for key, value in vars(self).items() if value is not None and key != "places"}
 
 
 def finding(code: str, message: str, fix: str, **details: Any) -> Finding:

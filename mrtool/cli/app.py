@@ -20,7 +20,7 @@ from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
 from mrtool.version import __version__
 
-COMMANDS = ("inspect", "head", "diff", "repair", "relocate", "export", "run", "schemas")
+COMMANDS = ("inspect", "view", "head", "diff", "repair", "relocate", "export", "run", "schemas")
 KINDS = (
     "text",
     "images",

@@ -17,7 +17,7 @@ from mrtool.cli.shared import BUCKET, JSON
     seq_len=number("The seq_len of --schema. Default: the set's own."),
     duplicates=switch("Find samples that occur twice, within a set or across sets."),
     mindspore=switch("Also read the set through MindDataset, and compare."),
-    images=switch("Decode every image."),
+    images=switch("Decode every image, and give their sizes and each channel's mean and deviation."),
     html=value("FILE", "Also write a page with charts and samples."),
     tokenizer=value("NAME|PATH", "The model's tokenizer, for --schema and --html. Default: the header's."),
     as_json=JSON,

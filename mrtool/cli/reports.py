@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterable
 
 import mrtool
-from mrtool._util.display import counted, format_size, listed, printable
+from mrtool._util.display import counted, listed, printable
 from mrtool.cli.output import say, say_table
 from mrtool.inspection import report_text
 
@@ -25,29 +25,27 @@ def say_survey(survey: mrtool.Survey) -> None:
 
 
 def say_report(report: mrtool.Report) -> None:
-    """The findings come last, where a terminal leaves them in sight."""
+    """What bears on training comes first, and the verdict last, where a terminal leaves it in sight."""
     say(f"{report.path}: {report_text.headline(report)}")
-    if layout := report_text.layout(report):
-        say(layout)
-    if table := report_text.fields_table(report):
+    say_findings(report.findings)
+    if report.classes or report.tokens or report.images:
         say()
-        say_table(table)
-        say()
-        parts = report_text.space_parts(report).items()
-        total = report.bytes_on_disk
-        _say_wrapped(
-            "Space: "
-            + ", ".join(f"{n} {format_size(s)} ({report_text.percent(s / total)})" for n, s in parts)
-            + "."
-        )
-        _say_wrapped(report_text.estimates(report) or "")
-    if report.tokens:
-        _say_wrapped(f"Tokens: {report_text.tokens_line(report.tokens)}")
     if classes := report.classes:
         counts = listed((f"{name}: {count:,}" for name, count in classes.counts.items()), 10)
         _say_wrapped(f"Classes: {report_text.classes_line(classes)} {counts}.")
-    say_findings(report.findings)
+    if report.tokens:
+        _say_wrapped(f"Tokens: {report_text.tokens_line(report.tokens)}")
+    for name, images in report.images.items():
+        sizes, normalize = report_text.image_lines(name, images)
+        _say_wrapped(f"Images: {sizes}")
+        say(f"  {normalize}")
     say()
+    if table := report_text.fields_table(report):
+        say_table(table)
+        say()
+        parts = report_text.space_parts(report).items()
+        shares = (f"{name} {report_text.percent(size / report.bytes_on_disk)}" for name, size in parts)
+        _say_wrapped(f"Space: {', '.join(shares)}.")
     for line in report_text.coverage(report):
         _say_wrapped(line)
     say(f"{report_text.tally(report)}.")

@@ -18,6 +18,7 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
 from mrtool.inspection.across_sets import disagreements
 from mrtool.inspection.duplicates import DuplicateFinder
+from mrtool.inspection.images import ImageMeter
 from mrtool.inspection.measurements import Facts, Meter, measure_data, measure_files
 from mrtool.inspection.preflight import Preflight
 from mrtool.inspection.report import Report, report_of
@@ -25,6 +26,7 @@ from mrtool.inspection.rules import expected, files, values
 from mrtool.inspection.survey import Survey, survey_of
 from mrtool.inspection.targets import locate
 from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
+from mrtool.selection.subjects import Subjects
 from mrtool.storage.urls import is_remote
 
 if TYPE_CHECKING:
@@ -121,18 +123,16 @@ def inspect_set(found: ShardSet, *, quick: bool = False, progress: bool = False)
 def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Report:
     """Complete the facts of a set as far as `checks` asks, and apply the rules."""
     findings: list[Finding] = []
-    has_images = False
+    has_images, statistics = False, {}
     facts.contract = checks.schema.contract if checks.schema else None
     preflight = Preflight(facts, checks.schema, checks.given_tokenizer) if checks.schema else None
     meters = [*meters, preflight] if preflight else meters
     if checks.images and facts.schema:
-        from mrtool.inspection.images import ImageMeter
-
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            images = ImageMeter(facts.schema, pool)
+            images = ImageMeter(Subjects(facts.schema, facts.metadata, facts.contract), pool)
             measure_data(facts, [images, *meters], progress=checks.progress)
         findings += values.bad_images(facts, images.bad)
-        has_images = bool(images.bad)
+        has_images, statistics = bool(images.bad), images.statistics()
     elif not checks.quick:
         measure_data(facts, meters, progress=checks.progress)
     findings += (found for rule in (*files.RULES, *values.RULES) for found in rule(facts))
@@ -145,7 +145,7 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
     if checks.mindspore and facts.schema:
         findings += expected.mindspore_differs(compare_with_mindspore(facts.found.path), tuple(findings))
     coverage = _coverage(facts, checks, has_images) | (preflight.coverage if preflight else {})
-    return report_of(facts, findings, coverage)
+    return report_of(facts, findings, coverage, statistics)
 
 
 def _coverage(facts: Facts, checks: Checks, has_images: bool) -> dict[str, bool]:

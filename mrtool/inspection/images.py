@@ -1,22 +1,43 @@
-"""Decoding every image of a set."""
+"""Decoding every image of a set, for its faults, its size and the values of its channels."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mrtool.checks.faults import Affected
 from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.spread import Spread, Summary
 from mrtool.inspection.tolerant_scan import Piece
-from mrtool.media.image_check import decode_problem
-from mrtool.model.ragged import Ragged
-from mrtool.model.schema import Schema
+from mrtool.media.image_check import MAX_PIXELS, decode_problem
+from mrtool.media.image_headers import BadImageError
+from mrtool.model.ragged import Array, Ragged
+from mrtool.model.schema import Field
+from mrtool.selection.subjects import Subjects, channels_last
 
 _IMAGE_NAME = re.compile(r"image|img|photo|picture|jpe?g|png", re.IGNORECASE)
 _IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_LEVELS = np.arange(256.0)
+
+
+@dataclass(frozen=True)
+class ImageStatistics:
+    """A field of images, over all their pixels. A file counts as the RGB from 0 to 255 that `vision.Decode` gives."""
+
+    widths: Summary
+    heights: Summary
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        sides = {"widths": self.widths.to_json(), "heights": self.heights.to_json()}
+        return {**sides, "mean": list(self.mean), "std": list(self.std)}
 
 
 def holds_images(name: str, values: list[bytes]) -> bool:
@@ -29,12 +50,34 @@ def holds_images(name: str, values: list[bytes]) -> bool:
     )
 
 
+class _PixelSums:
+    def __init__(self) -> None:
+        self._widths, self._heights = Spread(), Spread()
+        self._sums: Any = 0
+
+    def add(self, size: tuple[int, int], sums: Array, images: int = 1) -> None:
+        """`sums` has the count, the sum and the sum of squares of each channel."""
+        self._widths.add(np.full(images, size[0]))
+        self._heights.add(np.full(images, size[1]))
+        self._sums = self._sums + sums
+
+    def statistics(self) -> ImageStatistics | None:
+        widths, heights = self._widths.summary(), self._heights.summary()
+        if not (widths and heights and np.isfinite(self._sums).all()):
+            return None
+        mean, mean_square = self._sums[1:] / self._sums[0]
+        std = np.sqrt(np.maximum(mean_square - mean**2, 0))
+        return ImageStatistics(widths, heights, tuple(mean.tolist()), tuple(std.tolist()))
+
+
 class ImageMeter:
     """Pillow lets go of the interpreter while it decodes, so a pool of threads uses every core."""
 
-    def __init__(self, schema: Schema, pool: Executor) -> None:
+    def __init__(self, subjects: Subjects, pool: Executor) -> None:
         self._pool = pool
-        self._undecided = [field.name for field in schema.fields if field.type == "bytes"]
+        self._undecided = [field.name for field in subjects.schema.fields if field.type == "bytes"]
+        self._arrays = [field for field in subjects.pictures if field.is_number and not field.is_variable]
+        self._pixels = {field.name: _PixelSums() for field in subjects.pictures}
         self.bad: dict[str, Affected] = {}
         """The rows with a bad image, for each field of images."""
 
@@ -47,8 +90,39 @@ class ImageMeter:
                 self.bad[name] = Affected()
                 self._undecided.remove(name)
             if name in self.bad:
-                self._check(self.bad[name], piece, values)
+                self._check(name, piece, values)
+        for field in self._arrays:
+            if not arrays[field.name].is_misshapen.any():
+                self._add_arrays(field, arrays[field.name].words)
 
-    def _check(self, bad: Affected, piece: Piece, values: list[bytes]) -> None:
+    def statistics(self) -> dict[str, ImageStatistics]:
+        return {name: found for name, sums in self._pixels.items() if (found := sums.statistics())}
+
+    def _check(self, name: str, piece: Piece, values: list[bytes]) -> None:
         problems = list(self._pool.map(decode_problem, values))
-        bad.add(piece, np.array(list(map(bool, problems))), lambda row: f"({problems[row]})")
+        self.bad[name].add(piece, np.array(list(map(bool, problems))), lambda row: f"({problems[row]})")
+        if name in self._pixels:
+            sound = (value for value, problem in zip(values, problems) if not problem)
+            for size, sums in filter(None, self._pool.map(_measured, sound)):
+                self._pixels[name].add(size, sums)
+
+    def _add_arrays(self, field: Field, rows: Ragged) -> None:
+        # The place of each value in a row tells its channel, whichever axis has those.
+        places = channels_last(np.arange(field.size).reshape(field.shape or ()))
+        height, width, channels = places.shape
+        values = rows.values.reshape(len(rows), -1).astype(np.float64)
+        with np.errstate(all="ignore"):
+            sums = [(values**power).sum(axis=0)[places].sum(axis=(0, 1)) for power in (1, 2)]
+        counts = np.full(channels, len(rows) * width * height)
+        self._pixels[field.name].add((width, height), np.array([counts, *sums]), len(rows))
+
+
+def _measured(data: bytes) -> tuple[tuple[int, int], Array] | None:
+    from mrtool.media.image_decoder import opened
+    from mrtool.media.transforms import as_mindspore_sees
+
+    with suppress(BadImageError), opened(data) as image:
+        if image.width * image.height <= MAX_PIXELS:
+            counts = np.broadcast_to(np.reshape(as_mindspore_sees(image).histogram(), (-1, 256)), (3, 256))
+            return image.size, np.array([counts @ _LEVELS**power for power in range(3)])
+    return None

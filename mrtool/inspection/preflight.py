@@ -50,7 +50,9 @@ class Preflight:
             )
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
-        rows = CheckedRows(len(piece), partial(_flat, piece, arrays), piece.where, piece.shard)
+        rows = CheckedRows(
+            len(piece), partial(_flat, piece, arrays), piece.where, piece.shard, piece.first_row
+        )
         self._seen.update(self._rules.look_at(rows).seen)
 
     @property

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from mrtool._util.notebook import ShownInNotebooks
 from mrtool.checks.findings import ERROR, Finding, worst_first
 from mrtool.format.geometry import Geometry
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldMeter, FieldReport
+from mrtool.inspection.images import ImageStatistics
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.shards import ShardFacts
 from mrtool.inspection.space import Space
@@ -33,7 +35,7 @@ class ShardReport:
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(ShownInNotebooks):
     """One set: what it holds, where its bytes go, and what is wrong with it."""
 
     path: str
@@ -57,6 +59,10 @@ class Report:
     """Whether the data was left unread."""
     checked: tuple[str, ...]
     unchecked: tuple[str, ...]
+    images: Mapping[str, ImageStatistics] = field(default_factory=dict)
+    """The sizes and the channels of each field of images, if those were decoded."""
+    _source: tuple[str, str] = field(default=("", ""), repr=False, compare=False)
+    """Where a notebook finds rows to show, and the name of the contract to draw them by."""
 
     @property
     def ok(self) -> bool:
@@ -86,9 +92,10 @@ class Report:
             "bytes_on_disk": self.bytes_on_disk,
             "bytes_per_sample": self.bytes_per_sample,
             "space": self.space.to_json(),
-            "fields": {name: field.to_json() for name, field in self.fields.items()},
+            "fields": {name: found.to_json() for name, found in self.fields.items()},
             "tokens": self.tokens.to_json() if self.tokens else None,
             "classes": self.classes.to_json() if self.classes else None,
+            "images": {name: found.to_json() for name, found in self.images.items()},
             "metadata": self.metadata,
             "quick": self.quick,
             "checked": list(self.checked),
@@ -96,7 +103,12 @@ class Report:
         }
 
 
-def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bool]) -> Report:
+def report_of(
+    facts: Facts,
+    findings: Iterable[Finding],
+    checks: Mapping[str, bool],
+    images: Mapping[str, ImageStatistics],
+) -> Report:
     """`checks` says of each check whether it was made."""
     header, meters = facts.found.header, facts.fields
     schema = header.schema_entry.get("schema") if header else None
@@ -123,6 +135,11 @@ def report_of(facts: Facts, findings: Iterable[Finding], checks: Mapping[str, bo
         quick=facts.quick,
         checked=tuple(name for name, was_made in checks.items() if was_made),
         unchecked=tuple(name for name, was_made in checks.items() if not was_made),
+        images={name: found for name, found in images.items() if name not in misread},
+        _source=(
+            str(facts.found.path.absolute()) if meters else "",
+            facts.contract.name if facts.contract else "",
+        ),
     )
 
 

@@ -8,6 +8,7 @@ from mrtool._util.display import counted, format_size, listed
 from mrtool.checks.findings import SEVERITIES
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldReport
+from mrtool.inspection.images import ImageStatistics
 from mrtool.inspection.report import Report
 from mrtool.inspection.spread import Summary
 from mrtool.inspection.survey import Survey
@@ -93,6 +94,14 @@ def classes_line(classes: ClassCounts) -> str:
     least, most = min(classes.counts.values()), max(classes.counts.values())
     sizes = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     return f"{classes.field} has {counted(len(classes.counts), 'class', 'classes')}, of {sizes} {classes.unit} each."
+
+
+def image_lines(name: str, images: ImageStatistics) -> list[str]:
+    mean, std = (", ".join(f"{value:.5g}" for value in values) for values in (images.mean, images.std))
+    return [
+        f"{name} is {_spread(images.widths)} pixels wide and {_spread(images.heights)} high.",
+        f"vision.Normalize(mean=[{mean}], std=[{std}])",
+    ]
 
 
 def together(survey: Survey) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mrtool._util.display import listed
+from mrtool._util.notebook import ShownInNotebooks
 from mrtool.checks.findings import ERROR, Finding, finding, worst_first
 from mrtool.format.header import VERSION, Header
 from mrtool.inspection.measurements import Facts
@@ -14,7 +15,7 @@ from mrtool.inspection.report import Report
 
 
 @dataclass(frozen=True)
-class Survey:
+class Survey(ShownInNotebooks):
     """Every set that some paths stand for."""
 
     sets: tuple[Report, ...]

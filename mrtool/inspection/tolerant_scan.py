@@ -77,8 +77,12 @@ class Piece:
     def __len__(self) -> int:
         return len(self.locations)
 
+    @property
+    def first_row(self) -> int:
+        return self.locations.first_row
+
     def where(self, row: int) -> str:
-        return f"{self.shard}, row {self.locations.first_row + row:,}"
+        return f"{self.shard}, row {self.first_row + row:,}"
 
 
 class Walk:

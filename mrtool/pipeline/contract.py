@@ -86,6 +86,8 @@ class Plan:
     """Whether the chunks have the column `GROUP`."""
     packing: Packing | None = None
     """With it, the tasks give documents: `input_ids` and, for conversations, their shifted `labels`."""
+    changes_rows: bool = False
+    """Whether the source leaves out or alters rows of a set, so that the set's COCO file no longer fits."""
 
 
 @dataclass(frozen=True)

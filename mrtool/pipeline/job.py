@@ -98,7 +98,7 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
     plan = _merged(plan) if options.merge_parts else plan
     trainer = Trainer(options.schema.contract if options.schema else None, plan.layout, plan.metadata)
     options = _for_plan(options, plan, trainer)
-    outputs = Outputs(options, list(plan.parts), trainer, work.inputs)
+    outputs = Outputs(options, plan, trainer, work.inputs)
     if outputs.appender:
         check_plan(outputs.appender, model, source, plan)
         schema = outputs.appender.settle(plan.schema, options.sharding)

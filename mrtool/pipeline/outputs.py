@@ -18,14 +18,17 @@ from mrtool.inputs.saved_schema import save_schema
 from mrtool.model.metadata import Metadata
 from mrtool.model.parts import role_of, words_of
 from mrtool.model.schema import Schema
+from mrtool.pipeline.contract import Plan
 from mrtool.pipeline.input_survey import InputSurvey
 from mrtool.pipeline.options import Options
 
 
 class Outputs:
-    def __init__(self, options: Options, parts: Sequence[str], trainer: Trainer, inputs: InputSurvey) -> None:
+    def __init__(self, options: Options, plan: Plan, trainer: Trainer, inputs: InputSurvey) -> None:
         self._options, self._inputs = options, inputs
-        self.namings = {part: trainer.naming(naming) for part, naming in options.namings(parts).items()}
+        self.namings = {
+            part: trainer.naming(naming) for part, naming in options.namings(list(plan.parts)).items()
+        }
         # Some disks take names that differ only by case for one.
         self._folded = [naming.folded() for naming in self.namings.values()]
         self.appender = Appender(self.namings, again=options.append_again) if options.append else None
@@ -33,7 +36,10 @@ class Outputs:
         """The set of each part that is appended to."""
         found = {
             part: trainer.scoring(
-                part, naming, is_only_part=len(self.namings) == 1, moves_rows=options.moves_rows
+                part,
+                naming,
+                is_only_part=len(self.namings) == 1,
+                moves_rows=options.moves_rows or plan.changes_rows,
             )
             for part, naming in self.namings.items()
         }

@@ -1,4 +1,4 @@
-"""Existing MindRecord sets, to be merged, resharded, compacted, or given other fields."""
+"""Existing MindRecord sets, to be merged, resharded, compacted, mended, or given other fields."""
 
 from __future__ import annotations
 
@@ -13,24 +13,31 @@ from pathlib import Path
 from string import digits
 from typing import Any
 
-from mrtool._util.display import listed
+import numpy as np
+
+from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike, path_list
 from mrtool._util.walk import Walker, repeats_note, without_repeats
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.reading.data_file import DataFile
-from mrtool.dataset.reading.reader import read_groups
+from mrtool.dataset.reading.reader import read_batches, read_groups
 from mrtool.errors import Advice, DataError, MrtoolError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import is_index
 from mrtool.format.pages import RowGroup
 from mrtool.inputs.file_parts import files_by_part
-from mrtool.model.chunks import Chunk, Task
+from mrtool.model.chunks import Chunk, Item, Task
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, BoxFormat, Metadata, Settings
+from mrtool.model.ragged import Array
 from mrtool.model.roles import LABELS
 from mrtool.model.schema import Field, Schema, fitting_index
 from mrtool.model.token_rows import TokenRows
 from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request
+from mrtool.selection.relabelling import Relabelling
+from mrtool.selection.row_lists import read_row_list
+from mrtool.selection.subjects import CLASSES
+from mrtool.sources.mending import Mending
 from mrtool.sources.mixtures import mixed
 from mrtool.sources.record_parts import part_filters
 from mrtool.sources.table.choices import names_in
@@ -50,6 +57,12 @@ class MindRecord:
     """The share of the rows that each of `paths` gives. Rows are repeated or left out at random, and shuffled."""
     drop: str | Sequence[str] = ()
     """The fields to leave out."""
+    where: str | Sequence[str] = ()
+    """Tests like `label=dog`, all of which a row must pass."""
+    drop_rows: PathLike | None = None
+    """A file with the numbers of the rows to leave out, one a line, counted from 0."""
+    relabel: Mapping[str, str] | Mapping[int, int] | None = None
+    """The new class for each old one. Classes that get the same one are merged."""
 
     def plan(self, request: Request) -> Plan:
         if request.schema and self.fields is not None:
@@ -74,21 +87,28 @@ class MindRecord:
         request.account.set_aside(sorted(stored - taken))
         metadata, notes = _common_metadata(shards, taken)
         notes = [*left_out, *notes]
+        mendings = self._mendings(shards, metadata, request)
+        if relabelling := next((mending.relabelling for mending in mendings.values()), None):
+            metadata = replace(metadata, classes=list(relabelling.class_names) or None)
+        dropped = self._dropped(list(sets.values()))
         if metadata.boxes.field:
             name = {request.column_of(name): name for name in schema.names}.get(metadata.boxes.field)
             metadata = replace(metadata, boxes=replace(metadata.boxes, field=name) if name else BoxFormat())
         group = request.split_by if request.split_by in stored - taken else None
-        tasks = {path: _tasks(some, group) for path, some in sets.items()}
+        tasks = {path: _tasks(some, group, mendings, dropped) for path, some in sets.items()}
+        if mendings and self.weights is not None:
+            tasks = {path: _resized(some, request) for path, some in tasks.items()}
         parts = _parts(tasks, request) if self.weights is None else {}
         plan = Plan(
             schema,
             parts,
-            inputs=list(shards),
+            inputs=[*shards, *filter(None, [self.drop_rows])],
             total=sum(task.size for task in chain(*(parts or tasks).values())),
             unit=" rows",
             metadata=metadata,
             notes=notes,
             gives_groups=group is not None,
+            changes_rows=bool(mendings),
         )
         if self.weights is None:
             return plan
@@ -122,6 +142,33 @@ class MindRecord:
         if not inputs:
             raise UsageError("Name at least one set to read.")
         return inputs
+
+    def _mendings(self, shards: _Shards, metadata: Metadata, request: Request) -> dict[Path, Mending]:
+        """What is done to the rows of each shard, if anything is."""
+        if not (self.where or self.drop_rows or self.relabel):
+            return {}
+        # A schema describes the new rows, so it speaks for the stored ones only where their header is silent.
+        is_told = metadata.boxes.field or metadata.masks.field
+        contract = request.schema.contract if request.schema and not is_told else None
+        mendings = {
+            path: Mending(header.schema, metadata, contract, self.where) for path, header in shards.items()
+        }
+        if self.relabel:
+            (relabelling, *_) = (Relabelling.of(m.subjects, self.relabel) for m in mendings.values())
+            if not relabelling.class_names:
+                _check_labels_occur(relabelling, shards, mendings)
+            mendings = {path: replace(m, relabelling=relabelling) for path, m in mendings.items()}
+        for mending in mendings.values():
+            _ = mending.selector
+        return mendings
+
+    def _dropped(self, sets: Sequence[_Shards]) -> Array:
+        if self.drop_rows is None:
+            return np.empty(0, np.int64)
+        if len(sets) > 1:
+            names = listed(next(iter(shards)) for shards in sets)
+            raise UsageError(f"--drop-rows counts the rows of one set, but there are {names}. Name one.")
+        return read_row_list(Path(self.drop_rows), sets[0])
 
     def _kept(self, schema: Schema) -> Sequence[str]:
         if self.fields is None:
@@ -195,13 +242,44 @@ def _of_one_part(name: str, tasks: Mapping[Path, list[Task]], request: Request) 
     return parts[WHOLE]
 
 
-def _tasks(shards: _Shards, group: str | None) -> list[Task]:
-    files = map(DataFile, shards, shards.values())
-    return [
-        Task(partial(_chunks, file, rows, group), rows.rows)
-        for file in files
-        for rows in file.header.row_groups
-    ]
+def _check_labels_occur(relabelling: Relabelling, shards: _Shards, mendings: Mapping[Path, Mending]) -> None:
+    """Without class names, only the rows show a slip of the pen. They are read until each label is met."""
+    unseen: set[object] = set(relabelling.labels)
+    for path, header in shards.items():
+        for batch in read_batches(path, header):
+            unseen.difference_update(mendings[path].subjects.derived[CLASSES].values(batch).values.tolist())
+            if not unseen:
+                return
+    raise UsageError(f"--relabel names {listed(sorted(map(brief, unseen)))}, but no row has that label.")
+
+
+def _tasks(
+    shards: _Shards, group: str | None, mendings: Mapping[Path, Mending], dropped: Array
+) -> list[Task]:
+    tasks, offset = [], 0
+    for path, header in shards.items():
+        file = DataFile(path, header)
+        for rows in header.row_groups:
+            read: Callable[[], Iterator[Item]] = partial(_chunks, file, rows, group)
+            if mendings:
+                first = offset + rows.start_row
+                start, stop = np.searchsorted(dropped, [first, first + rows.rows])
+                read = partial(
+                    mendings[path].mended, partial(_chunks, file, rows, group), first, dropped[start:stop]
+                )
+            tasks.append(Task(read, rows.rows))
+        offset += header.rows
+    return tasks
+
+
+def _resized(tasks: Sequence[Task], request: Request) -> list[Task]:
+    """A mixture draws from the rows that are kept, so it must know how many those are."""
+    sizes = request.engine.run(partial(_row_count, task) for task in tasks)
+    return [replace(task, size=size) for task, size in zip(tasks, sizes)]
+
+
+def _row_count(task: Task) -> int:
+    return sum(len(item) for item in task.read() if isinstance(item, Chunk))
 
 
 def _chunks(file: DataFile, rows: RowGroup, group: str | None) -> Iterator[Chunk]:

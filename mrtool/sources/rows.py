@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,13 @@ from mrtool.dataset.reading.reader import Dataset
 from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
-from mrtool.model.metadata import Metadata, Settings
+from mrtool.model.metadata import BoxFormat, MaskFormat, Metadata, Settings, TokenizerIdentity
+from mrtool.model.roles import CLASS, IDS, LABELS
 from mrtool.model.schema import Schema
+from mrtool.model.schema_files import load_schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.pipeline.shipping import Shared, Slice, is_sequence, seeded, slice_length, slices_of
+from mrtool.selection.subjects import Subjects
 
 _Place = Callable[[], str]
 
@@ -36,6 +39,8 @@ class Rows:
     # It is left out of the `repr`, which tells one run from another.
     resume: bool = field(default=False, repr=False)
     """Whether to take up an unfinished run that had no version. Only the user knows what the function reads."""
+    keep_metadata: bool = True
+    """Whether the numbers mean what they meant in `items`, if that is a `Dataset`: its classes, tokenizer and boxes."""
 
     def plan(self, request: Request) -> Plan:
         items, total = self.items, len(self.items) if is_sequence(self.items) else None
@@ -43,11 +48,16 @@ class Rows:
         if not callable(self.function) or not is_iterable or isinstance(items, (str, bytes, os.PathLike)):
             given = f"{brief(self.function)} and {brief(items)}"
             raise UsageError(f"Rows takes a function and then its items, such as a list, not {given}.")
-        if request.schema is None or request.columns:
+        old = load_schema(items.schema) if isinstance(items, Dataset) else None
+        schema = request.schema.resolve() if request.schema else old
+        if schema is None or request.columns:
             raise UsageError("Rows needs a schema and takes no columns: each row names the schema's fields.")
         function = Shared(self.function, "The function", request.scratch_file("function"))
-        caller = _Caller(function, request.schema.resolve(), request.seed, request.skip_errors)
+        caller = _Caller(function, schema, request.seed, request.skip_errors)
         slices = slices_of(items, request.scratch_file("items"))
+        metadata = Metadata(settings=Settings(source="rows"))
+        if old and self.keep_metadata:
+            metadata = _inherited(Subjects(old, Metadata.from_json(items.metadata)), schema)
         may_resume = self.resume or self.version is not None
         return Plan(
             caller.schema,
@@ -55,12 +65,47 @@ class Rows:
             inputs=items.paths if isinstance(items, Dataset) else (),
             total=total,
             unit=" items",
-            metadata=Metadata(settings=Settings(source="rows")),
+            metadata=metadata,
             notes=[_NO_SEQUENCE] if total is None else [],
             identity=None if total is None else f"{total} items, {slice_length(items)} in a task",
             to_resume=None if may_resume else Advice(_IF_UNCHANGED, "Rows", resume=True),
             outlives_errors=True,
         )
+
+
+def _inherited(old: Subjects, schema: Schema) -> Metadata:
+    """What a set records of the meaning of its fields, as far as `schema` has them under the same names."""
+
+    def fits(name: str | None) -> bool:
+        """Rows may be cut or padded, and numbers widened, without a change of their meaning."""
+        if not (name and name in old.schema and name in schema):
+            return False
+        kinds = {
+            (f.is_number or f.type, f.is_array, (f.shape or ())[1:]) for f in (old.schema[name], schema[name])
+        }
+        return len(kinds) == 1
+
+    known, tokens = old.metadata, old.tokens.fields
+    has_tokens, has_boxes = fits(tokens.get(IDS)), fits(known.boxes.field)
+    has_layout = has_tokens and all(map(fits, tokens.values()))
+    settings = Settings(
+        source="rows",
+        layout=known.settings.layout if has_layout else None,
+        token_fields=known.settings.token_fields if has_layout else None,
+        shifted_labels=known.settings.shifted_labels if has_tokens and fits(tokens.get(LABELS)) else None,
+        trainer=known.settings.trainer if has_boxes and all(map(fits, old.schema.names)) else None,
+    )
+    masks = replace(
+        known.masks, image_field=known.masks.image_field if fits(known.masks.image_field) else None
+    )
+    return Metadata(
+        coarse_classes=known.coarse_classes if fits(f"coarse_{CLASS}") else None,
+        classes=known.classes if old.class_field and fits(old.class_field.name) else None,
+        tokenizer=known.tokenizer if has_tokens else TokenizerIdentity(),
+        boxes=known.boxes if has_boxes else BoxFormat(),
+        masks=masks if fits(masks.field) else MaskFormat(),
+        settings=settings,
+    )
 
 
 @dataclass(frozen=True)

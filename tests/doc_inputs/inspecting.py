@@ -8,4 +8,3 @@ def prepare(folder):
     # relocate refuses a file that is cut short, and repair does not mind its stored name.
     for suffix in ("", ".db"):
         cut.path.with_name(cut.path.name + suffix).rename(folder / f"cut/x.mindrecord{suffix}")
-    (folder / "notes.txt").write_text("Hello\nworld\n")

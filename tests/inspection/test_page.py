@@ -3,16 +3,18 @@
 import base64
 import io
 import os
-import shutil
+import pickle
+import re
 import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 from PIL import Image
 
+import mrtool
+from tests.support.browser import chromium_command
 from tests.support.files import snapshot, write_set
 from tests.support.images import jpeg, mask_png
-from tests.support.needs import need
 
 MARKUP = '"><script>alert(1)</script><img src=x>'
 
@@ -89,7 +91,9 @@ def test_masks_lie_over_their_images_as_the_trainer_decodes_them(cli, tmp_path):
     page = page_of(cli, tmp_path)
     assert [layer[0, ::16].tolist() for layer in layers_of(page)] == [[0, 1, 255, 0], [38, 38]]
     assert page.having("class", "mask")[1]["style"] == "width:50.00%;height:100.00%"
-    assert all(text in page.text for text in (f"0 a1 {MARKUP[:20]}38255 ignored", "mask cannot be decoded"))
+    assert all(
+        text in page.text for text in (f"0 a1 {MARKUP[:20]}255 ignored", "row 138", "mask cannot be decoded")
+    )
     write_set(tmp_path / "theirs/x.mr", rows, schema)
     cli("inspect", "theirs", "--html", "theirs.html", "--schema", "deeplab", code=1)
     assert len(layers_of(Page(tmp_path / "theirs.html"))) == 2
@@ -169,22 +173,14 @@ def test_only_an_earlier_page_is_replaced(cli, tmp_path):
 
 
 def test_a_browser_draws_the_page_and_takes_class_names_for_text(cli, tmp_path):
-    browser = shutil.which("chromium")
-    need(browser, "Chromium")
     data = io.BytesIO()
     Image.new("RGB", (32, 32), (255, 0, 255)).save(data, "PNG")
     rows = [{"image": data.getvalue(), "label": n} for n in range(2)]
     schema = {"image": {"type": "bytes"}, "label": {"type": "int32"}}
     write_set(tmp_path / "x.mr", rows, schema, metadata={"classes": [MARKUP, "</div><h6>cat"]})
     cli("inspect", "x.mr", "--html", "page.html")
-    flags = [
-        "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-        "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}",
-        "--window-size=1000,2000", f"--screenshot={tmp_path / 'page.png'}", "--dump-dom",
-    ]  # fmt: skip
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    command = [browser, *flags, (tmp_path / "page.html").as_uri()]
+    flags = ["--window-size=1000,2000", f"--screenshot={tmp_path / 'page.png'}", "--dump-dom"]
+    command = [*chromium_command(tmp_path / "profile"), *flags, (tmp_path / "page.html").as_uri()]
     (tmp_path / "dom.html").write_bytes(
         subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
     )
@@ -195,3 +191,32 @@ def test_a_browser_draws_the_page_and_takes_class_names_for_text(cli, tmp_path):
     assert [len(page.having("tag", name)) for name in ("script", "h6", "img")] == [0, 0, 2]
     pixels = np.asarray(Image.open(tmp_path / "page.png").convert("RGB"))
     assert (pixels == (255, 0, 255)).all(axis=2).sum() >= 2 * 32 * 32
+
+
+def test_a_long_array_shows_its_shape_and_a_plot(cli, tmp_path):
+    rows = [{"wave": np.append(np.linspace(-2, 3, 299), np.nan).reshape(150, 2)}]
+    write_set(tmp_path / "x.mr", rows, {"wave": {"type": "float32", "shape": [150, 2]}})
+    page = page_of(cli, tmp_path)
+    assert "[150×2]  -2 … 3" in page.text
+    points = page.having("tag", "polyline")[0]["points"].split()
+    assert (points[0], points[-1]) == ("0,23", "99,1")
+
+
+def test_a_notebook_shows_sets_reports_and_chosen_rows(tmp_path):
+    rows = [{"image": jpeg(n), "label": n % 2} for n in range(5)]
+    schema = {"image": {"type": "bytes"}, "label": {"type": "int32"}}
+    write_set(tmp_path / "x.mr", rows, schema, metadata={"classes": [MARKUP, "dog"]})
+    with mrtool.open("x.mr") as data:
+        for shown, numbers in (
+            (data, "01234"),
+            (pickle.loads(pickle.dumps(mrtool.inspect("x.mr"))), "01234"),
+            (pickle.loads(pickle.dumps(mrtool.head(data, rows=[4, 1]))), "41"),
+            (mrtool.head(data, where="label=dog", fields=["image"]), "13"),
+        ):
+            (tmp_path / "cell.html").write_text(shown._repr_html_(), "utf-8")
+            page = Page(tmp_path / "cell.html")
+            assert "".join(element.get("data-row", "") for element in page.elements) == numbers
+            assert (len(page.having("tag", "img")), page.having("tag", "script")) == (len(numbers), [])
+    rules = re.findall(r"([^{}]+)\{", page.text)
+    assert {one.split()[0] for rule in rules for one in rule.split(",")} == {".mrtool", "@media"}
+    assert "x.mr" in mrtool.inspect_all(".")._repr_html_()

@@ -28,10 +28,10 @@ _LARGEST_GAP = 4 * KIB
 _MOST_KEPT_ROWS = 2**25
 
 
-def lookups_of(files: Sequence[DataFile]) -> list[RowLookup]:
+def lookups_of(files: Sequence[DataFile], keeps_offsets: bool) -> list[RowLookup]:
     """A lookup for each shard of a set."""
     rows = sum(file.header.rows for file in files)
-    kept_share = min(_MOST_KEPT_ROWS / max(rows, 1), 1)
+    kept_share = min(_MOST_KEPT_ROWS / max(rows, 1), 1) if keeps_offsets else 0
     blocks = [len(file.header.pages) * block_count(file.header.geometry.page_size) for file in files]
     marks = _SharedMarks(sum(blocks))
     return [

@@ -32,12 +32,12 @@ _ROWS_TO_A_READ = 4096
 class RowPicker:
     """A picker gives some fields of rows whose numbers are known to be in range."""
 
-    def __init__(self, files: Sequence[DataFile]) -> None:
+    def __init__(self, files: Sequence[DataFile], *, keeps_offsets: bool = True) -> None:
         self._files, header = files, files[0].header
         self._starts = [0, *accumulate(file.header.rows for file in files)]
         self.count = self._starts[-1]
         rows = max(self.count, 1)
-        self._lookups = lookups_of(files)
+        self._lookups = lookups_of(files, keeps_offsets)
         pages = [page for file in files for page in file.header.pages]
         self._row_bytes = sum(page.page_size for page in pages) // rows + 1
         self._raw_bytes = sum(page.page_size for page in pages if page.page_type != BLOB_PAGE) // rows + 1
@@ -76,6 +76,10 @@ class RowPicker:
         batch = Batch.concatenate(list(self._batches(rows)))
         return {field.name: _given(field, batch.columns[field.name]) for field in fields}
 
+    def batch(self, rows: Array) -> Batch:
+        """Up to `step` rows."""
+        return self.decoder.batch(self._records(rows))
+
     def close(self) -> None:
         for lookup in self._lookups:
             lookup.close()
@@ -87,7 +91,7 @@ class RowPicker:
         for start in range(0, len(rows), self.step):
             some = rows[start : start + self.step]
             try:
-                yield self.decoder.batch(self._records(some))
+                yield self.batch(some)
             except FormatError:
                 # Reading them singly names the file at fault.
                 for row in some.tolist():

@@ -14,6 +14,7 @@ import numpy as np
 from mrtool._util.arguments import whole_number
 from mrtool._util.display import brief, counted, listed
 from mrtool._util.files import PathLike
+from mrtool._util.notebook import ShownInNotebooks
 from mrtool._util.notes import log
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.reading.batches import Batches, Epoch
@@ -75,7 +76,7 @@ def _stretches(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Iterator
             raise unreadable(shard.path, error) from None
 
 
-class Dataset:
+class Dataset(ShownInNotebooks):
     """The rows of a set, each a dict whose values have the declared dtype and shape. Made by `mrtool.open`.
 
     It can be pickled, forked and shared by threads. Every way to read verifies checksums, where the set has them.

@@ -10,7 +10,7 @@ from mrtool._util.files import PathLike, side_output
 from mrtool.dataset.writing.overwrites import check_spares_sets
 from mrtool.errors import OutputError
 from mrtool.inspection.measurements import Facts
-from mrtool.inspection.page.markup import Html, tag
+from mrtool.inspection.page.markup import asset, tag
 from mrtool.inspection.page.samples import samples
 from mrtool.inspection.page.sections import overview, set_section
 from mrtool.inspection.survey import Survey
@@ -38,7 +38,12 @@ def write_page(path: Path, survey: Survey, sets: Sequence[Facts], tokenizer: Pat
     # Where there are too many to show in full, those with errors come first.
     chosen = sorted(zip(survey.sets, sets), key=lambda pair: pair[0].ok)[:_SETS_IN_FULL]
     sections = [
-        set_section(report, samples(facts, tokenizer) if place < _SETS_WITH_SAMPLES else None)
+        set_section(
+            report,
+            samples(facts.found, facts.contract, tokenizer)
+            if place < _SETS_WITH_SAMPLES and facts.fields
+            else None,
+        )
         for place, (report, facts) in enumerate(chosen)
     ]
     head = tag(
@@ -47,7 +52,7 @@ def write_page(path: Path, survey: Survey, sets: Sequence[Facts], tokenizer: Pat
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"mrtool inspect {survey.sets[0].path}"),
-        tag("style", Html(Path(__file__).with_name("style.css").read_text("utf-8"))),
+        tag("style", asset(__file__, "style.css")),
     )
     body = tag("body", overview(survey) if len(sets) > 1 else None, sections)
     check_target(path)

@@ -3,94 +3,96 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from mrtool._util.display import counted
-from mrtool.inspection.measurements import Facts
-from mrtool.inspection.page.markup import Content, Html, cell, shortened, tag
+from mrtool.inspection.page.cards import Figures
+from mrtool.inspection.page.language import worded
+from mrtool.inspection.page.markup import Content, Html, shortened, tag
 from mrtool.inspection.page.overlays import box_frames, swatch, tint
-from mrtool.inspection.page.pictures import is_pixel_shape, picture, thumbnail
+from mrtool.inspection.page.pictures import LARGE_SIDE, SIDE, SIDE_WITH_BOXES, Thumbnail, picture, thumbnail
+from mrtool.inspection.page.values import short_value
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.masks import ids_as_decoded
 from mrtool.model.batch import Row
-from mrtool.model.contracts import BOXES, InstanceMasks
+from mrtool.model.contracts import InstanceMasks
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.model.schema import Field
-from mrtool.model.schema_files import contracts
+from mrtool.selection.subjects import Subjects
 
-_MOST_IMAGES, _MOST_VALUES, _MOST_SWATCHES = 3, 4, 40
+_MOST_IMAGES, _MOST_SWATCHES = 3, 12
 
 
-class Gallery:
-    """The trainer's contract says which fields hold boxes and masks, or else the header does."""
-
-    def __init__(self, facts: Facts, rows: Mapping[int, Row]) -> None:
-        assert facts.schema
-        schema, metadata, self._rows = facts.schema, facts.metadata, rows
-        self._roles = roles = facts.roles
-        contract = facts.contract or contracts(BOXES).get(metadata.settings.trainer or "")
-        self._instances = contract.instance_masks if contract else InstanceMasks()
-        mask = (contract and contract.mask_field) or metadata.masks.field
-        self._mask = mask if mask and mask in schema and schema[mask].type == "bytes" else None
-        self._ids: set[int] = set()
-        drawn = {self._mask, self._instances.field, self._instances.shape_field}
-        drawn |= {field.name for field in (roles.label, roles.boxes) if field}
-        others = [field for field in schema.fields if field.name not in drawn]
-        self._images = [field.name for field in others if self._holds_images(field)][:_MOST_IMAGES]
-        # Text comes first, since a caption tells more than an id does.
-        values = (field for field in others if field.name not in (*self._images, "file_name"))
-        self._values = sorted(values, key=lambda field: field.type != "string")[:_MOST_VALUES]
-
-    def content(self) -> Content:
-        """The figures, or None if no field holds an image."""
-        if not self._images:
-            return None
-        figures = [self._figure(number, row) for number, row in self._rows.items()]
+class Gallery(Figures):
+    def __init__(self, subjects: Subjects, names: Collection[str], images: Sequence[str]) -> None:
+        """`images` are the fields that hold them. Boxes and masks lie over the first."""
+        super().__init__(subjects, names)
+        self._images, self._roles = images[:_MOST_IMAGES], subjects.roles
+        self._instances = subjects.contract.instance_masks if subjects.contract else InstanceMasks()
+        self._mask, self._boxes = (
+            field.name if field and field.name in names else None
+            for field in (subjects.mask, self._roles.boxes)
+        )
+        drawn = (self._mask, self._boxes, self._instances.field, self._instances.shape_field)
+        self._values = self._others([*drawn, *self._images, "file_name"])
         is_wide = len(self._images) > 1 or any(field.type == "string" for field in self._values)
-        is_large = self._mask or self._roles.boxes
-        kind = "grid beside" if is_wide else "grid large" if is_large else "grid"
-        return [self._legend(), tag("div", figures, class_=kind)]
+        self.kind = "grid beside" if is_wide else "grid large" if self._mask or self._boxes else "grid"
 
-    def _holds_images(self, field: Field) -> bool:
-        is_grey = len(field.shape or ()) == 2 and field.name in ("image", "img", "pixels")
-        may_be = field.type == "bytes" or is_grey or is_pixel_shape(field.shape or ())
-        return may_be and any(thumbnail(row[field.name]) for row in self._rows.values())
+    @property
+    def text_fields(self) -> list[Field]:
+        drawn = (*self._images, self._mask, self._instances.field)
+        return [field for field in super().text_fields if field.name not in drawn]
 
-    def _figure(self, number: int, row: Row) -> Html:
-        roles, frames = self._roles, []
-        boxes = row[roles.boxes.name] if roles.boxes else None
-        boxes = None if boxes is None else boxes[roles.are_boxes(boxes)]
-        for name in self._images:
-            small = thumbnail(row[name])
-            over = self._overlays(row, boxes, small.size) if small and name == self._images[0] else None
-            frames.append(tag("div", picture(small, over) if small else "cannot be decoded", class_="frame"))
-        label = np.ravel(row[roles.label.name])[0].item() if roles.label else None
+    def whole(self, row: Row) -> Content:
+        frames, legend = self._frames(row, LARGE_SIDE)
+        return [tag("div", frames, class_="whole pictures"), legend, super().whole(row)]
+
+    def _figure(self, row: Row, handle: Content) -> Content:
+        frames, legend = self._frames(row, SIDE_WITH_BOXES if self._mask or self._boxes else SIDE)
+        count = len(self._real_boxes(row)) if self._boxes else None
         words = [
-            *([] if label is None else [tag("b", shortened(roles.class_name(label), 40)), " · "]),
-            *([] if boxes is None else [tag("b", counted(len(boxes), "box", "boxes")), " · "]),
-            f"row {number:,}",
-            tag("div", cell(row["file_name"], 60)) if "file_name" in row else None,
+            self._label(row),
+            None
+            if count is None
+            else [tag("b", worded(counted(count, "box", "boxes"), f"{count:,} 个框")), " · "],
+            handle,
+            tag("div", short_value(row["file_name"], 60)) if "file_name" in row else None,
         ]
-        values = (tag("p", f"{f.name} ", tag("span", cell(row[f.name], 300))) for f in self._values)
-        return tag("figure", frames, tag("figcaption", words, values))
+        return [frames, tag("figcaption", words, legend, self._lines(self._values, row))]
 
-    def _overlays(self, row: Row, boxes: Array | None, size: tuple[int, int]) -> Iterator[Content]:
-        if self._mask:
-            try:
-                ids = ids_as_decoded(row[self._mask])
-            except BadImageError:
-                yield tag("span", "the mask cannot be decoded", class_="fault")
+    def _frames(self, row: Row, side: int) -> tuple[list[Html], Html | None]:
+        """The images, and the key to the colours of their mask."""
+        ids, fault = self._mask_ids(row)
+        frames = []
+        for name in self._images:
+            small = thumbnail(row[name], side)
+            if isinstance(small, str):
+                frames.append(tag("div", small, class_="frame"))
             else:
-                self._ids.update(np.unique(ids).tolist())
-                yield tint(ids, size)
-        elif (painted := self._instance_ids(row)) is not None:
-            yield tint(painted, size)
-        if boxes is not None:
-            yield box_frames(boxes, size, self._roles)
+                over = [self._overlays(row, ids, small, side), fault] if name == self._images[0] else None
+                frames.append(tag("div", picture(small, over), class_="frame"))
+        return frames, self._legend(ids, None if side == LARGE_SIDE else _MOST_SWATCHES)
+
+    def _mask_ids(self, row: Row) -> tuple[Array | None, Html | None]:
+        try:
+            return ids_as_decoded(row[self._mask]) if self._mask else None, None
+        except BadImageError:
+            return None, tag("span", worded("the mask cannot be decoded", "掩码无法解码"), class_="fault")
+
+    def _real_boxes(self, row: Row) -> Array:
+        boxes: Array = row[self._boxes or ""]
+        return boxes[self._roles.are_boxes(boxes)]
+
+    def _overlays(self, row: Row, ids: Array | None, small: Thumbnail, side: int) -> Iterator[Content]:
+        ids = self._instance_ids(row) if ids is None else ids
+        if ids is not None:
+            yield tint(ids, small.size, side)
+        if self._boxes:
+            yield box_frames(self._real_boxes(row), small.size, self._roles)
 
     def _instance_ids(self, row: Row) -> Array | None:
         """All masks of a row's boxes in one picture, with a number for each."""
@@ -104,9 +106,11 @@ class Gallery:
                 return ids
         return None
 
-    def _legend(self) -> Html | None:
-        names = {id: "ignored" if id == IGNORED_PIXEL else self._roles.class_name(id) for id in self._ids}
-        shown = sorted(names)[:_MOST_SWATCHES]
-        keys = (swatch(id, shortened(f"{id} {names[id]}".removesuffix(f" {id}"), 30)) for id in shown)
-        more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else None
-        return tag("p", keys, more, class_="legend") if names else None
+    def _legend(self, ids: Array | None, most: int | None) -> Html | None:
+        if ids is None:
+            return None
+        found, keys = np.unique(ids).tolist(), []
+        for id in found[:most]:
+            name = worded("ignored", "忽略") if id == IGNORED_PIXEL else self._roles.class_name(id)
+            keys.append(swatch(id, shortened(f"{id} {name}".removesuffix(f" {id}"), 30)))
+        return tag("p", keys, "…" if len(keys) < len(found) else None, class_="legend")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from html import escape
-from typing import Any, Union
+from pathlib import Path
+from typing import Union
 
-from mrtool._util.display import format_size, printable
+from mrtool._util.display import printable
 
 
 class Html(str):
@@ -16,15 +17,18 @@ class Html(str):
 
 
 Content = Union[str, None, Iterable["Content"]]
-_VALUES = 12
-_VOID = {"img", "meta"}
+_VOID = {"img", "input", "link", "meta"}
 
 
 def tag(name: str, /, *children: Content, **attributes: object) -> Html:
-    """An element. In an attribute's name `_` stands for `-`, and a last one is dropped, as in `class_`."""
+    """An element. In an attribute's name `_` stands for `-`, and a last one is dropped, as in `class_`.
+
+    An attribute that is None is left out.
+    """
     pairs = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(printable(str(value)))}"'
         for key, value in attributes.items()
+        if value is not None
     )
     return Html(f"<{name}{pairs}>" + ("" if name in _VOID else f"{joined(children)}</{name}>"))
 
@@ -41,11 +45,6 @@ def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def cell(value: Any, limit: int) -> str:
-    """A stored value as short text, in which a string has at most `limit` characters."""
-    if isinstance(value, bytes):
-        return format_size(len(value))
-    if isinstance(value, str):
-        return shortened(value, limit)
-    items = ", ".join(map(str, value.reshape(-1)[:_VALUES]))
-    return f"[{items}{', …' if value.size > _VALUES else ''}]" if value.ndim else items
+def asset(module: str, name: str) -> Html:
+    """A style sheet or a script that lies beside a module's file."""
+    return Html(Path(module).with_name(name).read_text("utf-8"))

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mrtool.inspection.page.markup import Html, shortened, tag
-from mrtool.inspection.page.pictures import SIDE, embedded
+from mrtool.inspection.page.pictures import embedded
 from mrtool.media.own_pillow import Image
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IGNORED_PIXEL, Roles
 
-_MOST_BOXES = 30
+_MOST_BOXES = 300
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -30,10 +30,10 @@ def box_frames(boxes: Array, size: tuple[int, int], roles: Roles) -> Iterator[Ht
             yield tag("div", name, class_="box", style=f"{place};--hue:{_hue(label)}")
 
 
-def tint(ids: Array, size: tuple[int, int]) -> Html:
+def tint(ids: Array, size: tuple[int, int], side: int) -> Html:
     """A layer with a colour for each id. It keeps its own size, so that a mask that does not fit shows."""
     height, width = ids.shape
-    step = max(max(ids.shape) // SIDE, 1)
+    step = max(max(ids.shape) // side, 1)
     small = np.ascontiguousarray(
         ids[step // 2 :: step, step // 2 :: step] if min(ids.shape) > step else ids[::step, ::step]
     )

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mrtool._util.display import counted, format_size, listed
-from mrtool.checks.findings import Finding
+from mrtool.checks.findings import ERROR, NOTE, WARNING, Finding
 from mrtool.inspection import report_text
 from mrtool.inspection.contents import ClassCounts
+from mrtool.inspection.images import ImageStatistics
 from mrtool.inspection.page.charts import bars, histogram
+from mrtool.inspection.page.language import worded
 from mrtool.inspection.page.markup import Content, Html, shortened, tag
 from mrtool.inspection.report import Report
 from mrtool.inspection.survey import Survey
@@ -39,6 +41,7 @@ def set_section(report: Report, samples: Content) -> Html:
         _findings(report.findings),
         (tag("p", line, class_="quiet") for line in report_text.coverage(report)),
         _part("Samples", samples),
+        _part("Images", _images(report)),
         _part("Where the bytes go", _space(report)),
         _part("Fields", _table(report_text.fields_table(report), _FIELDS)),
         _part("Lengths", list(_lengths(report))),
@@ -50,17 +53,22 @@ def _part(title: str, content: Content) -> Content:
     return [tag("h2", title), content] if content else None
 
 
-def _findings(findings: Sequence[Finding]) -> Iterator[Content]:
-    for found in findings[:_FINDINGS]:
-        yield tag(
-            "div",
-            tag("b", f"{found.severity}: {found.code}"),
-            tag("p", shortened(found.message, 1000)),
-            found.example and tag("p", "Example: ", tag("code", shortened(found.example, 500))),
-            tag("p", "Fix: ", tag("span" if found.fix[0].isupper() else "code", shortened(found.fix, 2000))),
-            class_=f"finding {found.severity}",
-        )
-    yield _more(len(findings) - _FINDINGS)
+def finding_box(found: Finding, link: Content = None) -> Html:
+    severity = worded(found.severity, {ERROR: "错误", WARNING: "警告", NOTE: "提示"}[found.severity])
+    fix = tag("span" if found.fix[0].isupper() else "code", shortened(found.fix, 2000))
+    return tag(
+        "div",
+        tag("b", f"{severity}: {found.code}"),
+        tag("p", shortened(found.message, 1000)),
+        found.example and tag("p", worded("Example: ", "示例："), tag("code", shortened(found.example, 500))),
+        tag("p", worded("Fix: ", "修复："), fix),
+        link,
+        class_=f"finding {found.severity}",
+    )
+
+
+def _findings(findings: Sequence[Finding]) -> Content:
+    return [map(finding_box, findings[:_FINDINGS]), _more(len(findings) - _FINDINGS)]
 
 
 def _space(report: Report) -> Content:
@@ -77,6 +85,18 @@ def _space(report: Report) -> Content:
         return f"{format_size(size)} · {report_text.percent(size / report.bytes_on_disk)}"
 
     return [bars(parts, describe), tag("p", report_text.estimates(report))]
+
+
+def _images(report: Report) -> Content:
+    return [
+        [(tag("p", line) for line in report_text.image_lines(name, found)), _sides(name, found)]
+        for name, found in report.images.items()
+    ]
+
+
+def _sides(name: str, found: ImageStatistics) -> Html:
+    spreads = {f"Widths in {name}": found.widths, f"Heights in {name}": found.heights}
+    return tag("div", (histogram(title, s) for title, s in spreads.items() if s.min < s.max), class_="charts")
 
 
 def _lengths(report: Report) -> Iterator[Content]:

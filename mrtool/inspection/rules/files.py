@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from mrtool._util.display import counted, format_size, listed
-from mrtool.checks.findings import ERROR, Finding, finding
+from mrtool.checks.findings import ERROR, MOST_PLACES, Finding, finding
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.format.index import index_path
 from mrtool.inspection.measurements import Facts
@@ -232,6 +233,7 @@ def _wrong_name(facts: Facts, shard: ShardFacts) -> str | None:
 
 def _lost_rows(facts: Facts, shard: ShardFacts, code: str, message: str) -> Finding:
     losses = [loss for loss in shard.losses if loss.code == code and loss.rows]
+    rows = (loss.first_row + place for loss in losses for place in range(loss.rows or 0))
     return finding(
         code,
         f"{message} Copy it again from where it came, or keep the rows that are whole.",
@@ -239,6 +241,7 @@ def _lost_rows(facts: Facts, shard: ShardFacts, code: str, message: str) -> Find
         shard=shard.name,
         rows=None if facts.quick else sum(loss.rows or 0 for loss in losses),
         example=listed((loss.describe_rows() for loss in losses), 4) or None,
+        places=[(shard.name, row) for row in islice(rows, MOST_PLACES)],
     )
 
 

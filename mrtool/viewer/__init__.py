@@ -1,0 +1,1 @@
+"""`mrtool view`: local pages on which to browse sets and mark rows."""
