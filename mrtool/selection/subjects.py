@@ -138,6 +138,13 @@ def picture_size(value: bytes | Array) -> tuple[int, int] | None:
     return None
 
 
+def ids_among(pixels: Array) -> Array:
+    """The ids that occur in a mask. NumPy's own ways to count would take eight bytes for each pixel."""
+    from mrtool.media.own_pillow import Image
+
+    return np.flatnonzero(Image.fromarray(pixels).histogram())
+
+
 def texts_in(name: str, batch: Batch) -> list[str]:
     """The values of a field of strings or bytes, since other writers keep text in both. An image holds no text."""
     column = batch.columns[name]
@@ -161,7 +168,7 @@ def _sizes(name: str, batch: Batch) -> Ragged:
 
 def _mask_ids(data: bytes) -> Array:
     try:
-        return np.flatnonzero(np.bincount(ids_as_decoded(data).ravel()))
+        return ids_among(ids_as_decoded(data))
     except BadImageError:
         return np.empty(0, np.int64)
 

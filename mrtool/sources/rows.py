@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from mrtool._util.display import MIB, brief, counted
+from mrtool._util.display import MIB, brief, counted, listed
 from mrtool.dataset.reading.reader import Dataset
 from mrtool.dataset.writing.row_buffer import RowBuffer
 from mrtool.errors import Advice, DataError, UsageError
@@ -66,11 +66,21 @@ class Rows:
             total=total,
             unit=" items",
             metadata=metadata,
-            notes=[_NO_SEQUENCE] if total is None else [],
+            notes=[_NO_SEQUENCE] if total is None else _kept_notes(metadata),
             identity=None if total is None else f"{total} items, {slice_length(items)} in a task",
             to_resume=None if may_resume else Advice(_IF_UNCHANGED, "Rows", resume=True),
             outlives_errors=True,
         )
+
+
+def _kept_notes(metadata: Metadata) -> list[str]:
+    """A later stop at a label or an id makes sense only to a user who knows this."""
+    kept = listed(metadata.meanings())
+    return (
+        [f"The {kept} are those of the items' set. Rows(keep_metadata=False) leaves them out."]
+        if kept
+        else []
+    )
 
 
 def _inherited(old: Subjects, schema: Schema) -> Metadata:

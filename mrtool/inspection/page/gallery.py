@@ -22,7 +22,7 @@ from mrtool.model.contracts import InstanceMasks
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.model.schema import Field
-from mrtool.selection.subjects import Subjects
+from mrtool.selection.subjects import Subjects, ids_among
 
 _MOST_IMAGES, _MOST_SWATCHES = 3, 12
 
@@ -109,7 +109,7 @@ class Gallery(Figures):
     def _legend(self, ids: Array | None, most: int | None) -> Html | None:
         if ids is None:
             return None
-        found, keys = np.unique(ids).tolist(), []
+        found, keys = ids_among(ids).tolist(), []
         for id in found[:most]:
             name = worded("ignored", "忽略") if id == IGNORED_PIXEL else self._roles.class_name(id)
             keys.append(swatch(id, shortened(f"{id} {name}".removesuffix(f" {id}"), 30)))
