@@ -40,21 +40,21 @@ if TYPE_CHECKING:
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
     from mrtool.running.api import RunResult, run
-    from mrtool.sources.boxes.box_lists import Boxes
-    from mrtool.sources.boxes.coco import Coco
-    from mrtool.sources.boxes.labelme import Labelme
-    from mrtool.sources.boxes.manifest import Manifest
-    from mrtool.sources.boxes.voc import Voc
-    from mrtool.sources.boxes.yolo import Yolo
     from mrtool.sources.cifar import Cifar
-    from mrtool.sources.images.source import Images
-    from mrtool.sources.masks.source import Masks
     from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
     from mrtool.sources.rows import Rows
     from mrtool.sources.table.source import Table
     from mrtool.sources.text.source import Text
     from mrtool.sources.tfrecord import TFRecord
+    from mrtool.sources.vision.boxes.box_lists import Boxes
+    from mrtool.sources.vision.boxes.coco import Coco
+    from mrtool.sources.vision.boxes.labelme import Labelme
+    from mrtool.sources.vision.boxes.manifest import Manifest
+    from mrtool.sources.vision.boxes.voc import Voc
+    from mrtool.sources.vision.boxes.yolo import Yolo
+    from mrtool.sources.vision.images.source import Images
+    from mrtool.sources.vision.masks.source import Masks
     from mrtool.storage.base import StorageError
     from mrtool.viewer.api import Viewer, view
 
@@ -81,15 +81,15 @@ _HOMES = {
     "repairing.result": ["RepairResult"],
     "running.api": ["RunResult", "run"],
     "model.schema_files": ["schemas"],
-    "sources.boxes.box_lists": ["Boxes"],
-    "sources.boxes.coco": ["Coco"],
-    "sources.boxes.labelme": ["Labelme"],
-    "sources.boxes.manifest": ["Manifest"],
-    "sources.boxes.voc": ["Voc"],
-    "sources.boxes.yolo": ["Yolo"],
+    "sources.vision.boxes.box_lists": ["Boxes"],
+    "sources.vision.boxes.coco": ["Coco"],
+    "sources.vision.boxes.labelme": ["Labelme"],
+    "sources.vision.boxes.manifest": ["Manifest"],
+    "sources.vision.boxes.voc": ["Voc"],
+    "sources.vision.boxes.yolo": ["Yolo"],
     "sources.cifar": ["Cifar"],
-    "sources.images.source": ["Images"],
-    "sources.masks.source": ["Masks"],
+    "sources.vision.images.source": ["Images"],
+    "sources.vision.masks.source": ["Masks"],
     "sources.mindrecord": ["MindRecord"],
     "sources.mnist": ["Mnist"],
     "sources.rows": ["Rows"],

@@ -12,7 +12,7 @@ from mrtool._util.display import counted, listed
 from mrtool.checks.faults import CheckedRows, Fault, Sightings
 from mrtool.checks.findings import Finding
 from mrtool.media.image_headers import BadImageError
-from mrtool.media.masks import read_mask
+from mrtool.media.masks import mask_values
 from mrtool.model.contracts import InstanceMasks
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.model.schema import Field
@@ -46,7 +46,7 @@ class MaskCheck:
     ) -> Iterator[tuple[str, str, str]]:
         """Each fault is a code, what was seen and an example."""
         try:
-            mask = read_mask(data)
+            mask = mask_values(data)
         except BadImageError as error:
             yield "mask-mode", "holds a file that cannot serve as a mask.", f"({error})"
             return

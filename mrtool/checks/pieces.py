@@ -23,7 +23,7 @@ _PROGRAMS_AND_SETTINGS = re.compile(
     r"|md5|sha\d*|crc|dvc|names|info|index|idx|tfindex|pbtxt|dict|vocab|mindrecord\d*)"
 )
 # A few of these describe a dataset, but many are a part of it.
-_FIGURES_AND_PAPERS = (
+FIGURES_AND_PAPERS = (
     *IMAGE_SUFFIXES,
     ".svg",
     ".md",
@@ -35,7 +35,7 @@ _FIGURES_AND_PAPERS = (
     ".docx",
     ".pptx",
 )
-_A_FEW = 5
+A_FEW = 5
 _ABOUT_THE_DATA = re.compile(
     r"features\.json|.*\.labels\.txt|(contributors|authors|notice|notes)(\.txt)?", re.I
 )
@@ -81,18 +81,24 @@ def files_that_matter(unused: Iterable[Path], used: Collection[Path]) -> dict[st
     for path in unused:
         kind = kind_of(path.name)
         is_unpacked = kind in _ARCHIVES and not unpacked.isdisjoint([path.with_suffix(""), _bare(path)])
-        is_known = is_paperwork(path.name) or _PROGRAMS_AND_SETTINGS.fullmatch(kind) or is_word_list(path)
-        if not (is_known or _ABOUT_THE_DATA.fullmatch(path.name) or is_unpacked or _is_ours(path)):
+        if not (is_unpacked or is_known_inert(path)):
             by_kind[kind] += [path] if path.is_file() and path.stat().st_size else []
 
     def are_few(paths: Sequence[Path]) -> bool:
-        return len(paths) <= _A_FEW and sum(path.with_suffix("") in stems for path in paths) < 2
+        return len(paths) <= A_FEW and sum(path.with_suffix("") in stems for path in paths) < 2
 
     return {
         kind: paths
         for kind, paths in by_kind.items()
-        if paths and not (kind in _FIGURES_AND_PAPERS and are_few(paths))
+        if paths and not (kind in FIGURES_AND_PAPERS and are_few(paths))
     }
+
+
+def is_known_inert(path: Path) -> bool:
+    """Whether a file is paperwork, a program, a list of classes or a part of a set."""
+    is_program = bool(_PROGRAMS_AND_SETTINGS.fullmatch(kind_of(path.name)))
+    is_about = is_paperwork(path.name) or bool(_ABOUT_THE_DATA.fullmatch(path.name))
+    return is_program or is_about or is_word_list(path) or _is_ours(path)
 
 
 def why_values_matter(name: str, values: Sequence[Any], used: Sequence[Any], records: str) -> str | None:

@@ -155,7 +155,7 @@ def _name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:
     elif unread := contract.unread_shards(len(paths)):
         fix = facts.remedies.as_one_shard(f"{facts.remedies.stem}.mindrecord")
         yield finding("file-name", unread, fix, shard=first)
-    elif contract.file_names and first not in contract.file_names:
+    elif contract.file_names and first not in (*contract.file_names, *(contract.other_file_names or ())):
         name = contract.file_names[-1 if is_held_out(first) else 0]
         message = (
             f"{contract.name} opens only a set whose first shard is named {listed(contract.file_names)}."

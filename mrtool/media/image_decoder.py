@@ -46,7 +46,8 @@ def other_header(data: bytes) -> ImageHeader:
             )
         # A TIFF is turned by MindSpore and Pillow alike, so only the others can disagree with a viewer.
         exif = None if kind == "TIFF" else image.info.get("exif")
-        return ImageHeader(kind, *image.size, exif_orientation(exif) if exif else UPRIGHT, _obstacle(image))
+        orientation, is_deep = exif_orientation(exif) if exif else UPRIGHT, image.mode.startswith("I")
+        return ImageHeader(kind, *image.size, orientation, _obstacle(image), is_deep=is_deep)
 
 
 def _obstacle(image: Image.Image) -> str | None:

@@ -8,6 +8,8 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mrtool.errors import Advice
+
 JPEG_MARK = b"\xff\xd8\xff"
 JPEG_END = b"\xff\xd9"
 PNG_MARK = b"\x89PNG\r\n\x1a\n"
@@ -41,6 +43,14 @@ class NotAnImageError(BadImageError):
     """A file has the mark of no image format."""
 
 
+class UnclearImageError(BadImageError):
+    """An image can be taken in several ways, of which the user must choose one."""
+
+    def __init__(self, clause: str, *ways: Advice) -> None:
+        super().__init__(clause)
+        self.ways = ways
+
+
 class ImageHeader(NamedTuple):
     """What is known of an image without decoding it."""
 
@@ -56,6 +66,17 @@ class ImageHeader(NamedTuple):
     """Where the pixels of a JPEG begin."""
     is_one_scan: bool = False
     """Whether a JPEG has all its pixels in one scan, as a progressive one has not."""
+
+    is_deep: bool = False
+    """Whether it is grey with 16 bits a pixel, of which MindSpore keeps the high 8."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return (self.height, self.width) if self.is_sideways else self.size
 
     @property
     def is_sideways(self) -> bool:
@@ -96,7 +117,8 @@ def png_header(data: bytes) -> ImageHeader:
     if data[12:16] != b"IHDR":
         raise BadImageError("the PNG is damaged: it does not state its size")
     width, height = struct.unpack_from(">II", data, 16)
-    return ImageHeader("PNG", width, height, exif_orientation(exif[0]) if exif else UPRIGHT)
+    orientation = exif_orientation(exif[0]) if exif else UPRIGHT
+    return ImageHeader("PNG", width, height, orientation, is_deep=data[24:26] == b"\x10\x00")
 
 
 def bare_png(data: bytes) -> bytes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
 from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.image_headers import PNG_MARK, UPRIGHT, BadImageError, bare_png, png_header
@@ -26,6 +27,11 @@ _BAND_PIXELS = 1 << 18
 _MOST_VALUES = 1 << 16
 # The header of a PNG has its bit depth and its colour type here.
 _PNG_KIND, _EIGHT_BIT_GREY = slice(24, 26), b"\x08\x00"
+
+
+# A conversion checks the masks of a chunk right after it has made them, and no chunk has more.
+_MOST_NOTED = 4096
+_noted: dict[bytes, tuple[Size, Mapping[int, int]]] = {}
 
 
 class _Band(NamedTuple):
@@ -120,6 +126,23 @@ def read_mask(data: bytes, max_pixels: int = MAX_PIXELS) -> Mask:
         stored,
         bands,
     )
+
+
+def note_values(png: bytes, size: Size, pixels: Mapping[int, int]) -> None:
+    """Record what an 8-bit grey PNG holds, so that `mask_values` need not decode it again."""
+    if len(_noted) >= 2 * _MOST_NOTED:
+        for key in list(_noted)[:_MOST_NOTED]:
+            _noted.pop(key, None)
+    _noted[xxhash.xxh3_128_digest(png)] = size, pixels
+
+
+def mask_values(data: bytes) -> Mask:
+    """What `read_mask` tells of a mask, which may lack the means to paint it."""
+    if noted := _noted.get(xxhash.xxh3_128_digest(data)):
+        size, pixels = noted[0], dict(sorted(noted[1].items()))
+        colours = {value: value * _GREY_STEP for value in pixels}
+        return Mask(GREY, size, pixels, colours, True, True, False, np.array(list(pixels)), ())
+    return read_mask(data)
 
 
 def ids_as_decoded(data: bytes) -> Array:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrtool._util.display import brief
-from mrtool.errors import UsageError
-from mrtool.media.image_check import MAX_PIXELS, check_pixels, for_strict_decoding, may_be_cut, read_header
-from mrtool.media.image_headers import UPRIGHT, BadImageError, ImageHeader
+from mrtool.errors import Advice, UsageError
+from mrtool.media.image_check import MAX_PIXELS, check_pixels, for_strict_decoding, may_be_cut
+from mrtool.media.image_headers import UPRIGHT, BadImageError, ImageHeader, UnclearImageError
 from mrtool.model.ragged import Array
 
 Size = tuple[int, int]
@@ -20,10 +20,12 @@ Size = tuple[int, int]
 AS_PNG = "images stored as PNG, since MindSpore cannot decode "
 RESIZED = "images resized or cropped"
 TURNED = "images turned upright by their EXIF rotation"
-NOT_TURNED = "images with an EXIF rotation, which MindSpore ignores (--exif apply turns them)"
+NOT_TURNED = "images with an EXIF rotation, which was not applied, and which MindSpore ignores"
 FIRST_FRAME = "animations cut to their first frame"
-OTHER_SIZE = "images of another size than their annotation states"
-
+SCALED_TO_BYTES = "16-bit images scaled to 8 bits"
+# Sensors give this many bits. With any of them, the high byte of 16 is nearly black.
+_SENSOR_BITS = (12, 14)
+_FULL_WHITE = 0xFFFF
 _SIZE = re.compile(r"\s*([1-9]\d{0,5})\s*(?:[xX×*]\s*([1-9]\d{0,5})\s*)?")
 
 
@@ -37,22 +39,26 @@ class Prepared(NamedTuple):
 @dataclass(frozen=True)
 class Recipe:
     check: str = "decode"
-    exif: str = "report"
+    exif: str = "auto"
     max_pixels: int = MAX_PIXELS
     resize: int | Size | None = None
     """One number is the shorter side."""
     crop: Size | None = None
     quality: int = 95
+    white: int | None = None
+    """The value of a 16-bit grey image that becomes 255."""
     channels: int | None = None
     """1 or 3 if pixels are stored, and not files."""
 
     def __post_init__(self) -> None:
         if self.check not in ("decode", "header", "none"):
             raise UsageError(f"--check is decode, header or none, not {brief(self.check)}.")
-        if self.exif not in ("report", "apply"):
-            raise UsageError(f"--exif is report or apply, not {brief(self.exif)}.")
+        if self.exif not in ("auto", "apply", "ignore", "report"):
+            raise UsageError(f"--exif is auto, apply, ignore or report, not {brief(self.exif)}.")
         if not 1 <= self.quality <= 100:
             raise UsageError(f"--quality goes from 1 to 100, not {self.quality}.")
+        if self.white is not None and not 1 <= self.white <= _FULL_WHITE:
+            raise UsageError(f"--white goes from 1 to {_FULL_WHITE}, not {self.white}.")
         if self.max_pixels < 1:
             raise UsageError(f"--max-pixels must be 1 or more, not {self.max_pixels}.")
         if self.crop and isinstance(self.resize, tuple) and not _holds(self.resize, self.crop):
@@ -61,36 +67,31 @@ class Recipe:
     @property
     def settings(self) -> dict[str, Any]:
         """The header records the choices that change or vouch for the images."""
-        quality = self.quality if self.resize or self.crop or self.exif == "apply" else None
+        quality = self.quality if self.resize or self.crop or self.exif in ("auto", "apply") else None
         chosen = {
             "check": self.check,
             "exif": self.exif,
             "resize": self.resize,
             "crop": self.crop,
             "quality": quality,
+            "white": self.white,
         }
         return {name: value for name, value in chosen.items() if value}
 
     @property
     def only_copies(self) -> bool:
-        return (
-            self.check == "none" and self.exif == "report" and not (self.resize or self.crop or self.channels)
-        )
+        return self.check == "none" and not (self.resize or self.crop or self.channels or self.white)
 
-    def prepare(self, data: bytes, stated: Size | None = None) -> Prepared:
-        """A bad image raises `BadImageError`. `stated` is the size of the picture on which boxes were drawn."""
-        header = read_header(data)
-        self.check_size(size := (header.width, header.height))
+    def prepare(self, data: bytes, header: ImageHeader, turn: bool) -> Prepared:
+        """A bad image raises `BadImageError`. With `turn`, its EXIF rotation is applied."""
+        self.check_size(size := header.size)
         is_cut = (self.resize or self.crop) and not self.resized(size) == size == (self.crop or size)
-        must_decode = bool(is_cut or header.obstacle or self.channels)
-        turn = header.orientation != UPRIGHT and self._turns(header, stated, must_decode)
-        if (self.check == "decode" and not (turn or must_decode)) or may_be_cut(data, header):
+        must_decode = bool(turn or is_cut or header.obstacle or self.channels or self._scales(data, header))
+        if (self.check == "decode" and not must_decode) or may_be_cut(data, header):
             check_pixels(data, header)
-        prepared = self._transform(data, header, turn) if turn or must_decode else Prepared(data, size)
+        prepared = self._transform(data, header, turn) if must_decode else Prepared(data, size)
         if header.orientation != UPRIGHT and (turn or not must_decode):
             prepared = prepared._replace(changes=(*prepared.changes, TURNED if turn else NOT_TURNED))
-        if stated and stated != prepared.size:
-            prepared = prepared._replace(changes=(*prepared.changes, OTHER_SIZE))
         return prepared
 
     def resized(self, size: Size) -> Size:
@@ -112,8 +113,8 @@ class Recipe:
         from mrtool.media.own_pillow import Image
 
         swap = -1 if turn and header.is_sideways else 1
-        upright = (header.width, header.height)[::swap]
-        size = self.resized((upright[0], upright[1]))
+        upright = header.upright_size if turn else header.size
+        size = self.resized(upright)
         self.check_size(size)
         with opened(for_strict_decoding(data, header)) as image:
             changes = (
@@ -124,6 +125,10 @@ class Recipe:
                 width, height = size[::swap]
                 image.draft(None, (2 * width, 2 * height))
             image.load()
+            if header.is_deep and self.white and self.white < _FULL_WHITE:
+                levels = np.minimum(np.asarray(image) * (255 / self.white), 255)
+                image = Image.fromarray(np.rint(levels).astype(np.uint8))
+                changes.append(SCALED_TO_BYTES)
             if turn:
                 image = image.transpose(transforms.TURNS[header.orientation])
             if size != upright:
@@ -147,11 +152,22 @@ class Recipe:
                 )
             return Prepared(transforms.png_of(image), image.size, tuple(changes))
 
-    def _turns(self, header: ImageHeader, stated: Size | None, must_decode: bool) -> bool:
-        if stated and header.is_sideways and header.width != header.height:
-            # The stated size shows which way up the boxes were drawn.
-            return stated == (header.height, header.width)
-        return self.exif == "apply" or must_decode or bool(self.resize or self.crop)
+    def _scales(self, data: bytes, header: ImageHeader) -> bool:
+        """Whether an image of 16 bits is scaled. One that would reach the trainer as black needs `white`."""
+        if not header.is_deep or self.white or self.check != "decode":
+            return header.is_deep and self.white not in (None, _FULL_WHITE)
+        from mrtool.media.image_decoder import opened
+
+        with opened(for_strict_decoding(data, header)) as image:
+            brightest = int(np.asarray(image).max())
+        if whites := [2**bits - 1 for bits in _SENSOR_BITS if 0 < brightest < 2**bits]:
+            raise UnclearImageError(
+                f"it has 16 bits a pixel but no value over {brightest:,}, and MindSpore keeps only the high 8 "
+                "bits, so it would be nearly black",
+                Advice(f"To scale such images so that {whites[0]:,} is white", white=whites[0]),
+                Advice("To store the files as they are, for a decoder of your own", white=_FULL_WHITE),
+            )
+        return False
 
 
 def parse_size(option: str, given: int | str | None) -> int | Size | None:

@@ -47,6 +47,8 @@ class Contract(JsonObject):
     """Which models of MindFormers train on it: the `legacy` or the `current` ones."""
     file_names: Optional[list[str]] = None
     """The first shard of the training set, and of the evaluation set, if the trainer fixes their names."""
+    other_file_names: Optional[list[str]] = None
+    """The first shards that other trainers of the same rows open."""
     one_shard: bool = False
     """Whether the trainer reads only the one shard that its config names."""
 

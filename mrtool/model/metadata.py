@@ -53,6 +53,7 @@ class Settings(JsonObject):
     resize: Optional[object] = None
     crop: Optional[object] = None
     quality: Optional[int] = None
+    white: Optional[int] = None
     weights: Optional[list[float]] = None
     limit: Optional[int] = None
     shuffle: Optional[bool] = None

@@ -41,6 +41,7 @@ from mrtool.sources.mending import Mending
 from mrtool.sources.mixtures import mixed
 from mrtool.sources.record_parts import part_filters
 from mrtool.sources.table.choices import names_in
+from mrtool.sources.vision.boxes.box_sets import for_other_trainer, is_for_other_trainer
 
 _SAMPLE_ROWS = 200
 _Shards = Mapping[Path, Header]
@@ -72,6 +73,8 @@ class MindRecord:
         sets = {path: shards for some in inputs.values() for path, shards in some.items()}
         shards = {path: header for some in sets.values() for path, header in some.items()}
         first = next(iter(shards.values())).schema
+        if is_for_other_trainer(next(iter(shards.values())), request):
+            return for_other_trainer(self.plan(replace(request, schema=None)), request)
         schema = request.schema.resolve() if request.schema else self._schema(first, request.columns)
         for path, header in shards.items():
             request.fields_by_column(schema, header.schema.names)

@@ -73,7 +73,7 @@ def test_no_stored_name_leads_outside(cli, tmp_path):
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
         for name in ("/cat/1.jpg", "dog/1.jpg", "dog/../../2.jpg"):
             archive.writestr(name, jpeg())
-    assert "left out: 1" in cli("convert", "images", "in.zip", "-o", "a.mr").out
+    assert "hidden (1)" in cli("convert", "images", "in.zip", "-o", "a.mr").out
     assert labels_in("a.mr") == [("cat/1.jpg", 0), ("dog/1.jpg", 1)]
 
 

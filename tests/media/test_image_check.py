@@ -132,9 +132,10 @@ def test_damage_gives_a_clause_and_never_an_exception(data, draws):
 def test_exif_rotation_is_reported_or_applied(cli, tmp_path, kind):
     photos = [saved(RGB, kind, orientation) for orientation in range(1, 9)]
     write_files(tmp_path / "in", {f"{number}.jpg": data for number, data in enumerate(photos)})
-    assert "(--exif apply turns them): 7" in cli("convert", "images", "in", "-o", "a.mr").out
+    assert "MindSpore ignores: 7" in cli("convert", "images", "in", "-o", "a.mr", "--exif", "report").out
     assert [row["image"] for row in rows_in("a.mr")] == photos
-    assert "EXIF rotation: 7" in cli("convert", "images", "in", "-o", "b.mr", "--exif", "apply").out
+    assert "EXIF rotation: 7" in cli("convert", "images", "in", "-o", "b.mr").out
+    assert rows_in("b.mr")[0]["image"] == photos[0]
     for data, row in zip(photos, rows_in("b.mr")):
         turned = Image.open(io.BytesIO(row["image"]))
         upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))

@@ -27,7 +27,7 @@ READERS = [
     "convert table f/**/*.csv -o out/a.mr",
     "convert table f --exclude *.jpg -o out/a.mr",
     "convert text f --exclude *.jpg --tokenizer bytes --seq-len 4 -o out/a.mr",
-    "convert images f -o out/a.mr",
+    "convert images f --exclude *.csv -o out/a.mr",
     "relocate f out/",
     "relocate f out.zip",
     "inspect f",
@@ -103,7 +103,7 @@ def test_links_are_followed_and_those_that_lead_nowhere_are_named(cli, command):
     [
         ("convert table f -o out/a.mr", "a.csv"),
         ("convert table f/*/*.csv -o out/a.mr", "a.csv"),
-        ("convert images f -o out/a.mr", "3.jpg"),
+        ("convert images f --exclude *.csv -o out/a.mr", "3.jpg"),
         ("convert mindrecord f -o out/a.mr", "b.mr"),
         ("convert mindrecord f/*/*.mr -o out/a.mr", "b.mr"),
         ("relocate f out/", "b.mr"),

@@ -7,8 +7,8 @@ command = converter(
     "Coco",
     """Images with boxes in COCO's format, as a detector expects them.
 
-    The schemas are yolov3 (default), ssd, faster-rcnn and mask-rcnn. The columns are image, annotation,
-    img_id, box_count, file_name, width, height, mask and mask_shape.
+    The schemas are yolov3 (default), ssd, faster-rcnn, mask-rcnn and deeplab. The columns are image,
+    annotation, img_id, box_count, file_name, width, height, mask and mask_shape.
 
     \b
     Example:

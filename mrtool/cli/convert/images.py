@@ -1,6 +1,6 @@
 """`mrtool convert images`."""
 
-from mrtool.cli.convert.shared import CLASSES, COLUMNS, ENCODING, IMAGE_CHECKS, RESIZING, converter
+from mrtool.cli.convert.shared import CLASSES, COLUMNS, ENCODING, IMAGES, converter
 from mrtool.cli.options import argument, group, names, repeated, switch, value
 
 command = converter(
@@ -23,12 +23,11 @@ command = converter(
     trust_labels=switch("Take the labels as classes even where they look like something else."),
     **group(
         "Captions and other columns",
-        keep=names("Store these columns beside each image, with text as it is written.", "A,B|all"),
+        keep=names("Also store these columns, such as file_name, with text as it is written.", "A,B|all"),
         multi_label=switch("Read several classes an image, and store a 1 for each."),
         **{name: COLUMNS[name] for name in ("drop", "types", "fill")},
     ),
-    **IMAGE_CHECKS,
-    **RESIZING,
+    **IMAGES,
     **group(
         "Lists",
         label_files=repeated(

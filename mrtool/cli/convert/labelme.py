@@ -1,6 +1,6 @@
 """`mrtool convert labelme`."""
 
-from mrtool.cli.convert.shared import BOXES, EVALUATION, EXIF_APPLIED, converter
+from mrtool.cli.convert.shared import BOXES, EVALUATION, converter
 from mrtool.cli.options import argument
 
 command = converter(
@@ -14,6 +14,6 @@ command = converter(
       mrtool convert labelme photos -o "{split}.mindrecord" --schema faster-rcnn --split train=0.9,val=0.1
     """,
     paths=argument("INPUT...", "The folder of the JSON files, or an archive of it."),
-    **{**BOXES, **EXIF_APPLIED},
+    **BOXES,
     evaluation=EVALUATION,
 )

@@ -1,6 +1,6 @@
 """`mrtool convert manifest`."""
 
-from mrtool.cli.convert.shared import ENCODING, LABELS, LISTED_BOXES, RESIZING, converter
+from mrtool.cli.convert.shared import ENCODING, LABELS, LISTED_BOXES, converter
 from mrtool.cli.options import argument, switch
 
 command = converter(
@@ -17,6 +17,5 @@ command = converter(
     **LISTED_BOXES,
     trust_labels=LABELS["trust_labels"],
     skip_difficult=switch("Leave out boxes marked difficult."),
-    **RESIZING,
     encoding=ENCODING,
 )

@@ -1,6 +1,6 @@
 """`mrtool convert masks`."""
 
-from mrtool.cli.convert.shared import ENCODING, IMAGE_CHECKS, converter
+from mrtool.cli.convert.shared import ENCODING, IMAGES, KEEP, converter
 from mrtool.cli.options import argument, group, value
 
 command = converter(
@@ -19,6 +19,7 @@ command = converter(
     colors=value("FILE|voc|NAME=RRGGBB,...", "The colour of each class, for colour masks."),
     ids=value("OLD=NEW,...|FILE|cityscapes", "Give values other ids, like 255=1. The id 255 is ignored."),
     classes=value("FILE|SET|A,B", "The name of each id, from 0. Any other id is a bad record."),
+    keep=KEEP,
     **group(
         "Folders and lists",
         mask_suffix=value("TEXT", "What a mask's name adds to its image's, like _mask. Default: detected."),
@@ -26,8 +27,5 @@ command = converter(
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
         encoding=ENCODING,
     ),
-    **IMAGE_CHECKS
-    | group(
-        "Images", exif=value("apply|ignore", "Whether to apply an EXIF rotation if the mask fits both ways.")
-    ),
+    **IMAGES,
 )

@@ -91,21 +91,24 @@ SAVED_AS = group(
     json_key=value("KEY", "The key of the rows in a file that is one JSON object."),
     json_form=value("FORM", "The JSON layout: records, or pandas' columns, index or split."),
 )
-IMAGE_CHECKS = group(
+IMAGES = group(
     "Images",
     check=value("decode|header|none", "How thoroughly each image is checked. Default: decode."),
-    exif=value("report|apply", "Count photos with an EXIF rotation (default), or turn them upright."),
+    exif=value(
+        "auto|apply|ignore|report",
+        "Turn photos upright: unless their labels say otherwise (default), if in doubt too, or not.",
+    ),
     max_pixels=number("Refuse images of more pixels. Default: 128000000."),
-)
-RESIZING = group(
-    "Images",
-    resize=value("N|WxH", "Scale the shorter side to N, or both sides."),
+    resize=value("N|WxH", "Scale the shorter side to N, or both sides. Boxes and masks follow."),
     crop=value("N|WxH", "Keep the centre, after resizing."),
     quality=number("The quality of re-encoded JPEGs. Default: 95.", metavar="1-100"),
+    white=number("Scale 16-bit grey images to 8 bits, with this value as white."),
 )
+KEEP = names("Also store these columns, such as file_name.")
 BOXES = {
     "images": value("FOLDER|ARCHIVE", "Where the images are, if not in a usual place."),
     "classes": CLASSES,
+    "keep": KEEP,
     **group(
         "Boxes",
         drop=names("Leave out the boxes of these classes."),
@@ -114,18 +117,17 @@ BOXES = {
             "fail|truncate", "Stop at, or cut, the boxes past --max-boxes or the trainer's limit."
         ),
         trainer=value("NAME", "Lay out the boxes like this built-in schema, without its limits."),
+        stated_size=value(
+            "scale|ignore", "What to do if an annotation states another size than its image has."
+        ),
     ),
-    **IMAGE_CHECKS,
+    **IMAGES,
 }
 LISTED_BOXES = {
     "root": value("FOLDER|ARCHIVE", "Where the listed files are, if not beside the list."),
     **{name: option for name, option in BOXES.items() if name != "images"},
 }
 EVALUATION = switch("Make a set to score on, with its COCO file. For ssd it lacks crowds.")
-EXIF_APPLIED = group(
-    "Images",
-    exif=value("apply|report", "Turn photos with an EXIF rotation upright (default), or count them."),
-)
 _OPTIONS_OF: dict[str, dict[str, Option]] = {}
 
 

@@ -1,7 +1,7 @@
 """`mrtool convert yolo`."""
 
-from mrtool.cli.convert.shared import BOXES, EVALUATION, EXIF_APPLIED, converter
-from mrtool.cli.options import argument
+from mrtool.cli.convert.shared import BOXES, EVALUATION, converter
+from mrtool.cli.options import argument, value
 
 command = converter(
     "Yolo",
@@ -13,7 +13,8 @@ command = converter(
     Example:
       mrtool convert yolo dataset/data.yaml -o "ssd_{split}.mindrecord" --schema ssd
     """,
-    paths=argument("INPUT...", "The dataset's YAML file, its folder, or an archive of it."),
-    **{**BOXES, **EXIF_APPLIED},
+    paths=argument("INPUT...", "The dataset's YAML or .data file, its folder, or an archive of it."),
+    **BOXES,
+    lines=value("boxes|polygons", "What longer lines are, if they could be either."),
     evaluation=EVALUATION,
 )

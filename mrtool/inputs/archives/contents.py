@@ -53,6 +53,8 @@ class Archive(ABC):
                 self._add_folders(last_folders := folders)
             if member is not None and parts and not self._add_file(parts, member):
                 repeated.append("/".join(parts) if len(repeated) < _NAMES_SHOWN else "")
+        self.repeated = next(iter(repeated), None)
+        """The first name that two files have."""
         if repeated:
             log.warning(
                 "Left out %s of %s, since a later one has the same name: %s.",

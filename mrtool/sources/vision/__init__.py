@@ -1,0 +1,1 @@
+"""Labelled images. Each format is a parser that yields samples, and all else is shared."""

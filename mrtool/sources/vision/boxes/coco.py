@@ -1,0 +1,123 @@
+"""`mrtool.Coco`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool._util.walk import Walker, distinct_matches, without_repeats
+from mrtool.errors import DataError, UsageError
+from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
+from mrtool.inputs.exclusion import Exclusion
+from mrtool.inputs.trees import Tree
+from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.vision.account import Scope
+from mrtool.sources.vision.boxes.box_source import is_mask_picture
+from mrtool.sources.vision.boxes.coco_file import CocoFile
+from mrtool.sources.vision.input_parts import named_apart
+from mrtool.sources.vision.options import BoxOptions, Inputs
+from mrtool.sources.vision.planner import Parsed, Planner
+from mrtool.sources.vision.resolver import Resolver
+from mrtool.sources.vision.sample import ImageSample, Samples
+from mrtool.sources.vision.target import box_target
+
+# The first that matches anything is taken.
+_USUAL_PLACES = (
+    "annotations/instances_*.json", "instances_*.json", "*/_annotations.coco.json", "annotations/*.json", "*.json",
+)  # fmt: skip
+_NAMES_TRIED = 20
+_OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|panoptic|stuff|image_info)_[^/]*\.json$")
+_NOT_THE_PART = re.compile(r"^instances_|_?annotations?|(\.coco)?\.json(\.\w+)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Coco(BoxOptions, Inputs):
+    """Files of COCO annotations, each of which becomes a part, or a folder that holds them."""
+
+    images: PathLike | None = None
+    """The folder or archive of the images, if they are not in a usual place."""
+    skip_crowds: bool = False
+    encoding: str | None = None
+    evaluation: bool = False
+    """Make the set as the trainer's own script makes the one that it is scored on."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.evaluation and self.skip_crowds:
+            raise UsageError("--evaluation treats crowds as the trainer does. Leave out --skip-crowds.")
+
+    def plan(self, request: Request) -> Plan:
+        target, inputs = box_target(self, request, has_outlines=True), distinct_matches(self.paths)
+        paths = (file for path in inputs for file in _annotation_files(path, request.exclusion))
+        files = named_apart(request.exclusion.among(without_repeats(paths)), _part_name)
+        request.watch(files.values())
+        given = require_tree(Path(self.images), request) if self.images else None
+        parts, classes, notes = {}, [], []
+        for name, path in files.items():
+            file = CocoFile(path, self.encoding, self.skip_crowds, bool(target.outlines))
+            names = (entry.image.name for entry in file.glance() if isinstance(entry, ImageSample))
+            tree, file.folder = _find_images(request, path, given, list(islice(names, _NAMES_TRIED)))
+            parts[name] = [Samples(tree, file.read, [path], file.glance)]
+            classes += file.classes
+            if shared := [name for name, count in Counter(file.classes).items() if count > 1]:
+                notes.append(f"Categories of one name become one class: {listed(map(repr, shared))}.")
+        read = [str(path.absolute()) for path in files.values()]
+        scopes = [
+            Scope(require_tree(path, request), "", read, _holds_no_boxes) for path in inputs if path.is_dir()
+        ]
+        return Planner(self, request, target, Parsed(parts, scopes, notes=notes, classes=classes)).plan()
+
+
+def _holds_no_boxes(name: str) -> bool:
+    return is_mask_picture(name) or bool(_OTHER_TASKS.search(name))
+
+
+def _annotation_files(path: Path, exclusion: Exclusion) -> list[Path]:
+    if not path.exists():
+        raise DataError(
+            f"{path} does not exist. Give a JSON file of COCO annotations, or the dataset's folder."
+        )
+    if not path.is_dir():
+        if not path.is_file() or has_archive_suffix(path.name):
+            raise DataError(f"{path} is not a JSON file. Unpack the annotations; the images may stay packed.")
+        return [path]
+    for pattern in _USUAL_PLACES:
+        if files := Walker().matches(path, pattern):
+            return exclusion.among(files, path)
+    raise DataError(f"{path} has no annotations, such as annotations/instances_val2017.json. Name the file.")
+
+
+def _part_name(path: Path) -> str:
+    return _NOT_THE_PART.sub("", path.name).strip("-_. ") or path.absolute().parent.name
+
+
+def _find_images(request: Request, path: Path, given: Tree | None, names: Sequence[str]) -> tuple[Tree, str]:
+    part = _part_name(path)
+    for tree in [given] if given else _usual_trees(request, path, part):
+        wrappers = tree.listing("").folders if given else []
+        tops = ["", *(f"{name}/" for name in wrappers if len(wrappers) == 1)]
+        # The part's own folder comes first, since train and val may both have a 1.jpg.
+        own, usual = (
+            (f"{part}/", f"images/{part}/", f"{part}/images/", ""),
+            ("images/", "data/", "JPEGImages/"),
+        )
+        for top in tops:
+            if (folder := Resolver(tree, top).home_of(names, own, usual)) is not None:
+                return tree, folder
+    place = f"in {given.path}" if given else "in the usual places"
+    raise DataError(
+        f"The images of {path}, such as {names[0]}, are not {place}. Name their folder or archive with --images."
+    )
+
+
+def _usual_trees(request: Request, path: Path, part: str) -> Iterator[Tree]:
+    above = path.parent.parent if path.parent.name not in ("", "..") else path.parent / ".."
+    for place in (path.parent, above, path.parent / f"{part}.zip", above / f"{part}.zip"):
+        if place.exists():
+            yield require_tree(place, request)

@@ -1,0 +1,281 @@
+"""Images that a list or a table names, each with its label."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mrtool._util.display import listed
+from mrtool._util.files import PathLike
+from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.blocks import NotTextError
+from mrtool.inputs.detection import format_by_name
+from mrtool.inputs.options import ReadOptions
+from mrtool.inputs.reader import Reader
+from mrtool.inputs.row_filter import RowFilter
+from mrtool.inputs.trees import Folder, folder_of, has_image_suffix
+from mrtool.model.chunks import Chunk, Count
+from mrtool.pipeline.contract import GROUP, WHOLE, Request
+from mrtool.sources.record_parts import part_filters
+from mrtool.sources.vision.images.list_columns import (
+    LINE,
+    PATH_THEN_QUOTE,
+    PATH_THEN_SPACE,
+    SUFFIX_PATTERN,
+    ListColumns,
+    choose_labels,
+    clean_label,
+    path_column,
+    paths_in,
+    place_of_nameless,
+)
+from mrtool.sources.vision.resolver import ListPlace, find_place, notes_on_start
+from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample, Samples
+from mrtool.sources.vision.tree_sample import TreeSample
+
+_NAMES_AN_IMAGE = re.compile(rf"(?:{SUFFIX_PATTERN})\b", re.IGNORECASE)
+_SAMPLED_LINES = 20
+_SAMPLED_ROWS = 1000
+_COLUMNS_TRIED = 4
+
+
+@dataclass(frozen=True)
+class PartColumn:
+    """The column of a list that names the part of each row, if it has one."""
+
+    filters: Mapping[str, RowFilter] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, reader: Reader, first: Chunk, request: Request, besides: Collection[str]) -> PartColumn:
+        return cls(part_filters(first, reader.tasks, request, besides))
+
+    @property
+    def name(self) -> str | None:
+        return next((chosen.column for chosen in self.filters.values()), None)
+
+    def of_each(self, records: Chunk) -> list[str]:
+        if not self.name:
+            return [WHOLE] * len(records)
+        return [
+            next((part for part, chosen in self.filters.items() if chosen.keeps(value)), WHOLE)
+            for value in records.values(self.name)
+        ]
+
+
+@dataclass(frozen=True)
+class ListOptions:
+    path_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    is_flat: bool = False
+    as_written: bool = False
+    """Whether text after a tab keeps its quotation marks, as the lists of OCR datasets need."""
+
+
+class ImageList:
+    """An open list, of which only the start has been read. Its paths start beside `name` in the sample's tree.
+
+    A list that lies inside an input is `shown` by its place there, since `path` may be a copy out of an archive.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        sample: TreeSample,
+        name: str,
+        options: ListOptions,
+        request: Request,
+        shown: Path | None = None,
+    ) -> None:
+        self.path, self.shown, self.name = path, shown or path, name
+        self.is_given, self.is_packed = shown is None, self.shown != path
+        self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [path]
+        """The files on disk that the list comes from. They may be drawn only once."""
+        self.tree, self.options, self._sample = sample.tree, options, sample
+        self.notes: list[str] = []
+        encoding = options.encoding
+        self.reader = open_list(path, encoding, as_written=options.as_written)
+        if {"images", "annotations"} <= set(self.reader.columns):
+            raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
+        self.first = self.reader.first_records()[:_SAMPLED_ROWS]
+        if self._has_lost_a_row():
+            as_text = len(self.reader.columns) == 1
+            self.reader = Reader(
+                path, ReadOptions("text" if as_text else None, encoding, header=False), default="csv"
+            )
+            self.first = self.reader.first_records()[:_SAMPLED_ROWS]
+        is_table = self.reader.format != "text"
+        chosen = list(filter(None, (options.path_column, options.label_column)))
+        self.parts = PartColumn.of(self.reader, self.first, request, chosen) if is_table else PartColumn()
+        self.group = request.split_by if is_table and request.split_by in self.reader.columns else None
+        """The column of `--split-by`."""
+        self.columns = self._choose_columns()
+        self.pairs = [(path, label) for path, label in self.columns.pairs(self.first) if path]
+        """The path and label of the first rows."""
+        if not self.pairs:
+            raise DataError(f"{self.shown} names no image. Write a path and a label on each line.")
+        self.place = self._find([path for path, _ in self.pairs])
+        self.notes += self.reader.notes
+        if self.place:
+            self.notes += notes_on_start(self.shown, self.tree, self.place.folder, self.place.start)
+
+    def require_place(self) -> ListPlace:
+        """Where the images are. It is an error if they are nowhere, or could be in either of two folders."""
+        root, place = self.tree.path, self.place
+        if place and place.rival is not None:
+            roots = [root / place.folder, root / place.rival]
+            inputs = [] if self.is_given else [self.path]
+            ways = (
+                Advice(f"If it means those in {r}", None, inputs, root=str(r), label_files=None)
+                for r in roots
+            )
+            raise DataError(
+                f"Both {roots[0]} and {roots[1]} have the images that {self.shown} names.",
+                *(ways if root.is_dir() else ()),
+            )
+        # A folder that the user named may be searched, but whatever else lies beside a list may be another dataset.
+        if place and (place.is_usual or not self.is_given or root != self.path.parent):
+            return place
+        above = root.parent if root.name not in ("", "..") else root / ".."
+        found = root / place.folder if place else above if Folder(above).size_of(self.pairs[0][0]) else None
+        raise DataError(
+            f"{self.where(self.first, 0)}: {root / self.pairs[0][0]} does not exist, nor do the next ones. "
+            "Name the folder or archive that the paths start from with --root.",
+            *([Advice(f"If it means the files of those names in {found}", root=str(found))] if found else []),
+        )
+
+    def where(self, records: Chunk, row: int) -> str:
+        where = records.where(row)
+        return where.replace(str(self.path), str(self.shown)) if self.is_packed else where
+
+    def _find(self, paths: list[str]) -> ListPlace | None:
+        return find_place(self._sample, self.name, paths[:_SAMPLED_LINES])
+
+    def _has_lost_a_row(self) -> bool:
+        """Whether the supposed header names an image, as where paths have no suffix to tell them by."""
+        if self.reader.format not in ("csv", "tsv") or path_column(self.first):
+            return False
+        cells = self.reader.columns[:_COLUMNS_TRIED]
+        return any(self._find([cell]) or self._find([cell.rpartition(" ")[0]]) for cell in cells)
+
+    def _choose_columns(self) -> ListColumns:
+        options, first, present = self.options, self.first, self.reader.columns
+        label = None if options.is_flat else options.label_column
+        if self.reader.format == "text" or not len(first):
+            return ListColumns(LINE, (label,) if label and place_of_nameless(label) else (), is_text=True)
+        shown = f"The columns of {self.shown} are {listed(present, 20)}"
+        for chosen in (options.path_column, options.label_column):
+            if chosen and chosen not in present:
+                raise UsageError(f"There is no column {chosen}. {shown}.")
+        if len(first) == 1 and all(map(has_image_suffix, present)):
+            raise DataError(
+                f"{self.shown} is one object with a key for each image. Save it as CSV with the columns path and label."
+            )
+        paths = options.path_column or path_column(first) or self._column_that_names_files(label)
+        if paths is None:
+            raise UsageError(f"{shown}. Name the one with the images' paths with --path-column.")
+        if label or options.is_flat:
+            return ListColumns(paths, (label,) if label else ())
+        return choose_labels(first, paths, (self.parts.name, self.group))
+
+    def _column_that_names_files(self, label: str | None) -> str | None:
+        """The label 1 may match 1.jpg too, so only one column may fit, and its values must all differ."""
+        values = {
+            name: paths_in(self.first, name) for name in self.reader.columns[:_COLUMNS_TRIED] if name != label
+        }
+        found = [
+            name for name, paths in values.items() if len(set(paths)) == len(paths) and self._find(paths)
+        ]
+        return found[0] if len(found) == 1 else None
+
+
+class ListLines(Samples):
+    """The rows of a list, or those of them whose image is below `top`."""
+
+    def __init__(self, source: ImageList, top: str = "", class_folders: str | None = None) -> None:
+        """A list of paths alone takes its classes from the folders in `class_folders`."""
+        super().__init__(source.tree, self._samples, source.files)
+        self.source, self._top, self._place = source, top, source.require_place()
+        self.origin, self.may_be_numbers = f"{source.columns.origin} of {source.shown.name}", True
+        self._class_folders = None if any(label for _, label in source.pairs) else class_folders
+        if self._class_folders is not None:
+            self.origin, self.may_be_numbers = "the class folders", False
+        self.notes += source.notes
+        if self._place.folder != folder_of(source.name):
+            folders = listed(
+                (self.tree.path / name for name in (self._place.folder, *self._place.further)), 3
+            )
+            self.notes.append(f"The images that {source.shown} names are taken from {folders}.")
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns that are read, if the list is a table."""
+        source, wanted = self.source, self.source.columns.wanted
+        return wanted and list(dict.fromkeys(filter(None, [*wanted, source.parts.name, source.group])))
+
+    def _samples(self) -> Iterator[Entry]:
+        for task in self.source.reader.tasks(self.columns):
+            yield from task.convert(self._samples_of)
+
+    def _samples_of(self, records: Chunk) -> Iterator[Entry]:
+        source, place, tree, is_flat = self.source, self._place, self.tree, self.source.options.is_flat
+        parts = source.parts.of_each(records)
+        groups = (
+            [{GROUP: clean_label(value)} for value in records.values(source.group)] if source.group else None
+        )
+        for row, (path, label) in enumerate(source.columns.pairs(records)):
+            name = place.name_in(tree, path)
+            if path == source.columns.paths and not source.columns.is_text:
+                yield Count("repeated header lines left out")
+            elif not name.startswith(self._top):
+                continue
+            elif not path or (label is None and not is_flat):
+                reason = "it does not mark just one class" if path else "it has no path"
+                yield BadSample(source.where(records, row), reason, images=[name])
+            else:
+                if self._class_folders is not None:
+                    label = tree.readable(folder_of(name.removeprefix(self._class_folders)).partition("/")[0])
+                image, label = ImageFile(name, place.file_name(path)), "" if is_flat else label or ""
+                yield ImageSample(
+                    image,
+                    source.where(records, row),
+                    label,
+                    parts[row],
+                    values=groups[row] if groups else None,
+                )
+
+
+def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> Reader:
+    if format_by_name(path) not in (None, "text", "csv", "tsv"):
+        return Reader(path, ReadOptions(encoding=encoding), default="csv")
+    with path.open("rb") as file:
+        start = file.read(16)
+    if has_image_suffix(path.name) or start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        raise UsageError(f"{path} is one image. Give the folder that holds the images, or a list of them.")
+    try:
+        as_text = Reader(path, ReadOptions("text", encoding))
+    except NotTextError:
+        raise DataError(
+            f"{path} is not a folder, a zip or tar archive, or a list. Give one of those."
+        ) from None
+    lines = [line.strip() for line in as_text.first_records().values("text")[:_SAMPLED_LINES]]
+    has_header = not (lines and _NAMES_AN_IMAGE.search(lines[0]))
+    first = lines[has_header] if len(lines) > has_header else ""
+    is_table = has_header and format_by_name(path) in ("csv", "tsv")
+    if as_written and PATH_THEN_QUOTE.fullmatch(first) and not has_header:
+        return as_text
+    if as_written and "\t" in first and not first.startswith('"') and not is_table:
+        has_one_tab = all(line.count("\t") < 2 for line in lines)
+        if has_one_tab and not has_header and _NAMES_AN_IMAGE.search(first.partition("\t")[0]):
+            return as_text
+        return Reader(
+            path, ReadOptions(None, encoding, delimiter="\t", header=has_header, quotes=False), default="csv"
+        )
+    if PATH_THEN_SPACE.fullmatch(first) and not first.startswith('"'):
+        if not has_header:
+            return as_text
+        if " " in lines[0] and not has_image_suffix(first):
+            return Reader(path, ReadOptions(encoding=encoding, delimiter=" "), default="csv")
+    return Reader(path, ReadOptions(encoding=encoding, header=has_header), default="csv")
