@@ -72,8 +72,6 @@ class Plan:
     """What fills a field, such as `column text`, where neither `--map` nor the field's name tells."""
     class_counts: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
     """The rows or boxes of each label in each part, if planning has counted them anyway."""
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    """The inert files that the source has counted itself, by their `kind_of`."""
     layout: Contract | None = None
     """The contract by which the source lays out its rows, whether or not the user has named that trainer."""
     unknown_id: int | None = None

@@ -118,7 +118,6 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
 
     work.inputs.complete(account.reading(plan.inputs), outputs.may_be_named, outputs.side_files)
     account.settle_files([*outputs.side_files, *filter(None, [options.schema_file, plan.save_schema])])
-    account.inert_files.update(plan.left_out)
     work.identify(source, plan, schema, options)
     on_output = outputs.check_sets(plan.metadata)
     outputs.check_side_files()
