@@ -1,12 +1,18 @@
 """MindFormers' Trainer on our sets. All that it is told of the data is what `convert` printed."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
+import mindformers
 import mindspore
 import yaml
 from mindformers import MindFormerConfig, Trainer, build_context
 from mindformers.modules.layers import RotaryEmbedding
+from mindformers.pynative.config.config import TrainConfig
+from mindformers.pynative.trainer.utils import _build_dataset
+from mindformers.trainer.base_trainer import BaseTrainer
 from mindformers.wrapper import MFTrainOneStepCell
 
 import mrtool
@@ -20,7 +26,7 @@ use_parallel: False
 load_checkpoint: ""
 context: {mode: 1, device_target: CPU}
 trainer: {type: CausalLanguageModelingTrainer, model_name: llama}
-runner_config: {epochs: 3, batch_size: 4, sink_mode: False, sink_size: 1}
+runner_config: {epochs: 2, batch_size: 4, sink_mode: False, sink_size: 1}
 runner_wrapper: {type: MFTrainOneStepCell, scale_sense: 1.0}
 optimizer: {type: AdamW}
 lr_schedule: {type: ConstantWarmUpLR, learning_rate: 0.005, warmup_steps: 0, total_steps: -1}
@@ -62,7 +68,7 @@ def converted(schema):
     turns = [[("user", f"What is {a} plus {b}?"), ("assistant", f"That is {a + b}.")] for a, b in sums]
     records = ({"messages": [{"role": role, "content": text} for role, text in own]} for own in turns)
     Path("chats.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records), "ascii")
-    source = mrtool.Text("chats.jsonl", "bytes", chat_template="chatml", seq_len=128)
+    source = mrtool.Text("chats.jsonl", "bytes", chat_template="chatml", seq_len=96)
     return mrtool.convert(source, f"chats-{schema}/a.mindrecord", schema=schema, workers=1)
 
 
@@ -88,3 +94,72 @@ def train_tiny_llama():
     build_context(config)
     Trainer(config, callbacks=losses).train()
     return losses.values
+
+
+def shipped_configs():
+    """The training configs of the current models, for graph mode and for PyNative mode."""
+    folder = Path(mindformers.__file__).parents[1] / "configs"
+    configs = {path.name: yaml.safe_load(path.read_bytes()) for path in sorted(folder.rglob("*.yaml"))}
+    training = {name: config for name, config in configs.items() if "train_dataset" in config}
+    graph = {name: config for name, config in training.items() if config.get("use_legacy") is False}
+    return graph, {
+        name: config for name, config in training.items() if "dataloader" in config["train_dataset"]
+    }
+
+
+def first_batch_in_graph_mode(config, result):
+    """The Trainer runs until it would build the model. Only the devices and the checkpoint are taken away."""
+    config = with_lines(config, printed(result))
+    config.update(use_parallel=False, pretrained_model_dir=None, load_checkpoint="", output_dir="./output")
+    config["auto_trans_ckpt"] = False
+    config["context"] = {"mode": 1, "device_target": "CPU"}
+    config["parallel_config"].update(data_parallel=1, model_parallel=1, pipeline_stage=1, micro_batch_num=1)
+    config["parallel_config"].update(expert_parallel=1, use_seq_parallel=False)
+    config["runner_config"]["sink_mode"] = False
+    config = loaded(config)
+    build_context(config)
+    trainer = Trainer(config)
+    with (
+        mock.patch.object(BaseTrainer, "create_network", side_effect=_ModelNeededError),
+        suppress(_ModelNeededError),
+    ):
+        trainer.train()
+    batch = next(trainer.trainer.train_dataset.create_dict_iterator(num_epochs=1, output_numpy=True))
+    return batch, trainer.config.model.model_config.use_eod_attn_mask_compression
+
+
+def first_batch_in_pynative_mode(config, result):
+    """Its Trainer needs devices from the start, so its config and its loader are built, for one core."""
+    Path("config.yaml").write_text(yaml.safe_dump(with_lines(config, printed(result, True))), "utf-8")
+    config = TrainConfig.load_from_yaml("config.yaml")
+    config.parallelism.data_parallel = config.train_dataset.num_parallel_workers = 1
+    dataset = _build_dataset(config.train_dataset, config.parallelism, config.training.local_batch_size)
+    batch = next(dataset.create_dict_iterator(num_epochs=1, output_numpy=True))
+    return batch, config.model.use_eod_attn_mask_compression
+
+
+class _ModelNeededError(Exception):
+    pass
+
+
+def results():
+    packed = converted("mcore-sft-packed")
+    with mrtool.open(packed.sets[0].paths[0]) as data:
+        rows = [{name: values.tolist() for name, values in row.items()} for row in data]
+    graph, pynative = shipped_configs()
+    for configs, first_batch, code in (
+        (graph, first_batch_in_graph_mode, "`Trainer.train`, until it builds the model"),
+        (pynative, first_batch_in_pynative_mode, "PyNative's `TrainConfig` and loader"),
+    ):
+        for name, config in configs.items():
+            batch, is_packed = first_batch(config, packed)
+            assert {column: values[0].tolist() for column, values in batch.items()} in rows, name
+            assert is_packed, name
+        found = (
+            f"in each of {len(configs)} shipped configs, the printed lines give our rows and packed attention"
+        )
+        yield "`mcore-sft-packed`", code, found
+    losses = train_tiny_llama()
+    assert max(losses[-5:]) < losses[0] / 2, losses
+    found = f"the loss fell from {losses[0]:.2f} to {losses[-1]:.2f} in {len(losses)} steps"
+    yield "`sft`, from 60 conversations", "`Trainer.train`, with a legacy Llama of two layers", found
