@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from mrtool.sources.rows import Rows
     from mrtool.sources.table.source import Table
     from mrtool.sources.text.source import Text
+    from mrtool.sources.text.tokenizing import TokenizedRecord, tokenize
     from mrtool.sources.tfrecord import TFRecord
     from mrtool.sources.vision.boxes.box_lists import Boxes
     from mrtool.sources.vision.boxes.coco import Coco
@@ -95,6 +96,7 @@ _HOMES = {
     "sources.rows": ["Rows"],
     "sources.table.source": ["Table"],
     "sources.text.source": ["Text"],
+    "sources.text.tokenizing": ["TokenizedRecord", "tokenize"],
     "sources.tfrecord": ["TFRecord"],
     "storage.base": ["StorageError"],
     "viewer.api": ["Viewer", "view"],
@@ -105,9 +107,9 @@ __all__ = [
     "ExportResult", "Finding", "FormatError", "Head", "Images", "Labelme", "Manifest", "Masks", "MindRecord",
     "MissingExtraError", "Mnist", "MrtoolError", "OutputError", "Preview", "RelocateResult", "RelocatedSet",
     "RepairResult", "Report", "Rows", "RunResult", "SchemaError", "StorageError", "Survey", "TFRecord", "Table",
-    "Text", "UsageError", "Viewer", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo", "__version__",
-    "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset", "open", "relocate",
-    "repair", "run", "schemas", "view",
+    "Text", "TokenizedRecord", "UsageError", "Viewer", "Voc", "WorkerError", "Writer", "WrittenSet", "Yolo",
+    "__version__", "convert", "diff", "export", "fetch", "head", "inspect", "inspect_all", "mindspore_dataset",
+    "open", "relocate", "repair", "run", "schemas", "tokenize", "view",
 ]  # fmt: skip
 
 

@@ -210,7 +210,8 @@ def _examine_all(sets: Sequence[Facts], checks: Checks) -> Survey:
     across = [replace(found, severity=ERROR) if checks.schema else found for found in disagreements(sets)]
     if not checks.duplicates:
         return survey_of(sets, [examine(facts, checks) for facts in sets], across)
-    finder = DuplicateFinder()
+    tokenizer = checks.given_tokenizer
+    finder = DuplicateFinder(sets, tokenizer.ids.get("eos") if tokenizer else None)
     reports = [examine(facts, checks, [finder.begin(facts)] if facts.schema else []) for facts in sets]
     own, shared = finder.findings()
     reports = [replace(r, findings=worst_first([*r.findings, *own.get(r.path, ())])) for r in reports]

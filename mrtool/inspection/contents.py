@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from mrtool.inspection.documents import LengthMeter
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary, count_values
 from mrtool.inspection.tolerant_scan import Piece
+from mrtool.model.lengths import Lengths
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import Roles
 
@@ -28,9 +30,12 @@ class Tokens:
     """The mask field, or the id that ends rows."""
     lengths: Summary
     """The tokens in a row, without its padding."""
+    documents: Lengths | None = None
+    """The lengths of the documents or conversations, if the set tells where they end."""
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "lengths": self.lengths.to_json()}
+        documents = self.documents.to_json() if self.documents else None
+        return {**vars(self), "lengths": self.lengths.to_json(), "documents": documents}
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class ClassCounts:
 class ContentMeter:
     """This meter takes the tokens and the labels of a set piece by piece."""
 
-    def __init__(self, roles: Roles) -> None:
-        self._roles = roles
+    def __init__(self, roles: Roles, documents: LengthMeter) -> None:
+        self._roles, self._documents = roles, documents
         self._pad_id = roles.pad_id
         self._lengths, self._all_tokens = Spread(), 0
         self._boxes = Spread()
@@ -64,7 +69,9 @@ class ContentMeter:
         if roles.tokens:
             ids = arrays[(roles.mask or roles.tokens).name].words
             self._all_tokens += len(ids.values)
-            self._lengths.add(_nonzero_counts(ids) if roles.mask else self._unpadded_lengths(ids))
+            unpadded = _nonzero_counts(ids) if roles.mask else self._unpadded_lengths(ids)
+            self._lengths.add(unpadded)
+            self._documents.add(arrays, unpadded, self._pad_id)
         if len(self._labels) > _MOST_CLASSES:
             return
         if roles.boxes and not arrays[roles.boxes.name].is_misshapen.any():
@@ -87,7 +94,8 @@ class ContentMeter:
             return None
         by_id = "no row ends in a run of one id" if self._pad_id is None else f"id {self._pad_id} at the end"
         share = 1 - self._lengths.total / self._all_tokens
-        return Tokens(roles.tokens.name, share, f"0 in {roles.mask.name}" if roles.mask else by_id, lengths)
+        told_by = f"0 in {roles.mask.name}" if roles.mask else by_id
+        return Tokens(roles.tokens.name, share, told_by, lengths, self._documents.lengths())
 
     def classes(self) -> ClassCounts | None:
         roles = self._roles

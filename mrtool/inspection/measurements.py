@@ -11,6 +11,7 @@ from typing import Protocol
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.sets import ShardSet
 from mrtool.inspection.contents import ContentMeter
+from mrtool.inspection.documents import LengthMeter
 from mrtool.inspection.dtypes.evidence import weigh
 from mrtool.inspection.dtypes.stored import Stored, stored_arrays
 from mrtool.inspection.dtypes.verdicts import Verdict
@@ -105,7 +106,7 @@ def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = 
         return
     is_sole_blob = len(schema.blob_fields) == 1
     facts.fields = {field.name: FieldMeter(field, is_sole_blob=is_sole_blob) for field in schema.fields}
-    facts.contents = ContentMeter(facts.roles)
+    facts.contents = ContentMeter(facts.roles, LengthMeter(schema, facts.metadata))
     meters: list[Meter] = [*facts.fields.values(), facts.contents, *extra]
     with progress_bar("Inspecting", facts.rows, unit=" rows", show=progress) as advance:
         for shard in facts.shards:

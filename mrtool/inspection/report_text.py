@@ -84,9 +84,10 @@ def estimates(report: Report) -> str | None:
 
 
 def tokens_line(tokens: Tokens) -> str:
+    documents = f" Documents: {tokens.documents}" if tokens.documents else ""
     return (
         f"{tokens.field} holds {_spread(tokens.lengths)} tokens per row, and is {percent(tokens.padding_share)} "
-        f"padding ({tokens.padding_told_by})."
+        f"padding ({tokens.padding_told_by}).{documents}"
     )
 
 

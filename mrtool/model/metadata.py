@@ -65,6 +65,11 @@ class Settings(JsonObject):
     appended_at: Optional[list[int]] = None
     """In running text, the first row of each append. No document goes on from the row before it."""
 
+    @property
+    def keeps_order(self) -> bool:
+        """Whether the rows are known to stand as their source gave them."""
+        return bool(self.source) and not (self.shuffle or self.split)
+
 
 @dataclass(frozen=True)
 class Metadata(JsonObject):

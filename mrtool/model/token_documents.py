@@ -48,13 +48,14 @@ class DocumentReader:
     def __init__(self, schema: Schema, metadata: Metadata) -> None:
         self.rows, settings, contract = TokenRows(schema, metadata), metadata.settings, contract_of(metadata)
         self.end_id, self._pad_id = metadata.tokenizer.eos_id, metadata.tokenizer.pad_id
-        self.is_in_order = bool(settings.source) and not (settings.shuffle or settings.split)
+        self.is_in_order = settings.keeps_order
         self._continues = settings.overflow == "continue"
         self._marks_starts = bool(contract and contract.end_token == "before") and self.end_id is not None
+        self._is_shifted = bool(settings.shifted_labels) and LABELS in self.rows.fields
         self._seams = frozenset(settings.appended_at or ())
         self._width = schema[self.rows.fields[IDS]].size
         self._has_seen_end = self._is_pad_text = False
-        self._number = 0
+        self.rows_read = 0
         self._held: tuple[Row, ...] = ()
         self._open: list[tuple[Array, Array]] = []
         self._open_tokens = 0
@@ -98,12 +99,15 @@ class DocumentReader:
         return Document(ids, is_learned, has_start, has_end)
 
     def _stretch(self, row: Row, following: Row | None) -> Stretch:
-        self._number += 1
-        if self._number in self._seams or not self.joins_rows:
+        self.rows_read += 1
+        if self.rows_read in self._seams or not self.joins_rows:
             following = None
         if self.rows.is_running_text:
             return self._running_text(row, following)
         tokens = self.rows.read(row)
+        if self._is_shifted and (last := row[self.rows.fields[LABELS]][-1]) != IGNORED:
+            # The last token of a conversation that just fits is stored only as a label.
+            tokens = RowTokens(np.append(tokens.ids, last), np.append(tokens.is_learned, True), [])
         count = len(tokens.ids)
         may_go_on = self._continues and count == self._width
         goes_on = may_go_on and following is not None and following[self.rows.fields[IDS]][0] != self.end_id

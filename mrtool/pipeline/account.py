@@ -144,7 +144,7 @@ class ColumnAudit:
             )
             for name in list(found)[:_MOST_OTHER_WAYS]
             for option, meaning in self.uses.items()
-            if found[name][0] != PARTS
+            if found[name][0] != PARTS and str in map(type, _values(found[name][1], name))
         ]
         drop = Advice(f"To train without {listed(found)}", drop=[*self.dropped, *found])
         if [reason for reason, _ in found.values()] == [PARTS]:

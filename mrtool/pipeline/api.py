@@ -21,6 +21,7 @@ from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.staging import Staging, undo_killed_appends
 from mrtool.errors import DataError, UsageError, WorkerError
 from mrtool.model.chunks import Engine
+from mrtool.model.lengths import Lengths, without_lengths
 from mrtool.model.schema_files import SchemaLike, load_template
 from mrtool.pipeline.contract import Source
 from mrtool.pipeline.dry_run import preview
@@ -171,11 +172,12 @@ def _result(job: Job, tally: Tally, classes: ClassTable | None, started: float) 
         job.schema.to_json(),
         time.perf_counter() - started,
         tally.skipped,
-        dict(tally.counts),
+        without_lengths(tally.counts),
         count_lines(job.plan, tally.counts),
         tuple(job.notes),
         origins=origins(job.plan, job.options),
         class_counts=classes,
         left_out=dict(job.account.inert_files),
         account=job.account.to_json(),
+        lengths=Lengths.among(tally.counts),
     )

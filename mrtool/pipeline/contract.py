@@ -56,6 +56,10 @@ class Plan:
     """Sentences that the user sees before the work starts."""
     summarize: Callable[[Mapping[str, int]], Iterable[str]] | None = None
     """This function turns the counts into sentences for the summary. By default each is shown under its name."""
+    judge: Callable[[Mapping[str, int]], None] | None = None
+    """This raises if the counts of all that was read show that the set would be wrong."""
+    is_sample: bool = False
+    """Whether a dry run is to read every task, since the source has chosen them as a sample."""
     save_schema: Path | None = None
     """Where the schema is to be saved for `--schema`, on a dry run too."""
     identity: str | None = ""
@@ -99,6 +103,7 @@ class Request(Workspace):
     seed: int
     account: Account
     limit: int | None = None
+    is_dry: bool = False
     merges_parts: bool = False
     """Whether the parts of the input go into one set. The pipeline joins those that a source still gives."""
     wants_parts: bool = False

@@ -33,6 +33,10 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
         size_read, is_complete = size_read + own_size, is_complete and is_all
 
     spans = list(chain.from_iterable(read.values()))
+    if job.plan.is_sample and not options.limit:
+        is_complete = is_complete and size_read >= (job.plan.total or 0)
+    if job.plan.judge:
+        job.plan.judge(tally.counts)
     job.encoder.gate.judge(tally.seen, tally.rows, is_all=is_complete)
     job.notes.extend(shard_notes(job.plan, options, spans, size_read))
     classes = classes_of_input(job) or count_classes(
@@ -59,16 +63,19 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
 
 
 def _read_start(job: Job, part: int, tasks: Iterator[Task], tally: Tally) -> tuple[list[Span], int, bool]:
-    """The rows of a part's first task that has any, the size of the tasks read, and whether that is all of it."""
+    """The rows of a part's sample or first task with any, the size of the tasks read, and whether that is all."""
     limit, folder = job.options.limit, job.staging.folder
     spans: list[Span] = []
     size = 0
-    for number, task in enumerate(islice(tasks, _MOST_TASKS)):
+    reads_all = job.plan.is_sample and not limit
+    for number, task in enumerate(tasks if reads_all else islice(tasks, _MOST_TASKS)):
         outcome = job.encoder.run(task.read, folder / f"task-{part}-{number}", limit)
-        outcome.raise_error(0, (job.encoder.run(later.read, folder / "ahead", 1) for later in tasks))
+        outcome.raise_error(
+            row_count(spans), (job.encoder.run(later.read, folder / "ahead", 1) for later in tasks)
+        )
         tally.add(outcome)
-        spans, size = outcome.spans, size + task.size
-        if spans:
+        spans, size = spans + outcome.spans, size + task.size
+        if spans and not reads_all:
             break
     return spans, size, row_count(spans) == limit or next(tasks, None) is None
 

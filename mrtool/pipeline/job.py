@@ -19,6 +19,7 @@ from mrtool.inputs.exclusion import Exclusion
 from mrtool.model.chunks import Engine
 from mrtool.model.roles import SURE_LABELS
 from mrtool.model.schema import Field, Schema
+from mrtool.model.schema_files import contract_of
 from mrtool.pipeline.account import Account
 from mrtool.pipeline.appending import check_plan, numbers_classes_itself, with_classes_of
 from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request, Source
@@ -87,6 +88,7 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
         seed=options.seed,
         account=account,
         limit=options.limit,
+        is_dry=is_dry,
         merges_parts=options.merge_parts,
         wants_parts=options.naming.has_split and not options.split,
         split_by=options.split_by,
@@ -164,6 +166,14 @@ def _for_plan(options: Options, plan: Plan, trainer: Trainer) -> Options:
         raise UsageError(
             "These --weights repeat rows, so --split would put the same row in several parts. "
             "Split each set first, and mix the training parts."
+        )
+    stored = contract_of(plan.metadata)
+    if options.split and stored and stored.packed and not plan.packing:
+        is_in_pieces = stored.is_running_text and not plan.metadata.settings.keeps_order
+        raise UsageError(
+            f"The rows are packed as {stored.name}, so a split of them could put one document in several parts."
+            + (" Split the input that they were made of." if is_in_pieces else ""),
+            *([] if is_in_pieces else [Advice("To split the documents", "Text")]),
         )
     count = trainer.shard_count(options.sharding.count, options.sharding.size is not None)
     sharding = replace(options.sharding, count=count)

@@ -115,6 +115,8 @@ class Run:
         if reused := self.tally.reused_rows:
             noun = "record" if store else "row"
             job.notes.add(f"Went on from an interrupted run, which had read {counted(reused, noun)}.")
+        if job.plan.judge:
+            job.plan.judge(self.tally.counts)
         self._refuse_empty(read)
         if not job.options.limit:
             job.account.exclusion.refuse_typos()

@@ -10,6 +10,7 @@ from typing import Any
 from mrtool.dataset.writing.written_set import WrittenSet
 from mrtool.model.batch import Row
 from mrtool.model.json_rows import row_to_json
+from mrtool.model.lengths import Lengths
 
 OUTPUT, APPENDED, INPUT, START = "output", "appended", "input", "start"
 MOST_NOTES_SHOWN = 4
@@ -94,6 +95,8 @@ class ConvertResult:
     """What was not used: `inert_files`, `inert_columns`, `set_aside_files` and `set_aside_columns`."""
     coco_files: tuple[Path, ...] = ()
     """The COCO file that was written with each set that a detector scores on."""
+    lengths: Lengths | None = None
+    """How long the documents or conversations of the input are, before any is cut or left out."""
 
     @property
     def rows(self) -> int:
@@ -111,6 +114,7 @@ class ConvertResult:
             **vars(self),
             "sets": [written.to_json() for written in self.sets],
             "coco_files": list(map(str, self.coco_files)),
+            "lengths": self.lengths.to_json() if self.lengths else None,
             "preview": self.preview.to_json() if self.preview else None,
             "class_counts": self.class_counts.to_json() if self.class_counts else None,
         }

@@ -9,6 +9,7 @@ from mrtool._util.notes import log
 from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.exclusion import Exclusion
+from mrtool.model.lengths import without_lengths
 from mrtool.pipeline.contract import Plan
 from mrtool.pipeline.options import Options
 from mrtool.pipeline.result import MOST_NOTES_SHOWN
@@ -33,7 +34,7 @@ class Notes(list[str]):
 def count_lines(plan: Plan, counts: Mapping[str, int]) -> tuple[str, ...]:
     if not plan.summarize:
         return tuple(f"{name}: {amount:,}" for name, amount in counts.items() if amount)
-    own = {name: amount for name, amount in counts.items() if name != DUPLICATES}
+    own = {name: amount for name, amount in without_lengths(counts).items() if name != DUPLICATES}
     dropped = [f"{DUPLICATES}: {counts[DUPLICATES]:,}"] if DUPLICATES in counts else []
     return *plan.summarize(own), *dropped
 

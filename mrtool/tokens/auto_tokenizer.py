@@ -60,18 +60,26 @@ class AutoTokenizer:
 
 
 def _refusal(files: TokenizerFiles, error: Exception) -> str:
+    is_absent = isinstance(error, ModuleNotFoundError) and error.name == "transformers"
+    reason = " ".join(str(error).split()).partition(". ")[0].rstrip(".")[:300]
+    if files.unmet:
+        way = "Run: pip install transformers" if is_absent else f"That cannot load it ({reason})"
+        return (
+            f"The config of {files.name} asks for {files.unmet}, which its tokenizer.json does not follow, so only "
+            f"transformers knows the model's ids. {way}. For the ids of tokenizer.json alone, give a copy of that "
+            "file under another name."
+        )
     lack = (
         f"{files.name} has no tokenizer.json, and {files.main.name} alone may give other ids than the model's"
         if files.name != files.main.name
         else f"{files.main} alone may give other ids than the model's, and no tokenizer.json is beside it"
     )
-    if isinstance(error, ModuleNotFoundError) and error.name == "transformers":
+    if is_absent:
         advice = (
             ". Add the model's tokenizer.json and configs, or let mrtool load it with transformers: "
             "pip install transformers protobuf."
         )
     else:
-        reason = " ".join(str(error).split()).partition(". ")[0].rstrip(".")[:300]
         advice = f". transformers cannot load it ({reason}). Add the model's tokenizer.json and configs."
     if files.main.suffix == ".model":
         advice += " If you want SentencePiece's own ids, give a copy of the file named plain.model."

@@ -7,8 +7,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Optional
@@ -49,6 +49,12 @@ _BUILT_IN = {
         "{% endfor %}"
     ),
 }
+_CALL = {"type": "function", "function": {"name": "f_9137", "arguments": {"key": "v_9137"}}}
+_CALLING: tuple[Message, ...] = (
+    {"role": "user", "content": "Q"},
+    {"role": "assistant", "content": "", "tool_calls": [_CALL]},
+    {"role": "tool", "content": "R"},
+)
 
 
 class TemplateError(DataError):
@@ -93,8 +99,8 @@ class ChatTemplate:
     name: str
     """It follows `the chat template` in a message."""
     source: str
-    variables: Mapping[str, str]
-    """The special tokens, under names such as `eos_token`."""
+    variables: Mapping[str, Any]
+    """The special tokens, under names such as `eos_token`, and what a record adds."""
     markers: tuple[str, ...]
     """All special tokens, any of which may end a turn."""
     today: datetime.date | None
@@ -135,6 +141,25 @@ class ChatTemplate:
             return next(filter(text.partition("a_9137")[2].lstrip().startswith, self.markers), None)
         return None
 
+    @cached_property
+    def call_stop_marker(self) -> str | None:
+        """The special token straight after a call that is answered. In GLM-4 it opens the tool's turn."""
+        with suppress(TemplateError):
+            called, answered = (
+                untagged(self.text(*self.adapted(_CALLING[:count], None))).rstrip() for count in (2, 3)
+            )
+            rest = answered[len(called) :].lstrip() if answered.startswith(called) else ""
+            return next(filter(rest.startswith, self.markers), None)
+        return None
+
+    @cached_property
+    def reads_tools_of_turns(self) -> bool:
+        return bool(re.search(r"""\w(\.|\[['"]|\.get\(['"])tools\b""", self.source))
+
+    def given(self, variables: Mapping[str, Any]) -> ChatTemplate:
+        """The template with further variables. Equal ones give the same object, which keeps what it has learned."""
+        return _with_variables(self, json.dumps(variables, sort_keys=True, default=str))
+
     def text(self, messages: Sequence[Message], tools: Tools, prompting: bool = False) -> str:
         """The messages and tools are those that `adapted` gave."""
         dated = {"strftime_now": self.today.strftime} if self.today else {}
@@ -165,19 +190,18 @@ class ChatTemplate:
         """The plainest style in which the template writes a call. No template declares it, so each is tried."""
         parameters = {"type": "object", "properties": {"key": {"type": "string", "description": "K"}}}
         tool = {"type": "function", "function": {"name": "f", "description": "F", "parameters": parameters}}
-        call = {"type": "function", "function": {"name": "f_9137", "arguments": {"key": "v_9137"}}}
-        sample: list[Message] = [
-            {"role": "user", "content": "Q"},
-            {"role": "assistant", "content": "", "tool_calls": [call]},
-            {"role": "tool", "content": "R"},
-        ]
         texts = {}
         for style in map(CallStyle._make, product((False, True), repeat=3)):
             with suppress(TemplateError):
-                texts[style] = self.text(*style.applied(sample, [tool]))
+                texts[style] = self.text(*style.applied(_CALLING, [tool]))
         writing = [style for style, text in texts.items() if "f_9137" in text and "v_9137" in text]
         # A template that expects JSON writes an object as Python does.
         return min(writing, key=lambda style: "{'key'" in texts[style], default=CallStyle())
+
+
+@lru_cache(maxsize=32)
+def _with_variables(template: ChatTemplate, variables: str) -> ChatTemplate:
+    return replace(template, variables={**template.variables, **json.loads(variables)})
 
 
 def template_sources(given: PathLike | None, tokenizer: Tokenizer) -> dict[str, tuple[str, str]]:

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from mrtool.tokens.backends import Backend, Frame
+from mrtool.tokens.files import TokenizerFiles
 
 
-def contradictions(backend: Backend, config: Mapping[str, Any], name: str) -> Iterator[str]:
-    """A note for each. What the file does is told by trying it, since it has many ways to say the same."""
+def contradictions(backend: Backend, files: TokenizerFiles) -> Iterator[str]:
+    """The name of each. What the file does is told by trying it, since it has many ways to say the same."""
+    config = files.config()
+    yield from (f"{role} in special_tokens_map.json" for role in files.disputed_tokens())
+    for token in files.extra_tokens():
+        if backend.encode([token]).values.tolist() != [backend.id_of(token)]:
+            yield f"the special token {token}"
     a, capital, e, accented, joined, spaced = (
         row.tolist() for row in backend.encode(["a", "A", "e", "é", "中文", "中 文"])
     )
@@ -22,11 +27,8 @@ def contradictions(backend: Backend, config: Mapping[str, Any], name: str) -> It
         "add_prefix_space": bool({backend.id_of(token) for token in ("Ġa", "Ġ", "▁a", "▁")} & set(a[:1])),
         "add_bos_token": bool(frame.before),
         "add_eos_token": bool(frame.after),
+        "split_special_tokens": False,
     }
     for key, is_done in does.items():
         if config.get(key) is (not is_done):
-            yield (
-                f"The config of {name} sets {key} to {json.dumps(not is_done)}, but its tokenizer.json does "
-                "the opposite. These ids follow tokenizer.json; transformers may follow the config. To get "
-                "its ids, give a folder that its save_pretrained wrote."
-            )
+            yield f"{key}: {json.dumps(not is_done)}"

@@ -54,18 +54,20 @@ class TokenizerFiles:
     beside: tuple[Path, ...]
     revision: str | None = None
     """The commit, if the files came from the Hub."""
+    unmet: str | None = None
+    """A setting of the configs that tokenizer.json does not follow."""
 
     @cached_property
     def format(self) -> str:
         """The kind of the main file where that is known to be enough, and else `transformers`."""
         kind = _FORMATS[self.main.suffix.lower()]
-        if self.main.name in _NEVER_ENOUGH:
+        if self.main.name in _NEVER_ENOUGH or self.unmet:
             return "transformers"
         if kind == "tokenizers":
             return kind
         config, model = self.config(), self._settings(_MODEL_CONFIG)
         family = config.get("tokenizer_class") or model.get("tokenizer_class") or model.get("model_type")
-        added = {*self.added_tokens(), *filter(None, map(token_text, _extra_tokens(config)))}
+        added = {*self.added_tokens(), *self.extra_tokens()}
         if kind == "sentencepiece":
             is_enough = not (family or added or "legacy" in config or "add_prefix_space" in config)
         else:
@@ -106,6 +108,16 @@ class TokenizerFiles:
         if not isinstance(entries, Mapping):
             return {token: id_ for token, id_ in self._settings(_ADDED_TOKENS).items() if type(id_) is int}
         return {text: int(id_) for id_, e in entries.items() if id_.isdecimal() and (text := token_text(e))}
+
+    def extra_tokens(self) -> list[str]:
+        """The special tokens that the settings list without a role."""
+        return list(filter(None, map(token_text, _extra_tokens(self.config()))))
+
+    def disputed_tokens(self) -> list[str]:
+        """The roles to which the two configs give different tokens, where the older one may count."""
+        older, newer = map(self._settings, _TOKENIZER_CONFIGS)
+        roles = () if "added_tokens_decoder" in newer else ("bos_token", "eos_token", "pad_token")
+        return [r for r in roles if len({token_text(own.get(r)) for own in (older, newer)} - {None}) > 1]
 
     def _settings(self, name: str) -> Mapping[str, Any]:
         return next((read_settings(path) for path in self.beside if path.name == name), {})

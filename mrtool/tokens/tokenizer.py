@@ -201,6 +201,8 @@ def _load(files: TokenizerFiles, digest: str, lowercase: bool | None) -> Backend
 def _examined(tokenizer: Tokenizer) -> Tokenizer:
     """The tokenizer with all that planning needs to know of it once it is loaded."""
     backend, files = tokenizer.backend, tokenizer.files
+    if files and files.format == "tokenizers" and (unmet := next(contradictions(backend, files), None)):
+        return _examined(replace(tokenizer, files=replace(files, unmet=unmet)))
     rare = backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
     return replace(
         tokenizer,
@@ -208,22 +210,17 @@ def _examined(tokenizer: Tokenizer) -> Tokenizer:
         size=backend.size,
         unknown_id=next((id_ for id_ in rare if id_ in backend.markers.values()), None),
         frames=(backend.frame(pair=False), backend.frame(pair=True)),
-        notes=(*tokenizer.notes, *(_notes(backend, files) if files else ())),
+        notes=(*tokenizer.notes, *(_notes(files) if files else ())),
     )
 
 
-def _notes(backend: Backend, files: TokenizerFiles) -> Iterator[str]:
-    if files.format == "tokenizers":
-        if files.name in RAW_NAMES:
-            yield f"{files.name} is not enough for this model's ids, so the tokenizer.json beside it is used."
-        yield from contradictions(backend, files.config(), files.name)
+def _notes(files: TokenizerFiles) -> Iterator[str]:
+    if files.format == "tokenizers" and files.name in RAW_NAMES:
+        yield f"{files.name} is not enough for this model's ids, so the tokenizer.json beside it is used."
+    elif files.unmet:
+        yield f"The config of {files.name} asks for {files.unmet}, so transformers loads it, which is slower."
     elif files.format == "transformers":
         yield f"{files.name} has no tokenizer.json, so transformers loads it, which is slower."
-    elif files.format == "sentencepiece":
-        yield (
-            f"Nothing says which model {files.main.name} is for, so these are SentencePiece's own ids. "
-            "Many models change them; for a model's ids, give its folder."
-        )
 
 
 def _configured_ids(backend: Backend, files: TokenizerFiles) -> Iterator[tuple[str, int]]:
@@ -233,7 +230,9 @@ def _configured_ids(backend: Backend, files: TokenizerFiles) -> Iterator[tuple[s
         token, number = token_text(config.get(f"{role}_token")), model_config.get(f"{role}_token_id")
         # Where a model lists several end tokens, it does not say which one ends a document.
         number = number[0] if isinstance(number, list) and len(number) == 1 else number
-        if token and (id_ := backend.id_of(token)) is not None:
+        if files.unmet and role in backend.declared_ids:
+            yield role, backend.declared_ids[role]
+        elif token and (id_ := backend.id_of(token)) is not None:
             yield role, id_
         elif type(number) is int and 0 <= number <= MAX_ID:
             yield role, number

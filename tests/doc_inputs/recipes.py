@@ -32,6 +32,7 @@ def prepare(folder):
     for module in ("tokenizers", "jinja2", "pycocotools"):
         need_module(module)
     write_texts(folder)
+    write_files(folder, {"questions.jsonl": json.dumps({"question": WORDS[0], "answer": WORDS[1]}) + "\n"})
     write_boxes(folder)
     write_images(folder / "flowers", *(f"{kind}/{n}.jpg" for kind in ("rose", "tulip") for n in range(10)))
     write_files(folder, {"plates/1.jpg": jpeg(), "plates.txt": "plates/1.jpg\t京A 007\n"})

@@ -90,6 +90,7 @@ def test_the_files_are_read_as_ready_made_ids_under_any_of_their_names(cli, name
     ("damage", "message"),
     [
         (lambda data, index: (data[:-2], index), "m.bin has 4 bytes, but m.idx describes 6"),
+        (lambda data, index: (data, index + b"\0\1"), "is multimodal"),
         (lambda data, index: (data, index[:-8]), "shorter than its header says"),
         (lambda data, index: (data, index[:17] + b"\7" + index[18:]), "holds no token ids"),
         (lambda data, index: (data, index[:34] + b"\1" + index[35:]), "do not lie end to end"),

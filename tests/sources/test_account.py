@@ -163,7 +163,7 @@ def test_litter_ids_and_metadata_stop_nothing(given):
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("images", ["a.jpg"]), ("label", False), ("rejected", "no"), ("chat_template_kwargs", {"a": 1})],
+    [("image_urls", ["a.jpg"]), ("loss_scale", 0.5), ("rejected", "no"), ("choices", ["a", "b"])],
 )
 @pytest.mark.parametrize("rows_before", [0, 3000])
 def test_a_key_that_a_trainer_obeys_stops_the_run_wherever_it_stands(follow, key, value, rows_before):

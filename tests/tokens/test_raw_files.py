@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from mrtool.errors import DataError
 from mrtool.tokens.files import find_tokenizer
 from mrtool.tokens.tokenizer import Tokenizer
 from tests.support import transformers
@@ -63,8 +64,7 @@ def test_without_transformers_the_other_advice_works(cli, monkeypatch):
     assert "Add the model's tokenizer.json" in error
     assert "pip install transformers" in error
     assert "named plain.model" in error
-    notes = convert(cli, "a.txt", tokenizer=shutil.copy("raw/spiece.model", "raw/plain.model")).err
-    assert "SentencePiece's own ids" in notes
+    convert(cli, "a.txt", tokenizer=shutil.copy("raw/spiece.model", "raw/plain.model"))
     assert unpadded(stored()) == [[21820]]
     shutil.copy(model(T5) / "tokenizer.json", "raw")
     for given in ("raw", "raw/spiece.model"):
@@ -108,11 +108,15 @@ def test_which_raw_files_are_enough(main, settings, is_enough):
         (BERT, {"do_lower_case": False, "strip_accents": False, "tokenize_chinese_chars": False}),
         (GPT2, {"add_prefix_space": True, "add_bos_token": True}),
         (T5, {"add_prefix_space": False, "add_eos_token": False}),
-        (CHAT, {"do_lower_case": True}),
+        (CHAT, {"do_lower_case": True, "split_special_tokens": True, "additional_special_tokens": ["<g>"]}),
     ],
 )
-def test_a_config_that_contradicts_tokenizer_json_gets_a_note(name, contrary):
+def test_a_config_that_contradicts_tokenizer_json_needs_transformers(name, contrary, monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
     assert Tokenizer.open(model(name)).notes == ()
-    write(f"{shutil.copytree(model(name), 'copy')}/tokenizer_config.json", json.dumps(contrary))
-    notes = Tokenizer.open("copy").notes
-    assert [note.split(" sets ")[1].split()[0] for note in notes] == list(contrary)
+    shutil.copytree(model(name), "copy")
+    for key, value in contrary.items():
+        write("copy/tokenizer_config.json", json.dumps({key: value}))
+        with pytest.raises(DataError, match="pip install transformers"):
+            Tokenizer.open("copy")
+    assert Tokenizer.open(shutil.copy("copy/tokenizer.json", "alone.json")).notes == ()

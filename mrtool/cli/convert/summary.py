@@ -146,6 +146,8 @@ def _of_preview(result: "ConvertResult", preview: "Preview") -> list[_Section]:
     if any(preview.parts):
         title.append(f"Parts: {', '.join(preview.parts)}")
     read = ["In as much of the input as was read", *(f"  {line}" for line in result.summary)]
+    if result.lengths:
+        read.append(f"  Lengths: {result.lengths}")
     rows = (
         "  ".join(f"{name}={brief(_flat(value))}" for name, value in row.items())
         for row in preview.first_rows

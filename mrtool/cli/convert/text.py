@@ -7,8 +7,8 @@ command = converter(
     "Text",
     """Text, conversations or token ids, as rows for a language model.
 
-    It reads plain text, JSONL, JSON, CSV, TSV, xlsx and Parquet, compressed or not, and Megatron's .idx files.
-    The schemas are text (default),
+    It reads plain text, JSONL, JSON, CSV, TSV, xlsx and Parquet, compressed or not, Megatron's .idx files, and
+    sets of tokens. The schemas are text (default),
     gpt2, pretrain, sft, sft-qwen2, sft-glm4 and bert-classify, and for MindFormers' current models
     mcore-pretrain, mcore-sft and mcore-sft-packed.
 
@@ -36,6 +36,9 @@ command = converter(
     **group(
         "Conversations",
         answer_column=value("NAME", "In sft, the answer to --text-column."),
+        system_column=value("NAME", "The column of system prompts."),
+        context_column=value("NAME", "A column whose text joins the prompt."),
+        reasoning_column=value("NAME", "The column with the reasoning of the answer."),
         chat_template=value("FILE|chatml|none", "A Jinja template, in place of the tokenizer's."),
         system=value("TEXT", "A system prompt for records that have none."),
         allow_dropped=value(
@@ -45,8 +48,8 @@ command = converter(
     **group(
         "Tokens",
         overflow=value(
-            "continue|truncate|fail",
-            "For long records. Default: documents continue, others are cut.",
+            "continue|truncate|skip|fail",
+            "For long records. Default: documents continue, and no answer is cut.",
         ),
         keep_remainder=switch("In pretraining, pad and keep the last, incomplete row."),
         trainer=value("NAME", "Lay out the rows like this built-in schema, without its limits."),

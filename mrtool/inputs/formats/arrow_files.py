@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +23,7 @@ ARROW_FILE_MARK = b"ARROW1"
 _TASKS_IN_A_GROUP = 16
 _MOST_BATCH_ROWS = 65_536
 _SAMPLED_ROWS = 16
+_JSON = "extension<arrow.json>"
 
 
 class _ArrowLike:
@@ -227,5 +229,23 @@ def _read_held(data: bytes, name: str, first: int) -> Iterator[Item]:
 def _records(batch: Any, name: str, first: int) -> Iterator[Item]:
     with _explaining(f"{name}, from row {first},", "a table"):
         batch.validate(full=True)
-    columns = dict(zip(batch.schema.names, batch.columns))
+        columns = {name: _with_json_read(column) for name, column in zip(batch.schema.names, batch.columns)}
     return in_order(Chunk(columns, at_rows(name, first), length=len(batch)), batch.nbytes)
+
+
+def _with_json_read(column: Any) -> Any:
+    """The library datasets stores values of mixed types as JSON. A column with such values becomes a list."""
+    if _JSON not in str(column.type):
+        return column
+    return [_read_json(value, column.type) for value in column.to_pylist()]
+
+
+def _read_json(value: Any, kind: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _read_json(item, kind[key].type) for key, item in value.items() if item is not None}
+    if isinstance(value, list) and hasattr(kind, "value_field"):
+        return [_read_json(item, kind.value_type) for item in value]
+    if isinstance(value, str) and str(kind) == _JSON:
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrtool._util.display import format_size
+from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike
 from mrtool.errors import DataError
 from mrtool.inputs.options import MAX_RECORD_BYTES
@@ -65,6 +65,13 @@ class MegatronFile:
         if version != VERSION or code not in DTYPES:
             raise DataError(f"{stream.name} has version {version} and type {code}, so it holds no token ids.")
         self._dtype = np.dtype(DTYPES[code])
+        # Multimodal data has a further array, with a mode for each sequence that is 0 for text.
+        with self._index.open("rb") as file:
+            file.seek(self._documents_at + self._entries * OFFSET.itemsize)
+            if any(modes.strip(b"\0") for modes in iter(partial(file.read, MIB), b"")):
+                raise DataError(
+                    f"{stream.name} is multimodal: some of its sequences are no text, so no token ids."
+                )
         last = self._entries - 1
         if last < 0 or [*self._firsts(0, 1), *self._firsts(last, 1)] != [0, self._sequences]:
             raise self._damaged("its documents do not cover its sequences")

@@ -159,9 +159,10 @@ class ConversationPacker:
         counts[summary.CROWDED] = (np.diff(firsts) == self._most) & (
             np.diff(offsets[firsts]) < _FULL * self.format.layout.width
         )
+        yield from (item for item in others if isinstance(item, Count))
         for rows in Chunk(columns, lambda _row: "A packed row", counts).pieces(self.format.layout.chunk_rows):
             yield from self.format.fill(rows)
-        yield from others
+        yield from (item for item in others if isinstance(item, Reject))
 
 
 def _in_rows(conversations: _Conversations, rows: Iterable[list[int]]) -> tuple[_Conversations, list[int]]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrtool.model.chunks import Chunk, Count, Item, Reject
-from mrtool.model.ragged import Ragged, offsets_of
+from mrtool.model.chunks import Chunk, Count, Item, Reject, cut_around
+from mrtool.model.lengths import counted_lengths
+from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import IDS, IGNORED, LABELS
 from mrtool.pipeline.contract import GROUP
 from mrtool.sources.text import summary
@@ -27,6 +28,9 @@ class RowCutter:
     frame: Frame
     group: str | None = None
     """The column of `--split-by`."""
+    spares_answers: bool = False
+    """Whether only what is not learned may be cut."""
+    skip_errors: bool = False
 
     @property
     def _room(self) -> int:
@@ -39,31 +43,50 @@ class RowCutter:
         if self.group:
             groups = list(map(str, records.values(self.group)))
             sequences = replace(sequences, per_record={**sequences.per_record, GROUP: groups})
-        for run in records.runs(self._faults(sequences)):
-            yield from [run] if isinstance(run, Reject) else self._chunks(sequences, run, records.where)
-
-    def _faults(self, sequences: Sequences) -> dict[int, str]:
-        lengths, width = sequences.ids.lengths, self.layout.width
+        lengths = sequences.ids.lengths
         whole = lengths + len(self.frame) + sequences.counts.get(summary.CUT_TOKENS, 0)
-        faults = {}
-        if labels := sequences.per_token.get(LABELS):
-            # Nothing predicts the first token, so a trainer that shifts the labels drops its label.
-            first = 0 if self.layout.contract.shifted else 1
-            # A packed conversation that is cut ends with no label, like any other.
-            last = width - self.layout.contract.packed
-            for place, row in enumerate(labels):
-                if (row[first:] == IGNORED).all():
-                    faults[place] = "it has no label to learn from"
-                elif (row[first:last] == IGNORED).all():
-                    faults[place] = (
-                        f"no label is in the first {width:,} of its {len(row):,} tokens; raise --seq-len"
-                    )
-        if self.overflow == "fail":
-            for place in np.flatnonzero(whole > width).tolist():
-                faults[place] = (
-                    f"it has {whole[place]:,} tokens, but a row holds {width:,} and --overflow is fail"
+        if self.overflow != "continue":
+            is_counted = lengths > 0
+            is_counted[list(sequences.faults)] = False
+            yield from counted_lengths(whole[is_counted])
+        left_out: dict[int, Reject | Count] = {
+            place: Reject(records.where(place), why) if isinstance(why, str) else why
+            for place, why in {**dict(self._left_out(sequences, whole)), **sequences.faults}.items()
+        }
+        for run in cut_around(len(records), sorted(left_out.items())):
+            yield from self._chunks(sequences, run, records.where) if isinstance(run, slice) else [run]
+
+    def _left_out(self, sequences: Sequences, whole: Array) -> Iterator[tuple[int, str | Count]]:
+        """The records that give no row, each with its fault or with what the summary counts it as."""
+        width, labels = self.layout.width, sequences.per_token.get(LABELS)
+        for place, row in enumerate(labels or ()):
+            if why := self._why_not_learned(row):
+                yield place, why
+        for place in np.flatnonzero(whole > width).tolist() if self.overflow in ("skip", "fail") else ():
+            if self.overflow == "fail":
+                yield (
+                    place,
+                    f"it has {whole[place]:,} tokens, but a row holds {width:,} and --overflow is fail",
                 )
-        return {**faults, **sequences.faults}
+            elif not labels or (labels.row(place)[self._labels_in_a_row :] != IGNORED).any():
+                yield place, Count(summary.TOO_LONG)
+
+    @property
+    def _labels_in_a_row(self) -> int:
+        """A packed conversation that is cut ends with no label, like any other."""
+        return self.layout.width - self.layout.contract.packed
+
+    def _why_not_learned(self, labels: Array) -> str | Count | None:
+        # Nothing predicts the first token, so a trainer that shifts the labels drops its label.
+        first, last = 0 if self.layout.contract.shifted else 1, self._labels_in_a_row
+        is_answered = (labels[first:last] != IGNORED).any()
+        if len(labels) <= last or (labels[last:] == IGNORED).all():
+            return None if is_answered else "it has no label to learn from"
+        if not self.spares_answers:
+            return None if is_answered else Count(summary.UNANSWERED)
+        if self.skip_errors:
+            return f"it has {len(labels):,} tokens, so a row of {self.layout.width:,} would cut an answer"
+        return Count(summary.ANSWERS_TO_CUT if is_answered else summary.ANSWERS_PAST_THE_ROW)
 
     def _chunks(self, sequences: Sequences, run: slice, where: Callable[[int], str]) -> Iterator[Item]:
         starts, lengths = sequences.ids.starts[run], sequences.ids.lengths[run]

@@ -13,7 +13,7 @@ from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES, TEXTS, Co
 from mrtool.model.schema_files import contracts
 from mrtool.sources.record_parts import checked_unlabelled
 
-_OVERFLOWS = ("continue", "truncate", "fail")
+_OVERFLOWS = ("continue", "truncate", "skip", "fail")
 # These options go only with some contracts.
 _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
     ("overflow",): lambda c: not c.is_running_text,
@@ -22,6 +22,7 @@ _OPTIONS_FOR: dict[tuple[str, ...], Callable[[Contract], bool]] = {
     ("ids_column",): lambda c: c.records != EXAMPLES,
     ("pair_column", "label_column", "classes", "unlabelled", "trust_labels"): lambda c: c.records == EXAMPLES,
     ("answer_column", "chat_template", "system", "allow_dropped"): lambda c: c.records == CONVERSATIONS,
+    ("system_column", "context_column", "reasoning_column"): lambda c: c.records == CONVERSATIONS,
 }
 
 
@@ -32,7 +33,7 @@ class TextOptions:
     """A file, a model's folder, a name on Hugging Face, or `bytes`. Ready-made ids need none."""
     seq_len: int | None = None
     overflow: str | None = None
-    """What becomes of a record that is longer than a row: `continue`, `truncate` or `fail`."""
+    """What becomes of a record that is longer than a row: `continue`, `truncate`, `skip` or `fail`."""
     keep_remainder: bool = False
     """Whether `pretrain` pads and keeps the tokens that do not fill a last row."""
     trainer: str | None = None
@@ -81,6 +82,11 @@ class TextOptions:
     """`records`, or pandas' `columns`, `index` or `split`."""
     drop: str | Sequence[str] = ()
     """Columns, and keys of turns, that are not to be read."""
+    system_column: str | None = None
+    context_column: str | None = None
+    """Its text joins the prompt."""
+    reasoning_column: str | None = None
+    """Its text is the reasoning of the last answer."""
 
 
 def check_options(text: TextOptions, contract: Contract) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from mrtool._util.display import MIB, counted, listed
+from mrtool._util.display import KIB, MIB, listed
 from mrtool.dataset.classes import files_of
 from mrtool.errors import UsageError
 from mrtool.inputs.formats.csv_header import HeaderError
@@ -17,13 +18,15 @@ from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
 from mrtool.model.metadata import Metadata, Settings
-from mrtool.model.roles import CLASS, IDS, LABELS, SEGMENTS, USUAL_NAMES
+from mrtool.model.roles import CLASS, IDS, LABELS, USUAL_NAMES
 from mrtool.pipeline.account import ColumnAudit
-from mrtool.pipeline.contract import Packing, Plan, Request
+from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.record_parts import labelled_parts, parts_of
 from mrtool.sources.table.choices import names_in
+from mrtool.sources.text.assembly import Assembly, fitting
 from mrtool.sources.text.chat.chats import Chats
-from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, RECORD_FORMS, ConversationForms
+from mrtool.sources.text.chat.choices import chosen_forms
+from mrtool.sources.text.chat.conversations import COMPLETION_COLUMNS, ConversationForms
 from mrtool.sources.text.classification import Examples
 from mrtool.sources.text.column_advice import ColumnAdviser
 from mrtool.sources.text.columns import (
@@ -33,16 +36,11 @@ from mrtool.sources.text.columns import (
     find_column,
     required_column,
 )
-from mrtool.sources.text.conversation_packer import ConversationPacker
-from mrtool.sources.text.cutter import RowCutter
-from mrtool.sources.text.document_packer import DocumentPacker
-from mrtool.sources.text.documents import Documents, FinalTokens, ReadyIds, whole_documents
+from mrtool.sources.text.documents import Documents, ReadyIds
 from mrtool.sources.text.labels import Labels, LabelSurvey
 from mrtool.sources.text.layouts import TokenLayout
 from mrtool.sources.text.options import TextOptions, check_options
-from mrtool.sources.text.rows import RowFormat
 from mrtool.sources.text.sequences import Sequencer
-from mrtool.sources.text.summary import summarize
 from mrtool.tokens.backends import Frame
 from mrtool.tokens.files import TOKENIZER_FORMS
 from mrtool.tokens.tokenizer import Tokenizer
@@ -50,43 +48,52 @@ from mrtool.tokens.tokenizer import Tokenizer
 MAX_RECORD_BYTES = 16 * MIB
 # A byte of conversation takes several times as long as one of a document, so workers get less at a time.
 _CHAT_TASK_BYTES = TASK_BYTES // 4
+_SAMPLE_BYTES, _LEAST_OF_A_FILE, _MOST_FILES_SAMPLED = 4 * MIB, 16 * KIB, 1000
+_MORE_COLUMNS = {
+    "system_column": "If the system prompt is",
+    "context_column": "If the prompt is to be joined by",
+    "reasoning_column": "If the reasoning of the answer is",
+}
+
+
+def open_records(text: TextOptions, request: Request) -> Reader:
+    fields, options = TokenLayout.choose(request, text.trainer, text.seq_len).fields, _read_options(text)
+    reads_twice = CLASS in fields and (text.classes is None or bool(files_of(text.classes)))
+    try:
+        reader = request.open(text.paths, options, "text", keeps=reads_twice)
+        # Whoever names a column of labels has a table, whatever its files are called.
+        if text.label_column and reader.format == "text" and not text.format and reader.can_be_reread:
+            kind = "tsv" if "\t" in "".join(reader.sample.values("text")[:1]) else "csv"
+            return Reader(reader.paths, replace(options, format=kind))
+    except HeaderError as error:
+        raise ColumnAdviser(text, options, has_labels=CLASS in fields).completed(error) from None
+    return reader
+
+
+def _read_options(text: TextOptions) -> ReadOptions:
+    named = frozenset(
+        filter(None, (text.text_column, text.ids_column, text.label_column, text.answer_column))
+    )
+    return ReadOptions.of(
+        text, document=text.document, max_record_bytes=MAX_RECORD_BYTES, named_columns=named
+    )
 
 
 class TextPlanner:
     """Cheap checks come first, so that a wrong option or path is told before a tokenizer is fetched."""
 
-    def __init__(self, text: TextOptions, request: Request) -> None:
-        self._text, self._request = text, request
-        fields = TokenLayout.choose(request, text.trainer, text.seq_len).fields
-        reads_twice = CLASS in fields and (text.classes is None or bool(files_of(text.classes)))
-        named = frozenset(
-            filter(None, (text.text_column, text.ids_column, text.label_column, text.answer_column))
-        )
-        options = ReadOptions.of(
-            text, document=text.document, max_record_bytes=MAX_RECORD_BYTES, named_columns=named
-        )
+    def __init__(self, text: TextOptions, request: Request, reader: Reader) -> None:
+        self._text, self._request, self._all = text, request, reader
+        fields, options = TokenLayout.choose(request, text.trainer, text.seq_len).fields, _read_options(text)
         self._adviser = ColumnAdviser(text, options, has_labels=CLASS in fields)
-        self._dropped = names_in(text.drop)
-        try:
-            self._all = request.open(text.paths, options, "text", keeps=reads_twice)
-            # Whoever names a column of labels has a table, whatever its files are called.
-            if (
-                text.label_column
-                and self._all.format == "text"
-                and not text.format
-                and self._all.can_be_reread
-            ):
-                kind = "tsv" if "\t" in "".join(self._all.sample.values("text")[:1]) else "csv"
-                self._all = Reader(self._all.paths, replace(options, format=kind))
-        except HeaderError as error:
-            raise self._adviser.completed(error) from None
+        self._dropped, named = names_in(text.drop), options.named_columns
         self._parts = parts_of(self._all, request, besides=[*named, *TEXT_COLUMNS])
         # A test part may lack columns, so those of the first part count.
         self._reader = next(iter(self._parts.values())).without(set(self._dropped) - {request.split_by})
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
-        self._overflow = check_options(text, self._contract)
+        check_options(text, self._contract)
         if CLASS in fields:
             self._adviser.require_labels(self._reader)
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
@@ -119,25 +126,35 @@ class TextPlanner:
         audit = self._audit(sequencer)
         if self._text.document != "line" and reader.format != "text":
             self._notes.append("--document applies to plain text only; here each record is a document.")
-        row_format = RowFormat(layout, self._pad_id(), None if self._ids_column else tokenizer.unknown_id)
-        identity = replace(tokenizer.identity, pad_id=row_format.pad_id)
-        return Plan(
-            layout.schema,
-            {part: self._tasks(part, sequencer, audit, row_format) for part in self._parts},
-            inputs=[*self._all.paths, *tokenizer.paths, *self._side_files],
-            total=None if self._all.total is None else sum(part.total or 0 for part in self._parts.values()),
-            metadata=replace(self._metadata, tokenizer=identity, settings=self._all_settings()),
+        is_framed = self._contract.records == DOCUMENTS and not (self._contract.end_token or self._ids_column)
+        frame = self._frame() if is_framed else Frame()
+        unknown_id = None if self._ids_column else tokenizer.unknown_id
+        assembly = Assembly(self._text, self._request, layout, tokenizer, frame, unknown_id)
+        total = None if self._all.total is None else sum(part.total or 0 for part in self._parts.values())
+        is_dry = self._request.is_dry
+        plan = assembly.plan(
+            {part: self._tasks(part, sequencer, audit, assembly) for part in self._parts},
+            [*self._all.paths, *tokenizer.paths, *self._side_files],
+            total,
+            identity=tokenizer.identity,
+            settings=Settings(**self._settings),
+            end_id=sequencer.end_id
+            if isinstance(sequencer, Chats)
+            else self._end_id(self._contract.end_token),
+            is_sample=is_dry and (total is None or any(map(self._is_sampled, self._parts.values()))),
+        )
+        return replace(
+            plan,
+            metadata=replace(
+                self._metadata, tokenizer=plan.metadata.tokenizer, settings=plan.metadata.settings
+            ),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
-            notes=self._notes,
-            summarize=partial(summarize, self._contract),
+            notes=[*self._notes, *plan.notes],
+            is_sample=is_dry and total is not None,
             origins=self._origins(sequencer),
             class_counts=self._class_counts,
-            layout=self._contract,
-            unknown_id=row_format.unknown_id,
             has_raw_labels=True,
             trusts_labels=self._text.trust_labels or self._text.unlabelled == "keep",
-            gives_groups=self._request.split_by is not None,
-            packing=self._packing(row_format),
         )
 
     def _audit(self, sequencer: Sequencer) -> ColumnAudit:
@@ -152,6 +169,8 @@ class TextPlanner:
         uses = {}
         if isinstance(sequencer, Examples) and len(sequencer.texts) == 1:
             uses = {"pair_column": "If the second text of each example is"}
+        if isinstance(sequencer, Chats) and not any("rejected" in name for name in present):
+            uses = {option: meaning for option, meaning in _MORE_COLUMNS.items() if not getattr(text, option)}
         is_chosen = text.pair_column or (text.text_column and self._contract.records == DOCUMENTS)
         others = [name for name in present if is_chosen and not any(is_within(own, name) for own in used)]
         # The ids are all that there is to learn from, and a text beside them is what they were made of.
@@ -165,7 +184,9 @@ class TextPlanner:
             uses,
             frozenset([*(present if is_chosen else others), *deciding]),
         )
-        return replace(audit, has_parts=not request.merges_parts).after(self._all.samples(), request.account)
+        audit = replace(audit, has_parts=not request.merges_parts).after(self._all.samples(), request.account)
+        # An option can name only a column that the first records show.
+        return replace(audit, uses={})
 
     def _origins(self, sequencer: Sequencer) -> dict[str, str]:
         """The columns that the tokens and the class come from. Plain text has none."""
@@ -183,7 +204,12 @@ class TextPlanner:
 
     def _has_conversations(self) -> bool:
         text, present = self._text, self._reader.columns
-        if text.answer_column or text.chat_template or text.system:
+        if (
+            text.answer_column
+            or text.chat_template
+            or text.system
+            or any(getattr(text, o) for o in _MORE_COLUMNS)
+        ):
             return True
         if text.text_column:
             return ConversationForms().fit([text.text_column])
@@ -221,28 +247,30 @@ class TextPlanner:
             )
         return required_column(self._text.text_column, TEXT_COLUMNS, self._reader, "--text-column")
 
+    def _text_columns(self) -> tuple[str, ...]:
+        """Files may each have another of the usual names, as long as none has two."""
+        first = self._text_column()
+        if self._text.text_column or first not in TEXT_COLUMNS:
+            return (first,)
+        usual = [[name for name in TEXT_COLUMNS if name in sample.columns] for sample in self._all.samples()]
+        if any(len(names) > 1 for names in usual):
+            return (first,)
+        return tuple(dict.fromkeys([first, *(name for names in usual for name in names)]))
+
     def _frame(self, pair: bool = False) -> Frame:
         if not self._text.special_tokens:
             return Frame()
         frame = self._tokenizer.frame(pair)
         return frame if self._text.bos_id is None else replace(frame, before=(self._tokenizer.ids["bos"],))
 
-    def _fitting(self, frame: Frame, texts: int = 1) -> Frame:
-        if len(frame) + texts > self._layout.width:
-            raise UsageError(
-                f"A row of {self._layout.width} has no room for text beside "
-                f"{counted(len(frame), 'special token')}. Raise --seq-len."
-            )
-        return frame
-
-    def _end_id(self, side: str) -> int | None:
+    def _end_id(self, side: str | None) -> int | None:
         """The end token, if it stands on this side of each document."""
-        if self._contract.end_token != side or not self._text.special_tokens:
+        if not side or self._contract.end_token != side or not self._text.special_tokens:
             return None
         return self._tokenizer.required_id("eos", "set documents apart")
 
     def _documents(self) -> Documents:
-        documents = Documents(self._text_column(), self._tokenizer)
+        documents = Documents(self._text_columns(), self._tokenizer)
         if (end := self._end_id("after")) is not None:
             return replace(documents, before=self._frame().before, after=(end,))
         return documents if (end := self._end_id("before")) is None else replace(documents, before=(end,))
@@ -258,37 +286,29 @@ class TextPlanner:
                 )
         has_start = self._text.bos_id is not None and not self._is_chat
         first = self._tokenizer.ids["bos"] if has_start else self._end_id("before")
-        return ReadyIds(column, labels, first, self._end_id("after"))
+        return ReadyIds(column, labels, first, self._end_id("after"), self._tokenizer.ids.get("pad"))
 
     def _chats(self) -> Chats:
         text, present = self._text, self._reader.columns
-        forms = ConversationForms(system=text.system, dropped=self._dropped)
-        if text.answer_column:
-            asked = required_column(
-                text.text_column, ("prompt", "instruction", "question"), self._reader, "--text-column"
-            )
-            answered = required_column(text.answer_column, (), self._reader, "--answer-column")
-            forms = replace(forms, turns=(), pairs=[(asked, answered)])
-        elif text.text_column:
-            forms = replace(forms, turns=[text.text_column], pairs=())
-        if present and not forms.fit(
-            [name for name in forms.columns if outer_column(name, present) in present]
-        ):
-            raise UsageError(
-                f"Conversations are records with {RECORD_FORMS}, but the input's columns are {listed(present, 20)}. "
-                "Name the prompt with --text-column and the answer with --answer-column."
-            )
+        forms = chosen_forms(text, self._reader, self._request.skip_errors)
         is_completion = set(COMPLETION_COLUMNS) <= set(present) & set(forms.columns)
-        chats = Chats.open(forms, self._tokenizer, text.chat_template, text.allow_dropped, is_completion)
+        chats = Chats.open(
+            forms,
+            self._tokenizer,
+            text.chat_template,
+            text.allow_dropped,
+            is_completion,
+            text.eos_id is not None,
+        )
         self._settings.update(chats.settings)
         self._notes += chats.notes
-        return chats if text.eos_id is None else replace(chats, end_id=self._tokenizer.ids["eos"])
+        return chats
 
     def _examples(self) -> Examples:
         first = self._text_column()
         second = find_column(self._text.pair_column, PAIR_COLUMNS, self._reader, "--pair-column")
         texts = (first, second) if second and (self._text.pair_column or second != first) else (first,)
-        frame = self._fitting(self._frame(pair=len(texts) == 2), len(texts))
+        frame = fitting(self._frame(pair=len(texts) == 2), self._layout, len(texts))
         if self._text.special_tokens and not frame.before:
             self._notes.append(f"{self._tokenizer.name} puts no token like [CLS] first. --bos-id adds one.")
         return Examples(texts, self._labels(), self._tokenizer, frame, self._layout.width)
@@ -311,69 +331,27 @@ class TextPlanner:
         )
         return labels
 
-    def _pad_id(self) -> int | None:
-        layout, tokenizer = self._layout, self._tokenizer
-        if not layout.is_padded or (self._contract.is_running_text and not self._text.keep_remainder):
-            return None
-        if "pad" in tokenizer.ids or "eos" not in tokenizer.ids:
-            return tokenizer.required_id("pad", "fill short rows")
-        self._notes.append(
-            f"No padding token is named, so rows are padded with the end token, {tokenizer.ids['eos']}. "
-            "--pad-id sets another."
-        )
-        return tokenizer.ids["eos"]
-
     def _tasks(
-        self, part: str, sequencer: Sequencer, audit: ColumnAudit, row_format: RowFormat
+        self, part: str, sequencer: Sequencer, audit: ColumnAudit, assembly: Assembly
     ) -> Iterator[Task]:
         is_slow = self._is_chat and not self._ids_column
         reader, size = self._parts[part], _CHAT_TASK_BYTES if is_slow else TASK_BYTES
         # Any record of JSON may bring a new key, and the columns of a pipe have not been seen yet.
         wanted = None if reader.format in ("json", "jsonl") or not reader.can_be_reread else audit.used
-        tasks = (task.then(audit.passed) for task in reader.tasks(wanted, size, inner=audit.used))
+        tasks = reader.tasks(wanted, size, inner=audit.used)
+        if self._request.is_dry and self._is_sampled(reader):
+            tasks = _start_of_each_file(reader, wanted, audit.used)
         if isinstance(sequencer, Examples) and (labels := sequencer.labels):
             sequencer = replace(sequencer, labels=labels.of_part(part, reader))
-        group = self._request.split_by
-        if self._spans_rows:
-            return (task.then(partial(whole_documents, sequencer, group)) for task in tasks)
-        cutter = RowCutter(sequencer, self._layout, self._overflow, self._row_frame(), group)
-        tasks = (task.then(cutter.read) for task in tasks)
-        return tasks if self._contract.packed else (task.then(row_format.fill) for task in tasks)
+        return assembly.tasks(sequencer, (task.then(audit.passed) for task in tasks))
 
-    @property
-    def _spans_rows(self) -> bool:
-        return self._overflow == "continue"
+    def _is_sampled(self, reader: Reader) -> bool:
+        return (reader.total or 0) > _SAMPLE_BYTES and not self._request.limit
 
-    def _row_frame(self) -> Frame:
-        contract = self._contract
-        is_framed = contract.records == DOCUMENTS and not (contract.end_token or self._ids_column)
-        return self._fitting(self._frame() if is_framed else Frame())
 
-    def _packing(self, row_format: RowFormat) -> Packing | None:
-        if not (self._spans_rows or self._contract.packed):
-            return None
-        frame = self._row_frame()
-        rows = partial(self._rows, row_format, frame)
-        return Packing(self._contract, rows, (len(frame.before), len(frame.after)))
-
-    def _rows(self, row_format: RowFormat, frame: Frame, name: str, tasks: Iterable[Task]) -> Iterator[Task]:
-        scratch_file = self._request.scratch_file
-        request = replace(self._request, scratch_file=lambda own: scratch_file(f"{name}-{own}"))
-        if self._contract.is_running_text:
-            end_id, keep = self._tokenizer.ids.get("eos"), self._text.keep_remainder
-            return DocumentPacker(row_format, keep, end_id).tasks(tasks, request)
-        if self._contract.packed:
-            return ConversationPacker(row_format, request.skip_errors).tasks(tasks, request)
-        cutter = RowCutter(FinalTokens(), self._layout, self._overflow, frame)
-        return (task.then(cutter.read).then(row_format.fill) for task in tasks)
-
-    def _all_settings(self) -> Settings:
-        layout = self._layout
-        return Settings(
-            source="text",
-            layout=self._contract.name,
-            token_fields={role: f.name for role, f in layout.fields.items() if role not in (SEGMENTS, CLASS)},
-            overflow=None if self._contract.is_running_text else self._overflow,
-            shifted_labels=self._contract.shifted if self._is_chat or self._contract.shifted else None,
-            **self._settings,
-        )
+def _start_of_each_file(reader: Reader, wanted: Sequence[str] | None, inner: Sequence[str]) -> Iterator[Task]:
+    """Each file gives about its share of the sample. Of very many, every so many are taken."""
+    step = -(-len(reader.paths) // _MOST_FILES_SAMPLED)
+    for file in (reader.of_files([path]) for path in reader.paths[::step]):
+        size = max(_LEAST_OF_A_FILE, _SAMPLE_BYTES * step * (file.total or 0) // (reader.total or 1))
+        yield from islice(file.tasks(wanted, size, inner), 1)

@@ -35,7 +35,8 @@ def test_the_three_variants(cli):
     record = [{"messages": chat("Q", "A")}]
     result = sft(cli, record, "--seq-len", 9)
     assert judged() == {"input_ids": [[*ids, 0, 0]], "labels": [[no] * 6 + [65, END, no, no]]}
-    assert "1 conversation, 8 tokens, 20.0% padding.\nLabels are on 2 tokens (25.0%)" in result.out
+    assert "1 conversation, 8 tokens, 20.0% padding. The end token is <|endoftext|> (256)." in result.out
+    assert "Labels are on 2 tokens (25.0%)" in result.out
     sft(cli, record, "--seq-len", 9, schema="sft-qwen2")
     assert judged() == {
         "input_ids": [[*ids, 0, 0]],
@@ -139,10 +140,14 @@ def test_what_is_added_or_lost_is_counted(cli):
 @pytest.mark.parametrize("schema", ["sft", "sft-glm4"])
 def test_a_row_left_with_no_label_is_never_written(cli, schema):
     records = [{"messages": chat("", "A")}, TWO_ROUNDS]
-    error = sft(cli, records, "--seq-len", 5, schema=schema, code=1).err
-    assert "c.jsonl, line 2: no label is in the first" in error
-    assert sft(cli, records, "--seq-len", 5, "--on-error", "skip", "--json", schema=schema).json["rows"] == 1
-    assert "Cut " in sft(cli, records, "--seq-len", 6, schema=schema).out
+    assert "would cut an answer in 2 of 2" in sft(cli, records, "--seq-len", 5, schema=schema, code=1).err
+    cutting = "--overflow", "truncate"
+    result = sft(cli, records, "--seq-len", 5, *cutting, "--json", schema=schema).json
+    assert (result["rows"], result["counts"]["left out since no answer starts within a row"]) == (1, 1)
+    assert (
+        sft(cli, records, "--seq-len", 6, "--on-error", "skip", "--json", schema=schema).json["skipped"] == 1
+    )
+    assert "Cut " in sft(cli, records, "--seq-len", 6, *cutting, schema=schema).out
     assert stored()["labels"][1][-1] == ord("A")
     assert (
         "--overflow is fail"

@@ -208,8 +208,8 @@ def test_rows_of_variable_shape_are_not_padded(cli):
     [
         (["--seq-len", 0], "--seq-len must be from 1"),
         (["--seq-len", 1, "--bos-id", 1], "no room for text"),
-        (["--overflow", "wrap"], "one of continue, truncate, fail"),
-        (["--schema", "sft", "--overflow", "continue"], "one of truncate, fail"),
+        (["--overflow", "wrap"], "one of continue, truncate, skip, fail"),
+        (["--schema", "sft", "--overflow", "continue"], "one of truncate, skip, fail"),
         (["--keep-remainder"], "but with mcore-pretrain, pretrain"),
         (["--schema", "mnist"], "is not for text"),
         (["--trainer", "bert"], "--trainer is one of bert-classify, gpt2"),

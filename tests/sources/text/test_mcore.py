@@ -74,7 +74,7 @@ def test_a_packed_row_keeps_its_conversations_apart(cli):
 
 
 def test_a_conversation_longer_than_a_row_is_cut_and_counted_or_refused(cli):
-    assert "Cut 2 tokens" in pack(cli, ready([6, 2]), *PACKED, 4).out
+    assert "Cut 2 tokens" in pack(cli, ready([6, 2]), *PACKED, 4, "--overflow", "truncate").out
     assert stored()["labels"] == [[1, 1, 1, NO], [2, NO, NO, NO]]
     assert (
         "c.jsonl, line 1: it has 6 tokens"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ from mrtool.sources.text.chat.labels import ids_and_labels
 from mrtool.sources.text.chat.rendering import EMPTY_ANSWERS, ENDS_ADDED, LOST_PROMPTS, Rendered, render
 from mrtool.sources.text.chat.skeletons import render_plain
 from mrtool.sources.text.chat.tracers import KINDS
-from mrtool.sources.text.chat.turns import REASONING_KEYS, WEIGHT
+from mrtool.sources.text.chat.turns import REASONING_KEYS, WEIGHT, in_order_of_calls
 from mrtool.sources.text.sequences import RecordError, Sequences, each, framed
 from mrtool.tokens.chat_templates import NO_TEMPLATE, ChatTemplate, TemplateError, template_sources
 from mrtool.tokens.long_texts import MAX_CHARACTERS
+from mrtool.tokens.sandbox import untagged
 from mrtool.tokens.tokenizer import Tokenizer
 
 # Each turn may be rendered with all before it.
@@ -58,8 +59,9 @@ class Chats:
         template: PathLike | None,
         allowed: str | Sequence[str] | None,
         is_completion: bool,
+        has_own_end: bool,
     ) -> Chats:
-        """`is_completion` is whether the records are plain prompts and completions, which need no template."""
+        """Plain prompts and completions need no template. With `has_own_end`, the user has named the end token."""
         kinds = frozenset(map(str.strip, allowed.split(",") if isinstance(allowed, str) else allowed or ()))
         if unknown := sorted(kinds - set(KINDS)):
             raise UsageError(f"--allow-dropped takes some of {listed(KINDS)}; not {brief(unknown[0])}.")
@@ -74,8 +76,9 @@ class Chats:
         templates = {use: ChatTemplate.open(*source, tokenizer) for use, source in sources.items()}
         start = tokenizer.frame().before if template == NO_TEMPLATE else ()
         # A model should end its last answer as it ends the others.
-        marker = next(iter(templates.values())).stop_marker
+        marker = None if has_own_end else next(iter(templates.values())).stop_marker
         end_id = tokenizer.backend.markers.get(marker or "", tokenizer.ids.get("eos"))
+        forms = replace(forms, lifts_tools=not any(own.reads_tools_of_turns for own in templates.values()))
         return cls(forms, templates, tokenizer, kinds, start, end_id)
 
     @property
@@ -115,18 +118,35 @@ class Chats:
         ids, labels = framed(ids, self.start, ()), framed(labels, [IGNORED] * len(self.start), ())
         return Sequences(ids, faults, {LABELS: labels}, {}, counts)
 
-    def _rendered(self, record: Mapping[str, Any]) -> Rendered:
-        conversation = self.forms.read(record)
+    def prompt(self, record: Mapping[str, Any]) -> Array:
+        """The ids that ask the model for its next answer."""
+        conversation, template = self._read(record, is_prompt=True)
+        try:
+            text = untagged(template.text(*template.adapted(conversation.messages, conversation.tools), True))
+        except TemplateError as error:
+            raise RecordError(error) from None
+        return framed(self.tokenizer.backend.encode_chat([text]), self.start, ()).values.astype(np.int32)
+
+    def _read(
+        self, record: Mapping[str, Any], *, is_prompt: bool = False
+    ) -> tuple[Conversation, ChatTemplate]:
+        conversation = self.forms.read(record, is_prompt=is_prompt)
         messages = conversation.messages
         if len(messages) > MAX_TURNS or sum(len(m["content"]) for m in messages) > MAX_CHARACTERS:
             raise RecordError(f"it is over the limit of {MAX_TURNS:,} turns or {MAX_CHARACTERS:,} characters")
-        template = self.templates.get("tool_use" if conversation.tools else "default") or self.templates.get(
-            "default"
-        )
+        use = "tool_use" if conversation.tools else "default"
+        template = self.templates.get(use) or self.templates.get("default")
         if template is None:
             raise RecordError(
                 "it has no tools, and the only chat template is for those; add --chat-template tool_use"
             )
+        if "tool_call_id" not in template.words and any("tool_call_id" in message for message in messages):
+            conversation = conversation._replace(messages=in_order_of_calls(messages))
+        return conversation, template.given(conversation.variables) if conversation.variables else template
+
+    def _rendered(self, record: Mapping[str, Any]) -> Rendered:
+        conversation, template = self._read(record)
+        messages = conversation.messages
         unread = (
             Counter(_take_unread(conversation, template, self.forms.dropped))
             if max(map(len, messages)) > 2
@@ -136,6 +156,9 @@ class Chats:
             rendered = render_plain(template, conversation) or render(template, conversation, self.allowed)
         except TemplateError as error:
             raise RecordError(error) from None
+        if rendered.counts.get(ENDS_ADDED) and "tool_calls" in messages[-1] and template.call_stop_marker:
+            text = rendered.text + template.call_stop_marker
+            rendered = Rendered(text, [*rendered.bounds[:-1], len(text)], {**rendered.counts, ENDS_ADDED: 0})
         if rendered.counts.get(ENDS_ADDED) and self.end_id is None:
             raise RecordError("the chat template does not end the last answer; name the token with --eos-id")
         return rendered._replace(counts={**rendered.counts, **unread}) if unread else rendered

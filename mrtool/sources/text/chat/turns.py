@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from mrtool._util.display import brief, listed
@@ -45,15 +46,42 @@ def read_turns(turns: Iterable[Any], dropped: Collection[str] = ()) -> list[Mess
     messages: list[Message] = []
     for number, turn in enumerate(turns, 1):
         if plain := _plain(turn):
-            messages.append(plain)
+            _append(messages, plain)
             continue
-        for message in (_message(number, single) for single in _singles(number, turn, dropped)):
+        for message in (_message(number, single, dropped) for single in _singles(number, turn, dropped)):
             if message["role"] == _CALL and messages and _continues(messages[-1], message):
                 calls = [*messages[-1].get("tool_calls", ()), *message["tool_calls"]]
                 messages[-1] = {**message, **messages[-1], "tool_calls": calls}
             else:
-                messages.append({**message, "role": "assistant"} if message["role"] == _CALL else message)
+                _append(messages, {**message, "role": "assistant"} if message["role"] == _CALL else message)
     return messages
+
+
+def in_order_of_calls(messages: Sequence[Message]) -> list[Message]:
+    """The answers of tools in the order of their calls, which is all that pairs them where no id is written."""
+    ordered: list[Message] = []
+    for is_tool, run in groupby(messages, lambda message: message["role"] == "tool"):
+        turns = list(run)
+        ids = [call.get("id") for call in ordered[-1].get("tool_calls", ())] if is_tool and ordered else []
+        if all(turn.get("tool_call_id", ...) in ids for turn in turns):
+            turns = [
+                turns[n] for _, n in sorted((ids.index(t["tool_call_id"]), n) for n, t in enumerate(turns))
+            ]
+        ordered += turns
+    return ordered
+
+
+def _append(messages: list[Message], message: Message) -> None:
+    """An answer that comes in several messages is one turn, or the model would learn to stop in its middle."""
+    last = messages[-1] if messages and message["role"] == messages[-1]["role"] == "assistant" else None
+    if last is None or "tool_calls" in last or "reasoning" in message:
+        messages.append(message)
+    elif last.get(WEIGHT, 1) == message.get(WEIGHT, 1):
+        messages[-1] = {**last, **message, "content": last["content"] + message["content"]}
+    elif last["content"].rstrip().endswith("</think>"):
+        raise RecordError("the reasoning and the text of one answer have different weights")
+    else:
+        messages.append(message)
 
 
 def read_tool(tool: Any) -> Message:
@@ -105,7 +133,7 @@ def _singles(number: int, turn: Any, dropped: Collection[str]) -> Iterator[Messa
     yield given
 
 
-def _message(number: int, turn: Message) -> Message:
+def _message(number: int, turn: Message, dropped: Collection[str]) -> Message:
     speaker = turn.pop("role" if "role" in turn else "from")
     role = _ROLES.get(str(speaker).lower())
     if role is None:
@@ -119,7 +147,7 @@ def _message(number: int, turn: Message) -> Message:
     elif role == "tool" and isinstance(content, (dict, list)) and not _are_parts(content):
         content = json.dumps(content, ensure_ascii=False, default=str)
     elif _are_parts(content):
-        parts = _parts(number, content)
+        parts = _parts(number, content, dropped)
         content, reasoning = "".join(parts["text"]), reasoning or "".join(parts["reasoning"])
         calls += [call for value in parts[_CALL] for call in _calls(number, value)]
     content = "" if content is None and (calls or reasoning) else content
@@ -155,13 +183,18 @@ def _are_parts(content: Any) -> bool:
     return isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)
 
 
-def _parts(number: int, content: list[Message]) -> dict[str, list[Any]]:
+def _parts(number: int, content: list[Message], dropped: Collection[str]) -> dict[str, list[Any]]:
     parts: dict[str, list[Any]] = {kind: [] for kind in _PARTS.values()}
     for part in content:
         kind = _PARTS.get(str(part["type"]))
         if kind is None:
             raise RecordError(
                 f"turn {number} has a part of the type {brief(part['type'])}, which is not text"
+            )
+        if mark := next((m for m in _MARKS if m not in dropped and part.get(m) not in (None, 1)), None):
+            raise RecordError(
+                f"a part of turn {number} has {mark} {brief(part[mark])}, but answers are learned whole or not at "
+                f"all; --drop {mark} ignores that mark"
             )
         value = next(
             (part[key] for key in ("text", "value", part["type"]) if part.get(key) is not None), None
