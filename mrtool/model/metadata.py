@@ -84,6 +84,9 @@ class Metadata(JsonObject):
     settings: Settings = field(default_factory=Settings)
     columns: Optional[dict[str, str]] = None
     """The input's column for each field that has another name."""
+    stacks: Optional[dict[str, Any]] = None
+    """The names of the scalars that each of these arrays was stacked from, in their order."""
+    samples_per_row: Optional[int] = None
     confirmed_fields: Optional[list[Any]] = None
     """The fields whose dtype a user has stated, so that it is not doubted again."""
     copied_from_other_writer: bool = False
@@ -104,6 +107,7 @@ class Metadata(JsonObject):
             CLASS_NAMES: document.get("classes"),
             TOKENIZERS: tokenizer or unpadded.get("tokenizer"),
             SHIFTS: self.settings.shifted_labels,
+            "stacked columns": self.stacks,
             "orders of box coordinates": document.get("boxes"),
         }
         return {name: value for name, value in found.items() if value is not None}

@@ -33,12 +33,18 @@ class Arrangement:
     def __init__(self, job: Job) -> None:
         self._job, self._options = job, job.options
         self.arranger = Arranger(job.engine, job.staging.folder, job.options.seed, job.options.verify)
-        self._keys = KEYS if job.documents else RowKeys.of(job.schema, job.plan.metadata)
+        self._keys = KEYS if job.documents else RowKeys.of(job.samples, job.plan.metadata)
         self._schema = job.documents.schema if job.documents else job.encoder.schema
         self._noun = job.documents.packing.layout.records.removesuffix("s") if job.documents else "row"
+        if job.plan.folding:
+            self._noun = "sample"
         self._old_samples: dict[str, OldSamples] = {}
         self.dropped = 0
         """The rows that `--drop-duplicates` has left out."""
+        self.remainder = 0
+        """The samples that `--remainder drop` has left out."""
+        self.samples: dict[str, list[Span]] = {}
+        """What each set holds, before any folding."""
         self._held = self._compared = 0
 
     def of(self, read: Mapping[str, Sequence[Span]], pack: Pack) -> dict[str, list[Span]]:
@@ -50,7 +56,8 @@ class Arrangement:
         else:
             parts = [self._ordered(place, spans, options.limit) for place, spans in enumerate(parts)]
             parts = self._split(parts[0]) if options.split else parts
-        sets = dict(zip(namings, parts))
+        self.samples = dict(zip(namings, parts))
+        sets = self._folded()
         old_rows = sum(found.count for found in map(self._old, self._job.outputs.old)) if self._held else 0
         # An input that has grown since it was converted holds most of the set.
         is_grown = self._held >= _FEWEST_OF_A_GROWN_INPUT and 2 * self._held > old_rows
@@ -74,6 +81,20 @@ class Arrangement:
             spans = self.arranger.shuffled(spans, place)
         return cut(spans, [min(limit, row_count(spans))])[0] if limit else spans
 
+    def _folded(self) -> dict[str, list[Span]]:
+        folding, given = self._job.plan.folding, self.samples
+        if not folding:
+            return given
+        old, page = self._job.outputs.old, self._options.sharding.largest_record
+        self.samples = {
+            name: folding.kept(name, spans, may_be_empty=name in old) for name, spans in given.items()
+        }
+        self.remainder = sum(row_count(given[name]) - row_count(kept) for name, kept in self.samples.items())
+        return {
+            name: folding.rows(self.arranger, place, spans, page)
+            for place, (name, spans) in enumerate(self.samples.items())
+        }
+
     def _packed(self, parts: Sequence[Sequence[Span]], pack: Pack) -> list[list[Span]]:
         options, outputs = self._options, self._job.outputs
         limits = [options.limit] * len(parts)
@@ -94,6 +115,8 @@ class Arrangement:
 
     def _old(self, part: str) -> OldSamples:
         job, found = self._job, self._job.outputs.old[part]
+        if folding := job.plan.folding:
+            return OldSamples(list(map(folding.unfolded, stored(found))), found.rows * (folding.group or 1))
         if not job.documents:
             return OldSamples(stored(found), found.rows)
         if part not in self._old_samples:
@@ -154,7 +177,7 @@ class Arrangement:
         if job.group != GROUP or job.documents:
             return parts
         rewrite = partial(
-            self.arranger.rewritten, schema=keys.schema, change=partial(_with_fields, job.schema)
+            self.arranger.rewritten, schema=keys.schema, change=partial(_with_fields, job.samples)
         )
         stripped = [rewrite(some, f"ungrouped-{place}") for place, some in enumerate(parts)]
         remove_files(parts)
@@ -163,9 +186,9 @@ class Arrangement:
     def _stratifier(self) -> str | None:
         """A split keeps the shares of the classes only if the source or the user says which field has them."""
         job = self._job
-        named = (name for name in job.schema.names if self._options.columns.get(name, name) == CLASS)
+        named = (name for name in job.samples.names if self._options.columns.get(name, name) == CLASS)
         stated = job.plan.label_field or next(named, None)
-        field = label_field(job.schema, stated)
+        field = label_field(job.samples, stated)
         return stated if field and field.name == stated and not job.documents else None
 
 

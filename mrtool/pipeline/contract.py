@@ -19,6 +19,7 @@ from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import SchemaTemplate, load_template
 from mrtool.pipeline.account import Account
+from mrtool.pipeline.folding import Folding
 
 WHOLE = ""
 """The name of the only part of an input that is not divided into train, test and the like."""
@@ -90,6 +91,8 @@ class Plan:
     """With it, the tasks give documents: `input_ids` and, for conversations, their shifted `labels`."""
     changes_rows: bool = False
     """Whether the source leaves out or alters rows of a set, so that the set's COCO file no longer fits."""
+    folding: Folding | None = None
+    """With it, `schema` and the tasks give samples, which become rows once they are arranged."""
 
 
 @dataclass(frozen=True)
@@ -111,8 +114,8 @@ class Request(Workspace):
     split_by: str | None = None
     earlier_schema: Schema | None = None
     """The schema of the set that is appended to. A source that infers types takes them from here instead."""
-    earlier_columns: Mapping[str, str] = field(default_factory=dict)
-    """The column that filled each field of that set, where it has another name than the field."""
+    earlier: Metadata = field(default_factory=Metadata)
+    """What the header of that set records."""
 
     def open(
         self,

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from mrtool.dataset.writing.spool import Span, byte_count, row_count
+from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
 from mrtool.format import records
 from mrtool.format.geometry import MIN_HEADER_SIZE
-from mrtool.model.batch import Row
+from mrtool.model.batch import Batch, Row
 from mrtool.model.chunks import Task
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.result import INPUT, START, ClassTable, Preview
@@ -53,12 +53,17 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
         return found, tally, classes
     rows = round(row_count(spans) * scale)
     rows = min(rows, options.limit * len(job.plan.parts)) if options.limit else rows
+    records_size = rows * byte_count(spans) / row_count(spans)
+    if folding := job.plan.folding:
+        start = _folded_start(job, spans)
+        records_size = (
+            rows * records.encode(start).nbytes / min(row_count(spans), len(start) * (folding.group or 1))
+        )
+        rows = folding.rows_for(rows)
     files = len(outputs) * (options.sharding.count or 1)
     geometry = options.sharding.geometry
     fixed = geometry.header_size + geometry.page_size if geometry else MIN_HEADER_SIZE
-    size = rows * (byte_count(spans) / row_count(spans) + _INDEX_BYTES_A_ROW) + files * (
-        fixed + _INDEX_BYTES_A_FILE
-    )
+    size = records_size + rows * _INDEX_BYTES_A_ROW + files * (fixed + _INDEX_BYTES_A_FILE)
     return replace(found, estimated_rows=rows, estimated_bytes=round(size)), tally, classes
 
 
@@ -80,7 +85,18 @@ def _read_start(job: Job, part: int, tasks: Iterator[Task], tally: Tally) -> tup
     return spans, size, row_count(spans) == limit or next(tasks, None) is None
 
 
+def _folded_start(job: Job, spans: list[Span]) -> Batch:
+    """The first few rows of these samples. If they fill none, it is a shorter one."""
+    assert job.plan.folding
+    folding = replace(job.plan.folding, remainder="keep")
+    (first,) = cut(spans, [min(row_count(spans), _FIRST_ROWS * (folding.group or 1))])
+    stored = records.Records.concatenate([span.read() for span in first])
+    return next(folding.fold(records.decode(stored, job.encoder.schema, wanted=job.samples)))
+
+
 def _first_rows(job: Job, spans: list[Span]) -> tuple[Row, ...]:
+    if job.plan.folding and spans:
+        return tuple(_folded_start(job, spans).rows())
     starts = (span.part(0, min(span.rows, _FIRST_ROWS)).read() for span in spans)
     batches = (records.decode(start, job.encoder.schema, wanted=job.schema) for start in starts)
     return tuple(islice((row for batch in batches for row in batch.rows()), _FIRST_ROWS))

@@ -17,6 +17,7 @@ from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import Advice, UsageError
 from mrtool.inputs.exclusion import Exclusion
 from mrtool.model.chunks import Engine
+from mrtool.model.metadata import Metadata
 from mrtool.model.roles import SURE_LABELS
 from mrtool.model.schema import Field, Schema
 from mrtool.model.schema_files import contract_of
@@ -39,7 +40,9 @@ class Job:
     work: Work
     plan: Plan
     schema: Schema
-    """The schema of the sets. That of the encoder may also have the field `GROUP`."""
+    """The schema of the sets."""
+    samples: Schema
+    """The same, before any folding. That of the encoder may also have the field `GROUP`."""
     encoder: Encoder
     outputs: Outputs
     trainer: Trainer
@@ -93,7 +96,7 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
         wants_parts=options.naming.has_split and not options.split,
         split_by=options.split_by,
         earlier_schema=model.header.schema if model else None,
-        earlier_columns=(model.metadata.columns or {}) if model else {},
+        earlier=model.metadata if model else Metadata(),
     )
     with work.inputs.reading():
         plan = source.plan(request)
@@ -101,11 +104,13 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
     trainer = Trainer(options.schema.contract if options.schema else None, plan.layout, plan.metadata)
     options = _for_plan(options, plan, trainer)
     outputs = Outputs(options, plan, trainer, work.inputs)
+    schema = plan.folding.schema if plan.folding else plan.schema
     if outputs.appender:
         check_plan(outputs.appender, model, source, plan)
-        schema = outputs.appender.settle(plan.schema, options.sharding)
+        schema = outputs.appender.settle(schema, options.sharding)
     else:
-        schema = options.sharding.settle(plan.schema)
+        schema = options.sharding.settle(schema)
+    samples = replace(plan.schema, index_fields=schema.index_fields) if plan.folding else schema
     options.sharding.check_meanings(plan.metadata)
     own_options = frozenset(getattr(source, "__dataclass_fields__", ()))
     group = _group_field(options, plan, own_options, bool(outputs.old))
@@ -114,8 +119,8 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
         parts = enumerate(plan.parts.items())
         plan = replace(plan, parts={name: packing.rows(str(place), tasks) for place, (name, tasks) in parts})
     has_groups = group == GROUP and not packing
-    spooled = replace(schema, fields=(*schema.fields, Field(GROUP, "string"))) if has_groups else schema
-    gate = Gate(_rules(options, plan, schema, trainer), trainer.named, own_options)
+    spooled = replace(samples, fields=(*samples.fields, Field(GROUP, "string"))) if has_groups else samples
+    gate = Gate(_rules(options, plan, samples, trainer), trainer.named, own_options)
     encoder = Encoder(spooled, options.columns, options.sharding, gate, options.skip_errors, options.verify)
 
     work.inputs.complete(account.reading(plan.inputs), outputs.may_be_named, outputs.side_files)
@@ -135,6 +140,7 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
         work,
         plan,
         schema,
+        samples,
         encoder,
         outputs,
         trainer,

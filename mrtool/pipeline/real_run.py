@@ -23,9 +23,10 @@ from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.local_engine import LocalEngine
 from mrtool.pipeline.result import APPENDED, OUTPUT, ClassTable
+from mrtool.pipeline.row_order import remove_files
 from mrtool.pipeline.scoring import are_coco_files_staged, prepare_for_scoring, publish_coco_files
 from mrtool.pipeline.stored_labels import count_classes, judge_labels
-from mrtool.pipeline.summary import DUPLICATES, count_lines, shard_notes
+from mrtool.pipeline.summary import DUPLICATES, REMAINDER, count_lines, shard_notes
 from mrtool.pipeline.task_runner import Tally, TaskRunner
 from mrtool.pipeline.verification import verify
 
@@ -81,8 +82,13 @@ class Run:
             job.encoder.gate.judge(self.tally.seen, self.tally.rows, is_all=True)
         if options.drop_duplicates:
             self.tally.counts[DUPLICATES] = arrangement.dropped
-        self.class_counts = count_classes(job, job.schema, sets, APPENDED if job.outputs.appender else OUTPUT)
+        if arrangement.remainder:
+            self.tally.counts[REMAINDER] = arrangement.remainder
+        scope = APPENDED if job.outputs.appender else OUTPUT
+        self.class_counts = count_classes(job, job.samples, arrangement.samples, scope)
         judge_labels(job, self.class_counts)
+        if job.plan.folding:
+            remove_files(list(arrangement.samples.values()))
         parts = list(prepare_for_scoring(job, arrangement, sets).values())
         saved = {
             "parts": [[span.to_json() for span in spans] for spans in parts],
@@ -145,7 +151,7 @@ class Run:
     def _drafting(self, part: int) -> Drafting:
         job, options = self._job, self._job.options
         is_arranged = options.shuffle or options.split or options.drop_duplicates or options.limit
-        keeps_rows = not (is_arranged or job.outputs.old or job.outputs.scored)
+        keeps_rows = not (is_arranged or job.plan.folding or job.outputs.old or job.outputs.scored)
         # The nodes of a cluster write their shards side by side, which is faster than this one process could.
         sharding = options.sharding if keeps_rows and isinstance(job.engine, LocalEngine) else None
         return Drafting(job.staging, str(part), sharding, job.plan.total, is_part=len(job.plan.parts) > 1)

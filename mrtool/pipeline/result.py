@@ -33,7 +33,7 @@ class ClassTable:
 
     field: str
     unit: str
-    """What is counted: `rows` or `boxes`."""
+    """What is counted: `rows`, `boxes`, or the `samples` of `--group`."""
     scope: str
     """Where they are counted: in the `output`, in the `appended` rows, in the `input`, or in its `start` only."""
     classes: tuple[ClassCount, ...]

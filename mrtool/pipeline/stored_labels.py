@@ -29,7 +29,7 @@ def count_classes(
     job: Job, schema: Schema, parts: Mapping[str, Sequence[Span]], scope: str
 ) -> ClassTable | None:
     """The classes of these rows, if a field has them; or else what the source has counted."""
-    field = label_field(job.schema, job.plan.label_field)
+    field = label_field(job.samples, job.plan.label_field)
     if field is None or job.plan.metadata.boxes.field:
         return classes_of_input(job)
     counts: dict[str, Counter[Any]] = {part: Counter() for part in parts}
@@ -44,7 +44,7 @@ def count_classes(
 
 def classes_of_input(job: Job) -> ClassTable | None:
     """The classes as the source counted them while it planned, if it did."""
-    label = label_field(job.schema, job.plan.label_field)
+    label = label_field(job.samples, job.plan.label_field)
     field = job.plan.metadata.boxes.field or (label and label.name)
     counts = job.plan.class_counts
     return _named(job, field, counts, INPUT) if field and any(counts.values()) else None
@@ -54,7 +54,7 @@ def judge_labels(job: Job, table: ClassTable | None) -> None:
     """Raise at labels that no source has judged, or that the user's trainer cannot take."""
     plan, named = job.plan, job.trainer.named
     is_sure = table and (table.field in (plan.label_field, *SURE_LABELS) or named)
-    if not (table and is_sure and table.unit == "rows") or plan.trusts_labels:
+    if not (table and is_sure and table.unit != "boxes") or plan.trusts_labels:
         return
     parts = {
         part: {
@@ -115,4 +115,5 @@ def _named(job: Job, field: str, counts: Mapping[str, Mapping[Any, int]], scope:
         ClassCount(label, names.get(label), {part: some.get(label, 0) for part, some in counts.items()})
         for label in sorted(labels)
     )
-    return ClassTable(field, "boxes" if metadata.boxes.field else "rows", scope, tuple(classes))
+    unit = "boxes" if metadata.boxes.field else "samples" if metadata.samples_per_row else "rows"
+    return ClassTable(field, unit, scope, tuple(classes))

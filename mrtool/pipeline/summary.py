@@ -16,6 +16,7 @@ from mrtool.pipeline.result import MOST_NOTES_SHOWN
 from mrtool.pipeline.task_runner import Tally
 
 DUPLICATES = "duplicate rows left out"
+REMAINDER = "samples left out after the last full row"
 
 
 class Notes(list[str]):
@@ -53,7 +54,8 @@ def origins(plan: Plan, options: Options) -> dict[str, str]:
     """What fills each field, unless that is the column of its own name."""
     found = {name: f"column {column}" for name, column in options.columns.items() if column != name}
     found.update(plan.origins)
-    return {name: found[name] for name in plan.schema.names if name in found}
+    schema = plan.folding.schema if plan.folding else plan.schema
+    return {name: found[name] for name in schema.names if name in found}
 
 
 def shard_notes(plan: Plan, options: Options, spans: Sequence[Span], size_read: int) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """`mrtool convert table`."""
 
 from mrtool.cli.convert.shared import COLUMNS, FILES, LABELS, SAVED_AS, converter
-from mrtool.cli.options import group, names, on_or_off, value
+from mrtool.cli.options import group, names, number, on_or_off, pairs, value
 
 command = converter(
     "Table",
@@ -18,6 +18,12 @@ command = converter(
     **group("Labels", **LABELS),
     load=names("Store the files that this column names, as bytes.", "COLUMN"),
     root=value("FOLDER", "Where those paths start. Default: beside the table."),
+    **group(
+        "Faster training",
+        stack=pairs("FIELD=COLUMNS", "Join columns of numbers into one array, like x=f* or x=a,b."),
+        group=number("Put N samples in each row."),
+        remainder=value("drop|keep", "What becomes of the samples that do not fill the last row."),
+    ),
     **group(
         "NumPy files",
         per_file=on_or_off("Take each NumPy file as one sample, or as rows along its first axis."),

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Union
 
+from mrtool._util.arguments import whole_number
 from mrtool._util.display import listed
 from mrtool.errors import UsageError
 from mrtool.inputs.nested_columns import is_within
@@ -37,6 +38,16 @@ class Choices:
         self.save_schema = None if source.save_schema is None else Path(source.save_schema)
         self.unlabelled = checked_unlabelled(source.unlabelled)
         self.trusts_labels = bool(source.trust_labels or self.unlabelled == "keep")
+        self.stack = {
+            name: [pattern.strip() for pattern in given.split(",")] if isinstance(given, str) else list(given)
+            for name, given in (getattr(source, "stack", None) or {}).items()
+        }
+        group, self.remainder = getattr(source, "group", None), getattr(source, "remainder", None)
+        self.group = None if group is None else whole_number(group, "--group", 1)
+        if self.remainder is not None and not (self.group and self.remainder in ("drop", "keep")):
+            raise UsageError("--remainder is drop or keep, and goes with --group.")
+        if not all(self.stack.values()):
+            raise UsageError("Each field of --stack needs a column.")
         for column, kind in self.types.items():
             if kind not in (*TYPES, "json"):
                 raise UsageError(
@@ -59,7 +70,7 @@ class Choices:
             "--select": self.select,
             "--drop": self.drop,
             "--load": self.load,
-            "--type": self.types,
+            "--type": [name for name in self.types if name not in self.stack],
             "--fill": set(self.fills) - {EVERY_NUMBER},
             "--map": mapped,
         }

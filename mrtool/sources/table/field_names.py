@@ -31,7 +31,7 @@ def chosen_names(columns: Collection[str], request: Request) -> dict[str, str]:
     """The columns that have their field already: by `--map`, or else in the set that is appended to."""
     earlier = {
         name: column
-        for name, column in request.earlier_columns.items()
+        for name, column in (request.earlier.columns or {}).items()
         if column in columns and column not in request.columns.values()
     }
     return {**earlier, **request.columns}
@@ -41,7 +41,7 @@ def check_earlier_names(columns: Mapping[str, str], request: Request) -> None:
     """Refuse a column that would get the field of another in the earlier set, as by its place."""
     for name, column in columns.items():
         if request.earlier_schema and name in request.earlier_schema and name not in request.columns:
-            earlier = request.earlier_columns.get(name, name)
+            earlier = (request.earlier.columns or {}).get(name, name)
             if column not in (name, earlier) and _plain(column) != earlier:
                 raise DataError(
                     f"The set's field {name} holds the column {earlier}, but the new input would give it {column}.",

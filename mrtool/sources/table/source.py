@@ -53,6 +53,12 @@ class Table:
     """Whether to `skip` or `keep` the rows whose label is a mark for none, such as `?` or -1."""
     trust_labels: bool = False
     """Whether the labels are stored as they are, whatever they look like."""
+    stack: Mapping[str, Names] | None = None
+    """By field, the columns that are joined into that array: names, or patterns like `f*`."""
+    group: int | None = None
+    """The number of samples in a row. Each field gets a first axis of that size."""
+    remainder: str | None = None
+    """Whether to `drop` the samples that do not fill the last row, or `keep` them in a shorter one."""
 
     def plan(self, request: Request) -> Plan:
         if self.format == "tfrecord":

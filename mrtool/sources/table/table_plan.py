@@ -26,6 +26,13 @@ from mrtool.sources.table.field_names import check_earlier_names, chosen_names, 
 from mrtool.sources.table.file_columns import Loader
 from mrtool.sources.table.label_column import named_classes
 from mrtool.sources.table.profiles import Kind, TableProfile
+from mrtool.sources.table.stacks import (
+    declared_samples,
+    find_stacks,
+    folding_of,
+    for_samples,
+    with_shared_types,
+)
 
 # Each index field is two columns in SQLite for every row, and a wide table's features are never looked up.
 _MOST_INDEX_FIELDS = 16
@@ -35,6 +42,7 @@ _RECORDS_DIFFER = ("json", "jsonl", "tfrecord")
 
 class TablePlanner:
     def __init__(self, kind: str, reader: Reader, choices: Choices, request: Request) -> None:
+        request = for_samples(request, choices)
         self._kind, self._reader, self._choices, self._request = kind, reader, choices, request
         self._notes: list[str] = []
         self._types = ColumnTypes(choices, request, self._notes)
@@ -43,6 +51,7 @@ class TablePlanner:
         self._inner = [name for name in named if "." in name and name not in reader.columns]
         """The columns inside others that the user has named."""
         self._with_gaps: set[str] = set()
+        self._stacks: dict[str, list[str]] = {}
         self._parts = parts_of(reader, request)
         if choices.unlabelled == "skip":
             self._parts = labelled_parts(self._parts, self._label_column(), self._notes)
@@ -51,6 +60,7 @@ class TablePlanner:
         reader, choices = self._reader, self._choices
         schema, columns = self._declared() if self._request.schema else self._inferred()
         check_earlier_names(columns, self._request)
+        folding = folding_of(schema, self._stacks, columns, choices, self._request)
         converter = self._types.converter(schema.fields, columns)
         self._require_in_each_part(schema, columns)
         if group := self._group_column(columns):
@@ -74,18 +84,25 @@ class TablePlanner:
             Metadata.from_json(self._saved_metadata(schema)), settings=Settings(source=self._kind)
         )
         metadata = named_classes(metadata, reader.class_names(), schema, columns, self._notes)
+        origins = {name: f"column {column}" for name, column in recorded.items()}
+        if folding:
+            metadata = replace(metadata, stacks=self._stacks or None, samples_per_row=choices.group)
+        for name, members in self._stacks.items():
+            origins[name] = f"columns {listed((recorded.get(member, member) for member in members), 4)}"
+            renamed = {field: column for field, column in renamed.items() if field not in members}
         return Plan(
             schema,
             tasks,
             inputs=inputs,
             total=None if reader.total is None else sum(part.total or 0 for part in parts.values()),
-            metadata=replace(metadata, columns=recorded) if renamed else metadata,
+            metadata=replace(metadata, columns=recorded) if recorded else metadata,
             notes=[*reader.notes, *self._types.renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
-            origins={name: f"column {column}" for name, column in recorded.items()},
+            origins=origins,
             has_raw_labels=True,
             trusts_labels=choices.trusts_labels,
             gives_groups=group is not None,
+            folding=folding,
         )
 
     def _label_column(self) -> str:
@@ -136,6 +153,9 @@ class TablePlanner:
         offered = self._first_columns()
         known = list(dict.fromkeys([*offered, *self._reader.inner_columns]))
         named = name_fields(known, chosen_names(known, request))
+        free = {name: column for name, column in named.items() if choices.keeps(column)}
+        self._stacks = find_stacks(free, choices, request)
+        schema = declared_samples(schema, self._stacks)
         columns = {name: named.get(name, request.column_of(name)) for name in schema.names}
         offered += [
             column for column in columns.values() if column not in offered and self._reader.offers(column)
@@ -185,6 +205,13 @@ class TablePlanner:
             if choices.keeps(name) or (name in self._inner and name in self._request.columns.values())
         }
         named = name_fields(list(known), chosen_names(known, self._request))
+        kept = {name: column for name, column in named.items() if column in found.profiles}
+        self._stacks = find_stacks(kept, choices, self._request)
+        for name in self._stacks.keys() & choices.types.keys():
+            choices.types = {
+                **{kept[member]: choices.types[name] for member in self._stacks[name]},
+                **choices.types,
+            }
         fields = self._types.fields(found, named, self._as_saved)
         columns = {field.name: named[field.name] for field in fields}
         if found.profiles and not fields:
@@ -194,7 +221,8 @@ class TablePlanner:
         if not fields:
             raise DataError(f"No column is left to convert, of {listed(known, 20) or 'none'}.")
         self._request.account.set_aside(name for name in known if not choices.keeps(name))
-        return self._schema(tuple(fields)), columns
+        large = {column for column, profile in found.profiles.items() if Kind.LARGE in profile.kinds}
+        return self._schema(tuple(with_shared_types(fields, self._stacks, kept, large, choices))), columns
 
     def _survey(self) -> TableProfile:
         reader, choices = self._reader, self._choices
