@@ -48,7 +48,8 @@ class Listing(NamedTuple):
     @classmethod
     def of(cls, folders: Iterable[str], files: list[str]) -> Listing:
         folders = sorted(folders, key=readable)
-        kept = sorted((name for name in files if not is_litter(name)), key=readable)
+        kept = list(filterfalse(is_litter, files))
+        kept.sort(key=None if all(map(str.isascii, kept)) else readable)
         litter = [name for name in folders if is_litter(name)]
         return cls([name for name in folders if not is_litter(name)], kept, litter, len(files) - len(kept))
 

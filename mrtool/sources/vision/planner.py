@@ -84,11 +84,6 @@ def class_target(
     """The target of images that have a class, or nothing."""
     has_labels = any(samples.rows for samples in found.samples)
     template = request.template("images" if has_labels else "images-unlabelled")
-    if template.builtin == "deeplab" or (template.contract and template.contract.box_columns):
-        raise UsageError(
-            f"The schema is for {'masks' if template.builtin == 'deeplab' else 'boxes'}, and this input has none.",
-            Advice("To convert its images", schema=None),
-        )
     if template.builtin and not has_labels and "label" not in kept:
         template = replace(
             template, fields={k: entry for k, entry in template.fields.items() if k != "label"}
@@ -222,7 +217,9 @@ class Planner:
             raise UsageError(f"--drop names {odd[0]}, but the classes are {listed(names, 20)}.")
         census = Census({"": {name: rows[name] for name in names if name not in dropped}})
         classes, found = census.numbered(given, in_order_found=True), census.rows
-        labels = dict(classes.labels)
+        # LabelMe's list of labels starts with the name for regions to ignore, which takes no number.
+        gap = classes.labels.get(IGNORE, math.inf)
+        labels = {name: label - (label > gap) for name, label in classes.labels.items() if name != IGNORE}
         if given is None and (doubt := census.doubt_about_spelling()):
             stop_at("the annotations", doubt, *with_classes("If they are different classes", found))
         if unlisted := [name for name in +found if name not in labels and not is_background(name)]:
@@ -235,7 +232,7 @@ class Planner:
                     Advice("To leave out the boxes of those classes", drop=[*dropped, *unlisted]),
                 )
         if not self._target.has_background:
-            return classes
+            return Classes(labels)
         background = next(filter(is_background, [*labels, *found]), "background")
         old = labels.pop(background, math.inf)
         if 0 in labels.values():

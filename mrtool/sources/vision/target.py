@@ -60,6 +60,12 @@ class RowTarget:
         elif "boxes" in facts:
             self.offered += [*_BOX_COLUMNS, *(["mask", "mask_shape"] if self.outlines else [])]
         self.offered = list(dict.fromkeys(self.offered))
+        lacking = [name for name in template.fields if name not in self.offered]
+        if template.builtin and lacking and not request.columns:
+            raise UsageError(
+                f"The schema {template.builtin} has {listed(lacking)}, which this input cannot fill.",
+                Advice("For the schema that fits it", schema=None),
+            )
         self.template = self._with_kept(template, kept)
         self.contract: Contract | None = None
         self.boxes: BoxLayout | None = None
@@ -92,7 +98,7 @@ class RowTarget:
         if "outlines" not in facts:
             raise UsageError(
                 "This input has boxes, but no masks and no polygons to draw them from.",
-                Advice("For boxes alone", schema="faster-rcnn", trainer=None),
+                Advice("For boxes alone", schema="faster-rcnn"),
             )
         check_library()
 

@@ -234,9 +234,16 @@ def test_a_set_of_the_zoo_s_own_script_becomes_another_detector_s(cli):
     assert "file-name" not in cli("inspect", "coco0", "--schema", "ssd", "--json").out
 
 
-def test_boxes_alone_give_no_masks(follow, tmp_path):
+def test_a_schema_that_the_input_has_no_facts_for_is_refused(cli, follow, tmp_path):
     write_boxes(tmp_path / "in", "Voc", [[(0, 1, 2, 3, 4)]])
     assert follow("convert", "voc", "in", "--schema", "deeplab", "-o", "a.mr", seen="no masks")
+    assert follow("convert", "voc", "in", "--schema", "images", "-o", "a.mr", seen="cannot fill")
+    cli("convert", "voc", "in", "-o", "b.mr")
+    assert follow("convert", "mindrecord", "b.mr", "--schema", "deeplab", "-o", "c.mr", seen="no masks")
+    write_boxes(tmp_path / "coco", "Coco", [[(0, 1, 2, 3, 4)]])
+    assert (
+        "no segmentation" in cli("convert", "coco", "coco", "--schema", "deeplab", "-o", "d.mr", code=1).err
+    )
 
 
 def test_a_stated_size_that_is_not_the_image_s_stops_the_run(follow, tmp_path):
@@ -254,6 +261,10 @@ def test_regions_to_ignore_and_holes_are_painted_as_labelme_paints_them(tmp_path
     (row,) = converted(mrtool.Labelme(folder), tmp_path, "deeplab")
     assert np.bincount(values(row["label"]).ravel())[[1, 255]].tolist() == [800, 100]
     assert metadata_of("deeplab.mr")["classes"] == ["_background_", "cat"]
+    converted(
+        mrtool.Labelme(folder, classes=["__ignore__", "_background_", "dog", "cat"]), tmp_path, "deeplab"
+    )
+    assert metadata_of("deeplab.mr")["classes"] == ["_background_", "dog", "cat"]
 
 
 def test_a_table_may_leave_the_order_of_its_numbers_open(follow, tmp_path):

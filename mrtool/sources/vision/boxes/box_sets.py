@@ -51,8 +51,8 @@ def for_other_trainer(copy: Plan, request: Request) -> Plan:
     if not names:
         last = max((int(name) for (samples,) in parts.values() for name in samples.rows), default=first)
         names = list(map(str, range(last + 1)))
-    found = Parsed(parts, notes=list(copy.notes), classes=names[first:])
-    plan = Planner(options, request, target, found).plan()
+    found = Parsed(parts, notes=list(copy.notes))
+    plan = Planner(replace(options, classes=names[first:]), request, target, found).plan()
     settings = replace(plan.metadata.settings, source="mindrecord")
     return replace(plan, inputs=copy.inputs, metadata=replace(plan.metadata, settings=settings))
 

@@ -24,7 +24,7 @@ from mrtool.sources.vision.input_parts import named_apart
 from mrtool.sources.vision.options import BoxOptions, Inputs
 from mrtool.sources.vision.planner import Parsed, Planner
 from mrtool.sources.vision.resolver import Resolver
-from mrtool.sources.vision.sample import ImageSample, Samples
+from mrtool.sources.vision.sample import Samples
 from mrtool.sources.vision.target import box_target
 
 # The first that matches anything is taken.
@@ -61,8 +61,9 @@ class Coco(BoxOptions, Inputs):
         parts, classes, notes = {}, [], []
         for name, path in files.items():
             file = CocoFile(path, self.encoding, self.skip_crowds, bool(target.outlines))
-            names = (entry.image.name for entry in file.glance() if isinstance(entry, ImageSample))
-            tree, file.folder = _find_images(request, path, given, list(islice(names, _NAMES_TRIED)))
+            tree, file.folder = _find_images(
+                request, path, given, list(islice(file.file_names(), _NAMES_TRIED))
+            )
             parts[name] = [Samples(tree, file.read, [path], file.glance)]
             classes += file.classes
             if shared := [name for name, count in Counter(file.classes).items() if count > 1]:

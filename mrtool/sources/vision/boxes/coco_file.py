@@ -63,6 +63,9 @@ class CocoFile:
         ]
         self._name_classes()
 
+    def file_names(self) -> Iterator[str]:
+        return filter(None, (self._drawings[key].file_name for key in self._images))
+
     def glance(self) -> Iterator[Entry]:
         yield from (Count(name, amount) for name, amount in self._counts.items())
         for key in self._images:
