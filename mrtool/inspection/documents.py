@@ -23,6 +23,8 @@ from mrtool.model.token_rows import TokenRows
 
 _OPENING_TOKENS = 48
 _NEIGHBOURS = 8
+# If the guess of an end token is wrong, shorter stretches between two of it would be equal by chance.
+_SHORTEST_GUESSED = 12
 
 
 class LengthMeter:
@@ -114,7 +116,8 @@ class DocumentKeys:
         assert self._reader
         for document in self._reader.documents(rows, are_last=are_last):
             ids = document.ids[document.ids != self._reader.end_id].astype(np.int32)
-            if document.has_start and len(ids) >= (1 if document.has_end else _OPENING_TOKENS):
+            shortest = 1 if self.guessed_end is None else _SHORTEST_GUESSED
+            if document.has_start and len(ids) >= (shortest if document.has_end else _OPENING_TOKENS):
                 whole = xxhash.xxh3_128_digest(ids.data) if document.has_end else None
                 yield xxhash.xxh3_128_digest(ids[:_OPENING_TOKENS].data), whole
 

@@ -41,6 +41,16 @@ def test_two_nodes_and_a_killed_worker_give_the_local_engines_bytes(cluster, tmp
     assert result.json["rows"] == 3
 
 
+def test_a_split_of_documents_gives_the_local_engines_bytes(cluster, tmp_path):
+    for half in "ab":
+        (tmp_path / f"{half}.txt").write_text("".join(f"{n % 700} {'x' * 300}\n" for n in range(2000)))
+    source = mrtool.Text([tmp_path / "a.txt", tmp_path / "b.txt"], "bytes", seq_len=64)
+    choices = {"schema": "mcore-pretrain", "split": "train=0.8,val=0.2", "drop_duplicates": True}
+    for folder, options in {"ray": {"engine": "ray", "ray_address": cluster}, "local": {}}.items():
+        mrtool.convert(source, tmp_path / folder / "a.mr", **choices, **options)
+    assert snapshot(tmp_path / "ray") == snapshot(tmp_path / "local")
+
+
 def test_an_append_gives_the_local_engines_bytes(cluster, tmp_path):
     for folder, options in {"ray": {"engine": "ray", "ray_address": cluster}, "local": {}}.items():
         path = tmp_path / folder / "a.mr"

@@ -10,10 +10,8 @@ import sys
 import tempfile
 
 from scripts.doc_blocks import replace_block, table
-from tests.trainers.stand_ins import stand_in_for
+from tests.trainers.stand_ins import UNPUBLISHED, stand_in_for
 
-# The PyNative trainer imports this for its devices, and PyPI lacks it.
-UNPUBLISHED = ["hyper_parallel"]
 REQUIREMENTS = ["cv2", "datasets", "deprecated", "ftfy", "jieba", "mindpet", "regex", "rouge_chinese"]
 REQUIREMENTS += ["setproctitle", "tensorboardX", "tiktoken", "tokenizers", "transformers"]
 EXTRAS = [

@@ -4,6 +4,9 @@ import importlib.machinery
 import sys
 import types
 
+# The PyNative trainer imports this for its devices, and PyPI lacks it.
+UNPUBLISHED = ["hyper_parallel"]
+
 
 class _AnyClass(type):
     def __getattr__(cls, name):

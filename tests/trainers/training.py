@@ -1,7 +1,9 @@
 """MindFormers' Trainer on our sets. All that it is told of the data is what `convert` printed."""
 
 import json
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from multiprocessing import get_context
 from pathlib import Path
 from unittest import mock
 
@@ -16,11 +18,13 @@ from mindformers.trainer.base_trainer import BaseTrainer
 from mindformers.wrapper import MFTrainOneStepCell
 
 import mrtool
+from tests.trainers.stand_ins import UNPUBLISHED, stand_in_for
 
 PYNATIVE = "# MindFormers in PyNative mode"
 TINY_LLAMA = """
 seed: 0
 run_mode: train
+use_legacy: True
 output_dir: ./output
 use_parallel: False
 load_checkpoint: ""
@@ -72,9 +76,11 @@ def converted(schema):
     return mrtool.convert(source, f"chats-{schema}/a.mindrecord", schema=schema, workers=1)
 
 
-def loaded(config):
+def trainer_for(config, **options):
     Path("config.yaml").write_text(yaml.safe_dump(config), "utf-8")
-    return MindFormerConfig("config.yaml")
+    config = MindFormerConfig("config.yaml")
+    build_context(config)
+    return Trainer(config, **options)
 
 
 class _Losses(mindspore.Callback):
@@ -90,9 +96,8 @@ def train_tiny_llama():
     RotaryEmbedding.rotate_half = lambda _, x, swap: mindspore.ops.matmul(x, swap)
     MFTrainOneStepCell.start_overflow_check = lambda _, _loss, scale: (None, scale)
     MFTrainOneStepCell.get_overflow_status = lambda *_: mindspore.Tensor(False)
-    config, losses = loaded(with_lines(yaml.safe_load(TINY_LLAMA), printed(converted("sft")))), _Losses()
-    build_context(config)
-    Trainer(config, callbacks=losses).train()
+    config, losses = with_lines(yaml.safe_load(TINY_LLAMA), printed(converted("sft"))), _Losses()
+    trainer_for(config, callbacks=losses).train()
     return losses.values
 
 
@@ -116,9 +121,7 @@ def first_batch_in_graph_mode(config, result):
     config["parallel_config"].update(data_parallel=1, model_parallel=1, pipeline_stage=1, micro_batch_num=1)
     config["parallel_config"].update(expert_parallel=1, use_seq_parallel=False)
     config["runner_config"]["sink_mode"] = False
-    config = loaded(config)
-    build_context(config)
-    trainer = Trainer(config)
+    trainer = trainer_for(config)
     with (
         mock.patch.object(BaseTrainer, "create_network", side_effect=_ModelNeededError),
         suppress(_ModelNeededError),
@@ -159,7 +162,9 @@ def results():
             f"in each of {len(configs)} shipped configs, the printed lines give our rows and packed attention"
         )
         yield "`mcore-sft-packed`", code, found
-    losses = train_tiny_llama()
+    # A process keeps the context of its first config, and this one is for another generation of models.
+    with ProcessPoolExecutor(1, get_context("spawn"), stand_in_for, [UNPUBLISHED]) as pool:
+        losses = pool.submit(train_tiny_llama).result()
     assert max(losses[-5:]) < losses[0] / 2, losses
     found = f"the loss fell from {losses[0]:.2f} to {losses[-1]:.2f} in {len(losses)} steps"
     yield "`sft`, from 60 conversations", "`Trainer.train`, with a legacy Llama of two layers", found

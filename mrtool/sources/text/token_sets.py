@@ -118,6 +118,7 @@ class TokenSetPlanner:
         )
         counts, old = [own.count for own in self._sets.values()], first.metadata.settings
         end_id = self._tokenizer.ids.get("eos")
+        is_large = None in counts or self._tokens > _TASK_TOKENS
         plan = assembly.plan(
             {
                 name: assembly.tasks(FinalTokens(), (task for path in some for task in self._tasks(path)))
@@ -132,9 +133,9 @@ class TokenSetPlanner:
                 date=old.date,
             ),
             end_id=end_id if contract.end_token else None,
-            is_sample=request.is_dry and (None in counts or self._tokens > _TASK_TOKENS),
+            is_sample=request.is_dry and is_large,
         )
-        return replace(plan, unit=" rows", notes=[*self._layout.notes, *plan.notes])
+        return replace(plan, unit=" rows", is_sample=not is_large, notes=[*self._layout.notes, *plan.notes])
 
     @property
     def _tokens(self) -> int:

@@ -7,6 +7,7 @@ import pytest
 
 import mrtool
 from mrtool.errors import DataError
+from mrtool.pipeline.real_run import Run
 from tests.support.text import write_jsonl
 
 RUNNING = ["pretrain", "mcore-pretrain"]
@@ -128,3 +129,22 @@ def test_the_bytes_do_not_depend_on_the_workers(schema, monkeypatch):
         )
     for name in ("a_train.mindrecord", "a_val.mindrecord"):
         assert Path("1", name).read_bytes() == Path("2", name).read_bytes()
+
+
+@pytest.mark.parametrize("schema", ["pretrain", "mcore-sft-packed"])
+def test_a_run_that_is_interrupted_while_it_packs_goes_on_to_the_same_rows(schema, monkeypatch):
+    source, pack = corpus("in.jsonl", with_copies(100), schema), Run._pack
+    options = {"schema": schema, "shuffle": True, "workers": 1, **SPLIT}
+
+    def interrupted(self, rejects, place, *others):
+        if place:
+            raise KeyboardInterrupt
+        return pack(self, rejects, place, *others)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "_pack", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            mrtool.convert(source, "1/a.mr", **options)
+    resumed, straight = (mrtool.convert(source, f"{folder}/a.mr", **options) for folder in (1, 2))
+    assert resumed.counts == straight.counts
+    assert [rows(own.paths[0]) for own in resumed.sets] == [rows(own.paths[0]) for own in straight.sets]
