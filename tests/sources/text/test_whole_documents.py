@@ -82,7 +82,7 @@ def test_without_its_copies_an_input_gives_the_rows_of_one_that_never_had_them(s
 def test_an_append_sends_a_document_to_the_part_that_has_it(schema):
     convert(range(60), schema, **SPLIT)
     for seed, stop in enumerate((130, 270), 1):
-        convert(range(stop), schema, **SPLIT, append=True, seed=seed)
+        convert(range(stop), schema, **SPLIT, append_again=True, seed=seed)
     train, val = numbers_in("o/a_train.mindrecord"), numbers_in("o/a_val.mindrecord")
     assert not train & val
     assert len(train | val) == 270
