@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-_WORDS = np.array("the a good bad film plot actor scene story music quite very dull fine long short".split())
+_WORDS = np.array(["the", "a", "good", "bad", "film", "plot", "actor", "scene", "story", "music", "very"])
 _BOXES_IN_AN_IMAGE = 7
 _SIDE = 96
 
@@ -23,7 +23,9 @@ def _write_table(path, columns):
     table = pa.table(columns)
     if path.endswith(".jsonl"):
         with Path(path).open("w") as file:
-            file.writelines(json.dumps(row) + "\n" for part in table.to_batches(10_000) for row in part.to_pylist())
+            file.writelines(
+                json.dumps(row) + "\n" for part in table.to_batches(10_000) for row in part.to_pylist()
+            )
     else:
         (csv.write_csv if path.endswith(".csv") else parquet.write_table)(table, path)
 
@@ -123,7 +125,9 @@ def image_script(path, output):
             yield from map(Path.read_bytes, Path(path).rglob("*.jpg"))
             return
         with tarfile.open(path) as archive:
-            yield from (archive.extractfile(member).read() for member in archive if member.name.endswith(".jpg"))
+            yield from (
+                archive.extractfile(member).read() for member in archive if member.name.endswith(".jpg")
+            )
 
     with Path(output).open("wb") as file:
         for data in files():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, groupby, islice, repeat
+from itertools import groupby, islice
 from operator import itemgetter
 
 import numpy as np
@@ -17,6 +17,7 @@ from mrtool.dataset.sets import ShardSet
 from mrtool.model.batch import Batch, Column, Row
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.row_keys import RowKeys, row_hashes
+from mrtool.model.row_sieve import RowSieve
 from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES, Field, Schema
 
 A, B = range(2)
@@ -43,6 +44,9 @@ class Side:
     def __init__(self, found: ShardSet, fields: Sequence[Field]) -> None:
         self._found, self._data = found, Dataset(found)
         self.schema = Schema(tuple(fields))
+
+    def __len__(self) -> int:
+        return len(self._data)
 
     def batches(self, advance: Advance) -> Iterator[Batch]:
         """Every column is `Ragged`, whatever its field."""
@@ -122,15 +126,16 @@ class UnmatchedRows:
     def __init__(self, a: Side, b: Side, keys: RowKeys, advance: Advance) -> None:
         self._has_names = bool(keys.names)
         hashes = WorkTable(
-            "CREATE TABLE hashes (content, labels, names, side, row);"
+            "CREATE TABLE hashes (content, labels, names, side, shard, row);"
             f"CREATE TABLE uneven ({_KEY}, in_a, in_b, PRIMARY KEY ({_KEY})) WITHOUT ROWID"
         )
+        sieve = RowSieve(len(a) + len(b))
         for side, batches in ((A, a.batches(advance)), (B, b.batches(advance))):
             start = 0
             for batch in batches:
-                rows = zip(*keys.hashes(batch.flat, len(batch)), repeat(side), count(start))
-                hashes.add_rows("INSERT INTO hashes VALUES (?, ?, ?, ?, ?)", rows)
+                sieve.add(keys.hashes(batch.flat, len(batch)), side, 0, start)
                 start += len(batch)
+        hashes.add_rows("INSERT INTO hashes VALUES (?, ?, ?, ?, ?, ?)", sieve.without_twin())
         self._table = WorkTable("CREATE TABLE unmatched (content, names, side, row)")
         self._table.add_rows("INSERT INTO unmatched VALUES (?, ?, ?, ?)", _left_over(hashes))
 

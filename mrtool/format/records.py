@@ -20,11 +20,11 @@ _NO_BLOB_FIELDS = bytes(4)
 # For fewer rows, NumPy's calls for each field cost more than a Python object for each value.
 _MANY_ROWS = 512
 
-StoredColumn = Union[Ragged, list[Any]]
+StoredColumn = Union[Ragged, Array, list[Any]]
 """A field as it is stored, even where that contradicts the schema.
 
 Packed integer arrays are `Ragged` integers of any count. Other arrays and bytes are `Ragged` bytes. Raw fields are
-lists of Python values.
+lists of Python values, or int64 or float64 arrays.
 """
 
 
@@ -68,7 +68,7 @@ def encode(batch: Batch, *, packed: bool = True) -> Records:
 def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Schema | None = None) -> Batch:
     """The rows of some records, or only their `wanted` fields. What contradicts the schema is a `FormatError`."""
     wanted = wanted or schema
-    stored: dict[str, StoredColumn | Array] = dict(read_raw_columns(records.raws, schema, wanted.raw_fields))
+    stored: dict[str, StoredColumn] = dict(read_raw_columns(records.raws, schema, wanted.raw_fields))
     places = locate_fields(records.blobs, schema) if wanted.blob_fields else {}
     for field in wanted.blob_fields:
         read = integers.unpack_at if packed and field.is_integer else Ragged.gather
@@ -76,21 +76,16 @@ def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Sch
     return Batch(wanted, {field.name: as_declared(field, stored[field.name]) for field in wanted.fields})
 
 
-def read_raw_fields(raws: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
-    """The stored values of some raw fields."""
+def read_raw_columns(raws: Ragged, schema: Schema, fields: Sequence[Field]) -> dict[str, Array | list[Any]]:
+    """The stored values of some raw fields. Numbers come as arrays where that is the faster."""
     if not fields:
         return {}
-    payloads = Ragged.borrow(raws.values, raws.starts + LENGTH_BYTES, raws.lengths - LENGTH_BYTES)
-    return scalars.decode(payloads, fields)
-
-
-def read_raw_columns(raws: Ragged, schema: Schema, fields: Sequence[Field]) -> dict[str, Array | list[Any]]:
-    """The same values, but as int64 arrays where that is the faster."""
-    if len(raws) >= _MANY_ROWS and fields and all(field.is_integer for field in fields):
-        starts, ends = raws.starts + LENGTH_BYTES, raws.offsets[1:]
-        if found := scalars.read_integers(raws.values, starts, ends, schema.raw_fields):
-            return {field.name: found[field.name] for field in fields}
-    return dict(read_raw_fields(raws, fields))
+    starts, ends, names = raws.starts + LENGTH_BYTES, raws.offsets[1:], [field.name for field in fields]
+    if len(raws) >= _MANY_ROWS and (
+        found := scalars.read_columns(raws.values, starts, ends, schema.raw_fields, dict.fromkeys(names))
+    ):
+        return found
+    return dict(scalars.decode(Ragged.borrow(raws.values, starts, ends - starts), fields))
 
 
 def split_blobs(blobs: Ragged, schema: Schema) -> dict[str, Ragged]:
@@ -119,11 +114,11 @@ def locate_fields(blobs: Ragged, schema: Schema) -> dict[str, tuple[Array, Array
     return places
 
 
-def as_declared(field: Field, stored: StoredColumn | Array) -> Column:
+def as_declared(field: Field, stored: StoredColumn) -> Column:
     """A stored column in the field's dtype and shape."""
-    if isinstance(stored, np.ndarray):
+    if isinstance(stored, np.ndarray) and field.is_integer:
         return _narrowed(field, stored)
-    if isinstance(stored, list):
+    if not isinstance(stored, Ragged):
         return _declared_raw(field, stored)
     if field.shape is None:
         return stored
@@ -144,13 +139,13 @@ def as_declared(field: Field, stored: StoredColumn | Array) -> Column:
     return Ragged(values, stored.offsets) if field.is_variable else values.reshape(len(stored), *field.shape)
 
 
-def _declared_raw(field: Field, stored: list[Any]) -> Column:
+def _declared_raw(field: Field, stored: Array | list[Any]) -> Column:
     allowed = {str} if field.type == "string" else {int} if field.is_integer else {int, float}
-    if not set(map(type, stored)) <= allowed:
+    if isinstance(stored, list) and not set(map(type, stored)) <= allowed:
         stranger = next(value for value in stored if type(value) not in allowed)
         raise FormatError(f"field {field.name} is {field.type} but holds {brief(stranger)}")
     if field.type == "string":
-        return stored
+        return list(stored)
     if not field.is_integer:
         with np.errstate(over="ignore"):
             return np.array(stored, field.dtype)

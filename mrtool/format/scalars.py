@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgpack
@@ -26,7 +26,8 @@ _STRING_LENGTH_FORMS = (
     np.array([0xA0, 0xD9, 0xDA, 0xDB], np.uint8),
     np.array([0, 1, 2, 4]),
 )
-_FLOAT_FORMS = {"float32": (0xCA, ">f4"), "float64": (0xCB, ">f8")}
+_FLOAT_32, _FLOAT_64 = 0xCA, 0xCB
+_FLOAT_FORMS = {"float32": (_FLOAT_32, ">f4"), "float64": (_FLOAT_64, ">f8")}
 _UINT_64, _LONGEST_NUMBER = 0xCF, 9
 
 # These tables read the same forms. Each has an entry for every value of a tag.
@@ -35,17 +36,20 @@ _IS_SMALL_INTEGER, _IS_SHORT_STRING = (_TAGS < 0x80) | (_TAGS >= 0xE0), _TAGS & 
 _IS_TAG_OF = {
     **dict.fromkeys(("int32", "int64"), _IS_SMALL_INTEGER | np.isin(_TAGS, _INTEGER_FORMS[1])),
     "string": _IS_SHORT_STRING | np.isin(_TAGS, _STRING_LENGTH_FORMS[1]),
-    **{name: tag == _TAGS for name, (tag, _) in _FLOAT_FORMS.items()},
+    # MindSpore stores a number of either type in the shortest form that holds it.
+    **dict.fromkeys(_FLOAT_FORMS, (_TAGS == _FLOAT_32) | (_TAGS == _FLOAT_64)),
 }
 _NUMBER_IN_TAG = _TAGS.astype(np.int8) * _IS_SMALL_INTEGER + (_TAGS & 0x1F) * _IS_SHORT_STRING
 _WIDTH_OF_TAG = np.zeros(256, np.int64)
 _WIDTH_OF_TAG[_INTEGER_FORMS[1]] = _INTEGER_FORMS[2]
 _WIDTH_OF_TAG[_STRING_LENGTH_FORMS[1]] = _STRING_LENGTH_FORMS[2]
+_WIDTH_OF_TAG[[_FLOAT_32, _FLOAT_64]] = 4, 8
 _SPARE_BITS = -8 * _WIDTH_OF_TAG % 64
 # Only a signed number keeps the sign that its shift spreads.
 _KEPT_BITS = np.where((_TAGS & 0xFC == 0xD0) | (_TAGS == _UINT_64), -1, (1 << 8 * _WIDTH_OF_TAG % 64) - 1)
 
 _NO_RAW_FIELDS = msgpack.packb({"id": 0})
+_LONG_TEXT = 48
 _ARRAY_32 = b"\xdd"
 
 
@@ -89,42 +93,64 @@ def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
         raise FormatError("a raw record is not a map") from None
 
 
-def read_integers(
-    data: Array, starts: Array, ends: Array, fields: Sequence[Field]
-) -> dict[str, Array] | None:
-    """The integer fields of the maps between `starts` and `ends`, with no Python object for each row.
+def read_columns(
+    data: Array, starts: Array, ends: Array, fields: Sequence[Field], wanted: Collection[str]
+) -> dict[str, Array | list[Any]] | None:
+    """The `wanted` fields of the maps between `starts` and `ends`, with numbers as int64 or float64 arrays.
 
-    It gives None unless each map has just these fields, in this order and with these types, as `encode` makes it.
+    It gives None unless each map has just these fields, with their types, in the order of the first map.
     """
+    first = data[starts[0] : ends[0]].tobytes()
+    fields = sorted(fields, key=lambda field: first.find(msgpack.packb(field.name)))
     leads = [msgpack.packb(field.name) for field in fields]
     leads[0] = msgpack.Packer().pack_map_header(len(fields)) + leads[0]
-    data = np.concatenate([data, np.zeros(max(map(len, leads)) + _LONGEST_NUMBER, np.uint8)])
-    places, found = starts, {}
+    data = np.concatenate([data, np.zeros(max(map(len, leads)) + 2 * _LONGEST_NUMBER, np.uint8)])
+    places = starts
+    found: dict[str, Array | list[Any]] = {}
     for field, lead in zip(fields, leads):
         if (places >= ends).any() or not _is_at_each(lead, data, places):
             return None
-        places = places + len(lead)
-        tags = data.take(places)
+        tags = data.take(places + len(lead))
         if not _IS_TAG_OF[field.type].take(tags).all():
             return None
-        places += 1
-        if field.type in _FLOAT_FORMS:
-            places += field.dtype.itemsize
-            continue
-        numbers = _untagged(tags, read_words(data, places, ">i8"))
-        places += _WIDTH_OF_TAG.take(tags)
-        if not field.is_integer:
-            places += numbers
-        elif (numbers[tags == _UINT_64] < 0).any():
+        words = read_words(data, places + (len(lead) + 1), ">i8")
+        places = places + (len(lead) + 1) + _WIDTH_OF_TAG.take(tags)
+        column: Array | list[str] | None = words
+        if field.type == "string":
+            lengths = _untagged(tags, words)
+            places += lengths
+            if field.name in wanted:
+                column = _texts(data, places - lengths, lengths) if (places <= ends).all() else None
+        elif field.name in wanted and field.is_integer:
+            column = None if (words[tags == _UINT_64] < 0).any() else _untagged(tags, words)
+        elif field.name in wanted:
+            with np.errstate(invalid="ignore"):
+                short = (words >> 32).astype(np.int32).view(np.float32)
+                column = np.where(tags == _FLOAT_32, short, words.view(np.float64))
+        if column is None:
             return None
-        else:
-            found[field.name] = numbers
-    return found if (places == ends).all() else None
+        found[field.name] = column
+    return {name: found[name] for name in wanted} if (places == ends).all() else None
 
 
 def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
-    found = Ragged.gather(data, places, np.full(len(places), len(lead)))
-    return found.values.tobytes() == lead * len(places)
+    windows = np.ndarray((len(data) - len(lead) + 1,), f"V{len(lead)}", data.data, strides=(1,))
+    return windows[places].tobytes() == lead * len(places)
+
+
+def _texts(data: Array, starts: Array, lengths: Array) -> list[str] | None:
+    """The strings at these places, or None if one is not UTF-8."""
+    try:
+        if lengths.mean() < _LONG_TEXT:
+            # With a NUL after each, one call makes all the strings.
+            ended = Ragged.gather(data, starts, lengths + 1)
+            ended.values[ended.offsets[1:] - 1] = 0
+            if len(texts := str(ended.values.data[:-1], "utf-8").split("\0")) == len(starts):
+                return texts
+        whole = data.tobytes()
+        return [whole[a:b].decode() for a, b in zip(starts.tolist(), (starts + lengths).tolist())]
+    except UnicodeDecodeError:
+        return None
 
 
 def _untagged(tags: Array, words: Array) -> Array:

@@ -84,9 +84,8 @@ class ContentMeter:
             self._boxes.add(Ragged(is_real, rows.offsets // width).row_sums())
         elif roles.label and not roles.boxes:
             column = piece.columns[roles.label.name]
-            self._labels.update(
-                column if isinstance(column, list) else arrays[roles.label.name].words.values.tolist()
-            )
+            column = arrays[roles.label.name].words.values if isinstance(column, Ragged) else column
+            self._labels.update(column if isinstance(column, list) else count_values(column))
 
     def tokens(self) -> Tokens | None:
         roles, lengths = self._roles, self._lengths.summary()

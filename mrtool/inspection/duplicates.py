@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from mrtool.inspection.measurements import Facts
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.ragged import Ragged
 from mrtool.model.row_keys import RowKeys
+from mrtool.model.row_sieve import RowSieve
 
 _RELABELLED, _RENAMED, _EQUAL = range(3)
 # A document whose end is lost stands for the whole one with its opening, unless several have that.
@@ -53,6 +53,7 @@ class DuplicateFinder:
             "CREATE TABLE hashes (content, owner, labels, names, shard, row);"
             "CREATE TABLE documents (opening, whole, owner, shard, row)"
         )
+        self._sieve = RowSieve(sum(facts.rows for facts in sets))
         recorded = (facts.metadata.tokenizer.eos_id for facts in sets)
         self._end_id = next((id_ for id_ in (end_id, *recorded) if id_ is not None), None)
         self._has_packed = any(f.schema and DocumentKeys.may_be_packed(f.schema, f.metadata) for f in sets)
@@ -77,18 +78,14 @@ class DuplicateFinder:
             if isinstance(column, Ragged):
                 return column
             if isinstance(column[0], str):
-                return Ragged.from_bytes([text.encode() for text in column])
+                return Ragged.from_texts(list(column))
             return Ragged.from_matrix(
                 np.array(column, np.int64 if facts.fields[name].field.is_integer else float)
             )
 
-        content, labels, names = keys.hashes(flat, len(piece))
         shard = self._shards.setdefault(facts.remedies.shown(piece.shard), len(self._shards))
         numbers = range(piece.locations.first_row, piece.locations.first_row + len(piece))
-        self._table.add_rows(
-            "INSERT INTO hashes VALUES (?, ?, ?, ?, ?, ?)",
-            zip(content, repeat(len(self._sets) - 1), labels, names, repeat(shard), numbers),
-        )
+        self._sieve.add(keys.hashes(flat, len(piece)), len(self._sets) - 1, shard, piece.first_row)
         if documents := self._documents.get(owner := len(self._sets) - 1):
             self._add_documents(owner, [(*own, (shard, numbers[row])) for row, *own in documents.of(arrays)])
             self._last_places[owner] = shard, numbers[-1]
@@ -101,6 +98,8 @@ class DuplicateFinder:
 
     def findings(self) -> tuple[dict[str, list[Finding]], list[Finding]]:
         """The finding of each set that has one, by its path, and those that concern two sets."""
+        insertion = "INSERT INTO hashes (content, labels, names, owner, shard, row) VALUES (?, ?, ?, ?, ?, ?)"
+        self._table.add_rows(insertion, self._sieve.with_company())
         within, across = self._repeats(
             "SELECT * FROM hashes ORDER BY content, owner, labels, names, shard, row"
         )

@@ -63,7 +63,7 @@ class FieldMeter:
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
         column = piece.columns[self.field.name]
-        if isinstance(column, list):
+        if not isinstance(column, Ragged):
             self._add_raw(piece, column)
             return
         self.sizes.add(piece.blob_sizes[self.field.name])
@@ -87,14 +87,14 @@ class FieldMeter:
             self._most if has_values else None,
         )
 
-    def _add_raw(self, piece: Piece, column: Sequence[Any]) -> None:
+    def _add_raw(self, piece: Piece, column: Any) -> None:
         field = self.field
         if field.type == "string":
-            lengths = np.fromiter((len(text.encode()) for text in column), np.int64, len(column))
+            lengths = Ragged.from_texts(column).lengths
             self.sizes.add(lengths + _sizes(lengths, *_LENGTH_SIZES))
             self.tfrecord_bytes += int(lengths.sum())
             return
-        values = np.array(column, np.int64 if field.is_integer else np.float64)
+        values = np.asarray(column, np.int64 if field.is_integer else np.float64)
         self.sizes.add(
             _sizes(values, *_INTEGER_SIZES)
             if field.is_integer

@@ -61,7 +61,8 @@ class IndexCheck:
                     row = first + next(n for n, (a, b) in enumerate(zip(theirs, ours)) if a != b)
                     raise self._mismatch(f"points to the wrong bytes for row {row:,}")
             for field, theirs in zip(fields, listed[len(LOCATION_COLUMNS) :]):
-                self._check_values(field, first, theirs, columns[field.name])
+                own = columns[field.name]
+                self._check_values(field, first, theirs, own if isinstance(own, list) else own.tolist())
 
     def close(self) -> None:
         if self.reader:

@@ -138,7 +138,9 @@ class Walk:
 
     def _piece(self, locations: Locations, some: Records) -> Piece:
         schema = self._header.schema
-        columns: dict[str, StoredColumn] = dict(records.read_raw_fields(some.raws, schema.raw_fields))
+        columns: dict[str, StoredColumn] = dict(
+            records.read_raw_columns(some.raws, schema, schema.raw_fields)
+        )
         for field in self._widest_raw_fields:
             records.as_declared(field, columns[field.name])
         payloads = records.split_blobs(some.blobs, schema)

@@ -61,7 +61,7 @@ class Batch:
         """A column as flat rows: numbers in C order, strings as UTF-8."""
         column = self.columns[name]
         if isinstance(column, list):
-            return Ragged.from_bytes([text.encode() for text in column])
+            return Ragged.from_texts(column)
         return column if isinstance(column, Ragged) else Ragged.from_matrix(column)
 
     def rows(self, *, copy: bool = False) -> Iterator[Row]:

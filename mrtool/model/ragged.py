@@ -59,6 +59,14 @@ class Ragged:
         return cls(np.frombuffer(b"".join(rows), np.uint8), offsets_of(lengths))
 
     @classmethod
+    def from_texts(cls, texts: Sequence[str]) -> Ragged:
+        """The UTF-8 of each."""
+        if not all(map(str.isascii, texts)):
+            return cls.from_bytes(list(map(str.encode, texts)))
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        return cls(np.frombuffer("".join(texts).encode(), np.uint8), offsets_of(lengths))
+
+    @classmethod
     def from_arrays(cls, rows: Sequence[Array], dtype: DTypeLike) -> Ragged:
         """Each array, flattened."""
         values = np.concatenate([row.reshape(-1) for row in rows]) if rows else np.empty(0, dtype)

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from mrtool._util.disk_buckets import DiskBuckets, bucket_count
 from mrtool.checks.pieces import is_prose
 from mrtool.dataset.reading.data_file import DataFile
 from mrtool.dataset.reading.reader import read_groups
@@ -32,7 +33,6 @@ ENTRY = np.dtype(
 )
 """A key of 128 bits and a tag, with the first row and the number of rows that have both in one run."""
 
-_ROWS_IN_A_BUCKET = 1 << 19
 _ROWS_SAMPLED = 2000
 _MOST_CATEGORIES = 100
 _MOST_OF_ONE_COLUMN = 20
@@ -83,40 +83,21 @@ def entries_of(keys: Array, tags: Array | int = 0) -> Array:
     return distinct
 
 
-class Buckets:
-    """Entries that wait in a work file, to be read again bucket by bucket."""
-
-    def __init__(self, path: Path, count: int) -> None:
-        self._path, self.count = path, count
-        self._bounds: list[Array] = []
-        path.write_bytes(b"")
-
-    def add(self, entries: Array, buckets: Array) -> None:
-        if len(entries):
-            order, first = np.argsort(buckets, kind="stable"), self._bounds[-1][-1] if self._bounds else 0
-            self._bounds.append(first + np.searchsorted(buckets[order], np.arange(self.count + 1)))
-            with self._path.open("ab") as file:
-                file.write(entries[order].tobytes())
-
-    def read(self, bucket: int) -> Array:
-        pieces = []
-        with self._path.open("rb") as file:
-            for start, stop in (bounds[bucket : bucket + 2] * ENTRY.itemsize for bounds in self._bounds):
-                file.seek(start)
-                pieces.append(file.read(stop - start))
-        return np.frombuffer(b"".join(pieces), ENTRY)
+def work_buckets(path: Path, count: int) -> DiskBuckets:
+    path.write_bytes(b"")
+    return DiskBuckets(lambda: path.open("a+b"), ENTRY, count)
 
 
 class EqualRows:
     """The entries of all runs, which are added in their order."""
 
     def __init__(self, path: Path, rows: int) -> None:
-        self._buckets, self._runs = Buckets(path, 1 + rows // _ROWS_IN_A_BUCKET), 0
+        self._buckets, self._runs = work_buckets(path, bucket_count(rows)), 0
 
     def add(self, entries: Array) -> None:
         entries = entries.copy()
         entries["run"] = self._runs
-        self._buckets.add(entries, (entries["high"] % np.uint64(self._buckets.count)).astype(np.int64))
+        self._buckets.add_by_key(entries, entries["high"])
         self._runs += 1
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
@@ -195,7 +176,7 @@ def _few_values(batch: Batch, name: str) -> frozenset[Any] | None:
 
 def _in_order(entries: Array, *names: str) -> Array:
     """Ties keep their order. Most keys differ in their first half, and sorting by that alone is much quicker."""
-    ordered = entries[np.argsort(entries[names[0]], kind="stable")]
+    ordered = entries.take(np.argsort(entries[names[0]], kind="stable"))
     if len(_starts(ordered, names[0])) == len(_starts(ordered, *names)):
         return ordered
     return entries[np.lexsort([entries[name] for name in reversed(names)])]

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mrtool._util.disk_buckets import DiskBuckets
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
-from mrtool.pipeline.equal_rows import Batches, Buckets, Categories, EqualRows, entries_of, keys_of, only
+from mrtool.pipeline.equal_rows import Batches, Categories, EqualRows, entries_of, keys_of, only, work_buckets
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class FoundRepeats:
     held: int
     """How many of the new rows the old sets hold already."""
     categories: Categories
-    _firsts: Buckets
+    _firsts: DiskBuckets
     _old_runs: int
 
     def first_rows(self, run: int) -> Array:
@@ -48,7 +49,7 @@ class RepeatFinder:
         for entries, seen in self.engine.run(calls):
             equal.add(entries)
             categories = categories.plus(seen)
-        held, firsts = 0, Buckets(Path(f"{self.stem}-firsts.db"), len(old) + len(new))
+        held, firsts = 0, work_buckets(Path(f"{self.stem}-firsts.db"), len(old) + len(new))
         for entries, starts in equal:
             is_old = entries["run"] < len(old)
             is_held = np.repeat(is_old[starts], np.diff(starts, append=len(entries)))

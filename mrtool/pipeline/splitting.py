@@ -20,13 +20,13 @@ from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
 from mrtool.pipeline.equal_rows import (
     Batches,
-    Buckets,
     Categories,
     EqualRows,
     entries_of,
     keys_of,
     only,
     spooled,
+    work_buckets,
 )
 from mrtool.pipeline.row_order import Arranger, Step, in_runs, remove_files
 
@@ -61,16 +61,19 @@ class SplitKeys:
     def read(self, batches: Batches) -> _RunKeys:
         keys, categories = [np.empty(0, np.uint64)], Categories()
         places: dict[Any, int] = {}
-        strata: list[int] = []
+        strata = [np.empty(0, np.int64)]
         for batch in batches(only(self.schema, (*self.together, *filter(None, [self.label])))):
             if self.together:
                 keys.append(keys_of(batch, self.together)[:, 0])
                 categories = categories.plus(Categories.of(batch, self.together))
-            strata += [places.setdefault(label, len(places)) for label in self._labels(batch)]
+            labels = self._labels(batch)
+            for label in dict.fromkeys(labels):
+                places.setdefault(label, len(places))
+            strata.append(np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
         halves = np.concatenate(keys)
         if self.joined:
             halves = np.array([self.joined.get(key, key) for key in halves.tolist()], np.uint64)
-        return _RunKeys(halves, np.array(strata, np.int64), list(places), categories)
+        return _RunKeys(halves, np.concatenate(strata), list(places), categories)
 
     def entries(self, batches: Batches) -> tuple[Array, list[Any], Categories]:
         run = self.read(batches)
@@ -166,7 +169,7 @@ class _GroupDealer:
         self._dealt: dict[Any, list[int]] = {}
         self._all = [0] * len(self._shares)
         self._groups_left = self._single_rows = 0
-        self.places = Buckets(splitter.arranger.folder / "split-places.db", len(singles))
+        self.places = work_buckets(splitter.arranger.folder / "split-places.db", len(singles))
         """The entries of the groups in each new run, with their part as the tag."""
 
     def deal(self, equal: EqualRows) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrtool.errors import DataError
+from mrtool.format.records import StoredColumn
 from mrtool.inspection.dtypes.stored import Stored, misshapen, stored_arrays
 from mrtool.inspection.index_check import IndexCheck
 from mrtool.inspection.measurements import Facts
@@ -113,5 +114,5 @@ def _meant(stored: Stored, chosen: Mapping[str, Array]) -> tuple[Ragged, Array]:
     return values, np.where(rest, stored.is_misshapen, misshapen(stored.field, values.lengths))
 
 
-def _taken(column: Ragged | list[Any], rows: Array) -> Ragged | list[Any]:
-    return column.take(rows) if isinstance(column, Ragged) else [column[row] for row in rows.tolist()]
+def _taken(column: StoredColumn, rows: Array) -> StoredColumn:
+    return [column[row] for row in rows.tolist()] if isinstance(column, list) else column.take(rows)

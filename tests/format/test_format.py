@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mrtool.dataset.reading import scan
 from mrtool.errors import FormatError
 from mrtool.format import checksums, integers, records, scalars
 from mrtool.format.records import Records
@@ -161,14 +162,14 @@ def test_records_equal_plain_records_and_decode_to_the_same_rows(example):
         max_size=6,
     )
 )
-def test_integers_are_found_behind_fields_of_any_width(pairs):
+def test_values_are_found_behind_fields_of_any_width(pairs):
     types = {"a": "string", "b": "int64", "c": "float32", "d": "float64", "e": "int64"}
     schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()})
     numbers, lengths = map(list, zip(*pairs))
     columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
-    found = scalars.read_integers(raws.values, raws.starts + 8, raws.offsets[1:], schema.raw_fields)
-    assert {name: values.tolist() for name, values in found.items()} == {"b": numbers, "e": numbers[::-1]}
+    found = scalars.read_columns(raws.values, raws.starts + 8, raws.offsets[1:], schema.raw_fields, types)
+    assert {name: list(values) for name, values in found.items()} == columns
     with mock.patch.object(records, "_MANY_ROWS", 1):
         asked = records.read_raw_columns(raws, schema, [schema["e"], schema["b"]])
     assert list(map(list, asked.values())) == [numbers[::-1], numbers]
@@ -177,18 +178,18 @@ def test_integers_are_found_behind_fields_of_any_width(pairs):
 def decoded_labels(payloads, schema):
     raws = Ragged.from_bytes([struct.pack("<Q", len(payload)) + payload for payload in payloads])
     try:
-        batch = records.decode(Records(raws, raws), schema, wanted=Schema((schema["b"], schema["d"])))
+        batch = records.decode(Records(raws, raws), schema, wanted=schema)
     except FormatError as error:
         return str(error)
-    return {name: (column.dtype, column.tolist()) for name, column in batch.columns.items()}
+    return {name: repr(list(column)) for name, column in batch.columns.items()}
 
 
 @pytest.mark.parametrize("place", [0, 1])
-def test_many_rows_give_the_integers_or_the_error_that_few_do(place):
+def test_many_rows_give_the_values_or_the_error_that_few_do(place):
     """One of two records has each value at each of its bytes, or another length, order or kind of number."""
     types = {"a": "string", "b": "int32", "c": "float64", "d": "int64"}
     schema = Schema.from_json({name: {"type": kind} for name, kind in types.items()})
-    row = {"a": "", "b": 70_000, "c": 0.5, "d": 2**40}
+    row = {"a": "é", "b": 70_000, "c": 0.5, "d": 2**40}
     sound = msgpack.packb(row)
     others = [sound[:n] + bytes([byte]) + sound[n + 1 :] for n in range(len(sound)) for byte in range(256)]
     others += [sound[:n] for n in range(len(sound))] + [sound + b"\0"]
@@ -220,3 +221,15 @@ def test_packing_in_stretches_gives_the_same_bytes(monkeypatch, bits):
     monkeypatch.setattr(integers, "_STRETCH", 7)
     assert interleave(integers.pack(rows)).to_bytes() == whole.to_bytes()
     assert integers.unpack(whole).values.tolist() == values.tolist()
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0, 0, 0, 1, 9, 0x81]), max_size=24).map(bytes), min_size=1),
+    st.integers(0, 9),
+)
+def test_small_records_are_told_apart_even_if_they_hold_what_looks_like_one(payloads, cut):
+    pieces = [struct.pack("<Q", len(payload) + 1) + b"\x81" + payload for payload in payloads]
+    data = b"".join(pieces * 2)
+    ends = np.cumsum([0, *map(len, pieces * 2)])
+    found = scan._record_bounds(np.frombuffer(data[: len(data) - cut], np.uint8))
+    assert found.tolist() == ends[ends <= len(data) - cut].tolist()

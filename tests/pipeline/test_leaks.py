@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mrtool
-from mrtool.pipeline import equal_rows, row_order
+from mrtool._util import disk_buckets
+from mrtool.pipeline import row_order
 from tests.support.images import jpeg, write_files
 from tests.support.judge import plain
 from tests.support.tables import save
@@ -31,7 +32,7 @@ def parts_of(source, **options):
 @pytest.fixture
 def small_memory(monkeypatch):
     """Every few rows are a run, and a bucket, of their own."""
-    monkeypatch.setattr(equal_rows, "_ROWS_IN_A_BUCKET", 16)
+    monkeypatch.setattr(disk_buckets, "_ENTRIES_IN_A_BUCKET", 16)
     monkeypatch.setattr(row_order, "SEGMENT_BYTES", 600)
 
 

@@ -20,6 +20,7 @@ from mrtool.model.ragged import Array, Ragged
 
 # A stretch of this many records spreads its fixed cost, but one of more blocks than this would leave the cache.
 _FEW_RECORDS, _MOST_BLOCKS = 64, 2
+_SMALL_RECORD = 1024
 _read_length = struct.Struct("<Q").unpack_from
 
 
@@ -145,6 +146,21 @@ class _Cursor:
         raise FormatError(f"its data from row {row:,} on does not match its checksum", "checksum-mismatch")
 
 
+def _guessed_bounds(values: Array) -> Array | None:
+    """Small records mostly start with one byte, after a length that ends in zeros. The chain of lengths proves it."""
+    if len(values) <= LENGTH_BYTES:
+        return None
+    is_start = (values[LENGTH_BYTES:] == values[LENGTH_BYTES]) & (values[LENGTH_BYTES - 1 : -1] == 0)
+    starts = np.flatnonzero(is_start)
+    lengths = read_words(values, starts, "<i8")
+    is_small = lengths >> 16 == 0
+    bounds = np.append(0, (starts + lengths)[is_small] + LENGTH_BYTES)
+    if len(bounds) < 3 or not np.array_equal(bounds[:-1], starts[is_small]):
+        return None
+    whole: Array = bounds[bounds <= len(values)]
+    return whole
+
+
 def _record_bounds(values: Array) -> Array:
     """The start of each whole record in `values`, and the end of the last."""
     data, size = values.data, len(values)
@@ -153,6 +169,8 @@ def _record_bounds(values: Array) -> Array:
         even = np.arange(0, size + 1, first, dtype=np.int64)
         if (read_words(values, even[:-1], "<i8") == first - LENGTH_BYTES).all():
             return even
+    if first < _SMALL_RECORD and (guessed := _guessed_bounds(values)) is not None:
+        return guessed
     bounds, end, last_start = [0], 0, size - LENGTH_BYTES
     while end <= last_start:
         end += LENGTH_BYTES + _read_length(data, end)[0]
