@@ -46,6 +46,8 @@ def say_report(report: mrtool.Report) -> None:
         parts = report_text.space_parts(report).items()
         shares = (f"{name} {report_text.percent(size / report.bytes_on_disk)}" for name, size in parts)
         _say_wrapped(f"Space: {', '.join(shares)}.")
+    if memory := report_text.memory(report):
+        _say_wrapped(memory)
     for line in report_text.coverage(report):
         _say_wrapped(line)
     say(f"{report_text.tally(report)}.")

@@ -9,6 +9,7 @@ from typing import Any
 
 from mrtool._util.notebook import ShownInNotebooks
 from mrtool.checks.findings import ERROR, Finding, worst_first
+from mrtool.dataset.mindspore_limits import minddataset_bytes_of
 from mrtool.format.geometry import Geometry
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldMeter, FieldReport
@@ -61,6 +62,8 @@ class Report(ShownInNotebooks):
     unchecked: tuple[str, ...]
     images: Mapping[str, ImageStatistics] = field(default_factory=dict)
     """The sizes and the channels of each field of images, if those were decoded."""
+    minddataset_bytes: int | None = None
+    """About how much memory MindDataset needs on each rank to shuffle the set, if its schema is known."""
     _source: tuple[str, str] = field(default=("", ""), repr=False, compare=False)
     """Where a notebook finds rows to show, and the name of the contract to draw them by."""
 
@@ -91,6 +94,7 @@ class Report(ShownInNotebooks):
             "shards": [shard.to_json() for shard in self.shards],
             "bytes_on_disk": self.bytes_on_disk,
             "bytes_per_sample": self.bytes_per_sample,
+            "minddataset_bytes": self.minddataset_bytes,
             "space": self.space.to_json(),
             "fields": {name: found.to_json() for name, found in self.fields.items()},
             "tokens": self.tokens.to_json() if self.tokens else None,
@@ -115,6 +119,7 @@ def report_of(
     tokens = facts.contents.tokens() if facts.contents else None
     # Interleaved zeros would pass for padding.
     misread = {verdict.field.name for verdict in facts.verdicts}
+    headers = [shard.header for shard in facts.shards if shard.header]
     return Report(
         path=facts.remedies.path,
         rows=facts.rows,
@@ -136,6 +141,7 @@ def report_of(
         checked=tuple(name for name, was_made in checks.items() if was_made),
         unchecked=tuple(name for name, was_made in checks.items() if not was_made),
         images={name: found for name, found in images.items() if name not in misread},
+        minddataset_bytes=minddataset_bytes_of(facts.schema, headers) if facts.schema else None,
         _source=(
             str(facts.found.path.absolute()) if meters else "",
             facts.contract.name if facts.contract else "",

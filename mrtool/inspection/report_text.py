@@ -6,6 +6,7 @@ from collections import Counter
 
 from mrtool._util.display import counted, format_size, listed
 from mrtool.checks.findings import SEVERITIES
+from mrtool.dataset.mindspore_limits import memory_line
 from mrtool.inspection.contents import ClassCounts, Tokens
 from mrtool.inspection.fields import FieldReport
 from mrtool.inspection.images import ImageStatistics
@@ -81,6 +82,10 @@ def estimates(report: Report) -> str | None:
         return None
     tfrecord = f", and about {format_size(space.as_tfrecord)} as TFRecord" if space.as_tfrecord else ""
     return f"The set would take about {format_size(space.compacted)} compacted{tfrecord}."
+
+
+def memory(report: Report) -> str | None:
+    return memory_line(report.minddataset_bytes) if report.minddataset_bytes and report.rows else None
 
 
 def tokens_line(tokens: Tokens) -> str:

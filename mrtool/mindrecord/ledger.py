@@ -18,6 +18,9 @@ def chosen_geometry() -> str | None:
     return os.environ.get(GEOMETRY_VARIABLE) or None
 
 
+_FIGURES = ("rows", "bytes_on_disk", "appended", "minddataset_bytes")
+
+
 class LedgerEntry:
     """This enters a set as not yet committed. Outside `mrtool run` it does nothing."""
 
@@ -50,9 +53,7 @@ def read_ledger(folder: Path) -> tuple[tuple[WrittenSet, ...], tuple[Path, ...]]
         name = Path(entry["name"])
         if written := entry["written"]:
             paths = tuple(map(Path, written["paths"]))
-            committed[paths[0]] = WrittenSet(
-                paths, written["rows"], written["bytes_on_disk"], appended=written["appended"]
-            )
+            committed[paths[0]] = WrittenSet(paths, **{key: written[key] for key in _FIGURES})
             if not written["appended"]:
                 uncommitted.pop(name, None)
         else:

@@ -91,6 +91,8 @@ class Plan:
     """With it, the tasks give documents: `input_ids` and, for conversations, their shifted `labels`."""
     changes_rows: bool = False
     """Whether the source leaves out or alters rows of a set, so that the set's COCO file no longer fits."""
+    largest_share: float = 1
+    """The share of `total` that the largest part has, if the source knows it."""
     folding: Folding | None = None
     """With it, `schema` and the tasks give samples, which become rows once they are arranged."""
 

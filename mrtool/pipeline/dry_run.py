@@ -12,6 +12,7 @@ from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.model.batch import Batch, Row
 from mrtool.model.chunks import Task
 from mrtool.pipeline.job import Job
+from mrtool.pipeline.read_cost import foresee_memory
 from mrtool.pipeline.result import INPUT, START, ClassTable, Preview
 from mrtool.pipeline.stored_labels import classes_of_input, count_classes, judge_labels
 from mrtool.pipeline.summary import shard_notes
@@ -64,7 +65,12 @@ def preview(job: Job) -> tuple[Preview, Tally, ClassTable | None]:
     geometry = options.sharding.geometry
     fixed = geometry.header_size + geometry.page_size if geometry else MIN_HEADER_SIZE
     size = records_size + rows * _INDEX_BYTES_A_ROW + files * (fixed + _INDEX_BYTES_A_FILE)
-    return replace(found, estimated_rows=rows, estimated_bytes=round(size)), tally, classes
+    memory = foresee_memory(job, spans, scale)
+    return (
+        replace(found, estimated_rows=rows, estimated_bytes=round(size), minddataset_bytes=memory),
+        tally,
+        classes,
+    )
 
 
 def _read_start(job: Job, part: int, tasks: Iterator[Task], tally: Tally) -> tuple[list[Span], int, bool]:

@@ -162,7 +162,7 @@ def _document_store(options: Options, plan: Plan, old: Collection[OldSet]) -> Do
 
 
 def _merged(plan: Plan) -> Plan:
-    return replace(plan, parts={WHOLE: chain.from_iterable(plan.parts.values())})
+    return replace(plan, parts={WHOLE: chain.from_iterable(plan.parts.values())}, largest_share=1)
 
 
 def _for_plan(options: Options, plan: Plan, trainer: Trainer) -> Options:

@@ -22,6 +22,7 @@ from mrtool.pipeline.drafting import Drafting
 from mrtool.pipeline.encoder import Outcome
 from mrtool.pipeline.job import Job
 from mrtool.pipeline.local_engine import LocalEngine
+from mrtool.pipeline.read_cost import foresee_memory
 from mrtool.pipeline.result import APPENDED, OUTPUT, ClassTable
 from mrtool.pipeline.row_order import remove_files
 from mrtool.pipeline.scoring import are_coco_files_staged, prepare_for_scoring, publish_coco_files
@@ -159,10 +160,11 @@ class Run:
     def _after_task(self, advance: Advance, task: Task, outcome: Outcome) -> None:
         if outcome.rows and not self.has_rows:
             self.has_rows = True
-            if not self._job.documents:
-                self._job.notes.extend(
-                    shard_notes(self._job.plan, self._job.options, outcome.spans, task.size)
-                )
+            job = self._job
+            if not job.documents:
+                job.notes.extend(shard_notes(job.plan, job.options, outcome.spans, task.size))
+            if not job.documents and job.plan.total and task.size:
+                foresee_memory(job, outcome.spans, job.plan.total / task.size)
         advance(task.size)
 
     def _refuse_empty(self, parts: Mapping[str, Sequence[Span]]) -> None:

@@ -58,6 +58,8 @@ class Preview:
     estimated_bytes: int | None
     parts: tuple[str, ...] = ()
     """The name of the part in each of the `outputs`, which is empty if there is only one."""
+    minddataset_bytes: int | None = None
+    """About how much memory MindDataset would need on each rank, for the largest set."""
 
     def to_json(self) -> dict[str, Any]:
         rows = list(map(row_to_json, self.first_rows))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from mrtool._util.display import counted, format_size, listed
 from mrtool._util.notes import log
 from mrtool.dataset.writing.spool import Span, byte_count, row_count
+from mrtool.errors import Advice
 from mrtool.format.geometry import MAX_SHARDS
 from mrtool.inputs.exclusion import Exclusion
 from mrtool.model.lengths import without_lengths
@@ -26,6 +27,11 @@ class Notes(list[str]):
         if is_urgent or len(self) < MOST_NOTES_SHOWN:
             log.warning("%s", message)
         self.append(message)
+
+    def advise(self, message: str, advice: Advice) -> None:
+        """The command line spells the advice as a command when the note is logged."""
+        log.warning("%s %s: %s", message, advice.meaning, advice)
+        self.append(f"{message} {advice.meaning}: {advice}")
 
     def extend(self, messages: Iterable[str]) -> None:
         for message in messages:

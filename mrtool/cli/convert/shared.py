@@ -1,9 +1,11 @@
 """What makes a command of a kind of source, and the options that several kinds have."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import mrtool
+from mrtool._util.notes import log
 from mrtool._util.shell import command
 from mrtool.cli.convert.summary import say_result
 from mrtool.cli.options import (
@@ -137,12 +139,22 @@ def converter(source: str, text: str, /, **own: Option) -> Callable[..., None]:
     def convert(**given: Any) -> None:
         chosen = {name: given[name] for name in given if name in own}
         shared = {name: given[name] for name in given if name not in (*own, "as_json")}
+
+        def spell_advice(note: logging.LogRecord) -> bool:
+            for advice in note.args or ():
+                if isinstance(advice, Advice):
+                    advice.command = _command_for(advice, source, given)
+            return True
+
+        log.addFilter(spell_advice)
         try:
             result = mrtool.convert(getattr(mrtool, source)(**chosen), **shared, progress=True)
         except MrtoolError as error:
             for advice in error.advice:
                 advice.command = _command_for(advice, source, given)
             raise
+        finally:
+            log.removeFilter(spell_advice)
         if given.get("as_json"):
             say_json(result.to_json())
         else:

@@ -65,18 +65,20 @@ def say_result(result: "ConvertResult") -> None:
 
 
 def _of_sets(result: "ConvertResult") -> list[_Section]:
+    from mrtool.dataset.mindspore_limits import is_worth_saving, memory_line
+
     added = [written.appended for written in result.sets if written.appended is not None]
     done = f"Appended {counted(sum(added), 'row')}" if added else f"Wrote {counted(result.rows, 'row')}"
     checked = f". {_VERIFIED[result.verified]}" if result.verified else ""
     names = [f"{written.paths[0]} ({counted(written.rows, 'row')})" for written in result.sets]
     first = json.dumps(str(result.sets[0].paths[0]), ensure_ascii=False)
+    opening = f"Open {'it' if len(names) == 1 else 'the first'} with mindspore.dataset.MindDataset({first})"
+    memory = max(written.minddataset_bytes for written in result.sets)
     return [
         _Section([f"{done} in {result.seconds:.1f} s{checked}"], list(map(_set_line, result.sets)), names),
         *_understood(result),
         _Section([], [(line,) for line in result.summary], result.summary),
-        _Section(
-            [f"Open {'it' if len(names) == 1 else 'the first'} with mindspore.dataset.MindDataset({first})"]
-        ),
+        _Section([memory_line(memory), opening] if is_worth_saving(memory) else [opening]),
     ]
 
 
@@ -142,6 +144,8 @@ def _account(result: "ConvertResult") -> list[str]:
 
 
 def _of_preview(result: "ConvertResult", preview: "Preview") -> list[_Section]:
+    from mrtool.dataset.mindspore_limits import memory_line
+
     title = [f"Dry run: nothing was written to {', '.join(map(str, preview.outputs))}"]
     if any(preview.parts):
         title.append(f"Parts: {', '.join(preview.parts)}")
@@ -162,6 +166,7 @@ def _of_preview(result: "ConvertResult", preview: "Preview") -> list[_Section]:
         *_understood(result),
         _Section(read if result.summary else []),
         _Section(["First rows", *(f"  {row}" for row in rows), estimate]),
+        _Section([memory_line(preview.minddataset_bytes)] if preview.minddataset_bytes else []),
     ]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mrtool._util.display import KIB, counted, format_size
 from mrtool.dataset.discovery import read_shard_file
-from mrtool.dataset.mindspore_limits import open_files_warning
+from mrtool.dataset.mindspore_limits import minddataset_bytes_of, open_files_warning
 from mrtool.dataset.names import family
 from mrtool.dataset.writing.layout import SHARING_COST, Sharding, ShardLayout
 from mrtool.dataset.writing.spool import byte_count
@@ -34,12 +34,16 @@ class WrittenSet:
     """The name of the part, such as `train`, if there are several."""
     appended: int | None = None
     """How many of the rows were added by this run, if it was an append."""
+    minddataset_bytes: int = 0
+    """About how much memory MindDataset needs on each rank to shuffle it."""
 
     @classmethod
     def of(cls, shards: Sequence[ShardLayout], split: str | None = None) -> WrittenSet:
         paths = tuple(shard.path for shard in shards)
         size = sum(path.stat().st_size + index_path(path).stat().st_size for path in paths)
-        return cls(paths, sum(shard.header.rows for shard in shards), size, split)
+        headers = [shard.header for shard in shards]
+        memory = minddataset_bytes_of(headers[0].schema, headers)
+        return cls(paths, sum(header.rows for header in headers), size, split, minddataset_bytes=memory)
 
     @property
     def bytes_per_sample(self) -> float:

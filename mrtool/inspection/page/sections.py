@@ -84,7 +84,11 @@ def _space(report: Report) -> Content:
     def describe(size: int) -> str:
         return f"{format_size(size)} · {report_text.percent(size / report.bytes_on_disk)}"
 
-    return [bars(parts, describe), tag("p", report_text.estimates(report))]
+    return [
+        bars(parts, describe),
+        tag("p", report_text.estimates(report)),
+        tag("p", report_text.memory(report)),
+    ]
 
 
 def _images(report: Report) -> Content:

@@ -90,11 +90,13 @@ class TablePlanner:
         for name, members in self._stacks.items():
             origins[name] = f"columns {listed((recorded.get(member, member) for member in members), 4)}"
             renamed = {field: column for field, column in renamed.items() if field not in members}
+        sizes = [part.total or 0 for part in parts.values()]
         return Plan(
             schema,
             tasks,
             inputs=inputs,
-            total=None if reader.total is None else sum(part.total or 0 for part in parts.values()),
+            total=None if reader.total is None else sum(sizes),
+            largest_share=max(sizes) / sum(sizes) if any(sizes) else 1,
             metadata=replace(metadata, columns=recorded) if recorded else metadata,
             notes=[*reader.notes, *self._types.renaming_notes(renamed), *_at_most(self._notes)],
             save_schema=choices.save_schema,
