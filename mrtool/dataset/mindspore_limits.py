@@ -22,7 +22,7 @@ _FILES_OF_THE_JOB = 32
 # MindDataset chooses how to load a set by its rows. Above these it keeps only their numbers, and then not even those.
 MOST_ROWS_IN_MEMORY = 5_000_000
 _MOST_ROWS_SHUFFLED = 100_000_000
-_MEMORY_OF_ANY_SET = 14 * MIB
+_MEMORY_OF_ANY_SET = 6 * MIB
 _MEMORY_WORTH_SAVING = 256 * MIB
 
 
@@ -32,7 +32,7 @@ def minddataset_bytes(schema: Schema, rows: int, raw_bytes: float) -> int:
     The figures are fitted to `benchmarks/minddataset.py`, between those of a lone process and of one rank of eight.
     """
     if rows > MOST_ROWS_IN_MEMORY:
-        return _MEMORY_OF_ANY_SET + (54 * rows if rows <= _MOST_ROWS_SHUFFLED else 0)
+        return _MEMORY_OF_ANY_SET + (51 * rows if rows <= _MOST_ROWS_SHUFFLED else 0)
     scalars = max(len(schema.raw_fields), 1)
     strings = sum(field.type == "string" for field in schema.raw_fields)
     row = max(600 + 127 * scalars, 310 + 187 * scalars) + 65 * strings

@@ -38,6 +38,7 @@ class Choices:
         self.save_schema = None if source.save_schema is None else Path(source.save_schema)
         self.unlabelled = checked_unlabelled(source.unlabelled)
         self.trusts_labels = bool(source.trust_labels or self.unlabelled == "keep")
+        self.can_fold = hasattr(source, "stack")
         self.stack = {
             name: [pattern.strip() for pattern in given.split(",")] if isinstance(given, str) else list(given)
             for name, given in (getattr(source, "stack", None) or {}).items()

@@ -123,7 +123,7 @@ def _folded_otherwise(request: Request, choices: Choices) -> UsageError:
     ]
     remainder = choices.remainder if group else None
     # Advice adds to the user's own stacks, so it cannot take only some of them away.
-    can_advise = not stacks or set(choices.stack) <= set(stacks)
+    can_advise = choices.can_fold and (not stacks or set(choices.stack) <= set(stacks))
     advice = Advice("To store the new rows alike", stack=stacks or None, group=group, remainder=remainder)
     return UsageError(
         f"The set that is appended to was made with {' '.join(shown) or 'neither --stack nor --group'}.",
