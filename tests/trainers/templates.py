@@ -120,7 +120,7 @@ def tokenizer_for_all(folder):
 
 def outcomes(source, tokenizer):
     """What becomes of each conversation. A result that is wrong or untrue raises `AssertionError`."""
-    chats = Chats.open(ConversationForms(), tokenizer, source, None, is_completion=False)
+    chats = Chats.open(ConversationForms(), tokenizer, source, None, is_completion=False, has_own_end=False)
     records = list(CONVERSATIONS.values())
     columns = {name: [record.get(name) for record in records] for name in ("messages", "tools")}
     sequences = chats.sequences(Chunk(columns, str))
