@@ -140,6 +140,25 @@ def test_an_append_is_told_how_the_set_was_folded(cli, follow, options):
     assert follow(*command, look=lambda: [sample["f1"] for sample in samples("t.mr")]) == [list(range(8))]
 
 
+def test_an_append_puts_a_group_into_the_part_that_has_it(cli):
+    options = (
+        "-o",
+        "{split}.mr",
+        *FOLDED,
+        "--split",
+        "a=0.5,b=0.5",
+        "--split-by",
+        "user",
+        "--remainder",
+        "keep",
+    )
+    cli("convert", "table", table("t.csv", range(0, 60, 2)), *options)
+    cli("convert", "table", table("u.csv", range(1, 60, 2)), *options, "--append", "--verify")
+    a, b = (samples(f"{part}.mr") for part in "ab")
+    assert sorted(sample["f1"] for sample in a + b) == list(range(60))
+    assert {sample["user"] for sample in a}.isdisjoint(sample["user"] for sample in b)
+
+
 def test_a_schema_may_have_the_array(cli):
     command = ("convert", "table", table("t.csv", [3]), "--stack", "x=f*", "--schema", "s.json", "-o", "t.mr")
     Path("s.json").write_text(json.dumps({"x": {"type": "float32", "shape": [3]}}))
