@@ -240,6 +240,10 @@ def test_a_schema_that_the_input_has_no_facts_for_is_refused(cli, follow, tmp_pa
     assert follow("convert", "voc", "in", "--schema", "images", "-o", "a.mr", seen="cannot fill")
     cli("convert", "voc", "in", "-o", "b.mr")
     assert follow("convert", "mindrecord", "b.mr", "--schema", "deeplab", "-o", "c.mr", seen="no masks")
+
+
+def test_a_coco_file_without_polygons_gives_no_masks(cli, tmp_path):
+    need_module("pycocotools")
     write_boxes(tmp_path / "coco", "Coco", [[(0, 1, 2, 3, 4)]])
     assert (
         "no segmentation" in cli("convert", "coco", "coco", "--schema", "deeplab", "-o", "d.mr", code=1).err
