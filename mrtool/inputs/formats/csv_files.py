@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, repeat, starmap
+from itertools import chain, islice, repeat, starmap
 from statistics import fmean
 
 import numpy as np
@@ -29,6 +29,7 @@ from mrtool.model.ragged import Array
 # This is more than the longest header can name.
 _MOST_CELLS = 2_000_000
 _MANY_COLUMNS = 1000
+_ROWS_AT_ONCE = 256
 _AMOUNT = re.compile(r"[-+]?[$€£¥￥]?[0-9][0-9.,' \xa0]*[%€元]?")
 _MEAN = re.compile(r"(average|avg|mean|平均[值分]?)[:：]?", re.IGNORECASE)
 _TOTAL = re.compile(
@@ -149,10 +150,10 @@ def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
     if "\r" in text or "\ufeff" in text:
         return None
     lines = split_lines(text)
-    if dialect.is_spaced or dialect.is_long or (dialect.quotes and '"' in text):
+    if not dialect.is_long and (dialect.is_spaced or (dialect.quotes and '"' in text)):
         cells = _parsed_cells(dialect, lines, width)
     elif set(map(str.count, lines, repeat(dialect.delimiter))) == {width - 1}:
-        cells = dialect.delimiter.join(lines).split(dialect.delimiter)
+        cells = "\n".join(lines).replace(dialect.delimiter, "\n").split("\n")
     else:
         return None
     firsts = set(map(str.strip, cells[::width]))
@@ -161,13 +162,14 @@ def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
 
 
 def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
-    """The cells before the first line that is not one whole row."""
+    """The cells, which end early if a line is not one whole row."""
     cells: list[str] = []
+    reader = dialect.reader(lines)
     with suppress(csv.Error):
-        for number, (row, done) in enumerate(dialect.rows(lines), 1):
-            if len(row) != width or done != number:
-                break
-            cells += row
+        while (rows := list(islice(reader, _ROWS_AT_ONCE))) and set(map(len, rows)) == {width}:
+            cells += chain.from_iterable(rows)
+            if reader.line_num * width != len(cells):
+                return []
     return cells
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Any
 
 from mrtool._util.display import brief
 from mrtool._util.text import UNDECODED, free_name
@@ -37,6 +38,15 @@ class Dialect:
         """Whether the delimiter takes several bytes. It is chosen so that no value needs quotes, and none has them."""
         return len(self.delimiter.encode()) > 1
 
+    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.is_spaced,
+            strict=strict,
+        )
+
     def rows(
         self, lines: Sequence[str], start: int = 0, *, strict: bool = True
     ) -> Iterator[tuple[list[str], int]]:
@@ -47,13 +57,7 @@ class Dialect:
             return
         while True:
             first = start
-            reader = csv.reader(
-                map(lines.__getitem__, range(first, len(lines))),
-                delimiter=self.delimiter,
-                quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
-                skipinitialspace=self.is_spaced,
-                strict=strict,
-            )
+            reader = self.reader(map(lines.__getitem__, range(first, len(lines))), strict=strict)
             try:
                 for row in reader:
                     start = first + reader.line_num

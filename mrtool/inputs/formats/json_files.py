@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 from mrtool._util.display import brief, counted
@@ -142,10 +142,22 @@ class _LineEnds:
 
 
 def _line_values(block: Block) -> Iterator[tuple[int, Any]]:
-    """A fault in the syntax costs only its line."""
     text, is_damaged = block.text()
-    decode = decoder_for(text).raw_decode
-    for number, line in enumerate(split_lines(text), block.first_line):
+    lines = split_lines(text)
+    if not is_damaged and len(lines) > 1 and all(map(str.startswith, lines, repeat("{"))):
+        # As one array, the records share their keys. Strictness keeps a string from running on into the next line.
+        with suppress(ValueError, RecursionError):
+            values = decoder_for(text, strict=True).decode("[" + "\n,".join(lines) + "]")
+            if len(values) == len(lines):
+                return enumerate(values, block.first_line)
+    return _each_line(block, lines, decoder_for(text).raw_decode, is_damaged=is_damaged)
+
+
+def _each_line(
+    block: Block, lines: Sequence[str], decode: Callable[[str], tuple[Any, int]], *, is_damaged: bool
+) -> Iterator[tuple[int, Any]]:
+    """A fault in the syntax costs only its line."""
+    for number, line in enumerate(lines, block.first_line):
         # Files that were joined with `cat` have byte order marks between their records.
         content = line.strip(" \t\r\ufeff")
         if not content:
@@ -219,7 +231,7 @@ def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) 
             "keys, the limit. Are the keys data? Make them values."
         )
     columns = {
-        name: [record.get(name) for record in parsed.items]
+        name: list(map(dict.get, parsed.items, repeat(name)))
         for name in names
         if wanted is None or name in wanted
     }

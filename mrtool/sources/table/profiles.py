@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,9 @@ class Kind(Enum):
     UNEVEN = auto()
     """Lists of numbers in a list that do not make a rectangle."""
     NESTED = auto()
+
+    # Kinds are counted for each value, and the hash of `Enum` is a call in Python.
+    __hash__ = object.__hash__
 
 
 ABSENT = {Kind.MISSING, Kind.BLANK, Kind.EMPTY_LIST}
@@ -158,6 +161,8 @@ def _profile(name: str, column: Column, where: Callable[[int], str], decimal: st
                 raise DataError(
                     f"{where(row)}, column {name}: the list {error}. Add --type {name}=string to keep it as text."
                 ) from None
+        elif set(map(type, column.values)) == {str}:
+            kinds = _kinds_of_texts(column.values, _kind_of_scalar)
         else:
             kinds = [_kind_of(value, profile) for value in column.values]
         for kind, count in Counter(kinds).items():
@@ -206,11 +211,12 @@ def _are_all_dotted(cells: list[str]) -> bool:
 
 
 def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal: str | None) -> list[Kind]:
-    known = {
-        cell: _kind_of_cell(cell.strip(), profile, delimiter, decimal)
-        for cell in filter(_MAY_NOT_BE_TEXT.match, dict.fromkeys(cells))
-    }
-    return [known.get(cell, Kind.TEXT) for cell in cells]
+    return _kinds_of_texts(cells, lambda cell: _kind_of_cell(cell.strip(), profile, delimiter, decimal))
+
+
+def _kinds_of_texts(texts: list[str], kind_of: Callable[[str], Kind]) -> list[Kind]:
+    known = {text: kind_of(text) for text in filter(_MAY_NOT_BE_TEXT.match, dict.fromkeys(texts))}
+    return list(map(known.get, texts, repeat(Kind.TEXT))) if known else [Kind.TEXT] * len(texts)
 
 
 def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | None) -> Kind:
