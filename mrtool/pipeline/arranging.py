@@ -21,7 +21,7 @@ from mrtool.pipeline.repeats import FoundRepeats, RepeatFinder
 from mrtool.pipeline.row_order import Arranger, in_runs, remove_files
 from mrtool.pipeline.splitting import SplitKeys, Splitter
 
-_FEWEST_OF_A_GROWN_INPUT = 50
+_FEWEST_OF_A_GROWN_INPUT = 10
 
 Pack = Callable[[int, Sequence[Span], "int | None"], list[Span]]
 """This lays out the documents of the set at one place in rows, up to a limit."""
@@ -61,7 +61,7 @@ class Arrangement:
         old_rows = sum(found.count for found in map(self._old, self._job.outputs.old)) if self._held else 0
         # An input that has grown since it was converted holds most of the set.
         is_grown = self._held >= _FEWEST_OF_A_GROWN_INPUT and 2 * self._held > old_rows
-        is_repeated = is_grown or 2 * self._held >= self._compared > 0
+        is_repeated = is_grown or 2 * self._held > self._compared
         if is_repeated and not all(map(self.is_rerun, sets, sets.values())):
             paths = listed(old.path for old in self._job.outputs.old.values())
             raise DataError(

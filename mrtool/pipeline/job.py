@@ -12,6 +12,7 @@ from mrtool.checks.gate import Gate
 from mrtool.checks.rules import Rules
 from mrtool.checks.tokens import Vocabulary
 from mrtool.checks.trainers import Trainer
+from mrtool.dataset.classes import files_of
 from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.dataset.writing.staging import Staging
 from mrtool.errors import Advice, UsageError
@@ -99,6 +100,7 @@ def prepare(source: Source, options: Options, engine: Engine, staging: Staging, 
         earlier=model.metadata if model else Metadata(),
     )
     with work.inputs.reading():
+        request.watch(files_of(getattr(source, "classes", None)))
         plan = source.plan(request)
     plan = _merged(plan) if options.merge_parts else plan
     trainer = Trainer(options.schema.contract if options.schema else None, plan.layout, plan.metadata)

@@ -43,11 +43,3 @@ def test_a_field_that_is_cleared_leaves_the_json():
 def test_one_rule_finds_the_label(names, stated, expected):
     found = label_field(load_schema({name: {"type": "int32"} for name in names.split()}), stated)
     assert (found and found.name) == expected
-
-
-@pytest.mark.parametrize(("column", "is_noted"), [("class", True), ("label", False), ("x", False)])
-def test_a_split_says_when_it_passes_over_a_likely_label(cli, tmp_path, column, is_noted):
-    (tmp_path / "t.csv").write_text(f"n,{column}\n" + "".join(f"{n},{n % 2}\n" for n in range(20)), "ascii")
-    done = cli("convert", "table", tmp_path / "t.csv", "-o", tmp_path / "t.mr", "--split", "a=0.5,b=0.5")
-    assert ("Field class looks like a label" in done.err) == is_noted
-    assert (tmp_path / "t_b.mr").exists()

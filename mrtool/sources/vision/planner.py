@@ -103,7 +103,6 @@ class Planner:
 
     def plan(self) -> Plan:
         options, request, target, found = self._options, self._request, self._target, self._found
-        request.watch(files_of(options.classes))
         self._notes += (note for samples in self._all for note in samples.notes)
         settle(
             found.scopes, [*self._all, *found.set_aside], [*files_of(options.classes), *found.files], request
