@@ -13,7 +13,7 @@ WINDOWS_TESTS := $(addprefix tests/, test_windows.py dataset/test_lock.py cli/te
 	pipeline/test_changed_inputs.py test_side_outputs.py test_host_process.py)
 MARKED_FOR_WINDOWS = $(shell grep -rl --include='*.py' 'mark\.windows' tests)
 
-.PHONY: demo quick test lint test-newest test-lowest test-base test-windows platforms compat trainers bench docs \
+.PHONY: demo quick test test-others install-others lint test-newest test-lowest test-base test-windows platforms compat trainers bench docs \
 	system-packages install-lowest install-base install-windows install-arm
 
 demo: .venv-demo/installed
@@ -22,11 +22,12 @@ demo: .venv-demo/installed
 quick: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile $(BASE_TESTS)
 
-# The later runs are installed while the first one is testing.
-test:
-	$(MAKE) -j2 $(VENV)/installed system-packages
-	$(MAKE) -j2 lint test-newest install-lowest install-windows install-base
+test: lint test-newest
+
+test-others: install-others
 	$(MAKE) -j2 --output-sync test-windows test-lowest test-base
+
+install-others: install-lowest install-windows install-base
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -82,6 +83,7 @@ install-base:
 	sh scripts/install-base.sh
 
 install-windows: $(VENV)/installed system-packages
+	sh scripts/install-system-packages.sh wine wine64
 	sh scripts/install-windows.sh $(BIN)/python $(MINDSPORE)
 
 install-arm: $(VENV)/installed system-packages

@@ -2,73 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
+from benchmarks.everyday_cases import small_images, tables
 from benchmarks.measuring import (
     PEERS_PYTHON,
     WORK,
+    Memory,
+    Speed,
     command,
     fastest,
     first_shard,
     fresh,
     in_turns,
     job,
+    made_input,
     mrtool,
 )
 
 MB = 10**6
 _ROW_SIDES = ("rows_on_workers", "rows_in_a_loop")
 _ROW_KINDS = {"tokens": "three int32 [1025]", "small": "32 bytes and a label", "large": "100 KB and a label"}
-_SUFFIXES = {"text": ".txt", "conversations": ".jsonl", "keyed_rows": ".json"}
 _ROW_COUNTS = {"tokens": 20_000, "small": 1_000_000}
 _FASHION_MNIST = "/usr/share/datasets/fashion-mnist"
-
-
-@dataclass(frozen=True)
-class Speed:
-    work: str
-    ours: float
-    against: str
-    theirs: float
-    target: float
-    """The least `theirs / ours` that is wanted. It is printed, and is not for the page."""
-
-    @property
-    def ratio(self) -> float:
-        return self.theirs / self.ours
-
-    @property
-    def is_missed(self) -> bool:
-        return self.ratio < self.target
-
-
-@dataclass(frozen=True)
-class Memory:
-    work: str
-    sizes: tuple[str, str]
-    peaks: tuple[int, int]
-    target: float = math.inf
-    """The most bytes that are wanted. It is printed, and is not for the page."""
-
-    @property
-    def is_missed(self) -> bool:
-        return max(self.peaks) > self.target
-
-
-def _input(maker: str, size: int, suffix: str = "") -> Path:
-    """`maker` may start with the name of its module and a dot."""
-    module, dot, name = maker.rpartition(".")
-    path = WORK / f"{name}-{size}{_SUFFIXES.get(name, suffix)}"
-    if not path.with_name(f"{path.name}.made").exists():
-        job(f"{module}{dot}make_{name}", path, size)
-        path.with_name(f"{path.name}.made").touch()
-    return path
 
 
 @cache
@@ -200,7 +160,7 @@ def mnist() -> Iterator[Speed]:
 
 
 def text() -> Iterator[Speed]:
-    source, tokenizer = _input("text", 200 * MB), f"{_tokenizer()}/tokenizer.json"
+    source, tokenizer = made_input("text", 200 * MB), f"{_tokenizer()}/tokenizer.json"
 
     def script(*setting: object) -> float:
         return job("text_script", fresh("their-text"), source, tokenizer, *setting).seconds
@@ -215,7 +175,7 @@ def text() -> Iterator[Speed]:
 
 
 def conversations() -> Iterator[Speed]:
-    source, tokenizer = _input("conversations", 50_000), _chat_tokenizer()
+    source, tokenizer = made_input("conversations", 50_000), _chat_tokenizer()
     digests = set()
 
     def script(batched: bool) -> float:
@@ -236,7 +196,7 @@ def conversations() -> Iterator[Speed]:
 
 
 def images() -> Iterator[Speed]:
-    source = _input("jpegs", 20_000)
+    source = made_input("jpegs", 20_000)
 
     def imagenet_to_mr(shards: int) -> float:
         return job("imagenet_to_mr", fresh("their-images"), source, shards).seconds
@@ -255,61 +215,6 @@ def images() -> Iterator[Speed]:
     yield Speed(work, ours, "ImageNetToMR", theirs, 2)
     yield Speed(work, ours, "`cat` of the files, then `sync`", copied, 1 / 1.15)
     fresh("copy"), fresh("their-images")
-
-
-def _beside_script(work: str, script: str, source: Path, most: float, *arguments: object) -> Speed:
-    """Both are timed as whole processes. mrtool may take `most` times as long as the script."""
-
-    def ours() -> float:
-        fresh("everyday")
-        return mrtool(*arguments).seconds
-
-    def theirs() -> float:
-        return job(f"everyday.{script}_script", source, fresh("everyday")).seconds
-
-    against = {"table": "pyarrow to Parquet", "image": "Pillow's draft decoding"}[script]
-    our_time, their_time = in_turns([ours, theirs], 3)
-    return Speed(work, our_time, against, their_time, 1 / most)
-
-
-def tables() -> Iterator[Speed]:
-    output = WORK / "everyday" / "out.mr"
-    for name, maker, count, suffix, most in (
-        ("CSV", "mixed", 1_000_000, ".csv", 2.5),
-        ("CSV", "mixed", 10_000, ".csv", 2.5),
-        ("Parquet", "mixed", 1_000_000, ".parquet", 2.5),
-        ("JSONL", "mixed", 500_000, ".jsonl", 3),
-        ("short texts in CSV", "short_texts", 300_000, ".csv", 2.5),
-    ):
-        source = _input(f"everyday.{maker}", count, suffix)
-        work = f"`convert table`, {count:,} rows of {name}"
-        yield _beside_script(work, "table", source, most, "convert", "table", source, "-o", output)
-    source = _input("everyday.mixed", 1_000_000, ".parquet")
-    plain, shuffled = fresh("table"), fresh("shuffled")
-    mrtool("convert", "table", source, "-o", plain)
-    mrtool("convert", "mindrecord", plain, "-o", shuffled, "--shuffle")
-    split = "--shuffle", "--split", "train=0.9,val=0.1"
-    for work, most, arguments in (
-        ("`convert mindrecord --shuffle --split`", 4, ("convert", "mindrecord", plain, "-o", output, *split)),
-        ("`inspect`", 4, ("inspect", plain)),
-        ("`inspect --duplicates`", 2.5, ("inspect", plain, "--duplicates")),
-        ("`diff --any-order`", 2.5, ("diff", plain, shuffled, "--any-order")),
-        ("`export` to Parquet", 2.5, ("export", plain, "-o", output.with_suffix(".parquet"))),
-    ):
-        yield _beside_script(f"{work}, 1,000,000 rows", "table", source, most, *arguments)
-
-
-def small_images() -> Iterator[Speed]:
-    output = WORK / "everyday" / "out.mr"
-    for name, kind, maker, count, suffix, most in (
-        ("class folders", "images", "class_folders", 60_000, "", 0.8),
-        ("WebDataset", "images", "webdataset", 60_000, ".tar", 1),
-        ("COCO with polygons", "coco", "coco", 20_000, "", 1),
-        ("YOLO", "yolo", "yolo", 20_000, "", 1.2),
-    ):
-        source = _input(f"everyday.{maker}", count, suffix)
-        work = f"`convert {kind}`, {count:,} small JPEGs, {name}"
-        yield _beside_script(work, "image", source, most, "convert", kind, source, "-o", output)
 
 
 def masks(count: int = 3000) -> Iterator[Speed]:
@@ -371,8 +276,8 @@ def batches() -> Iterator[Speed]:
 
 
 def appending() -> Iterator[Speed]:
-    source, target = _input("jpegs", 2000) / "images", fresh("appending")
-    whole = "images", _input("jpegs", 20_000) / "images", "--check", "header", "--shards", 16
+    source, target = made_input("jpegs", 2000) / "images", fresh("appending")
+    whole = "images", made_input("jpegs", 20_000) / "images", "--check", "header", "--shards", 16
 
     def append() -> float:
         options = "--check", "header", "--limit", 100, "--append-again"
@@ -396,7 +301,7 @@ def growth() -> Iterator[Speed]:
 
 
 def starting() -> Iterator[Speed]:
-    _convert("images", _input("jpegs", 20_000) / "images", "--check", "none", "--shards", 1)
+    _convert("images", made_input("jpegs", 20_000) / "images", "--check", "none", "--shards", 1)
 
     def relocate() -> float:
         old = first_shard("images")
@@ -420,7 +325,7 @@ def starting() -> Iterator[Speed]:
 def memory() -> Iterator[Memory]:
     peaks: dict[tuple[str, str, str], list[int]] = {}
     for scale in (1, 10):
-        jpegs, source = _input("jpegs", 2000 * scale) / "images", _input("text", 200 * MB * scale)
+        jpegs, source = made_input("jpegs", 2000 * scale) / "images", made_input("text", 200 * MB * scale)
         tokens, from_text = fresh("memory").parent, ("from 200 MB of text", "from 2 GB")
         runs = {
             ("`convert text`, GPT-2 included", "200 MB", "2 GB"): mrtool(
@@ -435,10 +340,15 @@ def memory() -> Iterator[Memory]:
                 "diff", tokens, WORK / "other", "--any-order"
             ),
             ("`convert text`, `mcore-sft-packed`", "20,000 conversations", "200,000"): mrtool(
-                "convert", "text", _input("conversations", 20_000 * scale), "-o", fresh("other"), *_packed()
+                "convert",
+                "text",
+                made_input("conversations", 20_000 * scale),
+                "-o",
+                fresh("other"),
+                *_packed(),
             ),
             ("`convert table`, rows under a JSON key", "100,000 rows", "1,000,000"): mrtool(
-                "convert", "table", _input("keyed_rows", 100_000 * scale), "-o", fresh("other")
+                "convert", "table", made_input("keyed_rows", 100_000 * scale), "-o", fresh("other")
             ),
             ("`convert images`", "2,000 JPEGs", "20,000"): mrtool(
                 "convert", "images", jpegs, "-o", fresh("other")
@@ -460,7 +370,7 @@ def huge() -> Iterator[Memory]:
         peaks: dict[str, list[int]] = {}
         for size in sizes:
             output = fresh("huge")
-            convert = ("convert", "table", _input("huge_rows", size) / file, "-o", output)
+            convert = ("convert", "table", made_input("huge_rows", size) / file, "-o", output)
             commands = {
                 "`convert table --dry-run`": (*convert, "--dry-run"),
                 "`convert table`": convert,

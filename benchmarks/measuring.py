@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import shutil
 import statistics
@@ -18,6 +19,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 WORK = PROJECT / ".tools" / "bench"
 PEERS_PYTHON = PROJECT / ".tools" / "peers" / "bin" / "python"
 REPEATS = 5
+_SUFFIXES = {"text": ".txt", "conversations": ".jsonl", "keyed_rows": ".json"}
 
 
 @dataclass(frozen=True)
@@ -80,3 +82,44 @@ def fastest(measure: Callable[..., float], settings: Iterable[tuple[Any, ...]]) 
     trials = {setting: measure(*setting) for setting in settings}
     print("   ", {setting: round(seconds, 2) for setting, seconds in trials.items()}, flush=True)
     return min(trials, key=trials.__getitem__)
+
+
+@dataclass(frozen=True)
+class Speed:
+    work: str
+    ours: float
+    against: str
+    theirs: float
+    target: float
+    """The least `theirs / ours` that is wanted. It is printed, and is not for the page."""
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+    @property
+    def is_missed(self) -> bool:
+        return self.ratio < self.target
+
+
+@dataclass(frozen=True)
+class Memory:
+    work: str
+    sizes: tuple[str, str]
+    peaks: tuple[int, int]
+    target: float = math.inf
+    """The most bytes that are wanted. It is printed, and is not for the page."""
+
+    @property
+    def is_missed(self) -> bool:
+        return max(self.peaks) > self.target
+
+
+def made_input(maker: str, size: int, suffix: str = "") -> Path:
+    """`maker` may start with the name of its module and a dot."""
+    module, dot, name = maker.rpartition(".")
+    path = WORK / f"{name}-{size}{_SUFFIXES.get(name, suffix)}"
+    if not path.with_name(f"{path.name}.made").exists():
+        job(f"{module}{dot}make_{name}", path, size)
+        path.with_name(f"{path.name}.made").touch()
+    return path

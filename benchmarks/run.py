@@ -13,8 +13,8 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 
-from benchmarks.cases import CASES, MB, Memory, Speed
-from benchmarks.measuring import PROJECT, WORK
+from benchmarks.cases import CASES, MB
+from benchmarks.measuring import PROJECT, WORK, Memory, Speed
 from scripts.doc_blocks import DOCS, replace_block, table
 
 _PAGE = "performance.md"

@@ -3,7 +3,7 @@
 # Installs the Debian packages that tests use, and any others named.
 # Without root or apt, the tests that need them are skipped.
 set -eu
-packages="dataset-fashion-mnist fortunes fortunes-zh chromium wine wine64 binutils locales $*"
+packages="dataset-fashion-mnist fortunes fortunes-zh chromium binutils locales $*"
 
 if ! command -v apt-get >/dev/null || dpkg -s $packages >/dev/null 2>&1; then
     exit 0

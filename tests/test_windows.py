@@ -1,4 +1,4 @@
-"""What Windows does differently. Most of these tests hold on any system, and `make test` runs them under Wine too."""
+"""What Windows does differently. Most of these tests hold on any system, and CI runs them under Wine too."""
 
 import os
 import stat
