@@ -63,7 +63,7 @@ class Settings(JsonObject):
     split_by: Optional[str] = None
     seed: Optional[int] = None
     appended_at: Optional[list[int]] = None
-    """In running text, the first row of each append. No document goes on from the row before it."""
+    """In running text, the first row of each append or merged set. No document goes on from the row before it."""
 
     @property
     def keeps_order(self) -> bool:

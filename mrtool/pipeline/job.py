@@ -70,6 +70,10 @@ class Job:
         settings = replace(own.settings, **{name: value for name, value in chosen.items() if value})
         if options.shuffle or options.split:
             settings = replace(settings, seed=options.seed)
+        has_gaps = self.plan.changes_rows or (options.drop_duplicates and not self.plan.packing)
+        if has_gaps and (stored := contract_of(own)) and stored.end_token:
+            # Documents span these rows, and the rows on both sides of a gap must not be joined.
+            settings = replace(settings, source=None)
         return replace(own, settings=settings).to_json()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from mrtool.media.masks import grey_png, ids_as_decoded
 from mrtool.model.batch import Batch, Column
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IGNORED_PIXEL
-from mrtool.selection.subjects import Subjects
+from mrtool.selection.subjects import Subjects, are_numerals
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Relabelling:
             )
         if not all(new.strip() for new in pairs.values()):
             raise UsageError("--relabel takes OLD=NEW. To leave out the rows of a class, use --where.")
+        if any(re.search(",.+=", new) and new not in names for new in pairs.values()):
+            raise UsageError("--relabel takes one OLD=NEW. Repeat the option for each pair.")
         if field.type == "string":
             return cls(pairs, names)
         if names:
@@ -93,7 +96,8 @@ class Relabelling:
 
 def _by_names(names: Sequence[str], pairs: Mapping[str, str], *, has_masks: bool) -> Relabelling:
     """A class keeps its place, and a new name takes that of its first class. Gaps close, as trainers need."""
-    by_label = {str(label): name for label, name in enumerate(names)} | {name: name for name in names}
+    by_label = {} if are_numerals(names) else {str(label): name for label, name in enumerate(names)}
+    by_label |= {name: name for name in names}
     if unknown := [old for old in pairs if old not in by_label]:
         raise UsageError(f"--relabel names {brief(unknown[0])}, but the classes are {listed(names, 20)}.")
     changes = {by_label[old]: by_label.get(new, new) for old, new in pairs.items()}

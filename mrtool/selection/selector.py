@@ -7,7 +7,8 @@ import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from mrtool.errors import UsageError
 from mrtool.model.batch import Batch, Row
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Schema
-from mrtool.selection.subjects import ROW, SIZE, Subject, Subjects, texts_in
+from mrtool.selection.subjects import ROW, SIZE, Subject, Subjects, are_numerals, texts_in
 
 if TYPE_CHECKING:
     from mrtool.tokens.decoded_rows import TextSpan
 
 _TEST = re.compile(r"\s*([^=!<>~]+?)\s*(!=|!~|<=|>=|==|[=<>~])\s*(.*?)\s*", re.DOTALL)
+_JOINED = re.compile(r"(?:\s(?:and|or)\s|[&|])\s*([\w.]+)\s*(?:!?[=~]|[<>])", re.IGNORECASE)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -105,7 +107,7 @@ class Selector:
 
 def equals(name: str, value: str) -> str:
     """The test for exactly this value, whatever it holds."""
-    is_plain = value == value.strip() and not re.search('[,"\n\r]|^=', value)
+    is_plain = value == value.strip() and not re.search("[,\"\n\r=<>~]|^'", value)
     return f"{name}={value}" if is_plain else '{}="{}"'.format(name, value.replace('"', '""'))
 
 
@@ -117,6 +119,12 @@ def _parsed(test: str, subjects: Subjects) -> _Condition:
     subject = subjects.named(name)
     if subject is None and name != ROW:
         raise UsageError(f"There is no field {name}. {_choices(subjects)}")
+    is_quoted = given.startswith('"') and given.endswith('"')
+    if not is_quoted and any(other == ROW or subjects.named(other) for other in _JOINED.findall(given)):
+        raise UsageError(
+            f"{brief(test)} joins tests. Give each by itself, and a row must pass all. "
+            "Commas give alternatives, as in label=cat,dog, and double quotes keep a value whole."
+        )
     is_text = bool(subject and subject.is_text)
     if is_text and sign in _ORDERS:
         raise UsageError(f"{name} holds no numbers. Test it with =, != or ~, or test {name}{SIZE}.")
@@ -130,10 +138,21 @@ def _parsed(test: str, subjects: Subjects) -> _Condition:
         return _Condition(subject, sign.replace("~", "="), labels)
     texts = _alternatives(given)
     if is_text:
-        return _Condition(subject, sign, [given, *texts])
+        bare = [text[1:-1] for text in texts if not is_quoted and re.fullmatch("'.*'", text)]
+        return _Condition(subject, sign, [given, *texts, *bare])
+    if subject and sign in _ORDERS and are_numerals(subject.class_names):
+        subject = replace(subject, values=partial(_as_named, subject), class_names=())
     class_names = subject.class_names if subject else ()
     texts = [given] if given in class_names else texts
     return _Condition(subject, sign, [n for text in texts for n in _numbers(name, text, class_names)])
+
+
+def _as_named(subject: Subject, batch: Batch) -> Ragged:
+    """The numbers that name the classes of each row. A label of no class, such as -1, stays."""
+    rows, names = subject.values(batch), np.array(list(map(int, subject.class_names)))
+    labels = rows.values.astype(np.int64)
+    is_class = (labels >= 0) & (labels < len(names))
+    return Ragged(np.where(is_class, names.take(labels, mode="clip"), labels), rows.offsets)
 
 
 def _alternatives(given: str) -> list[str]:
@@ -149,7 +168,9 @@ def _numbers(name: str, text: str, class_names: Sequence[str]) -> list[float]:
         return [label for label, known in enumerate(class_names) if known == text]
     for kind in (int, float):
         with suppress(ValueError):
-            return [kind(text)]
+            number = kind(text)
+            if not (are_numerals(class_names) and 0 <= number < len(class_names)):
+                return [number]
     if class_names:
         raise UsageError(f"There is no class {brief(text)}. The classes are {listed(class_names, 20)}.")
     raise UsageError(f"{name} holds numbers, and the set records no names for them, such as {brief(text)}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -111,6 +112,11 @@ class Subjects:
             sizes = filter(None, (picture_size(row[field.name]) for field in self.pictures))
             sides.append(next(sizes, (0, 0))[axis])
         return _kept(_one_each(sides), np.array(sides) > 0)
+
+
+def are_numerals(class_names: Sequence[str]) -> bool:
+    """Whether the classes are named by numbers. A number that the user gives is then a name, never a label."""
+    return bool(class_names) and all(re.fullmatch("-?[0-9]{1,18}", name) for name in class_names)
 
 
 def may_be_picture(field: Field) -> bool:

@@ -10,21 +10,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from string import digits
 from typing import Any
 
 import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike, path_list
-from mrtool._util.walk import Walker, repeats_note, without_repeats
+from mrtool._util.walk import repeats_note, without_repeats
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.reading.data_file import DataFile
 from mrtool.dataset.reading.reader import read_batches, read_groups
 from mrtool.errors import Advice, DataError, MrtoolError, UsageError
 from mrtool.format.header import Header
-from mrtool.format.index import is_index
 from mrtool.format.pages import RowGroup
 from mrtool.inputs.file_parts import files_by_part
 from mrtool.model.chunks import Chunk, Item, Task
@@ -32,8 +30,10 @@ from mrtool.model.metadata import SHIFTS, TOKENIZERS, BoxFormat, Metadata, Setti
 from mrtool.model.ragged import Array
 from mrtool.model.roles import LABELS
 from mrtool.model.schema import Field, Schema, fitting_index
+from mrtool.model.schema_files import contract_of
 from mrtool.model.token_rows import TokenRows
 from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request
+from mrtool.pipeline.input_sets import not_excluded
 from mrtool.selection.relabelling import Relabelling
 from mrtool.selection.row_lists import read_row_list
 from mrtool.selection.subjects import CLASSES
@@ -102,6 +102,8 @@ class MindRecord:
         if mendings and self.weights is not None:
             tasks = {path: _resized(some, request) for path, some in tasks.items()}
         parts = _parts(tasks, request) if self.weights is None else {}
+        if self.weights is None and len(sets) > max(len(parts), 1):
+            metadata = _with_seams(metadata, list(sets.values()), has_parts=len(parts) > 1)
         plan = Plan(
             schema,
             parts,
@@ -127,19 +129,10 @@ class MindRecord:
         for path in without_repeats(os.fspath(path) for path in path_list(self.paths)):
             if Path(path.removesuffix(".db")).resolve() in seen:
                 continue
-            top = Path(path) if Path(path).is_dir() else None
-            if top:
-                files = request.exclusion.among(Walker().files(top), top)
-                request.account.saw_files(file for file in files if not is_index(file))
-            for found in find_sets(path, note):
-                folder = top or found.path.parent
-                # A set goes whole, by the name of any shard or by the name that its shards share.
-                names = [shard.relative_to(folder) for shard in found.paths]
-                names.append(names[0].with_name(names[0].name.rstrip(digits) or names[0].name))
+            for found in not_excluded(find_sets(path, note), path, request):
                 if found.path.resolve() in seen:
                     note(repeats_note([found.path]))
-                elif not any(request.exclusion.covers(folder, name) for name in names):
-                    found.watch_with(request.watch)
+                else:
                     inputs.setdefault(path, {})[found.path] = dict(zip(found.paths, found.checked_headers()))
                     seen.update(shard.path.resolve() for shard in found.shards)
         if not inputs:
@@ -323,6 +316,21 @@ def _common_metadata(shards: Mapping[Path, Header], taken: Collection[str]) -> t
     is_copied = not all(h.stamp for h in shards.values()) or any(m.copied_from_other_writer for m in each)
     notes = [f"Only some of the sets record their {meaning}, so the new one does not." for meaning in of_some]
     return replace(common, copied_from_other_writer=is_copied), notes
+
+
+def _with_seams(metadata: Metadata, sets: Sequence[_Shards], *, has_parts: bool) -> Metadata:
+    """The last document of a set of running text is cut, and must not be taken to go on in the next set."""
+    contract, settings = contract_of(metadata), metadata.settings
+    if not (contract and contract.is_running_text and settings.keeps_order):
+        return metadata
+    if has_parts:
+        # All parts get the same settings, but their seams differ.
+        return replace(metadata, settings=replace(settings, source=None))
+    seams, start = [], 0
+    for shards in sets:
+        seams += [start + row for row in (0, *(settings.appended_at or ())) if start + row]
+        start += sum(header.rows for header in shards.values())
+    return replace(metadata, settings=replace(settings, appended_at=seams))
 
 
 def _meanings(path: Path, header: Header, taken: Collection[str]) -> dict[str, object]:

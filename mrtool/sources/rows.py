@@ -17,7 +17,7 @@ from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.metadata import BoxFormat, MaskFormat, Metadata, Settings, TokenizerIdentity
 from mrtool.model.roles import CLASS, IDS, LABELS
 from mrtool.model.schema import Schema
-from mrtool.model.schema_files import load_schema
+from mrtool.model.schema_files import contract_of, load_schema
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.pipeline.shipping import Shared, Slice, is_sequence, seeded, slice_length, slices_of
 from mrtool.selection.subjects import Subjects
@@ -98,8 +98,10 @@ def _inherited(old: Subjects, schema: Schema) -> Metadata:
     known, tokens = old.metadata, old.tokens.fields
     has_tokens, has_boxes = fits(tokens.get(IDS)), fits(known.boxes.field)
     has_layout = has_tokens and all(map(fits, tokens.values()))
+    # The function may leave out rows, so a document that spans them cannot be put together again.
+    contract = contract_of(known) if has_layout else None
     settings = Settings(
-        source="rows",
+        source=None if contract and contract.end_token else "rows",
         layout=known.settings.layout if has_layout else None,
         token_fields=known.settings.token_fields if has_layout else None,
         shifted_labels=known.settings.shifted_labels if has_tokens and fits(tokens.get(LABELS)) else None,

@@ -62,6 +62,7 @@ def mend(cli, *options, field="n"):
         (["score<=0.1"], [0, 1]),
         (["note=Note, 4"], [4]),
         (['note="Note, 4","Note, 5"'], [4, 5]),
+        (['note="a and n=1","Note, 2"'], [2]),
         (["note!~E, 1", "row<3"], [0, 2]),
         (["ids=6"], [6, 7]),
         (["ids.size>=7"], [6, 7]),
@@ -85,6 +86,8 @@ def test_convert_and_head_choose_the_same_rows(cli, tests, rows):
         ("label=cow", "cat, dog"),
         ("note<3", "note.size"),
         ("n~3", "numbers"),
+        ("note!=x and label=dog", "joins"),
+        ("note!~x || n>3", "joins"),
     ],
 )
 def test_a_wrong_test_says_what_there_is(cli, test, told):
@@ -140,6 +143,25 @@ def test_labels_without_class_names(cli, kind, old, new):
     write_set("in.mr", [{"label": old}, {"label": new}], {"label": {"type": kind}})
     assert mend(cli, "--relabel", f"{old}={new}", field="label") == ([new, new], None)
     assert "no row" in cli("convert", "mindrecord", "in.mr", "-o", "x", "--relabel", "9=3", code=2).err
+
+
+def test_a_number_is_a_name_where_classes_are_named_by_numbers(cli):
+    rows = [{"n": n, "label": n} for n in range(4)]
+    write_set("in.mr", rows, {"n": INT, "label": INT}, metadata={"classes": ["1", "10", "4", "5"]})
+    assert mend(cli, "--where", "label<5")[0] == [0, 2]
+    assert mend(cli, "--where", "label=1,10")[0] == [0, 1]
+    assert mend(cli, "--relabel", "4=3", field="label") == ([0, 1, 2, 3], ["1", "10", "3", "5"])
+    halves = [f"--relabel={pair}" for pair in ("1=0", "4=0", "5=1", "10=1")]
+    labels, classes = mend(cli, *halves, field="label")
+    assert [classes[label] for label in labels] == ["0", "1", "0", "1"]
+    assert "no class" in cli("convert", "mindrecord", "in.mr", "-o", "x", "--where", "label!=3", code=2).err
+
+
+def test_habits_from_other_tools_give_no_wrong_set(cli):
+    write_set("in.mr", [{"label": "cat"}, {"label": "dog"}], {"label": {"type": "string"}})
+    assert mend(cli, "--where", "label!='dog'", field="label")[0] == ["cat"]
+    pairs = "cat=dog,dog=cat"
+    assert "Repeat" in cli("convert", "mindrecord", "in.mr", "-o", "x", "--relabel", pairs, code=2).err
 
 
 def test_boxes_keep_their_padding_and_get_a_coco_file_that_fits(cli):

@@ -34,6 +34,7 @@ from mrtool.model.schema_files import contract_of, load_template
 from mrtool.model.token_documents import Document, DocumentReader
 from mrtool.model.token_rows import TokenRows
 from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.pipeline.input_sets import not_excluded
 from mrtool.sources.table.choices import names_in
 from mrtool.sources.text.assembly import Assembly
 from mrtool.sources.text.documents import FinalTokens
@@ -61,9 +62,11 @@ def stored_sets(text: TextOptions, request: Request) -> list[TokenSet]:
     paths = path_list(text.paths)
     if text.format or not paths or not all(_is_set(Path(path)) for path in paths):
         return []
-    found = {own.path.resolve(): own for path in paths for own in find_sets(path)}
-    for own in found.values():
-        own.watch_with(request.watch)
+    found = {
+        own.path.resolve(): own for path in paths for own in not_excluded(find_sets(path), path, request)
+    }
+    if not found:
+        raise UsageError("--exclude leaves nothing of the input.")
     return list(map(_stored, found.values()))
 
 
@@ -293,7 +296,7 @@ def _in_pieces(path: Path, reader: DocumentReader) -> DataError:
     reason = (
         "a full row does not tell whether its document goes on in the next"
         if reader.is_in_order
-        else "its rows are not known to be in their first order"
+        else "its rows are not known to be all there, in their first order"
     )
     return DataError(
         f"The documents of {path} cannot be put together, since {reason}. Convert its input again."

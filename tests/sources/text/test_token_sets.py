@@ -39,6 +39,39 @@ def test_conversations_keep_their_masks_and_lose_their_padding(first, second):
     assert mrtool.open("b.mr").metadata == mrtool.open("c.mr").metadata
 
 
+@pytest.mark.parametrize("layout", ["pretrain", "mcore-pretrain", "gpt2"])
+@pytest.mark.parametrize(("chosen", "options"), [({"where": "row!=1"}, {}), ({}, {"drop_duplicates": True})])
+def test_rows_on_both_sides_of_a_gap_are_not_joined(layout, chosen, options):
+    convert(write("a.txt", "a" * 30 + "b" * 30), "a.mindrecord", layout, 5, tokenizer="bytes")
+    mrtool.convert(mrtool.MindRecord("a.mindrecord", **chosen), "b.mindrecord", workers=1, **options)
+    with pytest.raises(DataError, match="cannot be put together"):
+        convert("b.mindrecord", "c.mr", "text", 99)
+
+
+@pytest.mark.parametrize("layout", ["pretrain", "mcore-pretrain"])
+def test_no_document_goes_on_from_one_merged_set_into_the_next(layout):
+    for name in "ab":
+        path = write(f"{name}.txt", "x" * 13)
+        convert(path, f"in/{name}.mr", layout, 5, tokenizer="bytes", keep_remainder=False)
+    mrtool.convert(mrtool.MindRecord("in"), "all.mr", workers=1)
+    assert convert("all.mr", "c.mr", "text", 99) == convert("in", "d.mr", "text", 99)
+
+
+def test_rows_that_a_function_gave_are_not_joined():
+    convert(write("a.txt", "a" * 30), "a.mr", "pretrain", 5, tokenizer="bytes")
+    with mrtool.open("a.mr") as data:
+        mrtool.convert(mrtool.Rows(dict, data), "b.mr", workers=1)
+    with pytest.raises(DataError, match="cannot be put together"):
+        convert("b.mr", "c.mr", "text", 99)
+
+
+def test_a_set_can_be_excluded():
+    for name in ("train", "val"):
+        convert(write(f"{name}.txt", name), f"in/{name}.mr", "pretrain", 5, tokenizer="bytes")
+    mrtool.convert(mrtool.Text("in"), "b.mr", exclude=["val*"], workers=1)
+    assert stored("b.mr") == stored("in/train.mr")
+
+
 def test_an_export_as_parquet_is_such_a_set_too():
     need_module("pyarrow")
     path = write("a.txt", "\n".join(LINES))
