@@ -31,6 +31,7 @@ from mrtool.inputs.trees import (
 )
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.parts import may_be_part, role_of
+from mrtool.sources.vision.masks.names import is_mask_folder
 from mrtool.sources.vision.tree_sample import TreeSample
 
 _LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
@@ -95,11 +96,7 @@ class Resolver:
         hits = {folder: _hits(self.tree, self._base + folder, paths, "") for folder in usual}
         found = [self._base + folder for folder in usual if hits[folder]]
         if len(found) > 1 and (shared := set.intersection(*filter(None, hits.values()))):
-            roots = [self.tree.path / folder for folder in found]
-            ways = (
-                Advice(f"If it means those in {root}", images=str(root)) for root in roots if root.is_dir()
-            )
-            raise DataError(f"Both {roots[0]} and {roots[1]} have the image {min(shared)}.", *ways)
+            raise _both_have([self.tree.path / folder for folder in found], min(shared))
         return next(iter(found), None)
 
     def _ends(self, stated: str) -> Iterator[str]:
@@ -125,12 +122,16 @@ class Resolver:
 class ImageFolder:
     """The images that go with one folder of annotations: beside them, in a usual place, or in a `given` tree."""
 
-    def __init__(self, tree: Tree, folder: str, given: Tree | None) -> None:
-        self.tree = given or tree
+    def __init__(self, tree: Tree, folder: str, stems: Iterable[str], given: Tree | None) -> None:
+        """`stems` are those of the annotations."""
+        self.tree, self._stems = given or tree, set(stems)
         self._resolver = None if given else Resolver(tree, folder)
-        places = _given_places(given, folder) if given else (folder, *_usual_places(tree, folder))
-        found = ((place, images_in(self.tree, place)) for place in places)
-        self.name, self.files = next((pair for pair in found if pair[1]), (folder, []))
+        if given:
+            self.name = _given_place(given, f"{tree.path.absolute().name}/{folder}", self._stems)
+        else:
+            places = (folder, *_usual_places(tree, folder))
+            self.name = next((place for place in places if images_in(tree, place)), folder)
+        self.files = images_in(self.tree, self.name)
         self._by_name = {self.tree.readable(name): self.name + name for name in self.files}
         # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
         self._by_stem = {stem_of(name): self.name + name for name in sorted(self.files, key=is_jpeg)}
@@ -138,6 +139,9 @@ class ImageFolder:
     def image_of(self, stem: str, stated_name: str) -> str:
         """The annotation's own name counts first, since the one inside is seldom changed when files are renamed."""
         file_name = inner_name(stated_name)
+        if stem_of(file_name) != stem and stem_of(file_name) in self._stems:
+            # That image has an annotation of its own, from which this one was copied.
+            file_name = stated_name = ""
         stated = self._by_name.get(file_name)
         if self._resolver and stated_name != file_name and not _is_absolute(stated_name):
             stated = self._resolver.written(stated_name) or stated
@@ -278,13 +282,45 @@ def _with_slashes(path: str) -> str:
     return path.strip().replace("\\", "/").removeprefix("./")
 
 
-def _given_places(given: Tree, folder: str) -> list[str]:
-    """The folder of the annotations' own part comes first, since train and val may both have a 1.jpg."""
-    own = set(filter(role_of, folder.split("/")))
-    return sorted((place for place, _ in walk(given, "")), key=lambda place: own.isdisjoint(place.split("/")))
+def _given_place(given: Tree, home: str, stems: set[str]) -> str:
+    """Both train and val may have a 1.jpg, and then `home`, the folder of the annotations, tells which is meant."""
+    found = {place: names for place, _ in walk(given, "") if (names := images_in(given, place))}
+    hits = {place: stems.intersection(map(stem_of, names)) for place, names in found.items()}
+    role, own = _role_in(home), set(home.split("/")) - {""}
+    rank = {
+        place: (
+            bool(hits[place]),
+            not any(map(is_mask_folder, place.split("/"))),
+            bool(role) and _role_in(place) == role,
+            len(own.intersection(place.split("/"))),
+            not place,
+            len(hits[place]),
+        )
+        for place in found
+    }
+    best = max(rank, key=rank.__getitem__, default="")
+    for other in found:
+        if other != best and rank[other] == rank[best] and (shared := hits[other] & hits[best]):
+            raise _both_have([given.path / best, given.path / other], min(shared))
+    return best
 
 
-def _usual_places(tree: Tree, folder: str) -> list[str]:
+def _both_have(roots: Sequence[Path], image: str) -> DataError:
+    ways = (Advice(f"If it means those in {root}", images=str(root)) for root in roots if root.is_dir())
+    return DataError(f"Both {roots[0]} and {roots[1]} have the image {image}.", *ways)
+
+
+def _usual_places(tree: Tree, folder: str) -> Iterator[str]:
+    """`images/` for `annotations/`, and `images/train/` for `annotations/train/`."""
     top = above(folder)
-    siblings = {name.lower(): name for name in tree.listing(top).folders}
-    return [*(f"{top}{siblings[name]}/" for name in _IMAGE_FOLDERS if name in siblings), top]
+    yield from _image_folders_in(tree, top)
+    part = folder.removeprefix(top)
+    for images in _image_folders_in(tree, above(top)) if top else ():
+        if part.rstrip("/") in tree.listing(images).folders:
+            yield images + part
+    yield top
+
+
+def _image_folders_in(tree: Tree, top: str) -> list[str]:
+    found = {name.lower(): name for name in tree.listing(top).folders}
+    return [f"{top}{found[name]}/" for name in _IMAGE_FOLDERS if name in found]

@@ -13,6 +13,7 @@ from mrtool._util.walk import distinct_matches
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.trees import has_image_suffix
 from mrtool.pipeline.contract import WHOLE, Plan, Request
+from mrtool.sources.vision.boxes.copies import spare_copies
 from mrtool.sources.vision.input_parts import input_name, named_apart
 from mrtool.sources.vision.masks.names import is_mask_folder
 from mrtool.sources.vision.options import BoxOptions, Inputs
@@ -32,6 +33,7 @@ class BoxSource(BoxOptions, Inputs, ABC):
     def plan(self, request: Request) -> Plan:
         target, found = box_target(self, request, has_outlines=self._has_outlines), Parsed({})
         keep_annotated(found, self._parts(inputs_of(self, request), request, target, found), request)
+        spare_copies(found)
         return Planner(self, request, target, found).plan()
 
     @abstractmethod

@@ -20,6 +20,7 @@ from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.boxes.box_source import is_mask_picture
 from mrtool.sources.vision.boxes.coco_file import CocoFile
+from mrtool.sources.vision.boxes.copies import spare_copies
 from mrtool.sources.vision.input_parts import named_apart
 from mrtool.sources.vision.options import BoxOptions, Inputs
 from mrtool.sources.vision.planner import Parsed, Planner
@@ -72,7 +73,9 @@ class Coco(BoxOptions, Inputs):
         scopes = [
             Scope(require_tree(path, request), "", read, _holds_no_boxes) for path in inputs if path.is_dir()
         ]
-        return Planner(self, request, target, Parsed(parts, scopes, notes=notes, classes=classes)).plan()
+        found = Parsed(parts, scopes, notes=notes, classes=classes)
+        spare_copies(found)
+        return Planner(self, request, target, found).plan()
 
 
 def _holds_no_boxes(name: str) -> bool:

@@ -76,7 +76,7 @@ class Labelme(OutlineSource):
 def _entries(
     tree: Tree, folder: str, drawings: Mapping[str, Drawing | str], given: Tree | None
 ) -> Iterator[Entry]:
-    images = ImageFolder(tree, folder, given)
+    images = ImageFolder(tree, folder, map(stem_of, drawings), given)
     for name, drawing in drawings.items():
         origin = str(tree.path / name)
         image = images.image_of(stem_of(name), drawing.file_name if isinstance(drawing, Drawing) else "")

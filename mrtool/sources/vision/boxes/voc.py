@@ -19,6 +19,7 @@ from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.boxes.annotation_files import read_drawings
 from mrtool.sources.vision.boxes.box_source import is_mask_picture
+from mrtool.sources.vision.boxes.copies import spare_copies
 from mrtool.sources.vision.boxes.voc_file import parse_voc
 from mrtool.sources.vision.drawings import Drawing
 from mrtool.sources.vision.image_sets import chosen_sets, listed_stems
@@ -81,6 +82,7 @@ class Voc(BoxOptions, _OneInput):
             )
 
         found.parts, found.scopes = parts, [Scope(tree, "", read, spares)]
+        spare_copies(found)
         if target.contract and target.contract.zero_based_voc and not self.zero_based:
             found.hints.append(
                 f"{target.contract.name}'s own script takes 1 from each of VOC's coordinates. "
@@ -138,7 +140,7 @@ class _VocFolders:
         self.annotations = {
             stem_of(name): folder + name for name in tree.listing(folder).files if _is_xml(name)
         }
-        self.images = ImageFolder(tree, folder, images)
+        self.images = ImageFolder(tree, folder, self.annotations, images)
         if not self.images.files:
             raise DataError(
                 f"Found no images for the annotations in {tree.path / folder}. Give the folder that "

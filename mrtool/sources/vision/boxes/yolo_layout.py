@@ -196,7 +196,7 @@ class YoloLayout:
             if not given:
                 found[folder] = list(self._pairs_in(folder, folder))
             elif labels := self._labels_in(folder):
-                images = ImageFolder(self.tree, folder, given)
+                images = ImageFolder(self.tree, folder, labels, given)
                 found[folder] = list(self._paired(images.name, images.files, labels, images.name))
         folders = [folder for folder, pairs in found.items() if any(pair.labels for pair in pairs)]
         if not folders:

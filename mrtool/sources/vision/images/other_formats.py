@@ -1,4 +1,4 @@
-"""Inputs that hold boxes or masks, for which `convert images` names the command that reads them."""
+"""Inputs that hold boxes or masks, for which a command that does not read them names the one that does."""
 
 from __future__ import annotations
 
@@ -34,8 +34,8 @@ class _Format(NamedTuple):
     def fits(self, content: bytes) -> bool:
         return all(re.search(mark, content.replace(b"\0", b"")) for mark in self.marks)
 
-    def advice(self, *inputs: object) -> Advice:
-        return Advice(f"To convert {self.holds}", self.source, inputs, schema=None)
+    def advice(self, *inputs: object, schema: str | None = None) -> Advice:
+        return Advice(f"To convert {self.holds}", self.source, inputs, schema=schema)
 
 
 _LABELME = _Format("Labelme", "LabelMe's shapes", (rb'"shapes"\s*:\s*\[',))
@@ -49,6 +49,8 @@ _BESIDE_EACH_IMAGE = {
     ".xml": _Format("Voc", "Pascal VOC's boxes", (rb"<annotation\b",)),
     ".json": _LABELME,
 }
+_COCO_POLYGONS = _Format("Coco", "COCO's polygons", (rb'"segmentation"\s*:\s*(\[\s*\[|\{)',))
+_YOLO_POLYGONS = _Format("Yolo", "YOLO's polygons", (rb"\A\W*\d+([ \t]+[-+.e\d]+){6,}",))
 
 
 class _Sign(NamedTuple):
@@ -61,11 +63,42 @@ class _Sign(NamedTuple):
 
 def refuse_other_file(path: Path) -> None:
     """Stop at a file that is given as a list of images, but belongs to another format."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
+    head = _head_of(path)
     for known, given in ((_MANIFEST, ()), (_YOLO_SETTINGS, ()), (_LABELME, [path.parent])):
         if known.fits(head):
             raise UsageError(f"{path} is no list of images and classes.", known.advice(*given))
+
+
+def refuse_file_of_polygons(path: Path) -> None:
+    """Stop at a file that is given as a list of images and masks, but holds what masks are drawn from."""
+    head = _head_of(path) if path.is_file() else b""
+    for known, given in ((_LABELME, [path.parent]), (_COCO_POLYGONS, ()), (_YOLO_SETTINGS, ())):
+        if known.fits(head) or (known is _COCO_POLYGONS and path.name.startswith("instances_")):
+            raise UsageError(
+                f"{path} is no list of images and masks.", known.advice(*given, schema="deeplab")
+            )
+
+
+def refuse_polygons(sample: TreeSample) -> None:
+    """Stop at a dataset that has what masks are drawn from."""
+    for known, kind in ((_LABELME, ".json"), (_COCO_POLYGONS, ".json"), (_YOLO_POLYGONS, ".txt")):
+        for name in islice(sample.files(kind), _FILES_TRIED):
+            if known.fits(sample.content(name)):
+                raise DataError(
+                    f"{sample.tree.path} has no masks, but {name} holds {known.holds} to draw them from.",
+                    known.advice(schema="deeplab"),
+                )
+
+
+def _head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES)
+
+
+def holds_boxes(name: str, content: bytes) -> bool:
+    """Whether a file is one that a labelling tool saves for each image."""
+    known = _BESIDE_EACH_IMAGE.get(kind_of(name))
+    return bool(known and known.fits(content + b"\n"))
 
 
 def refuse_other_tree(sample: TreeSample) -> set[str]:

@@ -24,13 +24,14 @@ from mrtool.inputs.trees import (
     walk,
 )
 from mrtool.model.chunks import Count, Reject
-from mrtool.model.parts import role_of
+from mrtool.model.parts import are_parts, role_of
 from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.image_sets import listed_stems
+from mrtool.sources.vision.images.other_formats import refuse_polygons
 from mrtool.sources.vision.input_parts import by_part
 from mrtool.sources.vision.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample, Samples
-from mrtool.sources.vision.tree_sample import no_image_in
+from mrtool.sources.vision.tree_sample import TreeSample, no_image_in
 
 _VOC_LISTS = "ImageSets/Segmentation/"
 _SUFFIX_START = re.compile(r"[-_. ]|$")
@@ -69,7 +70,7 @@ class MaskFolders:
         if self._is_beside:
             self._images = self._masks = _by_place(folders, self.top)
             self._masks = {place: names for place, names in self._images.items() if self._files(place)[1]}
-        elif len(self._images) == len(self._masks) == 1:
+        elif len(self._images) == len(self._masks) == 1 and not _are_two_parts(*self._images, *self._masks):
             self._masks = dict(zip(self._images, self._masks.values()))
         self._suffix = self._usual_suffix() if suffix is None else suffix
         self._is_voc = any("segmentationclass" in name.lower() for name in chain(*self._masks.values()))
@@ -179,6 +180,7 @@ class MaskFolders:
                 ends = [mark.start() for mark in _SUFFIX_START.finditer(key) if key[: mark.start()] in images]
                 votes.update(key[end:] for end in ends[-1:])
         if not votes:
+            refuse_polygons(TreeSample(self.tree))
             raise DataError(
                 f"Found no image in {self.tree.path} that has a mask of its name, like images/a.jpg with "
                 "masks/a.png or a_mask.png. Name the folder of the masks with --masks, or give a list that has "
@@ -243,6 +245,11 @@ class MaskFolders:
 
 def has_folder(tree: Tree, name: str) -> bool:
     return Path(name).name == name and any(name in listing.folders for _, listing in walk(tree, ""))
+
+
+def _are_two_parts(*places: str) -> bool:
+    """The masks of val are not those of the images of train, though both may be numbered from 1."""
+    return are_parts([last_name(place.rstrip("/")) for place in places])
 
 
 def _unwrapped(tree: Tree) -> str:

@@ -15,6 +15,7 @@ from mrtool.model.chunks import Chunk, Reject
 from mrtool.pipeline.contract import GROUP, Request
 from mrtool.sources.vision.images.list_columns import SUFFIX_PATTERN, clean_label
 from mrtool.sources.vision.images.lists import PartColumn, open_list
+from mrtool.sources.vision.images.other_formats import refuse_file_of_polygons
 from mrtool.sources.vision.images.records.base import ImageRecords
 from mrtool.sources.vision.masks.names import is_mask_column
 from mrtool.sources.vision.planner import Parsed
@@ -28,6 +29,7 @@ _SAMPLED_LINES = 20
 
 def listed_pairs(path: Path, encoding: str | None, tree: Tree, request: Request, found: Parsed) -> Samples:
     """The paths of the list start at `tree`, or else the folders of another machine stand before them."""
+    refuse_file_of_polygons(path)
     reader = open_list(path, encoding)
     parts = (
         PartColumn()

@@ -1,0 +1,120 @@
+"""Each annotation gets its own image, and the files beside them stop a run only if they hold more."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.boxes import FORMATS, write_boxes
+from tests.support.images import jpeg, mask_png, pixels_of, rows_in, write_files
+from tests.support.needs import need_module
+
+BOXES = [[(0, 1, 2, 30, 40)], [(0, 3, 4, 20, 30)]]
+HEADER = "filename,class,xmin,ymin,xmax,ymax\n"
+OUT = "-o", "a.mr", "--workers", 1
+each_tool = pytest.mark.parametrize("source", ["Voc", "Yolo", "Labelme"])
+
+
+def annotations(source, folder):
+    files = {Path(name).name: text for name, text in FORMATS[source](BOXES)[0].items()}
+    write_files(Path(folder), {name: text for name, text in files.items() if name[0].isdigit()})
+
+
+def photos(folder, first):
+    write_files(Path(folder), {f"{n}.jpg": jpeg(first + n) for n in range(2)})
+    return [jpeg(first), jpeg(first + 1)]
+
+
+def images(rows):
+    return [row["image"] for row in rows]
+
+
+@each_tool
+@pytest.mark.parametrize("name", ["{}", "{}_images", "{}2017/photos"])
+def test_each_part_gets_its_own_among_the_given_images(cli, source, name):
+    train, val = photos(f"photos/{name.format('train')}", 0), photos(f"photos/{name.format('val')}", 2)
+    annotations(source, "in/train")
+    annotations(source, "in/val")
+    cli("convert", source.lower(), "in", "--images", "photos", *OUT)
+    assert (images(rows_in("a_train.mr")), images(rows_in("a_val.mr"))) == (train, val)
+    cli("convert", source.lower(), "in/val", "--images", "photos", "-o", "b.mr", "--workers", 1)
+    assert images(rows_in("b.mr")) == val
+
+
+@each_tool
+def test_two_given_folders_with_the_same_names_stop_the_run(follow, source):
+    wanted = [photos("photos/day", 0), photos("photos/night", 2)]
+    annotations(source, "in")
+    assert list(map(images, follow("convert", source.lower(), "in", "--images", "photos", *OUT))) == wanted
+
+
+@pytest.mark.parametrize("source", ["Voc", "Labelme"])
+def test_the_folders_of_images_may_mirror_those_of_annotations(cli, source):
+    train, val = photos("in/images/train", 0), photos("in/images/val", 2)
+    annotations(source, "in/annotations/train")
+    annotations(source, "in/annotations/val")
+    cli("convert", source.lower(), "in", *OUT)
+    assert (images(rows_in("a_train.mr")), images(rows_in("a_val.mr"))) == (train, val)
+
+
+@pytest.mark.parametrize(("source", "kind"), [("Voc", "xml"), ("Labelme", "json")])
+def test_a_copied_annotation_does_not_take_the_image_of_its_original(cli, source, kind):
+    photos("in", 0)
+    annotations(source, "in")
+    text = Path(f"in/0.{kind}").read_text("utf-8")
+    copy = text.replace("<annotation>", "<annotation><filename>0.jpg</filename>")
+    write_files(
+        Path("in"),
+        {f"2.{kind}": json.dumps({**json.loads(text), "imagePath": "0.jpg"}) if kind == "json" else copy},
+    )
+    assert "2.jpg" in cli("convert", source.lower(), "in", *OUT, code=1).err
+
+
+def test_the_masks_of_one_part_do_not_go_with_the_images_of_another(cli):
+    write_files(Path("in"), {"images/train/0.png": mask_png([[7, 9]]), "masks/val/0.png": mask_png([[0, 1]])})
+    assert "--masks" in cli("convert", "masks", "in", *OUT, code=1).err
+
+
+@pytest.mark.parametrize(("source", "other"), [("Voc", "Yolo"), ("Yolo", "Voc"), ("Labelme", "Voc")])
+def test_copies_in_another_format_stop_nothing(cli, source, other):
+    write_boxes(Path("in"), source, BOXES)
+    annotations(other, "in/copies")
+    write_files(Path("in"), {"boxes.csv": f"{HEADER}0.jpg,cat,1,2,30,40\n1.jpg,cat,3,4,20,30\n"})
+    cli("convert", source.lower(), "in", *OUT)
+    assert [row["annotation"][0][:4] for row in rows_in("a.mr")] == [[1, 2, 30, 40], [3, 4, 20, 30]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("test.csv", f"{HEADER}1.jpg,cat,3,4,20,30\n"), ("0.txt", "A cat."), ("7.txt", "0 0.5 0.5 0.1 0.1\n")],
+)
+def test_a_file_that_tells_more_is_no_copy(follow, name, text):
+    write_boxes(Path("in"), "Voc", BOXES)
+    write_files(Path("in"), {name: text})
+    assert list(map(len, follow("convert", "voc", "in", *OUT, seen=name))) == [2]
+
+
+TRIANGLE = [2, 2, 30, 2, 30, 30]
+COCO = {
+    "images": [{"id": 1, "file_name": "0.jpg"}],
+    "categories": [{"id": 1, "name": "cat"}],
+    "annotations": [{"image_id": 1, "category_id": 1, "bbox": [2, 2, 28, 28], "segmentation": [TRIANGLE]}],
+}
+SHAPES = {"shapes": [{"label": "cat", "shape_type": "polygon", "points": [[2, 2], [30, 2], [30, 30]]}]}
+
+
+@pytest.mark.parametrize(
+    ("given", "name", "text"),
+    [
+        ("in", "0.json", json.dumps(SHAPES)),
+        ("in", "0.txt", "0 0.1 0.1 0.6 0.1 0.6 0.7\n"),
+        ("in", "all.json", json.dumps(COCO)),
+        ("in/all.json", "all.json", json.dumps(COCO)),
+    ],
+    ids=["labelme", "yolo", "coco", "coco file"],
+)
+def test_polygons_in_place_of_masks_lead_to_the_command_that_draws_them(follow, given, name, text):
+    need_module("pycocotools")
+    write_files(Path("in"), {"0.jpg": jpeg(0), name: text})
+    ((row,),) = follow("convert", "masks", given, *OUT)
+    assert set(pixels_of(row["label"]).ravel().tolist()) == {0, 1}
