@@ -118,3 +118,28 @@ def test_polygons_in_place_of_masks_lead_to_the_command_that_draws_them(follow, 
     write_files(Path("in"), {"0.jpg": jpeg(0), name: text})
     ((row,),) = follow("convert", "masks", given, *OUT)
     assert set(pixels_of(row["label"]).ravel().tolist()) == {0, 1}
+
+
+def test_a_suffix_that_no_mask_has_stops_the_run(cli):
+    photos("in", 0)
+    assert "--masks" in cli("convert", "masks", "in", "--mask-suffix", "_m", *OUT, code=1).err
+
+
+def table_with(column, values):
+    photos(".", 0)
+    lines = "".join(f"{n}.jpg,1,2,30,40,{value}\n" for n, value in enumerate(values))
+    write_files(Path(), {"a.csv": f"image,xmin,ymin,xmax,ymax,{column}\n{lines}"})
+    return "convert", "boxes", "a.csv", *OUT
+
+
+def labels(rows):
+    return [row["annotation"][0][4] for row in rows]
+
+
+def test_a_column_of_words_need_not_be_the_classes(follow):
+    assert list(map(labels, follow(*table_with("source", ["usask", "ethz"])))) == [[1, 0], [0, 0]]
+
+
+def test_a_column_of_numbers_that_is_named_for_classes_gives_them(cli):
+    cli(*table_with("category_id", [2, 0]))
+    assert labels(rows_in("a.mr")) == [2, 0]

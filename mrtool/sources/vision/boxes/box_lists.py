@@ -76,7 +76,9 @@ class Boxes(BoxSource):
         self, path: Path, request: Request, target: RowTarget, found: Parsed
     ) -> tuple[Tree, list[Entry]]:
         if path.is_file() and (columns := box_columns_of(path, self.encoding)):
-            table = BoxTable(path, columns, Path(self.root or path.parent), self.encoding, request)
+            table = BoxTable(
+                path, columns, Path(self.root or path.parent), self.encoding, self.classes, request
+            )
             found.notes += table.notes
             found.gives_groups = table.group is not None
             return table.tree, table.entries(self.order, self.skip_crowds)

@@ -10,14 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import listed
+from mrtool.dataset.classes import ClassesLike, load_classes, with_classes
 from mrtool.errors import Advice, DataError, MrtoolError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.model.chunks import Chunk, Reject
 from mrtool.pipeline.contract import GROUP, Request
-from mrtool.sources.vision.drawings import CROWDS, BadAnnotationError, Drawing, four_numbers, stated_size
-from mrtool.sources.vision.images.list_columns import clean_label, clean_path, named_for_labels
+from mrtool.sources.vision.drawings import (
+    CROWDS,
+    BadAnnotationError,
+    Drawing,
+    four_numbers,
+    is_background,
+    stated_size,
+)
+from mrtool.sources.vision.images.list_columns import clean_label, clean_path, labels_in, named_for_labels
 from mrtool.sources.vision.images.lists import ImageList, ListOptions
 from mrtool.sources.vision.sample import Entry, ImageFile, ImageSample
 from mrtool.sources.vision.tree_sample import TreeSample
@@ -36,6 +44,7 @@ _ORDERS = {
 }
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
 _ONLY_CLASS = "object"
+_LIKE_A_CLASS = re.compile(r"class|cls|label|categor|species|kind|type|类", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -76,7 +85,13 @@ class BoxTable:
     """The lines of one image may lie anywhere in the table."""
 
     def __init__(
-        self, path: Path, columns: BoxColumns, root: Path, encoding: str | None, request: Request
+        self,
+        path: Path,
+        columns: BoxColumns,
+        root: Path,
+        encoding: str | None,
+        classes: ClassesLike | None,
+        request: Request,
     ) -> None:
         self.tree, self._columns = require_tree(root, request), columns
         request.watch([path])
@@ -97,18 +112,43 @@ class BoxTable:
             self._parts.name,
         }
         others = [name for name in first.columns if name not in used]
-        words = [
-            name for name in others if any(map(str.isalpha, "".join(map(clean_label, first.values(name)))))
-        ]
-        if not columns.label and len(words) > 1:
+        self._only_class = _ONLY_CLASS
+        if not columns.label:
+            self._columns = replace(columns, label=self._class_column(others, classes))
+        request.account.set_aside(name for name in others if name != self._columns.label)
+
+    def _class_column(self, others: Sequence[str], classes: ClassesLike | None) -> str | None:
+        """A column of words may as well tell where a photo was taken, so its name or `--classes` must speak for it."""
+        first, shown = self._source.first, self._source.shown
+        named = [name for name in others if _LIKE_A_CLASS.search(name)]
+        words = [name for name in others if any(map(str.isalpha, "".join(labels_in(first, name))))]
+        columns = [name for name in named if name in words] or named or words
+        if len(columns) > 1:
             raise DataError(
-                f"{path} has the columns {listed(words)}. Rename the one with the classes to class."
+                f"{shown} has the columns {listed(columns)}. Rename the one with the classes to class."
             )
-        if not columns.label and words:
-            self._columns = replace(columns, label=words[0])
-            others.remove(words[0])
-            self.notes.append(f"The classes are those in the column {words[0]}.")
-        request.account.set_aside(others)
+        if not columns:
+            return None
+        if not named:
+            values = sorted(self._values_of(columns[0]))
+            given = [] if classes is None else load_classes(classes, values).labels
+            chosen = [name for name in given if not is_background(name)]
+            if not chosen:
+                raise DataError(
+                    f"{shown} has no column class, and {columns[0]} has {listed(values, 3)}. "
+                    "If those are the classes, rename that column to class.",
+                    *with_classes("To take them as the classes without that", values),
+                    *with_classes("If all boxes are of one class", [_ONLY_CLASS]),
+                )
+            if len(chosen) == 1 and chosen[0] not in values:
+                self._only_class = chosen[0]
+                return None
+        self.notes.append(f"The classes are those in the column {columns[0]}.")
+        return columns[0]
+
+    def _values_of(self, column: str) -> set[str]:
+        items = (item for task in self._source.reader.tasks() for item in task.read())
+        return {value for item in items if isinstance(item, Chunk) for value in labels_in(item, column)}
 
     def entries(self, order: str | None, skip_crowds: bool) -> list[Entry]:
         if order is None and len(self._columns.box) == 1 and self._may_be_corners():
@@ -166,7 +206,7 @@ class BoxTable:
             values = (
                 values[0] if isinstance(values[0], list) else re.findall(r"[^\s,;()\[\]]+", str(values[0]))
             )
-        name = clean_label(cells.get(columns.label)) if columns.label else _ONLY_CLASS
+        name = clean_label(cells.get(columns.label)) if columns.label else self._only_class
         if not name:
             raise BadAnnotationError("its box has no class")
         is_crowd = clean_label(cells.get(columns.crowd or "")).lower() in ("1", "true")

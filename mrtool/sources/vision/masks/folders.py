@@ -72,7 +72,7 @@ class MaskFolders:
             self._masks = {place: names for place, names in self._images.items() if self._files(place)[1]}
         elif len(self._images) == len(self._masks) == 1 and not _are_two_parts(*self._images, *self._masks):
             self._masks = dict(zip(self._images, self._masks.values()))
-        self._suffix = self._usual_suffix() if suffix is None else suffix
+        self._suffix = self._usual_suffix() if suffix is None or not self._masks else suffix
         self._is_voc = any("segmentationclass" in name.lower() for name in chain(*self._masks.values()))
         self._is_chosen = masks is not None
         self._has_lists = False
