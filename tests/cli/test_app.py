@@ -70,5 +70,13 @@ def test_each_help_starts_with_a_few_options(cli, name):
     assert 0 < sum(line.startswith("  -") for line in first.splitlines()) <= 13
 
 
+@pytest.mark.parametrize("group", [[], ["convert"]])
+def test_no_line_of_a_list_of_commands_is_cut_in_80_columns(cli, monkeypatch, group):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = cli(*group, "--help").out.partition("Commands:")[2].strip().splitlines()
+    assert lines
+    assert [line for line in lines if line.endswith("...")] == []
+
+
 def test_the_list_of_commands_starts_with_convert(cli):
     assert cli("--help").out.partition("Commands:")[2].split()[0] == "convert"

@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, number, switch, value
 
 command = converter(
     "Boxes",
-    """Images with boxes in a table, or in the model zoo's text lists.
+    """Images with boxes in a table or the model zoo's lists.
 
     A table has a box on each line, in columns like filename, class, xmin, ymin, xmax and ymax.
     In a list, a line is a path and its boxes, like a.jpg 10,20,110,220,0 5,5,60,60,1.

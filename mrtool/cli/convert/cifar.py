@@ -5,7 +5,7 @@ from mrtool.cli.options import argument
 
 command = converter(
     "Cifar",
-    """CIFAR-10 and CIFAR-100, binary or Python edition, without loss.
+    """CIFAR-10 and CIFAR-100, binary or Python edition.
 
     The schemas are cifar10 and cifar100 (defaults), cifar10-png and cifar100-png. The columns are image and
     label, and for CIFAR-100 also fine_label and coarse_label.

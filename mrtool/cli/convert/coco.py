@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, switch
 
 command = converter(
     "Coco",
-    """Images with boxes in COCO's format, as a detector expects them.
+    """Images with boxes in COCO's format.
 
     The schemas are yolov3 (default), ssd, faster-rcnn, mask-rcnn and deeplab. The columns are image,
     annotation, img_id, box_count, file_name, width, height, mask and mask_shape.

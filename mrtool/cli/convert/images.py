@@ -5,8 +5,9 @@ from mrtool.cli.options import argument, group, names, repeated, switch, value
 
 command = converter(
     "Images",
-    """Images in class folders, archives or lists, each checked so that MindSpore will decode it.
+    """Images with classes or captions, each checked for damage.
 
+    It reads class folders, archives and lists.
     The schemas are images (default), images-unlabelled and images-pixels. The columns are image, label,
     class_name, file_name, width and height. Hugging Face datasets and WebDataset tars keep their other columns.
 

@@ -5,7 +5,7 @@ from mrtool.cli.options import argument
 
 command = converter(
     "Labelme",
-    """Images with shapes in LabelMe's JSON files, as a detector expects them.
+    """Images with shapes in LabelMe's JSON files.
 
     The schemas and columns are those of convert coco. A polygon becomes its bounding box, or a mask.
 

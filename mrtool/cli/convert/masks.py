@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, group, value
 
 command = converter(
     "Masks",
-    """Images with segmentation masks, which are stored as the class ids that DeepLabV3 reads.
+    """Images with segmentation masks, as DeepLabV3 reads them.
 
     The schema is deeplab. The columns are image, mask, file_name, width and height.
 

@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, names, pairs, repeated, value
 
 command = converter(
     "MindRecord",
-    """Merge, reshard, compact, shuffle, split, mix or mend existing sets.
+    """Merge, reshard, compact, shuffle, split, mix or edit sets.
 
     --map NEW=OLD renames a field, and --schema gives fields other types.
 

@@ -5,7 +5,7 @@ from mrtool.cli.options import group, names, number, on_or_off, switch, switch_o
 
 command = converter(
     "Text",
-    """Text, conversations or token ids, as rows for a language model.
+    """Text, conversations or token ids, for a language model.
 
     It reads plain text, JSONL, JSON, CSV, TSV, xlsx and Parquet, compressed or not, Megatron's .idx files, and
     sets of tokens. The schemas are text (default),

@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, switch, value
 
 command = converter(
     "Voc",
-    """Images with boxes in Pascal VOC's format, as a detector expects them.
+    """Images with boxes in Pascal VOC's format.
 
     The schemas and columns are those of convert coco.
 

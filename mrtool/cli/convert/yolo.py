@@ -5,7 +5,7 @@ from mrtool.cli.options import argument, value
 
 command = converter(
     "Yolo",
-    """Images with boxes in YOLO's text files, as Ultralytics, Roboflow and labelImg write them.
+    """Images with boxes in YOLO's text files.
 
     The schemas and columns are those of convert coco. A polygon becomes its bounding box, or a mask.
 
