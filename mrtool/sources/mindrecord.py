@@ -61,7 +61,7 @@ class MindRecord:
     where: str | Sequence[str] = ()
     """Tests like `label=dog`, all of which a row must pass."""
     drop_rows: PathLike | None = None
-    """A file with the numbers of the rows to leave out, one a line, counted from 0."""
+    """A file with the numbers of the rows to leave out, one per line, counted from 0."""
     relabel: Mapping[str, str] | Mapping[int, int] | None = None
     """The new class for each old one. Classes that get the same one are merged."""
 

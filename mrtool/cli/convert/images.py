@@ -25,7 +25,7 @@ command = converter(
     **group(
         "Captions and other columns",
         keep=names("Also store these columns, such as file_name, with text as it is written.", "A,B|all"),
-        multi_label=switch("Read several classes an image, and store a 1 for each."),
+        multi_label=switch("Read several classes per image, and store a 1 for each."),
         **{name: COLUMNS[name] for name in ("drop", "types", "fill")},
     ),
     **IMAGES,
@@ -33,7 +33,7 @@ command = converter(
         "Lists",
         label_files=repeated(
             "FILE",
-            "A list of labels inside the input; repeat it for each. Or .txt or .cls, for a file an image.",
+            "A list of labels inside the input; repeatable. Or .txt or .cls, for one file per image.",
         ),
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
         path_column=value("NAME", "The column of a list that has the paths."),

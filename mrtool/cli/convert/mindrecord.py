@@ -19,7 +19,7 @@ command = converter(
     fields=names("Keep only these fields, by their old names."),
     drop=names("Leave out these fields."),
     where=repeated("TEST", "Keep the rows that pass, like label=dog or width>=64; repeat it for each test."),
-    drop_rows=value("FILE", "Leave out the rows with these numbers, one a line, as mrtool view marks them."),
+    drop_rows=value("FILE", "Leave out the rows listed there, one number per line, as view marks them."),
     relabel=pairs("OLD=NEW", "Rename a class, or merge it into another; repeat it for each."),
     weights=value("W,W,...", "Mix the inputs in these shares of the rows. --limit sets the total."),
 )

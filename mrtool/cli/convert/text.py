@@ -21,7 +21,7 @@ command = converter(
     tokenizer=value(
         "NAME|PATH", "A Hugging Face name, model folder, tokenizer.json, .model, vocab.txt, or bytes."
     ),
-    seq_len=number("Tokens in a row. Default: the schema's."),
+    seq_len=number("Tokens per row. Default: the schema's."),
     **group(
         "What is read",
         text_column=value("NAME", "The column of the text, prompt or turns."),

@@ -1,4 +1,4 @@
-"""Records in JSON: one a line, in an array, or indented one after another."""
+"""Records in JSON: one per line, in an array, or indented one after another."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Images(ImageOptions, Inputs):
     trust_labels: bool = False
     """Take the labels as classes even where they look like something else."""
     multi_label: bool = False
-    """Read several classes an image, and store the label as an array with a 1 for each."""
+    """Read several classes per image, and store the label as an array with a 1 for each."""
     drop: Names = ()
     types: Mapping[str, str] | None = None
     fill: Fill = None

@@ -1,4 +1,4 @@
-"""Several classes an image, stored as an array with a 1 at the label of each."""
+"""Several classes per image, stored as an array with a 1 at the label of each."""
 
 from __future__ import annotations
 
