@@ -1,4 +1,9 @@
-"""The jobs of the case `conversations`. Each side gives a digest of its conversations' ids, in any order."""
+"""The jobs of the case `conversations`. Each side gives a digest of its conversations' ids, in any order.
+
+The script is timed without its imports, with the faster of batched and unbatched `map`, and makes only the ids.
+`transformers` holds `tokenizers` below 1.0. With that older version the tokenizer takes most of mrtool's time too,
+and mrtool is no faster than the script.
+"""
 
 import time
 import zlib

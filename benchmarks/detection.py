@@ -1,6 +1,8 @@
 """How often `inspect` raises a false alarm or misses a wrong dtype, and what `repair` then does.
 
 python -m benchmarks.detection [--sets N] [--seed N] [--by-kind]
+
+Each set has one field, and 16, 64 or 256 rows of 2 to 128 values. The rules were tuned on these generators.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""The benchmarks' inputs. All are seeded, and files are made once."""
+"""The benchmarks' inputs. All are seeded, and files are made once.
+
+Token rows have Zipf ids, labels with -100 and a mask. The text is Debian's `fortunes` in random order. The JPEGs are
+generated pictures of 500 by 375 pixels and about 100 KB.
+"""
 
 import io
 import json

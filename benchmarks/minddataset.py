@@ -1,6 +1,9 @@
 """What sets of several shapes cost MindDataset: `python -m benchmarks.minddataset [WORD ...]`.
 
 Each word chooses the cases that have it in their name. Memory is read from /proc, so this needs Linux.
+
+MindDataset gets two workers, and batches of 256 rows or of one grouped row. A pass includes its first batch, and the
+`large` cases stop there.
 """
 
 import json

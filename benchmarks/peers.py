@@ -1,4 +1,8 @@
-"""Writing and reading the same rows in mrtool and in other formats. This runs in the peers' own environment."""
+"""Writing and reading the same rows in mrtool and in other formats. This runs in the peers' own environment.
+
+The peers are MosaicML's MDS, litdata and Arrow, and the fastest of them is shown. All are read in one process, after
+one earlier pass. The time of a write ends when its data is on the disk.
+"""
 
 import os
 import shutil

@@ -1,4 +1,8 @@
-"""Jobs that time reading in batches, and how the cost of a command grows."""
+"""Jobs that time reading in batches, and how the cost of a command grows.
+
+A pass in batches includes opening the set. MindDataset gets the faster of one and two workers, and mrtool one thread.
+Growth is measured in processor time, with one worker and Parquet as the input.
+"""
 
 import time
 from collections import deque

@@ -1,4 +1,8 @@
-"""Jobs that write as scripts do, with MindSpore's FileWriter or with ours."""
+"""Jobs that write as scripts do, with MindSpore's FileWriter or with ours.
+
+Both get one row per call, one shard and their default geometry. Our pages are 8 MiB because MindSpore searches the
+page list for every row: `one_large_shard` took 5.4 s with pages of 32 MiB, 5.2 s with 8, 6.3 s with 4 and 8.7 s with 2.
+"""
 
 import time
 from importlib import import_module

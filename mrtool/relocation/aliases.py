@@ -1,4 +1,8 @@
-"""Noticing that a source and a destination are one place under two names, such as a bucket and its mount."""
+"""Noticing that a source and a destination are one place under two names, such as a bucket and its mount.
+
+A probe that is written to one place and appears in the other proves that they are one. A mount's cache can hide the
+probe, so a FUSE mount is also judged by its path. That may refuse two places that differ, which loses no data.
+"""
 
 from __future__ import annotations
 
