@@ -24,7 +24,7 @@ from mrtool.model.schema import Schema
 class FileWriter:
     """A FileWriter writes a set as MindSpore 2.10's class does, but never drops or garbles a row.
 
-    The files appear when `commit` succeeds. docs/migrating.md lists each difference from the original.
+    The files appear when `commit` succeeds. docs/migrating.md lists the differences from the original.
     """
 
     def __init__(self, file_name: PathLike, shard_num: int = 1, overwrite: bool = False) -> None:

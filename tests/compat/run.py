@@ -1,4 +1,4 @@
-"""`make compat`: our files under several MindSpore releases. It writes the table of docs/compatibility.md."""
+"""`make compat`: our files under several MindSpore releases. It writes the table of docs/tested.md."""
 
 import json
 import os
@@ -123,7 +123,7 @@ def main():
         ["MindSpore", "Reads our set", "After `relocate`", "Its writer's interleaved zeros", "PKSampler"],
         rows,
     )
-    replace_block("compatibility.md", "releases", text)
+    replace_block("tested.md", "releases", text)
     print(text)
 
 

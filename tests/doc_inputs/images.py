@@ -1,3 +1,4 @@
+from tests.doc_inputs import readme
 from tests.support.images import (
     jpeg,
     pack,
@@ -19,3 +20,10 @@ def prepare(folder):
     write_files(contest, {"train.csv": "id,label\n1,cat\n2,dog\n"})
     write_cifar(folder / "cifar" / "cifar-100-python", "python", hundred=True)
     pack(folder / "cifar", folder / "cifar-100-python.tar.gz")
+    files = {
+        "plates.txt": 'a.jpg\t007\nb.jpg\t"Hi"\n',
+        "tags.csv": "path,tags\na.jpg,road car\nb.jpg,road\n",
+        "ocr.json": '{"image": {"type": "bytes"}, "label": {"type": "string"}}',
+    }
+    write_files(write_images(folder, "a.jpg", "b.jpg"), files)
+    readme.prepare(folder)

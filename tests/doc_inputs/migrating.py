@@ -1,4 +1,4 @@
-from tests.doc_inputs import converting
+from tests.doc_inputs import readme
 from tests.support.judge import write_with_mindspore
 
 SCHEMA = {"label": {"type": "int32"}}
@@ -14,6 +14,6 @@ writer.commit()
 
 
 def prepare(folder):
-    converting.prepare(folder)
+    readme.prepare(folder)
     (folder / "create_data.py").write_text(SCRIPT)
     write_with_mindspore(folder / "old.mindrecord", SCHEMA, [{"label": n} for n in range(100)], shards=2)

@@ -35,7 +35,6 @@ def prepare(folder):
     write_files(folder, {"questions.jsonl": json.dumps({"question": WORDS[0], "answer": WORDS[1]}) + "\n"})
     write_boxes(folder)
     write_images(folder / "flowers", *(f"{kind}/{n}.jpg" for kind in ("rose", "tulip") for n in range(10)))
-    write_files(folder, {"plates/1.jpg": jpeg(), "plates.txt": "plates/1.jpg\t京A 007\n"})
     write_masks(folder / "streets", a=mask_png([[0, 0, 1, 2]], [0, 0, 0, 128, 0, 0, 0, 128, 0]))
     write_files(folder, {"clicks.txt": "1\t0.5\t2\t3\n0\t1.5\t0\t1\n", "create_data.py": SCRIPT})
     write_set(folder / "old/train.mindrecord", [{"label": n} for n in range(9)], SCHEMA)

@@ -1,3 +1,3 @@
-from tests.doc_inputs.converting import prepare
+from tests.doc_inputs.readme import prepare
 
 __all__ = ["prepare"]

@@ -50,7 +50,7 @@ def main():
     text = table(
         ["Platform", "Python", "MindSpore", "Main job", "Tests"], [[*windows, counts], [*arm, "not run"]]
     )
-    replace_block("compatibility.md", "platforms", text)
+    replace_block("tested.md", "platforms", text)
     print(text)
     if not has_passed:
         raise SystemExit("Some tests failed on Windows.")

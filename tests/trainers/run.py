@@ -1,4 +1,4 @@
-"""`make trainers`: MindFormers' own loaders and Trainer on our sets. It writes the table of docs/training.md.
+"""`make trainers`: MindFormers' own loaders and Trainer on our sets. It writes the table of docs/tested.md.
 
 With `--quick` the input is small, nothing is written, and MindFormers needs none of its own requirements.
 """
@@ -52,7 +52,7 @@ def main(is_quick):
     if not is_quick:
         versions = [importlib.metadata.version(name) for name in ("mindformers", "mindspore")]
         heading = "With MindFormers {} on MindSpore {}:".format(*versions)
-        replace_block("training.md", "trainers", f"{heading}\n\n{results}")
+        replace_block("tested.md", "trainers", f"{heading}\n\n{results}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Every chat template that the `trl` wheel ships, run over conversations with tools and reasoning.
 
 Each must keep all that is learned or say what it lost, and give the ids of `apply_chat_template`.
-`make trainers` runs all of them and writes the table in docs/conversations.md.
+`make trainers` runs all of them and writes the table in docs/tested.md.
 """
 
 import copy
@@ -207,7 +207,7 @@ def main():
         for name, found in zip(CONVERSATIONS, zip(*results))
     ]
     heading = f"The {len(results)} templates of `trl` {TRL_VERSION}:"
-    replace_block("conversations.md", "templates", f"{heading}\n\n{table(['Conversation', *OUTCOMES], rows)}")
+    replace_block("tested.md", "templates", f"{heading}\n\n{table(['Conversation', *OUTCOMES], rows)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,0 @@
-from tests.support.images import write_images
-
-
-def prepare(folder):
-    names = (f"{month}/{kind}/{month}.jpg" for month in ("may", "june") for kind in ("cat", "dog"))
-    write_images(folder / "photos", *names, "stray.jpg")

@@ -1,3 +1,0 @@
-from tests.doc_inputs.converting import prepare
-
-__all__ = ["prepare"]
