@@ -155,6 +155,7 @@ CALLS = {
     "repair": lambda: mrtool.repair("a.mr", "b.mr"),
     "run": lambda: mrtool.run(save("script.py", "pass")),
     "schemas": lambda: mrtool.schemas(),
+    "tokenize": lambda: mrtool.tokenize("some text", "bytes"),
     "view": first_page,
 }
 

@@ -69,7 +69,7 @@ class Coco(BoxOptions, Inputs):
             classes += file.classes
             if shared := [name for name, count in Counter(file.classes).items() if count > 1]:
                 notes.append(f"Categories of one name become one class: {listed(map(repr, shared))}.")
-        read = [str(path.absolute()) for path in files.values()]
+        read = [path.absolute().as_posix() for path in files.values()]
         scopes = [
             Scope(require_tree(path, request), "", read, _holds_no_boxes) for path in inputs if path.is_dir()
         ]

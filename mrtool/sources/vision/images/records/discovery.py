@@ -136,7 +136,7 @@ class RecordFinder:
         found = self._records(paths)
         if not (first := next(found, [])):
             return []
-        read = [str(path.absolute()) for path in paths]
+        read = [path.absolute().as_posix() for path in paths]
         self.scopes.append(
             Scope(sample.tree, "", read, lambda name: stem_of(name).removesuffix("_stats") in stems)
         )
