@@ -54,7 +54,7 @@ def test_a_split_of_documents_gives_the_local_engines_bytes(cluster, tmp_path):
 def test_an_append_gives_the_local_engines_bytes(cluster, tmp_path):
     for folder, options in {"ray": {"engine": "ray", "ray_address": cluster}, "local": {}}.items():
         path = tmp_path / folder / "a.mr"
-        mrtool.convert(Numbers(20, row_bytes=100_000), path, shards=2)
+        mrtool.convert(Numbers(20, row_bytes=99_000), path, shards=2)
         # The second append is a rerun, and adds nothing.
         for _ in range(2):
             mrtool.convert(Numbers(180, row_bytes=100_000), path, append=True, verify=True, **options)
