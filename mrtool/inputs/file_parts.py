@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -51,7 +51,7 @@ def files_by_part(paths: list[Path], exclusion: Exclusion, *, are_asked: bool) -
 def _refuse_folds(paths: Sequence[Path], exclusion: Exclusion) -> None:
     """Each fold holds out other rows, so together they would train on all that they test."""
     folds = [(match[0].lower(), path) for path in paths for match in _FOLD.finditer(path.as_posix())]
-    own = sorted({fold for fold, _ in folds if sum(other == fold for other, _ in folds) < len(paths)})
+    own = sorted(fold for fold, count in Counter(fold for fold, _ in folds).items() if count < len(paths))
     if len(own) > 1:
         others = [pattern_for(path) for fold, path in folds if fold in own[1:]]
         raise UsageError(

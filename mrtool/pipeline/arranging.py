@@ -50,7 +50,7 @@ class Arrangement:
     def of(self, read: Mapping[str, Sequence[Span]], pack: Pack) -> dict[str, list[Span]]:
         """The rows of each set, from what each part of the input gave."""
         options, namings = self._options, self._job.outputs.namings
-        parts = [self._new_rows(place, name, spans) for place, (name, spans) in enumerate(read.items())]
+        parts = [self._new_rows(place, spans) for place, spans in enumerate(read.values())]
         if self._job.documents:
             parts = self._packed(self._split(parts[0]) if options.split else parts, pack)
         else:
@@ -124,7 +124,7 @@ class Arrangement:
             self._old_samples[part] = job.documents.of_set(found, stem)
         return self._old_samples[part]
 
-    def _new_rows(self, place: int, name: str, spans: Sequence[Span]) -> list[Span]:
+    def _new_rows(self, place: int, spans: Sequence[Span]) -> list[Span]:
         options, outputs = self._options, self._job.outputs
         names = list(outputs.old)
         if not (options.drop_duplicates or (names and not options.append_again)):
