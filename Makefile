@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 LOWEST := .tools/lowest
 MINDSPORE := $(shell grep -o 'mindspore==[0-9.]*' pyproject.toml)
+# Containers often set this. Every Python that a test starts would then compile mrtool anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # These cover the format, the main job and every command, and need no extras.
 BASE_TESTS := $(addprefix tests/, cli/test_app.py pipeline/test_conversion.py format/test_format.py test_layers.py \

@@ -7,9 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-import typer
-
-from mrtool.cli.app import build_app
+from mrtool.cli.app import root_command
 from scripts.doc_blocks import DOCS, table
 
 PAGE = DOCS / "commands.md"
@@ -24,7 +22,7 @@ A set's `PATH` is any of its shards, a `.db`, the name without the shard number,
 
 def commands(group: Any = None, prefix: str = "mrtool") -> Iterator[tuple[str, Any]]:
     """Each command that does work, under its full name."""
-    group = group or typer.main.get_command(build_app())
+    group = group or root_command()
     for name, command in sorted(group.commands.items(), key=lambda item: not hasattr(item[1], "commands")):
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")

@@ -123,7 +123,7 @@ def test_no_call_is_posix_only_unless_it_is_guarded():
 @pytest.mark.parametrize(
     ("statement", "unwanted"),
     [
-        ("from mrtool.cli.app import build_app; build_app()", {"numpy", "PIL", "tqdm"}),
+        ("from mrtool.cli.app import root_command; root_command()", {"numpy", "PIL", "tqdm"}),
         ("from mrtool import *", {"mindspore", "pyarrow", "boto3", "tokenizers", "ray", "jinja2"}),
     ],
 )

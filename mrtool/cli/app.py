@@ -1,6 +1,7 @@
 """The list of commands, and how errors become messages and exit codes."""
 
 import atexit
+import functools
 import gc
 import importlib
 import logging
@@ -9,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
@@ -48,8 +49,9 @@ Example:
 _INTERRUPTED = 130
 
 
-def build_app() -> typer.Typer:
-    """Each name above is a module that has a function `command`."""
+@functools.cache
+def root_command(only: Optional[str] = None) -> Any:
+    """Each name above is a module that has a function `command`. With `only`, the others are not loaded."""
     app = typer.Typer(
         cls=MainGroup,
         no_args_is_help=True,
@@ -62,10 +64,19 @@ def build_app() -> typer.Typer:
     app.add_typer(convert, name="convert")
     for group, package, names in ((app, "mrtool.cli", COMMANDS), (convert, "mrtool.cli.convert", KINDS)):
         for name in names:
+            if only not in (None, name):
+                continue
             module = importlib.import_module(f"{package}.{name}")
             settings = getattr(module, "CONTEXT", None)
             group.command(name, cls=GroupedCommand, context_settings=settings)(module.command)
-    return app
+    return typer.main.get_command(app)
+
+
+def _command_named(words: Sequence[str]) -> Optional[str]:
+    first, second, *_ = (*words, "", "")
+    if first == "convert":
+        return second if second in KINDS else None
+    return first if first in COMMANDS else None
 
 
 def _print_version(wanted: bool) -> None:
@@ -106,8 +117,9 @@ def main(arguments: Optional[Sequence[str]] = None) -> int:
         _collect_garbage_seldom()
     handler = output.WarningHandler()
     logging.getLogger("mrtool").addHandler(handler)
+    words = [word for word in own if word != "--debug"] + given[len(own) :]
     try:
-        build_app()([word for word in own if word != "--debug"] + given[len(own) :], prog_name="mrtool")
+        root_command(_command_named(words))(words, prog_name="mrtool")
     except SystemExit as done:
         return int(done.code or 0)
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
 """What makes a command of a kind of source, and the options that several kinds have."""
 
+import importlib
 import logging
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -130,6 +131,7 @@ LISTED_BOXES = {
     **{name: option for name, option in BOXES.items() if name != "images"},
 }
 EVALUATION = switch("Make a set to score on, with its COCO file. For ssd it lacks crowds.")
+# The module of each kind adds its options when it is imported.
 _OPTIONS_OF: dict[str, dict[str, Option]] = {}
 
 
@@ -170,6 +172,7 @@ def _command_for(advice: Advice, source: str, given: Mapping[str, Any]) -> str:
     first = next(name for name, option in _OPTIONS_OF[source].items() if option.is_positional)
     words = advice.inputs or _OPTIONS_OF[source][first].words_for(first, given[first])
     kind = advice.source or source
+    importlib.import_module(f"mrtool.cli.convert.{kind.lower()}")
     values = dict(given)
     for name, new in advice.options.items():
         values[name] = {**given.get(name, {}), **new} if isinstance(new, Mapping) else new
