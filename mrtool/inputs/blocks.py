@@ -13,11 +13,12 @@ import numpy as np
 
 from mrtool._util.display import format_size
 from mrtool._util.notes import log
+from mrtool._util.regions import Region
 from mrtool._util.text import GBK, UNDECODED, encoding_of, gbk_note, unless_marked
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.options import ReadOptions
-from mrtool.inputs.streams import HEAD_BYTES, Extent, Stream, take
+from mrtool.inputs.streams import HEAD_BYTES, Stream, take
 from mrtool.model.chunks import Item, Task
 
 # Bytes that could not be decoded stand in the text as lone surrogates, so that only their record is lost.
@@ -49,7 +50,7 @@ class Block:
     first_line: int
     is_first: bool
     is_last: bool
-    content: bytes | Extent
+    content: bytes | Region
 
     def text(self) -> tuple[str, bool]:
         """The text, and whether it holds anything `UNDECODED`."""
@@ -61,7 +62,7 @@ class Block:
 
     @property
     def size(self) -> int:
-        return self.content.size if isinstance(self.content, Extent) else len(self.content)
+        return self.content.size if isinstance(self.content, Region) else len(self.content)
 
     @property
     def undecoded_reason(self) -> str:
@@ -135,7 +136,7 @@ class TextStream:
         line = 1 + skip.count("\n")
         piece = take(chunks, offset + size)[offset:]
         # The pieces before this one, in which no record has ended.
-        held: list[bytes | Extent] = []
+        held: list[bytes | Region] = []
         find_end, length, lines = new_finder(), 0, 0
         while True:
             following = take(chunks, 1)
@@ -150,12 +151,12 @@ class TextStream:
             is_in_place = (
                 self.encoding == "utf-8" and self.stream.is_seekable and not self._ends_lines_with_cr
             )
-            held.append(Extent(self.stream.path, offset + length, end) if is_in_place else piece[:end])
+            held.append(Region(self.stream.path, offset + length, end) if is_in_place else piece[:end])
             length += end
             lines += int(np.count_nonzero(np.frombuffer(piece, np.uint8, end) == ord("\n")))
             if is_whole:
                 content = (
-                    Extent(self.stream.path, offset, length) if is_in_place else b"".join(map(bytes, held))
+                    Region(self.stream.path, offset, length) if is_in_place else b"".join(map(bytes, held))
                 )
                 block = Block(self.name, self.encoding, line, offset == start, not following, content)
                 offset, line = offset + length, line + lines

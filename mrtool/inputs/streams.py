@@ -9,7 +9,6 @@ import sys
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
 from io import BytesIO
 from itertools import chain
@@ -59,23 +58,6 @@ def check_expansion(name: str, stored: int, unpacked: int) -> None:
         raise DataError(
             f"{name} unpacks to over {_MOST_EXPANSION} times its size, the limit. If it is sound, unpack it first."
         )
-
-
-@dataclass(frozen=True)
-class Extent:
-    """Bytes that a worker reads for itself, so that they need not be sent to it."""
-
-    path: Path
-    offset: int
-    size: int
-
-    def __bytes__(self) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            data = file.read(self.size)
-        if len(data) < self.size:
-            raise DataError(f"{self.path} changed while it was read. Run the command again.")
-        return data
 
 
 class Stream:

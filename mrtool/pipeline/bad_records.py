@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from mrtool.dataset.writing.regions import Region, digest_of, pieces
+from mrtool._util.regions import Region, digest_of, pieces
 from mrtool.errors import DataError, MrtoolError
 from mrtool.model.chunks import Reject
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mrtool.dataset.writing.drafts import ONE_PAGE, Drafts, Forecast, Totals
+from mrtool.dataset.writing.drafts import Drafts, Forecast, Totals
 from mrtool.dataset.writing.layout import Sharding
-from mrtool.dataset.writing.spool import Span, remove_left_files
+from mrtool.dataset.writing.spool import Span, remove_left_files, totals_of
 from mrtool.dataset.writing.staging import Staging
 
 
@@ -30,7 +30,7 @@ class Drafting:
     def add(self, task: str, size: int, spans: Sequence[Span]) -> None:
         """Take the rows of a task whose outcome is saved under this name."""
         self._waiting[task] = spans
-        self._totals, self._size_read = self._totals.plus(Totals.of(spans)), self._size_read + size
+        self._totals, self._size_read = self._totals.plus(totals_of(spans)), self._size_read + size
         if not self._drafts and (forecast := self._forecast()):
             self._drafts = Drafts(self._staging, self._name, forecast)
         if self._drafts:
@@ -53,9 +53,7 @@ class Drafting:
             return None
         if self._total and self._size_read:
             return self._sharding.foresee(self._totals.times(self._total / self._size_read))
-        # An input of unknown size may yet outgrow one page.
-        has_outgrown = self._totals.blob_bytes > ONE_PAGE.page_size
-        return self._sharding.foresee(self._totals, is_part=self._is_part) if has_outgrown else None
+        return self._sharding.foresee(self._totals, is_part=self._is_part)
 
     def _move(self, task: str, spans: Sequence[Span], drafts: Drafts) -> None:
         moved = [span.moved_to(drafts) for span in spans]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool._util.walk import Walker
 from mrtool.dataset.names import family
-from mrtool.dataset.writing.patches import is_linked
+from mrtool.dataset.writing.journal import is_linked
 from mrtool.dataset.writing.staging import Placement, Staging, undo_killed_appends
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path

@@ -8,7 +8,7 @@ from pathlib import Path
 from mrtool._util.progress import progress_bar
 from mrtool.dataset.reading.scan import scan
 from mrtool.dataset.sets import unreadable
-from mrtool.dataset.writing.patches import Patch
+from mrtool.dataset.writing.journal import Patch
 from mrtool.errors import FormatError, OutputError
 from mrtool.format.header import Header
 from mrtool.format.index_writer import IndexWriter, set_shard_name

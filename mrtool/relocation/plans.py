@@ -12,7 +12,7 @@ from mrtool._util.display import counted, format_size, listed
 from mrtool.dataset.discovery import read_shard_file
 from mrtool.dataset.names import Naming, family
 from mrtool.dataset.sets import ShardFile, ShardSet
-from mrtool.dataset.writing.patches import Patch, header_patch
+from mrtool.dataset.writing.journal import Patch, header_patch
 from mrtool.errors import DataError, UsageError
 from mrtool.format.header import Header
 from mrtool.format.index import INDEX_SUFFIX, IndexReader, index_path

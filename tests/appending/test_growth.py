@@ -11,7 +11,7 @@ import pytest
 import mrtool
 from mrtool.dataset.discovery import find_set
 from mrtool.dataset.writing.appending import growth
-from mrtool.dataset.writing.patches import header_patch
+from mrtool.dataset.writing.journal import header_patch
 from mrtool.format import records
 from tests.appending.support import SCHEMA, append, assert_holds, assert_sound, names, rows, write
 from tests.support.corpus import case_names, copy_case

@@ -18,7 +18,7 @@ from tests.support.judge import assert_same_rows, mindspore_rows
 SCHEMA = {"data": {"type": "bytes"}, "label": {"type": "int32"}}
 SHARD_SIZE = 8 * MIB
 # About 1,000 rows make a MiB.
-ONE_PAGE, MANY_PAGES, SMALL_REST, LARGE_REST = 900, 3000, 8500, 12_000
+MANY_PAGES, SMALL_REST, LARGE_REST = 3000, 8500, 12_000
 
 
 NOISE = random.Random(0).randbytes(20_000)
@@ -31,10 +31,7 @@ def row_of(number):
 @pytest.fixture(autouse=True)
 def copied(monkeypatch):
     """How many bytes the shard writer has copied from work files."""
-    one_page = replace(drafts.ONE_PAGE, header_size=20 * KIB, page_size=MIB)
-    for module in (drafts, drafting, encoding_queue):
-        monkeypatch.setattr(module, "ONE_PAGE", one_page)
-    monkeypatch.setattr(drafts, "_LEAST_BYTES", 400 * KIB)
+    monkeypatch.setattr(drafts, "_LEAST_BYTES", MIB)
     monkeypatch.setattr(drafts, "_PAGE_TO_HEADER", 2)
     monkeypatch.setattr("mrtool.pipeline.shipping._TASKS", 20)
     monkeypatch.setattr(layout, "DEFAULT_SHARD_SIZE", SHARD_SIZE)
@@ -67,7 +64,7 @@ def assert_sound(folder, rows):
 
 @pytest.mark.parametrize(
     ("count", "shards", "most_copied"),
-    [(ONE_PAGE, 1, 0.03), (MANY_PAGES, 1, 0.03), (SMALL_REST, 2, 0.3), (LARGE_REST, 2, 0.03)],
+    [(MANY_PAGES, 1, 0.03), (SMALL_REST, 2, 0.3), (LARGE_REST, 2, 0.03)],
 )
 def test_a_writer_copies_little_and_gives_the_bytes_of_a_copy(
     tmp_path, monkeypatch, copied, count, shards, most_copied
@@ -85,7 +82,7 @@ def test_a_writer_copies_little_and_gives_the_bytes_of_a_copy(
     assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "copied")
 
 
-@pytest.mark.parametrize("count", [ONE_PAGE, LARGE_REST])
+@pytest.mark.parametrize("count", [MANY_PAGES, LARGE_REST])
 def test_a_conversion_copies_little_with_any_workers(tmp_path, monkeypatch, copied, count):
     for workers in (1, 2):
         copied.clear()
@@ -166,7 +163,8 @@ def test_a_wrong_forecast_changes_no_byte(tmp_path, monkeypatch, function):
     make(tmp_path / "drafted")
     assert_sound(tmp_path / "drafted/written", rows)
     monkeypatch.setattr(drafting.Drafting, "_forecast", lambda _self: None)
-    monkeypatch.setattr(encoding_queue.DraftingSpool, "_follow", lambda *_: None)
+    monkeypatch.setattr(encoding_queue, "Drafts", lambda *_: None)
+    monkeypatch.setattr("mrtool.dataset.writing.spool.Spool.move_to", lambda *_: None)
     make(tmp_path / "copied")
     assert snapshot(tmp_path / "drafted") == snapshot(tmp_path / "copied")
 
@@ -242,12 +240,3 @@ def test_a_spoiled_draft_is_made_again_from_the_damage_on(tmp_path, monkeypatch)
     assert [set(values.tolist()) for values in found] == [{number} for number in range(MANY_PAGES)]
     assert (len(found[0]), len(found[-1])) == (250, 260)
     assert mrtool.inspect(tmp_path).ok
-
-
-def test_rows_move_whole_between_drafts_that_differ_only_in_their_headers(tmp_path):
-    """Very large shards have pages as large as those of a set of one page."""
-    rows = [{"data": np.int32(n).tobytes() * 5000, "label": np.int32(0)} for n in range(900)]
-    with mrtool.Writer(tmp_path / "a.mr", SCHEMA, shard_size=128 * MIB) as writer:
-        for row in rows:
-            writer.write(row)
-    assert_sound(tmp_path, rows)

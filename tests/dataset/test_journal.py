@@ -10,7 +10,7 @@ import pytest
 
 import mrtool
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.writing.patches import header_patch
+from mrtool.dataset.writing.journal import header_patch
 from mrtool.dataset.writing.staging import Placement, Staging
 from mrtool.format.index import index_path
 from tests.support.files import sample_rows, snapshot, write_set

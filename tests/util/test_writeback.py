@@ -86,8 +86,8 @@ def test_an_early_sync_that_fails_stops_the_set(tmp_path, monkeypatch, shards, r
             raise errors.pop()
 
     pretend_disk(monkeypatch, sync)
-    monkeypatch.setattr("mrtool.dataset.writing.encoding_queue._LARGE_ROW", 2 * MIB)
-    writer = mrtool.Writer(tmp_path / "a.mr", {"data": {"type": "bytes"}}, shards=shards)
+    monkeypatch.setattr("mrtool.dataset.writing.drafts._LEAST_BYTES", 8 * MIB)
+    writer = mrtool.Writer(tmp_path / "a.mr", {"data": {"type": "bytes"}}, shards=shards, geometry="stock")
     with pytest.raises(OSError, match=os.strerror(errno.EIO)), writer:
         writer.write_batch({"data": [bytes(MIB)] * rows})
     assert list(tmp_path.iterdir()) == []

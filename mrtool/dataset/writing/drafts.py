@@ -7,26 +7,23 @@ A wrong guess costs a copy, and changes nothing else.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from mrtool._util.display import KIB, MIB
+from mrtool._util.display import MIB
+from mrtool._util.regions import Region
 from mrtool._util.writeback import Writeback
-from mrtool.dataset.writing.regions import Region
-from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.dataset.writing.staging import Staging
 from mrtool.format.checksums import PageHasher
-from mrtool.format.geometry import MAX_PAGE_SIZE, Geometry, header_size_for, page_size_for
+from mrtool.format.geometry import Geometry, header_size_for, page_size_for
 from mrtool.model.ragged import Array, Ragged
 
-ONE_PAGE = Geometry(64 * KIB, MAX_PAGE_SIZE)
-"""Blob records that fit in one page lie back to back, so the page can shrink to them at the end."""
-# A smaller set is copied in no time, and a roomy header would show in its size.
-_LEAST_BYTES = 8 * MIB
+# In a smaller set, drafts save no time.
+_LEAST_BYTES = 256 * MIB
 # Raw records are always copied, and many of them would fill their pages unevenly.
 _LEAST_BLOBS_TO_RAWS = 16
 # MindSpore scans the page list for every row, which starts to cost above this many pages.
@@ -42,10 +39,6 @@ class Totals(NamedTuple):
     rows: float = 0
     blob_bytes: float = 0
     raw_bytes: float = 0
-
-    @classmethod
-    def of(cls, spans: Sequence[Span]) -> Totals:
-        return cls(row_count(spans), sum(s.blob_bytes for s in spans), sum(s.raw_bytes for s in spans))
 
     @property
     def nbytes(self) -> float:
@@ -68,34 +61,26 @@ class Forecast:
 
 def forecast(totals: Totals, shard_size: int, geometry: Geometry | None) -> Forecast | None:
     """How rows of these totals are laid out, in the user's `geometry` if any. With None, it takes all rows to tell."""
-    if totals.blob_bytes < max(_LEAST_BYTES, _LEAST_BLOBS_TO_RAWS * totals.raw_bytes):
+    if totals.blob_bytes <= max(_LEAST_BYTES, _LEAST_BLOBS_TO_RAWS * totals.raw_bytes):
         return None
-    if totals.blob_bytes <= ONE_PAGE.page_size and totals.nbytes <= shard_size:
-        return Forecast(geometry or ONE_PAGE, shard_size)
     # Small shards are better made even, since each then has one page and wastes nothing.
-    if shard_size <= ONE_PAGE.page_size:
+    if shard_size <= _LEAST_BYTES:
         return None
     if geometry:
         return Forecast(geometry, shard_size)
     page_size = page_size_for(shard_size // _PAGES_A_SHARD)
-    if (
-        page_size * _LEAST_PAGES > totals.nbytes
-        or page_size * totals.rows < totals.nbytes * _LEAST_ROWS_A_PAGE
-    ):
+    has_few_pages = totals.nbytes < page_size * _LEAST_PAGES
+    has_large_rows = totals.nbytes / totals.rows > page_size / _LEAST_ROWS_A_PAGE
+    if has_few_pages or has_large_rows:
         return None
     return Forecast(Geometry(header_size_for(page_size // _PAGE_TO_HEADER), page_size), shard_size)
 
 
 class Drafts:
-    """A draft is a shard's data file in the making. The builder copies from it if the forecast was wrong.
+    """A draft is a shard's data file in the making. The builder copies from it if the forecast was wrong."""
 
-    With `is_eager`, the disk starts on the bytes at once.
-    """
-
-    def __init__(self, staging: Staging, name: str, forecast: Forecast, *, is_eager: bool = True) -> None:
-        self.forecast, self._staging, self._is_eager = forecast, staging, is_eager
-        # Rows move from one geometry's drafts to another's, and in a shared file would land on rows yet to be moved.
-        self._name = f"draft-{name}-{forecast.geometry.header_size}-{forecast.geometry.page_size}"
+    def __init__(self, staging: Staging, name: str, forecast: Forecast) -> None:
+        self._staging, self._name, self._forecast = staging, name, forecast
         self._drafts: list[_Draft] = []
 
     def add(self, blobs: Ragged, raw_offsets: Array, present: Collection[Region] = ()) -> list[Region]:
@@ -117,7 +102,7 @@ class Drafts:
         row = 0
         while row < len(blobs):
             draft = self._drafts[-1] if self._drafts else self._next_draft()
-            shard_end = _end_within(offsets, row, self.forecast.shard_size - draft.record_bytes)
+            shard_end = _end_within(offsets, row, self._forecast.shard_size - draft.record_bytes)
             page_end = _end_within(blobs.offsets, row, draft.room_in_page)
             if shard_end <= row and draft.record_bytes:
                 self._next_draft()
@@ -132,8 +117,8 @@ class Drafts:
 
     def _next_draft(self) -> _Draft:
         self.finish()
-        name = f"{self._name}-{len(self._drafts)}"
-        self._drafts.append(_Draft(self._staging, name, self.forecast, self._is_eager))
+        name = f"draft-{self._name}-{len(self._drafts)}"
+        self._drafts.append(_Draft(self._staging, name, self._forecast.geometry))
         return self._drafts[-1]
 
 
@@ -143,13 +128,13 @@ def noted_digests(staging: Staging, path: Path) -> dict[Region, str]:
 
 
 class _Draft:
-    def __init__(self, staging: Staging, name: str, forecast: Forecast, is_eager: bool) -> None:
-        self._staging, self._path, self._is_eager = staging, staging.path(name), is_eager
-        self._page_size = forecast.geometry.page_size
+    def __init__(self, staging: Staging, name: str, geometry: Geometry) -> None:
+        self._staging, self._path = staging, staging.path(name)
+        self._page_size = geometry.page_size
         self._path.touch()
         self._file: IO[bytes] = self._path.open("r+b")
         self._writeback = Writeback(self._file)
-        self._writeback.seek(forecast.geometry.header_size)
+        self._writeback.seek(geometry.header_size)
         self._pages: list[tuple[int, int, str]] = []
         self._hasher = PageHasher()
         self.record_bytes = self.page_bytes = 0
@@ -167,8 +152,7 @@ class _Draft:
             return region
         self._file.write(data)
         self._file.flush()
-        if self._is_eager:
-            self._writeback.follow()
+        self._writeback.follow()
         return region
 
     def turn_page(self) -> None:

@@ -19,7 +19,7 @@ from mrtool.dataset.meanings import differences, metadata_with_shift, shared_sch
 from mrtool.dataset.names import Naming
 from mrtool.dataset.writing.drafts import Forecast, Totals, forecast
 from mrtool.dataset.writing.page_plan import PagePlan, fit_pages, fixed_pages, foreseen_pages
-from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
+from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count, totals_of
 from mrtool.errors import OutputError, UsageError
 from mrtool.format import checksums
 from mrtool.format.geometry import MAX_PAGE_SIZE, MAX_SHARDS, STOCK, Geometry, header_size_for
@@ -187,7 +187,7 @@ def lay_out(
 
 def _foreseen_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan | None:
     """The plan that drafts follow, unless it has no room for some row or wastes too much."""
-    foreseen = sharding.foresee(max(map(Totals.of, parts), key=lambda t: t.nbytes), is_part=len(parts) > 1)
+    foreseen = sharding.foresee(max(map(totals_of, parts), key=lambda t: t.nbytes), is_part=len(parts) > 1)
     if not foreseen:
         return None
     largest = max(span.segment.largest_record for spans in parts for span in spans)
@@ -195,7 +195,7 @@ def _foreseen_plan(parts: Sequence[Sequence[Span]], sharding: Sharding) -> _Plan
         return None
     divided = [cut(spans, np.diff(_full_cuts(spans, foreseen.shard_size)).tolist()) for spans in parts]
     shards = [spans for part in divided for spans in part]
-    paging = foreseen_pages(shards, foreseen.geometry, may_shrink=not sharding.geometry)
+    paging = foreseen_pages(shards, foreseen.geometry)
     # Parts that waste too much together are laid out again one by one.
     is_wasteful = paging.excess and not sharding.geometry and len(parts) == 1
     return None if is_wasteful or max(map(len, divided)) > MAX_SHARDS else (divided, paging)

@@ -46,13 +46,10 @@ def fixed_pages(shards: Sequence[Sequence[Span]], page_size: int) -> PagePlan:
     return _paging(shards, tuple(place_rows(spans, page_size) for spans in shards), page_size)
 
 
-def foreseen_pages(shards: Sequence[Sequence[Span]], geometry: Geometry, *, may_shrink: bool) -> PagePlan:
-    """The paging that drafts follow. Its pages shrink to the rows if they may, and if that moves no blob record."""
-    page_size = geometry.page_size
-    pages = tuple(place_rows(spans, page_size, blobs_first=True) for spans in shards)
-    if may_shrink and all(some[1].page_type == RAW_PAGE for some in pages):
-        page_size = page_size_for(max(page.page_size for some in pages for page in some))
-    return _paging(shards, pages, page_size, geometry.header_size)
+def foreseen_pages(shards: Sequence[Sequence[Span]], geometry: Geometry) -> PagePlan:
+    """The paging that drafts follow."""
+    pages = tuple(place_rows(spans, geometry.page_size, blobs_first=True) for spans in shards)
+    return _paging(shards, pages, geometry.page_size, geometry.header_size)
 
 
 def place_rows(spans: Sequence[Span], page_size: int, *, blobs_first: bool = False) -> tuple[Page, ...]:

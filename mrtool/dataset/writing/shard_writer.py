@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrtool._util.files import sync_file
+from mrtool._util.regions import Region, merged, pieces
 from mrtool._util.threads import Threads, prefetched
 from mrtool._util.writeback import Writeback
 from mrtool.dataset.writing.layout import ShardLayout
-from mrtool.dataset.writing.regions import Region, merged, pieces
 from mrtool.dataset.writing.spool import Span, cut
 from mrtool.format import checksums
 from mrtool.format.header import Stamp

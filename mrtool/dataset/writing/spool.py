@@ -1,20 +1,24 @@
-"""Encoded rows that wait on the disk until their number and sizes decide the shards."""
+"""Encoded rows that wait on the disk until their number and sizes decide the shards.
+
+A `Spool` writes them to `Segment`s of about 32 MiB. All later steps pass lists of `Span`s, which are rows of those.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from mrtool._util.display import MIB
-from mrtool.dataset.writing.regions import Region, digest_of, merged, read, stretch
+from mrtool._util.regions import Region, digest_of, merged, read, stretch
+from mrtool.dataset.writing.drafts import Drafts, Totals
 from mrtool.format.records import Records
 from mrtool.model.ragged import Array, Ragged, offsets_of
 
@@ -22,18 +26,11 @@ SEGMENT_BYTES = 32 * MIB
 _SEGMENT_ROWS = 1 << 18
 
 
-class BlobStore(Protocol):
-    """A place for blob records besides a segment's own file."""
-
-    def add(self, blobs: Ragged, raw_offsets: Array, present: Collection[Region] = ()) -> list[Region]:
-        """Keep the next records, and say where. Stretches that are `present` there need no writing."""
-
-
 @dataclass(frozen=True)
 class Segment:
     """A segment has a file of records, blob before raw, and a file of their sizes and row digests.
 
-    Its blob records may lie in a `BlobStore` instead.
+    Its blob records may lie in the drafts of shards instead.
     """
 
     rows: int
@@ -113,9 +110,9 @@ class Span:
         if (start, stop) == (0, self.rows):
             return self
         start, stop = self.start + start, self.start + stop
-        (blob_start, blob_end), (raw_start, raw_end) = (
-            o[[start, stop]].tolist() for o in _offsets(self.segment)
-        )
+        blobs, raws = _offsets(self.segment)
+        blob_start, blob_end = blobs[[start, stop]].tolist()
+        raw_start, raw_end = raws[[start, stop]].tolist()
         return Span(
             self.segment, start, stop, blob_start, blob_end - blob_start, raw_start, raw_end - raw_start
         )
@@ -137,11 +134,11 @@ class Span:
         start = 8 * (self.segment.rows + self.start)
         return read([Region(self.segment.sizes.path, start, 8 * self.rows)]).view("<u8")
 
-    def moved_to(self, store: BlobStore) -> Span:
-        """The same rows, with the segment's blob records in `store`. The caller deletes the files that it leaves."""
+    def moved_to(self, drafts: Drafts) -> Span:
+        """The same rows, with the segment's blob records in `drafts`. The caller deletes the files that it leaves."""
         old, whole = self.segment, Span.of(self.segment)
         blob_offsets, raw_offsets = whole.offsets()
-        blobs, raws = store.add(Ragged(read(old.blobs), blob_offsets), raw_offsets, old.blobs), old.raws
+        blobs, raws = drafts.add(Ragged(read(old.blobs), blob_offsets), raw_offsets, old.blobs), old.raws
         if old.has_own_blobs:
             raws = Region(old.raws.path.with_suffix(".raws.db"), 0, old.raws.size)
             raws.path.write_bytes(read([old.raws]).data)
@@ -163,23 +160,22 @@ class Spool:
         self._numbers = itertools.count()
         self._spans: list[Span] = []
         self._open: _SegmentWriter | None = None
-        self._store: BlobStore | None = None
+        self._drafts: Drafts | None = None
 
     def add(self, records: Records, digests: Array | None = None) -> None:
         if not len(records):
             return
         if self._open is None:
-            self._open = _SegmentWriter(f"{self._stem}-{next(self._numbers)}", self._store)
+            self._open = _SegmentWriter(f"{self._stem}-{next(self._numbers)}", self._drafts)
         self._open.add(records, digests)
         if self._open.nbytes >= SEGMENT_BYTES or self._open.rows >= _SEGMENT_ROWS:
             self.finish()
 
-    def move_to(self, store: BlobStore | None) -> None:
-        """Keep all blob records in `store`. With None, later ones go to the segments' own files."""
-        before, self._store = self.finish(), store
-        if store:
-            self._spans = [span.moved_to(store) for span in before]
-            remove_left_files(before, self._spans)
+    def move_to(self, drafts: Drafts) -> None:
+        """Keep all blob records in `drafts`, those so far and those to come."""
+        before, self._drafts = self.finish(), drafts
+        self._spans = [span.moved_to(drafts) for span in before]
+        remove_left_files(before, self._spans)
 
     def finish(self) -> list[Span]:
         """All rows so far."""
@@ -237,6 +233,11 @@ def byte_count(spans: Sequence[Span]) -> int:
     return sum(span.nbytes for span in spans)
 
 
+def totals_of(spans: Sequence[Span]) -> Totals:
+    blob_bytes, raw_bytes = sum(span.blob_bytes for span in spans), sum(span.raw_bytes for span in spans)
+    return Totals(row_count(spans), blob_bytes, raw_bytes)
+
+
 def records_paths(spans: Iterable[Span]) -> set[Path]:
     """The files that hold the records of their segments."""
     return {path for span in spans for path in span.segment.records_paths}
@@ -249,9 +250,9 @@ def remove_left_files(before: Iterable[Span], after: Iterable[Span]) -> None:
 
 
 class _SegmentWriter:
-    def __init__(self, stem: str, store: BlobStore | None) -> None:
+    def __init__(self, stem: str, drafts: Drafts | None) -> None:
         self._path, self._sizes_path = Path(f"{stem}.records.db"), Path(f"{stem}.sizes.db")
-        self._store = store
+        self._drafts = drafts
         self._file = self._path.open("wb", buffering=0)
         self._hash = xxhash.xxh3_64()
         self._blobs: list[Region] = []
@@ -264,10 +265,11 @@ class _SegmentWriter:
     def add(self, records: Records, digests: Array | None) -> None:
         blobs = np.ascontiguousarray(records.blobs.values).data
         self._hash.update(blobs)
-        regions = (
-            self._store.add(records.blobs, records.raws.offsets) if self._store else [self._write(blobs)]
-        )
-        self._blobs = merged([*self._blobs, *regions])
+        if self._drafts:
+            self._blobs += self._drafts.add(records.blobs, records.raws.offsets)
+        else:
+            self._blobs.append(self._write(blobs))
+        self._blobs = merged(self._blobs)
         self._raws.append(records.raws.values)
         self._blob_sizes.append(records.blobs.lengths)
         self._raw_sizes.append(records.raws.lengths)

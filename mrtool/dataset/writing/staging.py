@@ -12,9 +12,8 @@ from typing import Any
 
 from mrtool._util.files import is_disk_full, move_file, remove, sync_folder
 from mrtool._util.notes import log
-from mrtool.dataset.writing.journal import Edit, Journal, Rename, Step
+from mrtool.dataset.writing.journal import Edit, Journal, Patch, Rename, Step
 from mrtool.dataset.writing.lock import Lock
-from mrtool.dataset.writing.patches import Patch
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX, index_path
 

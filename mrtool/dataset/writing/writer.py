@@ -21,7 +21,7 @@ from mrtool.dataset.names import Naming
 from mrtool.dataset.writing.appending.appender import Appender, wants_append
 from mrtool.dataset.writing.appending.builder import AppendBuilder
 from mrtool.dataset.writing.builder import SetBuilder
-from mrtool.dataset.writing.encoding_queue import DraftingSpool, EncodingQueue
+from mrtool.dataset.writing.encoding_queue import EncodingQueue
 from mrtool.dataset.writing.forks import ForkedRows
 from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.overwrites import files_to_replace
@@ -124,8 +124,9 @@ class Writer:
             self._buffer = self._new_buffer()
             self._forked = ForkedRows(self._staging.path("forked"), os.fspath(path))
             self._staging.resume(None)
-            spool = DraftingSpool(self._staging, None if self._appender and self._appender.old else sharding)
-            self._queue = stack.enter_context(closing(EncodingQueue(spool)))
+            self._extends_old_set = bool(self._appender and self._appender.old)
+            queue = EncodingQueue(self._staging, None if self._extends_old_set else sharding)
+            self._queue = stack.enter_context(closing(queue))
             self._cleanup = stack.pop_all()
         self._if_forgotten = weakref.finalize(
             self, _abandon, self._cleanup, path, self._REMINDER, os.getpid()
@@ -302,7 +303,7 @@ class Writer:
         return encoded
 
     def _publish(self) -> WrittenSet:
-        if not (self.rows or self._sharding.allows_empty or (self._appender and self._appender.old)):
+        if not (self.rows or self._sharding.allows_empty or self._extends_old_set):
             raise OutputError(
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )

@@ -16,10 +16,11 @@ import numpy as np
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike
+from mrtool._util.regions import Region
 from mrtool.errors import DataError
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.records import in_order
-from mrtool.inputs.streams import Extent, Stream
+from mrtool.inputs.streams import Stream
 from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import IDS
@@ -116,7 +117,7 @@ class MegatronFile:
         if size > MAX_RECORD_BYTES:
             yield Reject(where(0), f"it is over the limit of {format_size(MAX_RECORD_BYTES)}")
             return
-        ids = np.frombuffer(bytes(Extent(self._data, start, size)), self._dtype)
+        ids = np.frombuffer(bytes(Region(self._data, start, size)), self._dtype)
         yield from in_order(Chunk({IDS: Ragged(ids, bounds - bounds[0])}, where), size)
 
     def _firsts(self, first: int, count: int) -> Array:
@@ -128,7 +129,7 @@ class MegatronFile:
         return offsets // self._dtype.itemsize, self._array(HEADER.size, LENGTH, first, stop - first)
 
     def _array(self, at: int, dtype: np.dtype[np.generic], first: int, count: int) -> Array:
-        extent = Extent(self._index, at + first * dtype.itemsize, count * dtype.itemsize)
+        extent = Region(self._index, at + first * dtype.itemsize, count * dtype.itemsize)
         return np.frombuffer(bytes(extent), dtype)
 
     def _damaged(self, reason: str) -> DataError:

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import MIB, format_size
+from mrtool._util.regions import Region
 from mrtool.errors import DataError, require
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.records import in_order
-from mrtool.inputs.streams import Extent, Stream, compression_of, take
+from mrtool.inputs.streams import Stream, compression_of, take
 from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.ragged import Ragged, offsets_of
 
@@ -54,7 +55,7 @@ class TFRecordFile:
         while data:
             end, count = _whole_records(data)
             if count:
-                content = Extent(stream.path, offset, end) if stream.is_seekable else data[:end]
+                content = Region(stream.path, offset, end) if stream.is_seekable else data[:end]
                 share = stream.progress(offset + end, offset + len(data))
                 yield Task(partial(_parse, content, stream.name, first, columns), share)
             offset, first, rest = offset + end, first + count, data[end:]
@@ -105,7 +106,7 @@ def _lost_track(where: str) -> DataError:
     )
 
 
-def _parse(content: bytes | Extent, name: str, first: int, wanted: Collection[str] | None) -> Iterator[Item]:
+def _parse(content: bytes | Region, name: str, first: int, wanted: Collection[str] | None) -> Iterator[Item]:
     data, checksum = bytes(content), _checksum()
     features: list[Any] = []
     numbers: list[int] = []

@@ -18,9 +18,9 @@ from mrtool.dataset.writing.appending.growth import GrownSet, Growth, grow
 from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.dataset.writing.appending.receipts import receipt_for, with_receipts
 from mrtool.dataset.writing.builder import PageDigests, SetBuilder
+from mrtool.dataset.writing.journal import Patch, header_patch, is_linked
 from mrtool.dataset.writing.layout import Sharding, ShardLayout, lay_out
 from mrtool.dataset.writing.overwrites import files_to_replace
-from mrtool.dataset.writing.patches import Patch, header_patch, is_linked
 from mrtool.dataset.writing.shard_writer import set_id_of, write_headers
 from mrtool.dataset.writing.spool import Span, in_pieces, row_count, spool_all
 from mrtool.dataset.writing.staging import Placement, Staging, mark_as_append

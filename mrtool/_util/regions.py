@@ -1,4 +1,4 @@
-"""Regions of work files, which are read as one run of bytes."""
+"""Regions of files. Several of them are read as one run of bytes."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from mrtool._util.display import MIB
-from mrtool.errors import OutputError
-from mrtool.model.ragged import Array
+from mrtool.errors import DataError, OutputError
 
 
 class Region(NamedTuple):
@@ -20,6 +20,15 @@ class Region(NamedTuple):
     path: Path
     start: int
     size: int
+
+    def __bytes__(self) -> bytes:
+        """A worker reads a region of an input for itself, so that the bytes need not be sent to it."""
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            data = file.read(self.size)
+        if len(data) < self.size:
+            raise DataError(f"{self.path} changed while it was read. Run the command again.")
+        return data
 
 
 def merged(regions: Iterable[Region]) -> list[Region]:
@@ -50,7 +59,7 @@ def pieces(regions: Iterable[Region]) -> Iterator[memoryview]:
             yield read([Region(path, start + done, min(MIB, size - done))]).data
 
 
-def read(regions: Sequence[Region]) -> Array:
+def read(regions: Sequence[Region]) -> NDArray[np.uint8]:
     data = np.empty(sum(region.size for region in regions), np.uint8)
     unfilled = data.data
     for path, start, size in regions:
