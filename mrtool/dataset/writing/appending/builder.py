@@ -12,11 +12,15 @@ from typing import Any
 from mrtool._util.display import counted, listed
 from mrtool.dataset.meanings import with_shift
 from mrtool.dataset.mindspore_limits import open_files_warning
-from mrtool.dataset.writing.appending.agreement import check_meanings, joint_metadata
-from mrtool.dataset.writing.appending.appender import Appender
+from mrtool.dataset.writing.appending.appender import (
+    Appender,
+    check_meanings,
+    joint_metadata,
+    receipt_for,
+    with_receipts,
+)
 from mrtool.dataset.writing.appending.growth import GrownSet, Growth, grow
 from mrtool.dataset.writing.appending.old_set import OldSet
-from mrtool.dataset.writing.appending.receipts import receipt_for, with_receipts
 from mrtool.dataset.writing.builder import PageDigests, SetBuilder
 from mrtool.dataset.writing.journal import Patch, header_patch, is_linked
 from mrtool.dataset.writing.layout import Sharding, ShardLayout, lay_out

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import format_size
+from mrtool.dataset.writing.appending.appender import receipts_in, with_receipts
 from mrtool.dataset.writing.appending.old_set import OldSet
-from mrtool.dataset.writing.appending.receipts import receipts_in, with_receipts
 from mrtool.dataset.writing.layout import (
     DEFAULT_SHARD_SIZE,
     SHARING_COST,
@@ -78,24 +78,16 @@ class Growth:
             return None
         if self._joins_last and (joined := self._if_room(self._count - 1, [self._joined()])):
             return joined
-        if added := self._if_room(self._count, self._new_shards(self._sharding)):
-            return added
-        # Where the new rows outweigh the old, a rewrite costs little and spares the set many small shards.
-        if self._count == 1 or byte_count(self._rows) >= sum(self.old.record_bytes):
-            return None
-        # The geometry was chosen for shards like the old ones.
-        return self._if_room(self._count, self._new_shards(Sharding(size=max(self.old.record_bytes))))
+        return self._if_room(self._count, self._new_shards())
 
-    def outgrows_fitted_pages(self) -> bool:
-        """Whether the only shard is written again, and its pages were fitted to the old rows but suit no more."""
-        header, page_size = self.old.header, self.old.header.geometry.page_size
-        fullest = max((page.page_size for page in header.pages), default=0)
-        is_fitted = header.stamp and page_size == page_size_for(fullest) and not self._sharding.geometry
-        if not (is_fitted and self._count == 1 and self._joins_last):
+    @property
+    def may_refit(self) -> bool:
+        """Whether the only shard is written again anyway, and its pages were fitted to its old rows."""
+        if self._count > 1 or not self._joins_last or self._sharding.geometry:
             return False
-        if self._largest_record > page_size or not self._if_room(0, [self._joined()]):
-            return True
-        return fixed_pages([self._joined()], page_size).excess > 0
+        header = self.old.header
+        fullest = max((page.page_size for page in header.pages), default=0)
+        return bool(header.stamp) and header.geometry.page_size == page_size_for(fullest)
 
     def reason_to_rewrite(self) -> str:
         largest, page_size = self._largest_record, self.old.header.geometry.page_size
@@ -108,7 +100,7 @@ class Growth:
         shards = [self._spool(place) for place in range(self._count)]
         if self._joins_last:
             return [*shards[:-1], self._joined()]
-        return shards + self._new_shards(self._sharding)
+        return shards + self._new_shards()
 
     def laid_out(self, kept: int, shards: Shards, geometry: Geometry) -> GrownSet:
         """The first `kept` shards as they are, and then `shards`."""
@@ -147,9 +139,13 @@ class Growth:
     def _joined(self) -> list[Span]:
         return [*self._spool(self._count - 1), *self._rows]
 
-    def _new_shards(self, sharding: Sharding) -> Shards:
-        """The rows in as many shards as `sharding` asks for and the set can still take, which may be none."""
-        shards, room = divide(self._rows, sharding), MAX_SHARDS - self._count
+    def _new_shards(self) -> Shards:
+        """The rows in as many shards as the user asks for and the set can still take, which may be none."""
+        sharding, room, old_sizes = self._sharding, MAX_SHARDS - self._count, self.old.record_bytes
+        # The geometry suits shards like the old ones. But new rows that outweigh the old would need too many.
+        if not (sharding.count or sharding.size) and byte_count(self._rows) < sum(old_sizes):
+            sharding = Sharding(size=max(old_sizes))
+        shards = divide(self._rows, sharding)
         if len(shards) <= room:
             return shards
         return divide(self._rows, Sharding(room)) if room else []
@@ -157,24 +153,15 @@ class Growth:
 
 def grow(parts: Mapping[str, Growth], is_shared: Callable[[OldSet], bool]) -> dict[str, GrownSet]:
     """Lay out each part. `is_shared` tells whether a set has its geometry in common with one that is left alone."""
-    grown: dict[str, GrownSet] = {}
-    reasons: dict[str, str] = {}
-    for name, part in parts.items():
-        if part.outgrows_fitted_pages() and not is_shared(part.old):
-            continue
-        if found := part.in_old_geometry():
-            grown[name] = found
-        else:
-            reasons[name] = part.reason_to_rewrite()
+    keeping = {name: part for name, part in parts.items() if not part.may_refit or is_shared(part.old)}
+    grown = {name: found for name, part in keeping.items() if (found := part.in_old_geometry())}
+    reasons = {name: part.reason_to_rewrite() for name, part in keeping.items() if name not in grown}
+    written_whole = {name: part for name, part in parts.items() if not (name in grown and grown[name].kept)}
     for name, part in parts.items():
         if name not in grown:
             # Parts that had one geometry go on loading in one list, if all their shards are written anyway.
-            alike = {
-                other: growth
-                for other, growth in parts.items()
-                if growth.old.header.geometry == part.old.header.geometry
-                and not (other in grown and grown[other].kept)
-            }
+            geometry = part.old.header.geometry
+            alike = {n: other for n, other in written_whole.items() if other.old.header.geometry == geometry}
             grown.update(_rewritten(alike, SHARING_COST) or _rewritten({name: part}, math.inf))
     return {name: replace(grown[name], reason_to_rewrite=reasons.get(name)) for name in parts}
 
@@ -190,10 +177,8 @@ def _rewritten(parts: Mapping[str, Growth], most_padding: float) -> dict[str, Gr
         geometry = Geometry(header_size, paging.page_size)
         return {name: part.laid_out(0, rows[name], geometry) for name, part in parts.items()}
 
-    longest = 0
-    for grown in laid_out(MAX_HEADER_SIZE).values():
-        longest = max(longest, grown.longest_header)
-        if longest > MAX_HEADER_SIZE:
-            path = grown.written[0].path
-            raise OutputError(f"A header of {path} would take {format_size(longest)}. Write more shards.")
-    return laid_out(header_size_for(longest))
+    fullest = max(laid_out(MAX_HEADER_SIZE).values(), key=lambda grown: grown.longest_header)
+    if fullest.longest_header > MAX_HEADER_SIZE:
+        size = format_size(fullest.longest_header)
+        raise OutputError(f"A header of {fullest.written[0].path} would take {size}. Write more shards.")
+    return laid_out(header_size_for(fullest.longest_header))
