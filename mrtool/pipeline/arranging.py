@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from mrtool._util.display import counted, listed
-from mrtool.dataset.writing.appending.receipts import receipt_for
+from mrtool.dataset.writing.appending.appender import receipt_for
 from mrtool.dataset.writing.spool import Span, cut, row_count
 from mrtool.errors import Advice, DataError
 from mrtool.model.batch import Batch

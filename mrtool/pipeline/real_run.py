@@ -10,8 +10,8 @@ from typing import IO
 from mrtool._util.display import MIB, counted
 from mrtool._util.files import side_output
 from mrtool._util.progress import Advance, progress_bar
+from mrtool.dataset.writing.appending.appender import receipt_for
 from mrtool.dataset.writing.appending.builder import AppendBuilder
-from mrtool.dataset.writing.appending.receipts import receipt_for
 from mrtool.dataset.writing.builder import SetBuilder
 from mrtool.dataset.writing.spool import Span, byte_count, row_count
 from mrtool.dataset.writing.written_set import WrittenSet

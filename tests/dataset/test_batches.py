@@ -194,9 +194,9 @@ def test_other_ranks_go_on_with_just_the_rows_that_are_left(rows):
         return [sorted(n for e in epochs for n in e.plan(at, at + 1)[0]) for at in range(epochs[0].batches)]
 
     assert sorted(n for step in steps(2) for n in step) == list(range(rows))
-    assert steps(2) == steps(8) == steps(128)
-    assert steps(2)[:-2] == steps(1)[:-2]
-    assert {len(step) for step in steps(1)[:-1]} <= {256}
+    assert steps(1) == steps(2) == steps(8) == steps(128)
+    in_order = Epoch(rows, 256, None, 0, 1, False)
+    assert in_order.plan(0, in_order.batches)[1] == [*range(0, rows, 256), rows]
 
 
 def test_rows_that_cannot_be_shared_out_are_counted(data, caplog):

@@ -10,6 +10,7 @@ import pytest
 
 import mrtool
 from mrtool.dataset.reading import lookup, offsets
+from mrtool.format.geometry import Geometry
 from mrtool.mindrecord import FileReader
 from tests.support.files import write_set
 from tests.support.judge import plain, write_with_mindspore
@@ -129,6 +130,15 @@ def test_damage_costs_only_the_rows_of_its_block(large):
         for read in (lambda: data[500], lambda: data.take(range(480, 520)), lambda: data[500]):
             with pytest.raises(mrtool.FormatError, match="checksum"):
                 read()
+
+
+def test_a_read_may_pass_the_unused_end_of_a_page(tmp_path, monkeypatch):
+    """Here the records of a page end with a block, and the page goes on for a few bytes."""
+    monkeypatch.setattr("mrtool.dataset.writing.layout.STOCK", Geometry(2**16, 2**20 + 64))
+    rows = [{"data": b"%08d" % n * 127, "number": n} for n in range(2000)]
+    with mrtool.open(write_set(tmp_path / "a", rows, SCHEMA, geometry="stock").paths[0]) as data:
+        assert 2**20 in [page.page_size for page in data._headers[0].pages]
+        assert rows_of(data.take(range(2000))) == rows
 
 
 def test_a_file_that_is_written_to_is_verified_again(large):

@@ -50,9 +50,11 @@ class Epoch:
         """How many rows all ranks together have had before each of these batches."""
         step = self.size * self.ranks
         dealt: Array = np.minimum(batches * step, self.rows)
-        if self.ranks > 1 and self.batches > 1:
-            # The last step needs a row for each rank. Half a step does for any number of ranks, so a pass
-            # that goes on with another number knows which rows are left.
+        # The last step needs a row for each rank. Half a step does for any number of ranks, so a pass that goes on
+        # with another number knows which rows are left. Only one rank that reads in order keeps its batches full,
+        # since its caller may count on batch n starting at row n * size.
+        is_plain_order = self.ranks == 1 and self.seed is None
+        if self.batches > 1 and not is_plain_order:
             is_last = batches == self.batches - 1
             dealt[is_last] = np.minimum(dealt[is_last], self.rows - step // 2)
         return dealt

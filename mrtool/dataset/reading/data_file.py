@@ -61,11 +61,11 @@ class DataFile:
         self._position += size
         return size
 
-    def read_spans(self, spans: Iterable[tuple[int, int]]) -> list[bytes]:
-        """The bytes at each offset and of each size, or fewer where the file ends. Threads may share this."""
+    def read_ranges(self, ranges: Iterable[tuple[int, int]]) -> list[bytes]:
+        """The bytes from each start to its stop, or fewer where the file ends. Threads may share this."""
         file = self._slot.borrow(self._open)
         try:
-            pieces = [_read_at(file, offset, size) for offset, size in spans]
+            pieces = [_read_at(file, start, stop - start) for start, stop in ranges]
             # The check comes second, so that it also sees a file that was written over during the read.
             self._check(file)
         finally:

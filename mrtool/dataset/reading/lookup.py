@@ -1,12 +1,14 @@
-"""Reading the records of a shard's rows by number, each checked against the checksums of its blocks."""
+"""Reading the records of a shard's rows by number, each checked against the checksums of its blocks.
+
+`Offsets` says where records lie, and `_Verifier` reads them. One row takes that way in plain Python and many take it
+in NumPy, because either is over ten times slower at the other's job.
+"""
 
 from __future__ import annotations
 
 import mmap
-from bisect import bisect_right
-from collections.abc import Sequence
-from functools import cached_property
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from mrtool.format.integers import read_words
 from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.model.ragged import Array, Ragged, offsets_of
 
+_T = TypeVar("_T")
+
 # Below this many rows, NumPy's cost for each call outweighs its speed.
 FEW_ROWS = 16
 # Reading through a gap of this size costs less than one more call.
@@ -32,12 +36,7 @@ def lookups_of(files: Sequence[DataFile], keeps_offsets: bool) -> list[RowLookup
     """A lookup for each shard of a set."""
     rows = sum(file.header.rows for file in files)
     kept_share = min(_MOST_KEPT_ROWS / max(rows, 1), 1) if keeps_offsets else 0
-    blocks = [len(file.header.pages) * block_count(file.header.geometry.page_size) for file in files]
-    marks = _SharedMarks(sum(blocks))
-    return [
-        RowLookup(file, kept_share, _Verifier(file, marks, first) if file.verify else None)
-        for file, first in zip(files, accumulate([0, *blocks]))
-    ]
+    return [RowLookup(file, kept_share) for file in files]
 
 
 class RowLookup:
@@ -46,31 +45,22 @@ class RowLookup:
     Each record must start with the length that its offsets give it. Threads may share a lookup.
     """
 
-    def __init__(self, file: DataFile, kept_share: float, verifier: _Verifier | None) -> None:
-        self._file, self._kept_share, self._verifier = file, kept_share, verifier
-        self._groups, self._geometry = file.header.row_groups, file.header.geometry
-        self._starts = [group.start_row for group in self._groups]
+    def __init__(self, file: DataFile, kept_share: float) -> None:
+        self._file, self._kept_share = file, kept_share
+        self._read = _Verifier(file).read if file.verify else file.read_ranges
         self._index = ShardIndex(file)
         self._offsets: Offsets | None = None
 
     def read(self, row: int, with_blob: bool) -> list[bytes]:
         """The blob record and the raw record of a row. A blob that is not asked for is empty."""
-        offsets = self._offsets or self._offsets_from_index()
-        try:
-            return self._read_one(offsets, row, with_blob)
-        except FormatError as error:
-            return self._read_one(self._offsets_after(error, offsets), row, with_blob)
+        return self._with_offsets(self._read_one, row, with_blob)
 
     def read_many(self, rows: Array, with_blobs: bool) -> Records:
         """The same for several rows, which must be in order."""
         if len(rows) < FEW_ROWS:
             pairs = [self.read(row, with_blobs) for row in rows.tolist()]
             return Records(*map(Ragged.from_bytes, zip(*pairs)))
-        offsets = self._offsets or self._offsets_from_index()
-        try:
-            return self._read_many(offsets, rows, with_blobs)
-        except FormatError as error:
-            return self._read_many(self._offsets_after(error, offsets), rows, with_blobs)
+        return self._with_offsets(self._read_many, rows, with_blobs)
 
     def close(self) -> None:
         """Close the files and forget the offsets. Both come back if they are needed."""
@@ -78,59 +68,45 @@ class RowLookup:
         self._index.close()
         self._file.close()
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_offsets": None}
+    def __reduce__(self) -> tuple[object, ...]:
+        return RowLookup, (self._file, self._kept_share), {"_index": self._index}
 
-    def _offsets_from_index(self) -> Offsets:
-        offsets = self._offsets = Offsets(self._file, self._index, self._kept_share)
-        return offsets
-
-    def _offsets_after(self, error: FormatError, failed: Offsets) -> Offsets:
-        """Offsets that do without the index, if that may be to blame for the error."""
-        if failed.index is None or error.code == "checksum-mismatch":
-            raise error
-        self._index.close()
-        offsets = self._offsets = Offsets(self._file, None)
-        return offsets
+    def _with_offsets(self, read: Callable[[Offsets, Any, bool], _T], rows: Any, with_blobs: bool) -> _T:
+        """Read by the index, and do without it from the first error on that it may be to blame for."""
+        offsets = self._offsets = self._offsets or Offsets(self._file, self._index, self._kept_share)
+        try:
+            return read(offsets, rows, with_blobs)
+        except FormatError as error:
+            if offsets.index is None or error.code == "checksum-mismatch":
+                raise
+            self._index.close()
+            offsets = self._offsets = Offsets(self._file, None)
+            return read(offsets, rows, with_blobs)
 
     def _read_one(self, offsets: Offsets, row: int, with_blob: bool) -> list[bytes]:
-        place = bisect_right(self._starts, row) - 1
-        blob_start, raw_start, blob_end, raw_end = offsets.of_row(place, row)
-        group, page_offset = self._groups[place], self._geometry.page_offset
-        blob_size, raw_size = blob_end - blob_start if with_blob else 0, raw_end - raw_start
-        blob_span = page_offset(group.blob_page) + blob_start, blob_size
-        raw_span = page_offset(group.raw_page) + raw_start, raw_size
-        blob, raw = pair = self._file.read_spans([blob_span, raw_span])
-        if self._verifier:
-            self._verifier.check(group.raw_page, raw_start, raw_end)
-            if with_blob:
-                self._verifier.check(group.blob_page, blob_start, blob_end)
-        if not _is_record(raw, raw_size) or (with_blob and not _is_record(blob, blob_size)):
+        blob_start, raw_start, blob_end, raw_end = offsets.of_row(row)
+        blob, raw = pair = self._read(
+            [(blob_start, blob_end if with_blob else blob_start), (raw_start, raw_end)]
+        )
+        if not _is_record(raw, raw_end - raw_start) or (
+            with_blob and not _is_record(blob, blob_end - blob_start)
+        ):
             raise FormatError(f"the records of row {row:,} are not where they belong")
         return pair
 
-    @cached_property
-    def _pages(self) -> Array:
-        """The blob page and the raw page of each group."""
-        return np.array([(group.blob_page, group.raw_page) for group in self._groups], np.int64)
-
     def _read_many(self, offsets: Offsets, rows: Array, with_blobs: bool) -> Records:
-        places = np.searchsorted(self._starts, rows, "right") - 1
-        blob_starts, raw_starts, blob_ends, raw_ends = offsets.of_rows(places, rows).T
-        blob_pages, raw_pages = self._pages.take(places, 0).T
-        raws = self._gather(raw_pages, raw_starts, raw_ends)
-        if not with_blobs:
-            return Records(Ragged.from_bytes([b""] * len(rows)), raws)
-        return Records(self._gather(blob_pages, blob_starts, blob_ends), raws)
+        blob_starts, raw_starts, blob_ends, raw_ends = offsets.of_rows(rows).T
+        blobs = self._gather(blob_starts, blob_ends) if with_blobs else Ragged.from_bytes([b""] * len(rows))
+        return Records(blobs, self._gather(raw_starts, raw_ends))
 
-    def _gather(self, pages: Array, starts: Array, ends: Array) -> Ragged:
-        """The records between these offsets of these pages."""
-        sizes = ends - starts
-        data, places = self._read_together(
-            self._geometry.header_size + pages * self._geometry.page_size + starts, sizes
-        )
-        if self._verifier:
-            self._verifier.check_many(pages, starts, ends)
+    def _gather(self, starts: Array, ends: Array) -> Ragged:
+        """The records between these offsets of the file. Those that lie close together share a read."""
+        sizes, gaps = ends - starts, starts[1:] - ends[:-1]
+        cuts = np.concatenate([[0], np.flatnonzero((gaps < 0) | (gaps > _LARGEST_GAP)) + 1, [len(starts)]])
+        read_starts, read_ends = starts[cuts[:-1]], ends[cuts[1:] - 1]
+        pieces = self._read(list(zip(read_starts.tolist(), read_ends.tolist())))
+        data = np.frombuffer(b"".join(pieces), np.uint8)
+        places = starts + np.repeat(offsets_of(read_ends - read_starts)[:-1] - read_starts, np.diff(cuts))
         is_cut = len(data) < places[-1] + sizes[-1]
         if is_cut or (read_words(data, places, "<i8") != sizes - LENGTH_BYTES).any():
             raise FormatError("some records are not where they belong")
@@ -138,63 +114,42 @@ class RowLookup:
             return Ragged(data, offsets_of(sizes))
         return Ragged.gather(data, places, sizes)
 
-    def _read_together(self, starts: Array, sizes: Array) -> tuple[Array, Array]:
-        """Bytes that hold these stretches of the file, and where each is among them. Close ones share a read."""
-        ends = starts + sizes
-        gaps = starts[1:] - ends[:-1]
-        cuts = np.concatenate([[0], np.flatnonzero((gaps < 0) | (gaps > _LARGEST_GAP)) + 1, [len(starts)]])
-        span_starts = starts[cuts[:-1]]
-        span_sizes = ends[cuts[1:] - 1] - span_starts
-        pieces = self._file.read_spans(zip(span_starts.tolist(), span_sizes.tolist()))
-        places = starts + np.repeat(offsets_of(span_sizes)[:-1] - span_starts, np.diff(cuts))
-        return np.frombuffer(b"".join(pieces), np.uint8), places
-
-
-class _SharedMarks:
-    """A number for each block of a set, in memory that forked workers share. A pickle starts with none set."""
-
-    def __init__(self, count: int) -> None:
-        self.numbers = memoryview(mmap.mmap(-1, 8 * max(count, 1))).cast("q")
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (len(self.numbers),)
-
 
 class _Verifier:
-    """A block is verified when it is first used, and marked with the state of its file until that changes."""
+    """A block is verified when it is first used, and marked with the state of its file until that changes.
 
-    def __init__(self, file: DataFile, marks: _SharedMarks, first_mark: int) -> None:
-        self._file, self._marks, self._first_mark = file, marks, first_mark
-        self._blocks_a_page = block_count(file.header.geometry.page_size)
+    The marks lie in memory that forked workers share.
+    """
 
-    def check(self, page: int, start: int, end: int) -> None:
-        """Raise if the bytes that were just read between these offsets of a page are in a damaged block."""
-        marks, state = self._marks.numbers, self._file.state
-        first = self._first_mark + page * self._blocks_a_page
-        block = start // BLOCK_SIZE
-        while block * BLOCK_SIZE < end:
-            if marks[first + block] != state:
-                self._verify(page, block)
-                marks[first + block] = state
-            block += 1
+    def __init__(self, file: DataFile) -> None:
+        self._file, self._geometry = file, file.header.geometry
+        self._blocks_a_page = block_count(self._geometry.page_size)
+        blocks = len(file.header.pages) * self._blocks_a_page
+        self._marks = memoryview(mmap.mmap(-1, 8 * max(blocks, 1))).cast("q")
 
-    def check_many(self, pages: Array, starts: Array, ends: Array) -> None:
-        """The same for records in order."""
-        last_blocks = (ends - 1) // BLOCK_SIZE
-        places = self._first_mark + pages * self._blocks_a_page + last_blocks
-        # A record that ends in the same block as the one before needs no check of its own.
-        others = np.concatenate([[0], np.flatnonzero(places[1:] != places[:-1]) + 1])
-        is_unmarked = np.asarray(self._marks.numbers)[places[others]] != self._file.state
-        has_more_blocks = starts[others] < last_blocks[others] * BLOCK_SIZE
-        doubtful = others[is_unmarked | has_more_blocks]
-        for page, start, end in zip(*(numbers[doubtful].tolist() for numbers in (pages, starts, ends))):
-            self.check(page, start, end)
+    def read(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """As `DataFile.read_ranges`, but this raises if any of the bytes lie in a damaged block."""
+        pieces = self._file.read_ranges(ranges)
+        header_size, page_size, state = self._geometry.header_size, self._geometry.page_size, self._file.state
+        for start, stop in ranges:
+            while start < stop:
+                page, offset = divmod(start - header_size, page_size)
+                block = offset // BLOCK_SIZE
+                mark = page * self._blocks_a_page + block
+                if self._marks[mark] != state:
+                    self._verify(page, block)
+                    self._marks[mark] = state
+                block_end = (block + 1) * BLOCK_SIZE
+                start += (block_end if block_end < page_size else page_size) - offset
+        return pieces
 
     def _verify(self, page: int, block: int) -> None:
         header = self._file.header
-        offset = header.geometry.page_offset(page) + block * BLOCK_SIZE
-        (data,) = self._file.read_spans([(offset, block_size(header, page, block))])
-        if not block_matches(header, page, block, data):
+        start, size = self._geometry.page_offset(page) + block * BLOCK_SIZE, block_size(header, page, block)
+        # A read that goes on into the next page passes the unused end of this one.
+        if size > 0 and not block_matches(
+            header, page, block, *self._file.read_ranges([(start, start + size)])
+        ):
             raise FormatError(
                 f"block {block} of page {page} does not match its checksum", "checksum-mismatch"
             )

@@ -1,8 +1,10 @@
-"""Where the records of a shard's rows lie in their pages."""
+"""Where the records of a shard's rows lie."""
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import accumulate
 
@@ -94,6 +96,10 @@ class Offsets:
 
     def __init__(self, file: DataFile, index: ShardIndex | None, kept_share: float = 1) -> None:
         self._file, self._groups, self.index = file, file.header.row_groups, index
+        self._first_rows = [group.start_row for group in self._groups]
+        start_of = file.header.geometry.page_offset
+        self._page_starts = [(start_of(group.blob_page), start_of(group.raw_page)) for group in self._groups]
+        self._page_array = np.tile(np.array(self._page_starts, np.int64), 2)
         # A row's records reach from its line to the next. Each group starts a block, and has a line for its end.
         blocks = [0, *accumulate(group.rows // _BLOCK_ROWS + 1 for group in self._groups)]
         self._row_to_line = [
@@ -104,32 +110,33 @@ class Offsets:
         self._flat_table = self._table.ravel().data
         self._is_filled = bytearray(blocks[-1])
 
-    def of_row(self, group: int, row: int) -> list[int]:
-        """The blob start, raw start, blob end and raw end of a row in the group at this place."""
-        line = row + self._row_to_line[group]
+    def of_row(self, row: int) -> tuple[int, int, int, int]:
+        """The blob start, raw start, blob end and raw end of a row, in the file."""
+        place = bisect_right(self._first_rows, row) - 1
+        line = row + self._row_to_line[place]
         block = line // _BLOCK_ROWS
-        if not self._is_filled[block]:
-            if self.index and block >= self._kept_blocks:
-                found: list[int] = self.index.offsets(self._groups[group], row, row + 1).ravel().tolist()
-                return found
-            self._fill(group, block)
-        return self._flat_table[2 * line : 2 * line + 4].tolist()
+        if self.index and block >= self._kept_blocks:
+            lines: Sequence[int] = self.index.offsets(self._groups[place], row, row + 1).ravel().tolist()
+        else:
+            if not self._is_filled[block]:
+                self._fill(place, block)
+            lines = self._flat_table[2 * line : 2 * line + 4]
+        blob_page, raw_page = self._page_starts[place]
+        return blob_page + lines[0], raw_page + lines[1], blob_page + lines[2], raw_page + lines[3]
 
-    def of_rows(self, groups: Array, rows: Array) -> Array:
+    def of_rows(self, rows: Array) -> Array:
         """What `of_row` gives, with a line for each of some rows that are in order."""
-        lines = rows + np.take(self._row_to_line, groups)
+        places = np.searchsorted(self._first_rows, rows, "right") - 1
+        lines = rows + np.take(self._row_to_line, places)
         blocks = lines // _BLOCK_ROWS
-        is_kept = blocks < self._kept_blocks
-        is_missing = is_kept & ~np.frombuffer(self._is_filled, bool)[blocks]
-        if is_missing.any():
-            for block, group in dict(zip(blocks[is_missing].tolist(), groups[is_missing].tolist())).items():
-                if not self._is_filled[block]:
-                    self._fill(group, block)
-        found: Array = (
-            self._table.take(lines[:, None] + [0, 1], 0, mode="clip").reshape(-1, 4).astype(np.int64)
-        )
-        for place in np.flatnonzero(~is_kept).tolist():
-            found[place] = self.of_row(int(groups[place]), int(rows[place]))
+        if blocks[-1] >= self._kept_blocks:
+            return np.array([self.of_row(row) for row in rows.tolist()], np.int64)
+        is_missing = ~np.frombuffer(self._is_filled, bool)[blocks]
+        for block, place in dict(zip(blocks[is_missing].tolist(), places[is_missing].tolist())).items():
+            if not self._is_filled[block]:
+                self._fill(place, block)
+        in_pages = self._table.take(lines[:, None] + [0, 1], 0).reshape(-1, 4)
+        found: Array = in_pages + self._page_array.take(places, 0)
         return found
 
     def _fill(self, place: int, block: int) -> None:
