@@ -62,7 +62,7 @@ def encode(batch: Batch, *, packed: bool = True) -> Records:
         payload = integers.pack(values) if packed and field.is_integer else [values.view(np.uint8)]
         pieces += _after_length(payload, ">u8") if len(fields) > 1 else payload
     blobs = interleave(_after_length(pieces, "<u8"))
-    return Records(blobs, interleave(_after_length(scalars.encode(batch), "<u8")))
+    return Records(blobs, scalars.encode(batch))
 
 
 def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Schema | None = None) -> Batch:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from mrtool.errors import FormatError
 from mrtool.format.integers import read_words
 from mrtool.model.batch import Batch
-from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.model.ragged import Array, Ragged, offsets_of, texts_at
 from mrtool.model.schema import Field
 
 # A number below bounds[i] and not below bounds[i - 1] is written as tags[i] and widths[i] big-endian bytes.
@@ -49,28 +49,35 @@ _SPARE_BITS = -8 * _WIDTH_OF_TAG % 64
 _KEPT_BITS = np.where((_TAGS & 0xFC == 0xD0) | (_TAGS == _UINT_64), -1, (1 << 8 * _WIDTH_OF_TAG % 64) - 1)
 
 _NO_RAW_FIELDS = msgpack.packb({"id": 0})
-_LONG_TEXT = 48
+_WORD = 8
 _ARRAY_32 = b"\xdd"
 
 
-def encode(batch: Batch) -> list[Ragged]:
-    """The map of each row, as pieces to be interleaved."""
-    fields, rows = batch.schema.raw_fields, len(batch)
+def encode(batch: Batch) -> Ragged:
+    """The raw record of each row: the length of its map, and the map."""
+    fields = batch.schema.raw_fields
     if not fields:
-        return [repeated(_NO_RAW_FIELDS, rows)]
-    pieces = [repeated(msgpack.Packer().pack_map_header(len(fields)), rows)]
-    for field in fields:
-        values = batch.flat(field.name)
-        pieces.append(repeated(msgpack.packb(field.name), rows))
-        if field.type == "string":
-            pieces += [_tagged(values.lengths, *_STRING_LENGTH_FORMS), values]
-        elif field.is_integer:
-            pieces.append(_tagged(values.values, *_INTEGER_FORMS))
-        else:
-            tag, dtype = _FLOAT_FORMS[field.type]
-            big_endian = Ragged(values.values.astype(dtype), values.offsets)
-            pieces += [repeated(bytes([tag]), rows), big_endian.view(np.uint8)]
-    return pieces
+        return repeated(len(_NO_RAW_FIELDS).to_bytes(_WORD, "little") + _NO_RAW_FIELDS, len(batch))
+    leads, values = _leads(fields), [_tagged(field, batch) for field in fields]
+    lengths = np.full(len(batch), sum(map(len, leads)) + len(fields))
+    for value in values:
+        lengths += value.widths + value.text.lengths if value.text else value.widths
+    offsets = offsets_of(lengths + _WORD)
+    data = np.empty(offsets[-1] + _WORD, np.uint8)
+    words = _windows(data, "<u8")
+    places = offsets[:-1] + _WORD
+    # A number is written as a whole word. What follows it is written later, over the bytes that it does not need.
+    for lead, value in zip(leads, values):
+        _windows(data, f"V{len(lead)}")[places] = np.void(lead)
+        places += len(lead) + 1
+        data[places - 1] = value.tags
+        words[places] = value.words
+        places += value.widths
+        if value.text:
+            value.text.write_to(data, places)
+            places += value.text.lengths
+    words[offsets[:-1]] = lengths
+    return Ragged(data[:-_WORD], offsets)
 
 
 def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
@@ -102,8 +109,7 @@ def read_columns(
     """
     first = data[starts[0] : ends[0]].tobytes()
     fields = sorted(fields, key=lambda field: first.find(msgpack.packb(field.name)))
-    leads = [msgpack.packb(field.name) for field in fields]
-    leads[0] = msgpack.Packer().pack_map_header(len(fields)) + leads[0]
+    leads = _leads(fields)
     data = np.concatenate([data, np.zeros(max(map(len, leads)) + 2 * _LONGEST_NUMBER, np.uint8)])
     places = starts
     found: dict[str, Array | list[Any]] = {}
@@ -134,21 +140,13 @@ def read_columns(
 
 
 def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
-    windows = np.ndarray((len(data) - len(lead) + 1,), f"V{len(lead)}", data.data, strides=(1,))
-    return windows[places].tobytes() == lead * len(places)
+    return _windows(data, f"V{len(lead)}")[places].tobytes() == lead * len(places)
 
 
 def _texts(data: Array, starts: Array, lengths: Array) -> list[str] | None:
     """The strings at these places, or None if one is not UTF-8."""
     try:
-        if lengths.mean() < _LONG_TEXT:
-            # With a NUL after each, one call makes all the strings.
-            ended = Ragged.gather(data, starts, lengths + 1)
-            ended.values[ended.offsets[1:] - 1] = 0
-            if len(texts := str(ended.values.data[:-1], "utf-8").split("\0")) == len(starts):
-                return texts
-        whole = data.tobytes()
-        return [whole[a:b].decode() for a, b in zip(starts.tolist(), (starts + lengths).tolist())]
+        return texts_at(data, starts, lengths)
     except UnicodeDecodeError:
         return None
 
@@ -164,15 +162,43 @@ def repeated(data: bytes, rows: int) -> Ragged:
     return Ragged.from_matrix(np.frombuffer(data * rows, np.uint8).reshape(rows, len(data)))
 
 
-def _tagged(numbers: Array, bounds: Array, tags: Array, widths: Array) -> Ragged:
-    """Each number in its shortest form."""
-    forms = np.searchsorted(bounds, numbers, side="right")
-    sizes = widths[forms] + 1
-    full = np.empty((len(numbers), 9), np.uint8)
-    full[:, 1:] = numbers.astype(">i8").view(np.uint8).reshape(-1, 8)
-    first = np.where(sizes == 1, tags[forms] + full[:, 8], tags[forms])
-    if size := common_length(sizes):
-        full[:, 9 - size] = first
-        return Ragged.from_matrix(full[:, 9 - size :])
-    full[np.arange(len(numbers)), 9 - sizes] = first
-    return Ragged(full[np.arange(9, 0, -1) <= sizes[:, None]], offsets_of(sizes))
+def _leads(fields: Sequence[Field]) -> list[bytes]:
+    """What stands before each value of a map."""
+    leads: list[bytes] = [msgpack.packb(field.name) for field in fields]
+    leads[0] = msgpack.Packer().pack_map_header(len(fields)) + leads[0]
+    return leads
+
+
+def _windows(data: Array, dtype: str) -> Array:
+    """An item of this type at each byte."""
+    return np.ndarray((len(data) - np.dtype(dtype).itemsize + 1,), dtype, data.data, strides=(1,))
+
+
+class _Tagged(NamedTuple):
+    """The values of a field: a tag, the first `widths` bytes of a word, and for strings their UTF-8."""
+
+    tags: Array | int
+    words: Array
+    widths: Array | int
+    text: Ragged | None = None
+
+
+def _tagged(field: Field, batch: Batch) -> _Tagged:
+    """Each integer and each length takes its shortest form."""
+    values = batch.flat(field.name)
+    if field.type in _FLOAT_FORMS:
+        tag, dtype = _FLOAT_FORMS[field.type]
+        size = field.dtype.itemsize
+        return _Tagged(tag, values.values.astype(dtype).view(f"<u{size}"), size)
+    is_text = field.type == "string"
+    numbers = values.lengths if is_text else values.values.astype(np.int64, copy=False)
+    bounds, tags, widths = _STRING_LENGTH_FORMS if is_text else _INTEGER_FORMS
+    # A column spans few forms, and a comparison with each bound is far quicker than a search.
+    first, last = np.searchsorted(bounds, [numbers.min(initial=0), numbers.max(initial=0)], side="right")
+    forms = np.full(len(numbers), first)
+    for bound in bounds[first:last]:
+        forms += numbers >= bound
+    own_widths = widths.take(forms)
+    own_tags = tags.take(forms) + numbers.astype(np.uint8) * (own_widths == 0)
+    words = (numbers << (-8 * widths % 64).take(forms)).astype(">i8").view("<u8")
+    return _Tagged(own_tags, words, own_widths, values if is_text else None)

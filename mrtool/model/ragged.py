@@ -11,8 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-# Above this mean length a Python slice per row costs less than an index per value.
-_LONG_ROW = 48
+# Below this mean length, an index for each value is the quickest way to copy rows.
+_TINY_ROW = 10
+# From this many bytes on, or for so few rows, a Python slice for each row is.
+_LONG_ROW, _FEW_ROWS = 1024, 32
+_LONG_TEXT = 200
 # A slice of `bytes` is quicker than one of an array, which pays for a second copy only below this mean length.
 _COPIED_ONCE = 4096
 
@@ -80,15 +83,13 @@ class Ragged:
         if total == 0:
             return cls(values[:0], offsets)
         if width := common_length(lengths):
-            size, view = values.itemsize, np.ascontiguousarray(values).data
-            # As one item a row, which may start at any value.
-            windows = np.ndarray((len(values) - width + 1,), f"V{width * size}", view, strides=(size,))
-            return cls(windows[starts].view(values.dtype), offsets)
-        if total > _LONG_ROW * len(lengths):
-            view = np.ascontiguousarray(values).data
-            pieces = [view[a:b] for a, b in zip(starts.tolist(), (starts + lengths).tolist())]
-            return cls(np.frombuffer(bytearray().join(pieces), values.dtype), offsets)
-        return cls(values.take(np.arange(total) + np.repeat(starts - offsets[:-1], lengths)), offsets)
+            windows = _windows(_bytes_of(values), width * values.itemsize)
+            return cls(windows[starts * np.int64(values.itemsize)].view(values.dtype), offsets)
+        if total < _TINY_ROW * len(lengths):
+            return cls(values.take(np.arange(total) + np.repeat(starts - offsets[:-1], lengths)), offsets)
+        gathered, size = np.empty(total, values.dtype), np.int64(values.itemsize)
+        _copy(gathered.view(np.uint8), offsets[:-1] * size, _bytes_of(values), starts * size, lengths * size)
+        return cls(gathered, offsets)
 
     @classmethod
     def borrow(cls, values: Array, starts: Array, lengths: Array) -> Ragged:
@@ -130,6 +131,14 @@ class Ragged:
         view, bounds = np.ascontiguousarray(self.values).data, self.offsets.tolist()
         return [view[a:b] for a, b in zip(bounds, bounds[1:])]
 
+    def write_to(self, target: Array, places: Array) -> None:
+        """Copy each row of bytes to its place in `target`."""
+        lengths, source = self.lengths, _bytes_of(self.values)
+        if width := common_length(lengths):
+            _windows(target, width)[places] = source.view(f"V{width}")
+        else:
+            _copy(target, places, source, self.starts, lengths)
+
     def row(self, index: int) -> Array:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
@@ -164,41 +173,53 @@ class Ragged:
 
 def interleave(pieces: Sequence[Ragged]) -> Ragged:
     """Join byte rows side by side: row `i` of the result is row `i` of each piece in turn."""
-    rows = len(pieces[0])
-    offsets = np.sum([piece.offsets for piece in pieces], axis=0)
-    pieces = _join_neighbours_of_one_length(pieces)
     if len(pieces) == 1:
         return pieces[0]
-    if offsets[-1] > _LONG_ROW * rows * len(pieces):
-        slices: list[Any] = [None] * (rows * len(pieces))
-        for place, piece in enumerate(pieces):
-            slices[place :: len(pieces)] = piece.views()
-        return Ragged(np.frombuffer(b"".join(slices), np.uint8), offsets)
-    values = np.empty(offsets[-1], np.uint8)
-    starts = offsets[:-1].copy()
+    offsets = np.sum([piece.offsets for piece in pieces], axis=0)
+    values, places = np.empty(offsets[-1], np.uint8), offsets[:-1]
     for piece in pieces:
-        lengths = piece.lengths
-        if width := common_length(lengths):
-            # As one item a row, which may start at any byte.
-            places = np.ndarray((len(values) - width + 1,), f"V{width}", values.data, strides=(1,))
-            places[starts] = np.ascontiguousarray(piece.values).view(places.dtype)
-        else:
-            values[np.arange(len(piece.values)) + np.repeat(starts - piece.starts, lengths)] = piece.values
-        starts += lengths
+        piece.write_to(values, places)
+        places = places + piece.lengths
     return Ragged(values, offsets)
 
 
-def _join_neighbours_of_one_length(pieces: Sequence[Ragged]) -> list[Ragged]:
-    """Pieces whose rows all have one length are matrices, and a run of them is one `hstack`."""
-    joined: list[Ragged] = []
-    run: list[Array] = []
-    for piece in (*pieces, None):
-        if piece is not None and (width := common_length(piece.lengths)) is not None:
-            run.append(piece.values.reshape(len(piece), width))
-            continue
-        if run:
-            joined.append(Ragged.from_matrix(np.hstack(run) if len(run) > 1 else run[0]))
-            run = []
-        if piece is not None:
-            joined.append(piece)
-    return joined
+def each_ended(data: Array, starts: Array, lengths: Array, end: int) -> Array:
+    """Some stretches of bytes, with the byte `end` after each. In `data`, some byte must follow each too."""
+    ended = Ragged.gather(data, starts, lengths + 1)
+    ended.values[ended.offsets[1:] - 1] = end
+    return ended.values
+
+
+def texts_at(data: Array, starts: Array, lengths: Array) -> list[str]:
+    """Some stretches of UTF-8 as strings. In `data`, some byte must follow each."""
+    if lengths.sum() < _LONG_TEXT * len(lengths):
+        # With a NUL after each, one call makes all the strings.
+        texts = str(each_ended(data, starts, lengths, 0).data[:-1], "utf-8").split("\0")
+        if len(texts) == len(starts):
+            return texts
+    view = np.ascontiguousarray(data).data
+    return [str(view[a:b], "utf-8") for a, b in zip(starts.tolist(), (starts + lengths).tolist())]
+
+
+def _bytes_of(values: Array) -> Array:
+    return np.ascontiguousarray(values).view(np.uint8)
+
+
+def _windows(data: Array, width: int) -> Array:
+    """An item for each `width` bytes that follow each other, wherever they start."""
+    return np.ndarray((len(data) - width + 1,), f"V{width}", data.data, strides=(1,))
+
+
+def _copy(target: Array, places: Array, source: Array, starts: Array, lengths: Array) -> None:
+    """Two windows of one width, at its start and at its end, cover any row of up to twice that width."""
+    rest = np.flatnonzero(lengths)
+    while len(rest) > _FEW_ROWS and (width := int(lengths.take(rest).min())) < _LONG_ROW:
+        is_covered = lengths.take(rest) <= 2 * width
+        rows, rest = rest.compress(is_covered), rest.compress(~is_covered)
+        to, origin = _windows(target, width), _windows(source, width)
+        own_places, own_starts, beyond = places.take(rows), starts.take(rows), lengths.take(rows) - width
+        to[own_places] = origin[own_starts]
+        to[own_places + beyond] = origin[own_starts + beyond]
+    to_view, from_view = target.data, source.data
+    for place, start, length in zip(*(column.take(rest).tolist() for column in (places, starts, lengths))):
+        to_view[place : place + length] = from_view[start : start + length]

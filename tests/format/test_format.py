@@ -103,6 +103,18 @@ def test_one_row_gives_the_values_and_errors_of_a_batch(example, packed, chance)
         assert outcome(partial(decoder.row, blob, raw)) == expected
 
 
+@pytest.mark.parametrize("longest", [1, 9, 70, 3000])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_many_rows_are_gathered_and_interleaved_as_one_by_one(longest, dtype):
+    random = np.random.default_rng(longest)
+    rows = [random.integers(256, size=size).astype(dtype) for size in random.integers(longest + 1, size=300)]
+    order = random.integers(len(rows), size=200)
+    taken = Ragged.from_arrays(rows, dtype).take(order)
+    assert taken.to_bytes() == [rows[row].tobytes() for row in order]
+    twice = interleave([taken.view(np.uint8)] * 2)
+    assert twice.to_bytes() == [rows[row].tobytes() * 2 for row in order]
+
+
 @given(strategies.datasets())
 def test_a_sound_row_needs_no_batch(example):
     fields, rows = example
