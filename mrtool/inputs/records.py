@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mrtool._util.display import MIB
+from mrtool.inputs.formats.csv_cells import CsvCells
 from mrtool.model.batch import least_batch_bytes
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, cut_around
 
@@ -55,12 +57,21 @@ class ParsedLines:
 
 
 def at_lines(name: str, lines: Sequence[int]) -> Callable[[int], str]:
-    return lambda row: f"{name}, line {lines[row]}"
+    return numbered(f"{name}, line", lines)
 
 
 def at_rows(name: str, first: int) -> Callable[[int], str]:
     """This names a row in a format that has no lines. Rows count from 0, as in the libraries that write them."""
-    return lambda row: f"{name}, row {first + row}"
+    return numbered(f"{name}, row", range(first, sys.maxsize))
+
+
+def numbered(words: str, numbers: Sequence[int]) -> Callable[[int], str]:
+    """This names a row by its number. Unlike a lambda, it can be pickled with its chunk."""
+    return partial(_numbered, words, numbers)
+
+
+def _numbered(words: str, numbers: Sequence[int], row: int) -> str:
+    return f"{words} {numbers[row]}"
 
 
 def chunk_bytes(columns: int) -> int:
@@ -80,7 +91,7 @@ def chunk_of_records(records: Sequence[tuple[str, Mapping[str, Any]]]) -> Chunk:
     """Each record comes after the name of its place."""
     names = dict.fromkeys(name for _, record in records for name in record)
     columns = {name: _column([record.get(name) for _, record in records]) for name in names}
-    return Chunk(columns, lambda row: records[row][0])
+    return Chunk(columns, [place for place, _ in records].__getitem__)
 
 
 def _column(values: list[Any]) -> Any:
@@ -111,7 +122,9 @@ def joined(items: Iterable[Item], most: int = 256) -> Iterator[Item]:
 
 
 def _kind(item: Item) -> object:
-    if isinstance(item, Chunk) and all(isinstance(column, list) for column in item.columns.values()):
+    if isinstance(item, Chunk) and all(
+        isinstance(column, (list, CsvCells)) for column in item.columns.values()
+    ):
         return tuple(item.columns), item.delimiter
     return None
 
@@ -119,11 +132,10 @@ def _kind(item: Item) -> object:
 def _join(parts: Sequence[Chunk]) -> Chunk:
     starts = [0, *accumulate(map(len, parts))]
     columns = {name: list(chain.from_iterable(p.columns[name] for p in parts)) for name in parts[0].columns}
-    return Chunk(
-        columns, partial(_where_among, parts, starts), delimiter=parts[0].delimiter, length=starts[-1]
-    )
+    where = partial(_where_among, [part.where for part in parts], starts)
+    return Chunk(columns, where, delimiter=parts[0].delimiter, length=starts[-1])
 
 
-def _where_among(parts: Sequence[Chunk], starts: Sequence[int], row: int) -> str:
+def _where_among(parts: Sequence[Callable[[int], str]], starts: Sequence[int], row: int) -> str:
     place = bisect_right(starts, row) - 1
-    return parts[place].where(row - starts[place])
+    return parts[place](row - starts[place])

@@ -24,7 +24,7 @@ class Chunk:
     """Some consecutive rows, not yet checked against the schema. A MiB or a few is the fastest size."""
 
     columns: Mapping[str, Any]
-    """By column name: a list with an item a row, `Ragged` values, or an array of NumPy or Arrow."""
+    """By column name: a list with an item a row, `Ragged` values, cells of CSV, or an array of NumPy or Arrow."""
     where: Callable[[int], str]
     """This names a row of this chunk for a message, such as `a.txt, line 3`."""
     counts: Mapping[str, Array] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Chunk:
             return self
         return Chunk(
             {name: column[rows] for name, column in self.columns.items()},
-            lambda row: self.where(start + row),
+            partial(_where_at, self.where, range(start, stop)),
             {name: amounts[rows] for name, amounts in self.counts.items()},
             self.delimiter,
             stop - start,
@@ -59,7 +59,7 @@ class Chunk:
 
         return Chunk(
             {name: taken(column) for name, column in self.columns.items()},
-            lambda row: self.where(int(rows[row])),
+            partial(_where_at, self.where, rows),
             {name: amounts[rows] for name, amounts in self.counts.items()},
             self.delimiter,
             len(rows),
@@ -97,6 +97,10 @@ class Chunk:
         return cut_around(
             len(self), ((row, Reject(self.where(row), reasons[row])) for row in sorted(reasons))
         )
+
+
+def _where_at(where: Callable[[int], str], rows: range | Array, row: int) -> str:
+    return where(int(rows[row]))
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,12 @@ def _is_label(classes: Collection[str], value: Any) -> bool:
 def _may_name_parts(sample: Chunk, column: str) -> bool:
     """The rows may be sorted, so the first show only one part."""
     stored, is_named = sample.columns[column], _NAMED_FOR_PARTS.fullmatch(column) or _FLAG.fullmatch(column)
-    if not (isinstance(stored, list) or "string" in str(getattr(stored, "type", "")) or is_named):
+    if not (
+        sample.delimiter
+        or isinstance(stored, list)
+        or "string" in str(getattr(stored, "type", ""))
+        or is_named
+    ):
         return False
     names = [_name(column, value) for value in sample[:_ROWS_SAMPLED].values(column)]
     return (

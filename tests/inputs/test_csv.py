@@ -4,10 +4,12 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrtool.errors import DataError
+from mrtool.inputs.formats.csv_cells import split_cells
+from mrtool.inputs.formats.csv_layout import Dialect
 from tests.support.tables import read, save
 
 ROWS = [{"name": "Ada", "city": "北京", "age": "36"}, {"name": "Bo", "city": "Oslo", "age": "7"}]
@@ -111,6 +113,29 @@ def test_rows_and_their_lines_are_the_same_wherever_the_file_is_cut(small_steps,
     cut = read("a.csv", size=8, delimiter=delimiter)
     assert whole.rows == cut.rows == [{"a": a, "b": b} for a, b in rows[1:]]
     assert whole.places == cut.places
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(
+        st.sampled_from(["a", "中", '"', '""', '"a"', '","', ",", ",", " ", "\n", "\n", "\r\n"]), max_size=9
+    ),
+    st.builds(Dialect, st.just(","), st.booleans(), st.booleans()),
+)
+def test_cells_that_are_found_at_once_are_those_of_the_standard_reader(parts, dialect):
+    text = "".join(parts)
+    for width in (1, 2, 3):
+        if found := split_cells(text.encode(), dialect, width, 1):
+            columns, lines = found
+            reader = dialect.reader(io.StringIO(text, newline=""))
+            rows, ends = zip(*((row or [""], reader.line_num) for row in reader))
+            assert list(map(list, zip(*columns))) == list(rows)
+            assert list(lines) == [1, *(end + 1 for end in ends[:-1])]
+
+
+def test_quotes_and_line_breaks_in_cells_are_found_at_once():
+    columns, lines = split_cells(b'1,"a ""b""\nc"\n"2",\n', Dialect(",", quotes=True), 2, 5)
+    assert (list(map(list, columns)), list(lines)) == ([["1", "2"], ['a "b"\nc', ""]], [5, 7])
 
 
 def test_a_quote_inside_a_value_does_not_move_the_cuts(small_steps):

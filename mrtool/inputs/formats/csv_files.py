@@ -7,9 +7,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, repeat, starmap
+from itertools import chain, starmap, zip_longest
 from statistics import fmean
 
 import numpy as np
@@ -17,9 +16,9 @@ import numpy as np
 from mrtool._util.display import counted
 from mrtool._util.text import UNDECODED
 from mrtool.inputs.blocks import Block, TextStream, after_last_line
+from mrtool.inputs.formats.csv_cells import CsvCells, split_cells
 from mrtool.inputs.formats.csv_layout import CsvLayout, Dialect, find_layout
 from mrtool.inputs.formats.json_values import CrowdedError
-from mrtool.inputs.formats.plain_files import split_lines, with_lf
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.records import ParsedLines, at_lines, in_order
 from mrtool.model.batch import least_batch_bytes
@@ -29,7 +28,6 @@ from mrtool.model.ragged import Array
 # This is more than the longest header can name.
 _MOST_CELLS = 2_000_000
 _MANY_COLUMNS = 1000
-_ROWS_AT_ONCE = 256
 _AMOUNT = re.compile(r"[-+]?[$€£¥￥]?[0-9][0-9.,' \xa0]*[%€元]?")
 _MEAN = re.compile(r"(average|avg|mean|平均[值分]?)[:：]?", re.IGNORECASE)
 _TOTAL = re.compile(
@@ -117,16 +115,14 @@ def _enclosing_quotes(dialect: Dialect, data: bytes) -> Array:
 
 def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> Iterator[Item]:
     """This is no generator, so the text is gone by the time its records are converted."""
-    text, is_damaged = block.text()
     width, delimiter = len(layout.names), layout.dialect.delimiter
     places = {name: place for place, name in enumerate(layout.names) if wanted is None or name in wanted}
-    cells = _simple_cells(layout, text) if width and not is_damaged else None
-    if cells and not (block.is_last and _may_be_totals(cells[-width:])):
-        lines = range(block.first_line, block.first_line + len(cells) // width)
-        columns = {name: cells[place::width] for name, place in places.items()}
-        return in_order(
-            Chunk(columns, at_lines(block.name, lines), delimiter=delimiter, length=len(lines)), len(text)
-        )
+    if (sound := _sound_rows(layout, block)) is not None:
+        cells, lines = sound
+        taken = {name: cells[place] for name, place in places.items()}
+        whole = Chunk(taken, at_lines(block.name, lines), delimiter=delimiter, length=len(lines))
+        return in_order(whole, block.size)
+    text, is_damaged = block.text()
     parsed, counts = ParsedLines(block.name), Counter[str]()
     for line, row in _rows(layout, block, text, parsed, counts):
         if is_damaged and UNDECODED.search("".join(row)):
@@ -143,34 +139,31 @@ def _parse(layout: CsvLayout, wanted: Collection[str] | None, block: Block) -> I
     return chain(starmap(Count, counts.items()), records)
 
 
-def _simple_cells(layout: CsvLayout, text: str) -> list[str] | None:
-    """All cells, row after row, if each line is a sound record."""
-    dialect, width = layout.dialect, len(layout.names)
-    text = with_lf(text)
-    if "\r" in text or "\ufeff" in text:
+def _sound_rows(layout: CsvLayout, block: Block) -> tuple[list[CsvCells], Sequence[int]] | None:
+    """The columns and the line of each row, if no row needs a look of its own."""
+    data = bytes(block.content)
+    if not layout.names or not _is_utf8(data):
         return None
-    lines = split_lines(text)
-    if not dialect.is_long and (dialect.is_spaced or (dialect.quotes and '"' in text)):
-        cells = _parsed_cells(dialect, lines, width)
-    elif set(map(str.count, lines, repeat(dialect.delimiter))) == {width - 1}:
-        cells = "\n".join(lines).replace(dialect.delimiter, "\n").split("\n")
-    else:
+    found = split_cells(data, layout.dialect, len(layout.names), block.first_line)
+    if found is None:
         return None
-    firsts = set(map(str.strip, cells[::width]))
-    may_skip_rows = "" in firsts or not firsts.isdisjoint(layout.header[:1])
-    return None if may_skip_rows or len(cells) != len(lines) * width else cells
+    columns = found[0]
+    # A blank row or a repeated header shows in every column, so the shortest are asked first.
+    by_size = sorted(
+        zip_longest(columns, layout.header[: len(columns)]), key=lambda pair: pair[0].lengths.sum()
+    )
+    if all(not {"", name}.isdisjoint(map(str.strip, set(cells.tolist()))) for cells, name in by_size):
+        return None
+    if block.is_last and _may_be_totals([cell for cells in columns for cell in cells[-1:]]):
+        return None
+    return found
 
 
-def _parsed_cells(dialect: Dialect, lines: list[str], width: int) -> list[str]:
-    """The cells, which end early if a line is not one whole row."""
-    cells: list[str] = []
-    reader = dialect.reader(lines)
-    with suppress(csv.Error):
-        while (rows := list(islice(reader, _ROWS_AT_ONCE))) and set(map(len, rows)) == {width}:
-            cells += chain.from_iterable(rows)
-            if reader.line_num * width != len(cells):
-                return []
-    return cells
+def _is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
 
 
 def _rows(

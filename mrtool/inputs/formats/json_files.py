@@ -17,7 +17,7 @@ from mrtool.errors import DataError
 from mrtool.inputs.blocks import Block, TextStream, after_last_line
 from mrtool.inputs.formats.csv_header import SampledRow, has_names
 from mrtool.inputs.formats.json_stream import JsonScanner, Unreadable, problem_of
-from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
+from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for, parse
 from mrtool.inputs.formats.plain_files import split_lines
 from mrtool.inputs.records import ParsedLines, in_order
 from mrtool.model.chunks import Count, Item, Task
@@ -147,7 +147,7 @@ def _line_values(block: Block) -> Iterator[tuple[int, Any]]:
     if not is_damaged and len(lines) > 1 and all(map(str.startswith, lines, repeat("{"))):
         # As one array, the records share their keys. Strictness keeps a string from running on into the next line.
         with suppress(ValueError, RecursionError):
-            values = decoder_for(text, strict=True).decode("[" + "\n,".join(lines) + "]")
+            values = parse("[" + "\n,".join(lines) + "]")
             if len(values) == len(lines):
                 return enumerate(values, block.first_line)
     return _each_line(block, lines, decoder_for(text).raw_decode, is_damaged=is_damaged)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from mrtool._util.display import MIB
@@ -17,7 +19,7 @@ MOST_VALUES = 2**26
 MOST_EMPTY_ITEMS = 100_000
 """The limit on empty items in succession. Each takes time, and a small compressed file can hold billions."""
 
-_MINUS_ZERO = re.compile(r"-0(?![\d.eE])")
+MINUS_ZERO = re.compile(r"-0(?![\d.eE])")
 
 
 class CrowdedError(Exception):
@@ -44,7 +46,17 @@ _DECODERS = {
 
 def decoder_for(text: str, *, strict: bool = False) -> json.JSONDecoder:
     """The fastest that keeps all of `text`. Unless `strict`, a tab that was left raw in a string is a tab."""
-    return _DECODERS[strict, "-" in text and bool(_MINUS_ZERO.search(text))]
+    return _DECODERS[strict, "-" in text and bool(MINUS_ZERO.search(text))]
+
+
+def parse(text: str) -> Any:
+    """One whole value. Raises `ValueError` or `RecursionError`."""
+    decoder = decoder_for(text, strict=True)
+    if decoder.parse_int is int:
+        # This parser is several times as fast, but refuses NaN, and has no sign for an integer zero.
+        with suppress(ValueError):
+            return msgspec.json.decode(text)
+    return decoder.decode(text)
 
 
 class ValueEnds:

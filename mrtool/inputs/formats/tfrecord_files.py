@@ -14,7 +14,7 @@ from mrtool._util.display import MIB, format_size
 from mrtool._util.regions import Region
 from mrtool.errors import DataError, require
 from mrtool.inputs.options import MAX_RECORD_BYTES
-from mrtool.inputs.records import in_order
+from mrtool.inputs.records import in_order, numbered
 from mrtool.inputs.streams import Stream, compression_of, take
 from mrtool.model.chunks import Chunk, Item, Reject, Task
 from mrtool.model.ragged import Ragged, offsets_of
@@ -128,7 +128,7 @@ def _parse(content: bytes | Region, name: str, first: int, wanted: Collection[st
         number += 1
     keys = sorted(key for key in set(chain.from_iterable(features)) if wanted is None or key in wanted)
     columns = {key: _column([feature.get(key) for feature in features]) for key in keys}
-    records = Chunk(columns, lambda row: f"{name}, record {numbers[row]}", length=len(features))
+    records = Chunk(columns, numbered(f"{name}, record", numbers), length=len(features))
     yield from in_order(records, len(data), rejects)
     if end < len(data):
         raise _lost_track(f"{name}, record {number}")

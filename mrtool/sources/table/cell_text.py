@@ -6,12 +6,17 @@ import base64
 import json
 import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+import numpy as np
+
 from mrtool._util.text import NUMBER
-from mrtool.inputs.formats.json_values import CrowdedError, check_first_value, decoder_for
+from mrtool.inputs.formats.json_values import MINUS_ZERO, CrowdedError, check_first_value, parse
+from mrtool.model.ragged import Array
 
 INTEGER = re.compile(r"-?(0|[1-9][0-9]*)")
 # A leading zero or plus marks a code, such as a postcode or a telephone number, unless decimals follow.
@@ -84,7 +89,8 @@ def parse_list(text: str) -> list[Any] | None:
         return None
     for respell in (str, _printed_as_json):
         with suppress(ValueError, RecursionError):
-            value: list[Any] = _parse(respell(text))
+            check_first_value(spelt := respell(text))
+            value: list[Any] = parse(spelt)
             return value
     return None
 
@@ -105,21 +111,28 @@ def _printed_as_json(text: str) -> str:
     return text if "," in text else _GAP.sub(",", text)
 
 
-def parse_all(cells: list[str]) -> list[Any] | None:
-    """The values of cells that all are numbers, or all lists, as JSON spells them. Its parser is the fastest."""
-    try:
-        if cells[0].startswith("["):
-            lists = list(map(parse_list, cells))
-            return None if None in lists else lists
-        values: list[Any] = _parse(f"[{','.join(cells)}]") if NUMBER.match(cells[0]) else []
-    except (ValueError, RecursionError, CrowdedError):
+def parse_numbers(cells: str) -> Array | None:
+    """Cells with commas between them, if all are numbers as JSON spells them. Its parser is the fastest."""
+    is_float = any(mark in cells for mark in ".eE")
+    if is_float:
+        cells = MINUS_ZERO.sub("-0.0", cells)
+    elif MINUS_ZERO.search(cells):
+        # Among integers alone, only the field tells what -0 is.
         return None
-    return values if len(values) == len(cells) else None
+    try:
+        values = msgspec.json.decode(f"[{cells}]", type=list[float] if is_float else list[int])
+        return np.fromiter(values, np.float64 if is_float else np.int64, len(values))
+    except (ValueError, OverflowError):
+        return None
 
 
-def _parse(text: str) -> Any:
-    check_first_value(text)
-    return decoder_for(text, strict=True).decode(text)
+def parse_lists(cells: Iterable[str]) -> list[Any] | None:
+    """The list in each cell, if all have one."""
+    try:
+        lists = list(map(parse_list, cells))
+    except CrowdedError:
+        return None
+    return None if None in lists else lists
 
 
 def is_spelt_bytes(value: object) -> bool:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from mrtool._util.text import NUMBER
 from mrtool.errors import DataError, require
+from mrtool.inputs.formats.csv_cells import CsvCells
 from mrtool.inputs.formats.json_values import MinusZero
 from mrtool.inputs.nested_columns import struct_members
 from mrtool.model.chunks import Chunk
 from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
-from mrtool.sources.table.cell_text import parse_all
+from mrtool.sources.table.cell_text import parse_lists, parse_numbers
 
 EXACT_IN_FLOAT64 = 2**53
 MOST_DIMENSIONS = 32
@@ -27,6 +29,8 @@ class Numbers:
 
     rows: Array | Ragged
     shape: tuple[int, ...]
+    is_mixed: bool = False
+    """Whether some of the floats were given as integers."""
 
     @property
     def flat(self) -> Array:
@@ -63,22 +67,45 @@ class Column:
 
     @cached_property
     def values(self) -> list[Any]:
-        return list(self._raw.tolist() if isinstance(self._raw, np.ndarray) else self._raw)
+        return self._raw.tolist() if isinstance(self._raw, (np.ndarray, CsvCells)) else list(self._raw)
 
+    @cached_property
     def numbers(self) -> Numbers | None:
-        return _python_numbers(self.values)
+        return _python_numbers(self._raw)
+
+    def first(self) -> Any:
+        return next(iter(self._raw[:1])) if self.delimiter else self.values[0]
+
+    def texts(self, initials: Array) -> list[str] | None:
+        """The values, if all are strings. Those whose first byte is not marked in `initials` may be left out."""
+        if isinstance(self._raw, CsvCells):
+            return self._raw.starting_with(initials).tolist()
+        return self.values if set(map(type, self.values)) == {str} else None
+
+    def to_keep(self) -> Column:
+        """The same values in a form that is quick to pickle, without what can be made again cheaply."""
+        vars(self).pop("values", None)
+        numbers = self.numbers
+        is_whole = numbers and not (numbers.is_mixed or self.delimiter or isinstance(numbers.rows, Ragged))
+        return _NumpyColumn(numbers.flat) if numbers and is_whole else self
 
 
 class _Cells(Column):
-    def __init__(self, raw: list[str], delimiter: str) -> None:
+    def __init__(self, raw: list[str] | CsvCells, delimiter: str) -> None:
         super().__init__(raw)
         self.delimiter = delimiter
 
+    @cached_property
     def numbers(self) -> Numbers | None:
-        values = parse_all(self._raw)
-        numbers = _python_numbers(values) if values else None
-        # Lists are numbers only if each cell is a whole list.
-        return numbers if numbers and bool(numbers.shape) == self._raw[0].startswith("[") else None
+        first = self.first()
+        if first.startswith("["):
+            return _python_numbers(parse_lists(self.values) or [])
+        if not NUMBER.match(first):
+            return None
+        flat = parse_numbers(
+            self._raw.with_commas() if isinstance(self._raw, CsvCells) else ",".join(self._raw)
+        )
+        return Numbers(flat, ()) if flat is not None and len(flat) == len(self) and _is_exact(flat) else None
 
 
 def with_decimal_points(column: Column) -> Column | None:
@@ -93,6 +120,7 @@ class _NumpyColumn(Column):
         super().__init__(raw.astype(str) if raw.dtype.kind in "mM" else raw)
         self.dtype = raw.dtype if raw.dtype.kind in "biuf" else None
 
+    @cached_property
     def numbers(self) -> Numbers | None:
         return None if self.dtype is None else Numbers(self._raw, self._raw.shape[1:])
 
@@ -102,6 +130,7 @@ class _RaggedColumn(Column):
         super().__init__(raw)
         self.dtype = raw.values.dtype
 
+    @cached_property
     def numbers(self) -> Numbers | None:
         return Numbers.of(self._raw.values, [self._raw.lengths])
 
@@ -139,6 +168,7 @@ class _ArrowColumn(Column):
                 f"A column of the type {self._raw.type} cannot be read. Leave it out with --drop."
             ) from None
 
+    @cached_property
     def numbers(self) -> Numbers | None:
         if self.dtype is None:
             return None
@@ -160,7 +190,9 @@ def columns_of(records: Chunk) -> dict[str, Column]:
 
 
 def _column(raw: Any, delimiter: str | None) -> Column:
-    if isinstance(raw, list):
+    if isinstance(raw, Column):
+        return raw
+    if isinstance(raw, (list, CsvCells)):
         return _Cells(raw, delimiter) if delimiter else Column(raw)
     if isinstance(raw, Ragged):
         return _RaggedColumn(raw)
@@ -189,6 +221,11 @@ def _without_extension(array: Any) -> Any:
     return nested
 
 
+def _is_exact(parsed: Array) -> bool:
+    """Beyond this, an integer among the floats may have been rounded, or text may have overflowed."""
+    return parsed.dtype.kind != "f" or bool((np.abs(parsed) < EXACT_IN_FLOAT64).all())
+
+
 def _python_numbers(values: list[Any]) -> Numbers | None:
     levels = []
     while (kinds := set(map(type, values))) == {list}:
@@ -201,7 +238,7 @@ def _python_numbers(values: list[Any]) -> Numbers | None:
         flat = np.fromiter(values, np.float64 if float in kinds else np.int64, len(values))
     except OverflowError:
         return None
-    # Beyond this, an integer among the floats may have been rounded, or text may have overflowed.
-    if float in kinds and not (np.abs(flat) < EXACT_IN_FLOAT64).all():
+    if not _is_exact(flat):
         return None
-    return Numbers.of(flat, levels)
+    numbers = Numbers.of(flat, levels)
+    return numbers and replace(numbers, is_mixed=len(kinds) > 1)

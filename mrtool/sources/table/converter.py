@@ -88,7 +88,7 @@ def _at_once(column: Column, target: Target, decimal: str) -> Any:
     field = target.field
     if field.is_number:
         pointed = with_decimal_points(column) if decimal == "," else column
-        numbers = pointed.numbers() if pointed else None
+        numbers = pointed.numbers if pointed else None
         # A float would hide a tiny fraction that an integer field must refuse.
         if not numbers or (column.delimiter and field.is_integer and numbers.flat.dtype.kind == "f"):
             return None
@@ -96,7 +96,8 @@ def _at_once(column: Column, target: Target, decimal: str) -> Any:
     if target.chosen_type == "json" or (column.delimiter and target.fill is not None):
         return None
     wanted = str if field.type == "string" or target.is_path else bytes
-    return column.values if set(map(type, column.values)) == {wanted} else None
+    holds = str if column.delimiter else column.holds
+    return column.values if holds is wanted or set(map(type, column.values)) == {wanted} else None
 
 
 def _shaped(numbers: Numbers, field: Field) -> Any:

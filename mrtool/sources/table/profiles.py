@@ -24,6 +24,8 @@ from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Colu
 _MAY_NOT_BE_TEXT = re.compile(
     rf"\s*([-+.,\[\d−($€£¥]|({cell_text.NOT_FINITE.pattern})\s*\Z|{cell_text.NO_VALUE.pattern}\Z)"
 )
+# Of ASCII letters, only those of words like NaN, null and inf can begin such a text.
+_MAY_BEGIN_OTHER = np.array([not bytes([code]).isalpha() or code in b"NnIi" for code in range(256)])
 _LONGEST_INTEGER = 400
 
 
@@ -151,26 +153,35 @@ def _profile(name: str, column: Column, where: Callable[[int], str], decimal: st
             len(column), where(0), "text"
         )
         return profile
-    numbers = column.numbers()
+    numbers = column.numbers
     if not (numbers and _add_numbers(profile, numbers, column, where, decimal)):
-        if column.delimiter:
-            try:
-                kinds = _kinds_of_cells(profile, column.values, column.delimiter, decimal)
-            except CrowdedError as error:
-                row = column.values.index(max(column.values, key=len))
-                raise DataError(
-                    f"{where(row)}, column {name}: the list {error}. Add --type {name}=string to keep it as text."
-                ) from None
-        elif set(map(type, column.values)) == {str}:
-            kinds = _kinds_of_texts(column.values, _kind_of_scalar)
-        else:
-            kinds = [_kind_of(value, profile) for value in column.values]
-        for kind, count in Counter(kinds).items():
-            row = kinds.index(kind)
-            profile.kinds[kind] = Sighting(count, where(row), brief(column.values[row]))
+        _add_values(profile, name, column, where, decimal)
     if column.dtype is not None:
         profile.dtypes = {field_type(column.dtype)}
     return profile
+
+
+def _add_values(
+    profile: Profile, name: str, column: Column, where: Callable[[int], str], decimal: str | None
+) -> None:
+    texts = column.texts(_MAY_BEGIN_OTHER)
+    if texts is None:
+        kinds = [_kind_of(value, profile) for value in column.values]
+    elif not (odd := list(filter(_MAY_NOT_BE_TEXT.match, dict.fromkeys(texts)))):
+        profile.kinds[Kind.TEXT] = Sighting(len(column), where(0), brief(column.first()))
+        return
+    else:
+        try:
+            known = {text: _kind_of_text(text, profile, column.delimiter, decimal) for text in odd}
+        except CrowdedError as error:
+            row = column.values.index(max(odd, key=len))
+            raise DataError(
+                f"{where(row)}, column {name}: the list {error}. Add --type {name}=string to keep it as text."
+            ) from None
+        kinds = list(map(known.get, column.values, repeat(Kind.TEXT)))
+    for kind, count in Counter(kinds).items():
+        row = kinds.index(kind)
+        profile.kinds[kind] = Sighting(count, where(row), brief(column.values[row]))
 
 
 def field_type(dtype: np.dtype[Any]) -> str:
@@ -190,7 +201,7 @@ def _add_numbers(
         if column.delimiter and not numbers.shape:
             if decimal == "," or column.delimiter == ";":
                 return False
-            if not decimal and _are_all_dotted(column.values):
+            if not decimal and _are_all_dotted(column):
                 kind = Kind.STRAY_DOTTED
     elif flat.dtype.kind == "b":
         kind = Kind.BOOLEAN
@@ -206,17 +217,17 @@ def _add_numbers(
     return True
 
 
-def _are_all_dotted(cells: list[str]) -> bool:
-    return all(cell_text.MAYBE_DOTTED.fullmatch(cell) or cell.lstrip("-").isdigit() for cell in cells)
+def _are_all_dotted(column: Column) -> bool:
+    """The first cell mostly settles it, and then no string is made of the others."""
+
+    def is_dotted(cell: str) -> bool:
+        return bool(cell_text.MAYBE_DOTTED.fullmatch(cell)) or cell.lstrip("-").isdigit()
+
+    return is_dotted(column.first()) and all(map(is_dotted, column.values))
 
 
-def _kinds_of_cells(profile: Profile, cells: list[str], delimiter: str, decimal: str | None) -> list[Kind]:
-    return _kinds_of_texts(cells, lambda cell: _kind_of_cell(cell.strip(), profile, delimiter, decimal))
-
-
-def _kinds_of_texts(texts: list[str], kind_of: Callable[[str], Kind]) -> list[Kind]:
-    known = {text: kind_of(text) for text in filter(_MAY_NOT_BE_TEXT.match, dict.fromkeys(texts))}
-    return list(map(known.get, texts, repeat(Kind.TEXT))) if known else [Kind.TEXT] * len(texts)
+def _kind_of_text(text: str, profile: Profile, delimiter: str | None, decimal: str | None) -> Kind:
+    return _kind_of_cell(text.strip(), profile, delimiter, decimal) if delimiter else _kind_of_scalar(text)
 
 
 def _kind_of_cell(cell: str, profile: Profile, delimiter: str, decimal: str | None) -> Kind:

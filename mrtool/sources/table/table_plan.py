@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import counted, listed
@@ -24,6 +26,7 @@ from mrtool.sources.table.column_types import ColumnTypes
 from mrtool.sources.table.converter import Converter, Target
 from mrtool.sources.table.field_names import check_earlier_names, chosen_names, name_fields, renamed_columns
 from mrtool.sources.table.file_columns import Loader
+from mrtool.sources.table.kept_columns import KeptColumns
 from mrtool.sources.table.label_column import named_classes
 from mrtool.sources.table.profiles import Kind, TableProfile
 from mrtool.sources.table.stacks import (
@@ -38,6 +41,7 @@ from mrtool.sources.table.stacks import (
 _MOST_INDEX_FIELDS = 16
 _MOST_NOTES = 20
 _RECORDS_DIFFER = ("json", "jsonl", "tfrecord")
+_NEED_NO_PARSING = ("parquet", "arrow", "npy", "npz")
 
 
 class TablePlanner:
@@ -52,6 +56,8 @@ class TablePlanner:
         """The columns inside others that the user has named."""
         self._with_gaps: set[str] = set()
         self._stacks: dict[str, list[str]] = {}
+        self._kept: dict[str, KeptColumns] = {}
+        self._surveyed: set[str] = set()
         self._parts = parts_of(reader, request)
         if choices.unlabelled == "skip":
             self._parts = labelled_parts(self._parts, self._label_column(), self._notes)
@@ -68,7 +74,7 @@ class TablePlanner:
                 converter, targets={**converter.targets, GROUP: Target(Field(GROUP, "string"), group)}
             )
         wanted, parts = {target.column for target in converter.targets.values()}, self._parts
-        tasks = {name: _converted(part, wanted, converter) for name, part in parts.items()}
+        tasks = {name: self._converted(name, wanted, converter) for name in parts}
         inputs = iter(reader.paths)
         if any(target.is_path for target in converter.targets.values()):
             loaders = {
@@ -95,7 +101,7 @@ class TablePlanner:
             schema,
             tasks,
             inputs=inputs,
-            total=None if reader.total is None else sum(sizes),
+            total=self._total,
             largest_share=max(sizes) / sum(sizes) if any(sizes) else 1,
             metadata=replace(metadata, columns=recorded) if recorded else metadata,
             notes=[*reader.notes, *self._types.renaming_notes(renamed), *_at_most(self._notes)],
@@ -106,6 +112,11 @@ class TablePlanner:
             gives_groups=group is not None,
             folding=folding,
         )
+
+    def _converted(self, part: str, wanted: set[str], converter: Converter) -> Iterator[Task]:
+        is_kept = part in self._kept and wanted <= self._surveyed
+        tasks = self._kept[part].second_pass() if is_kept else self._parts[part].tasks(wanted)
+        return (task.then(converter.convert) for task in tasks)
 
     def _label_column(self) -> str:
         reader, names = (
@@ -233,13 +244,25 @@ class TablePlanner:
             wanted = set(reader.columns) - set(choices.drop)
         if choices.select and reader.format not in _RECORDS_DIFFER:
             choices.check_names([*self._first_columns(), *self._inner], ())
-        # The rows that are left out must not decide a type.
-        readers = self._parts.values() if choices.unlabelled == "skip" else [reader]
-        tasks = chain.from_iterable(part.tasks(wanted, inner=self._inner) for part in readers)
-        found = self._types.survey(tasks, reader.total)
+        draws = {name: partial(part.tasks, wanted, inner=self._inner) for name, part in self._parts.items()}
+        tasks = [draw() for draw in draws.values()]
+        is_read_whole = not (self._request.is_dry or self._request.limit or choices.load)
+        if is_read_whole and reader.format not in _NEED_NO_PARSING:
+            for place, (name, draw) in enumerate(draws.items()):
+                self._kept[name] = KeptColumns(draw, partial(self._work_file, place))
+            tasks = [kept.first_pass() for kept in self._kept.values()]
+        found = self._types.survey(chain.from_iterable(tasks), self._total)
+        self._surveyed = set(found.profiles)
         if not found.rows:
             raise self._no_rows(found.first_reject)
         return found
+
+    def _work_file(self, part: int, task: int) -> Path:
+        return self._request.scratch_file(f"columns-{part}-{task}")
+
+    @property
+    def _total(self) -> int | None:
+        return None if self._reader.total is None else sum(part.total or 0 for part in self._parts.values())
 
     def _as_saved(self, field: Field, column: str) -> Field:
         """An exported field of variable shape stays so, even if its rows happen to agree."""
@@ -276,10 +299,6 @@ class TablePlanner:
     def _no_rows(self, first_reject: object) -> DataError:
         cause = f" {first_reject}" if first_reject else ""
         return DataError(f"There is no row to convert in {listed(self._reader.paths, 3)}.{cause}")
-
-
-def _converted(reader: Reader, wanted: Collection[str], converter: Converter) -> Iterator[Task]:
-    return (task.then(converter.convert) for task in reader.tasks(wanted))
 
 
 def _at_most(notes: Sequence[str]) -> list[str]:

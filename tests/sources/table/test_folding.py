@@ -92,8 +92,8 @@ def test_a_group_that_is_not_stored_stays_in_one_part(cli):
 
 
 def test_each_part_has_its_own_remainder(cli):
-    table("in/train.csv", range(9), ("label", "user", "f2", "f1"))
-    table("in/test.csv", range(10, 16))
+    table("in/train.csv", range(9))
+    table("in/test.csv", range(10, 16), ("label", "user", "f2", "f1"))
     done = cli("convert", "table", "in", "-o", "{split}.mr", *FOLDED, "--remainder", "drop", "--json").json
     assert list(done["counts"].values()) == [3]
     assert [sample["f1"] for sample in samples("test.mr")] == [10, 11, 12, 13]
