@@ -68,9 +68,9 @@ trainers: $(VENV)/installed
 	$(BIN)/python -m tests.trainers.templates
 
 bench: $(VENV)/installed system-packages
-	$(if $(filter peers syncing conversations,$(or $(CASES),peers)),sh scripts/install-peers.sh $(PYTHON))
+	$(if $(filter peers-% chat-template,$(or $(JOBS),chat-template)),sh scripts/install-peers.sh $(PYTHON))
 	$(BIN)/pip install -q opencv-python-headless
-	$(BIN)/python -m benchmarks.run $(CASES)
+	$(BIN)/python -m benchmarks.run $(JOBS)
 
 docs: $(VENV)/installed
 	$(BIN)/python -m scripts.command_reference

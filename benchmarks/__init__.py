@@ -1,12 +1,15 @@
-"""Speed, memory and detection rates. See docs/performance.md.
+"""Speed, memory and detection rates. `python -m benchmarks.run --help` says how to run the jobs of `jobs.py`.
 
-Both sides of a row are measured in the same run. They take turns, with inputs in the page cache, and are checked to
-hold the same rows. A time is the median of five runs, unless its case in `cases.py` asks for another number.
+A job has an input and several sides: mrtool's command, its Python call, and the rivals. mrtool gets only the options
+that the work needs, so its times include all checks, checksums and `fsync`.
 
-MindSpore gets the fastest of several batch sizes and shard counts, with and without `parallel_writer`. mrtool runs
-with its defaults, so its times include checksums and `fsync`. Commands and the `*ToMR` classes are timed as whole
-processes. Calls of `Writer`, FileWriter, FileReader, MindDataset and full `inspect` are timed without imports or the
-making of rows. MnistToMR stores lossy JPEG, so there only the labels and each class's mean image are compared.
+- Each run is a new process, with its input in the page cache and earlier writes flushed.
+- The sides take turns. Each runs three times, or until it has taken four seconds, and its best figures count.
+- A time is that of the whole process, except in the functions that use `timed`. These leave out imports, and the
+  loading of rows that a program would have in memory.
+- Memory is the peak resident size of the largest process, workers included.
+- Of several rivals or settings, the fastest is shown.
+- A side that fails, or gives another number of rows than expected, fails its job.
 
-Each module says what is special about its jobs.
+`damage.py`, `detection.py` and `contracts.py` measure the detection rates of docs/tested.md.
 """

@@ -1,7 +1,6 @@
-"""Writing and reading the same rows in mrtool and in other formats. This runs in the peers' own environment.
+"""MosaicML's MDS, litdata and Hugging Face's `datasets`. This runs in the peers' own environment.
 
-The peers are MosaicML's MDS, litdata and Arrow, and the fastest of them is shown. All are read in one process, after
-one earlier pass. The time of a write ends when its data is on the disk.
+A write ends when its data is on the disk. Rows are read after one earlier pass, which compares them with the input.
 """
 
 import os
@@ -10,45 +9,44 @@ import sys
 import time
 from collections import deque
 from functools import partial
+from importlib import import_module
 from itertools import islice
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
-from benchmarks import inputs
-from benchmarks.measuring import in_turns
+from benchmarks.calls import load_rows, timed
 
-_SECONDS = 0.25
+_PASSES = 5
+_SECONDS_AT_RANDOM = 0.1
 _MOST_IN_ORDER = 20_000
 
 
-def ours(folder, schema, rows):
+def _ours(folder, schema, rows):
     import mrtool
 
-    with mrtool.Writer(folder / "out.mr", schema) as writer:
+    with mrtool.Writer(folder / "a.mr", schema) as writer:
         for row in rows:
             writer.write(row)
     return partial(mrtool.open, folder)
 
 
-def mds(folder, schema, rows):
+def _mds(folder, schema, rows):
     # These parts import torchvision, which has no build for the CPU's torch, and take no part in reading.
     for part in ("vision", "text", "multimodal"):
         sys.modules[f"streaming.{part}"] = ModuleType(part)
-    from streaming import LocalDataset, MDSWriter
-
+    streaming = import_module("streaming")
     columns = {
         name: f"ndarray:int32:{field['shape'][0]}" if "shape" in field else field["type"]
         for name, field in schema.items()
     }
-    with MDSWriter(out=str(folder), columns=columns) as writer:
+    with streaming.MDSWriter(out=str(folder), columns=columns) as writer:
         for row in rows:
             writer.write(row)
-    return partial(LocalDataset, str(folder))
+    return partial(streaming.LocalDataset, str(folder))
 
 
-def litdata(folder, _schema, rows):
+def _litdata(folder, _schema, rows):
     from litdata import StreamingDataset
     from litdata.streaming import Cache
 
@@ -60,7 +58,7 @@ def litdata(folder, _schema, rows):
     return partial(StreamingDataset, str(folder))
 
 
-def arrow(folder, schema, rows):
+def _arrow(folder, schema, rows):
     import datasets
 
     columns = {name: [row[name] for row in rows] for name in schema}
@@ -70,72 +68,68 @@ def arrow(folder, schema, rows):
     return lambda: datasets.load_from_disk(folder).with_format(form)
 
 
-FORMATS = {"mrtool": ours, "MDS": mds, "litdata": litdata, "Arrow": arrow}
+FORMATS = {"mrtool": _ours, "MDS": _mds, "litdata": _litdata, "Arrow": _arrow}
 """Each writes rows to a folder, and returns what opens them."""
 
 
-def write_and_sync(folder, kind, count):
-    """The seconds until the rows are on the disk, in each format."""
-    rows, folder = inputs.as_rows(inputs.columns(kind, count)), Path(folder, "written")
+def write_and_read(source, output, name):
+    """The seconds that one row takes to be written, read at random, and read in order."""
+    schema, rows = load_rows(source)
+    # A first small set takes the imports out of the time.
+    first = output.with_name(f"{output.name}-first")
+    shutil.rmtree(first, ignore_errors=True)
+    first.mkdir()
+    FORMATS[name](first, schema, rows[:10])
+    os.sync()
+    started = time.perf_counter()
+    open_rows = FORMATS[name](output, schema, rows)
+    os.sync()
+    written = time.perf_counter() - started
+    data, generator = open_rows(), np.random.default_rng(0)
+    for found, row in zip(data, rows):
+        if not all(np.array_equal(found[k], v) if np.ndim(v) else found[k] == v for k, v in row.items()):
+            raise SystemExit(f"{name} gives other rows than it was given.")
 
-    def written(write):
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
-        os.sync()
-        started = time.perf_counter()
-        open_rows = write(folder, inputs.SCHEMAS[kind], rows)
-        os.sync()
-        return time.perf_counter() - started, open_rows
-
-    # The first round takes the imports out of the times.
-    for name, write in FORMATS.items():
-        _check(name, written(write)[1](), rows)
-    return dict(zip(FORMATS, in_turns([lambda w=write: written(w)[0] for write in FORMATS.values()])))
-
-
-def compare(folder, sizes):
-    return {kind: _compare(Path(folder, kind), kind, count) for kind, count in sizes.items()}
-
-
-def _compare(folder, kind, count):
-    """The seconds that a row takes in each format, at random and in order."""
-    rows, sets = inputs.as_rows(inputs.columns(kind, count)), {}
-    for name, make in FORMATS.items():
-        (folder / name).mkdir(parents=True)
-        sets[name] = make(folder / name, inputs.SCHEMAS[kind], rows)()
-        _check(name, sets[name], rows)
-    generator = np.random.default_rng(0)
-
-    def at_random(data):
+    def at_random():
         """One format takes a hundred times as long as another, so each gets the same time, not the same rows."""
         seconds = drawn = 0
-        while seconds < _SECONDS:
-            seconds += _seconds(map(data.__getitem__, generator.integers(0, count, 100).tolist()))
+        while seconds < _SECONDS_AT_RANDOM:
+            seconds += _seconds(map(data.__getitem__, generator.integers(0, len(rows), 100).tolist()))
             drawn += 100
         return seconds / drawn
 
-    def in_order(data):
-        return _seconds(islice(data, _MOST_IN_ORDER)) / min(count, _MOST_IN_ORDER)
+    def in_order():
+        return _seconds(islice(data, _MOST_IN_ORDER)) / min(len(rows), _MOST_IN_ORDER)
 
-    # A pass is so short that one stall of the machine doubles its time.
-    return [
-        dict(zip(sets, in_turns([partial(measure, data) for data in sets.values()], 15)))
-        for measure in (at_random, in_order)
-    ]
-
-
-def _check(name, data, rows):
-    def is_same(found, row):
-        return all(np.array_equal(found[k], v) if np.ndim(v) else found[k] == v for k, v in row.items())
-
-    sample = range(len(rows) - 1, -1, -(len(rows) // 100))
-    if len(data) != len(rows) or not all(
-        [*map(is_same, data, rows), *(is_same(data[n], rows[n]) for n in sample)]
-    ):
-        raise SystemExit(f"{name} gives other rows than it was given.")
+    return {
+        "rows": len(data),
+        "write": written / len(rows),
+        "random": min(at_random() for _ in range(_PASSES)),
+        "in_order": min(in_order() for _ in range(_PASSES)),
+    }
 
 
 def _seconds(rows):
     started = time.perf_counter()
     deque(rows, 0)
     return time.perf_counter() - started
+
+
+def chat_template(source, output):
+    """The usual script makes only the ids, on two processes.
+
+    `transformers` holds `tokenizers` below 1.0, and that older version takes most of the time.
+    """
+    from datasets import load_dataset
+    from transformers import AutoTokenizer
+
+    def work():
+        tokenizer = AutoTokenizer.from_pretrained(source.with_name("tokenizer"))
+        data = load_dataset("json", data_files=str(source), split="train", cache_dir=str(output))
+
+        def ids(records):
+            return {"input_ids": tokenizer.apply_chat_template(records["messages"], return_dict=False)}
+
+        return len(data.map(ids, batched=True, num_proc=2, remove_columns=data.column_names))
+
+    return timed(work)

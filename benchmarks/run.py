@@ -1,118 +1,97 @@
-"""`make bench`: run all cases, or only those named, and rewrite their rows of docs/performance.md."""
+"""`make bench`: measure all jobs, or those named, and rewrite the figures of docs/performance.md and the READMEs.
+
+Results are saved after each job. The pages are rewritten once every job has been tried at its full size, so a run of
+a few jobs renews only their figures.
+"""
 
 from __future__ import annotations
 
+import argparse
 import compileall
-import importlib.metadata
-import math
+import json
 import os
-import platform
-import re
-import sys
-from collections.abc import Iterable, Sequence
-from html import escape
+import tempfile
+import time
+import traceback
 from pathlib import Path
 
-from benchmarks.cases import CASES, MB
-from benchmarks.measuring import PROJECT, WORK, Memory, Speed
-from scripts.doc_blocks import DOCS, replace_block, table
+from benchmarks import page
+from benchmarks.inputs import SETS, Inputs
+from benchmarks.jobs import BESIDE_SCRIPTS, JOBS
+from benchmarks.measuring import PROJECT, Job, measure
 
-_PAGE = "performance.md"
-_HEAD = ["Case", "Work", "mrtool", "Against", "Its time", "Ratio"]
-_MEMORY_HEAD = ["Case", "Work", "Peak", "Peak at ten times the input"]
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 0.01 else f"{seconds * 1e6:,.1f} µs"
+_LEAST_SIZE = 10
 
 
-def renewed_rows(block: str, case: str, new: Iterable[list[str]]) -> list[list[str]]:
-    """The rows of one of the page's tables, with those of one case replaced."""
-    text = (
-        (DOCS / _PAGE).read_text("utf-8").partition(f"<!-- {block} -->")[2].partition(f"<!-- /{block} -->")[0]
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The jobs are {', '.join(JOBS)}.")
+    parser.add_argument("jobs", nargs="*", metavar="JOB")
+    parser.add_argument(
+        "--folder",
+        type=Path,
+        default=os.environ.get("MRTOOL_BENCH_FOLDER", PROJECT / ".tools" / "bench"),
+        help="where inputs and results are kept, also set by MRTOOL_BENCH_FOLDER",
     )
-    rows = [line[2:-2].split(" | ") for line in text.splitlines() if line.startswith("| ")][2:]
-    rows = [*(row for row in rows if row[0] != case and row[0] in CASES), *([case, *row] for row in new)]
-    return sorted(rows, key=lambda row: list(CASES).index(row[0]))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies each size, for a trial")
+    parser.add_argument("--resume", action="store_true", help="skips the jobs that have a result")
+    parser.add_argument("--prepare", action="store_true", help="only makes the inputs")
+    options = parser.parse_args()
+    if unknown := set(options.jobs) - set(JOBS):
+        parser.error(f"there is no job {min(unknown)}")
+    return options
 
 
-def speed_cells(result: Speed) -> list[str]:
-    return [
-        result.work,
-        duration(result.ours),
-        result.against,
-        duration(result.theirs),
-        f"**{result.ratio:.2f}×**",
-    ]
+def _sizes(job: Job, scale: float) -> dict[str, int]:
+    shares = {"small": 0.01, "large": 1} if job in BESIDE_SCRIPTS else {"large": 1}
+    return {name: max(round(job.size * share * scale), _LEAST_SIZE) for name, share in shares.items()}
 
 
-def memory_cells(result: Memory) -> list[str]:
-    return [result.work, *(f"{peak / MB:,.0f} MB ({size})" for peak, size in zip(result.peaks, result.sizes))]
-
-
-def chart(rows: Sequence[Sequence[str]]) -> str:
-    """A bar for each row's ratio, on a logarithmic axis."""
-
-    def x(ratio: float) -> float:
-        return 480 + 48 * math.log2(4 * max(ratio, 0.26))
-
-    height = 36 * len(rows) + 34
-    shapes = [f'<rect width="980" height="{height}" fill="#fff"/>']
-    for ratio in (0.5, 1, 2, 5, 10, 20, 50, 100):
-        shapes.append(f'<path d="M{x(ratio):.0f} 4V{height - 24}" stroke="#ddd"/>')
-        shapes.append(
-            f'<text x="{x(ratio):.0f}" y="{height - 8}" text-anchor="middle" fill="#666">{ratio}×</text>'
+def _result(job: Job, scale: float, inputs: Inputs, work: Path) -> page.Result | None:
+    """None stands for a job that failed."""
+    result = {}
+    for name, size in _sizes(job, scale).items():
+        try:
+            result[name] = measure(job, size, inputs, work)
+        except Exception:
+            print(f"{job.name} failed at the size {size:,}.\n{traceback.format_exc()}", flush=True)
+            return None
+        sides = (
+            f"{side} {figures['seconds']:.2f} s, CPU {figures['cpu']:.2f} s, {figures['peak'] / 1e6:.0f} MB"
+            for side, figures in result[name].items()
         )
-    for place, row in enumerate(rows):
-        ratio = float(row[-1].strip("*×"))
-        top, end = 36 * place + 8, x(ratio)
-        work, against = (escape(text.replace("`", "").partition(" (")[0]) for text in (row[1], row[3]))
-        colour = "#2b6cb0" if ratio >= 1 else "#c05621"
-        shapes += [
-            f'<text x="470" y="{top + 10}" text-anchor="end">{work}</text>',
-            f'<text x="470" y="{top + 24}" text-anchor="end" fill="#666" font-size="11">against {against}</text>',
-            f'<rect x="480" y="{top + 3}" width="{end - 480:.0f}" height="18" fill="{colour}"/>',
-            f'<text x="{end + 6:.0f}" y="{top + 17}">{ratio:.1f}×</text>',
-        ]
-    font = 'font-family="sans-serif" font-size="13"'
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" {font}>'
-    return "\n".join([start, *shapes, "</svg>\n"])
+        print(f"{job.name}, {size:,}: {'; '.join(sides)}", flush=True)
+    return result
 
 
-def machine() -> str:
-    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    versions = ", ".join(
-        f"{name} {importlib.metadata.version(name)}" for name in ("mindspore", "numpy", "tokenizers")
-    )
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    return (
-        f"Measured on {len(os.sched_getaffinity(0))} cores ({processor[1] if processor else platform.machine()}) "
-        f"with {memory:.0f} GiB of memory, Linux, Python {platform.python_version()}, {versions}."
-    )
-
-
-def main(names: Sequence[str]) -> None:
-    if unknown := set(names) - set(CASES):
-        raise SystemExit(f"There is no case {min(unknown)}. The cases are {', '.join(CASES)}.")
-    WORK.mkdir(parents=True, exist_ok=True)
+def main() -> None:
+    options, started = _options(), time.perf_counter()
+    folder, jobs = options.folder.resolve(), [JOBS[name] for name in options.jobs or JOBS]
+    folder.mkdir(parents=True, exist_ok=True)
+    saved = folder / f"results-{options.scale:g}.json"
+    goes_on = saved.exists() and (options.jobs or options.resume)
+    results = json.loads(saved.read_text()) if goes_on else {}
     # As pip does for an installed package. Otherwise every process might compile the sources again.
-    compileall.compile_dir(PROJECT / "mrtool", quiet=1)
-    for name in names or CASES:
-        results = list(CASES[name]())
-        for result in results:
-            print(result, "MISSED" * result.is_missed, flush=True)
-        if isinstance(results[0], Memory):
-            replace_block(
-                _PAGE, "memory", table(_MEMORY_HEAD, renewed_rows("memory", name, map(memory_cells, results)))
-            )
-        else:
-            write_speeds(renewed_rows("speed", name, map(speed_cells, results)))
-
-
-def write_speeds(rows: Sequence[Sequence[str]]) -> None:
-    replace_block(_PAGE, "speed", f"{machine()}\n\n{table(_HEAD, rows)}")
-    (DOCS / "performance.svg").write_text(chart(rows), "utf-8")
+    for package in ("mrtool", "benchmarks"):
+        compileall.compile_dir(PROJECT / package, quiet=1)
+    with tempfile.TemporaryDirectory(prefix="work-", dir=folder) as work:
+        inputs = Inputs(folder, Path(work))
+        for job in jobs:
+            if options.prepare:
+                for size in _sizes(job, options.scale).values():
+                    inputs.get(SETS.get(job.maker, job.maker), size)
+            elif not (options.resume and results.get(job.name)):
+                results[job.name] = _result(job, options.scale, inputs, Path(work))
+                saved.with_suffix(".new").write_text(json.dumps(results, indent=1))
+                saved.with_suffix(".new").replace(saved)
+    print(f"This took {time.perf_counter() - started:,.0f} s.")
+    if options.prepare:
+        return
+    if options.scale == 1 and set(JOBS) <= set(results):
+        page.write({name: result for name, result in results.items() if result})
+        print("The pages were rewritten.")
+    if failed := [job.name for job in jobs if not results[job.name]]:
+        raise SystemExit(f"These jobs failed, and --resume runs them again: {' '.join(failed)}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

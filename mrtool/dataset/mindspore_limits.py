@@ -29,7 +29,7 @@ _MEMORY_WORTH_SAVING = 256 * MIB
 def minddataset_bytes(schema: Schema, rows: int, raw_bytes: float) -> int:
     """The memory in which MindDataset shuffles a set on each rank. `raw_bytes` is the size of all raw records.
 
-    The figures are fitted to `benchmarks/minddataset.py`, between those of a lone process and of one rank of eight.
+    The figures are fitted to `cost` in benchmarks/stock.py, between those of a lone process and of one rank of eight.
     """
     if rows > MOST_ROWS_IN_MEMORY:
         return _MEMORY_OF_ANY_SET + (51 * rows if rows <= _MOST_ROWS_SHUFFLED else 0)
