@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from mrtool._util.display import listed
 from mrtool.errors import Advice, UsageError
 from mrtool.inputs.exclusion import Exclusion, pattern_for
 from mrtool.inputs.saved_datasets import split_of
-from mrtool.model.parts import in_order_of_use, may_be_part, part_within, role_of
+from mrtool.model.parts import in_order_of_use, may_be_part, parts_within, role_of
 
 _NUMBERED_SHARD = re.compile(r"(.+?)-\d+-of-\d+\b.*")
 _FOLD = re.compile(r"(?<![a-z])(?:fold|cv)[-_ ]?\d+", re.IGNORECASE)
 _MOST_NAMED_FILES = 20
+_WORDS_FOR_ANY_DATA = {"all", "full", "data", "dataset", "set", "corpus", "of"}
+_SHORT_FORMS = {"tr": "train", "trn": "train", "va": "val", "vld": "val", "te": "test", "tst": "test"}
 
 
 def files_by_part(paths: list[Path], exclusion: Exclusion, *, are_asked: bool) -> dict[str, list[Path]]:
@@ -60,6 +62,21 @@ def _refuse_folds(paths: Sequence[Path], exclusion: Exclusion) -> None:
         )
 
 
+def _grouped(paths: Sequence[Path]) -> dict[str, list[Path]]:
+    """The files of each part, with train first. Those whose names tell no part are under the empty name."""
+    folders = [path.absolute().parent.parts for path in paths]
+    shared = sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, zip(*folders)))
+    below = [(*steps[shared:], path.name) for path, steps in zip(paths, folders)]
+    sure = [split_of(path) or next(filter(role_of, steps[:-1]), "") for path, steps in zip(paths, below)]
+    found = [part or _part_in_name(path.name) for path, part in zip(paths, sure)]
+    if "" in found:
+        found = [part or other for part, other in zip(sure, _parts_among_others(below))]
+    parts: dict[str, list[Path]] = {}
+    for path, part in zip(paths, found):
+        parts.setdefault(part, []).append(path)
+    return {name: parts[name] for name in in_order_of_use(parts)}
+
+
 def _part_in_name(name: str) -> str:
     """`validation_matched` for `validation_matched-00000-of-00001.parquet`, and `dev` for `sst2_dev1.tsv`."""
     words = list(filter(role_of, _words(name)))
@@ -69,48 +86,48 @@ def _part_in_name(name: str) -> str:
     return shard[1] if shard and shard[1].lower().startswith(words[0]) else words[0]
 
 
-def _grouped(paths: Sequence[Path]) -> dict[str, list[Path]]:
-    """The files of each part, with train first. Those whose names tell no part are under the empty name."""
-    folders = [path.absolute().parent.parts for path in paths]
-    shared = sum(1 for _ in takewhile(lambda steps: len(set(steps)) == 1, zip(*folders)))
-    sure = [
-        split_of(path) or next(filter(role_of, steps[shared:]), "") for path, steps in zip(paths, folders)
+def _parts_among_others(paths: Sequence[Sequence[str]]) -> list[str]:
+    """The part of each path where not all name one, so that a word may be chance, as in `blood_test.txt`."""
+    names = [steps[-1] for steps in paths]
+    # `tr` and `te` are languages too, so they count only if every name has such a form.
+    in_full = [_part_in_name(" ".join(_SHORT_FORMS.get(word, word) for word in _words(n))) for n in names]
+    if all(in_full) and "train" in in_full:
+        return in_full
+    # A name like `all.csv` or `train.csv` has no subject, so it is the twin of any.
+    has_any_twin = any(map(_has_no_subject, names))
+    return [
+        twin or (_part_in_name(name) if has_any_twin or _NUMBERED_SHARD.fullmatch(name) else "")
+        for name, twin in zip(names, _parts_of_twins(paths))
     ]
-    found = [part or _part_in_name(path.name) for path, part in zip(paths, sure)]
-    if "" in found:
-        steps_below = [(*steps[shared:], path.name) for path, steps in zip(paths, folders)]
-        sure = [part or twin for part, twin in zip(sure, _parts_of_twins(steps_below))]
-        found = [part or named for part, named in zip(sure, found)]
-        # Among files of no part, `blood_test.txt` is held out only if there is a `blood.txt` or the like.
-        twins: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
-        for path, part in zip(paths, found):
-            twins[_rest_of(path.name)].add(part)
-        is_meant = [
-            not _rest_of(p.name) or len(twins[_rest_of(p.name)]) > 1 or _NUMBERED_SHARD.fullmatch(p.name)
-            for p in paths
-        ]
-        found = [part if by_folder or meant else "" for part, by_folder, meant in zip(found, sure, is_meant)]
-    parts: dict[str, list[Path]] = {}
-    for path, part in zip(paths, found):
-        parts.setdefault(part, []).append(path)
-    return {name: parts[name] for name in in_order_of_use(parts)}
 
 
 def _parts_of_twins(paths: Sequence[Sequence[str]]) -> list[str]:
-    """Names that differ in nothing but a role tell parts, as `KDDTrain+` and `KDDTest+` do."""
-    found = [[part_within(step) for step in steps] for steps in paths]
-    roles: defaultdict[str, set[str | None]] = defaultdict(set)
-    for part, rest in (pair for steps in found for pair in steps if pair[0]):
-        roles[rest].add(may_be_part(part))
-    twins = {rest for rest, some in roles.items() if "train" in some and len(some) > 1}
-    return [next((part.lower() for part, rest in steps if part and rest in twins), "") for steps in found]
+    """Names that differ in nothing but a role tell parts: `KDDTrain+` and `KDDTest+`, or `blood` and `blood_test`."""
+    roles: defaultdict[tuple[str, ...], set[str | None]] = defaultdict(set)
+    for name in {step for steps in paths for step in steps}:
+        roles[_subject(name.partition(".")[0])].add(None)
+        for part, subject in _readings(name):
+            roles[subject].add(may_be_part(part))
+    return [
+        next((part.lower() for step in steps for part, rest in _readings(step) if len(roles[rest]) > 1), "")
+        for steps in paths
+    ]
+
+
+def _readings(name: str) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each part that a name may spell, with the subject of the rest."""
+    for match in parts_within(name):
+        yield match[0], _subject(f"{name[: match.start()]} {name[match.end() :].partition('.')[0]}")
+
+
+def _has_no_subject(name: str) -> bool:
+    stem = name.partition(".")[0]
+    return bool(_words(stem)) and all(map(role_of, _subject(stem)))
+
+
+def _subject(text: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(text) if word not in _WORDS_FOR_ANY_DATA)
 
 
 def _words(name: str) -> list[str]:
     return list(filter(None, re.split(r"[\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())))
-
-
-def _rest_of(name: str) -> tuple[str, ...]:
-    """The words of a name besides its part and its suffixes."""
-    stem = name.partition(".")[0]
-    return tuple(word for word in _words(stem) if not role_of(word) and word not in ("of", "data", "set"))

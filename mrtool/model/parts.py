@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 _ROLES = ("train", "val", "dev", "eval", "test", "holdout")
 _PART_NAME = re.compile(
@@ -51,10 +51,9 @@ def may_be_part(name: str) -> str | None:
     return role_of(name) or role_of(re.split("[-_ ]", name)[-1]) or (role_of(match[1]) if match else None)
 
 
-def part_within(name: str) -> tuple[str, str]:
-    """A part's name anywhere in a name, and the rest. It is a part only if another name has the same rest."""
-    match = _ROLE_WITHIN.search(name)
-    return (match[0], f"{name[: match.start()]}/{name[match.end() :]}".lower()) if match else ("", name)
+def parts_within(name: str) -> Iterator[re.Match[str]]:
+    """Each place where a name spells a part, even by chance, as `latest` does."""
+    return _ROLE_WITHIN.finditer(name)
 
 
 def are_parts(names: Sequence[str]) -> bool:

@@ -67,10 +67,8 @@ def judge_labels(job: Job, table: ClassTable | None) -> None:
     census, doubt = Census(parts), None
     if plan.has_raw_labels:
         are_classes = not (plan.metadata.classes or census.doubt_about_values())
-        # A column of plain numbers may hold any number, so -1 is a mark only where labels are known to be classes.
-        has_marks = plan.layout or plan.metadata.classes or not census.are_numbers
         are_named = set(census.marks) <= {item.name for item in table.classes}
-        doubt = census.doubt_about_marks() if has_marks and not are_named else None
+        doubt = census.doubt_about_marks() if not are_named else None
         doubt = doubt or (census.doubt_about_classes() if are_classes else None)
         doubt = doubt if doubt and doubt.sign in ("marks", "spelling") else None
     negative = [item for item in table.classes if isinstance(item.label, int) and item.label < 0]

@@ -31,6 +31,8 @@ def numbers_by_part(source):
         ("KDDTrain+", "KDDTest+", "test"),
         ("mytrain", "myval", "val"),
         ("train", "holdout", "holdout"),
+        ("data_tr", "data_te", "test"),
+        ("devicetrain", "devicetest", "test"),
     ],
 )
 def test_names_that_differ_in_a_role_tell_parts(train, other, part):
@@ -39,10 +41,20 @@ def test_names_that_differ_in_a_role_tell_parts(train, other, part):
     assert numbers_by_part("in") == {"train": [0], part: [1]}
 
 
-def test_words_that_merely_hold_a_role_tell_none():
-    for n, name in enumerate(["constraint", "contest", "latest"]):
+@pytest.mark.parametrize(
+    "names", [("constraint", "contest", "latest"), ("all", "device", "latest"), ("a_en", "a_te", "a_tr")]
+)
+def test_words_that_merely_hold_a_role_tell_none(names):
+    for n, name in enumerate(names):
         write(f"in/{name}.jsonl", {"n": n})
     assert numbers_by_part("in") == {"": [0, 1, 2]}
+
+
+@pytest.mark.parametrize(("whole", "held_out"), [("all", "imdb_test"), ("device", "device_test")])
+def test_a_held_out_file_is_not_merged_with_its_twin(follow, whole, held_out):
+    write(f"in/{whole}.jsonl", {"n": 0})
+    write(f"in/{held_out}.jsonl", {"n": 1})
+    assert follow("convert", "table", "in", "-o", "a.mr", seen=held_out)[0] == [{"n": 0}]
 
 
 @pytest.mark.parametrize(
@@ -88,3 +100,17 @@ def test_labels_that_a_part_should_have_are_never_made_up(cli, part, own):
     write("in/train.jsonl", {"text": "a", "label": 0}, {"text": "b", "label": 1})
     write(f"in/{part}.jsonl", {"text": "c", **own})
     assert "no label" in cli("convert", "text", "in", *CLASSIFY, "-o", "a.mr", code=1).err
+
+
+def test_minus_one_among_the_labels_of_a_table_is_no_class(follow):
+    write("a.jsonl", *({"n": n, "label": label} for n, label in enumerate([0, 1, 2, -1])))
+    found = follow("convert", "table", "a.jsonl", "-o", "a.mr", seen="-1")
+    assert [[row["label"] for row in rows] for rows in found] == [[0, 1, 2], [0, 1, 2, -1]]
+
+
+def test_a_part_whose_columns_mean_something_else_can_be_left_out(cli, follow):
+    save("in/train.tsv", "".join(f"it was {n} of 9\t{'good' if n % 2 else 'bad'}\n" for n in range(9)))
+    save("in/test.tsv", "qid\ttext_a\n" + "".join(f"{n}\tyes, it was {n}\n" for n in range(9)))
+    columns = "--no-header", "--text-column", "column_1", "--label-column", "column_2"
+    rows = follow("convert", "text", "in", *CLASSIFY, *columns, "-o", "a.mr", seen="test.tsv")[0]
+    assert [row["label_ids"] for row in rows] == [[n % 2] for n in range(9)]

@@ -64,7 +64,7 @@ def test_mindspores_own_file_gives_the_rows_of_its_loader(cli):
 
 @pytest.mark.parametrize(("packing", "pack"), [("", bytes), ("GZIP", gzip.compress), ("ZLIB", zlib.compress)])
 def test_every_kind_of_feature_agrees_with_mindspores_loader(convert, packing, pack):
-    convert(pack(tfrecord(*RECORDS)))
+    convert(pack(tfrecord(*RECORDS)), "--trust-labels")
     assert flat_rows() == as_mindspore_reads("a.tfrecord", compression_type=packing)
     assert types_in() == {
         "box": ("float32", 2), "id": ("int64",), "ids": ("int64", -1), "image": ("bytes",), "label": ("int64",),

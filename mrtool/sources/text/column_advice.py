@@ -14,6 +14,7 @@ from mrtool._util.files import path_list
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.file_search import STDIN
 from mrtool.inputs.formats.csv_header import HeaderError
+from mrtool.inputs.nested_columns import outer_column
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.streams import is_lasting_file
@@ -25,6 +26,10 @@ _SAMPLED_ROWS = 200
 _MOST_READINGS = 3
 _LONGEST_LABEL = 60
 _FEW_ROWS = 10
+_TO_ADD_LABELS = (
+    "If they are in other files, write a table with the columns text and label first, or make the rows with "
+    "mrtool.Rows and mrtool.tokenize."
+)
 
 
 class ColumnAdviser:
@@ -69,8 +74,8 @@ class ColumnAdviser:
         ways = self._tried(
             "If it is a table, and", {"format": kind, **({} if has_header else {"header": False})}
         )
-        fix = "" if ways else " Put a tab between each text and its label, and add --format tsv."
-        return UsageError(f"{name} is read as plain text, which has no labels.{fix}", *ways)
+        problem = f"{name} is read as plain text, which has no labels."
+        return UsageError(problem, *ways) if ways else UsageError(f"{problem} {_TO_ADD_LABELS}")
 
     def _tried(self, meaning: str, changes: dict[str, Any]) -> list[Advice]:
         if STDIN in map(Path, path_list(self._text.paths)):
@@ -94,7 +99,10 @@ class ColumnAdviser:
         free = [name for name in sample if name not in (*named.values(), besides)]
         texts = sorted((n for n in free if _is_text(sample[n])), key=lambda n: -mean(map(len, sample[n])))
         chosen = {} if named["text_column"] else {"text_column": next(iter(texts), None)}
-        if None in chosen.values():
+        # A line of data that is taken for a header gives each file other columns.
+        if not all(
+            _has_column(some, named["text_column"] or chosen["text_column"]) for some in reader.samples()
+        ):
             return
         if not self._has_labels or named["label_column"]:
             said = f"{meaning} the text is in {named['text_column'] or chosen['text_column']}"
@@ -122,6 +130,10 @@ def _sample(records: Chunk) -> dict[str, list[str]]:
         for name, values in given.items()
         if values and all(isinstance(value, (str, int, float)) for value in values)
     }
+
+
+def _has_column(records: Chunk, name: str | None) -> bool:
+    return name is not None and outer_column(name, records.columns) in records.columns
 
 
 def _is_text(values: list[str]) -> bool:

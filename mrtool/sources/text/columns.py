@@ -68,9 +68,15 @@ def as_text(column: str, value: Any) -> str:
         raise RecordError(f"it has no {column}")
     if isinstance(value, (int, float)):
         return json.dumps(value)
+    raise RecordError(f"{column} is {brief(value)}, which is not text{_way_to_text(column, value)}")
+
+
+def _way_to_text(column: str, value: Any) -> str:
+    """Only the user knows whether a list holds words, lines or documents, and so what joins them."""
+    if isinstance(value, list) and set(map(type, value)) == {str}:
+        return "; join its items in the input first, or make the rows with mrtool.Rows and mrtool.tokenize"
     keys = [key for key, item in value.items() if isinstance(item, str)] if isinstance(value, dict) else []
-    advice = f"; name a column inside it, such as {column}.{keys[0]}" if keys and " " not in column else ""
-    raise RecordError(f"{column} is {brief(value)}, which is not text{advice}")
+    return f"; name a column inside it, such as {column}.{keys[0]}" if keys and " " not in column else ""
 
 
 def encode_column(records: Chunk, column: str, tokenizer: Tokenizer, faults: dict[int, str]) -> Ragged:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,11 +15,13 @@ from mrtool.checks.census import NO_LABEL, Census, stop_at
 from mrtool.checks.class_doubts import Doubt
 from mrtool.dataset.classes import Classes, ClassesLike, files_of, load_classes
 from mrtool.errors import Advice, DataError
+from mrtool.inputs.exclusion import pattern_for
 from mrtool.inputs.reader import Reader
-from mrtool.model.chunks import Chunk, Engine, Task
+from mrtool.model.chunks import Chunk, Task
 from mrtool.model.parts import is_held_out, may_be_part, words_of
 from mrtool.model.roles import is_named_like_label, means_no_label
 from mrtool.model.schema import Field
+from mrtool.pipeline.contract import Request
 from mrtool.sources.record_parts import label_name
 from mrtool.sources.text.sequences import RecordError, each
 
@@ -89,7 +91,7 @@ class LabelSurvey:
     column: str
     unlabelled: str | None
     is_trusted: bool
-    engine: Engine
+    request: Request
     other_columns: Callable[[], Sequence[Advice]]
     counts: dict[str, Counter[int]] = field(default_factory=dict)
     """The rows of each label in each part, once names have been numbered."""
@@ -121,7 +123,7 @@ class LabelSurvey:
         parts: dict[str, Counter[str]] = {part: Counter() for part in self.parts}
         places: dict[str, str] = {}
         for part, reader in self.parts.items():
-            for found in self.engine.run(
+            for found in self.request.engine.run(
                 partial(_found_in, t, self.column) for t in reader.tasks([self.column])
             ):
                 if found.is_numeric and not any(parts.values()):
@@ -155,18 +157,31 @@ class LabelSurvey:
                 *skip,
                 Advice("If it is a class", unlabelled="keep"),
             )
-        numbers = [name for name in census.without_marks().rows if _number(name, None) is not None]
-        mixed = (
-            Doubt("text", f"most labels are names, but {brief(numbers[0])} is a number") if numbers else None
-        )
-        if doubt := census.doubt_about_values() or census.doubt_about_classes() or mixed:
+        if doubt := _doubt_about_names(census):
             others = [] if doubt.sign == "spelling" else self.other_columns()
-            stop_at(place, doubt, *others, Advice("If each value is a class all the same", trust_labels=True))
+            trust = Advice("If each value is a class all the same", trust_labels=True)
+            stop_at(place, doubt, *self._without_odd_part(census), *others, trust)
+
+    def _without_odd_part(self, census: Census) -> Iterator[Advice]:
+        """A test file often has other columns than the rest, such as an id where they have the label."""
+        for part in filter(is_held_out, census.parts):
+            rest = Census({name: rows for name, rows in census.parts.items() if name != part})
+            reader = self.parts[part]
+            if rest.rows and not reader.filters and not _doubt_about_names(rest):
+                meaning = f"If {part} has no labels in that column, to leave it out"
+                yield self.request.exclusion.advice(meaning, map(pattern_for, reader.paths))
 
     def _first_names(self) -> Sequence[str]:
         """The labels of the first task that has any."""
         tasks = (task for reader in self.parts.values() for task in reader.tasks([self.column]))
         return next(filter(None, (list(_found_in(task, self.column).rows) for task in tasks)), [])
+
+
+def _doubt_about_names(census: Census) -> Doubt | None:
+    if doubt := census.doubt_about_values() or census.doubt_about_classes():
+        return doubt
+    numbers = [name for name in census.without_marks().rows if _number(name, None) is not None]
+    return Doubt("text", f"most labels are names, but {brief(numbers[0])} is a number") if numbers else None
 
 
 def _found_in(task: Task, column: str) -> _Found:

@@ -319,9 +319,7 @@ class TextPlanner:
             return None
         column = required_column(text.label_column, LABEL_COLUMNS, reader, "--label-column")
         others = partial(self._adviser.choices, reader, besides=column)
-        survey = LabelSurvey(
-            self._parts, column, text.unlabelled, text.trust_labels, self._request.engine, others
-        )
+        survey = LabelSurvey(self._parts, column, text.unlabelled, text.trust_labels, self._request, others)
         labels, classes = survey.labels(text.classes, self._all.class_names().get(column, ()), field)
         if text.unlabelled == "skip":
             self._parts = labelled_parts(self._parts, column, self._notes, labels.classes)

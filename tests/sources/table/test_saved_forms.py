@@ -262,6 +262,6 @@ def test_a_mark_for_no_label_stops_the_run_but_numbers_stand(follow):
     assert [row["label"] for row in kept] == ["no", "?", "yes"]
 
 
-def test_minus_one_is_a_number_like_any_other(table):
-    assert not table("a.csv", "x,label\na,0\nb,-1\nc,1\nd,2\n").err
+def test_minus_one_on_a_scale_around_zero_is_a_number_like_any_other(table):
+    assert not table("a.csv", "x,label\na,0\nb,-1\nc,1\nd,2\ne,-2\n").err
     assert not table("a.csv", "x,label\na,1\nb,-1\n").err

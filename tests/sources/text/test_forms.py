@@ -161,3 +161,10 @@ def test_tokenize_takes_texts_and_prompts():
         assert (bytes(ids.tolist()), mask.any()) == (b"u:Qa:", False)
     with pytest.raises(mrtool.DataError, match="no turn of the assistant"):
         mrtool.tokenize(chat("Q"), "bytes", chat_template=TEMPLATE)
+
+
+def test_an_answer_inside_a_list_is_advised_with_its_input(follow):
+    write_jsonl("a.jsonl", [{"instruction": "Add.", "instances": [{"input": "2 3", "output": "5"}]}] * 2)
+    options = "--schema", "sft", "--tokenizer", "bytes", "--chat-template", "none"
+    (rows,) = follow("convert", "text", "a.jsonl", *options, "-o", "o.mr", look=marked)
+    assert rows == ["Add.\n2 3«5<|endoftext|>»"] * 2

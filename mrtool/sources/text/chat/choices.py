@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from mrtool._util.display import listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.nested_columns import outer_column
 from mrtool.inputs.reader import Reader
 from mrtool.sources.table.choices import names_in
-from mrtool.sources.text.chat.conversations import RECORD_FORMS, TURN_COLUMNS, ConversationForms, verdict_of
+from mrtool.sources.text.chat.conversations import (
+    PAIR_COLUMNS,
+    RECORD_FORMS,
+    TURN_COLUMNS,
+    ConversationForms,
+    verdict_of,
+)
 from mrtool.sources.text.columns import find_column, required_column
 from mrtool.sources.text.options import TextOptions
 
@@ -22,12 +30,8 @@ def chosen_forms(text: TextOptions, reader: Reader, skip_errors: bool) -> Conver
     present, dropped = reader.columns, names_in(text.drop)
     if _CHOSEN in present and not text.answer_column and text.text_column != _CHOSEN:
         raise _preference_pairs(text, reader)
-    # A column `label` with other values than yes and no is a tag like any other.
     verdicts = [
-        name
-        for name in _VERDICT_COLUMNS
-        if name in present and (given := [v for v in reader.sample.values(name) if v is not None])
-        if None not in map(verdict_of, given)
+        name for name in _VERDICT_COLUMNS if name in present and _are_verdicts(reader.sample.values(name))
     ]
     forms = ConversationForms(system=text.system, dropped=dropped, verdicts=verdicts, skips=skip_errors)
     if text.system_column:
@@ -47,9 +51,29 @@ def chosen_forms(text: TextOptions, reader: Reader, skip_errors: bool) -> Conver
     if present and not forms.fit([name for name in forms.columns if outer_column(name, present) in present]):
         raise UsageError(
             f"Conversations are records with {RECORD_FORMS}, but the input's columns are {listed(present, 20)}. "
-            "Name the prompt with --text-column and the answer with --answer-column."
+            "Name the prompt with --text-column and the answer with --answer-column.",
+            *_nested_answers(reader),
         )
     return forms
+
+
+def _are_verdicts(values: Sequence[Any]) -> bool:
+    """A column `label` with other values than yes and no is a tag like any other."""
+    verdicts = [verdict_of(value) for value in values if value is not None]
+    return bool(verdicts) and None not in verdicts
+
+
+def _nested_answers(reader: Reader) -> Iterator[Advice]:
+    """An answer may stand in an object or a list beside its prompt, as in Self-Instruct's `instances`."""
+    for asked, answered in PAIR_COLUMNS:
+        for column in reader.columns if asked in reader.columns else ():
+            value = next(iter(reader.sample.values(column)), None)
+            if isinstance(value, list) and value:
+                column, value = f"{column}.0", value[0]
+            if isinstance(value, dict) and answered in value:
+                context = {"context_column": f"{column}.input"} if "input" in value else {}
+                answer = f"{column}.{answered}"
+                yield Advice(f"If the answer is {answer}", text_column=asked, answer_column=answer, **context)
 
 
 def _preference_pairs(text: TextOptions, reader: Reader) -> DataError:
