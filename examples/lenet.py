@@ -15,13 +15,13 @@ from mindspore import nn
 import mrtool
 
 
-def from_mrtool(path, seed):
-    return mrtool.open(path).batches(128, shuffle=True, seed=seed)
+def from_mrtool(path, size, seed):
+    return mrtool.open(path).batches(size, shuffle=True, seed=seed)
 
 
-def from_mind_dataset(path, _seed):
+def from_mind_dataset(path, size, _seed):
     data = mrtool.mindspore_dataset(path, shuffle=True, num_parallel_workers=1)
-    return data.batch(128).create_dict_iterator(num_epochs=1, output_numpy=True)
+    return data.batch(size).create_dict_iterator(num_epochs=1, output_numpy=True)
 
 
 def tensors(batches):
@@ -44,11 +44,12 @@ def main():
     parser.add_argument("train")
     parser.add_argument("test")
     parser.add_argument("--epochs", type=int, default=1)
+    parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--rows", type=int, help="use only about this many rows of each set")
     parser.add_argument("--mind-dataset", action="store_true", help="read with MindSpore's own loader")
     options = parser.parse_args()
     load = from_mind_dataset if options.mind_dataset else from_mrtool
-    steps = options.rows and -(-options.rows // 128)
+    steps = options.rows and -(-options.rows // options.batch_size)
 
     ms.set_seed(0)
     net, loss = lenet(), nn.CrossEntropyLoss()
@@ -58,11 +59,11 @@ def main():
     )
     for epoch in range(1, options.epochs + 1):
         started = time.perf_counter()
-        for images, labels in tensors(islice(load(options.train, epoch), steps)):
+        for images, labels in tensors(islice(load(options.train, options.batch_size, epoch), steps)):
             optimizer(gradients(images, labels)[1])
         hits = [
             net(x).asnumpy().argmax(1) == y.asnumpy()
-            for x, y in tensors(islice(load(options.test, 0), steps))
+            for x, y in tensors(islice(load(options.test, options.batch_size, 0), steps))
         ]
         seconds = time.perf_counter() - started
         print(

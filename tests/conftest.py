@@ -32,6 +32,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_LONG_FILE = re.compile(r"test_(examples|install|ray|raw_files|mindformers|repair|docs|.*faults)\.py")
+
 # On Windows these names mean the console, a port or a printer, in any folder and with any suffix.
 _DEVICE = re.compile(r"(^|[\\/:])(aux|con|prn|com\d|lpt\d) *([.:][^\\/]*)?$", re.IGNORECASE)
 
@@ -105,6 +107,12 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _no_syncing(monkeypatch):
+    """No test can cut the power, and waiting for the disk took a quarter of the time. Child processes still sync."""
+    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
+
+
 @pytest.fixture
 def small_steps(monkeypatch):
     """Files are read a few bytes at a time, so that small ones are cut in many places."""
@@ -126,6 +134,16 @@ def table(cli):
         return cli("convert", "table", save(name, content), "-o", "t.mr", "--overwrite", *options, code=code)
 
     return convert
+
+
+def pytest_configure(config):
+    # xdist would start with the files that have the most tests, and so end on those with a few long ones.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: not _LONG_FILE.search(item.path.name))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -16,8 +16,8 @@ def numpy_1(tmp_path_factory):
     """MindSpore 2.10 reads data with NumPy 2, but its tensor methods need NumPy 1."""
     need_module("mindspore")
     folder = tmp_path_factory.mktemp("numpy")
-    install = [sys.executable, "-m", "pip", "install", "-q", "--target", folder, "numpy<2", "scipy<1.16"]
-    need(subprocess.run(install).returncode == 0, "a download of NumPy 1")
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", folder]
+    need(subprocess.run([*install, "numpy<2", "scipy<1.16"]).returncode == 0, "a download of NumPy 1")
     return folder
 
 
@@ -34,8 +34,8 @@ def run_example(libraries, name, *arguments):
 
 
 def test_lenet_learns(cli, numpy_1):
-    cli("convert", "mnist", fashion_mnist(), "-o", "f.mr", "--limit", 5000)
-    printed = run_example(numpy_1, "lenet.py", "f_train.mr", "f_test.mr", "--epochs", 1)
+    cli("convert", "mnist", fashion_mnist(), "-o", "f.mr", "--limit", 960)
+    printed = run_example(numpy_1, "lenet.py", "f_train.mr", "f_test.mr", "--batch-size", 32)
     assert float(re.search(r"accuracy (\S+)", printed)[1]) > 0.4
 
 

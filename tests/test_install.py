@@ -36,9 +36,19 @@ def from_git(folder):
 def test_the_main_job_runs_from_a_plain_install(tmp_path, source):
     need(not IS_LOWEST_RUN, "the first run, since it installs versions of its own")
     requirement = source(tmp_path)
-    venv.create(tmp_path / "env", with_pip=True)
+    venv.create(tmp_path / "env")
     python, command = tmp_path / "env/bin/python", tmp_path / "env/bin/mrtool"
-    run(python, "-m", "pip", "install", requirement, folder=tmp_path)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        requirement,
+        folder=tmp_path,
+    )
 
     assert "Wrote 64 rows" in run(
         python, shutil.copy(PROJECT / "examples/demo.py", tmp_path), folder=tmp_path

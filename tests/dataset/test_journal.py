@@ -1,7 +1,6 @@
 """The journal can change a set where it lies."""
 
 import json
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +14,6 @@ from mrtool.dataset.writing.staging import Placement, Staging
 from mrtool.format.index import index_path
 from tests.support.files import sample_rows, snapshot, write_set
 from tests.support.judge import mindspore_rows, plain
-
-
-@pytest.fixture(autouse=True)
-def _no_syncing(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
 
 
 def test_a_journal_that_is_not_understood_is_left_alone_with_its_files(tmp_path):

@@ -30,9 +30,8 @@ SCENARIOS = {
 
 
 @pytest.fixture(autouse=True)
-def _quick_and_tidy(tmp_path, monkeypatch):
+def _tidy(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
 
 
 @pytest.fixture(scope="module")

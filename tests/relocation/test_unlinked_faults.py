@@ -138,8 +138,7 @@ def test_a_move_out_of_a_bucket_needs_no_right_to_write(tmp_path, bucket, sets):
 
 @pytest.mark.skipif(os.name == "nt", reason="faults are injected in a forked child")
 @pytest.mark.parametrize("old", ["nothing", "first-the-same"])
-def test_a_copy_between_folders_killed_at_each_step(tmp_path, sets, old, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _descriptor: None)
+def test_a_copy_between_folders_killed_at_each_step(tmp_path, sets, old):
     wholes = [labels_in(sets / old), labels_in(sets / "new")]
     arguments = ["relocate", sets / "new", ".", "--overwrite"]
     for folder, _ in each_fault(arguments, lambda n: shutil.copytree(sets / old, tmp_path / str(n)), "kill"):

@@ -27,8 +27,8 @@ def facts(folder):
 
 def documented_facts(folder, project):
     pages = [project / "README.md", *(project / "docs").glob("*.md")]
-    text = "\n".join(page.read_text("utf-8") for page in pages if page.name != "architecture.md")
-    code = " ".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    texts = [page.read_text("utf-8") for page in pages if page.name != "architecture.md"]
+    code = " ".join(span for text in texts for span in re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
     # The flag --seq-len shows the argument seq_len, and --no-header shows header.
     words = set(re.findall(r"\w+", code.replace("--no-", " ").replace("--", " ").replace("-", "_")))
     return {fact for fact, needed in facts(folder).items() if needed is not None and words.issuperset(needed)}

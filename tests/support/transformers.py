@@ -25,7 +25,17 @@ def environment():
     folder.parent.mkdir(exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not (folder / "installed").exists():
-            install = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target", str(folder)]
+            install = [
+                sys.executable,
+                "-m",
+                "pip",
+                "install",
+                "-q",
+                "--no-compile",
+                "--upgrade",
+                "--target",
+                folder,
+            ]
             done = subprocess.run([*install, "transformers", "tokenizers<1"], capture_output=True, text=True)
             need(done.returncode == 0, f"transformers from the package index: {done.stderr[-300:]}")
             (folder / "installed").touch()
