@@ -25,6 +25,7 @@ command = converter(
         mask_suffix=value("TEXT", "What a mask's name adds to its image's, like _mask. Default: detected."),
         image_sets=value("A,B|all", "Lists in ImageSets/Segmentation. Default: train and val."),
         root=value("FOLDER|ARCHIVE", "Where a list's paths start. Default: beside the list."),
+        drop=value("A,B", "Columns of a table to leave out, such as a second mask."),
         encoding=ENCODING,
     ),
     **IMAGES,

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from glob import escape
-from itertools import compress
+from itertools import compress, islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +24,13 @@ from mrtool.errors import Advice, DataError
 from mrtool.inputs.archives.detection import has_archive_suffix
 from mrtool.inputs.exclusion import pattern_for
 from mrtool.inputs.trees import IMAGE_SUFFIXES, Folder, Tree, has_image_suffix, last_name, stem_of, walk
-from mrtool.model.parts import role_of
+from mrtool.model.parts import may_be_part, role_of
 from mrtool.pipeline.contract import Request
-from mrtool.sources.vision.sample import Samples
+from mrtool.sources.vision.sample import ImageSample, Parts, Samples
 
 _MOST_NAMED_FILES = 8
+_IMAGES_COMPARED = 100
+_Key = tuple[str, str]
 _LITTER = "hidden"
 # A contest's sample submission gives every test image a made-up label.
 ABOUT_THE_DATA = re.compile(
@@ -136,6 +138,45 @@ def settle(
                 mattering.append(some)
         if mattering:
             raise _error(scope, mattering, use)
+
+
+def require_own_images(parts: Parts) -> None:
+    """Raise if a part took the images of another, as happens where both number their files from 1."""
+    roles = {name: may_be_part(name) for name in parts}
+    heads: dict[str, dict[_Key, ImageSample]] = {}
+    for name in list(parts)[1:]:
+        heads[name] = dict(islice(_named_images(parts[name]), _IMAGES_COMPARED))
+    for name, some in parts.items():
+        others = {
+            other: head for other, head in heads.items() if head and roles[other] not in (None, roles[name])
+        }
+        shared: dict[str, dict[_Key, ImageSample]] = {other: {} for other in others}
+        for key, sample in _named_images(some) if others and roles[name] else ():
+            for other, head in others.items():
+                if key in head:
+                    shared[other][key] = sample
+        for other, head in others.items():
+            unlike = [key for key, sample in shared[other].items() if _facts(sample) != _facts(head[key])]
+            if unlike and len(shared[other]) > max(1, len(head) / 2):
+                key = unlike[0]
+                raise DataError(
+                    f"The parts {name} and {other} would have the same images with other labels: both "
+                    f"{shared[other][key].origin} and {head[key].origin} lead to {Path(*key)}. Keep the images of "
+                    "each part in a folder of its name, and give --images or --root the folder above those."
+                )
+
+
+def _named_images(some: Iterable[Samples]) -> Iterator[tuple[_Key, ImageSample]]:
+    """The samples that a list or an annotation names, each with its tree and its name there."""
+    for samples in some:
+        top = os.path.realpath(samples.tree.path)
+        named = takewhile(lambda sample: sample.origin and not sample.image.held, samples.glance())
+        yield from (((top, sample.image.name), sample) for sample in named)
+
+
+def _facts(sample: ImageSample) -> object:
+    drawing = sample.drawing
+    return sample.label, sample.mask, drawing and (drawing.names, drawing.corners.tolist())
 
 
 def _place(tree: Tree, folder: str) -> str:

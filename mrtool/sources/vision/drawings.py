@@ -25,6 +25,8 @@ CROWDS = "crowds left out"
 KEYPOINTS = "boxes stored without their keypoints"
 NO_AREA = "points and lines left out, which have no area"
 OUTLINES = "polygons and circles stored as their bounding boxes"
+SLACK = 0.01
+"""Exporters round, so a share may lie this far outside its image."""
 
 # With a multiple of 4, the polygon has the circle's own bounding box.
 _CORNERS_OF_A_CIRCLE = 64
@@ -148,6 +150,15 @@ def class_number(value: float) -> str:
     if value < 0 or not value.is_integer():
         raise BadAnnotationError(f"the class {value:g} is not a whole number from 0")
     return str(int(value))
+
+
+def corners_of(values: Sequence[float], order: str | None) -> tuple[float, ...]:
+    a, b, c, d = values
+    if order == "cxcywh":
+        return a - c / 2, b - d / 2, a + c / 2, b + d / 2
+    if order == "xywh":
+        return a, b, a + c, b + d
+    return (b, a, d, c) if order == "yxyx" else (a, b, c, d)
 
 
 def checked_corners(xmin: float, ymin: float, xmax: float, ymax: float) -> tuple[float, ...]:

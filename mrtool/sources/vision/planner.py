@@ -35,7 +35,7 @@ from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.model.schema import Field, Schema
 from mrtool.pipeline.contract import GROUP, Plan, Request
 from mrtool.sources.table.choices import names_in
-from mrtool.sources.vision.account import Scope, settle
+from mrtool.sources.vision.account import Scope, require_own_images, settle
 from mrtool.sources.vision.drawings import IGNORE, INSTANCE_MASKS, is_background
 from mrtool.sources.vision.geometry import ImageGeometry
 from mrtool.sources.vision.masks.legend import Legend
@@ -104,6 +104,7 @@ class Planner:
     def plan(self) -> Plan:
         options, request, target, found = self._options, self._request, self._target, self._found
         self._notes += (note for samples in self._all for note in samples.notes)
+        require_own_images(found.parts)
         settle(
             found.scopes, [*self._all, *found.set_aside], [*files_of(options.classes), *found.files], request
         )

@@ -1,6 +1,7 @@
-"""Finding the files that lists and annotations speak of, which were often written on another machine.
+"""Finding the files that lists and annotations name, which were often written on another machine.
 
-A path is tried as it is written first. Where it is not there and two other places have it, the run stops.
+A path is tried as it is written first, then in other folders, and last without its leading folders. Where two
+folders fit equally well, the run stops.
 """
 
 from __future__ import annotations
@@ -8,18 +9,21 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from mrtool._util.files import PathLike
-from mrtool.checks.class_doubts import only_wraps
-from mrtool.errors import Advice, DataError
+from mrtool._util.work_table import WorkTable, as_blob, as_text
+from mrtool.errors import Advice, DataError, MrtoolError
 from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import (
-    IMAGE_SUFFIXES,
     Folder,
+    Listing,
     Tree,
     folder_of,
     has_image_suffix,
@@ -30,242 +34,252 @@ from mrtool.inputs.trees import (
     walk,
 )
 from mrtool.inputs.workspace import Workspace
-from mrtool.model.parts import may_be_part, role_of
+from mrtool.model.parts import may_be_part, role_of, words_of
 from mrtool.sources.vision.masks.names import is_mask_folder
-from mrtool.sources.vision.tree_sample import TreeSample
+from mrtool.sources.vision.sample import ImageFile, Samples
 
-_LEADS_OUTSIDE = re.compile(r"^/|^[A-Za-z]:|(^|/)\.\.(/|$)")
+PATHS_TRIED = 20
+_ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9]*:/")
 _BUCKET_SCHEME = re.compile(r"^(obs|s3a)://", re.IGNORECASE)
-_NAMES_TRIED = 20
-_SUFFIXES = ("", *IMAGE_SUFFIXES, ".JPEG", ".JPG", ".PNG")
 _IMAGE_FOLDERS = ("jpegimages", "images", "imgs", "img")
 
 
+@dataclass
 class Resolver:
-    """A resolver finds a path by the longest end of its folder that exists in a tree, from `base` on.
+    """A resolver finds the files of one list, or of one folder of annotations, in a tree."""
 
-    A folder is matched once for all its files, so a missing file is never mistaken for a namesake elsewhere.
-    """
+    tree: Tree
+    home: str = ""
+    """The folder that the paths start from."""
+    shortens: bool = False
+    """Whether every path may lose leading folders, and not only an absolute one that leads nowhere."""
+    suffix: str = ""
+    """What the paths lack at their end."""
+    further: Sequence[str] = ()
+    """Folders like `home`, such as `images_2/` beside `images_1/`, which hold the other files."""
+    rival: str | None = None
+    """A folder that has files of the same names as `home`, and is no less likely."""
+    _folders: dict[str, str | None] = field(default_factory=dict, init=False)
+    _inner: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
+    _stems: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
 
-    def __init__(self, tree: Tree, base: str = "", *, may_leave: bool = True) -> None:
-        """With `may_leave`, a path that exists on this machine as it is written is taken so."""
-        self.tree, self._base = tree, base
-        self._may_leave = may_leave and isinstance(tree, Folder)
-        self._folders: dict[str, str] = {}
-        self._stated_folders: dict[str, str] = {}
-
-    @classmethod
-    def of_list(cls, path: Path, root: PathLike | None, workspace: Workspace) -> Resolver:
-        """The paths of a list start from `--root`, or else from the list's own folder."""
-        return cls(require_tree(Path(root or path.parent), workspace), may_leave=not root)
-
-    def written(self, path: str) -> str | None:
-        """The name of the file that a path leads to as it is written, if there is one."""
-        name = posixpath.normpath(posixpath.join(self._base, _with_slashes(path)))
-        if _LEADS_OUTSIDE.search(name) and not self._may_leave:
-            return None
-        return name if self.tree.size_of(name) is not None else None
-
-    def file(self, path: str) -> str:
-        """The name that a file would have in the tree, whether or not it is there."""
-        stated, _, name = _BUCKET_SCHEME.sub("s3://", _with_slashes(path)).rpartition("/")
-        if stated not in self._folders:
-            self._folders[stated] = next(self._ends(stated), self._base)
-        found = self._folders[stated] + name
-        other = self._stated_folders.setdefault(found, stated)
-        if other != stated and self.tree.size_of(found) is not None:
-            raise DataError(
-                f"Both {posixpath.join(other, name)} and {path} would be {self.tree.path / found}. Keep such "
-                "files in folders of the names that their paths have, and give --root the folder above them."
+    def file(self, path: str) -> ImageFile:
+        """The file that a path stands for, whether or not it is there."""
+        path = with_slashes(path) + self.suffix
+        if self.shortens or _ABSOLUTE.match(path):
+            name = (
+                path.removeprefix(self._own_start)
+                if path.startswith(self._own_start)
+                else self._shortened(path)
             )
-        return found
+            return ImageFile(name, self.tree.readable(name.removeprefix(self.home)))
+        name = self.home + path
+        if self.further:
+            name = next(filter(self.has, (folder + path for folder in (self.home, *self.further))), name)
+        return ImageFile(posixpath.normpath(name) if self.home and "../" in path else name, path)
+
+    def has(self, name: str) -> bool:
+        return self.tree.size_of(name) is not None
 
     def folder(self, path: str) -> str | None:
         """The name of a folder in the tree. An end that has lost the name of a part does not count."""
-        stated = _with_slashes(path)
+        stated = with_slashes(path)
         if stated in ("", "."):
-            return self._base
+            return self.home
+        if _leads_outside(stated) and self._is_on_disk(stated):
+            return f"{Path(self.home, stated).as_posix()}/"
         parts = [name for name in stated.split("/")[-2:] if role_of(name)]
         return next((end for end in self._ends(stated) if set(parts[-1:]) <= set(end.split("/"))), None)
 
-    def home_of(self, paths: Sequence[str], own: Sequence[str], usual: Sequence[str]) -> str | None:
-        """The folder from which some paths start: the first of their `own` that has any, or else one `usual` one."""
-        for folder in own:
-            if not paths or _hits(self.tree, self._base + folder, paths, ""):
-                return self._base + folder
-        hits = {folder: _hits(self.tree, self._base + folder, paths, "") for folder in usual}
-        found = [self._base + folder for folder in usual if hits[folder]]
-        if len(found) > 1 and (shared := set.intersection(*filter(None, hits.values()))):
-            raise _both_have([self.tree.path / folder for folder in found], min(shared))
-        return next(iter(found), None)
+    def by_stem(self, folder: str) -> dict[str, str]:
+        """The images of a folder. Of several with one stem, such as a photo and its mask, the JPEG counts."""
+        if folder not in self._stems:
+            names = sorted(filter(has_image_suffix, self._listing(folder).files), key=is_jpeg)
+            self._stems[folder] = {stem_of(name): folder + name for name in names}
+        return self._stems[folder]
+
+    def hits(self, paths: Iterable[str]) -> dict[str, str]:
+        """The paths that lead to a file, each with the suffix that it lacks."""
+        found = {}
+        for path in filter(None, paths):
+            name = self.file(path).name
+            if self.has(name):
+                found[path] = ""
+            elif not has_image_suffix(name) and (image := self.by_stem(folder_of(name)).get(last_name(name))):
+                found[path] = image[image.rfind(".") :]
+        return found
+
+    def notes(self, source: object, first_path: str) -> Iterator[str]:
+        """What the user should know of how the paths of a list were taken."""
+        path = with_slashes(first_path) + self.suffix
+        start = path.removesuffix(self.file(first_path).file_name)
+        if start not in ("", "/", self._own_start, path):
+            yield f"The paths in {source} start with {start}, which is taken to be {self.tree.path / self.home}."
+
+    def _shortened(self, path: str) -> str:
+        """A folder is matched once for all its files, so a missing file is never mistaken for a namesake elsewhere."""
+        stated, _, own = _BUCKET_SCHEME.sub("s3://", path).rpartition("/")
+        if stated not in self._folders:
+            is_there = not self.shortens and bool(stated) and self._is_on_disk(stated)
+            self._folders[stated] = None if is_there else next(self._ends(stated), self.home)
+        if (folder := self._folders[stated]) is None:
+            return path
+        name = folder + own
+        if not self._taken.change(
+            "INSERT OR IGNORE INTO taken VALUES (?, ?)", as_blob(name), as_blob(stated)
+        ):
+            ((other,),) = self._taken.rows("SELECT stated FROM taken WHERE name = ?", as_blob(name))
+            if as_text(other) != stated and self.has(name):
+                raise DataError(
+                    f"Both {posixpath.join(as_text(other), own)} and {path} would be {self.tree.path / name}. Keep "
+                    "such files in folders of the names that their paths have, and give --root the folder above them."
+                )
+        return name
 
     def _ends(self, stated: str) -> Iterator[str]:
-        if (
-            self._may_leave
-            and _LEADS_OUTSIDE.search(stated)
-            and os.path.isdir(self.tree.path / self._base / stated)  # noqa: PTH112
-        ):
-            yield f"{Path(self._base, stated).as_posix()}/"
+        """The folders in `home` that are named like an end of a path, the longest first."""
         names = [name for name in stated.split("/") if name not in ("", ".", "..")]
-        yield from filter(None, (self._inside(names[start:]) for start in range(len(names))))
+        return filter(None, (self._inside(names[start:]) for start in range(len(names))))
 
     def _inside(self, names: Sequence[str]) -> str | None:
-        folder = self._base
+        folder = self.home
         for name in names:
-            found = [own for own in self.tree.listing(folder).folders if self.tree.readable(own) == name]
-            if not found:
+            if folder not in self._inner:
+                self._inner[folder] = {self.tree.readable(own): own for own in self._listing(folder).folders}
+            if name not in self._inner[folder]:
                 return None
-            folder += f"{found[0]}/"
+            folder += f"{self._inner[folder][name]}/"
         return folder
 
+    def _listing(self, folder: str) -> Listing:
+        """A folder that is only tried need not be there."""
+        with suppress(MrtoolError, OSError, ValueError):
+            return self.tree.listing(folder)
+        return Listing.of([], [])
 
-class ImageFolder:
-    """The images that go with one folder of annotations: beside them, in a usual place, or in a `given` tree."""
+    def _is_on_disk(self, folder: str) -> bool:
+        return isinstance(self.tree, Folder) and os.path.isdir(self.tree.path / self.home / folder)  # noqa: PTH112
 
-    def __init__(self, tree: Tree, folder: str, stems: Iterable[str], given: Tree | None) -> None:
-        """`stems` are those of the annotations."""
-        self.tree, self._stems = given or tree, set(stems)
-        self._resolver = None if given else Resolver(tree, folder)
-        if given:
-            self.name = _given_place(given, f"{tree.path.absolute().name}/{folder}", self._stems)
-        else:
-            places = (folder, *_usual_places(tree, folder))
-            self.name = next((place for place in places if images_in(tree, place)), folder)
-        self.files = images_in(self.tree, self.name)
-        self._by_name = {self.tree.readable(name): self.name + name for name in self.files}
-        # Of several files with one stem, such as a photo and its mask, the JPEG is the image.
-        self._by_stem = {stem_of(name): self.name + name for name in sorted(self.files, key=is_jpeg)}
+    @cached_property
+    def _own_start(self) -> str:
+        return f"{self.tree.path.absolute().as_posix()}/"
 
-    def image_of(self, stem: str, stated_name: str) -> str:
-        """The annotation's own name counts first, since the one inside is seldom changed when files are renamed."""
-        file_name = inner_name(stated_name)
-        if stem_of(file_name) != stem and stem_of(file_name) in self._stems:
-            # That image has an annotation of its own, from which this one was copied.
-            file_name = stated_name = ""
-        stated = self._by_name.get(file_name)
-        if self._resolver and stated_name != file_name and not _is_absolute(stated_name):
-            stated = self._resolver.written(stated_name) or stated
-        name = stated if stated and stem_of(file_name) == stem else self._by_stem.get(stem, stated)
-        return name or self.name + (file_name or f"{stem}.jpg")
+    @cached_property
+    def _taken(self) -> WorkTable:
+        return WorkTable("CREATE TABLE taken (name PRIMARY KEY, stated) WITHOUT ROWID")
 
 
-@dataclass(frozen=True)
-class ListPlace:
-    """What goes before and after a path of a list to make the name of its file."""
+def find(
+    tree: Tree,
+    paths: Sequence[str],
+    own: Sequence[str],
+    others: Iterable[str] = (),
+    source: str = "",
+    *,
+    is_root: bool = False,
+) -> Resolver | None:
+    """The resolver for some `paths` of the list or annotations at `source`, if they lead anywhere.
 
-    folder: str = ""
-    suffix: str = ""
-    further: tuple[str, ...] = ()
-    """Folders like the first, such as `images_2/` beside `images_1/`, which hold the other images."""
-    rival: str | None = None
-    """A folder that has files of the same names, and is no less likely."""
-    is_usual: bool = True
-    """Whether the folder is named for images or for a part, so that its files do not match by mere chance."""
-    start: str = ""
-    """What whole paths have in place of the tree, which may be a folder of another machine."""
-
-    def name_in(self, tree: Tree, path: str) -> str:
-        if not self.further:
-            return self.folder + self.file_name(path)
-        names = [folder + self.file_name(path) for folder in (self.folder, *self.further)]
-        return next((name for name in names if tree.size_of(name) is not None), names[0])
-
-    def file_name(self, path: str) -> str:
-        return path.removeprefix(self.start) + self.suffix
+    They start from the first of their `own` folders that has any, or else from the best of the `others`. A tree
+    that the user has named as their root counts before an absolute path.
+    """
+    written = [Resolver(tree, home) for home in own]
+    shortened = [Resolver(tree, home, shortens=True) for home in own]
+    if paths and _ABSOLUTE.match(with_slashes(paths[0])):
+        return _first_of([*shortened, *written] if is_root else written, paths)
+    return _first_of(written, paths) or _best_of(tree, others, paths, source) or _first_of(shortened, paths)
 
 
-def find_place(sample: TreeSample, list_name: str, paths: Sequence[str]) -> ListPlace | None:
-    """The place of some `paths` of a list: beside it, or else in the folder that has most of them."""
-    start = start_of(sample.tree, folder_of(list_name), paths)
-    place = _place_of(sample, list_name, [path.removeprefix(start) for path in paths])
-    return place and replace(place, start=start)
+def find_listed(path: Path, root: PathLike | None, paths: Iterable[str], workspace: Workspace) -> Resolver:
+    """The paths of a list start from `--root`, or else from the list's own folder."""
+    tree, first = require_tree(Path(root or path.parent), workspace), list(islice(paths, PATHS_TRIED))
+    found = find(tree, first, [""], is_root=bool(root))
+    if first and not found:
+        raise nothing_found(path, tree, first[0], "--root")
+    return found or Resolver(tree)
 
 
-def start_of(tree: Tree, folder: str, paths: Sequence[str]) -> str:
-    """The tree's own path, or else the shortest start of whole paths without which they lead into `folder`."""
-    own = _own_start(tree)
-    if not (paths and _is_absolute(paths[0])):
-        return own
-    starts = (own, *(paths[0][:end] for end in _cuts(paths[0])))
-    return next((s for s in starts if _hits(tree, folder, [p.removeprefix(s) for p in paths], "")), own)
-
-
-def notes_on_start(shown: object, tree: Tree, folder: str, start: str) -> Iterator[str]:
-    if start not in (_own_start(tree), "/"):
-        yield f"The paths in {shown} start with {start}, which is taken to be {tree.path / folder}."
-
-
-def require_some_file(tree: Tree, named: Iterable[tuple[str, str]], option: str = "--root") -> None:
-    """`named` is names in the tree, each with where it is named. If the first are all absent, the tree is wrong."""
-    first = list(islice(named, _NAMES_TRIED))
-    if first and all(tree.size_of(name) is None for name, _ in first):
+def find_annotated(
+    tree: Tree, paths: Sequence[str], own: Sequence[str], others: Iterable[str], source: str
+) -> Resolver | None:
+    """This is `find` for annotations, which take their images neither from a rival nor from another part."""
+    found = find(tree, paths[:: len(paths) // PATHS_TRIED + 1], own, others, source)
+    if found is None:
+        return None
+    roots = [tree.path / folder for folder in (found.home, found.rival) if folder is not None]
+    ways = (Advice(f"If it means those in {root}", images=str(root)) for root in roots if root.is_dir())
+    if found.rival is not None:
+        raise DataError(f"Both {roots[0]} and {roots[1]} have the images of {source}.", *ways)
+    if len({role_in(source), role_in(found.home)} - {None}) > 1:
         raise DataError(
-            f"{first[0][1]}: {tree.path / first[0][0]} does not exist, nor do the next ones. "
-            f"Name the folder or archive that holds them with {option}."
+            f"The only images with the names in {source} are in {roots[0]}, which is named for another part.",
+            *ways,
+        )
+    return found
+
+
+def images_of(
+    tree: Tree, folder: str, stated: Mapping[str, str], given: Tree | None
+) -> tuple[Resolver, dict[str, ImageFile]]:
+    """The image of each annotation in a folder: beside it, in a usual place, or in a `given` tree.
+
+    `stated` has the stem of each annotation with the path inside it. The stem counts first, since that path is
+    seldom changed when files are renamed.
+    """
+    source = f"{tree.path.absolute().name}/{folder}"
+    own = [] if given else [folder, *_usual_places(tree, folder)]
+    found = (
+        find_annotated(given or tree, paths, own, folders_of(given), source)
+        for paths in (list(stated), list(map(inner_name, filter(None, stated.values()))))
+    )
+    resolver = next(filter(None, found), Resolver(given or tree, "" if given else folder))
+    beside, home = Resolver(tree, folder), resolver.home
+    by_stem = resolver.by_stem(home)
+    by_name = {resolver.tree.readable(name): home + name for name in images_in(resolver.tree, home)}
+
+    def image_of(stem: str, path: str) -> ImageFile:
+        file_name = inner_name(path)
+        is_own = stem_of(file_name) == stem
+        if not is_own and stem_of(file_name) in stated:
+            # That image has an annotation of its own, from which this one was copied.
+            file_name = path = ""
+        named = by_name.get(file_name)
+        is_relative = "/" in with_slashes(path) and not _ABSOLUTE.match(with_slashes(path))
+        if is_relative and not given and beside.has(written := beside.file(path).name):
+            named = written
+        name = named if named and is_own else by_stem.get(stem, named)
+        name = name or home + (file_name or f"{stem}.jpg")
+        is_inside = name.startswith(home) and "../" not in name
+        return ImageFile(
+            name, resolver.tree.readable(name.removeprefix(home) if is_inside else last_name(name))
         )
 
-
-def _own_start(tree: Tree) -> str:
-    return f"{tree.path.absolute().as_posix()}/"
+    return resolver, {stem: image_of(stem, path) for stem, path in stated.items()}
 
 
-def _place_of(sample: TreeSample, list_name: str, paths: Sequence[str]) -> ListPlace | None:
-    tree, home = sample.tree, folder_of(list_name)
-    suffixes = [""] if all(map(has_image_suffix, paths)) else _SUFFIXES
-    for suffix in suffixes:
-        if _hits(tree, home, paths, suffix):
-            return ListPlace(home, suffix)
-    folders = {folder[:end] for folder in sample.images for end in (0, *_cuts(folder))}
-    seen = {name[name.rfind(".") :] for name in sample.image_names}
-    places = (_search(tree, sorted(folders), list_name, paths, s) for s in suffixes if not s or s in seen)
-    return next(filter(None, places), None)
+def folders_of(tree: Tree | None) -> Iterator[str]:
+    if tree:
+        yield from (folder for folder, _ in walk(tree, ""))
 
 
-def _search(
-    tree: Tree, folders: Sequence[str], list_name: str, paths: Sequence[str], suffix: str
-) -> ListPlace | None:
-    """Both `train/` and `test/` may have a `1.jpg`, and then the list's own name and folder tell which is meant."""
-    hits = {folder: found for folder in folders if (found := _hits(tree, folder, paths, suffix))}
-    if not hits:
-        return None
-    role, home = _role_in(list_name), folder_of(list_name)
-    rank = {
-        name: (bool(role) and _role_in(name) == role, name.startswith(home), len(hits[name])) for name in hits
-    }
-    best = max(rank, key=rank.__getitem__)
-    rivals = (name for name in hits if name != best and rank[name] == rank[best] and hits[name] & hits[best])
-    further = tuple(name for name in folders if name != best and _pattern(name, role) == _pattern(best, role))
-    found = hits[best].union(*(hits.get(name, ()) for name in further))
-    is_usual = bool(further) or all(only_wraps(name) or _role_in(name) for name in best.split("/")[:-1])
-    return (
-        ListPlace(best, suffix, further, next(rivals, None), is_usual)
-        if 2 * len(found) >= len(set(paths))
-        else None
+def nothing_found(source: object, tree: Tree, name: str, option: str, *ways: Advice) -> DataError:
+    return DataError(
+        f"{source}: {tree.path / name} does not exist, nor do the next ones. "
+        f"Name the folder or archive that holds them with {option}.",
+        *ways,
     )
 
 
-def _hits(tree: Tree, folder: str, paths: Sequence[str], suffix: str) -> set[str]:
-    return {path for path in paths if path and tree.size_of(folder + path + suffix) is not None}
+def require_some_image(samples: Samples) -> None:
+    """If the first images of some annotations are all absent, they lie elsewhere."""
+    first = list(islice((own for own in samples.glance() if not own.image.held), PATHS_TRIED))
+    if first and all(samples.tree.size_of(own.image.name) is None for own in first):
+        raise nothing_found(first[0].origin, samples.tree, first[0].image.name, "--images")
 
 
-def _cuts(folder: str) -> list[int]:
-    return [mark.end() for mark in re.finditer("/", folder)]
-
-
-def _role_in(name: str) -> str | None:
+def role_in(name: str) -> str | None:
     """The innermost role in a path: `train` for `train_images/`, `train/_classes.csv` and `trainLabels.csv`."""
-    words = re.split(r"[\W_]+", name)
-    return next(filter(None, map(may_be_part, reversed(words))), None)
-
-
-def _pattern(folder: str, role: str | None) -> str:
-    """A list of no part may name the images of every part."""
-    names = ("*" if not role and role_of(name) else name for name in folder.split("/"))
-    return re.sub(r"\d+", "0", "/".join(names))
-
-
-def _is_absolute(path: str) -> bool:
-    return bool(re.match("/|[A-Za-z]:/", _with_slashes(path)))
+    return next(filter(None, map(may_be_part, reversed(words_of(name)))), None)
 
 
 def above(folder: str) -> str:
@@ -274,40 +288,62 @@ def above(folder: str) -> str:
 
 def inner_name(name: str) -> str:
     """A file's name from an annotation. Tools write paths of their own machine, of which only the end counts."""
-    name = _with_slashes(name)
-    return last_name(name) if _LEADS_OUTSIDE.search(name) else name
+    name = with_slashes(name)
+    return last_name(name) if _leads_outside(name) else name
 
 
-def _with_slashes(path: str) -> str:
+def with_slashes(path: str) -> str:
     return path.strip().replace("\\", "/").removeprefix("./")
 
 
-def _given_place(given: Tree, home: str, stems: set[str]) -> str:
-    """Both train and val may have a 1.jpg, and then `home`, the folder of the annotations, tells which is meant."""
-    found = {place: names for place, _ in walk(given, "") if (names := images_in(given, place))}
-    hits = {place: stems.intersection(map(stem_of, names)) for place, names in found.items()}
-    role, own = _role_in(home), set(home.split("/")) - {""}
+def _leads_outside(path: str) -> bool:
+    return path.startswith("/") or path[1:2] == ":" or "/../" in f"/{path}/"
+
+
+def _first_of(resolvers: Iterable[Resolver], paths: Sequence[str]) -> Resolver | None:
+    for resolver in resolvers:
+        if hits := resolver.hits(paths):
+            return replace(resolver, suffix=_usual_suffix(hits))
+    return None
+
+
+def _best_of(tree: Tree, folders: Iterable[str], paths: Sequence[str], source: str) -> Resolver | None:
+    """Both `train/` and `test/` may have a `1.jpg`, and then the path of the `source` tells which is meant."""
+    every = {folder: Resolver(tree, folder).hits(paths) for folder in folders}
+    hits = {folder: found for folder, found in every.items() if found}
+    if not hits:
+        return None
+    role, names = role_in(source), set(source.split("/")) - {""}
     rank = {
-        place: (
-            bool(hits[place]),
-            not any(map(is_mask_folder, place.split("/"))),
-            bool(role) and _role_in(place) == role,
-            len(own.intersection(place.split("/"))),
-            not place,
-            len(hits[place]),
+        folder: (
+            not any(map(is_mask_folder, folder.split("/"))),
+            bool(role) and role_in(folder) == role,
+            len(names.intersection(folder.split("/"))),
+            len(hits[folder]),
+            not folder,
         )
-        for place in found
+        for folder in hits
     }
-    best = max(rank, key=rank.__getitem__, default="")
-    for other in found:
-        if other != best and rank[other] == rank[best] and (shared := hits[other] & hits[best]):
-            raise _both_have([given.path / best, given.path / other], min(shared))
-    return best
+    best = max(rank, key=rank.__getitem__)
+    namesakes = [folder for folder in hits if hits[folder].keys() & hits[best].keys()]
+    rival = next((folder for folder in namesakes if folder != best and rank[folder] == rank[best]), None)
+    further = [
+        name for name in every if name not in namesakes and _pattern(name, role) == _pattern(best, role)
+    ]
+    found = set(hits[best]).union(*(every[folder] for folder in further))
+    if 2 * len(found) < len(set(paths)):
+        return None
+    return Resolver(tree, best, suffix=_usual_suffix(hits[best]), further=further, rival=rival)
 
 
-def _both_have(roots: Sequence[Path], image: str) -> DataError:
-    ways = (Advice(f"If it means those in {root}", images=str(root)) for root in roots if root.is_dir())
-    return DataError(f"Both {roots[0]} and {roots[1]} have the image {image}.", *ways)
+def _usual_suffix(hits: Mapping[str, str]) -> str:
+    return Counter(hits.values()).most_common(1)[0][0]
+
+
+def _pattern(folder: str, role: str | None) -> str:
+    """A list of no part may name the images of every part."""
+    names = ("*" if not role and role_of(name) else name for name in folder.split("/"))
+    return re.sub(r"\d+", "0", "/".join(names))
 
 
 def _usual_places(tree: Tree, folder: str) -> Iterator[str]:

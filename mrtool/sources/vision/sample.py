@@ -154,10 +154,6 @@ class Samples:
                 if not file.held:
                     yield file.name
 
-    def named_images(self) -> Iterator[tuple[str, str]]:
-        """The name of each image in `tree`, and where it is named."""
-        return ((s.image.name, str(s.origin)) for s in self.glance() if not s.image.held)
-
     def mask_names(self) -> Iterator[str]:
         return (sample.mask.name for sample in self.glance() if sample.mask and not sample.mask.held)
 
@@ -210,10 +206,8 @@ def rows_of(some: Iterable[Samples]) -> Counter[str]:
     return rows
 
 
-def drawn(
-    tree: Tree, name: str, origin: str, drawing: Drawing | str, folder: str = ""
-) -> ImageSample | Reject:
-    """An image with its boxes, or with a clause on why they cannot be used. Its `file_name` starts at `folder`."""
+def drawn(image: ImageFile, origin: str, drawing: Drawing | str) -> ImageSample | Reject:
+    """An image with its boxes, or with a clause on why they cannot be used."""
     if isinstance(drawing, str):
-        return BadSample(origin, drawing, images=[name])
-    return ImageSample(ImageFile(name, tree.readable(name.removeprefix(folder))), origin, drawing=drawing)
+        return BadSample(origin, drawing, images=[image.name])
+    return ImageSample(image, origin, drawing=drawing)

@@ -15,7 +15,15 @@ from mrtool._util.files import kind_of
 from mrtool.checks.pieces import is_known_inert
 from mrtool.errors import DataError, MrtoolError
 from mrtool.inputs.archives.detection import open_tree
-from mrtool.inputs.trees import Tree, UnreadableError, files_below, has_image_suffix, last_name, walk
+from mrtool.inputs.trees import (
+    Tree,
+    UnreadableError,
+    files_below,
+    folder_of,
+    has_image_suffix,
+    last_name,
+    walk,
+)
 from mrtool.inputs.workspace import Workspace
 from mrtool.media.image_check import read_header
 from mrtool.media.image_headers import BadImageError, NotAnImageError
@@ -45,6 +53,10 @@ class TreeSample:
     def image_names(self) -> list[str]:
         """The whole names of those images."""
         return [folder + name for folder, names in self.images.items() for name in names]
+
+    def folders(self) -> Iterator[str]:
+        """The folders that have images, and those above them."""
+        yield from sorted({folder_of(own[:end]) for own in self.images for end in range(len(own) + 1)})
 
     def files(self, *kinds: str) -> Iterator[str]:
         """The whole names of some files with these suffixes, the upper folders first."""

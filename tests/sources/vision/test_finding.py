@@ -15,8 +15,8 @@ OUT = "-o", "a.mr", "--workers", 1
 each_tool = pytest.mark.parametrize("source", ["Voc", "Yolo", "Labelme"])
 
 
-def annotations(source, folder):
-    files = {Path(name).name: text for name, text in FORMATS[source](BOXES)[0].items()}
+def annotations(source, folder, boxes=BOXES):
+    files = {Path(name).name: text for name, text in FORMATS[source](boxes)[0].items()}
     write_files(Path(folder), {name: text for name, text in files.items() if name[0].isdigit()})
 
 
@@ -39,6 +39,51 @@ def test_each_part_gets_its_own_among_the_given_images(cli, source, name):
     assert (images(rows_in("a_train.mr")), images(rows_in("a_val.mr"))) == (train, val)
     cli("convert", source.lower(), "in/val", "--images", "photos", "-o", "b.mr", "--workers", 1)
     assert images(rows_in("b.mr")) == val
+
+
+@each_tool
+@pytest.mark.parametrize("given", ["photos", "photos/train"])
+def test_a_part_does_not_take_the_images_of_another(cli, source, given):
+    photos("photos/train", 0)
+    annotations(source, "in/train")
+    annotations(source, "in/val", BOXES[::-1])
+    assert "part" in cli("convert", source.lower(), "in", "--images", given, *OUT, code=1).err
+
+
+@pytest.mark.parametrize(("kind", "values"), [("images", ["0", "1"]), ("boxes", ["1,2,3,4,0", "5,6,7,8,0"])])
+def test_a_list_does_not_take_the_images_of_another_part(cli, kind, values):
+    photos("photos", 0)
+    lines = "0.jpg {}\n1.jpg {}\n".format
+    write_files(Path(), {"train.txt": lines(*values), "val.txt": lines(*values[::-1])})
+    assert "same images" in cli("convert", kind, "train.txt", "val.txt", "--root", "photos", *OUT, code=1).err
+
+
+@each_tool
+def test_the_user_may_give_a_part_the_folder_of_another(follow, source):
+    wanted = photos("photos/train", 0)
+    annotations(source, "val")
+    assert list(map(images, follow("convert", source.lower(), "val", "--images", "photos", *OUT))) == [wanted]
+
+
+def test_parts_of_yolo_may_share_a_folder_of_images(cli):
+    train, val = photos("photos", 0)
+    write_files(Path("in"), dict.fromkeys(["train/0.txt", "val/1.txt"], "0 0.5 0.5 0.2 0.2"))
+    cli("convert", "yolo", "in", "--images", "photos", "--schema", "faster-rcnn", *OUT)
+    assert (images(rows_in("a_train.mr")), images(rows_in("a_val.mr"))) == ([train], [val])
+
+
+def test_the_user_chooses_between_two_columns_of_masks(follow):
+    write_files(
+        Path(), {"a.png": mask_png([[7, 9]]), "b.png": mask_png([[0, 1]]), "c.png": mask_png([[2, 0]])}
+    )
+    write_files(Path(), {"a.csv": "image,mask,label\na.png,b.png,c.png\n"})
+    found = follow("convert", "masks", "a.csv", *OUT)
+    assert [pixels_of(row["label"]).max() for (row,) in found] == [2, 1]
+
+
+def test_masks_that_are_arrays_get_a_pointer_to_rows(cli):
+    write_files(Path("in"), {"images/0.jpg": jpeg(0), "truth/0.mat": b"MATLAB"})
+    assert "mrtool.Rows" in cli("convert", "masks", "in", *OUT, code=1).err
 
 
 @each_tool

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
@@ -14,23 +15,36 @@ from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Tree, has_image_suffix
 from mrtool.model.chunks import Reject
 from mrtool.pipeline.contract import Request
-from mrtool.sources.vision.boxes.annotation_files import lines_of
+from mrtool.sources.vision.boxes.annotation_files import ListLine, lines_of
 from mrtool.sources.vision.boxes.box_source import (
     BoxSource,
     joined,
 )
-from mrtool.sources.vision.boxes.box_tables import BoxTable, box_columns_of, corners_of
+from mrtool.sources.vision.boxes.box_tables import ORDERS, BoxTable, box_columns_of
 from mrtool.sources.vision.boxes.class_numbers import name_classes, names_for, numbers_in
-from mrtool.sources.vision.drawings import CROWDS, BadAnnotationError, Drawing, class_number, numbers
+from mrtool.sources.vision.drawings import (
+    CROWDS,
+    SLACK,
+    BadAnnotationError,
+    Drawing,
+    class_number,
+    corners_of,
+    numbers,
+)
 from mrtool.sources.vision.planner import Parsed
-from mrtool.sources.vision.resolver import Resolver, require_some_file
+from mrtool.sources.vision.resolver import find_listed
 from mrtool.sources.vision.sample import Entry, ImageSample, Samples, drawn
 from mrtool.sources.vision.target import RowTarget
 
-ORDERS = ("xyxy", "yxyx", "xywh")
 # A path may hold spaces, so the boxes start at the first word that is a number and a comma.
 _FIRST_BOX = re.compile(r"\s+(?=[-+]?[\d.]+ *,(?!.*\.[A-Za-z]{3,4}\b))")
 _FASTER_RCNN_NO_BOX = [0, 0, 0, 0, 0, 1]
+
+
+class _BoxLine(NamedTuple):
+    path: str
+    where: str
+    drawing: Drawing | str
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Boxes(BoxSource):
     """Tables with a box on each line, or the model zoo's lists of `path x1,y1,x2,y2,class[,iscrowd] ...`."""
 
     order: str | None = None
-    """What the four numbers of a box are: `xyxy`, `yxyx` or `xywh`."""
+    """What the four numbers of a box are: `xyxy`, `yxyx`, `xywh` or `cxcywh`."""
     first_class: int | None = None
     """The number that the first class has in the list: 0, or 1 where 0 is the background."""
     root: PathLike | None = None
@@ -62,23 +76,18 @@ class Boxes(BoxSource):
         if all(name.isdecimal() for own in drawings for name in (*own.names, *own.unused_classes)):
             self._name_classes(lists, target, found)
         corners = [own.corners for own in drawings if own.names]
-        if all(own.max() <= 1 for own in corners) and any((own % 1).any() for own in corners):
-            raise DataError(
-                f"No coordinate in {listed(inputs.values())} is above 1. Give the boxes in pixels, not as shares "
-                "of the image."
-            )
+        if all(own.max() <= 1 + SLACK for own in corners) and any((own % 1).any() for own in corners):
+            found.notes.append("No coordinate is above 1, so they are taken as shares of each image's size.")
+            for drawing in drawings:
+                drawing.is_relative = True
         parts = {name: Samples.of(*read[name], [path]) for name, path in inputs.items()}
-        for samples in parts.values():
-            require_some_file(samples.tree, samples.named_images())
         return joined({name: samples.divided() for name, samples in parts.items()})
 
     def _read(
         self, path: Path, request: Request, target: RowTarget, found: Parsed
     ) -> tuple[Tree, list[Entry]]:
         if path.is_file() and (columns := box_columns_of(path, self.encoding)):
-            table = BoxTable(
-                path, columns, Path(self.root or path.parent), self.encoding, self.classes, request
-            )
+            table = BoxTable(path, columns, self.root, self.encoding, self.classes, request)
             found.notes += table.notes
             found.gives_groups = table.group is not None
             return table.tree, table.entries(self.order, self.skip_crowds)
@@ -89,31 +98,39 @@ class Boxes(BoxSource):
                 Advice("If a box is xmin,ymin,xmax,ymax,class", order="xyxy"),
                 Advice("If a box is ymin,xmin,ymax,xmax,class", order="yxyx"),
             )
-        resolver = Resolver.of_list(path, self.root, request)
-        entries = list(self._lines(path, resolver, request))
-        if not any(isinstance(entry, ImageSample) for entry in entries):
+        lines = [
+            line if isinstance(line, Reject) else self._parsed(line)
+            for line in lines_of(path, self.encoding, request)
+        ]
+        sound = [
+            line.path for line in lines if isinstance(line, _BoxLine) and isinstance(line.drawing, Drawing)
+        ]
+        if not sound:
+            faults = (
+                line if isinstance(line, Reject) else Reject(line.where, str(line.drawing)) for line in lines
+            )
             raise DataError(
                 f"{path} has no line like a.jpg 10,20,110,220,0, and no columns like filename, class, xmin, "
-                f"ymin, xmax and ymax. {next(iter(entries), 'It is empty.')}"
+                f"ymin, xmax and ymax. If it is a table, name its columns so in its first line. "
+                f"{next(faults, 'It is empty.')}"
             )
-        return resolver.tree, entries
+        resolver = find_listed(path, self.root, sound, request)
+        return resolver.tree, [
+            line if isinstance(line, Reject) else drawn(resolver.file(line.path), line.where, line.drawing)
+            for line in lines
+        ]
 
-    def _lines(self, path: Path, resolver: Resolver, request: Request) -> Iterator[Entry]:
-        for line in lines_of(path, self.encoding, request):
-            if isinstance(line, Reject):
-                yield line
-                continue
-            name, *boxes = _FIRST_BOX.split(line.text.strip(), maxsplit=1)
-            name = name.strip('"')
-            try:
-                if not (boxes or has_image_suffix(name)):
-                    raise BadAnnotationError(
-                        "it is not a path and then boxes, each with commas between its numbers"
-                    )
-                drawing: Drawing | str = self._drawing("".join(boxes))
-            except BadAnnotationError as error:
-                drawing = str(error)
-            yield drawn(resolver.tree, resolver.file(name), line.where, drawing)
+    def _parsed(self, line: ListLine) -> _BoxLine:
+        path, *boxes = _FIRST_BOX.split(line.text.strip(), maxsplit=1)
+        path = path.strip('"')
+        if not (boxes or has_image_suffix(path)):
+            return _BoxLine(
+                path, line.where, "it is not a path and then boxes, each with commas between its numbers"
+            )
+        try:
+            return _BoxLine(path, line.where, self._drawing("".join(boxes)))
+        except BadAnnotationError as error:
+            return _BoxLine(path, line.where, str(error))
 
     def _drawing(self, text: str) -> Drawing:
         drawing = Drawing()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,27 +11,41 @@ from pathlib import Path
 from typing import Any
 
 from mrtool._util.display import listed
+from mrtool._util.files import PathLike
 from mrtool.dataset.classes import ClassesLike, load_classes, with_classes
 from mrtool.errors import Advice, DataError, MrtoolError
-from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
+from mrtool.inputs.trees import has_image_suffix
 from mrtool.model.chunks import Chunk, Reject
 from mrtool.pipeline.contract import GROUP, Request
 from mrtool.sources.vision.drawings import (
     CROWDS,
     BadAnnotationError,
     Drawing,
+    corners_of,
     four_numbers,
     is_background,
     stated_size,
 )
-from mrtool.sources.vision.images.list_columns import clean_label, clean_path, labels_in, named_for_labels
+from mrtool.sources.vision.images.list_columns import clean_label, labels_in, named_for_labels, paths_in
 from mrtool.sources.vision.images.lists import ImageList, ListOptions
-from mrtool.sources.vision.sample import Entry, ImageFile, ImageSample
-from mrtool.sources.vision.tree_sample import TreeSample
+from mrtool.sources.vision.sample import Entry, ImageSample
 
-_ORDERS = {
+ORDERS = {
+    "xyxy": "xmin, ymin, xmax and ymax",
+    "yxyx": "ymin, xmin, ymax and xmax",
+    "xywh": "xmin, ymin, width and height",
+    "cxcywh": "x and y of the centre, width and height",
+}
+_CENTRES = (
+    ("cx", "cy"),
+    ("xc", "yc"),
+    ("xcenter", "ycenter"),
+    ("centerx", "centery"),
+    ("xcentre", "ycentre"),
+)
+_NAMED_ORDERS: dict[tuple[str, ...], str | None] = {
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
     ("x1", "y1", "x2", "y2"): "xyxy",
     ("x0", "y0", "x1", "y1"): "xyxy",
@@ -38,9 +53,10 @@ _ORDERS = {
     ("xmin", "ymin", "w", "h"): "xywh",
     ("left", "top", "width", "height"): "xywh",
     ("bboxx", "bboxy", "bboxwidth", "bboxheight"): "xywh",
+    **{(*centre, *size): "cxcywh" for centre in _CENTRES for size in (("w", "h"), ("width", "height"))},
     ("x", "y", "w", "h"): "xywh",
     ("x", "y", "width", "height"): "xywh",
-    ("bbox",): "xywh",
+    ("bbox",): None,
 }
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
 _ONLY_CLASS = "object"
@@ -50,7 +66,8 @@ _LIKE_A_CLASS = re.compile(r"class|cls|label|categor|species|kind|type|类", re.
 @dataclass(frozen=True)
 class BoxColumns:
     box: Sequence[str]
-    order: str
+    order: str | None
+    """What the four numbers are, if the names of the columns tell."""
     size: Sequence[str]
     crowd: str | None
     label: str | None
@@ -58,27 +75,44 @@ class BoxColumns:
     @classmethod
     def among(cls, columns: Sequence[str]) -> BoxColumns | None:
         named = {re.sub(r"[\W_]", "", name.lower()): name for name in columns}
-        box = next((names for names in _ORDERS if named.keys() >= set(names)), None)
+        box = next((names for names in _NAMED_ORDERS if named.keys() >= set(names)), None)
         if box is None:
             return None
         size = next((names for names in _SIZES if named.keys() - set(box) >= set(names)), ())
         label = named_for_labels(columns) or named.get("labelname") or named.get("name")
         return cls(
-            [named[n] for n in box], _ORDERS[box], [named[n] for n in size], named.get("iscrowd"), label
+            [named[n] for n in box], _NAMED_ORDERS[box], [named[n] for n in size], named.get("iscrowd"), label
         )
+
+    @classmethod
+    def by_values(cls, first: Chunk) -> BoxColumns | None:
+        """A table without a header has a path, four numbers, and perhaps a class before or after them."""
+        paths, *others = first.columns
+        if len(others) not in (4, 5) or not all(map(has_image_suffix, paths_in(first, paths))):
+            return None
+        if len(others) == 4:
+            return cls(others, None, (), None, None)
+        label = min(others[-1], others[0], key=lambda name: _unlike_a_class(labels_in(first, name)))
+        return cls([name for name in others if name != label], None, (), None, label)
 
 
 def box_columns_of(path: Path, encoding: str | None) -> BoxColumns | None:
     """The columns of a file, if it is a table of boxes."""
-    try:
-        return BoxColumns.among(Reader(path, ReadOptions(encoding=encoding), default="csv").columns)
-    except MrtoolError:
-        return None
+    with suppress(MrtoolError):
+        if named := BoxColumns.among(Reader(path, ReadOptions(encoding=encoding), default="csv").columns):
+            return named
+    # A reader that is in doubt about the header has raised.
+    with suppress(MrtoolError):
+        first = Reader(path, ReadOptions(encoding=encoding, header=False), default="csv").first_records()
+        return BoxColumns.by_values(first) if len(first) else None
+    return None
 
 
-def corners_of(values: Sequence[float], order: str | None) -> tuple[float, ...]:
-    a, b, c, d = values
-    return {"yxyx": (b, a, d, c), "xywh": (a, b, a + c, b + d)}.get(order or "", (a, b, c, d))
+def _unlike_a_class(values: Sequence[str]) -> float:
+    """Classes are words, or else small whole numbers."""
+    if any(re.search(r"[^-+.e\d]", value) for value in values):
+        return -1
+    return max(map(int, values), default=0) if all(map(str.isdecimal, values)) else math.inf
 
 
 class BoxTable:
@@ -88,17 +122,14 @@ class BoxTable:
         self,
         path: Path,
         columns: BoxColumns,
-        root: Path,
+        root: PathLike | None,
         encoding: str | None,
         classes: ClassesLike | None,
         request: Request,
     ) -> None:
-        self.tree, self._columns = require_tree(root, request), columns
         request.watch([path])
-        self._source = ImageList(
-            path, TreeSample(self.tree), path.name, ListOptions(None, None, encoding, True), request
-        )
-        self._place = self._source.require_place()
+        self._source = ImageList.given(path, root, ListOptions(encoding=encoding, is_flat=True), request)
+        self.tree, self._columns = self._source.resolver.tree, columns
         self.notes = self._source.notes
         first, paths = self._source.first, self._source.columns.paths
         self._parts, self.group = self._source.parts, self._source.group
@@ -119,7 +150,7 @@ class BoxTable:
 
     def _class_column(self, others: Sequence[str], classes: ClassesLike | None) -> str | None:
         """A column of words may as well tell where a photo was taken, so its name or `--classes` must speak for it."""
-        first, shown = self._source.first, self._source.shown
+        first, shown = self._source.first, self._source.path
         named = [name for name in others if _LIKE_A_CLASS.search(name)]
         words = [name for name in others if any(map(str.isalpha, "".join(labels_in(first, name))))]
         columns = [name for name in named if name in words] or named or words
@@ -147,18 +178,13 @@ class BoxTable:
         return columns[0]
 
     def _values_of(self, column: str) -> set[str]:
-        items = (item for task in self._source.reader.tasks() for item in task.read())
+        items = (item for task in self._source.tasks() for item in task.read())
         return {value for item in items if isinstance(item, Chunk) for value in labels_in(item, column)}
 
     def entries(self, order: str | None, skip_crowds: bool) -> list[Entry]:
-        if order is None and len(self._columns.box) == 1 and self._may_be_corners():
-            raise DataError(
-                f"The four numbers in {self._columns.box[0]} of {self._source.shown} can be read in two ways.",
-                Advice("If they are x, y, width and height", order="xywh"),
-                Advice("If they are xmin, ymin, xmax and ymax", order="xyxy"),
-            )
+        order = order or self._columns.order or self._only_order()
         found: dict[object, Entry] = {}
-        for task in self._source.reader.tasks():
+        for task in self._source.tasks():
             for item in task.convert(self._lines):
                 if not isinstance(item, tuple):
                     found[len(found)] = item
@@ -173,22 +199,29 @@ class BoxTable:
                     found[key] = Reject(str(sample.origin), str(error))
         return list(found.values())
 
-    def _may_be_corners(self) -> bool:
-        """Some box is narrower than its distance from the edge, if the last two numbers are its size."""
-        drawing = Drawing()
+    def _only_order(self) -> str:
+        """A column `bbox` is as in COCO if it cannot hold corners. Otherwise the user says what the numbers are."""
+        columns = self._columns
+        orders = ["xywh"] if len(columns.box) == 1 else ["xywh", "cxcywh"]
         with suppress(BadAnnotationError):
             for cells in self._source.first.rows():
-                self._add(drawing, cells, "xyxy", skip_crowds=False)
-            return True
-        return False
+                self._add(Drawing(), cells, "xyxy", skip_crowds=False)
+            orders.append("xyxy")
+        if len(orders) > 1:
+            classes = f", with the class in {columns.label}," if columns.label else ""
+            raise DataError(
+                f"The four numbers in {listed(columns.box)} of {self._source.path}{classes} "
+                f"can be read in {'two' if len(orders) == 2 else 'three'} ways.",
+                *(Advice(f"If they are {ORDERS[order]}", order=order) for order in orders),
+            )
+        return orders[0]
 
     def _lines(self, records: Chunk) -> Iterator[tuple[ImageSample, Mapping[str, Any]] | Reject]:
-        place, paths = self._place, self._source.columns.paths
-        for row, (cells, part) in enumerate(zip(records.rows(), self._parts.of_each(records))):
-            if not (path := clean_path(cells.get(paths))):
+        images = self._source.cells(records, self._source.columns.paths)
+        for row, (image, cells, part) in enumerate(zip(images, records.rows(), self._parts.of_each(records))):
+            if not image:
                 yield Reject(records.where(row), "it has no path")
                 continue
-            image = ImageFile(place.name_in(self.tree, path), place.file_name(path))
             size = stated_size(*map(cells.get, self._columns.size)) if self._columns.size else None
             values = {GROUP: clean_label(cells.get(self.group))} if self.group else None
             yield (
@@ -196,7 +229,7 @@ class BoxTable:
                 cells,
             )
 
-    def _add(self, drawing: Drawing, cells: Mapping[str, Any], order: str | None, skip_crowds: bool) -> None:
+    def _add(self, drawing: Drawing, cells: Mapping[str, Any], order: str, skip_crowds: bool) -> None:
         """A line with an empty box names an image that has none."""
         columns = self._columns
         values: Any = [cells.get(name) for name in columns.box]
@@ -213,4 +246,4 @@ class BoxTable:
         if is_crowd and skip_crowds:
             drawing.leave_out(name, CROWDS)
         else:
-            drawing.add_box(name, corners_of(four_numbers(values), order or columns.order), is_crowd)
+            drawing.add_box(name, corners_of(four_numbers(values), order), is_crowd)

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import listed
@@ -24,15 +23,13 @@ from mrtool.sources.vision.boxes.copies import spare_copies
 from mrtool.sources.vision.input_parts import named_apart
 from mrtool.sources.vision.options import BoxOptions, Inputs
 from mrtool.sources.vision.planner import Parsed, Planner
-from mrtool.sources.vision.resolver import Resolver
-from mrtool.sources.vision.sample import Samples
+from mrtool.sources.vision.resolver import Resolver, find_annotated, folders_of
 from mrtool.sources.vision.target import box_target
 
 # The first that matches anything is taken.
 _USUAL_PLACES = (
     "annotations/instances_*.json", "instances_*.json", "*/_annotations.coco.json", "annotations/*.json", "*.json",
 )  # fmt: skip
-_NAMES_TRIED = 20
 _OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|panoptic|stuff|image_info)_[^/]*\.json$")
 _NOT_THE_PART = re.compile(r"^instances_|_?annotations?|(\.coco)?\.json(\.\w+)?$", re.IGNORECASE)
 
@@ -62,10 +59,8 @@ class Coco(BoxOptions, Inputs):
         parts, classes, notes = {}, [], []
         for name, path in files.items():
             file = CocoFile(path, self.encoding, self.skip_crowds, bool(target.outlines))
-            tree, file.folder = _find_images(
-                request, path, given, list(islice(file.file_names(), _NAMES_TRIED))
-            )
-            parts[name] = [Samples(tree, file.read, [path], file.glance)]
+            resolver = _find_images(request, path, given, list(file.file_names()))
+            parts[name] = [file.samples(resolver)]
             classes += file.classes
             if shared := [name for name, count in Counter(file.classes).items() if count > 1]:
                 notes.append(f"Categories of one name become one class: {listed(map(repr, shared))}.")
@@ -101,19 +96,16 @@ def _part_name(path: Path) -> str:
     return _NOT_THE_PART.sub("", path.name).strip("-_. ") or path.absolute().parent.name
 
 
-def _find_images(request: Request, path: Path, given: Tree | None, names: Sequence[str]) -> tuple[Tree, str]:
+def _find_images(request: Request, path: Path, given: Tree | None, names: Sequence[str]) -> Resolver:
     part = _part_name(path)
+    # The part's own folder comes first, since train and val may both have a 1.jpg.
+    own = (f"{part}/", f"images/{part}/", f"{part}/images/", "")
     for tree in [given] if given else _usual_trees(request, path, part):
-        wrappers = tree.listing("").folders if given else []
-        tops = ["", *(f"{name}/" for name in wrappers if len(wrappers) == 1)]
-        # The part's own folder comes first, since train and val may both have a 1.jpg.
-        own, usual = (
-            (f"{part}/", f"images/{part}/", f"{part}/images/", ""),
-            ("images/", "data/", "JPEGImages/"),
-        )
-        for top in tops:
-            if (folder := Resolver(tree, top).home_of(names, own, usual)) is not None:
-                return tree, folder
+        others = folders_of(given) if given else ("images/", "data/", "JPEGImages/")
+        if found := find_annotated(tree, names, own, others, f"{part}/{path.name}"):
+            return found
+        if not names:
+            return Resolver(tree)
     place = f"in {given.path}" if given else "in the usual places"
     raise DataError(
         f"The images of {path}, such as {names[0]}, are not {place}. Name their folder or archive with --images."

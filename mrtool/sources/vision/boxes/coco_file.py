@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,8 @@ from mrtool.sources.vision.drawings import (
     four_numbers,
     stated_size,
 )
-from mrtool.sources.vision.resolver import inner_name
-from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample
+from mrtool.sources.vision.resolver import Resolver, inner_name
+from mrtool.sources.vision.sample import Entry, ImageSample, Samples, drawn
 
 MASKS_LEFT_OUT = "masks left out (--schema mask-rcnn stores them)"
 
@@ -37,8 +38,6 @@ class CocoFile:
 
     def __init__(self, path: Path, encoding: str | None, skip_crowds: bool, keeps_outlines: bool) -> None:
         self.path, self._skip_crowds = path, skip_crowds
-        self.folder = ""
-        """Where the images are in their tree."""
         self._outlines = (
             WorkTable("CREATE TABLE outlines (id INTEGER PRIMARY KEY, json)") if keeps_outlines else None
         )
@@ -66,23 +65,24 @@ class CocoFile:
     def file_names(self) -> Iterator[str]:
         return filter(None, (self._drawings[key].file_name for key in self._images))
 
-    def glance(self) -> Iterator[Entry]:
+    def samples(self, images: Resolver) -> Samples:
+        entries = list(self._entries(images))
+        return Samples(images.tree, partial(self._with_outlines, entries), [self.path], entries.__iter__)
+
+    def _entries(self, images: Resolver) -> Iterator[Entry]:
         yield from (Count(name, amount) for name, amount in self._counts.items())
         for key in self._images:
-            drawing, origin = self._drawings[key], f"{self.path}, image {key}"
-            if fault := self._faults.get(key):
-                yield BadSample(origin, fault, images=[self.folder + drawing.file_name])
-            else:
-                yield ImageSample(
-                    ImageFile(self.folder + drawing.file_name, drawing.file_name), origin, drawing=drawing
-                )
+            drawing = self._drawings[key]
+            yield drawn(
+                images.file(drawing.file_name), f"{self.path}, image {key}", self._faults.get(key, drawing)
+            )
         for key in self._drawings:
             if key not in self._images:
                 yield Reject(f"{self.path}, image {key}", "it has annotations, but is not among the images")
 
-    def read(self) -> Iterator[Entry]:
+    def _with_outlines(self, entries: Iterable[Entry]) -> Iterator[Entry]:
         query = "SELECT json FROM outlines WHERE id = ?"
-        for entry in self.glance():
+        for entry in entries:
             if self._outlines and isinstance(entry, ImageSample) and (drawing := entry.drawing):
                 rows = self._rows.get("" if drawing.id is None else drawing.id, ())
                 outlines: list[Outline] = [

@@ -29,7 +29,7 @@ from mrtool.sources.vision.boxes.labelme_file import (
 from mrtool.sources.vision.drawings import Drawing
 from mrtool.sources.vision.input_parts import by_part
 from mrtool.sources.vision.planner import Parsed
-from mrtool.sources.vision.resolver import ImageFolder, require_some_file
+from mrtool.sources.vision.resolver import images_of, require_some_image
 from mrtool.sources.vision.sample import Entry, HeldFile, ImageFile, ImageSample, Samples, drawn
 from mrtool.sources.vision.target import RowTarget
 from mrtool.sources.vision.tree_sample import TreeSample
@@ -65,7 +65,7 @@ class Labelme(OutlineSource):
                 entry for folder in folders for entry in _entries(tree, folder, by_folder[folder], images)
             ]
             parts[part] = samples = Samples.of(images or tree, entries, tree.inputs(names))
-            require_some_file(samples.tree, samples.named_images(), "--images")
+            require_some_image(samples)
         if not any(samples.tally.boxes for samples in parts.values()) and has_only_flags(TreeSample(tree)):
             way = Advice("To take the flag of each image as its class", "Images", schema=None)
             raise DataError(f"The files in {path} have flags, but no shapes.", way)
@@ -76,21 +76,17 @@ class Labelme(OutlineSource):
 def _entries(
     tree: Tree, folder: str, drawings: Mapping[str, Drawing | str], given: Tree | None
 ) -> Iterator[Entry]:
-    images = ImageFolder(tree, folder, map(stem_of, drawings), given)
+    stated = {
+        stem_of(name): own.file_name if isinstance(own, Drawing) else "" for name, own in drawings.items()
+    }
+    resolver, images = images_of(tree, folder, stated, given)
     for name, drawing in drawings.items():
-        origin = str(tree.path / name)
-        image = images.image_of(stem_of(name), drawing.file_name if isinstance(drawing, Drawing) else "")
-        if isinstance(drawing, Drawing) and drawing.holds_image and images.tree.size_of(image) is None:
+        origin, image = str(tree.path / name), images[stem_of(name)]
+        if isinstance(drawing, Drawing) and drawing.holds_image and not resolver.has(image.name):
             held = HeldFile(partial(embedded_image, tree.fetch(name)), tree.size_of(name) or 0)
             file = ImageFile(name, tree.readable(name.removeprefix(folder)), held)
             yield ImageSample(
                 file, origin, drawing=drawing, counts={"images taken from inside their JSON file": 1}
             )
         else:
-            yield drawn(
-                images.tree,
-                image,
-                origin,
-                drawing,
-                images.name if image.startswith(images.name) and "../" not in image else folder_of(image),
-            )
+            yield drawn(image, origin, drawing)

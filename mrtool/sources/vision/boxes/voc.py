@@ -25,7 +25,7 @@ from mrtool.sources.vision.drawings import Drawing
 from mrtool.sources.vision.image_sets import chosen_sets, listed_stems
 from mrtool.sources.vision.options import BoxOptions
 from mrtool.sources.vision.planner import Parsed, Planner
-from mrtool.sources.vision.resolver import ImageFolder, above, inner_name
+from mrtool.sources.vision.resolver import above, images_of, inner_name, require_some_image
 from mrtool.sources.vision.sample import Entry, Samples, drawn
 from mrtool.sources.vision.target import box_target
 
@@ -61,7 +61,7 @@ class Voc(BoxOptions, _OneInput):
                 raise UsageError(
                     f"The parts of {tree.path} are its folders. Leave out --image-sets, or give one of them."
                 )
-            layout = _VocFolders(tree, folder, images)
+            layout = _VocFolders(tree, folder)
             sets = layout.sets("all" if home else self.image_sets)
             bare = self._bare_sets(layout, sets)
             for name, stems in sets.items():
@@ -71,7 +71,7 @@ class Voc(BoxOptions, _OneInput):
                     )
                     set_aside.update(stems)
                 else:
-                    parts[home or name] = [self._read(request, layout, stems)]
+                    parts[home or name] = [self._read(request, layout, stems, images)]
             read += [*layout.annotations.values(), *(f"{folder}{stem}.xml" for stem in chain(*sets.values()))]
             set_aside |= self._unlisted(layout, sets, found.notes)
 
@@ -117,35 +117,36 @@ class Voc(BoxOptions, _OneInput):
             )
         return bare
 
-    def _read(self, request: Request, layout: _VocFolders, stems: Sequence[str]) -> Samples:
-        tree, images, ids = layout.tree, layout.images, layout.ids
+    def _read(
+        self, request: Request, layout: _VocFolders, stems: Sequence[str], given: Tree | None
+    ) -> Samples:
+        tree, ids = layout.tree, layout.ids
         names = [layout.annotations.get(stem, f"{layout.folder}{stem}.xml") for stem in stems]
         parse = partial(parse_voc, skip_difficult=self.skip_difficult, zero_based=self.zero_based)
+        drawings = read_drawings(request, tree, names, parse)
+        stated = dict.fromkeys([*layout.annotations, *stems], "")
+        stated.update((stem, own.file_name) for stem, own in zip(stems, drawings) if isinstance(own, Drawing))
+        resolver, images = images_of(tree, layout.folder, stated, given)
         entries: list[Entry] = []
-        for stem, name, drawing in zip(stems, names, read_drawings(request, tree, names, parse)):
-            if stem not in ids and not isinstance(drawing, str):
-                drawing = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
-            image = images.image_of(stem, "" if isinstance(drawing, str) else drawing.file_name)
-            if isinstance(drawing, Drawing):
+        for stem, name, drawing in zip(stems, names, drawings):
+            if isinstance(drawing, Drawing) and stem in ids:
                 drawing.id = ids[stem]
-            entries.append(drawn(images.tree, image, str(tree.path / name), drawing, images.name))
-        return Samples.of(images.tree, entries, tree.inputs(names))
+            elif isinstance(drawing, Drawing):
+                drawing = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
+            entries.append(drawn(images[stem], str(tree.path / name), drawing))
+        samples = Samples.of(resolver.tree, entries, tree.inputs(names))
+        require_some_image(samples)
+        return samples
 
 
 class _VocFolders:
-    """One folder of annotations, and the images and lists that go with it."""
+    """One folder of annotations, and the lists that go with it."""
 
-    def __init__(self, tree: Tree, folder: str, images: Tree | None) -> None:
+    def __init__(self, tree: Tree, folder: str) -> None:
         self.tree, self.folder = tree, folder
         self.annotations = {
             stem_of(name): folder + name for name in tree.listing(folder).files if _is_xml(name)
         }
-        self.images = ImageFolder(tree, folder, self.annotations, images)
-        if not self.images.files:
-            raise DataError(
-                f"Found no images for the annotations in {tree.path / folder}. Give the folder that "
-                "holds both Annotations and JPEGImages, or name the images' folder with --images."
-            )
 
     @cached_property
     def ids(self) -> Mapping[str, int]:

@@ -19,13 +19,19 @@ from mrtool.sources.vision.boxes.box_source import (
 )
 from mrtool.sources.vision.boxes.class_numbers import name_classes, names_for, numbers_in
 from mrtool.sources.vision.boxes.yolo_layout import YoloLayout
-from mrtool.sources.vision.drawings import KEYPOINTS, BadAnnotationError, Drawing, class_number, numbers
+from mrtool.sources.vision.drawings import (
+    KEYPOINTS,
+    SLACK,
+    BadAnnotationError,
+    Drawing,
+    class_number,
+    corners_of,
+    numbers,
+)
 from mrtool.sources.vision.planner import Parsed
 from mrtool.sources.vision.sample import Entry, ImageSample, Samples, drawn
 from mrtool.sources.vision.target import RowTarget
 
-# Exporters round, so a share may lie a little outside the image.
-_SLACK = 0.01
 _LIKE_A_BOX = "polygons that could be a box and further numbers"
 
 
@@ -59,11 +65,9 @@ class Yolo(OutlineSource):
             drawings = iter(read_drawings(request, tree, labels[name], parse))
             parts[name] = [
                 drawn(
-                    images,
                     pair.image,
                     str(tree.path / pair.labels if pair.labels else images.path),
                     next(drawings) if pair.labels else parse(""),
-                    pair.folder,
                 )
                 for pair in some
             ]
@@ -122,10 +126,9 @@ def _add_line(drawing: Drawing, values: Sequence[float], lines: str | None) -> N
         raise BadAnnotationError(
             f"the class is followed by {len(shares)} numbers, where a box has 4 and a polygon 6, 8 or more{hint}"
         )
-    if min(shares) < -_SLACK or max(shares) > 1 + _SLACK:
+    if min(shares) < -SLACK or max(shares) > 1 + SLACK:
         raise BadAnnotationError(f"{brief(shares)} are not shares of the image's size, from 0 to 1{hint}")
-    x, y, width, height = shares[:4]
-    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    box = corners_of(shares[:4], "cxcywh")
     if len(shares) == 4:
         drawing.add_box(name, box)
         return
@@ -139,5 +142,5 @@ def _is_like_a_box(box: Sequence[float], shares: Sequence[float]) -> bool:
     inside = [box[0] <= x <= box[2] and box[1] <= y <= box[3] for x, y in zip(shares[2::2], shares[3::2])]
     is_tracked = len(shares) == 6 and shares[5] == 1
     return (
-        min(box) >= -_SLACK and max(box) <= 1 + _SLACK and (is_tracked or (all(inside[1:]) and not inside[0]))
+        min(box) >= -SLACK and max(box) <= 1 + SLACK and (is_tracked or (all(inside[1:]) and not inside[0]))
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,7 +32,8 @@ from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.boxes.box_source import is_mask_picture
 from mrtool.sources.vision.boxes.class_numbers import MOST_CLASSES
 from mrtool.sources.vision.input_parts import by_part
-from mrtool.sources.vision.resolver import ImageFolder, Resolver
+from mrtool.sources.vision.resolver import PATHS_TRIED, Resolver, find, images_of
+from mrtool.sources.vision.sample import ImageFile
 
 _USUAL_LAYOUT = "Those of images/train/a.jpg belong in labels/train/a.txt, or beside it."
 # Darknet's obj.data has the same settings as lines of `key = value`.
@@ -39,18 +41,15 @@ _SETTINGS = (".yaml", ".yml", ".data")
 _IS_OF_A_DATASET = re.compile(r"^(names|train) *[:=]|^ +train_set *:", re.MULTILINE)
 # MindYOLO writes train_set for train.
 _PART_KEY = re.compile(r"(train|val|valid|validation|test)(_set)?")
-_LINES_TRIED = 20
 _NAMES_FILE = re.compile(r"(classes|predefined_classes|labels)\.txt|.*\.(names|labels)", re.IGNORECASE)
 _NO_LABELS = re.compile(r"(readme(\.\w+)?|license|requirements)\.txt", re.IGNORECASE)
 _LAST_IMAGES_FOLDER = re.compile(r"(.*/|)(?:jpeg)?images/(.*)", re.IGNORECASE)
 
 
 class LabelledImage(NamedTuple):
-    image: str
+    image: ImageFile
     labels: str | None
     """An image with no such file has no box."""
-    folder: str
-    """Where its `file_name` starts."""
 
 
 class YoloLayout:
@@ -87,7 +86,7 @@ class YoloLayout:
     def scope(self, pairs: Sequence[LabelledImage]) -> Scope:
         """A file of settings may lie among much else, and then only the folder of its data is accounted for."""
         read = [*self.files, *(pair.labels for pair in pairs if pair.labels)]
-        folders = {folder_of(name) for pair in pairs for name in (pair.image, pair.labels) if name}
+        folders = {folder_of(name) for pair in pairs for name in (pair.image.name, pair.labels) if name}
         inner = {name for name in folders if not name.startswith(("/", "..")) and ":" not in name}
         # The settings may take a part from another dataset in place of this one's own.
         elsewhere = _roles_in(folders - inner) - _roles_in(inner)
@@ -151,9 +150,9 @@ class YoloLayout:
         return left[:1] if there else [cut, path]
 
     def _pairs_at(self, key: str, path: str) -> Iterator[LabelledImage]:
-        resolver = Resolver(self.tree, folder_of(self._yaml or ""))
+        home = folder_of(self._yaml or "")
         if not path.lower().endswith(".txt"):
-            if (top := resolver.folder(path)) is None:
+            if (top := Resolver(self.tree, home).folder(path)) is None:
                 return
             if (key, top) in self._tops:
                 raise DataError(
@@ -161,19 +160,19 @@ class YoloLayout:
                 )
             self._tops.add((key, top))
             yield from (pair for folder, _ in walk(self.tree, top) for pair in self._pairs_in(folder, top))
-        elif self.tree.size_of(name := resolver.file(path)) is not None:
+        elif found := find(self.tree, [path], [home]):
+            name = found.file(path).name
             lines = list(filter(str.strip, self._text(name).splitlines()))
             # The paths start beside the list, or else beside the settings.
-            starts = Resolver(self.tree, folder_of(name)), resolver
-            found = (
-                own for own in starts for line in lines[:_LINES_TRIED] if self.tree.size_of(own.file(line))
-            )
-            for image in map(next(found, starts[0]).file, lines):
+            starts = [folder_of(name), home]
+            resolver = find(self.tree, lines[:PATHS_TRIED], starts) or Resolver(self.tree, starts[0])
+            for image in (resolver.file(line).name for line in lines):
                 folder, own = folder_of(image), last_name(image)
                 stems = own.rpartition(".")[0], own
                 places = (f"{place}{stem}.txt" for place in _label_places(folder) for stem in stems)
-                labels = next((file for file in places if self.tree.size_of(file) is not None), None)
-                yield LabelledImage(image, labels, folder)
+                yield LabelledImage(
+                    ImageFile(image, self.tree.readable(own)), next(filter(resolver.has, places), None)
+                )
 
     def _pairs_of_role(self, part: str) -> list[LabelledImage]:
         """The settings may say `valid` of a folder that is named `val`."""
@@ -191,13 +190,12 @@ class YoloLayout:
         return [pair for folder, _ in walk(self.tree, tops[0]) for pair in self._pairs_in(folder, folder)]
 
     def _found_parts(self, given: Tree | None) -> dict[str, list[LabelledImage]]:
-        found: dict[str, list[LabelledImage]] = {}
-        for folder, _ in walk(self.tree, ""):
-            if not given:
-                found[folder] = list(self._pairs_in(folder, folder))
-            elif labels := self._labels_in(folder):
-                images = ImageFolder(self.tree, folder, labels, given)
-                found[folder] = list(self._paired(images.name, images.files, labels, images.name))
+        every = [folder for folder, _ in walk(self.tree, "")]
+        found = (
+            self._pairs_among(every, given)
+            if given
+            else {own: list(self._pairs_in(own, own)) for own in every}
+        )
         folders = [folder for folder, pairs in found.items() if any(pair.labels for pair in pairs)]
         if not folders:
             raise DataError(
@@ -208,18 +206,28 @@ class YoloLayout:
         parts = by_part(self.tree, folders)
         return {name: [pair for folder in some for pair in found[folder]] for name, some in parts.items()}
 
-    def _pairs_in(self, folder: str, top: str) -> Iterator[LabelledImage]:
-        if images := images_in(self.tree, folder):
-            labels = next(filter(None, map(self._labels_in, _label_places(folder))), {})
-            yield from self._paired(folder, images, labels, top)
+    def _pairs_among(self, folders: Sequence[str], given: Tree) -> dict[str, list[LabelledImage]]:
+        """Where parts share one folder of images, an image without labels tells no part, and is left out."""
+        labels = {folder: own for folder in folders if (own := self._labels_in(folder))}
+        homes = {
+            folder: images_of(self.tree, folder, dict.fromkeys(own, ""), given)[0].home
+            for folder, own in labels.items()
+        }
+        found = {folder: list(_paired(given, home, labels[folder], home)) for folder, home in homes.items()}
+        for home, count in Counter(homes.values()).items():
+            if count > 1:
+                self.notes.append(
+                    f"Several folders of labels share {given.path / home}, so only its labelled images are taken."
+                )
+                found.update(
+                    (own, [pair for pair in found[own] if pair.labels]) for own in homes if homes[own] == home
+                )
+        return found
 
-    def _paired(
-        self, folder: str, images: list[str], labels: Mapping[str, str], top: str
-    ) -> Iterator[LabelledImage]:
-        return (
-            LabelledImage(folder + name, labels.get(stem_of(name)) or labels.get(name), top)
-            for name in images
-        )
+    def _pairs_in(self, folder: str, top: str) -> Iterator[LabelledImage]:
+        if images_in(self.tree, folder):
+            labels = next(filter(None, map(self._labels_in, _label_places(folder))), {})
+            yield from _paired(self.tree, folder, labels, top)
 
     def _labels_in(self, folder: str) -> dict[str, str]:
         """The files by their stem."""
@@ -288,6 +296,13 @@ class YoloLayout:
         self.files.append(name)
         self._workspace.watch(self.tree.inputs([name]))
         return text_of(self.tree, name)
+
+
+def _paired(tree: Tree, folder: str, labels: Mapping[str, str], top: str) -> Iterator[LabelledImage]:
+    """The images of a folder, whose `file_name` starts at `top`."""
+    for name in images_in(tree, folder):
+        image = ImageFile(folder + name, tree.readable(folder.removeprefix(top) + name))
+        yield LabelledImage(image, labels.get(stem_of(name)) or labels.get(name))
 
 
 def _roles_in(paths: Iterable[str]) -> set[str]:

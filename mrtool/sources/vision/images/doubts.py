@@ -25,7 +25,7 @@ from mrtool.sources.vision.images.label_files import FolderInput, Group
 from mrtool.sources.vision.images.list_columns import labels_in
 from mrtool.sources.vision.images.lists import ImageList, ListLines
 from mrtool.sources.vision.input_parts import input_name
-from mrtool.sources.vision.sample import Samples, rows_of
+from mrtool.sources.vision.sample import Parts, Samples, rows_of
 
 _MOST_READINGS = 3
 _MOST_INPUTS = 8
@@ -41,7 +41,7 @@ def require_label_column(source: ImageList) -> None:
     """Stop at a list that has several columns, of which none is clearly the label."""
     if source.columns.candidates:
         raise UsageError(
-            f"The columns of {source.shown} are {listed(source.reader.columns, 20)}. "
+            f"The columns of {source.path} are {listed(source.reader.columns, 20)}. "
             "Name the one with the classes with --label-column.",
             *_column_readings(source),
             *_kept(source, "To keep all the columns, as for several labels per image"),
@@ -67,12 +67,30 @@ def check_list(group: ListLines, skips: bool) -> None:
             "text", f"the label {listed(map(brief, words))} stands among numbers, so all would be names"
         )
     if doubt:
-        trust = [] if are_objects(labels) else [_trust()]
-        stop_at(source.shown, doubt, *_list_readings(source, doubt, list(labels)), *trust, _flat())
-    check_marks(source.shown, [group], skips)
+        trust = [] if _are_objects(labels) else [_trust()]
+        stop_at(source.path, doubt, *_list_readings(source, doubt, list(labels)), *trust, _flat())
+    _check_marks(source.path, [group], skips)
 
 
-def check_marks(place: object, groups: Sequence[Samples], skips: bool) -> None:
+def check_labels(place: str, parts: Parts, skips: bool, kept: Advice | None = None) -> None:
+    """Stop at labels that look like something else. `kept` is the way to store them as a plain column."""
+    census, groups = (
+        Census({name: rows_of(some) for name, some in parts.items()}),
+        list(chain(*parts.values())),
+    )
+    are_numbers = all(group.labels_are_numbers for group in groups)
+    doubt = None if are_numbers else census.doubt_about_values() or census.doubt_about_classes()
+    if twice := next(filter(None, (group.tally.twice for group in groups)), None):
+        doubt = doubt or Doubt("rows", twice)
+    if doubt:
+        ways = [kept] if kept else []
+        if kept and doubt.sign == "lists" and not _are_objects(census.rows):
+            ways.insert(0, Advice("If each image has several classes", multi_label=True))
+        stop_at(place, doubt, *ways, _trust())
+    _check_marks(place, groups, skips)
+
+
+def _check_marks(place: object, groups: Sequence[Samples], skips: bool) -> None:
     """Stop at labels that may mean none. With `skips`, their rows become bad records."""
     census = Census({str(number): group.rows for number, group in enumerate(groups)})
     if (doubt := census.doubt_about_marks()) and census.without_marks().rows:
@@ -99,7 +117,7 @@ def check_unread_lists(inputs: Sequence[FolderInput], encoding: str | None) -> N
             )
         ]
         files = listed(
-            dict.fromkeys(source.shown for some in choices for choice in some for source in choice), 3
+            dict.fromkeys(source.path for some in choices for choice in some for source in choice), 3
         )
         raise DataError(
             f"The images are named, with labels or other values, in {files}, which would not be read.",
@@ -149,10 +167,10 @@ def check_shares(parts: Mapping[str, Sequence[Group]]) -> None:
     if doubt and not is_chosen:
         kept = _kept(lists[0], "If they are text or ids") if lists and doubt.sign == "unique" else []
         others = {"unique": [_flat()], "disjoint": _unwrapped(parts)}.get(doubt.sign, [])
-        stop_at(lists[0].shown if lists else groups[0].tree.path, doubt, *kept, _trust(), *others)
+        stop_at(lists[0].path if lists else groups[0].tree.path, doubt, *kept, _trust(), *others)
 
 
-def are_objects(labels: Iterable[str]) -> bool:
+def _are_objects(labels: Iterable[str]) -> bool:
     """Whether labels are JSON, as in the lists for finding text, and so neither one class nor several."""
     return any(label.startswith(('{"', '[{"')) for label in labels)
 
@@ -196,7 +214,7 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
     readings = _kept(source, "To keep them as they are, not as classes")
     if BoxColumns.among(source.reader.columns):
         return [Advice("To convert the boxes", "Boxes", inputs, schema=None, **more)]
-    if are_flags or (doubt.sign == "lists" and not (source.columns.is_text or are_objects(labels))):
+    if are_flags or (doubt.sign == "lists" and not (source.columns.is_text or _are_objects(labels))):
         how = {"multi_label": True, "label_column": next(iter(source.columns.labels), None)}
         readings[:0] = _kept(source, "If each image has several classes", **how)
     if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)) and not are_flags:
@@ -218,9 +236,9 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
 
 def _as_input(source: ImageList) -> tuple[list[object], dict[str, Any]]:
     """The inputs and options with which another reading finds a list and its images."""
-    root = source.tree.path / source.place.folder if source.place else source.path.parent
+    root = source.tree.path / source.found.home if source.found else source.path.parent
     # Images that are spread over several folders have no one root, and are found again without it.
-    is_spread = bool(source.place and source.place.further)
+    is_spread = bool(source.found and source.found.further)
     is_moved = root != source.path.parent and isinstance(source.tree, Folder) and not is_spread
     return [] if source.is_given else [source.path], {"root": str(root)} if is_moved else {}
 
@@ -245,7 +263,7 @@ def _column_readings(source: ImageList, **more: Any) -> Iterator[Advice]:
 
 def _choices(lists: Sequence[ImageList]) -> list[Sequence[ImageList]]:
     """The lists of one part go together if they are named like train and val. Otherwise each is a choice."""
-    named = {input_name(source.shown): source for source in lists if role_of(input_name(source.shown))}
+    named = {input_name(source.path): source for source in lists if role_of(input_name(source.path))}
     if len(named) > 1 and are_parts(list(named)):
         return [[named[stem] for stem in in_order_of_use(named)]]
     return [[source] for source in sorted(lists, key=lambda source: not source.columns.are_named_labels)]
@@ -257,11 +275,11 @@ def _label_file_readings(lists: Sequence[ImageList]) -> list[Advice]:
     chosen = first.columns
     if chosen.candidates:
         alike = [source for source in lists if source.reader.columns == first.reader.columns]
-        files = list(dict.fromkeys(str(source.shown) for source in alike))
+        files = list(dict.fromkeys(str(source.path) for source in alike))
         return [*_column_readings(first, label_files=files), *_kept(first, "To keep all its columns")]
     labels = Counter(label for _, label in first.pairs if label)
     doubt = _doubt_about_list(first, labels)
-    files = list(dict.fromkeys(str(source.shown) for source in lists if not source.columns.candidates))
+    files = list(dict.fromkeys(str(source.path) for source in lists if not source.columns.candidates))
     if doubt and chosen.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)):
         return [Advice("If the class follows each path", label_files=files, label_column="column_2")]
     if doubt:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from mrtool._util.files import PathLike, kind_of
 from mrtool.errors import Advice, UsageError
-from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.trees import has_image_suffix, stem_of
 from mrtool.model.parts import are_parts, role_of
 from mrtool.pipeline.account import ColumnAudit
@@ -24,7 +23,7 @@ from mrtool.sources.vision.images.lists import ImageList, ListLines, ListOptions
 from mrtool.sources.vision.images.other_formats import refuse_other_file, refuse_other_tree
 from mrtool.sources.vision.input_parts import joined_parts
 from mrtool.sources.vision.planner import Parsed
-from mrtool.sources.vision.tree_sample import Sampler, TreeSample
+from mrtool.sources.vision.tree_sample import Sampler
 
 
 @dataclass(frozen=True)
@@ -101,8 +100,7 @@ class FoundImages:
         if sample is None:
             if not choices.is_trusted:
                 refuse_other_file(path)
-            sample = TreeSample(require_tree(Path(choices.root or path.parent), self._workspace))
-            lines = ListLines(ImageList(path, sample, path.name, choices.lists, self._workspace))
+            lines = ListLines(ImageList.given(path, choices.root, choices.lists, self._workspace))
             return {name: [samples] for name, samples in lines.divided().items()}
         files, repeats = list(choices.label_files), set()
         if not (choices.is_trusted or files):

@@ -23,6 +23,7 @@ from mrtool.sources.vision.images.folders import ClassFolders
 from mrtool.sources.vision.images.label_texts import FLAGS, LABEL_KINDS, LabelTexts
 from mrtool.sources.vision.images.lists import ImageList, ListLines, ListOptions
 from mrtool.sources.vision.input_parts import input_name
+from mrtool.sources.vision.resolver import Resolver
 from mrtool.sources.vision.tree_sample import TreeSample
 
 Group = Union[ClassFolders, ListLines]
@@ -57,20 +58,19 @@ class FolderInput:
             (self._gather if name in (*LABEL_KINDS, FLAGS) else self._open)(name, options) for name in names
         ]
         self.scope.read += (source.name for source in lists)
-        for source in lists:
-            source.require_place()
+        homes = [(source, source.resolver) for source in lists]
         parts: dict[str, list[Group]] = defaultdict(list)
         for part, folder in self.parts.items():
             found = (
                 ListLines(source, self._top_of(part), None if folder.is_flat else folder.top)
-                for source in lists
-                if part in self._parts_of(source)
+                for source, resolver in homes
+                if part in self._parts_of(resolver)
             )
             groups = [group for group in found if group.tally.records]
             if not groups:
                 parts[part].append(folder)
                 continue
-            stems = [input_name(group.source.shown) for group in groups]
+            stems = [input_name(group.source.path) for group in groups]
             for stem, group in zip(stems, groups):
                 name = stem if len(groups) > 1 and are_parts(stems) else part
                 for own, samples in ({name: group} if name else group.divided()).items():
@@ -87,7 +87,7 @@ class FolderInput:
             except MrtoolError:
                 self._failed.append(name)
                 continue
-            for part in self._parts_of(source):
+            for part in self._parts_of(source.found):
                 labels = self._labels_by_folder(source, self.parts[part])
                 # A list of held-out images divides a folder that has no parts of its own.
                 if labels and not (part == WHOLE and is_held_out(last_name(name))):
@@ -141,10 +141,9 @@ class FolderInput:
     def _top_of(self, part: str) -> str:
         return self.parts[part].top if len(self.parts) > 1 else ""
 
-    def _parts_of(self, source: ImageList) -> list[str]:
+    def _parts_of(self, resolver: Resolver | None) -> list[str]:
         """The parts that a list may have rows of. Paths that start above the parts may lead into any."""
-        place = source.place
-        folders = (place.folder, *place.further) if place else ()
+        folders = (resolver.home, *resolver.further) if resolver else ()
         tops = {part: self._top_of(part) for part in self.parts}
         return [
             part for part, top in tops.items() if any(f.startswith(top) or top.startswith(f) for f in folders)
@@ -152,10 +151,10 @@ class FolderInput:
 
     def _labels_by_folder(self, source: ImageList, part: ClassFolders) -> dict[str, set[str]]:
         """The labels that the first rows of a list give to the images in each top folder of a part."""
-        assert source.place
+        assert source.found
         found: dict[str, set[str]] = defaultdict(set)
         for path, label in source.pairs:
-            name = source.place.name_in(self.tree, path)
+            name = source.found.file(path).name
             if name.startswith(part.top):
                 found[name[len(part.top) :].partition("/")[0]].update(filter(None, [label]))
         return found
@@ -170,7 +169,7 @@ def _adds_labels(source: ImageList, part: ClassFolders, by_folder: Mapping[str, 
     ):
         return True
     # A list of bare names may repeat the folders, in the first of which its images were then found.
-    is_bare = source.place and source.place.folder.removeprefix(part.top).rstrip("/") in part.rows
+    is_bare = source.found and source.found.home.removeprefix(part.top).rstrip("/") in part.rows
     if is_bare and part.rows.keys() >= set().union(*by_folder.values()):
         return False
     is_in_a_class = source.name.startswith(part.top) and "/" in source.name[len(part.top) :]

@@ -17,8 +17,9 @@ PATH_THEN_SPACE = re.compile(
 PATH_THEN_QUOTE = re.compile(rf'([^\t,]*?(?:{SUFFIX_PATTERN})), "(.*)"\s*', re.IGNORECASE)
 """ICDAR's lists of words have such lines, with a backslash before a quotation mark in the word."""
 _NUMBERED_PATH = re.compile(rf"({SUFFIX_PATTERN})#\d+$", re.IGNORECASE)
-LINE = "text"
-"""The only column of a list that is plain text."""
+_PATH_THEN_TEXT = re.compile(rf"([^\t]*?(?:{SUFFIX_PATTERN})(?:#\d+)?)(?:\s(.*))?", re.IGNORECASE | re.DOTALL)
+PATH, REST = "column_1", "column_2"
+"""The columns that a line of plain text is cut into."""
 
 _PATH_COLUMNS = (
     "path",
@@ -71,12 +72,9 @@ class ListColumns:
     def pairs(self, records: Chunk) -> Iterable[tuple[str, str | None]]:
         """Each row's path and label. The label is empty if it is missing, and None if several are marked."""
         if self.is_text:
-            lines = map(_split_line, records.values(LINE))
             word = place_of_nameless(self.labels[0]) if self.labels else None
-            return (
-                (clean_path(path), clean_label(_word(rest, word - 2) if word else rest))
-                for path, rest in lines
-            )
+            labels = (_word(rest, word - 2) if word else rest for rest in records.values(REST))
+            return zip(map(clean_path, records.values(PATH)), map(clean_label, labels))
         paths = map(clean_path, records.values(self.paths))
         if len(self.labels) > 1:
             return zip(paths, map(self._marked, zip(*map(records.values, self.labels))))
@@ -149,16 +147,19 @@ def _named(columns: Sequence[str], usual: Sequence[str]) -> str | None:
     return next((by_spelling[name] for name in usual if name in by_spelling), None)
 
 
-def _split_line(line: str) -> tuple[str, str | None]:
-    """A path may hold spaces and so may a label, so the path's ending tells where they part."""
-    line = line.strip()
-    if match := PATH_THEN_SPACE.fullmatch(line) or PATH_THEN_QUOTE.fullmatch(line):
+def split_line(line: str, has_text: bool) -> tuple[str | None, str | None]:
+    """A path may hold spaces and so may what follows it, so the path's ending tells where they part.
+
+    A path with no such ending is the first word before a text, or all but the last word before a label.
+    """
+    line = line.lstrip()
+    if quoted := PATH_THEN_QUOTE.fullmatch(line):
+        return quoted[1], re.sub(r'\\(["\\])', r"\1", quoted[2])
+    if match := _PATH_THEN_TEXT.fullmatch(line):
         return match[1], match[2]
-    before, _, after = line.partition("\t")
-    if after and has_image_suffix(clean_path(before)):
-        return before, after
-    path, *label = line.rsplit(None, 1)
-    return (line, None) if has_image_suffix(line) or not label else (path, label[0])
+    words = re.split(r"\s", line, maxsplit=1) if has_text else line.rsplit(None, 1)
+    path, rest = (*words, None, None)[:2]
+    return path, rest
 
 
 def _word(text: str | None, place: int) -> str:

@@ -3,35 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Optional
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
+from mrtool.checks.class_doubts import only_wraps
 from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.archives.detection import require_tree
 from mrtool.inputs.blocks import NotTextError
 from mrtool.inputs.detection import format_by_name
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.row_filter import RowFilter
 from mrtool.inputs.trees import Folder, folder_of, has_image_suffix
-from mrtool.model.chunks import Chunk, Count
+from mrtool.model.chunks import Chunk, Count, Task
 from mrtool.pipeline.contract import GROUP, WHOLE, Request
 from mrtool.sources.record_parts import part_filters
 from mrtool.sources.vision.images.list_columns import (
-    LINE,
+    PATH,
     PATH_THEN_QUOTE,
     PATH_THEN_SPACE,
+    REST,
     SUFFIX_PATTERN,
     ListColumns,
     choose_labels,
     clean_label,
+    clean_path,
     path_column,
     paths_in,
     place_of_nameless,
+    split_line,
 )
-from mrtool.sources.vision.resolver import ListPlace, find_place, notes_on_start
+from mrtool.sources.vision.resolver import PATHS_TRIED, Resolver, find, nothing_found, role_in
 from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample, Samples
 from mrtool.sources.vision.tree_sample import TreeSample
 
@@ -39,6 +46,7 @@ _NAMES_AN_IMAGE = re.compile(rf"(?:{SUFFIX_PATTERN})\b", re.IGNORECASE)
 _SAMPLED_LINES = 20
 _SAMPLED_ROWS = 1000
 _COLUMNS_TRIED = 4
+_Split = Callable[[str], tuple[Optional[str], Optional[str]]]
 
 
 @dataclass(frozen=True)
@@ -77,36 +85,34 @@ class ListOptions:
 class ImageList:
     """An open list, of which only the start has been read. Its paths start beside `name` in the sample's tree.
 
-    A list that lies inside an input is `shown` by its place there, since `path` may be a copy out of an archive.
+    A list that lies inside an input is `shown` by its place there, since `file` may be a copy out of an archive.
     """
+
+    is_embedded = False
 
     def __init__(
         self,
-        path: Path,
+        file: Path,
         sample: TreeSample,
         name: str,
         options: ListOptions,
         request: Request,
         shown: Path | None = None,
     ) -> None:
-        self.path, self.shown, self.name = path, shown or path, name
-        self.is_given, self.is_packed = shown is None, self.shown != path
-        self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [path]
+        self._file, self.path, self.name = file, shown or file, name
+        self.is_given, self.is_packed = shown is None, self.path != file
+        self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [file]
         """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
-        self.notes: list[str] = []
-        encoding = options.encoding
-        self.reader = open_list(path, encoding, as_written=options.as_written)
+        self._has_root = self.is_given and self.tree.path != file.parent
+        self._start(_open_list(file, options.encoding, as_written=options.as_written))
         if {"images", "annotations"} <= set(self.reader.columns):
-            raise UsageError(f"{self.shown} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
-        self.first = self.reader.first_records()[:_SAMPLED_ROWS]
+            raise UsageError(f"{self.path} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
         if self._has_lost_a_row():
             as_text = len(self.reader.columns) == 1
-            self.reader = Reader(
-                path, ReadOptions("text" if as_text else None, encoding, header=False), default="csv"
-            )
-            self.first = self.reader.first_records()[:_SAMPLED_ROWS]
-        is_table = self.reader.format != "text"
+            without_header = ReadOptions("text" if as_text else None, options.encoding, header=False)
+            self._start(Reader(file, without_header, default="csv"))
+        is_table = not self._is_text
         chosen = list(filter(None, (options.path_column, options.label_column)))
         self.parts = PartColumn.of(self.reader, self.first, request, chosen) if is_table else PartColumn()
         self.group = request.split_by if is_table and request.split_by in self.reader.columns else None
@@ -115,43 +121,89 @@ class ImageList:
         self.pairs = [(path, label) for path, label in self.columns.pairs(self.first) if path]
         """The path and label of the first rows."""
         if not self.pairs:
-            raise DataError(f"{self.shown} names no image. Write a path and a label on each line.")
-        self.place = self._find([path for path, _ in self.pairs])
-        self.notes += self.reader.notes
-        if self.place:
-            self.notes += notes_on_start(self.shown, self.tree, self.place.folder, self.place.start)
+            raise DataError(f"{self.path} names no image. Write a path and a label on each line.")
+        self.found = self._find([path for path, _ in self.pairs])
+        """The resolver, if the paths lead anywhere. It has not been checked as `resolver` has."""
+        self.notes = list(self.reader.notes)
+        if self.found:
+            self.notes += self.found.notes(self.path, self.pairs[0][0])
 
-    def require_place(self) -> ListPlace:
-        """Where the images are. It is an error if they are nowhere, or could be in either of two folders."""
-        root, place = self.tree.path, self.place
-        if place and place.rival is not None:
-            roots = [root / place.folder, root / place.rival]
+    @classmethod
+    def given(cls, path: Path, root: PathLike | None, options: ListOptions, request: Request) -> ImageList:
+        """A list that is an input itself."""
+        sample = TreeSample(require_tree(Path(root or path.parent), request))
+        return cls(path, sample, path.name, options, request)
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        """It is an error if the images are nowhere, or could be in either of two folders."""
+        root, found = self.tree.path, self.found
+        if found and found.rival is not None:
+            roots = [root / found.home, root / found.rival]
             inputs = [] if self.is_given else [self.path]
             ways = (
                 Advice(f"If it means those in {r}", None, inputs, root=str(r), label_files=None)
                 for r in roots
             )
             raise DataError(
-                f"Both {roots[0]} and {roots[1]} have the images that {self.shown} names.",
+                f"Both {roots[0]} and {roots[1]} have the images that {self.path} names.",
                 *(ways if root.is_dir() else ()),
             )
         # A folder that the user named may be searched, but whatever else lies beside a list may be another dataset.
-        if place and (place.is_usual or not self.is_given or root != self.path.parent):
-            return place
-        above = root.parent if root.name not in ("", "..") else root / ".."
-        found = root / place.folder if place else above if Folder(above).size_of(self.pairs[0][0]) else None
-        raise DataError(
-            f"{self.where(self.first, 0)}: {root / self.pairs[0][0]} does not exist, nor do the next ones. "
-            "Name the folder or archive that the paths start from with --root.",
-            *([Advice(f"If it means the files of those names in {found}", root=str(found))] if found else []),
+        if found and (self._has_root or not self.is_given or _is_usual(found)):
+            if found.home != folder_of(self.name):
+                folders = listed((root / name for name in (found.home, *found.further)), 3)
+                self.notes.append(f"The images that {self.path} names are taken from {folders}.")
+            return found
+        above, first = root.parent if root.name not in ("", "..") else root / "..", self.pairs[0][0]
+        guesses = [root / found.home] if found else [above] if Folder(above).size_of(first) else []
+        ways = (
+            Advice(f"If it means the files of those names in {guess}", root=str(guess)) for guess in guesses
         )
+        raise nothing_found(self.first.where(0), self.tree, first, "--root", *ways)
 
-    def where(self, records: Chunk, row: int) -> str:
-        where = records.where(row)
-        return where.replace(str(self.path), str(self.shown)) if self.is_packed else where
+    @cached_property
+    def images(self) -> list[str]:
+        """Another column is one of images too if its first values name image files."""
+        others = [name for name in self.first.columns if name not in (self.columns.paths, "file_name")]
+        return [self.columns.paths, *filter(self._names_images, others)]
 
-    def _find(self, paths: list[str]) -> ListPlace | None:
-        return find_place(self._sample, self.name, paths[:_SAMPLED_LINES])
+    @property
+    def class_names(self) -> Mapping[str, Sequence[str]]:
+        return self.reader.class_names()
+
+    def tasks(self, columns: Collection[str] | None = None, *, with_images: bool = True) -> Iterator[Task]:
+        return (task.then(self._shape) for task in self.reader.tasks(columns))
+
+    def cells(self, records: Chunk, column: str) -> list[ImageFile | None]:
+        resolver = self.resolver if column == self.columns.paths else self._without_suffix
+        return [resolver.file(path) if path else None for path in map(clean_path, records.values(column))]
+
+    def inputs(self) -> Iterable[PathLike]:
+        return self.files
+
+    @cached_property
+    def _without_suffix(self) -> Resolver:
+        return replace(self.resolver, suffix="")
+
+    def _start(self, reader: Reader) -> None:
+        first = reader.first_records()[:_SAMPLED_ROWS]
+        lines = first.values(reader.columns[0]) if len(reader.columns) == 1 else []
+        # Lines of two paths may stand under a header, and then pass for a table of one column.
+        self._is_text = reader.format == "text" or any(
+            split_line(str(line), False)[1] for line in lines[:1] if _NAMES_AN_IMAGE.search(str(line))
+        )
+        split = partial(split_line, has_text=self.options.as_written) if self._is_text else None
+        self.reader, self._shape = reader, partial(_shaped, split, str(self._file), str(self.path))
+        (self.first,) = self._shape(first)
+
+    def _names_images(self, column: str) -> bool:
+        paths = paths_in(self.first[:PATHS_TRIED], column)
+        return bool(paths and all(map(has_image_suffix, paths)) and self._without_suffix.hits(paths))
+
+    def _find(self, paths: Sequence[str]) -> Resolver | None:
+        own, others = [folder_of(self.name)], self._sample.folders()
+        return find(self.tree, paths[:PATHS_TRIED], own, others, self.name, is_root=self._has_root)
 
     def _has_lost_a_row(self) -> bool:
         """Whether the supposed header names an image, as where paths have no suffix to tell them by."""
@@ -163,15 +215,15 @@ class ImageList:
     def _choose_columns(self) -> ListColumns:
         options, first, present = self.options, self.first, self.reader.columns
         label = None if options.is_flat else options.label_column
-        if self.reader.format == "text" or not len(first):
-            return ListColumns(LINE, (label,) if label and place_of_nameless(label) else (), is_text=True)
-        shown = f"The columns of {self.shown} are {listed(present, 20)}"
+        if self._is_text or not len(first):
+            return ListColumns(PATH, (label,) if label and place_of_nameless(label) else (), is_text=True)
+        shown = f"The columns of {self.path} are {listed(present, 20)}"
         for chosen in (options.path_column, options.label_column):
             if chosen and chosen not in present:
                 raise UsageError(f"There is no column {chosen}. {shown}.")
         if len(first) == 1 and all(map(has_image_suffix, present)):
             raise DataError(
-                f"{self.shown} is one object with a key for each image. Save it as CSV with the columns path and label."
+                f"{self.path} is one object with a key for each image. Save it as CSV with the columns path and label."
             )
         paths = options.path_column or path_column(first) or self._column_that_names_files(label)
         if paths is None:
@@ -197,17 +249,12 @@ class ListLines(Samples):
     def __init__(self, source: ImageList, top: str = "", class_folders: str | None = None) -> None:
         """A list of paths alone takes its classes from the folders in `class_folders`."""
         super().__init__(source.tree, self._samples, source.files)
-        self.source, self._top, self._place = source, top, source.require_place()
-        self.origin, self.may_be_numbers = f"{source.columns.origin} of {source.shown.name}", True
+        self.source, self._top, self._resolver = source, top, source.resolver
+        self.origin, self.may_be_numbers = f"{source.columns.origin} of {source.path.name}", True
         self._class_folders = None if any(label for _, label in source.pairs) else class_folders
         if self._class_folders is not None:
             self.origin, self.may_be_numbers = "the class folders", False
         self.notes += source.notes
-        if self._place.folder != folder_of(source.name):
-            folders = listed(
-                (self.tree.path / name for name in (self._place.folder, *self._place.further)), 3
-            )
-            self.notes.append(f"The images that {source.shown} names are taken from {folders}.")
 
     @property
     def columns(self) -> list[str] | None:
@@ -216,38 +263,53 @@ class ListLines(Samples):
         return wanted and list(dict.fromkeys(filter(None, [*wanted, source.parts.name, source.group])))
 
     def _samples(self) -> Iterator[Entry]:
-        for task in self.source.reader.tasks(self.columns):
+        for task in self.source.tasks(self.columns):
             yield from task.convert(self._samples_of)
 
     def _samples_of(self, records: Chunk) -> Iterator[Entry]:
-        source, place, tree, is_flat = self.source, self._place, self.tree, self.source.options.is_flat
+        source, tree, is_flat = self.source, self.tree, self.source.options.is_flat
         parts = source.parts.of_each(records)
         groups = (
             [{GROUP: clean_label(value)} for value in records.values(source.group)] if source.group else None
         )
         for row, (path, label) in enumerate(source.columns.pairs(records)):
-            name = place.name_in(tree, path)
+            image = self._resolver.file(path)
+            name = image.name
             if path == source.columns.paths and not source.columns.is_text:
                 yield Count("repeated header lines left out")
             elif not name.startswith(self._top):
                 continue
             elif not path or (label is None and not is_flat):
                 reason = "it does not mark just one class" if path else "it has no path"
-                yield BadSample(source.where(records, row), reason, images=[name])
+                yield BadSample(records.where(row), reason, images=[name])
             else:
                 if self._class_folders is not None:
                     label = tree.readable(folder_of(name.removeprefix(self._class_folders)).partition("/")[0])
-                image, label = ImageFile(name, place.file_name(path)), "" if is_flat else label or ""
+                values = groups[row] if groups else None
                 yield ImageSample(
-                    image,
-                    source.where(records, row),
-                    label,
-                    parts[row],
-                    values=groups[row] if groups else None,
+                    image, records.where(row), "" if is_flat else label or "", parts[row], values=values
                 )
 
 
-def open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> Reader:
+def _shaped(split: _Split | None, copy: str, shown: str, records: Chunk) -> list[Chunk]:
+    """Lines of plain text become two columns, and a copy of a list gets the name of its original."""
+    if split:
+        pairs = [split(line or "") for name in records.columns for line in records.values(name)]
+        records = replace(
+            records, columns={PATH: [path for path, _ in pairs], REST: [rest for _, rest in pairs]}
+        )
+    where = records.where
+    return [records if copy == shown else replace(records, where=lambda row: where(row).replace(copy, shown))]
+
+
+def _is_usual(found: Resolver) -> bool:
+    """Whether a folder is named for images or for a part, so that its files do not match by mere chance."""
+    return bool(found.further) or all(
+        only_wraps(name) or role_in(name) for name in found.home.split("/")[:-1]
+    )
+
+
+def _open_list(path: Path, encoding: str | None, *, as_written: bool = False) -> Reader:
     if format_by_name(path) not in (None, "text", "csv", "tsv"):
         return Reader(path, ReadOptions(encoding=encoding), default="csv")
     with path.open("rb") as file:

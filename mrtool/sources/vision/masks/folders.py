@@ -34,6 +34,7 @@ from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSampl
 from mrtool.sources.vision.tree_sample import TreeSample, no_image_in
 
 _VOC_LISTS = "ImageSets/Segmentation/"
+_ARRAYS = (".mat", ".npy", ".npz", ".h5", ".nii", ".seg")
 _SUFFIX_START = re.compile(r"[-_. ]|$")
 # Cityscapes has these beside the masks of classes, and they would pass for such.
 _NO_CLASSES = ("_instanceIds", "_color")
@@ -180,12 +181,7 @@ class MaskFolders:
                 ends = [mark.start() for mark in _SUFFIX_START.finditer(key) if key[: mark.start()] in images]
                 votes.update(key[end:] for end in ends[-1:])
         if not votes:
-            refuse_polygons(TreeSample(self.tree))
-            raise DataError(
-                f"Found no image in {self.tree.path} that has a mask of its name, like images/a.jpg with "
-                "masks/a.png or a_mask.png. Name the folder of the masks with --masks, or give a list that has "
-                "an image and its mask on each line."
-            )
+            raise self._no_masks()
         common = sorted(name for name, count in votes.items() if 2 * count > max(votes.values()))
         usable = [name for name in common if not name.endswith(_NO_CLASSES)]
         if len(usable) != 1:
@@ -198,6 +194,20 @@ class MaskFolders:
                 ),
             )
         return usable[0]
+
+    def _no_masks(self) -> DataError:
+        sample = TreeSample(self.tree)
+        refuse_polygons(sample)
+        if array := next(sample.files(*_ARRAYS), None):
+            return DataError(
+                f"{self.tree.path} has no masks as pictures, but files like {array}. If those are the masks, save "
+                "them as PNG, or read them in Python and give the rows to mrtool.Rows."
+            )
+        return DataError(
+            f"Found no image in {self.tree.path} that has a mask of its name, like images/a.jpg with "
+            "masks/a.png or a_mask.png. Name the folder of the masks with --masks, or give a list that has "
+            "an image and its mask on each line."
+        )
 
     def _named_masks(self, folders: Sequence[str], chosen: str | None) -> dict[str, list[str]]:
         if chosen:

@@ -22,8 +22,10 @@ from mrtool.model.chunks import run_keyed
 from mrtool.model.parts import are_parts
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.pipeline.contract import Plan, Request
+from mrtool.sources.table.choices import Names, names_in
 from mrtool.sources.vision.image_sets import chosen_sets
-from mrtool.sources.vision.images.lists import ListOptions
+from mrtool.sources.vision.images.lists import ImageList, ListOptions
+from mrtool.sources.vision.images.other_formats import refuse_file_of_polygons
 from mrtool.sources.vision.images.records.discovery import RecordFinder
 from mrtool.sources.vision.input_parts import input_name, joined_parts
 from mrtool.sources.vision.masks.colour_maps import ColorsLike, load_colours, parse_colours
@@ -61,6 +63,8 @@ class Masks(ImageOptions, Inputs):
     root: PathLike | None = None
     """The folder or archive that a list's paths start from, if not the list's own folder."""
     encoding: str | None = None
+    drop: Names = ()
+    """Columns of a table or a shard to leave out, such as a second mask."""
 
     def plan(self, request: Request) -> Plan:
         target, found = RowTarget(self, request, request.template("deeplab"), ["mask"]), Parsed({})
@@ -81,20 +85,24 @@ class Masks(ImageOptions, Inputs):
         """Put the pairs of each part into `found`, and return the first input that is no list."""
         paths = request.exclusion.among(distinct_matches(self.paths))
         sample_of, is_laid_out = sampler(request), bool(self.masks or self.mask_suffix or self.image_sets)
-        finder = RecordFinder(
-            sample_of, ListOptions(encoding=self.encoding), self.root, request, False, is_laid_out
-        )
+        options, dropped = ListOptions(encoding=self.encoding, is_flat=True), names_in(self.drop)
+        finder = RecordFinder(sample_of, options, self.root, request, False, is_laid_out)
         recorded = None if len(paths) == 2 and all(map(Path.is_dir, paths)) else finder.parts(paths)
         if recorded and all(len(own.images) > 1 or own.is_embedded for own in chain(*recorded.values())):
-            found.parts = {name: list(map(recorded_pairs, some)) for name, some in recorded.items()}
+            found.parts = {
+                name: [recorded_pairs(own, dropped, request.account) for own in some]
+                for name, some in recorded.items()
+            }
             found.scopes = finder.scopes
             return None
         trees = [sample.tree if sample else None for sample in map(sample_of, paths)]
         masks: PathLike | Tree | None = self.masks
         if len(paths) == 2 and all(trees) and masks is None and _are_images_and_masks(paths):
             masks, paths = trees[1], paths[:1]
-        if not paths or (self.root and all(trees)):
-            raise UsageError("Give a folder or an archive, or a list, which alone takes --root.")
+        if not paths:
+            raise UsageError("Give a folder, an archive or a list.")
+        if (self.root or dropped) and all(trees):
+            raise UsageError("--root and --drop go with a list or a table, and no input is one.")
         if is_laid_out and not any(trees):
             raise UsageError("--masks, --mask-suffix and --image-sets go with a folder, and no input is one.")
         parts: list[dict[str, Samples]] = []
@@ -107,8 +115,10 @@ class Masks(ImageOptions, Inputs):
                 found.notes += folders.notes
                 found.scopes += folders.scopes()
             else:
-                root = require_tree(Path(self.root or path.parent), request)
-                parts.append(listed_pairs(path, self.encoding, root, request, found).divided())
+                refuse_file_of_polygons(path)
+                source = ImageList.given(path, self.root, options, request)
+                parts.append(listed_pairs(source, dropped, request.account).divided())
+                found.gives_groups = source.group is not None
         found.parts = joined_parts(paths, [{name: [own] for name, own in some.items()} for some in parts])
         return first
 

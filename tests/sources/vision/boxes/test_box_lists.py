@@ -87,7 +87,32 @@ def test_lists_become_parts_and_images_may_be_packed(cli, tmp_path):
 
 
 def test_shares_are_not_taken_for_pixels(cli, listed):
-    assert "in pixels" in cli("convert", "boxes", listed("a.jpg .1,.2,.6,.9,0"), "-o", "a.mr", code=1).err
+    cli("convert", "boxes", listed("a.jpg .25,.5,.5,1,0"), "-o", "a.mr")
+    assert boxes_in("a.mr") == [[[16, 24, 32, 48, 0]]]
+
+
+@pytest.mark.parametrize(
+    "line", ["a.jpg,10,12,20,16,cat", "a.jpg,cat,10,12,20,16", "a.jpg,0,10,12,20,16", "a.jpg,10,12,20,16"]
+)
+def test_a_table_without_a_header_is_asked_for_its_order(follow, listed, line):
+    found = follow("convert", "boxes", listed(line), "-o", "a.mr")
+    assert [rows[0]["annotation"] for rows in found] == [
+        [[10, 12, 30, 28, 0]],
+        [[0, 4, 20, 20, 0]],
+        [[10, 12, 20, 16, 0]],
+    ]
+
+
+@pytest.mark.parametrize("box", ["32,24,32,24", ".5,.5,.5,.5"])
+def test_a_table_may_give_the_centre_of_each_box(cli, listed, box):
+    cli(
+        "convert",
+        "boxes",
+        listed(f"file,label,x_center,y_center,width,height\na.jpg,cat,{box}\n"),
+        "-o",
+        "a.mr",
+    )
+    assert boxes_in("a.mr") == [[[16, 12, 48, 36, 0]]]
 
 
 def test_two_paths_never_become_one_file(cli, listed):

@@ -22,15 +22,19 @@ class ImageRecords(Protocol):
     path: Path
     tree: Tree
     notes: list[str]
-    images: list[str]
-    """The columns of images. The first has the row's own image."""
     first: Chunk
     """The first records."""
-    class_names: Mapping[str, Sequence[str]]
-    """The name of each label, for the columns whose file records them."""
     parts: PartColumn
     is_embedded: bool
     """Whether the images lie in the records themselves, so that reading them is slow."""
+
+    @property
+    def images(self) -> list[str]:
+        """The columns of images. The first has the row's own image."""
+
+    @property
+    def class_names(self) -> Mapping[str, Sequence[str]]:
+        """The name of each label, for the columns whose file records them."""
 
     def tasks(self, *, with_images: bool) -> Iterator[Task]:
         """The records in order. Embedded images are left out unless they are asked for."""

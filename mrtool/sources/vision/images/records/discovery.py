@@ -26,7 +26,7 @@ from mrtool.sources.vision.images.other_formats import has_annotations
 from mrtool.sources.vision.images.records.base import ImageRecords
 from mrtool.sources.vision.images.records.captions import captions_as_list
 from mrtool.sources.vision.images.records.samples import SampleRecords, by_key
-from mrtool.sources.vision.images.records.tables import EmbeddedRecords, ListRecords
+from mrtool.sources.vision.images.records.tables import EmbeddedRecords
 from mrtool.sources.vision.tree_sample import Sampler, TreeSample
 
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
@@ -78,17 +78,15 @@ class RecordFinder:
             sample = TreeSample(require_tree(Path(self.root or _home_of(path)), self.workspace))
             source = ImageList(copy, sample, path.name, self._list_options, self.workspace, shown=path)
             source.files = [path]
-            return [ListRecords(source)]
-        if format_by_name(path) not in _TABLES and not (self.is_asked or is_metadata):
-            return []
-        tree = require_tree(Path(self.root or path.parent), self.workspace)
+            return [source]
         if format_by_name(path) in _TABLES:
+            tree = require_tree(Path(self.root or path.parent), self.workspace)
             reader = Reader(path, default="csv", watch=self.workspace.watch)
             if (embedded := EmbeddedRecords(reader, tree, self.options.path_column, self.workspace)).images:
                 return [embedded]
         if not (self.is_asked or is_metadata):
             return []
-        return [ListRecords(ImageList(path, TreeSample(tree), path.name, self._list_options, self.workspace))]
+        return [ImageList.given(path, self.root, self._list_options, self.workspace)]
 
     def _of_tree(self, sample: TreeSample) -> list[ImageRecords]:
         if self.is_laid_out and sample.images and not self.is_asked:
@@ -115,9 +113,7 @@ class RecordFinder:
                 if column := _path_column(reader):
                     options = replace(self._list_options, path_column=self.options.path_column or column)
                     scope.read.append(name)
-                    yield ListRecords(
-                        ImageList(path, sample, name, options, self.workspace, sample.tree.path / name)
-                    )
+                    yield ImageList(path, sample, name, options, self.workspace, sample.tree.path / name)
 
     def _of_shards(self, sample: TreeSample) -> list[ImageRecords]:
         """A folder that has no images may have tables or tars of them."""

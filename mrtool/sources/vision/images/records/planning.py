@@ -9,8 +9,6 @@ from itertools import chain
 from pathlib import PurePosixPath
 
 from mrtool._util.display import listed
-from mrtool.checks.census import Census, stop_at
-from mrtool.checks.class_doubts import Doubt
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.nested_columns import is_within
 from mrtool.media.recipe import Recipe
@@ -25,7 +23,7 @@ from mrtool.sources.table.field_names import name_fields
 from mrtool.sources.table.label_column import named_classes
 from mrtool.sources.table.source import Table
 from mrtool.sources.vision.boxes.box_tables import BoxColumns
-from mrtool.sources.vision.images.doubts import are_objects, check_marks
+from mrtool.sources.vision.images.doubts import check_labels
 from mrtool.sources.vision.images.records.base import ImageRecords
 from mrtool.sources.vision.images.records.columns import (
     ALL,
@@ -38,7 +36,6 @@ from mrtool.sources.vision.images.records.group import KeptValues, RecordParser,
 from mrtool.sources.vision.images.records.multi_labels import MultiLabels
 from mrtool.sources.vision.masks.names import is_mask_column
 from mrtool.sources.vision.planner import Parsed
-from mrtool.sources.vision.sample import rows_of
 
 _COORDINATES = re.compile(r"(.*[_ .])?(bbox(es)?|box(es)?|(key)?points|landmarks?|polygons?)", re.IGNORECASE)
 
@@ -244,22 +241,6 @@ class RecordPlanner:
                     )
         if not first.label or found.labels or choices.classes is not None:
             return
-        place, groups = f"column {first.label} of {first.records.path}", found.samples
-        census = Census({name: rows_of(some) for name, some in found.parts.items()})
-        doubt = None if census.are_numbers else census.doubt_about_values() or census.doubt_about_classes()
-        if twice := next(filter(None, (group.tally.twice for group in groups)), None):
-            doubt = doubt or Doubt("rows", twice)
-        if doubt:
-            several = (
-                [Advice("If each image has several classes", multi_label=True)]
-                if doubt.sign == "lists" and not are_objects(census.rows)
-                else []
-            )
-            stop_at(
-                place,
-                doubt,
-                *several,
-                Advice("To keep them as they are, not as classes", keep=[ALL], label_column=None),
-                Advice("If they are the classes all the same", trust_labels=True),
-            )
-        check_marks(place, groups, self._request.skip_errors)
+        place = f"column {first.label} of {first.records.path}"
+        kept = Advice("To keep them as they are, not as classes", keep=[ALL], label_column=None)
+        check_labels(place, found.parts, self._request.skip_errors, kept)
