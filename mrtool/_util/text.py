@@ -14,14 +14,22 @@ from mrtool.errors import DataError
 
 GBK = "gb18030"
 """Files that are said to be GBK often hold characters that only this superset has."""
-CANDIDATES = ("utf_8", "utf_16", "utf_32", GBK)
-"""Text is in the first of these in which it is valid. UTF-16 and UTF-32 need their byte order mark."""
+_WESTERN = "cp1252"
+CANDIDATES = ("utf_8", "utf_16", "utf_32", "gb2312", GBK, _WESTERN)
+"""Text is in the first of these in which it is valid. UTF-16 and UTF-32 need their byte order mark.
+
+Western text can be valid in GBK, but hardly ever in its common part GB2312. So cp1252 stands here for the library to
+tell such text by. It is never chosen, since the library takes Polish and Turkish for it too.
+"""
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 """Python stands for bytes that it could not decode with these lone surrogates."""
 
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
+_ASCII = bytes(range(128))
+# With fewer bytes beyond ASCII, the look of a text says too little, and GBK wins.
+_LEAST_TELLING_BYTES = 16
 _PHRASE = re.compile(rb"[ 0-9@-\xff]+")
 _MOST_PHRASES = 1000
 _FOREIGN_TEXT = re.compile(r"\w{0,20}[^\0-\x7f]\S{0,20}")
@@ -40,13 +48,17 @@ def encoding_of(data: bytes) -> str | None:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    # The library is to check all bytes but judge the look of none, since sound data often looks odd.
-    match = from_bytes(
-        data, cp_isolation=list(CANDIDATES), steps=1, chunk_size=1, threshold=99, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    # Sound data often looks odd, so the library is to rank the valid candidates but reject none for its looks.
+    matches = from_bytes(data, cp_isolation=list(CANDIDATES), threshold=99, preemptive_behaviour=False)
+    valid = {name: match for match in matches for name in match.could_be_from_charset}
+    name = next((name for name in CANDIDATES if name in valid), _WESTERN)
+    if name == GBK and len(data.translate(None, _ASCII)) >= _LEAST_TELLING_BYTES:
+        name = matches[0].encoding
+    if name == _WESTERN:
         return None
-    return "utf-8-sig" if match.bom and match.encoding == "utf_8" else codecs.lookup(match.encoding).name
+    if name == "utf_8" and valid[name].bom:
+        return "utf-8-sig"
+    return GBK if name == "gb2312" else codecs.lookup(name).name
 
 
 def decode(data: bytes, origin: object = None) -> str:

@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 from mrtool._util.text import decode
+from mrtool.errors import DataError
 from mrtool.inputs.archives.detection import packed_files
 from tests.support.files import snapshot, write_set
 from tests.support.images import jpeg, labels_in, metadata_of, voc_xml, write_files, write_images
@@ -115,6 +116,33 @@ def test_a_long_file_shows_its_encoding_wherever_its_ascii_ends(encoding, ascii_
     found = read(save("a.txt", "\n".join(lines).encode(encoding)), size=150_000)
     assert (found.texts, found.rejects) == (lines, [])
     assert ("as GBK" in caplog.text + "".join(found.notes)) == (encoding == "gbk")
+
+
+def save_names(words, encoding):
+    lines = ["id,name", *(f"{number},{name}" for number, name in enumerate(words * 30))]
+    save("a.csv", "\r\n".join(lines).encode(encoding))
+
+
+@pytest.mark.parametrize(
+    "words", [["abc"] * 40 + ["男"], ["IMG猫a.jpg", "25℃", "①±"], ["張偉", "陶喆", "abc"]]
+)
+def test_chinese_is_read_however_rare_or_odd_it_is(cli, words):
+    save_names(words, "gbk")
+    cli("convert", "table", "a.csv", "-o", "a.mr")
+    assert [row["name"] for row in rows_in("a.mr")] == words * 30
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [(["Müller", "Köln", "García"], "cp1252"), (["Kraków", "Wrocław", "Będzin"], "cp1250")],
+)
+def test_western_text_that_is_valid_gbk_is_not_read_as_that(cli, words, encoding):
+    save_names(words, encoding)
+    assert ",".join(words).encode(encoding).decode("gbk") != ",".join(words)
+    with pytest.raises(DataError, match="--encoding"):
+        read("a.csv")
+    cli("convert", "table", "a.csv", "-o", "a.mr", "--encoding", encoding)
+    assert [row["name"] for row in rows_in("a.mr")] == words * 30
 
 
 def test_symbols_and_accents_in_utf8_are_not_taken_for_gbk():
