@@ -45,7 +45,7 @@ class ParsedLines:
         self.lines.append(line)
 
     def reject(self, line: int, reason: str) -> None:
-        self.rejects.append((len(self.items), Reject(f"{self.name}, line {line}", reason)))
+        self.rejects.append((len(self.lines), Reject(f"{self.name}, line {line}", reason)))
 
     def reject_last(self, reason: str) -> None:
         self.items.pop()
@@ -53,7 +53,7 @@ class ParsedLines:
         self.reject(self.lines.pop(), reason)
 
     def records(self, columns: Mapping[str, Any], delimiter: str | None = None) -> Chunk:
-        return Chunk(columns, at_lines(self.name, self.lines), delimiter=delimiter, length=len(self.items))
+        return Chunk(columns, at_lines(self.name, self.lines), delimiter=delimiter, length=len(self.lines))
 
 
 def at_lines(name: str, lines: Sequence[int]) -> Callable[[int], str]:

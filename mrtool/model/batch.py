@@ -29,7 +29,7 @@ class Batch:
     """Columns whose values are known to fit their fields.
 
     Scalars and fixed-shape arrays are one array with a row along the first axis, variable-shape arrays
-    and bytes are `Ragged`, and strings are a list.
+    and bytes are `Ragged`, and strings are a list, or `Utf8` if a source gave them so.
     """
 
     schema: Schema
@@ -85,7 +85,7 @@ class Batch:
 
 def values_of(field: Field, column: Column) -> Sequence[Any]:
     """The value of each row of a column."""
-    if not isinstance(column, Ragged):
+    if field.type == "string" or not isinstance(column, Ragged):
         return list(column)
     if field.shape is None:
         return column.to_bytes()

@@ -13,7 +13,7 @@ import numpy as np
 from mrtool._util.display import brief, listed
 from mrtool.errors import DataError
 from mrtool.model.batch import Batch, Column, values_of
-from mrtool.model.ragged import Array, Ragged
+from mrtool.model.ragged import Array, Ragged, Utf8
 from mrtool.model.schema import Field, Schema
 
 _EXACT_IN_FLOAT64 = 2**53
@@ -112,7 +112,9 @@ def _cast(schema: Schema, field: Field, values: Any) -> Column:
     return _arrays(field, field.shape, values)
 
 
-def _strings(values: Any, indexed: bool) -> list[str]:
+def _strings(values: Any, indexed: bool) -> list[str] | Utf8:
+    if isinstance(values, Utf8) and values.values.all():
+        return values
     texts = list(values)
     try:
         encoded = "".join(texts).encode()

@@ -72,7 +72,7 @@ class Chunk:
             return [None] * len(self)
         if isinstance(column, list):
             return column
-        if isinstance(column, Ragged):
+        if type(column) is Ragged:
             return [row.tolist() for row in column]
         return list(column.to_pylist() if hasattr(column, "to_pylist") else column.tolist())
 

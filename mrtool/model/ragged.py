@@ -124,7 +124,7 @@ class Ragged:
     def __getitem__(self, rows: slice) -> Ragged:
         start, stop, _ = rows.indices(len(self))
         offsets = self.offsets[start : max(start, stop) + 1]
-        return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
+        return type(self)(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
     def views(self) -> list[memoryview]:
         """The memory of each row."""
@@ -143,7 +143,7 @@ class Ragged:
         return self.values[self.offsets[index] : self.offsets[index + 1]]
 
     def take(self, rows: Array) -> Ragged:
-        return Ragged.gather(self.values, self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows])
+        return self.gather(self.values, self.offsets[rows], self.offsets[rows + 1] - self.offsets[rows])
 
     def to_bytes(self) -> list[bytes]:
         """The bytes of each row."""
@@ -169,6 +169,16 @@ class Ragged:
         if filled.any():
             sums[filled] = np.add.reduceat(self.values, self.starts[filled], dtype=np.int64)
         return sums
+
+
+class Utf8(Ragged):
+    """Strings that are known to be valid UTF-8. They go from an input to a record without becoming objects."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def tolist(self) -> list[str]:
+        return texts_at(np.append(self.values, np.uint8(0)), self.starts, self.lengths)
 
 
 def interleave(pieces: Sequence[Ragged]) -> Ragged:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrtool.inputs.formats.csv_layout import Dialect
-from mrtool.model.ragged import Array, each_ended, texts_at
+from mrtool.model.ragged import Array, Ragged, Utf8, each_ended, texts_at
 
 _QUOTE, _SPACE, _LINE_FEED = b'" \n'
 _BYTE_ORDER_MARK = "\ufeff".encode()
@@ -39,6 +39,9 @@ class CsvCells:
     def tolist(self) -> list[str]:
         texts = texts_at(self.codes, self.starts, self.lengths)
         return [text.replace('""', '"') for text in texts] if self.has_doubled_quotes else texts
+
+    def utf8(self) -> Ragged | None:
+        return None if self.has_doubled_quotes else Utf8.gather(self.codes, self.starts, self.lengths)
 
     def starting_with(self, is_wanted: Array) -> CsvCells:
         """Those that are empty, or whose first byte is marked in a table of 256."""

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from typing import Any
@@ -28,6 +28,8 @@ _ARRAY_START = re.compile(r'\s*\[(?=[ \t\r]*([\n{\["]|\](?!,)))')
 _RECORDS_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _INDENTED_START = re.compile(r'\s*\{[ \t\r]*\n\s*"|\s*\{.*[,\[{][ \t\r]*\n[ \t]+["{]')
 _MOST_COLUMNS = 10_000
+# So few objects stay in the processor's cache from when they are parsed until their values are taken.
+_RECORDS_AT_ONCE = 256
 
 
 _BLANK_LINE = object()
@@ -144,35 +146,43 @@ class _LineEnds:
 def _line_values(block: Block) -> Iterator[tuple[int, Any]]:
     text, is_damaged = block.text()
     lines = split_lines(text)
+    runs = (
+        _run_of_lines(block, start, lines[start : start + _RECORDS_AT_ONCE], is_damaged=is_damaged)
+        for start in range(0, len(lines), _RECORDS_AT_ONCE)
+    )
+    return chain.from_iterable(runs)
+
+
+def _run_of_lines(
+    block: Block, start: int, lines: list[str], *, is_damaged: bool
+) -> Iterator[tuple[int, Any]]:
     if not is_damaged and len(lines) > 1 and all(map(str.startswith, lines, repeat("{"))):
         # As one array, the records share their keys. Strictness keeps a string from running on into the next line.
         with suppress(ValueError, RecursionError):
             values = parse("[" + "\n,".join(lines) + "]")
             if len(values) == len(lines):
-                return enumerate(values, block.first_line)
-    return _each_line(block, lines, decoder_for(text).raw_decode, is_damaged=is_damaged)
+                return enumerate(values, block.first_line + start)
+    return enumerate(
+        (_line_value(block, line, is_damaged=is_damaged) for line in lines), block.first_line + start
+    )
 
 
-def _each_line(
-    block: Block, lines: Sequence[str], decode: Callable[[str], tuple[Any, int]], *, is_damaged: bool
-) -> Iterator[tuple[int, Any]]:
+def _line_value(block: Block, line: str, *, is_damaged: bool) -> Any:
     """A fault in the syntax costs only its line."""
-    for number, line in enumerate(lines, block.first_line):
-        # Files that were joined with `cat` have byte order marks between their records.
-        content = line.strip(" \t\r\ufeff")
-        if not content:
-            value = _BLANK_LINE
-        elif is_damaged and UNDECODED.search(content):
-            value = Unreadable(block.undecoded_reason)
-        else:
-            try:
-                value, end = decode(content)
-                if end < len(content) and content[end:] != ",":
-                    raise json.JSONDecodeError("More follows the record", content, end)
-            except (ValueError, RecursionError) as error:
-                column = f" at column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-                value = Unreadable(f"it is not valid JSON: {problem_of(error)}{column}")
-        yield number, value
+    # Files that were joined with `cat` have byte order marks between their records.
+    content = line.strip(" \t\r\ufeff")
+    if not content:
+        return _BLANK_LINE
+    if is_damaged and UNDECODED.search(content):
+        return Unreadable(block.undecoded_reason)
+    try:
+        value, end = decoder_for(content).raw_decode(content)
+        if end < len(content) and content[end:] != ",":
+            raise json.JSONDecodeError("More follows the record", content, end)
+    except (ValueError, RecursionError) as error:
+        column = f" at column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+        return Unreadable(f"it is not valid JSON: {problem_of(error)}{column}")
+    return value
 
 
 def loose_values(block: Block, *, is_array: bool = False) -> Iterator[tuple[int, Any]]:
@@ -187,7 +197,7 @@ def loose_values(block: Block, *, is_array: bool = False) -> Iterator[tuple[int,
 
 def _parse(values: Values, form: RecordForm, columns: Collection[str] | None, block: Block) -> Iterator[Item]:
     """The records before a fault that ends the run are given first, since a limit may be reached among them."""
-    parsed = ParsedLines(block.name)
+    parsed = _ParsedRecords(block.name, wanted=columns)
     blank = empty = 0
     fault = None
     try:
@@ -215,27 +225,46 @@ def _parse(values: Values, form: RecordForm, columns: Collection[str] | None, bl
         )
     if blank:
         yield Count("blank lines", blank)
-    items = _as_columns(parsed, columns, block.size)
-    # The objects would otherwise stay in memory while their columns are converted.
-    del parsed
-    yield from items
+    parsed.finish()
+    yield from in_order(parsed.records(parsed.columns), block.size, parsed.rejects)
     if fault:
         raise DataError(fault)
 
 
-def _as_columns(parsed: ParsedLines, wanted: Collection[str] | None, size: int) -> Iterator[Item]:
-    names = dict.fromkeys(chain.from_iterable(parsed.items))
-    if wanted is None and len(names) > _MOST_COLUMNS:
-        raise DataError(
-            f"{parsed.name}, from line {parsed.lines[0]}: the records have over {_MOST_COLUMNS:,} different "
-            "keys, the limit. Are the keys data? Make them values."
-        )
-    columns = {
-        name: list(map(dict.get, parsed.items, repeat(name)))
-        for name in names
-        if wanted is None or name in wanted
-    }
-    return in_order(parsed.records(columns), size, parsed.rejects)
+@dataclass
+class _ParsedRecords(ParsedLines):
+    """The records of a block, whose values move to `columns` every so often."""
+
+    wanted: Collection[str] | None = None
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    _keys: set[str] = field(default_factory=set)
+
+    def add(self, line: int, item: Any) -> None:
+        self.items.append(item)
+        self.lines.append(line)
+        if len(self.items) == _RECORDS_AT_ONCE:
+            self._keys.update(*self.items)
+            # Where the keys are data, columns would fill the memory before the limit on them is reached.
+            if len(self._keys) < _RECORDS_AT_ONCE:
+                self._move_values()
+
+    def finish(self) -> None:
+        self._keys.update(*self.items)
+        if self.wanted is None and len(self._keys) > _MOST_COLUMNS:
+            raise DataError(
+                f"{self.name}, from line {self.lines[0]}: the records have over {_MOST_COLUMNS:,} different "
+                "keys, the limit. Are the keys data? Make them values."
+            )
+        self._move_values()
+
+    def _move_values(self) -> None:
+        new = self._keys.difference(self.columns)
+        if new := new if self.wanted is None else new.intersection(self.wanted):
+            for name in filter(new.__contains__, dict.fromkeys(chain.from_iterable(self.items))):
+                self.columns[name] = [None] * (len(self.lines) - len(self.items))
+        for name, column in self.columns.items():
+            column.extend(map(dict.get, self.items, repeat(name)))
+        self.items.clear()
 
 
 def _is_header(first: list[Any], below: Sequence[Any]) -> bool:

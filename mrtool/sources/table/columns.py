@@ -16,7 +16,7 @@ from mrtool.inputs.formats.csv_cells import CsvCells
 from mrtool.inputs.formats.json_values import MinusZero
 from mrtool.inputs.nested_columns import struct_members
 from mrtool.model.chunks import Chunk
-from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.model.ragged import Array, Ragged, Utf8, common_length, offsets_of
 from mrtool.sources.table.cell_text import parse_lists, parse_numbers
 
 EXACT_IN_FLOAT64 = 2**53
@@ -81,6 +81,10 @@ class Column:
         if isinstance(self._raw, CsvCells):
             return self._raw.starting_with(initials).tolist()
         return self.values if set(map(type, self.values)) == {str} else None
+
+    def utf8(self) -> Ragged | None:
+        """The values as `Utf8`, if the format has them so."""
+        return self._raw.utf8() if isinstance(self._raw, CsvCells) else None
 
     def to_keep(self) -> Column:
         """The same values in a form that is quick to pickle, without what can be made again cheaply."""
@@ -167,6 +171,14 @@ class _ArrowColumn(Column):
             raise DataError(
                 f"A column of the type {self._raw.type} cannot be read. Leave it out with --drop."
             ) from None
+
+    def utf8(self) -> Ragged | None:
+        if self.holds is not str or self._is_time:
+            return None
+        _, bounds, data = self._raw.buffers()
+        width = np.int64 if str(self._raw.type) == "large_string" else np.int32
+        offsets = np.frombuffer(bounds, width)[self._raw.offset :][: len(self) + 1].astype(np.int64)
+        return Utf8(np.frombuffer(data or b"", np.uint8), offsets)[:]
 
     @cached_property
     def numbers(self) -> Numbers | None:

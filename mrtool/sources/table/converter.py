@@ -95,6 +95,8 @@ def _at_once(column: Column, target: Target, decimal: str) -> Any:
         return _shaped(numbers, field)
     if target.chosen_type == "json" or (column.delimiter and target.fill is not None):
         return None
+    if field.type == "string" and (utf8 := column.utf8()):
+        return utf8
     wanted = str if field.type == "string" or target.is_path else bytes
     holds = str if column.delimiter else column.holds
     return column.values if holds is wanted or set(map(type, column.values)) == {wanted} else None
