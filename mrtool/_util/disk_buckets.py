@@ -32,9 +32,6 @@ class DiskBuckets:
             with self._opened() as file:
                 file.write(entries.take(order).tobytes())
 
-    def add_by_key(self, entries: NDArray[Any], keys: NDArray[Any]) -> None:
-        self.add(entries, (keys % np.uint64(self.count)).astype(np.int64))
-
     def read(self, bucket: int) -> NDArray[Any]:
         pieces = []
         with self._opened() as file:

@@ -50,14 +50,7 @@ def diff(
     if not fields:
         return result
     with closing(Side(sets[A], fields)) as one, closing(Side(sets[B], fields)) as other:
-        # The pass in order needs no table, and also tells whether the rows only changed places.
-        if not any_order or result.rows_a == result.rows_b:
-            in_order = _in_order(result, one, other, n, progress)
-            if not any_order or in_order.same_values:
-                return in_order
-            if in_order.reordered:
-                return replace(result, reordered=True)
-        return _in_any_order(result, one, other, n, progress)
+        return (_in_any_order if any_order else _in_order)(result, one, other, n, progress)
 
 
 def _counterpart(found: ShardSet, other: ShardSet, path: PathLike) -> ShardSet:
@@ -86,11 +79,12 @@ def _in_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) -> D
 
 def _in_any_order(result: DiffResult, a: Side, b: Side, n: int, progress: bool) -> DiffResult:
     with progress_bar("Matching", result.rows_a + result.rows_b, unit="row", show=progress) as advance:
-        unmatched = UnmatchedRows(a, b, RowKeys.of(a.schema, Metadata()), advance)
+        unmatched = UnmatchedRows(a, b, RowKeys.of(a.schema, Metadata()), n, advance)
     return replace(
         result,
-        only_in_a=unmatched.count(A),
-        only_in_b=unmatched.count(B),
+        only_in_a=unmatched.counts[A],
+        only_in_b=unmatched.counts[B],
+        reordered=not (unmatched.has_same_order or any(unmatched.counts)),
         first_differences=describe(a, b, likely_pairs(a, b, unmatched, n)),
     )
 

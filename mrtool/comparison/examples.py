@@ -31,10 +31,10 @@ def describe(a: Side, b: Side, pairs: Iterable[Pair]) -> tuple[RowDifference, ..
 
 def likely_pairs(a: Side, b: Side, unmatched: UnmatchedRows, most: int) -> list[Pair]:
     """The first unmatched rows, each with the row of the other set that seems to be its changed form."""
-    ours, theirs = unmatched.first(A, most), unmatched.first(B, most)
-    if unmatched.count(A) == unmatched.count(B) == 1:
+    ours, theirs = unmatched.first(A), unmatched.first(B)
+    if unmatched.counts == [1, 1]:
         return list(zip(ours, theirs))
-    partners = unmatched.same_samples(most)
+    partners = unmatched.same_samples() if ours and theirs else {}
     taken = set(partners.values())
     lone = [row for row in theirs if row not in taken]
     names, row_of_b = a.schema.names, lru_cache(_ROWS_TRIED)(b.row)

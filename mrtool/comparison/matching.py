@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from bisect import insort
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from itertools import groupby, islice
-from operator import itemgetter
+from functools import partial
+from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
+import xxhash
 
 from mrtool._util.progress import Advance
-from mrtool._util.work_table import WorkTable
-from mrtool.dataset.reading.reader import Dataset, read_batches
+from mrtool._util.threads import prefetched
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.reader import Dataset, read_groups
 from mrtool.dataset.sets import ShardSet
 from mrtool.model.batch import Batch, Column, Row
+from mrtool.model.equal_rows import ENTRY, EqualRows, entries_of
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.row_keys import RowKeys, row_hashes
-from mrtool.model.row_sieve import RowSieve
 from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES, Field, Schema
+
+T = TypeVar("T")
 
 A, B = range(2)
 
 # The last type of each kind holds the values of the others.
 _KINDS = (INTEGER_TYPES, FLOAT_TYPES, ("string", "bytes"))
-_KEY = "content, labels, names"
+_BATCHES_AHEAD = 2
 
 
 def shared_fields(one: Schema, other: Schema) -> tuple[Field, ...]:
@@ -48,14 +55,17 @@ class Side:
     def __len__(self) -> int:
         return len(self._data)
 
-    def batches(self, advance: Advance) -> Iterator[Batch]:
-        """Every column is `Ragged`, whatever its field."""
+    def read(self, use: Callable[[Batch], T]) -> closing[Generator[T, None, None]]:
+        """What `use` makes of each batch, in a thread of its own. Every column is `Ragged`, whatever its field."""
+        return closing(prefetched((use(batch) for batch in self._batches()), _BATCHES_AHEAD))
+
+    def _batches(self) -> Iterator[Batch]:
         for path, header in zip(self._found.paths, self._found.checked_headers()):
-            for batch in read_batches(path, header):
+            wanted = Schema(tuple(header.schema[name] for name in self.schema.names)).with_strings_as_bytes()
+            for batch in read_groups(DataFile(path, header), header.row_groups, wanted):
                 yield Batch(
                     self.schema, {f.name: _comparable(batch.flat(f.name), f) for f in self.schema.fields}
                 )
-                advance(len(batch))
 
     def row(self, number: int | None) -> Row:
         """A row as the set holds it, or no fields for None."""
@@ -86,15 +96,17 @@ class Mismatches:
 
 def compare_in_order(a: Side, b: Side, most_listed: int, advance: Advance) -> Mismatches:
     found, start = Mismatches(), 0
-    for ours, theirs in _aligned(a.batches(advance), b.batches(advance)):
-        unequal = {name: _unequal_rows(ours.flat(name), theirs.flat(name)) for name in a.schema.names}
-        rows = np.flatnonzero(np.any(list(unequal.values()), axis=0))
-        if len(rows):
-            found.rows += len(rows)
-            found.by_field += Counter({name: int(marks.sum()) for name, marks in unequal.items()})
-            found.first += (start + rows[: most_listed - len(found.first)]).tolist()
-            found.balance += _sum_of_hashes(ours, rows) - _sum_of_hashes(theirs, rows)
-        start += len(ours)
+    with a.read(lambda batch: batch) as one, b.read(lambda batch: batch) as other:
+        for ours, theirs in _aligned(one, other):
+            unequal = {name: _unequal_rows(ours.flat(name), theirs.flat(name)) for name in a.schema.names}
+            rows = np.flatnonzero(np.any(list(unequal.values()), axis=0))
+            if len(rows):
+                found.rows += len(rows)
+                found.by_field += Counter({name: int(marks.sum()) for name, marks in unequal.items()})
+                found.first += (start + rows[: most_listed - len(found.first)]).tolist()
+                found.balance += _sum_of_hashes(ours) - _sum_of_hashes(theirs)
+            start += len(ours)
+            advance(2 * len(ours))
     return found
 
 
@@ -109,80 +121,102 @@ def _aligned(one: Iterator[Batch], other: Iterator[Batch]) -> Iterator[tuple[Bat
 
 
 def _unequal_rows(ours: Ragged, theirs: Ragged) -> Array:
-    if np.array_equal(ours.offsets, theirs.offsets) and ours.values.tobytes() == theirs.values.tobytes():
-        return np.zeros(len(ours), bool)
-    return np.fromiter(map(bytes.__ne__, ours.to_bytes(), theirs.to_bytes()), bool, len(ours))
+    unequal: Array = ours.lengths != theirs.lengths
+    alike = np.flatnonzero(~unequal)
+    if unequal.any():
+        ours, theirs = ours.take(alike), theirs.take(alike)
+    # The bits are compared, so that NaN equals NaN and the sign of zero counts.
+    bits = f"u{ours.values.itemsize}"
+    differs = ours.values.view(bits) != theirs.values.view(bits)
+    if differs.any():
+        unequal[alike] = Ragged(differs, ours.offsets).row_sums() > 0
+    return unequal
 
 
-def _sum_of_hashes(batch: Batch, rows: Array) -> Array:
-    hashes = row_hashes([batch.flat(name).take(rows) for name in batch.schema.names], len(rows))
-    total: Array = np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 2).sum(axis=0)
+def _sum_of_hashes(batch: Batch) -> Array:
+    total: Array = row_hashes(list(map(batch.flat, batch.schema.names)), len(batch)).sum(axis=0)
     return total
 
 
 class UnmatchedRows:
-    """Equal rows of the two sets are paired in order, and these remain. Their hashes are sorted on the disk."""
+    """Equal rows of the two sets are paired in order, and these remain. Each set is read once."""
 
-    def __init__(self, a: Side, b: Side, keys: RowKeys, advance: Advance) -> None:
-        self._has_names = bool(keys.names)
-        hashes = WorkTable(
-            "CREATE TABLE hashes (content, labels, names, side, shard, row);"
-            f"CREATE TABLE uneven ({_KEY}, in_a, in_b, PRIMARY KEY ({_KEY})) WITHOUT ROWID"
-        )
-        sieve = RowSieve(len(a) + len(b))
-        for side, batches in ((A, a.batches(advance)), (B, b.batches(advance))):
-            start = 0
-            for batch in batches:
-                sieve.add(keys.hashes(batch.flat, len(batch)), side, 0, start)
-                start += len(batch)
-        hashes.add_rows("INSERT INTO hashes VALUES (?, ?, ?, ?, ?, ?)", sieve.without_twin())
-        self._table = WorkTable("CREATE TABLE unmatched (content, names, side, row)")
-        self._table.add_rows("INSERT INTO unmatched VALUES (?, ?, ?, ?)", _left_over(hashes))
+    def __init__(self, a: Side, b: Side, keys: RowKeys, most_listed: int, advance: Advance) -> None:
+        self._has_names, self._most = bool(keys.names), most_listed
+        self._equal = EqualRows(None, len(a) + len(b))
+        starts, orders = [0, 0], [xxhash.xxh3_128(), xxhash.xxh3_128()]
+        with a.read(partial(_signs_of, keys)) as ours, b.read(partial(_signs_of, keys)) as theirs:
+            for pair in zip_longest(ours, theirs):
+                for side, signs in enumerate(pair):
+                    if signs is not None:
+                        self._equal.add(entries_of(signs, signs[:, 2], starts[side]), side)
+                        orders[side].update(signs.data)
+                        starts[side] += len(signs)
+                        advance(len(signs))
+        self.has_same_order = orders[A].digest() == orders[B].digest()
+        self.counts = [0, 0]
+        self._first = [np.empty(0, ENTRY), np.empty(0, ENTRY)]
+        for side, count, rows in () if self.has_same_order else self._left_over():
+            self.counts[side] += count
+            self._first[side] = _earliest(np.concatenate([self._first[side], rows]), most_listed)
 
-    def count(self, side: int) -> int:
-        return int(next(self._table.rows("SELECT count(*) FROM unmatched WHERE side = ?", side))[0])
+    def first(self, side: int) -> list[int]:
+        """The first unmatched rows of one set. Of many that are equal, only some are listed."""
+        rows: list[int] = self._first[side]["row"].tolist()
+        return rows
 
-    def first(self, side: int, most: int) -> list[int]:
-        query = "SELECT row FROM unmatched WHERE side = ? ORDER BY row LIMIT ?"
-        return [row for (row,) in self._table.rows(query, side, most)]
-
-    def same_samples(self, most: int) -> dict[int, int]:
+    def same_samples(self) -> dict[int, int]:
         """For those of the first rows of A that have one, a row of B with the same content or the same name."""
-        query = "SELECT row, content, names FROM unmatched WHERE side = ? ORDER BY row"
-        ours = {row: self._signs(*hashes) for row, *hashes in self._table.rows(f"{query} LIMIT ?", A, most)}
-        candidates: dict[object, deque[int]] = {sign: deque() for signs in ours.values() for sign in signs}
-        for row, *hashes in self._table.rows(query, B):
-            for sign in self._signs(*hashes):
-                if sign in candidates and len(candidates[sign]) < most:
-                    candidates[sign].append(row)
+        ours = self._first[A]
+        candidates: dict[object, list[int]] = {sign: [] for _, signs in self._signs(ours) for sign in signs}
+        for side, _, rows in self._left_over():
+            if side == B:
+                is_like = np.isin(rows["low"], ours["low"])
+                is_like |= np.isin(rows["tag"], ours["tag"]) if self._has_names else False
+                for row, signs in self._signs(rows[is_like]):
+                    for found in (candidates[sign] for sign in signs if sign in candidates):
+                        insort(found, row)
+                        del found[self._most :]
         partners: dict[int, int] = {}
         taken: set[int] = set()
-        for row, signs in ours.items():
-            for rows in map(candidates.__getitem__, signs):
-                while rows and rows[0] in taken:
-                    rows.popleft()
-                if rows:
-                    partners[row] = rows[0]
-                    taken.add(rows[0])
-                    break
+        for row, signs in self._signs(ours):
+            free = (other for sign in signs for other in candidates[sign] if other not in taken)
+            if (partner := next(free, None)) is not None:
+                partners[row] = partner
+                taken.add(partner)
         return partners
 
-    def _signs(self, content: bytes, names: bytes) -> list[object]:
-        """What two forms of one sample may have in common, the surest first."""
-        return [(content, names), (content, None), (None, names)] if self._has_names else [content]
+    def _signs(self, entries: Array) -> Iterator[tuple[int, list[object]]]:
+        """The row of each entry, and what two forms of one sample may have in common, the surest first."""
+        for row, content, names in zip(*(entries[name].tolist() for name in ("row", "low", "tag"))):
+            yield row, [(content, names), (content, None), (None, names)] if self._has_names else [content]
+
+    def _left_over(self) -> Iterator[tuple[int, int, Array]]:
+        """A set, a count of its rows that are left over, and an entry for each whose number is known.
+
+        Of equal rows, those are left over that come last in the set that has more of them.
+        """
+        for entries, starts in self._equal:
+            rows = entries["rows"].astype(np.int64)
+            surplus_of_a = np.add.reduceat(np.where(entries["run"] == A, rows, -rows), starts)
+            if not surplus_of_a.any():
+                continue
+            sizes = np.diff(starts, append=len(entries))
+            for side, surplus in ((A, surplus_of_a), (B, -surplus_of_a)):
+                is_own = entries["run"] == side
+                so_far = np.cumsum(rows * is_own)
+                later_rows = np.repeat(so_far[starts + sizes - 1], sizes) - so_far
+                left = np.where(is_own, np.repeat(surplus, sizes) - later_rows, 0).clip(0, rows)
+                lasts = entries[left > 0]
+                lasts["row"] = lasts["last"]
+                yield side, int(left.sum()), np.concatenate([lasts, entries[(left == rows) & (rows > 1)]])
 
 
-def _left_over(hashes: WorkTable) -> Iterator[tuple[bytes, bytes, int, int]]:
-    """Of equal rows, the last ones in the set that has more of them."""
-    hashes.change(
-        f"INSERT INTO uneven SELECT {_KEY}, sum(side = {A}) AS in_a, sum(side = {B}) AS in_b "
-        f"FROM hashes GROUP BY {_KEY} HAVING in_a != in_b"
-    )
-    # CROSS makes SQLite look each row up by its key. Left to itself, it may try every pair of rows.
-    rows = hashes.rows(
-        f"SELECT {_KEY}, min(in_a, in_b), side, row FROM hashes CROSS JOIN uneven USING ({_KEY}) "
-        f"WHERE side = CASE WHEN in_a > in_b THEN {A} ELSE {B} END ORDER BY {_KEY}, row"
-    )
-    for (content, _, names, matched), equals in groupby(rows, itemgetter(slice(4))):
-        for *_, side, row in islice(equals, matched, None):
-            yield content, names, side, row
+def _signs_of(keys: RowKeys, batch: Batch) -> Array:
+    """A hash of each row, one of its content and one of its names. The first two are its key."""
+    content, labelled, whole = keys.hashes(batch.flat, len(batch))
+    return np.column_stack([whole[:, 0], content[:, 1], whole[:, 1] - labelled[:, 1]])
+
+
+def _earliest(entries: Array, count: int) -> Array:
+    return entries.take(np.argsort(entries["row"])[:count])

@@ -16,7 +16,8 @@ from mrtool._util.input_watch import InputWatch
 from mrtool._util.notes import log
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.discovery import find_set
-from mrtool.dataset.reading.reader import read_batches
+from mrtool.dataset.reading.data_file import DataFile
+from mrtool.dataset.reading.reader import read_groups
 from mrtool.dataset.sets import ShardSet
 from mrtool.dataset.writing.overwrites import check_spares_sets
 from mrtool.dataset.writing.staging import Staging
@@ -106,7 +107,8 @@ def export(
     ):
         unfinished, spare = staging.path("export"), staging.path("export-tokens")
         staging.resume(None)
-        batches = _batches(found, schema, rows, advance, watch)
+        wanted = schema.with_strings_as_bytes() if kind == "parquet" else schema
+        batches = _batches(found, wanted, rows, advance, watch)
         if folders:
             folders.find_classes(_batches(found, schema, rows, lambda _rows: None, watch))
             size = folders.write(unfinished, batches, rows)
@@ -231,8 +233,8 @@ def _batches(
 ) -> Iterator[Batch]:
     with watch.reading():
         for path, header in zip(found.paths, found.checked_headers()):
-            for batch in read_batches(path, header):
-                kept = Batch(schema, {name: batch.columns[name] for name in schema.names})[:rows]
+            for batch in read_groups(DataFile(path, header), header.row_groups, schema):
+                kept = batch[:rows] if rows < len(batch) else batch
                 yield kept
                 advance(len(kept))
                 rows -= len(kept)

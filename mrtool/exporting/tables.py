@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gzip
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from typing import IO, Any
 
 import numpy as np
 
 from mrtool._util.display import KIB, MIB
+from mrtool._util.threads import prefetched
 from mrtool.errors import require
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.batch import Batch, Column, values_of
@@ -66,7 +67,7 @@ def json_values(field: Field, column: Column) -> list[Any]:
 
 
 def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchema, row_bytes: float) -> None:
-    """`row_bytes` is the mean size of a row where the set has its largest ones."""
+    """The batches have strings as bytes. `row_bytes` is the mean size of a row where the set has its largest ones."""
     pyarrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     fields = carried.schema.fields
     schema = pyarrow.schema([(field.name, _arrow_type(field)) for field in fields], carried.to_arrow())
@@ -78,15 +79,16 @@ def write_parquet(file: IO[bytes], batches: Iterable[Batch], carried: SavedSchem
     )
     # The dictionary and the statistics of a large value take up to thirty times its size.
     extras = dict.fromkeys(("use_dictionary", "write_statistics"), row_bytes <= _LARGE_ROW)
-    with parquet.ParquetWriter(
-        file, schema, compression="zstd", write_page_checksum=True, **extras
-    ) as writer:
-        for group in _row_groups(arrow_batches):
+    with (
+        parquet.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True, **extras) as writer,
+        closing(prefetched(_row_groups(arrow_batches), 1)) as groups,
+    ):
+        for group in groups:
             table = pyarrow.Table.from_batches(group, schema)
             writer.write_table(table, row_group_size=len(table))
 
 
-def _row_groups(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
+def _row_groups(batches: Iterable[Any]) -> Generator[Sequence[Any], None, None]:
     group: list[Any] = []
     size = 0
     for batch in batches:
@@ -109,13 +111,11 @@ def _arrow_type(field: Field) -> Any:
 
 def _arrow_array(field: Field, column: Column) -> Any:
     pyarrow = require("pyarrow", "tables")
-    if isinstance(column, list):
-        return pyarrow.array(column, pyarrow.string())
     if isinstance(column, Ragged) and not field.is_array:
         buffers = map(
             pyarrow.py_buffer, (column.offsets.astype(np.int32), np.ascontiguousarray(column.values))
         )
-        return pyarrow.Array.from_buffers(pyarrow.binary(), len(column), [None, *buffers])
+        return pyarrow.Array.from_buffers(_arrow_type(field), len(column), [None, *buffers])
     array = pyarrow.array(
         np.ascontiguousarray(column.values if isinstance(column, Ragged) else column).reshape(-1)
     )

@@ -23,8 +23,8 @@ _MANY_ROWS = 512
 StoredColumn = Union[Ragged, Array, list[Any]]
 """A field as it is stored, even where that contradicts the schema.
 
-Packed integer arrays are `Ragged` integers of any count. Other arrays and bytes are `Ragged` bytes. Raw fields are
-lists of Python values, or int64 or float64 arrays.
+Packed integer arrays are `Ragged` integers of any count. Other arrays, bytes and strings are `Ragged` bytes, and
+scalars are int64 or float64 arrays. Until their types are checked, raw fields may be lists of Python values.
 """
 
 
@@ -66,11 +66,15 @@ def encode(batch: Batch, *, packed: bool = True) -> Records:
 
 
 def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Schema | None = None) -> Batch:
-    """The rows of some records, or only their `wanted` fields. What contradicts the schema is a `FormatError`."""
+    """The rows of some records, or only their `wanted` fields. What contradicts the schema is a `FormatError`.
+
+    A string field that is wanted as bytes stays UTF-8, which spares an object for each value.
+    """
     wanted = wanted or schema
-    stored: dict[str, StoredColumn] = dict(read_raw_columns(records.raws, schema, wanted.raw_fields))
-    places = locate_fields(records.blobs, schema) if wanted.blob_fields else {}
-    for field in wanted.blob_fields:
+    own = schema if wanted is schema else Schema(tuple(schema[name] for name in wanted.names))
+    stored = read_stored_scalars(records.raws, schema, own.raw_fields)
+    places = locate_fields(records.blobs, schema) if own.blob_fields else {}
+    for field in own.blob_fields:
         read = integers.unpack_at if packed and field.is_integer else Ragged.gather
         stored[field.name] = read(records.blobs.values, *places[field.name])
     return Batch(wanted, {field.name: as_declared(field, stored[field.name]) for field in wanted.fields})
@@ -78,13 +82,19 @@ def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Sch
 
 def read_raw_columns(raws: Ragged, schema: Schema, fields: Sequence[Field]) -> dict[str, Array | list[Any]]:
     """The stored values of some raw fields. Numbers come as arrays where that is the faster."""
+    columns = read_stored_scalars(raws, schema, fields)
+    return {name: scalars.texts(own) if isinstance(own, Ragged) else own for name, own in columns.items()}
+
+
+def read_stored_scalars(raws: Ragged, schema: Schema, fields: Sequence[Field]) -> dict[str, StoredColumn]:
+    """Some raw fields, in whichever form is the quickest to read."""
     if not fields:
         return {}
     starts, ends, names = raws.starts + LENGTH_BYTES, raws.offsets[1:], [field.name for field in fields]
     if len(raws) >= _MANY_ROWS and (
         found := scalars.read_columns(raws.values, starts, ends, schema.raw_fields, dict.fromkeys(names))
     ):
-        return found
+        return dict(found)
     return dict(scalars.decode(Ragged.borrow(raws.values, starts, ends - starts), fields))
 
 
@@ -121,7 +131,7 @@ def as_declared(field: Field, stored: StoredColumn) -> Column:
     if not isinstance(stored, Ragged):
         return _declared_raw(field, stored)
     if field.shape is None:
-        return stored
+        return scalars.texts(stored) if field.type == "string" else stored
     if stored.values.dtype == np.uint8:
         if (stored.lengths % field.dtype.itemsize).any():
             raise FormatError(f"field {field.name} does not hold whole {field.type} values", "shape-mismatch")
@@ -140,12 +150,13 @@ def as_declared(field: Field, stored: StoredColumn) -> Column:
 
 
 def _declared_raw(field: Field, stored: Array | list[Any]) -> Column:
-    allowed = {str} if field.type == "string" else {int} if field.is_integer else {int, float}
+    allowed = {str} if not field.is_number else {int} if field.is_integer else {int, float}
     if isinstance(stored, list) and not set(map(type, stored)) <= allowed:
         stranger = next(value for value in stored if type(value) not in allowed)
-        raise FormatError(f"field {field.name} is {field.type} but holds {brief(stranger)}")
-    if field.type == "string":
-        return list(stored)
+        kind = field.type if field.is_number else "string"
+        raise FormatError(f"field {field.name} is {kind} but holds {brief(stranger)}")
+    if not field.is_number:
+        return list(stored) if field.type == "string" else Ragged.from_texts(list(stored))
     if not field.is_integer:
         with np.errstate(over="ignore"):
             return np.array(stored, field.dtype)

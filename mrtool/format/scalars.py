@@ -80,6 +80,19 @@ def encode(batch: Batch) -> Ragged:
     return Ragged(data[:-_WORD], offsets)
 
 
+def stored_sizes(field: Field, column: Array | Ragged) -> Array:
+    """The bytes that `encode` gives to each number, or to each string of this UTF-8."""
+    if isinstance(column, Ragged):
+        bounds, _, widths = _STRING_LENGTH_FORMS
+        sizes: Array = (1 + widths).take(_forms(column.lengths, bounds)) + column.lengths
+    elif field.is_integer:
+        bounds, _, widths = _INTEGER_FORMS
+        sizes = (1 + widths).take(_forms(column, bounds))
+    else:
+        sizes = np.full(len(column), 1 + field.dtype.itemsize)
+    return sizes
+
+
 def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
     """The stored Python value of each field in each row, whatever its type."""
     # One call on all maps, dressed as an array, is several times faster than a call a row.
@@ -102,53 +115,85 @@ def decode(payloads: Ragged, fields: Sequence[Field]) -> dict[str, list[Any]]:
 
 def read_columns(
     data: Array, starts: Array, ends: Array, fields: Sequence[Field], wanted: Collection[str]
-) -> dict[str, Array | list[Any]] | None:
-    """The `wanted` fields of the maps between `starts` and `ends`, with numbers as int64 or float64 arrays.
+) -> dict[str, Array | Ragged] | None:
+    """The `wanted` fields of the maps between `starts` and `ends`: int64, float64, or the UTF-8 of strings.
 
     It gives None unless each map has just these fields, with their types, in the order of the first map.
     """
-    first = data[starts[0] : ends[0]].tobytes()
-    fields = sorted(fields, key=lambda field: first.find(msgpack.packb(field.name)))
+    fields = _in_stored_order(data[starts[0] : ends[0]].tobytes(), fields)
     leads = _leads(fields)
     data = np.concatenate([data, np.zeros(max(map(len, leads)) + 2 * _LONGEST_NUMBER, np.uint8)])
     places = starts
-    found: dict[str, Array | list[Any]] = {}
+    found: dict[str, Array | Ragged] = {}
     for field, lead in zip(fields, leads):
         if (places >= ends).any() or not _is_at_each(lead, data, places):
             return None
-        tags = data.take(places + len(lead))
+        places = places + (len(lead) + 1)
+        tags = data.take(places - 1)
+        # A single tag, as floats have, spares looking each up in the tables.
+        tags = (tags[:1] if tags.min() == tags.max() else tags).astype(np.intp)
         if not _IS_TAG_OF[field.type].take(tags).all():
             return None
-        words = read_words(data, places + (len(lead) + 1), ">i8")
-        places = places + (len(lead) + 1) + _WIDTH_OF_TAG.take(tags)
-        column: Array | list[str] | None = words
+        is_wanted = field.name in wanted
+        words = read_words(data, places, ">i8") if is_wanted or field.type == "string" else places
+        places = places + _WIDTH_OF_TAG.take(tags)
         if field.type == "string":
-            lengths = _untagged(tags, words)
-            places += lengths
-            if field.name in wanted:
-                column = _texts(data, places - lengths, lengths) if (places <= ends).all() else None
-        elif field.name in wanted and field.is_integer:
-            column = None if (words[tags == _UINT_64] < 0).any() else _untagged(tags, words)
-        elif field.name in wanted:
-            with np.errstate(invalid="ignore"):
-                short = (words >> 32).astype(np.int32).view(np.float32)
-                column = np.where(tags == _FLOAT_32, short, words.view(np.float64))
-        if column is None:
-            return None
-        found[field.name] = column
+            words = _untagged(tags, words)
+            places += words
+        if is_wanted:
+            column: Array | Ragged | None
+            if field.type == "string":
+                column = _utf8(data, places - words, words) if (places <= ends).all() else None
+            else:
+                column = _integers(tags, words) if field.is_integer else _floats(tags, words)
+            if column is None:
+                return None
+            found[field.name] = column
     return {name: found[name] for name in wanted} if (places == ends).all() else None
+
+
+def texts(utf8: Ragged) -> list[str]:
+    """The string of each row."""
+    return texts_at(np.append(utf8.values, np.uint8(0)), utf8.starts, utf8.lengths)
+
+
+def _in_stored_order(first_map: bytes, fields: Sequence[Field]) -> list[Field]:
+    try:
+        places = {name: place for place, name in enumerate(msgpack.unpackb(first_map))}
+    except (ValueError, TypeError, msgpack.UnpackException):
+        places = {}
+    return sorted(fields, key=lambda field: places.get(field.name, 0))
 
 
 def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
     return _windows(data, f"V{len(lead)}")[places].tobytes() == lead * len(places)
 
 
-def _texts(data: Array, starts: Array, lengths: Array) -> list[str] | None:
+def _utf8(data: Array, starts: Array, lengths: Array) -> Ragged | None:
     """The strings at these places, or None if one is not UTF-8."""
+    strings = Ragged.gather(data, starts, lengths)
+    if strings.values.max(initial=0) < 0x80:
+        return strings
     try:
-        return texts_at(data, starts, lengths)
+        str(strings.values.data, "utf-8")
     except UnicodeDecodeError:
         return None
+    starts_inside_a_character = strings.values.take(strings.starts[lengths > 0]) & 0xC0 == 0x80
+    return None if starts_inside_a_character.any() else strings
+
+
+def _integers(tags: Array, words: Array) -> Array | None:
+    """The integer of each tag, which these eight bytes follow, or None if one is too large for int64."""
+    is_unsigned = tags == _UINT_64
+    return None if is_unsigned.any() and (is_unsigned & (words < 0)).any() else _untagged(tags, words)
+
+
+def _floats(tags: Array, words: Array) -> Array:
+    is_short = tags == _FLOAT_32
+    if not is_short.any():
+        return words.view(np.float64)
+    with np.errstate(invalid="ignore"):
+        return np.where(is_short, (words >> 32).astype(np.int32).view(np.float32), words.view(np.float64))
 
 
 def _untagged(tags: Array, words: Array) -> Array:
@@ -193,12 +238,18 @@ def _tagged(field: Field, batch: Batch) -> _Tagged:
     is_text = field.type == "string"
     numbers = values.lengths if is_text else values.values.astype(np.int64, copy=False)
     bounds, tags, widths = _STRING_LENGTH_FORMS if is_text else _INTEGER_FORMS
-    # A column spans few forms, and a comparison with each bound is far quicker than a search.
-    first, last = np.searchsorted(bounds, [numbers.min(initial=0), numbers.max(initial=0)], side="right")
-    forms = np.full(len(numbers), first)
-    for bound in bounds[first:last]:
-        forms += numbers >= bound
+    forms = _forms(numbers, bounds)
     own_widths = widths.take(forms)
     own_tags = tags.take(forms) + numbers.astype(np.uint8) * (own_widths == 0)
     words = (numbers << (-8 * widths % 64).take(forms)).astype(">i8").view("<u8")
     return _Tagged(own_tags, words, own_widths, values if is_text else None)
+
+
+def _forms(numbers: Array, bounds: Array) -> Array:
+    """How many of the bounds each number reaches."""
+    # A column spans few forms, and a comparison with each bound is far quicker than a search.
+    first, last = np.searchsorted(bounds, [numbers.min(initial=0), numbers.max(initial=0)], side="right")
+    forms = np.full(len(numbers), first, np.uint8)
+    for bound in bounds[first:last]:
+        forms += numbers >= bound
+    return forms.astype(np.intp)

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from mrtool.format.scalars import texts
 from mrtool.inspection.documents import LengthMeter
-from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.dtypes.stored import Stored, flat_values
 from mrtool.inspection.spread import Spread, Summary, count_values
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.lengths import Lengths
@@ -83,9 +84,8 @@ class ContentMeter:
             )
             self._boxes.add(Ragged(is_real, rows.offsets // width).row_sums())
         elif roles.label and not roles.boxes:
-            column = piece.columns[roles.label.name]
-            column = arrays[roles.label.name].words.values if isinstance(column, Ragged) else column
-            self._labels.update(column if isinstance(column, list) else count_values(column))
+            labels = flat_values(piece, arrays, roles.label.name)
+            self._labels.update(count_values(labels.values) if roles.label.is_number else texts(labels))
 
     def tokens(self) -> Tokens | None:
         roles, lengths = self._roles, self._lengths.summary()

@@ -97,8 +97,8 @@ class DocumentKeys:
         contract, fields = contract_of(metadata), TokenRows(schema, metadata).fields
         return IDS in fields and (contract is None or contract.records in (DOCUMENTS, CONVERSATIONS))
 
-    def of(self, arrays: Mapping[str, Stored]) -> Iterator[tuple[int, bytes, bytes | None]]:
-        """For each document that ends in these rows: that row, the key of its opening, and that of its whole."""
+    def of(self, arrays: Mapping[str, Stored]) -> Iterator[tuple[int, bytes, int]]:
+        """For each document that ends in these rows: that row, the key of its opening, and that of its whole or 0."""
         columns = {name: arrays[name].words for name in self._fields.values()}
         self._reader = self._reader or DocumentReader(self._schema, self._explained(columns))
         for number, values in enumerate(zip(*columns.values())):
@@ -109,16 +109,16 @@ class DocumentKeys:
             ):
                 yield from ((number, *keys) for keys in self._keys([row], are_last=False))
 
-    def rest(self) -> Iterator[tuple[bytes, bytes | None]]:
+    def rest(self) -> Iterator[tuple[bytes, int]]:
         return self._keys([], are_last=True) if self._reader else iter(())
 
-    def _keys(self, rows: list[dict[str, Array]], *, are_last: bool) -> Iterator[tuple[bytes, bytes | None]]:
+    def _keys(self, rows: list[dict[str, Array]], *, are_last: bool) -> Iterator[tuple[bytes, int]]:
         assert self._reader
         for document in self._reader.documents(rows, are_last=are_last):
             ids = document.ids[document.ids != self._reader.end_id].astype(np.int32)
             shortest = 1 if self.guessed_end is None else _SHORTEST_GUESSED
             if document.has_start and len(ids) >= (shortest if document.has_end else _OPENING_TOKENS):
-                whole = xxhash.xxh3_128_digest(ids.data) if document.has_end else None
+                whole = xxhash.xxh3_64_intdigest(ids.data) if document.has_end else 0
                 yield xxhash.xxh3_128_digest(ids[:_OPENING_TOKENS].data), whole
 
     def _explained(self, columns: Mapping[str, Ragged]) -> Metadata:

@@ -3,32 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from mrtool._util.display import counted, listed
-from mrtool._util.work_table import WorkTable
 from mrtool.checks.findings import Finding, finding
 from mrtool.inspection.documents import DocumentKeys
-from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.dtypes.stored import Stored, flat_values
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.tolerant_scan import Piece
-from mrtool.model.ragged import Ragged
+from mrtool.model.equal_rows import EqualRows, entries_of, starts_of
+from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
-from mrtool.model.row_sieve import RowSieve
 
-_RELABELLED, _RENAMED, _EQUAL = range(3)
-# A document whose end is lost stands for the whole one with its opening, unless several have that.
-_DOCUMENTS_BY_CONTENT = """
-    SELECT COALESCE(documents.whole, openings.whole, opening), owner, '', '', shard, row
-    FROM documents JOIN (
-        SELECT opening, MIN(whole) AS whole, COUNT(DISTINCT whole) AS wholes FROM documents GROUP BY opening
-    ) AS openings USING (opening)
-    WHERE documents.whole IS NOT NULL OR wholes <= 1 ORDER BY 1, owner, shard, row
-"""
+# This only sizes the buckets. Shorter documents make them larger.
+_BYTES_OF_A_DOCUMENT = 256
 
 _Place = tuple[int, int]
 """The number of a shard among all that were read, and a row of it."""
@@ -39,9 +31,97 @@ class _Repeats:
     rows: int = 0
     first: tuple[_Place, _Place] | None = None
 
-    def add(self, one: _Place, other: _Place) -> None:
-        pair = (min(one, other), max(one, other))
-        self.rows, self.first = self.rows + 1, min(self.first or pair, pair)
+    def note_pairs(self, earlier: Array, later: Array, later_row: str = "row") -> None:
+        """Keep the first of these pairs of entries as the example."""
+        if len(earlier):
+            at = np.lexsort((later[later_row], later["run"], earlier["row"], earlier["run"]))[0]
+            one, other = earlier[at], later[at]
+            pair = (int(one["run"]), int(one["row"])), (int(other["run"]), int(other[later_row]))
+            self.first = min(self.first or pair, pair)
+
+
+@dataclass
+class _Recurrences:
+    """The rows whose key an earlier row has, by the number of their set, or of the earlier set and theirs."""
+
+    within: dict[int, _Repeats] = field(default_factory=lambda: defaultdict(_Repeats))
+    across: dict[tuple[int, int], _Repeats] = field(default_factory=lambda: defaultdict(_Repeats))
+
+    @classmethod
+    def of(cls, equal: EqualRows, owners: Array, *, by_tag: bool) -> _Recurrences:
+        """`owners` has the set of each shard. With `by_tag`, an example is a pair of rows whose tags differ."""
+        found = cls()
+        for entries, starts in equal:
+            is_repeated = np.add.reduceat(entries["rows"], starts, dtype=np.int64) > 1
+            if is_repeated.any():
+                entries = entries[np.repeat(is_repeated, np.diff(starts, append=len(entries)))]
+                found._add_across(entries, owners[entries["run"]])
+                for owner in np.unique(owners[entries["run"]]).tolist():
+                    found._add_within(owner, entries[owners[entries["run"]] == owner], by_tag)
+        return found
+
+    def _add_across(self, entries: Array, owners: Array) -> None:
+        firsts = _firsts(entries)
+        for earlier in np.unique(owners[firsts]).tolist():
+            is_shared = (owners[firsts] == earlier) & (owners != earlier)
+            for later in np.unique(owners[is_shared]).tolist():
+                shared = np.flatnonzero(is_shared & (owners == later))
+                self.across[earlier, later].rows += int(entries["rows"][shared].sum())
+                self.across[earlier, later].note_pairs(entries[firsts[shared]], entries[shared])
+
+    def _add_within(self, owner: int, entries: Array, by_tag: bool) -> None:
+        firsts = _firsts(entries)
+        is_later = firsts != np.arange(len(entries))
+        if rows := int(entries["rows"].sum()) - int(np.count_nonzero(~is_later)):
+            repeats = self.within[owner]
+            repeats.rows += rows
+            is_example = entries["tag"] != entries["tag"][firsts] if by_tag else is_later
+            repeats.note_pairs(entries[firsts[is_example]], entries[is_example])
+            if not by_tag:
+                several = entries[entries["rows"] > 1]
+                repeats.note_pairs(several, several, "last")
+
+
+def _firsts(entries: Array) -> Array:
+    """For each entry, the place of the first one with its key."""
+    starts = starts_of(entries, "high", "low")
+    return np.repeat(starts, np.diff(starts, append=len(entries)))
+
+
+class _EqualDocuments:
+    """A document whose end is lost stands for the whole one with its opening, unless several have that."""
+
+    def __init__(self, count: int) -> None:
+        # The tag stands for the whole document, or is zero for a cut one. Two more tell that there are several.
+        self._openings = EqualRows(None, count, most_tags=3)
+        self._documents = EqualRows(None, count)
+
+    def add(self, documents: Iterable[tuple[int, bytes, int]], shard: int) -> int:
+        """Take the row, the key of the opening and the tag of each document, and say how many there were."""
+        if not (found := list(documents)):
+            return 0
+        rows, openings, tags = zip(*found)
+        entries = entries_of(
+            np.frombuffer(b"".join(openings), "<u8").reshape(-1, 2), np.array(tags, np.uint64)
+        )
+        entries["row"] = entries["last"] = rows
+        self._openings.add(entries, shard)
+        whole = entries[entries["tag"] != 0]
+        self._add_as(whole, whole["tag"], shard)
+        return len(entries)
+
+    def finish(self) -> EqualRows:
+        for entries, starts in self._openings:
+            tags, sizes = entries["tag"], np.diff(starts, append=len(entries))
+            whole = np.repeat(np.maximum.reduceat(tags, starts), sizes)
+            has_several = np.repeat(np.logical_or.reduceat((tags != 0) & (tags != whole), starts), sizes)
+            is_known = (tags == 0) & ~has_several
+            self._add_as(entries[is_known], whole[is_known], entries["run"][is_known])
+        return self._documents
+
+    def _add_as(self, entries: Array, wholes: Array, shard: int | Array) -> None:
+        entries["high"] ^= wholes
+        self._documents.add(entries, shard)
 
 
 class DuplicateFinder:
@@ -49,19 +129,22 @@ class DuplicateFinder:
 
     def __init__(self, sets: Sequence[Facts], end_id: int | None) -> None:
         """`end_id` is the end token of the tokenizer that the user has named."""
-        self._table = WorkTable(
-            "CREATE TABLE hashes (content, owner, labels, names, shard, row);"
-            "CREATE TABLE documents (opening, whole, owner, shard, row)"
-        )
-        self._sieve = RowSieve(sum(facts.rows for facts in sets))
+        rows = sum(facts.rows for facts in sets)
+        self._levels = [EqualRows(None, rows, most_tags=2) for _ in range(3)]
+        """The rows by each of `RowKeys.hashes`, with the next as the tag."""
         recorded = (facts.metadata.tokenizer.eos_id for facts in sets)
         self._end_id = next((id_ for id_ in (end_id, *recorded) if id_ is not None), None)
-        self._has_packed = any(f.schema and DocumentKeys.may_be_packed(f.schema, f.metadata) for f in sets)
+        self._has_packed = any(map(_may_be_packed, sets))
+        size = sum(shard.header.data_end for facts in sets for shard in facts.shards if shard.header)
+        self._equal_documents = _EqualDocuments(
+            rows + size // _BYTES_OF_A_DOCUMENT if self._has_packed else 0
+        )
         self._documents: dict[int, DocumentKeys] = {}
         self._document_counts: Counter[int] = Counter()
         self._last_places: dict[int, _Place] = {}
         self._sets: list[tuple[Facts, RowKeys]] = []
-        self._shards: dict[str, int] = {}
+        self._shards: dict[tuple[int, str], int] = {}
+        """The number of each shard, by that of its set and its name."""
 
     def begin(self, facts: Facts) -> DuplicateFinder:
         assert facts.schema
@@ -71,94 +154,70 @@ class DuplicateFinder:
         return self
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
-        facts, keys = self._sets[-1]
-
-        def flat(name: str) -> Ragged:
-            column = arrays[name].words if name in arrays else piece.columns[name]
-            if isinstance(column, Ragged):
-                return column
-            if isinstance(column[0], str):
-                return Ragged.from_texts(list(column))
-            return Ragged.from_matrix(
-                np.array(column, np.int64 if facts.fields[name].field.is_integer else float)
-            )
-
-        shard = self._shards.setdefault(facts.remedies.shown(piece.shard), len(self._shards))
-        numbers = range(piece.locations.first_row, piece.locations.first_row + len(piece))
-        self._sieve.add(keys.hashes(flat, len(piece)), len(self._sets) - 1, shard, piece.first_row)
-        if documents := self._documents.get(owner := len(self._sets) - 1):
-            self._add_documents(owner, [(*own, (shard, numbers[row])) for row, *own in documents.of(arrays)])
-            self._last_places[owner] = shard, numbers[-1]
+        owner, first = len(self._sets) - 1, piece.first_row
+        shard = self._shards.setdefault((owner, piece.shard), len(self._shards))
+        hashes = self._sets[owner][1].hashes(partial(flat_values, piece, arrays), len(piece))
+        tags: list[Array | int] = [hashes[1][:, 0], hashes[2][:, 0], 0]
+        for level, keys, tag in zip(self._levels, hashes, tags):
+            level.add(entries_of(keys, tag, first), shard)
+        if documents := self._documents.get(owner):
+            found = ((first + row, opening, whole) for row, opening, whole in documents.of(arrays))
+            self._document_counts[owner] += self._equal_documents.add(found, shard)
+            self._last_places[owner] = shard, first + len(piece) - 1
             self._end_id = documents.guessed_end if self._end_id is None else self._end_id
-
-    def _add_documents(self, owner: int, documents: Sequence[tuple[Any, ...]]) -> None:
-        self._document_counts[owner] += len(documents)
-        rows = ((opening, whole, owner, *place) for opening, whole, place in documents)
-        self._table.add_rows("INSERT INTO documents VALUES (?, ?, ?, ?, ?)", rows)
 
     def findings(self) -> tuple[dict[str, list[Finding]], list[Finding]]:
         """The finding of each set that has one, by its path, and those that concern two sets."""
-        insertion = "INSERT INTO hashes (content, labels, names, owner, shard, row) VALUES (?, ?, ?, ?, ?, ?)"
-        self._table.add_rows(insertion, self._sieve.with_company())
-        within, across = self._repeats(
-            "SELECT * FROM hashes ORDER BY content, owner, labels, names, shard, row"
-        )
-        own = {owner: self._duplicate_rows(*self._sets[owner], kinds) for owner, kinds in within.items()}
-        shared = {owners: self._shared_rows(*owners, repeats) for owners, repeats in across.items()}
-        for owner, place in self._last_places.items():
-            self._add_documents(owner, [(*keys, place) for keys in self._documents[owner].rest()])
-        within, across = self._repeats(_DOCUMENTS_BY_CONTENT)
-        for owner, kinds in within.items():
+        owners = np.array([owner for owner, _ in self._shards], np.int64)
+        content = _Recurrences.of(self._levels[0], owners, by_tag=True)
+        labelled = _Recurrences.of(self._levels[1], owners, by_tag=True) if content.within else _Recurrences()
+        named = _Recurrences.of(self._levels[2], owners, by_tag=False) if labelled.within else _Recurrences()
+        own = {
+            owner: self._duplicate_rows(
+                *self._sets[owner], repeats, labelled.within[owner], named.within[owner]
+            )
+            for owner, repeats in content.within.items()
+        }
+        shared = {pair: self._shared_rows(*pair, repeats) for pair, repeats in content.across.items()}
+        for owner, (shard, row) in self._last_places.items():
+            rest = ((row, *keys) for keys in self._documents[owner].rest())
+            self._document_counts[owner] += self._equal_documents.add(rest, shard)
+        documents = _Recurrences.of(self._equal_documents.finish(), owners, by_tag=False)
+        for owner, repeats in documents.within.items():
             if self._is_about_documents([owner], own.get(owner)):
-                own[owner] = self._duplicate_documents(owner, kinds[_EQUAL])
-        for owners, repeats in across.items():
-            if self._is_about_documents(owners, shared.get(owners)):
-                shared[owners] = self._shared_documents(*owners, repeats)
+                own[owner] = self._duplicate_documents(owner, repeats)
+        for pair, repeats in documents.across.items():
+            if self._is_about_documents(pair, shared.get(pair)):
+                shared[pair] = self._shared_documents(*pair, repeats)
         by_path = {self._sets[owner][0].remedies.path: [found] for owner, found in own.items()}
-        return by_path, [shared[owners] for owners in sorted(shared)]
+        return by_path, [shared[pair] for pair in sorted(shared)]
 
     def _is_about_documents(self, owners: Sequence[int], of_rows: Finding | None) -> bool:
         """Equal rows are the surer finding, unless a header says that a row holds several documents."""
-        sets = [self._sets[owner][0] for owner in owners]
-        packed = [f for f in sets if f.schema and DocumentKeys.may_be_packed(f.schema, f.metadata)]
+        packed = filter(_may_be_packed, (self._sets[owner][0] for owner in owners))
         return any(of_rows is None or facts.metadata.settings.layout for facts in packed)
 
-    def _repeats(self, query: str) -> tuple[dict[int, list[_Repeats]], dict[tuple[int, int], _Repeats]]:
-        within: dict[int, list[_Repeats]] = defaultdict(lambda: [_Repeats() for _ in range(3)])
-        across: dict[tuple[int, int], _Repeats] = defaultdict(_Repeats)
-        last: tuple[Any, ...] = (None,) * 6
-        first = last
-        for row in self._table.rows(query):
-            if row[0] != last[0]:
-                first = row
-            elif row[1] != first[1]:
-                across[first[1], row[1]].add(first[4:], row[4:])
-            if row[:2] == last[:2]:
-                kind = _RELABELLED if row[2] != last[2] else _RENAMED if row[3] != last[3] else _EQUAL
-                within[row[1]][kind].add(last[4:], row[4:])
-            last = row
-        return within, across
-
-    def _duplicate_rows(self, facts: Facts, keys: RowKeys, kinds: Sequence[_Repeats]) -> Finding:
-        rows = sum(kind.rows for kind in kinds)
-        ways = (
-            f"with another {_either(keys.labels)}",
-            f"under another {_either(keys.names)}",
-            "in every field",
+    def _duplicate_rows(
+        self, facts: Facts, keys: RowKeys, content: _Repeats, labelled: _Repeats, named: _Repeats
+    ) -> Finding:
+        """Each of the three counts the rows that are equal in one more group of fields than the one before."""
+        kinds = (
+            (content.rows - labelled.rows, f"with another {_either(keys.labels)}", content),
+            (labelled.rows - named.rows, f"under another {_either(keys.names)}", labelled),
+            (named.rows, "in every field", named),
         )
-        parts = [f"{kind.rows:,} {way}" for kind, way in zip(kinds, ways) if kind.rows]
+        parts = [f"{rows:,} {way}" for rows, way, _ in kinds if rows]
         fix = facts.remedies.without_duplicates()
-        if kinds[_RELABELLED].rows:
-            fix = "If one sample should have one label, correct those rows in the input." + (
-                f" This leaves out the other repeats: {fix}" if len(parts) > 1 else ""
-            )
+        if content.rows > labelled.rows:
+            others = f" This leaves out the other repeats: {fix}" if labelled.rows else ""
+            fix = f"If one sample should have one label, correct those rows in the input.{others}"
         return finding(
             "duplicate-rows",
-            f"In {rows:,} of {counted(facts.rows, 'row')}, the {listed(keys.content)} of another row recurs: "
-            f"{', '.join(parts)}.",
+            f"In {content.rows:,} of {counted(facts.rows, 'row')}, the {listed(keys.content)} of another row "
+            f"recurs: {', '.join(parts)}.",
             fix,
-            rows=rows,
-            example=self._example(next(kind for kind in kinds if kind.rows)),
+            rows=content.rows,
+            example=self._example(next(repeats for rows, _, repeats in kinds if rows)),
         )
 
     def _shared_rows(self, earlier: int, later: int, repeats: _Repeats) -> Finding:
@@ -201,8 +260,12 @@ class DuplicateFinder:
         return "" if end_id is None else f" The end token was taken to be {end_id}; --tokenizer names it."
 
     def _example(self, repeats: _Repeats) -> str:
-        shards = list(self._shards)
+        shards = [self._sets[owner][0].remedies.shown(name) for owner, name in self._shards]
         return " and ".join(f"{shards[shard]}, row {row:,}" for shard, row in repeats.first or ())
+
+
+def _may_be_packed(facts: Facts) -> bool:
+    return bool(facts.schema and DocumentKeys.may_be_packed(facts.schema, facts.metadata))
 
 
 def _either(names: Sequence[str]) -> str:

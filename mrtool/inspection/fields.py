@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from mrtool._util.display import counted
 from mrtool.checks.faults import Affected
+from mrtool.format import scalars
 from mrtool.inspection.dtypes.evidence import Evidence
 from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary
@@ -19,9 +20,6 @@ from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Field
 
 _LIMITS = {"int32": (-(2**31), 2**31 - 1), "float32": (-3.4028235e38, 3.4028235e38)}
-# From each bound on, MessagePack takes the next size for an integer, or for the length of a string.
-_INTEGER_SIZES = ([-(2**31), -(2**15), -(2**7), -32, 2**7, 2**8, 2**16, 2**32], [9, 5, 3, 2, 1, 2, 3, 5, 9])
-_LENGTH_SIZES = ([32, 2**8, 2**16], [1, 2, 3, 5])
 
 
 @dataclass(frozen=True)
@@ -62,16 +60,17 @@ class FieldMeter:
         self._least, self._most = math.inf, -math.inf
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
-        column = piece.columns[self.field.name]
+        field, column = self.field, piece.columns[self.field.name]
         if not isinstance(column, Ragged):
-            self._add_raw(piece, column)
+            self.sizes.add(scalars.stored_sizes(field, column))
+            self._add_numbers(piece, Ragged.from_matrix(column), column.min().item(), column.max().item())
             return
-        self.sizes.add(piece.blob_sizes[self.field.name])
-        if self.field.is_array:
-            self._add_array(piece, arrays[self.field.name])
+        self.sizes.add(piece.blob_sizes[field.name] if field.is_blob else scalars.stored_sizes(field, column))
+        if field.is_array:
+            self._add_array(piece, arrays[field.name])
         else:
             self.tfrecord_bytes += len(column.values)
-            if self._is_sole_blob:
+            if field.is_blob and self._is_sole_blob:
                 self.empty.add(piece, column.lengths == 0, lambda _row: "is empty")
 
     def report(self, bytes_on_disk: int) -> FieldReport:
@@ -86,21 +85,6 @@ class FieldMeter:
             self._least if has_values else None,
             self._most if has_values else None,
         )
-
-    def _add_raw(self, piece: Piece, column: Any) -> None:
-        field = self.field
-        if field.type == "string":
-            lengths = Ragged.from_texts(column).lengths
-            self.sizes.add(lengths + _sizes(lengths, *_LENGTH_SIZES))
-            self.tfrecord_bytes += int(lengths.sum())
-            return
-        values = np.asarray(column, np.int64 if field.is_integer else np.float64)
-        self.sizes.add(
-            _sizes(values, *_INTEGER_SIZES)
-            if field.is_integer
-            else np.full(len(values), 1 + field.dtype.itemsize)
-        )
-        self._add_numbers(piece, Ragged.from_matrix(values), values.min().item(), values.max().item())
 
     def _add_array(self, piece: Piece, stored: Stored) -> None:
         words, itemsize = stored.words, self.field.dtype.itemsize
@@ -138,10 +122,6 @@ class FieldMeter:
 def _note_values(affected: Affected, piece: Piece, rows: Ragged, is_bad: Array) -> None:
     first = rows.values[is_bad.argmax()]
     affected.add(piece, Ragged(is_bad, rows.offsets).row_sums() > 0, lambda _row: f"holds {first}")
-
-
-def _sizes(numbers: Array, bounds: Sequence[int], sizes: Sequence[int]) -> Array:
-    return np.array(sizes).take(np.searchsorted(bounds, numbers, side="right"))
 
 
 def _varint_bytes(values: Array, least: float, most: float) -> int:

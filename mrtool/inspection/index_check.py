@@ -9,13 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from mrtool._util.display import brief, counted
 from mrtool.errors import FormatError
 from mrtool.format.header import Header
 from mrtool.format.index import LOCATION_COLUMNS, IndexReader, Locations, index_path, tag_of
 from mrtool.format.pages import RowGroup
+from mrtool.format.scalars import texts
 from mrtool.model.schema import Field
 
 _GROUPS_SAMPLED = 8
@@ -49,7 +48,7 @@ class IndexCheck:
         first, fields = locations.first_row, [self._header.schema[n] for n in self._header.index_fields]
         with self._noting_fault():
             if all(field.is_integer for field in fields):
-                values = {field.name: np.array(columns[field.name], np.int64) for field in fields}
+                values = {field.name: columns[field.name] for field in fields}
                 if self.reader.seems_to_list(locations, values):
                     return
             entries = self.reader.rows(first, first + len(locations), fields)
@@ -62,7 +61,7 @@ class IndexCheck:
                     raise self._mismatch(f"points to the wrong bytes for row {row:,}")
             for field, theirs in zip(fields, listed[len(LOCATION_COLUMNS) :]):
                 own = columns[field.name]
-                self._check_values(field, first, theirs, own if isinstance(own, list) else own.tolist())
+                self._check_values(field, first, theirs, own.tolist() if field.is_number else texts(own))
 
     def close(self) -> None:
         if self.reader:

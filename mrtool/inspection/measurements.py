@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 from mrtool._util.progress import progress_bar
+from mrtool._util.threads import prefetched
 from mrtool.dataset.sets import ShardSet
 from mrtool.inspection.contents import ContentMeter
 from mrtool.inspection.documents import LengthMeter
@@ -20,11 +21,13 @@ from mrtool.inspection.index_check import IndexCheck
 from mrtool.inspection.remedies import Remedies
 from mrtool.inspection.shards import ShardFacts, measure_shard
 from mrtool.inspection.space import Space, measure_space
-from mrtool.inspection.tolerant_scan import Loss, Piece, Walk, add_loss
+from mrtool.inspection.tolerant_scan import Loss, Piece, add_loss, walk
 from mrtool.model.contracts import Contract
 from mrtool.model.metadata import Metadata
 from mrtool.model.roles import Roles
 from mrtool.model.schema import Schema
+
+_PIECES_AHEAD = 2
 
 
 class Meter(Protocol):
@@ -99,7 +102,7 @@ def measure_files(found: ShardSet, url: str | None = None) -> Facts:
 
 
 def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = False) -> None:
-    """Read every row once."""
+    """Read every row once. Decoding, checking the index and measuring each have a thread."""
     facts.quick = False
     schema = facts.schema
     if schema is None:
@@ -110,25 +113,29 @@ def measure_data(facts: Facts, extra: Sequence[Meter] = (), *, progress: bool = 
     meters: list[Meter] = [*facts.fields.values(), facts.contents, *extra]
     with progress_bar("Inspecting", facts.rows, unit=" rows", show=progress) as advance:
         for shard in facts.shards:
-            for piece in _checked_pieces(shard):
-                arrays = stored_arrays(schema.fields, piece)
-                for meter in meters:
-                    meter.add(piece, arrays)
-                advance(len(piece))
+            with closing(prefetched(_checked_pieces(shard), _PIECES_AHEAD)) as pieces:
+                for piece in pieces:
+                    arrays = stored_arrays(schema.fields, piece)
+                    for meter in meters:
+                        meter.add(piece, arrays)
+                    advance(len(piece))
     facts.verdicts = facts.verdicts_given({})
 
 
-def _checked_pieces(shard: ShardFacts) -> Iterator[Piece]:
+def _checked_pieces(shard: ShardFacts) -> Generator[Piece, None, None]:
     """The rows that can be read. The others, and any fault of the index, are noted in `shard`."""
     header = shard.readable_header
     if header is None:
         return
-    with shard.file.path.open("rb") as file, closing(IndexCheck(shard.file.path, header)) as index:
+    with closing(IndexCheck(shard.file.path, header)) as index:
         index.check_count()
-        for item in Walk(file, shard.name, header, index.reader):
-            if isinstance(item, Loss):
-                add_loss(shard.losses, item)
-            else:
-                index.check_rows(item.locations, item.columns)
-                yield item
+        with closing(
+            prefetched(walk(shard.file.path, header, use_index=index.fault is None), _PIECES_AHEAD)
+        ) as items:
+            for item in items:
+                if isinstance(item, Loss):
+                    add_loss(shard.losses, item)
+                else:
+                    index.check_rows(item.locations, item.columns)
+                    yield item
         shard.index_fault, shard.quoted_fields = index.fault, index.quoted_fields

@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from mrtool._util.display import listed
 from mrtool._util.shell import command
 from mrtool.checks import detectors, mindformers
@@ -18,13 +16,12 @@ from mrtool.checks.masks import FULL_MASKS
 from mrtool.checks.rules import Rules
 from mrtool.checks.tokens import TokenCheck, Vocabulary
 from mrtool.dataset.names import MINDFORMERS_SUFFIX
-from mrtool.inspection.dtypes.stored import Stored
+from mrtool.inspection.dtypes.stored import Stored, flat_values
 from mrtool.inspection.dtypes.verdicts import POSSIBLE
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.contracts import MINDFORMERS, Contract
 from mrtool.model.parts import is_held_out
-from mrtool.model.ragged import Ragged
 from mrtool.model.schema_files import SchemaTemplate
 
 if TYPE_CHECKING:
@@ -51,7 +48,7 @@ class Preflight:
 
     def add(self, piece: Piece, arrays: Mapping[str, Stored]) -> None:
         rows = CheckedRows(
-            len(piece), partial(_flat, piece, arrays), piece.where, piece.shard, piece.first_row
+            len(piece), partial(flat_values, piece, arrays), piece.where, piece.shard, piece.first_row
         )
         self._seen.update(self._rules.look_at(rows).seen)
 
@@ -132,11 +129,6 @@ class Preflight:
         else:
             return
         yield finding("cannot-score", message, fix, shard=shard.name)
-
-
-def _flat(piece: Piece, arrays: Mapping[str, Stored], name: str) -> Ragged:
-    column = arrays[name].words if name in arrays else piece.columns[name]
-    return column if isinstance(column, Ragged) else Ragged.from_matrix(np.array(column))
 
 
 def _name_findings(facts: Facts, contract: Contract) -> Iterator[Finding]:

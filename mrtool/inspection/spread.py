@@ -41,7 +41,8 @@ class Spread:
     def add(self, numbers: Array) -> None:
         if not len(numbers):
             return
-        self.least = min(self.least, int(numbers.min())) if self.count else int(numbers.min())
+        least = int(numbers.min())
+        self.least = min(self.least, least) if self.count else least
         self.most = max(self.most, int(numbers.max()))
         self.count += len(numbers)
         self.total += int(numbers.sum())
@@ -67,7 +68,12 @@ class Spread:
 def count_values(numbers: Array) -> dict[int, int]:
     if (only := common_length(numbers)) is not None:
         return {only: len(numbers)}
-    values, counts = np.unique(numbers, return_counts=True)
+    if numbers.dtype.kind == "i" and len(numbers) and numbers.min() >= 0 and numbers.max() < len(numbers):
+        all_counts = np.bincount(numbers)
+        values = np.flatnonzero(all_counts)
+        counts = all_counts[values]
+    else:
+        values, counts = np.unique(numbers, return_counts=True)
     return dict(zip(values.tolist(), counts.tolist()))
 
 

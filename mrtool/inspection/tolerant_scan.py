@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BufferedReader
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +20,10 @@ from mrtool.errors import FormatError
 from mrtool.format import records
 from mrtool.format.checksums import BLOCK_SIZE
 from mrtool.format.header import Header
-from mrtool.format.index import IndexReader, Locations
+from mrtool.format.index import IndexReader, Locations, index_path
 from mrtool.format.integers import read_words, unpack
 from mrtool.format.pages import RowGroup
-from mrtool.format.records import LENGTH_BYTES, Records, StoredColumn
+from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.format.scalars import repeated
 from mrtool.model.batch import least_batch_bytes
 from mrtool.model.ragged import Array, Ragged
@@ -31,6 +34,7 @@ _PIECE_BYTES = 512 * KIB
 _INDEX_ROWS = 4096
 # Singling out broken records takes a few decodings each, so a shard of noise would take hours.
 _MOST_HALVINGS = 20_000
+_WIDEST = {"int32": "int64", "float32": "float64", "string": "bytes"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,8 @@ class Piece:
 
     shard: str
     locations: Locations
-    columns: Mapping[str, StoredColumn]
+    columns: Mapping[str, Array | Ragged]
+    """Scalars are int64 or float64, and packed arrays are integers. All other fields are bytes."""
     blob_sizes: Mapping[str, Array]
     """The bytes that each array or bytes field takes in each row."""
 
@@ -85,9 +90,16 @@ class Piece:
         return f"{self.shard}, row {self.first_row + row:,}"
 
 
-class Walk:
+def walk(path: Path, header: Header, *, use_index: bool) -> Generator[Piece | Loss, None, None]:
     """The rows of a shard in order. After a fault, its index shows where the next whole record starts."""
+    with (
+        path.open("rb") as file,
+        closing(IndexReader(index_path(path))) if use_index else nullcontext() as index,
+    ):
+        yield from _Walk(file, path.name, header, index)
 
+
+class _Walk:
     def __init__(self, file: BufferedReader, name: str, header: Header, index: IndexReader | None) -> None:
         self._file, self._name, self._header, self._index = file, name, header, index
         self._halvings, self._least_bytes = 0, least_batch_bytes(len(header.schema.fields))
@@ -121,7 +133,8 @@ class Walk:
         self._index = None
 
     def _decoded(self, locations: Locations, some: Records) -> Iterator[Piece | Loss]:
-        step = -(-len(some) // max(1, round(some.nbytes / max(_PIECE_BYTES, self._least_bytes))))
+        pieces = max(1, round(len(some.blobs.values) / max(_PIECE_BYTES, self._least_bytes)))
+        step = math.ceil(len(some) / pieces)
         pending = [(start, min(start + step, len(some))) for start in reversed(range(0, len(some), step))]
         while pending:
             start, stop = pending.pop()
@@ -138,11 +151,10 @@ class Walk:
 
     def _piece(self, locations: Locations, some: Records) -> Piece:
         schema = self._header.schema
-        columns: dict[str, StoredColumn] = dict(
-            records.read_raw_columns(some.raws, schema, schema.raw_fields)
-        )
-        for field in self._widest_raw_fields:
-            records.as_declared(field, columns[field.name])
+        stored = records.read_stored_scalars(some.raws, schema, schema.raw_fields)
+        columns: dict[str, Any] = {
+            f.name: records.as_declared(f, stored[f.name]) for f in self._widest_raw_fields
+        }
         payloads = records.split_blobs(some.blobs, schema)
         for name, payload in payloads.items():
             columns[name] = unpack(payload) if self._header.packed and schema[name].is_integer else payload
@@ -212,7 +224,9 @@ class Walk:
     @cached_property
     def _widest_raw_fields(self) -> list[Field]:
         """Each field gets the widest type of its kind, since a number that is merely too large can still be saved."""
-        return [Field(field.name, field.type.replace("32", "64")) for field in self._header.schema.raw_fields]
+        return [
+            Field(field.name, _WIDEST.get(field.type, field.type)) for field in self._header.schema.raw_fields
+        ]
 
     @cached_property
     def _size(self) -> int:

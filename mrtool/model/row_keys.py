@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from mrtool.model.metadata import Metadata
-from mrtool.model.ragged import Ragged, interleave
+from mrtool.model.ragged import Array, Ragged, common_length
 from mrtool.model.roles import IDS, is_named_like_label, token_fields
 from mrtool.model.schema import Schema
 
@@ -19,6 +19,14 @@ _NAME = re.compile(
 )
 _POINTER = re.compile(r"(file|image|img)_?(name|path)|(image|img)_?id|path", re.I)
 _PIXELS = ("image", "img", "pixels")
+
+# A longer value is hashed by a call of its own, and then counts as two words.
+_SHORT_BYTES = 64
+_MOST_WORDS = 1 + _SHORT_BYTES // 8
+# Line n of this table is a mask of n bytes.
+_KEPT_BYTES = (255 * np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8)).view("<u8")
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_WORDS_IN_THE_CACHE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -48,16 +56,66 @@ class RowKeys:
         labels = [name for name in schema.names if name not in (*content, *names)]
         return cls(tuple(sorted(content)), tuple(sorted(labels)), tuple(sorted(names)))
 
-    def hashes(self, flat: Callable[[str], Ragged], rows: int) -> list[list[bytes]]:
-        """For each of the three groups, 128 bits a row. `flat` gives the values of a field."""
-        return [row_hashes(list(map(flat, group)), rows) for group in (self.content, self.labels, self.names)]
+    def hashes(self, flat: Callable[[str], Ragged], rows: int) -> list[Array]:
+        """The `row_hashes` of the content, of that and the labels, and of all fields. `flat` gives a field."""
+        totals, place = [np.zeros((rows, 2), np.uint64)], 0
+        for group in (self.content, self.labels, self.names):
+            totals.append(totals[-1] + row_hashes(list(map(flat, group)), rows, place))
+            place += len(group)
+        return totals[1:]
 
 
-def row_hashes(columns: Sequence[Ragged], rows: int) -> list[bytes]:
-    """128 bits for each row of some columns."""
-    if not columns:
-        return [b""] * rows
-    pieces = [column.view(np.uint8) for column in columns]
-    # The lengths tell `ab` and `c` from `a` and `bc`.
-    lengths = [Ragged.from_matrix(piece.lengths.astype("<u4")).view(np.uint8) for piece in pieces[1:]]
-    return list(map(xxhash.xxh3_128_digest, interleave([*lengths, *pieces]).to_bytes()))
+def row_hashes(columns: Sequence[Ragged], rows: int, first_place: int = 0) -> Array:
+    """128 bits for each row of some columns, as two integers.
+
+    Each word of a row is scrambled, and then multiplied by two factors that belong to its place. A hash is the
+    sum of these products, so the hashes of a row's parts add up to that of the row.
+    """
+    words: list[Array] = []
+    places: list[int] = []
+    for place, column in enumerate(columns, first_place):
+        own = _words(column)
+        words += own
+        places += range(place * _MOST_WORDS, place * _MOST_WORDS + len(own))
+    counters = 2 * np.array(places, np.uint64) + np.array([[1], [2]], np.uint64)
+    factors = _scrambled(counters * _GOLDEN_RATIO) | np.uint64(1)
+    hashes = np.zeros((rows, 2), np.uint64)
+    step = max(1, _WORDS_IN_THE_CACHE // max(rows, 1))
+    for start in range(0, len(words), step):
+        some = _scrambled(np.array(words[start : start + step], np.uint64))
+        hashes += np.einsum("hw,wr->hr", factors[:, start : start + step], some).T
+    return hashes
+
+
+def _words(column: Ragged) -> list[Array]:
+    """The words that stand for each row. Zeros add nothing to a hash, so those at the end may be left out."""
+    size = column.values.itemsize
+    if common_length(column.lengths) == 1:
+        return [np.ascontiguousarray(column.values).view(f"<u{size}")]
+    data = column.view(np.uint8)
+    lengths = data.lengths
+    long = np.flatnonzero(lengths > _SHORT_BYTES)
+    short_lengths = np.where(lengths > _SHORT_BYTES, 0, lengths)
+    count = max(1 + (int(short_lengths.max(initial=1)) - 1) // 8, 2 if len(long) else 1)
+    words = np.zeros((len(column), count), np.uint64)
+    if len(long) < len(column):
+        padded = np.concatenate([data.values, np.zeros(8 * count, np.uint8)])
+        windows = np.ndarray((len(data.values) + 1,), f"V{8 * count}", padded.data, strides=(1,))
+        words = windows[data.starts].view("<u8").reshape(-1, count)
+        words &= _KEPT_BYTES[:, :count].take(short_lengths, axis=0)
+    if len(long):
+        view, starts = data.values.data, data.starts[long]
+        bounds = zip(starts.tolist(), (starts + lengths[long]).tolist())
+        digests = b"".join([xxhash.xxh3_128_digest(view[start:stop]) for start, stop in bounds])
+        words[long, :2] = np.frombuffer(digests, "<u8").reshape(-1, 2)
+    # The second word is the number of values beyond one, which tells `a` from `a` and a zero.
+    return [words[:, 0], (column.lengths - 1).view(np.uint64), *words.T[1:]]
+
+
+def _scrambled(words: Array) -> Array:
+    """The last step of SplitMix64, in place. It gives each word another value, but leaves zero as it is."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    words ^= words >> np.uint64(31)
+    return words

@@ -151,7 +151,9 @@ def _keys_of(ids: Ragged, masks: Ragged | None, end_id: int | None) -> dict[str,
         is_text = ids.values != end_id
         ids = Ragged(ids.values[is_text], offsets_of(Ragged(is_text, ids.offsets).row_sums()))
     columns = {_TOKENS: [ids], _MASK: [] if masks is None else [masks]}
-    return {name: Ragged.from_bytes(row_hashes(own, len(ids))) for name, own in columns.items()}
+    return {
+        name: Ragged.from_matrix(row_hashes(own, len(ids)).view(np.uint8)) for name, own in columns.items()
+    }
 
 
 def _with_keys(end_id: int | None, documents: Chunk) -> list[Chunk]:

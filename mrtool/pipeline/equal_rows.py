@@ -1,8 +1,4 @@
-"""Finding the rows that share a key, among more rows than memory holds.
-
-Rows come in runs that fit in memory. A worker gives the distinct keys of a run, and these are dealt to buckets on
-the disk, so that equal keys of all runs meet in one bucket.
-"""
+"""The keys of the rows of a conversion, and whether rows with equal keys are copies or alike by chance."""
 
 from __future__ import annotations
 
@@ -11,27 +7,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mrtool._util.disk_buckets import DiskBuckets, bucket_count
 from mrtool.checks.pieces import is_prose
 from mrtool.dataset.reading.data_file import DataFile
 from mrtool.dataset.reading.reader import read_groups
 from mrtool.dataset.writing.appending.old_set import OldSet
 from mrtool.dataset.writing.spool import Span, in_pieces
 from mrtool.format import records
+from mrtool.format.pages import RowGroup
 from mrtool.model.batch import Batch
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys, row_hashes
 from mrtool.model.schema import Schema
-
-ENTRY = np.dtype(
-    [("high", "<u8"), ("low", "<u8"), ("tag", "<u8"), ("run", "<u4"), ("row", "<u4"), ("rows", "<u4")]
-)
-"""A key of 128 bits and a tag, with the first row and the number of rows that have both in one run."""
 
 _ROWS_SAMPLED = 2000
 _MOST_CATEGORIES = 100
@@ -57,8 +47,8 @@ def _of_spans(spans: Sequence[Span], schema: Schema, wanted: Schema) -> Iterator
     return (records.decode(span.read(), schema, wanted=wanted) for span in in_pieces(spans))
 
 
-def _of_group(file: DataFile, group: Any, _wanted: Schema) -> Iterable[Batch]:
-    return read_groups(file, [group])
+def _of_group(file: DataFile, group: RowGroup, wanted: Schema) -> Iterable[Batch]:
+    return read_groups(file, [group], wanted)
 
 
 def only(schema: Schema, names: Iterable[str]) -> Schema:
@@ -67,44 +57,7 @@ def only(schema: Schema, names: Iterable[str]) -> Schema:
 
 def keys_of(batch: Batch, names: Sequence[str]) -> Array:
     """Two integers for each row, which are equal where these fields are."""
-    hashes = row_hashes(list(map(batch.flat, names)), len(batch))
-    return np.frombuffer(b"".join(hashes), "<u8").reshape(-1, 2)
-
-
-def entries_of(keys: Array, tags: Array | int = 0) -> Array:
-    """The entries of one run."""
-    entries = np.zeros(len(keys), ENTRY)
-    entries["high"], entries["low"], entries["tag"] = keys[:, 0], keys[:, 1], tags
-    entries["row"] = np.arange(len(keys))
-    entries = _in_order(entries, "high", "low", "tag")
-    starts = _starts(entries, "high", "low", "tag")
-    distinct = entries[starts]
-    distinct["rows"] = np.diff(starts, append=len(entries))
-    return distinct
-
-
-def work_buckets(path: Path, count: int) -> DiskBuckets:
-    path.write_bytes(b"")
-    return DiskBuckets(lambda: path.open("a+b"), ENTRY, count)
-
-
-class EqualRows:
-    """The entries of all runs, which are added in their order."""
-
-    def __init__(self, path: Path, rows: int) -> None:
-        self._buckets, self._runs = work_buckets(path, bucket_count(rows)), 0
-
-    def add(self, entries: Array) -> None:
-        entries = entries.copy()
-        entries["run"] = self._runs
-        self._buckets.add_by_key(entries, entries["high"])
-        self._runs += 1
-
-    def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        """Some entries with equal keys side by side, the earliest run first, and the place where each key starts."""
-        for bucket in range(self._buckets.count):
-            if len(entries := _in_order(self._buckets.read(bucket), "high", "low")):
-                yield entries, _starts(entries, "high", "low")
+    return row_hashes(list(map(batch.flat, names)), len(batch))
 
 
 @dataclass(frozen=True)
@@ -172,16 +125,3 @@ def _few_values(batch: Batch, name: str) -> frozenset[Any] | None:
     if len(values) > _MOST_CATEGORIES or any(isinstance(value, str) and is_prose(value) for value in values):
         return None
     return values
-
-
-def _in_order(entries: Array, *names: str) -> Array:
-    """Ties keep their order. Most keys differ in their first half, and sorting by that alone is much quicker."""
-    ordered = entries.take(np.argsort(entries[names[0]], kind="stable"))
-    if len(_starts(ordered, names[0])) == len(_starts(ordered, *names)):
-        return ordered
-    return entries[np.lexsort([entries[name] for name in reversed(names)])]
-
-
-def _starts(entries: Array, *names: str) -> Array:
-    differs = np.any([entries[name][1:] != entries[name][:-1] for name in names], axis=0)
-    return np.flatnonzero(np.append(True, differs)[: len(entries)])

@@ -11,10 +11,11 @@ import numpy as np
 
 from mrtool._util.disk_buckets import DiskBuckets
 from mrtool.model.chunks import Engine
+from mrtool.model.equal_rows import EqualRows, entries_of, work_buckets
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
-from mrtool.pipeline.equal_rows import Batches, Categories, EqualRows, entries_of, keys_of, only, work_buckets
+from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class RepeatFinder:
         names = (*self.keys.content, *self.keys.labels, *(self.keys.names if by_name else ()))
         equal, categories = EqualRows(Path(f"{self.stem}-keys.db"), rows), Categories()
         calls = (partial(_entries, run, only(self.schema, names), self.keys.content) for run in (*old, *new))
-        for entries, seen in self.engine.run(calls):
-            equal.add(entries)
+        for run, (entries, seen) in enumerate(self.engine.run(calls)):
+            equal.add(entries, run)
             categories = categories.plus(seen)
         held, firsts = 0, work_buckets(Path(f"{self.stem}-firsts.db"), len(old) + len(new))
         for entries, starts in equal:

@@ -16,18 +16,10 @@ import numpy as np
 
 from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.model.batch import Batch
+from mrtool.model.equal_rows import EqualRows, entries_of, work_buckets
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
-from mrtool.pipeline.equal_rows import (
-    Batches,
-    Categories,
-    EqualRows,
-    entries_of,
-    keys_of,
-    only,
-    spooled,
-    work_buckets,
-)
+from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only, spooled
 from mrtool.pipeline.row_order import Arranger, Step, in_runs, remove_files
 
 # A sample that more groups than this have is a common one, such as an empty text, and no copy.
@@ -107,7 +99,7 @@ class Splitter:
         equal, categories = EqualRows(self.arranger.folder / "split-keys.db", rows), Categories()
         counts: list[Counter[Any]] = []
         for entries, labels, seen in self.arranger.engine.run(partial(keys.entries, r) for r in readers):
-            equal.add(entries)
+            equal.add(entries, len(counts))
             categories = categories.plus(seen)
             amounts = np.bincount(entries["tag"].astype(np.int64), entries["rows"]).astype(np.int64)
             counts.append(Counter(dict(zip(labels, amounts.tolist()))))
@@ -133,8 +125,8 @@ class Splitter:
         """The keys of `--split-by`. Groups that share a sample count as one."""
         equal, categories = EqualRows(self.arranger.folder / "split-samples.db", rows), Categories()
         calls = (partial(_samples_by_group, self.samples, group, reader) for reader in readers)
-        for entries, seen in self.arranger.engine.run(calls):
-            equal.add(entries)
+        for run, (entries, seen) in enumerate(self.arranger.engine.run(calls)):
+            equal.add(entries, run)
             categories = categories.plus(seen)
         leaders: dict[int, int] = {}
         followers: Counter[int] = Counter()

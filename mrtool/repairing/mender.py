@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +11,10 @@ import numpy as np
 
 from mrtool.errors import DataError
 from mrtool.format.records import StoredColumn
+from mrtool.format.scalars import texts
 from mrtool.inspection.dtypes.stored import Stored, misshapen, stored_arrays
-from mrtool.inspection.index_check import IndexCheck
 from mrtool.inspection.measurements import Facts
-from mrtool.inspection.tolerant_scan import Loss, Piece, Walk, runs
+from mrtool.inspection.tolerant_scan import Loss, Piece, runs, walk
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Schema
 from mrtool.repairing.decisions import Readings
@@ -52,13 +51,13 @@ class Mender:
                 fault = shard.header_faults[-1]
                 yield Loss(shard.name, 0, shard.header.rows if shard.header else None, fault.code, str(fault))
                 continue
-            with shard.file.path.open("rb") as file, closing(IndexCheck(shard.file.path, header)) as index:
-                for item in Walk(file, shard.name, header, index.reader):
-                    yield from [item] if isinstance(item, Loss) else self._mended(item)
+            for item in walk(shard.file.path, header, use_index=shard.index_fault is None):
+                yield from [item] if isinstance(item, Loss) else self._mended(item)
 
     def _mended(self, piece: Piece) -> Iterator[Mended | Loss]:
         arrays = stored_arrays(self._schema.fields, piece)
         columns: dict[str, Any] = dict(piece.columns)
+        columns.update({f.name: texts(columns[f.name]) for f in self._schema.fields if f.type == "string"})
         reread: dict[tuple[str, str], Array] = {}
         faults: list[tuple[Array, str, str]] = []
         for name, stored in arrays.items():

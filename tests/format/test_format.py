@@ -181,6 +181,7 @@ def test_values_are_found_behind_fields_of_any_width(pairs):
     columns = {"a": ["x" * n for n in lengths], "b": numbers, "c": lengths, "d": lengths, "e": numbers[::-1]}
     raws = records.encode(cast_or_raise(schema, columns, str)).raws
     found = scalars.read_columns(raws.values, raws.starts + 8, raws.offsets[1:], schema.raw_fields, types)
+    found["a"] = scalars.texts(found["a"])
     assert {name: list(values) for name, values in found.items()} == columns
     with mock.patch.object(records, "_MANY_ROWS", 1):
         asked = records.read_raw_columns(raws, schema, [schema["e"], schema["b"]])

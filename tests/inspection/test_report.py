@@ -90,7 +90,7 @@ def test_quick_reads_no_data_and_says_so(cli, tmp_path, monkeypatch):
     (path,) = write_set(tmp_path / "x.mr").paths
     flip(path, -1)
     assert faults(inspect(path)) == {"checksum-mismatch"}
-    monkeypatch.delattr(measurements, "Walk")
+    monkeypatch.delattr(measurements, "walk")
     assert "Not checked: every index entry; checksums" in cli("inspect", path, "--quick").out
     assert "cannot go with" in cli("inspect", path, "--quick", "--images", code=2).err
 

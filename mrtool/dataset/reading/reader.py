@@ -47,10 +47,10 @@ def read_batches(path: Path, header: Header, *, verify: bool = True) -> Iterator
     return read_groups(DataFile(path, header, verify=verify), header.row_groups)
 
 
-def read_groups(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Batch]:
-    """The rows of some row groups, checked in the same way."""
-    header = shard.header
-    return scanned(shard, groups, lambda stored: records.decode(stored, header.schema, packed=header.packed))
+def read_groups(shard: DataFile, groups: Iterable[RowGroup], wanted: Schema | None = None) -> Iterator[Batch]:
+    """The rows of some row groups, or only their `wanted` fields, checked in the same way."""
+    schema, packed = shard.header.schema, shard.header.packed
+    return scanned(shard, groups, lambda stored: records.decode(stored, schema, packed=packed, wanted=wanted))
 
 
 def scanned(

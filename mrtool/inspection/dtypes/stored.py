@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,6 +75,12 @@ class Stored:
 
 def stored_arrays(fields: tuple[Field, ...], piece: Piece) -> dict[str, Stored]:
     return {field.name: Stored(field, piece) for field in fields if field.is_array}
+
+
+def flat_values(piece: Piece, arrays: Mapping[str, Stored], name: str) -> Ragged:
+    """The values of any field of a piece, with strings as UTF-8."""
+    column = arrays[name].words if name in arrays else piece.columns[name]
+    return column if isinstance(column, Ragged) else Ragged.from_matrix(column)
 
 
 def misshapen(field: Field, sizes: Array, itemsize: int = 1) -> Array:
