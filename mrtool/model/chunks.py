@@ -43,7 +43,7 @@ class Chunk:
             return self
         return Chunk(
             {name: column[rows] for name, column in self.columns.items()},
-            partial(_where_at, self.where, range(start, stop)),
+            partial(where_at, self.where, range(start, stop)),
             {name: amounts[rows] for name, amounts in self.counts.items()},
             self.delimiter,
             stop - start,
@@ -51,15 +51,9 @@ class Chunk:
 
     def take(self, rows: Array) -> Chunk:
         """The rows at these places, in their order."""
-
-        def taken(column: Any) -> Any:
-            if isinstance(column, list):
-                return [column[row] for row in rows.tolist()]
-            return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
-
         return Chunk(
-            {name: taken(column) for name, column in self.columns.items()},
-            partial(_where_at, self.where, rows),
+            {name: taken(column, rows) for name, column in self.columns.items()},
+            partial(where_at, self.where, rows),
             {name: amounts[rows] for name, amounts in self.counts.items()},
             self.delimiter,
             len(rows),
@@ -99,7 +93,15 @@ class Chunk:
         )
 
 
-def _where_at(where: Callable[[int], str], rows: range | Array, row: int) -> str:
+def taken(column: Any, rows: Array) -> Any:
+    """The values of a chunk's column at these places."""
+    if isinstance(column, list):
+        return [column[row] for row in rows.tolist()]
+    return column[rows] if isinstance(column, np.ndarray) else column.take(rows)
+
+
+def where_at(where: Callable[[int], str], rows: range | Array, row: int) -> str:
+    """This names a row among some that were chosen."""
     return where(int(rows[row]))
 
 

@@ -16,7 +16,9 @@ command = converter(
       mrtool convert boxes train.txt --root images -o yolo.mindrecord --shards 8
     """,
     paths=argument("INPUT...", "Tables or lists, each of which becomes a set."),
-    order=value("xyxy|yxyx|xywh|cxcywh", "The four numbers of a box. Default: xyxy, but ssd needs it stated."),
+    order=value(
+        "xyxy|yxyx|xywh|cxcywh", "The four numbers of a box. Default: xyxy, but ssd needs it stated."
+    ),
     first_class=number("The list's number for its first class, if not the trainer's.", metavar="0|1"),
     **LISTED_BOXES,
     skip_crowds=switch("Leave out boxes marked iscrowd."),

@@ -40,6 +40,11 @@ class CsvCells:
         texts = texts_at(self.codes, self.starts, self.lengths)
         return [text.replace('""', '"') for text in texts] if self.has_doubled_quotes else texts
 
+    def end_in_digits(self) -> Array:
+        last = self.codes.take(self.starts + self.lengths - 1)
+        is_digit: Array = (last >= ord("0")) & (last <= ord("9"))
+        return is_digit
+
     def utf8(self) -> Ragged | None:
         return None if self.has_doubled_quotes else Utf8.gather(self.codes, self.starts, self.lengths)
 

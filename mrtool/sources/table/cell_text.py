@@ -31,7 +31,8 @@ MAYBE_DOTTED = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 DOTTED = re.compile(r"[+-]?[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?")
 """A number with points between its thousands, if the decimal mark is a comma."""
 NO_VALUE = re.compile(
-    r"\s*(NA|N/A|n/a|<NA>|null|NULL|None|\\N|\?|-{1,3}|—{1,2}|暂?无|缺失|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))?\s*"
+    r"\s*((NA|N/A|n/a|<NA>|null|NULL|None|\\N|\?|-{1,3}|—{1,2}|暂?无|缺失"
+    r"|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?))\s*)?"
 )
 """How a number is left out. Among other text, these are words like any."""
 FORMATTED = re.compile(r"[-−(]?[$€£¥]?(\d{1,3}([,.' \xa0\u202f]\d{3})+|(?!0\d)\d+)([.,．]\d+)?([)%-]|\s?€)?")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mrtool.errors import DataError, require
 from mrtool.inputs.formats.csv_cells import CsvCells
 from mrtool.inputs.formats.json_values import MinusZero
 from mrtool.inputs.nested_columns import struct_members
-from mrtool.model.chunks import Chunk
+from mrtool.model.chunks import Chunk, taken
 from mrtool.model.ragged import Array, Ragged, Utf8, common_length, offsets_of
 from mrtool.sources.table.cell_text import parse_lists, parse_numbers
 
@@ -73,6 +73,24 @@ class Column:
     def numbers(self) -> Numbers | None:
         return _python_numbers(self._raw)
 
+    @cached_property
+    def around_gaps(self) -> tuple[Part, Part] | None:
+        """The single numbers and the other values apart, so that a few gaps do not slow down the whole column."""
+        is_number = self._may_be_numbers()
+        if is_number.all() or not is_number.any():
+            return None
+        plain, odd = (
+            Part(rows, _column(taken(self._raw, rows), self.delimiter))
+            for rows in map(np.flatnonzero, (is_number, ~is_number))
+        )
+        numbers = plain.column.numbers
+        return (plain, odd) if numbers and not numbers.shape else None
+
+    def _may_be_numbers(self) -> Array:
+        if isinstance(self._raw, CsvCells):
+            return self._raw.end_in_digits()
+        return np.fromiter(map({int, float}.__contains__, map(type, self.values)), bool, len(self))
+
     def first(self) -> Any:
         return next(iter(self._raw[:1])) if self.delimiter else self.values[0]
 
@@ -92,6 +110,11 @@ class Column:
         numbers = self.numbers
         is_whole = numbers and not (numbers.is_mixed or self.delimiter or isinstance(numbers.rows, Ragged))
         return _NumpyColumn(numbers.flat) if numbers and is_whole else self
+
+
+class Part(NamedTuple):
+    rows: Array
+    column: Column
 
 
 class _Cells(Column):
@@ -172,6 +195,10 @@ class _ArrowColumn(Column):
                 f"A column of the type {self._raw.type} cannot be read. Leave it out with --drop."
             ) from None
 
+    def _may_be_numbers(self) -> Array:
+        is_given: Array = self._raw.is_valid().to_numpy(zero_copy_only=False)
+        return is_given & (self.dtype is not None)
+
     def utf8(self) -> Ragged | None:
         if self.holds is not str or self._is_time:
             return None
@@ -235,7 +262,7 @@ def _without_extension(array: Any) -> Any:
 
 def _is_exact(parsed: Array) -> bool:
     """Beyond this, an integer among the floats may have been rounded, or text may have overflowed."""
-    return parsed.dtype.kind != "f" or bool((np.abs(parsed) < EXACT_IN_FLOAT64).all())
+    return parsed.dtype.kind != "f" or not (np.abs(parsed) >= EXACT_IN_FLOAT64).any()
 
 
 def _python_numbers(values: list[Any]) -> Numbers | None:
@@ -244,10 +271,13 @@ def _python_numbers(values: list[Any]) -> Numbers | None:
         levels.append(np.fromiter(map(len, values), np.int64, len(values)))
         values = list(chain.from_iterable(values))
     # Among integers alone, only the field tells what -0 is.
-    if not kinds or not kinds <= ({int, float, MinusZero} if float in kinds else {int}):
+    is_float = float in kinds and kinds <= {int, float, MinusZero}
+    if not (is_float or kinds in ({int}, {bool})):
         return None
     try:
-        flat = np.fromiter(values, np.float64 if float in kinds else np.int64, len(values))
+        flat = np.fromiter(
+            values, np.float64 if is_float else np.int64 if int in kinds else bool, len(values)
+        )
     except OverflowError:
         return None
     if not _is_exact(flat):

@@ -13,7 +13,7 @@ from mrtool._util.display import brief
 from mrtool.inputs.formats.json_values import CrowdedError, MinusZero
 from mrtool.inputs.formats.tfrecord_files import ByteStrings
 from mrtool.model.chunks import Chunk, Reject
-from mrtool.model.ragged import Ragged
+from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Field
 from mrtool.sources.table import cell_text
 from mrtool.sources.table.cell_text import MisspeltError
@@ -55,8 +55,7 @@ class Converter:
             decimal = self._decimal_marks(column, has_decimal_commas)
             columns[key] = _at_once(column, target, decimal)
             if columns[key] is None:
-                converter = _ValueConverter(target, decimal, bool(column.delimiter))
-                columns[key], filled, reasons = converter.convert_all(column.values)
+                columns[key], filled, reasons = _one_by_one(column, target, decimal)
                 counts[f"empty values filled in {target.field.name}"] = filled
                 for row, reason in reasons.items():
                     faults.setdefault(row, Reject(records.where(row), reason, target.field.name))
@@ -102,6 +101,20 @@ def _at_once(column: Column, target: Target, decimal: str) -> Any:
     return column.values if holds is wanted or set(map(type, column.values)) == {wanted} else None
 
 
+def _one_by_one(column: Column, target: Target, decimal: str) -> tuple[list[Any], Array, dict[int, str]]:
+    """The values, which of them were filled in, and why some rows have none."""
+    converter = _ValueConverter(target, decimal, bool(column.delimiter))
+    parts = column.around_gaps if target.field.is_number and not target.field.is_array else None
+    if not parts or (numbers := _at_once(parts[0].column, target, decimal)) is None:
+        return converter.convert_all(column.values)
+    plain, odd = parts
+    values, filled = np.empty(len(column), object), np.zeros(len(column), np.int64)
+    values[plain.rows] = numbers
+    others, filled[odd.rows], reasons = converter.convert_all(odd.column.values)
+    values[odd.rows] = np.array(others, object)
+    return values.tolist(), filled, {int(odd.rows[row]): reason for row, reason in reasons.items()}
+
+
 def _shaped(numbers: Numbers, field: Field) -> Any:
     rows = numbers.rows
     if field.shape is None and numbers.shape == (1,):
@@ -119,8 +132,7 @@ class _ValueConverter:
         self._target, self._field, self._decimal, self._is_cells = target, target.field, decimal, is_cells
         self._was_filled = False
 
-    def convert_all(self, values: list[Any]) -> tuple[list[Any], Any, dict[int, str]]:
-        """The values, which of them were filled in, and why some rows have none."""
+    def convert_all(self, values: list[Any]) -> tuple[list[Any], Array, dict[int, str]]:
         field, column = self._field, self._target.column
         if field.is_number:
             convert = self._array if field.is_array else self._scalar

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -17,13 +18,21 @@ from mrtool._util.display import brief
 from mrtool.errors import DataError
 from mrtool.inputs.formats.json_values import CrowdedError
 from mrtool.inputs.formats.tfrecord_files import ByteStrings
-from mrtool.model.chunks import Chunk, Reject, Task
+from mrtool.model.chunks import Chunk, Reject, Task, where_at
 from mrtool.sources.table import cell_text
 from mrtool.sources.table.columns import EXACT_IN_FLOAT64, MOST_DIMENSIONS, Column, Numbers, columns_of
 
-_MAY_NOT_BE_TEXT = re.compile(
-    rf"\s*([-+.,\[\d−($€£¥]|({cell_text.NOT_FINITE.pattern})\s*\Z|{cell_text.NO_VALUE.pattern}\Z)"
+_ANY_NUMBER = "|".join(
+    form.pattern.replace(r"\.", "[.,]")
+    for form in (
+        cell_text.INTEGER,
+        cell_text.DECIMAL,
+        cell_text.DOTTED,
+        cell_text.FORMATTED,
+        cell_text.NOT_FINITE,
+    )
 )
+_MAY_NOT_BE_TEXT = re.compile(rf"\s*(\[|({_ANY_NUMBER})\s*\Z)|{cell_text.NO_VALUE.pattern}\Z")
 # Of ASCII letters, only those of words like NaN, null and inf can begin such a text.
 _MAY_BEGIN_OTHER = np.array([not bytes([code]).isalpha() or code in b"NnIi" for code in range(256)])
 _LONGEST_INTEGER = 400
@@ -153,8 +162,10 @@ def _profile(name: str, column: Column, where: Callable[[int], str], decimal: st
             len(column), where(0), "text"
         )
         return profile
-    numbers = column.numbers
-    if not (numbers and _add_numbers(profile, numbers, column, where, decimal)):
+    if not column.numbers and (parts := column.around_gaps):
+        for rows, part in sorted(parts, key=lambda part: part.rows[0]):
+            profile.update(_profile(name, part, partial(where_at, where, rows), decimal))
+    elif not (column.numbers and _add_numbers(profile, column.numbers, column, where, decimal)):
         _add_values(profile, name, column, where, decimal)
     if column.dtype is not None:
         profile.dtypes = {field_type(column.dtype)}
@@ -209,7 +220,8 @@ def _add_numbers(
         kind = _kind_of_integer(max(int(flat.max()), -int(flat.min()) - 1))
         if kind is Kind.HUGE or (kind is Kind.LARGE and column.dtype is None and not numbers.shape):
             return False
-    profile.dtypes.add(field_type(flat.dtype))
+    if kind is not Kind.BOOLEAN:
+        profile.dtypes.add(field_type(flat.dtype))
     if numbers.shape:
         profile.inside.add(kind)
         profile.add_shape(numbers.shape, len(column))

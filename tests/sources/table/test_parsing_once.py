@@ -46,3 +46,29 @@ def test_a_type_may_change_after_the_columns_that_are_kept(monkeypatch, kept, su
     mrtool.convert(mrtool.Table(f"*.{suffix}"), "out.mr", workers=1)
     expected = [{"a": a.strip('"'), "b": b.strip('"'), "c": float(c)} for a, b, c in rows]
     assert list(mrtool.open("out.mr")) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "n,x\n1,\nNA,0.5\n9007199254740993,nan\n,2\n"),
+        ("a.jsonl", '{"n":1}\n{"n":"NA","x":0.5}\n{"n":9007199254740993,"x":NaN}\n{"x":2}\n'),
+    ],
+)
+def test_numbers_beside_gaps_keep_their_rows(name, text):
+    result = mrtool.convert(mrtool.Table(save(name, text), fill=-1), "out.mr")
+    found = mrtool.open("out.mr").take(range(4))
+    assert found["n"].tolist() == [1, -1, 9007199254740993, -1]
+    assert list(map(repr, found["x"].tolist())) == ["-1.0", "0.5", "nan", "2.0"]
+    assert sorted(result.counts.values()) == [1, 2]
+
+
+def test_a_gap_without_a_fill_is_named_by_its_line():
+    with pytest.raises(mrtool.DataError, match="line 4, field n"):
+        mrtool.convert(mrtool.Table(save("a.csv", "n,x\n1,1\n2,2\n,3\n4,4\n")), "out.mr")
+
+
+def test_a_long_run_of_spaces_is_text():
+    text = " " * 100_000 + "x"
+    mrtool.convert(mrtool.Table(save("a.jsonl", json.dumps({"text": text}))), "out.mr")
+    assert mrtool.open("out.mr")[0]["text"] == text
