@@ -14,7 +14,7 @@ def counts_in(result, part=""):
 
 
 @pytest.mark.parametrize("options", [[], ["--shuffle", "--limit", 9], ["--drop-duplicates"]])
-@pytest.mark.parametrize("spell", [lambda n: 200 * n - 1, "class {}".format])
+@pytest.mark.parametrize("spell", [lambda n: 200 * n - 2, "class {}".format])
 def test_the_counts_are_those_of_the_rows_in_each_set(cli, tmp_path, options, spell):
     write_files(tmp_path, {"a.jsonl": jsonl(*({"x": n % 20, "label": spell(n * n % 5)} for n in range(40)))})
     done = cli(
