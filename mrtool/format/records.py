@@ -12,7 +12,7 @@ from mrtool._util.display import brief
 from mrtool.errors import FormatError
 from mrtool.format import integers, scalars
 from mrtool.model.batch import Batch, Column
-from mrtool.model.ragged import Array, Ragged, interleave
+from mrtool.model.ragged import Array, Ragged, Utf8, interleave
 from mrtool.model.schema import Field, Schema
 
 LENGTH_BYTES = 8
@@ -156,7 +156,7 @@ def _declared_raw(field: Field, stored: Array | list[Any]) -> Column:
         kind = field.type if field.is_number else "string"
         raise FormatError(f"field {field.name} is {kind} but holds {brief(stranger)}")
     if not field.is_number:
-        return list(stored) if field.type == "string" else Ragged.from_texts(list(stored))
+        return list(stored) if field.type == "string" else Utf8.from_texts(list(stored))
     if not field.is_integer:
         with np.errstate(over="ignore"):
             return np.array(stored, field.dtype)

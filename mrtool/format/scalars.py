@@ -9,9 +9,8 @@ import msgpack
 import numpy as np
 
 from mrtool.errors import FormatError
-from mrtool.format.integers import read_words
 from mrtool.model.batch import Batch
-from mrtool.model.ragged import Array, Ragged, offsets_of, texts_at
+from mrtool.model.ragged import Array, Ragged, Utf8, offsets_of
 from mrtool.model.schema import Field
 
 # A number below bounds[i] and not below bounds[i - 1] is written as tags[i] and widths[i] big-endian bytes.
@@ -118,7 +117,8 @@ def read_columns(
 ) -> dict[str, Array | Ragged] | None:
     """The `wanted` fields of the maps between `starts` and `ends`: int64, float64, or the UTF-8 of strings.
 
-    It gives None unless each map has just these fields, with their types, in the order of the first map.
+    It gives None unless each map has these fields, with their types, in the order of the first map. What follows
+    the last wanted field is not looked at. Eight bytes must precede each map, as its length does.
     """
     fields = _in_stored_order(data[starts[0] : ends[0]].tobytes(), fields)
     leads = _leads(fields)
@@ -126,21 +126,20 @@ def read_columns(
     places = starts
     found: dict[str, Array | Ragged] = {}
     for field, lead in zip(fields, leads):
-        if (places >= ends).any() or not _is_at_each(lead, data, places):
+        if len(found) == len(wanted):
+            return {name: found[name] for name in wanted} if (places < ends).all() else None
+        if (places >= ends).any() or not (following := _after_each(lead, data, places)):
             return None
-        places = places + (len(lead) + 1)
-        tags = data.take(places - 1)
+        tags, words = following
         # A single tag, as floats have, spares looking each up in the tables.
         tags = (tags[:1] if tags.min() == tags.max() else tags).astype(np.intp)
         if not _IS_TAG_OF[field.type].take(tags).all():
             return None
-        is_wanted = field.name in wanted
-        words = read_words(data, places, ">i8") if is_wanted or field.type == "string" else places
-        places = places + _WIDTH_OF_TAG.take(tags)
+        places = places + (len(lead) + 1 + _WIDTH_OF_TAG.take(tags))
         if field.type == "string":
             words = _untagged(tags, words)
             places += words
-        if is_wanted:
+        if field.name in wanted:
             column: Array | Ragged | None
             if field.type == "string":
                 column = _utf8(data, places - words, words) if (places <= ends).all() else None
@@ -154,7 +153,7 @@ def read_columns(
 
 def texts(utf8: Ragged) -> list[str]:
     """The string of each row."""
-    return texts_at(np.append(utf8.values, np.uint8(0)), utf8.starts, utf8.lengths)
+    return Utf8(utf8.values, utf8.offsets).tolist()
 
 
 def _in_stored_order(first_map: bytes, fields: Sequence[Field]) -> list[Field]:
@@ -165,13 +164,23 @@ def _in_stored_order(first_map: bytes, fields: Sequence[Field]) -> list[Field]:
     return sorted(fields, key=lambda field: places.get(field.name, 0))
 
 
-def _is_at_each(lead: bytes, data: Array, places: Array) -> bool:
-    return _windows(data, f"V{len(lead)}")[places].tobytes() == lead * len(places)
+def _after_each(lead: bytes, data: Array, places: Array) -> tuple[Array, Array] | None:
+    """The tag and the word that follow `lead`, if that is at all these places."""
+    # One fetch for each row is the main cost. It starts a little early, so that the tag ends a word.
+    early = -(len(lead) + 1) % _WORD
+    expected = np.frombuffer(bytes(early) + lead + bytes(1), "<u8")
+    masks = np.frombuffer(bytes(early) + b"\xff" * len(lead) + bytes(1), "<u8")
+    fetched = (
+        _windows(data, f"V{expected.nbytes + _WORD}")[places - early].view("<u8").reshape(len(places), -1)
+    )
+    if any(((words & mask) != word).any() for words, mask, word in zip(fetched.T, masks, expected)):
+        return None
+    return fetched.view(np.uint8)[:, -_WORD - 1].copy(), fetched[:, -1].view(">i8").astype(np.int64)
 
 
 def _utf8(data: Array, starts: Array, lengths: Array) -> Ragged | None:
     """The strings at these places, or None if one is not UTF-8."""
-    strings = Ragged.gather(data, starts, lengths)
+    strings = Utf8.gather(data, starts, lengths)
     if strings.values.max(initial=0) < 0x80:
         return strings
     try:

@@ -103,6 +103,8 @@ def _cast(schema: Schema, field: Field, values: Any) -> Column:
     indexed = field.name in (schema.index_fields or ())
     if field.type == "string":
         return _strings(values, indexed)
+    if isinstance(values, Utf8):
+        values = values.tolist()
     if field.type == "bytes":
         return _bytes(values, may_be_empty=len(schema.blob_fields) > 1)
     if field.shape is None:

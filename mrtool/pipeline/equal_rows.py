@@ -66,9 +66,10 @@ class Categories:
 
     values: Mapping[str, frozenset[Any] | None] = field(default_factory=dict)
 
-    @classmethod
-    def of(cls, batch: Batch, names: Sequence[str]) -> Categories:
-        return cls({name: _few_values(batch, name) for name in names})
+    def after(self, batch: Batch, names: Sequence[str]) -> Categories:
+        """With the values of a further batch."""
+        still_few = (name for name in names if self.values.get(name, ()) is not None)
+        return self.plus(Categories({name: _few_values(batch, name) for name in still_few}))
 
     def plus(self, other: Categories) -> Categories:
         joined = dict(self.values)

@@ -64,5 +64,5 @@ def _entries(run: Batches, wanted: Schema, content: Sequence[str]) -> tuple[Arra
     keys, categories = [np.empty((0, 2), np.uint64)], Categories()
     for batch in run(wanted):
         keys.append(keys_of(batch, wanted.names))
-        categories = categories.plus(Categories.of(batch, content))
+        categories = categories.after(batch, content)
     return entries_of(np.concatenate(keys)), categories

@@ -111,7 +111,7 @@ class Step:
         )
 
     def sort(self, spans: Sequence[Span], keys: Array, count: int) -> list[list[Span]]:
-        ordered = self.reorder(spans, np.argsort(keys, kind="stable"))
+        ordered = self.reorder(spans, np.argsort(keys.astype(np.min_scalar_type(count)), kind="stable"))
         return cut(ordered, np.bincount(keys, minlength=count).tolist())
 
     def reorder(self, spans: Sequence[Span], order: Array) -> list[Span]:

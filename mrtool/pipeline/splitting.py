@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,9 @@ _MOST_GROUPS_JOINED = 8
 class _RunKeys:
     """What a split needs to know of the rows of one run."""
 
-    keys: Array
-    strata: Array
-    """The place of each row's label among `labels`."""
-    labels: list[Any]
+    entries: Array
+    """The tag of each is the place of its row's label among `labels`."""
+    labels: Counter[Any]
     categories: Categories
 
 
@@ -50,32 +50,32 @@ class SplitKeys:
     joined: Mapping[int, int] = field(default_factory=dict)
     """The keys that count as another, since their groups share a sample."""
 
-    def read(self, batches: Batches) -> _RunKeys:
+    def read(self, batches: Batches, kept: Path) -> _RunKeys:
+        """The key and the stratum of each row are also saved in `kept`, so that no row is decoded again."""
         keys, categories = [np.empty(0, np.uint64)], Categories()
         places: dict[Any, int] = {}
         strata = [np.empty(0, np.int64)]
-        for batch in batches(only(self.schema, (*self.together, *filter(None, [self.label])))):
-            if self.together:
-                keys.append(keys_of(batch, self.together)[:, 0])
-                categories = categories.plus(Categories.of(batch, self.together))
-            labels = self._labels(batch)
-            for label in dict.fromkeys(labels):
-                places.setdefault(label, len(places))
-            strata.append(np.fromiter(map(places.__getitem__, labels), np.int64, len(labels)))
-        halves = np.concatenate(keys)
+        wanted = only(self.schema, (*self.together, *filter(None, [self.label])))
+        for batch in batches(wanted):
+            keys.append(keys_of(batch, self.together)[:, 0])
+            categories = categories.after(batch, self.together)
+            strata.append(self._strata(batch, places))
+        halves, tags = np.concatenate(keys), np.concatenate(strata)
         if self.joined:
             halves = np.array([self.joined.get(key, key) for key in halves.tolist()], np.uint64)
-        return _RunKeys(halves, np.concatenate(strata), list(places), categories)
+        kept.write_bytes(halves.tobytes() + tags.tobytes())
+        labels = dict(zip(places, np.bincount(tags).tolist()))
+        return _RunKeys(entries_of(np.column_stack([halves, halves]), tags), Counter(labels), categories)
 
-    def entries(self, batches: Batches) -> tuple[Array, list[Any], Categories]:
-        run = self.read(batches)
-        return entries_of(np.column_stack([run.keys, run.keys]), run.strata), run.labels, run.categories
-
-    def _labels(self, batch: Batch) -> list[Any]:
+    def _strata(self, batch: Batch, places: dict[Any, int]) -> Array:
+        """The place of each row's label in `places`, which gets the labels that are new."""
         if self.label is None:
-            return [0] * len(batch)
+            return np.full(len(batch), places.setdefault(0, 0))
         column = batch.columns[self.label]
-        return column if isinstance(column, list) else list(batch.flat(self.label).values.tolist())
+        labels = column if isinstance(column, list) else batch.flat(self.label).values.tolist()
+        for label in dict.fromkeys(labels):
+            places.setdefault(label, len(places))
+        return np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,11 @@ class Splitter:
         keys = self._group_keys(readers, rows, self.group) if self.group else self.samples
         equal, categories = EqualRows(self.arranger.folder / "split-keys.db", rows), Categories()
         counts: list[Counter[Any]] = []
-        for entries, labels, seen in self.arranger.engine.run(partial(keys.entries, r) for r in readers):
-            equal.add(entries, len(counts))
-            categories = categories.plus(seen)
-            amounts = np.bincount(entries["tag"].astype(np.int64), entries["rows"]).astype(np.int64)
-            counts.append(Counter(dict(zip(labels, amounts.tolist()))))
+        kept = [self.arranger.folder / f"split-keys-{number}.db" for number in range(len(readers))]
+        for found in self.arranger.engine.run(partial(keys.read, *run) for run in zip(readers, kept)):
+            equal.add(found.entries, len(counts))
+            categories = categories.plus(found.categories)
+            counts.append(found.labels)
         singles = counts[len(self.old) :]
         totals = _sum_of(singles)
         random = step.random()
@@ -115,7 +115,8 @@ class Splitter:
         def calls() -> Iterator[partial[list[list[Span]]]]:
             for number, (run, own) in enumerate(zip(runs, singles)):
                 drawn = [_draw(random, unfilled[label], count) for label, count in own.items()]
-                yield partial(_divide, step.at(number), keys, run, dealer.places.read(number), drawn)
+                own_keys = kept[len(self.old) + number]
+                yield partial(_divide, step.at(number), own_keys, run, dealer.places.read(number), drawn)
 
         divided = list(self.arranger.engine.run(calls()))
         remove_files([spans])
@@ -226,25 +227,25 @@ def _samples_by_group(samples: SplitKeys, group: str, batches: Batches) -> tuple
     for batch in batches(only(samples.schema, (*content, group))):
         keys.append(keys_of(batch, content))
         groups.append(keys_of(batch, [group])[:, 0])
-        categories = categories.plus(Categories.of(batch, content))
+        categories = categories.after(batch, content)
     return entries_of(np.concatenate(keys), np.concatenate(groups)), categories
 
 
 def _divide(
-    step: Step, keys: SplitKeys, spans: Sequence[Span], placed: Array, quotas: Sequence[Sequence[int]]
+    step: Step, kept: Path, spans: Sequence[Span], placed: Array, quotas: Sequence[Sequence[int]]
 ) -> list[list[Span]]:
     """`placed` has the groups of this run, and `quotas` the single rows of each label for each part."""
     count = len(quotas[0])
     parts = np.full(row_count(spans), -1)
-    run = _RunKeys(parts, np.zeros_like(parts), [], Categories())
-    if len(placed) or keys.label:
-        run = (keys if len(placed) else replace(keys, together=())).read(spooled(spans, keys.schema))
+    keys, strata = np.frombuffer(kept.read_bytes(), np.uint64).reshape(2, -1)
     if len(placed):
         placed = np.sort(placed, order="high")
-        nearest = placed[np.searchsorted(placed["high"], run.keys).clip(max=len(placed) - 1)]
-        parts = np.where(nearest["high"] == run.keys, nearest["tag"].astype(np.int64), -1)
+        nearest = placed[np.searchsorted(placed["high"], keys).clip(max=len(placed) - 1)]
+        parts = np.where(nearest["high"] == keys, nearest["tag"].astype(np.int64), -1)
     singles = np.flatnonzero(parts < 0)
-    by_stratum = singles[np.lexsort((step.random().random(len(singles)), run.strata[singles]))]
+    shuffled = singles[np.argsort(step.random().random(len(singles)))]
+    # NumPy sorts small integers in linear time.
+    by_stratum = shuffled[np.argsort(strata[shuffled].astype(np.min_scalar_type(len(quotas))), kind="stable")]
     parts[by_stratum] = np.repeat(np.tile(np.arange(count), len(quotas)), list(chain.from_iterable(quotas)))
     return step.sort(spans, parts, count)
 

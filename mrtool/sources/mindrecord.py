@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -16,6 +16,7 @@ import numpy as np
 
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike, path_list
+from mrtool._util.threads import prefetched
 from mrtool._util.walk import repeats_note, without_repeats
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
@@ -44,6 +45,7 @@ from mrtool.sources.table.choices import names_in
 from mrtool.sources.vision.boxes.box_sets import for_other_trainer, is_for_other_trainer
 
 _SAMPLE_ROWS = 200
+_BATCHES_AHEAD = 2
 _Shards = Mapping[Path, Header]
 
 
@@ -254,14 +256,17 @@ def _tasks(
 ) -> list[Task]:
     tasks, offset = [], 0
     for path, header in shards.items():
-        file = DataFile(path, header)
+        file, moved = DataFile(path, header), header.schema.with_strings_as_bytes()
         for rows in header.row_groups:
-            read: Callable[[], Iterator[Item]] = partial(_chunks, file, rows, group)
+            read: Callable[[], Iterator[Item]] = partial(_chunks, file, rows, group, moved)
             if mendings:
                 first = offset + rows.start_row
                 start, stop = np.searchsorted(dropped, [first, first + rows.rows])
                 read = partial(
-                    mendings[path].mended, partial(_chunks, file, rows, group), first, dropped[start:stop]
+                    mendings[path].mended,
+                    partial(_chunks, file, rows, group, None),
+                    first,
+                    dropped[start:stop],
                 )
             tasks.append(Task(read, rows.rows))
         offset += header.rows
@@ -278,17 +283,17 @@ def _row_count(task: Task) -> int:
     return sum(len(item) for item in task.read() if isinstance(item, Chunk))
 
 
-def _chunks(file: DataFile, rows: RowGroup, group: str | None) -> Iterator[Chunk]:
+def _chunks(file: DataFile, rows: RowGroup, group: str | None, wanted: Schema | None) -> Iterator[Chunk]:
     """`group` is the field of `--split-by`, if that is not kept."""
     first = rows.start_row
-    for batch in read_groups(file, [rows]):
-        chunk = Chunk(batch.columns, partial(_where, file.path, first))
-        yield (
-            replace(chunk, columns={**chunk.columns, GROUP: list(map(str, chunk.values(group)))})
-            if group
-            else chunk
-        )
-        first += len(batch)
+    # A set of small rows may be one row group, and so one task. With a second thread, that still uses two cores.
+    with closing(prefetched(read_groups(file, [rows], wanted), _BATCHES_AHEAD)) as batches:
+        for batch in batches:
+            chunk = Chunk(batch.columns, partial(_where, file.path, first))
+            if group:
+                chunk = replace(chunk, columns={**chunk.columns, GROUP: list(map(str, chunk.values(group)))})
+            yield chunk
+            first += len(batch)
 
 
 def _where(path: Path, first: int, row: int) -> str:

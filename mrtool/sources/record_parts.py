@@ -10,11 +10,13 @@ from typing import Any
 from mrtool._util.display import brief, listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.file_parts import files_by_part
+from mrtool.inputs.formats.csv_cells import CsvCells
 from mrtool.inputs.nested_columns import opened_towards
 from mrtool.inputs.reader import Reader
 from mrtool.inputs.row_filter import RowFilter
 from mrtool.model.chunks import Chunk, Count, Task
 from mrtool.model.parts import are_parts, in_order_of_use, is_held_out, role_of
+from mrtool.model.ragged import Utf8
 from mrtool.model.roles import is_named_like_label, means_no_label
 from mrtool.pipeline.contract import WHOLE, Request
 
@@ -133,12 +135,8 @@ def _is_label(classes: Collection[str], value: Any) -> bool:
 def _may_name_parts(sample: Chunk, column: str) -> bool:
     """The rows may be sorted, so the first show only one part."""
     stored, is_named = sample.columns[column], _NAMED_FOR_PARTS.fullmatch(column) or _FLAG.fullmatch(column)
-    if not (
-        sample.delimiter
-        or isinstance(stored, list)
-        or "string" in str(getattr(stored, "type", ""))
-        or is_named
-    ):
+    may_be_text = isinstance(stored, (list, CsvCells, Utf8)) or "string" in str(getattr(stored, "type", ""))
+    if not (may_be_text or is_named):
         return False
     names = [_name(column, value) for value in sample[:_ROWS_SAMPLED].values(column)]
     return (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -47,7 +47,9 @@ def read_batches(path: Path, header: Header, *, verify: bool = True) -> Iterator
     return read_groups(DataFile(path, header, verify=verify), header.row_groups)
 
 
-def read_groups(shard: DataFile, groups: Iterable[RowGroup], wanted: Schema | None = None) -> Iterator[Batch]:
+def read_groups(
+    shard: DataFile, groups: Iterable[RowGroup], wanted: Schema | None = None
+) -> Generator[Batch]:
     """The rows of some row groups, or only their `wanted` fields, checked in the same way."""
     schema, packed = shard.header.schema, shard.header.packed
     return scanned(shard, groups, lambda stored: records.decode(stored, schema, packed=packed, wanted=wanted))
@@ -55,7 +57,7 @@ def read_groups(shard: DataFile, groups: Iterable[RowGroup], wanted: Schema | No
 
 def scanned(
     shard: DataFile, groups: Iterable[RowGroup], decode: Callable[[Records], _Decoded]
-) -> Iterator[_Decoded]:
+) -> Generator[_Decoded]:
     """What `decode` makes of each stretch of records, once its checksum holds."""
     with _stretches(shard, groups) as stretches:
         yield from map(decode, stretches)
