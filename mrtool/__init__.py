@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from mrtool.repairing.api import repair
     from mrtool.repairing.result import RepairResult
     from mrtool.running.api import RunResult, run
-    from mrtool.sources.cifar import Cifar
+    from mrtool.sources.cifar.source import Cifar
     from mrtool.sources.mindrecord import MindRecord
     from mrtool.sources.mnist import Mnist
     from mrtool.sources.rows import Rows
@@ -88,7 +88,7 @@ _HOMES = {
     "sources.vision.boxes.manifest": ["Manifest"],
     "sources.vision.boxes.voc": ["Voc"],
     "sources.vision.boxes.yolo": ["Yolo"],
-    "sources.cifar": ["Cifar"],
+    "sources.cifar.source": ["Cifar"],
     "sources.vision.images.source": ["Images"],
     "sources.vision.masks.source": ["Masks"],
     "sources.mindrecord": ["MindRecord"],

@@ -65,7 +65,8 @@ class Census:
         """A part whose every row has -1 is there to be predicted, and is no mixture of two kinds of row."""
         mixed = Counter[str]()
         for part in self.parts.values():
-            mixed.update(part if part.keys() != {str(NO_LABEL)} else {})
+            if part.keys() != {str(NO_LABEL)}:
+                mixed.update(part)
         if marks := [mark for mark in self.marks if mixed[mark]]:
             rows = counted(sum(mixed[mark] for mark in marks), "row")
             return Doubt(
@@ -77,6 +78,7 @@ class Census:
         """Judge how the classes are spelt, and how they are spread over the rows and the parts."""
         parts = {name: +Counter(part) for name, part in self.without_marks().parts.items()}
         doubt = doubt_about_shares({name: _composed(part) for name, part in parts.items()})
+        # Numbers are stored as they are, so they are in doubt only if they look like ids.
         if doubt and self.are_numbers and (doubt.sign != "unique" or self._are_labels):
             return None
         return doubt or self.doubt_about_spelling()

@@ -59,8 +59,10 @@ def config_lines(contract: Contract, schema: Schema, paths: Sequence[Path]) -> l
     """All the settings that the data decides, with which a trainer reads exactly these shards."""
     # The loaders take the last column for the ends, whatever its name.
     columns = sorted(schema.names, key=ENDS.__eq__)
-    field = max(schema.fields, key=lambda field: field.name != ENDS and field.size)
-    model = [] if field.is_variable else [f"seq_length: {field.size - (not contract.shifted)}"]
+    field = max((field for field in schema.fields if field.name != ENDS), key=lambda field: field.size)
+    # A trainer that shifts the labels itself needs one token more than its length.
+    length = field.size if contract.shifted else field.size - 1
+    model = [] if field.is_variable else [f"seq_length: {length}"]
     if ENDS in schema:
         model.append(_PACKED_ATTENTION)
     lines = list(_for_graph_mode(contract, columns, model, paths))

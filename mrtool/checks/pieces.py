@@ -24,17 +24,8 @@ _PROGRAMS_AND_SETTINGS = re.compile(
 )
 # A few of these describe a dataset, but many are a part of it.
 FIGURES_AND_PAPERS = (
-    *IMAGE_SUFFIXES,
-    ".svg",
-    ".md",
-    ".rst",
-    ".pdf",
-    ".html",
-    ".htm",
-    ".doc",
-    ".docx",
-    ".pptx",
-)
+    *IMAGE_SUFFIXES, ".svg", ".md", ".rst", ".pdf", ".html", ".htm", ".doc", ".docx", ".pptx",
+)  # fmt: skip
 A_FEW = 5
 _ABOUT_THE_DATA = re.compile(
     r"features\.json|.*\.labels\.txt|(contributors|authors|notice|notes)(\.txt)?", re.I
@@ -51,6 +42,7 @@ _METADATA = re.compile(
 _OF_A_DOCUMENT = re.compile(
     r"(.*[-_. ])?(title|headline|name|subject|publisher|venue|info|stats)|标题|题目", re.IGNORECASE
 )
+# Columns of these names change what is learned even if their values are too short to pass for prose.
 _OBEYED = {
     CONVERSATIONS: re.compile(
         r"(image|video|audio)s?(_(path|url|file)s?)?|(chosen|rejected)(_.*)?|kto_tag|chat_template_kwargs|tools"
@@ -81,16 +73,14 @@ def files_that_matter(unused: Iterable[Path], used: Collection[Path]) -> dict[st
     for path in unused:
         kind = kind_of(path.name)
         is_unpacked = kind in _ARCHIVES and not unpacked.isdisjoint([path.with_suffix(""), _bare(path)])
-        if not (is_unpacked or is_known_inert(path)):
-            by_kind[kind] += [path] if path.is_file() and path.stat().st_size else []
+        if not (is_unpacked or is_known_inert(path)) and path.is_file() and path.stat().st_size:
+            by_kind[kind].append(path)
 
     def are_few(paths: Sequence[Path]) -> bool:
         return len(paths) <= A_FEW and sum(path.with_suffix("") in stems for path in paths) < 2
 
     return {
-        kind: paths
-        for kind, paths in by_kind.items()
-        if paths and not (kind in FIGURES_AND_PAPERS and are_few(paths))
+        kind: paths for kind, paths in by_kind.items() if not (kind in FIGURES_AND_PAPERS and are_few(paths))
     }
 
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from mrtool.checks.boxes import BoxCheck
-from mrtool.checks.faults import CheckedRows, RowCheck, Sightings
+from mrtool.checks.faults import CheckedRows, Fault, RowCheck, Sightings
 from mrtool.checks.findings import Finding
-from mrtool.checks.labels import LabelCheck
 from mrtool.checks.masks import InstanceMaskCheck, MaskCheck
 from mrtool.checks.tokens import TokenCheck, Vocabulary
 from mrtool.model.contracts import TEXTS, Contract
 from mrtool.model.metadata import Metadata
+from mrtool.model.ragged import Ragged
 from mrtool.model.roles import ENDS, IDS, label_field, token_fields
 from mrtool.model.schema import Schema
 from mrtool.model.token_rows import TokenRows
@@ -56,6 +56,30 @@ class Rules:
 
     def findings(self, seen: Sightings, all_rows: int) -> list[Finding]:
         return [found for check in self.checks for found in check.findings(seen, all_rows)]
+
+
+@dataclass(frozen=True)
+class LabelCheck:
+    """Whether the label of each row is one of the set's classes."""
+
+    field: str
+    classes: int
+    """The number is 0 if the header names none."""
+
+    def look_at(self, rows: CheckedRows) -> None:
+        name, labels = self.field, rows.flat(self.field)
+        seen = f"{name} is negative, which usually means that a row has no label."
+        faults = {
+            Fault("doubtful-labels", name, seen, "Do not train or score on those rows."): labels.values < 0
+        }
+        if self.classes:
+            seen = f"{name} is past the {self.classes:,} classes that the header names."
+            faults[Fault("class-out-of-range", name, seen)] = labels.values >= self.classes
+        for fault, is_bad in faults.items():
+            rows.note_values(fault, Ragged(is_bad, labels.offsets), lambda at: f"has {labels.values[at]}")
+
+    def findings(self, seen: Sightings, all_rows: int) -> Iterator[Finding]:
+        return seen.findings([self.field], all_rows)
 
 
 def _picture_checks(schema: Schema, metadata: Metadata, contract: Contract) -> Iterator[RowCheck]:

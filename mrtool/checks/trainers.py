@@ -38,15 +38,10 @@ class Trainer:
         if not (self.named and self.named.one_shard):
             return given
         if has_size or (given or 1) > 1:
-            raise UsageError(
-                f"The model zoo's trainer for {self.named.name} reads only one shard.",
-                Advice("To write one", shards=None, shard_size=None),
-                *(
-                    [Advice("For another trainer", schema=None, trainer=self.named.name)]
-                    if self.layout
-                    else []
-                ),
-            )
+            ways = [Advice("To write one", shards=None, shard_size=None)]
+            if self.layout:
+                ways.append(Advice("For another trainer", schema=None, trainer=self.named.name))
+            raise UsageError(f"The model zoo's trainer for {self.named.name} reads only one shard.", *ways)
         return 1
 
     def scoring(
@@ -60,12 +55,9 @@ class Trainer:
             return None
         # People train on a lone `val` too, so it loses its masks only if the user has named it for scoring.
         is_meant = detectors.is_for_scoring(naming.stem) if is_only_part else is_held_out(part)
-        is_blank = bool(contract.instance_masks.evaluation_shape)
-        if (
-            settings.evaluation
-            or (is_meant and (self.named or not is_blank))
-            or (is_held_out(part) and not is_blank)
-        ):
+        loses_masks = bool(contract.instance_masks.evaluation_shape)
+        is_scored = (is_meant and self.named is not None) if loses_masks else (is_meant or is_held_out(part))
+        if settings.evaluation or is_scored:
             return detectors.Scoring(contract, detectors.coco_path(naming.path.with_name(naming.stem)))
         return None
 

@@ -13,10 +13,11 @@ from itertools import takewhile
 from typing import Annotated, Any, Optional
 
 import typer
+from typer.core import TyperGroup
 
 from mrtool._util.files import is_disk_full
 from mrtool.cli import output
-from mrtool.cli.help_page import GroupedCommand, MainGroup
+from mrtool.cli.paths import PathCommand
 from mrtool.cli.streams import make_streams_safe
 from mrtool.errors import MrtoolError, UsageError
 from mrtool.version import __version__
@@ -47,6 +48,29 @@ Example:
   mrtool convert images flowers/ -o flowers.mindrecord --dry-run
 """
 _INTERRUPTED = 130
+
+
+class MainGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        """Typer lists groups last, but a new user starts with `convert`."""
+        return sorted(self.commands, key=lambda name: name != "convert")
+
+
+class GroupedCommand(PathCommand):
+    """Its help has the few options that matter first, and the rest under titles."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Typer draws groups only through rich, which is slow to import."""
+        groups: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            title = getattr(parameter, "rich_help_panel", None) or "Options"
+            if parameter.param_type_name == "argument":
+                title = "Arguments"
+            if record := parameter.get_help_record(ctx):
+                groups.setdefault(title, []).append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
 
 
 @functools.cache
@@ -144,12 +168,9 @@ def _collect_garbage_seldom() -> None:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
-        place = (
-            f"{os.fsdecode(error.filename)}: "
-            if isinstance(error.filename, (str, bytes, os.PathLike))
-            else ""
-        )
-        is_temporary = bool(place) and error.filename == tempfile.tempdir
+        has_path = isinstance(error.filename, (str, bytes, os.PathLike))
+        place = f"{os.fsdecode(error.filename)}: " if has_path else ""
+        is_temporary = has_path and error.filename == tempfile.tempdir
         remedy = "set TMPDIR to a folder on another disk" if is_temporary else "write to another disk"
         advice = f" Make room, or {remedy}." if is_disk_full(error) else ""
         return f"{place}{error.strerror}.{advice}"

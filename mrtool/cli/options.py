@@ -34,7 +34,10 @@ class Option:
         flag = self.flags_for(name)[-1]
         if self.kind is bool:
             on, _, off = flag.partition("/")
-            return [off] if off and not given else [on] if given != on.startswith("--no-") else []
+            if off:
+                return [on if given else off]
+            value_of_flag = not on.startswith("--no-")
+            return [on] if given == value_of_flag else []
         if isinstance(given, Mapping):
             given = [f"{key}={item}".removeprefix("*=") for key, item in given.items()]
         items = map(str, given if isinstance(given, (list, tuple)) else [given])
@@ -92,9 +95,8 @@ def pairs(metavar: str, text: str, *flags: str, bare_key: Optional[str] = None) 
     def parse(flag: str, items: list[str]) -> dict[str, str]:
         found: dict[str, str] = {}
         for item in items:
-            key, equals, given = (f"{bare_key}={item}" if bare_key and "=" not in item else item).partition(
-                "="
-            )
+            pair = f"{bare_key}={item}" if bare_key and "=" not in item else item
+            key, equals, given = pair.partition("=")
             if not (key and equals):
                 raise UsageError(f"{flag} takes {metavar}, not {item!r}.")
             if key in found:

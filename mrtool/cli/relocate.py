@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import mrtool
 from mrtool._util.display import counted, format_size
-from mrtool.cli.options import (
-    argument,
-    number,
-    switch,
-    takes,
-)
+from mrtool.cli.options import argument, number, switch, takes
 from mrtool.cli.output import say, say_json
 from mrtool.cli.shared import BUCKET, JSON
 

@@ -57,7 +57,8 @@ def _say_result(result: "mrtool.RepairResult") -> None:
         say("  Every row was copied as it was.")
     if losses := result.given_up:
         counts = [counted(result.rows_given_up, "row")] if result.rows_given_up else []
-        counts += [counted(n, "whole shard")] if (n := sum(loss.rows is None for loss in losses)) else []
+        if shards := sum(loss.rows is None for loss in losses):
+            counts.append(counted(shards, "whole shard"))
         say(f"Dropped {' and '.join(counts)}")
         for loss in losses[:_RANGES_SHOWN]:
             say(f"  {loss.shard}, {loss.describe_rows()}: {loss.reason}")

@@ -62,11 +62,8 @@ def part_filters(
     """What chooses the rows of each part, if a column names the parts. `tasks_for` reads some columns."""
     labels = [column for name, column in request.columns.items() if is_named_like_label(name)]
     for column in sample.columns:
-        if (
-            column in (*besides, *labels)
-            or is_named_like_label(column)
-            or not _may_name_parts(sample, column)
-        ):
+        has_other_use = column in (*besides, *labels) or is_named_like_label(column)
+        if has_other_use or not _may_name_parts(sample, column):
             continue
         found: set[str] = set()
         for some in request.engine.run(partial(_names_in, task, column) for task in tasks_for([column])):
@@ -119,12 +116,9 @@ def label_name(value: Any) -> str | None:
         return ""
     if not isinstance(value, (str, int, float)):
         return None
-    return (
-        str(int(value) if isinstance(value, bool) else value)
-        .strip()
-        .encode(errors="backslashreplace")
-        .decode()
-    )
+    name = str(int(value) if isinstance(value, bool) else value).strip()
+    # A lone surrogate could not be stored.
+    return name.encode(errors="backslashreplace").decode()
 
 
 def _is_label(classes: Collection[str], value: Any) -> bool:
@@ -139,11 +133,9 @@ def _may_name_parts(sample: Chunk, column: str) -> bool:
     if not (may_be_text or is_named):
         return False
     names = [_name(column, value) for value in sample[:_ROWS_SAMPLED].values(column)]
-    return (
-        any(map(str.isalpha, "".join(names)))
-        if is_named
-        else 2 * sum(map(bool, map(role_of, names))) >= len(names)
-    )
+    if is_named:
+        return any(map(str.isalpha, "".join(names)))
+    return 2 * sum(role_of(name) is not None for name in names) >= len(names)
 
 
 def _are_parts(column: str, names: Sequence[str]) -> bool:

@@ -75,12 +75,9 @@ class Rows:
 
 def _kept_notes(metadata: Metadata) -> list[str]:
     """A later stop at a label or an id makes sense only to a user who knows this."""
-    kept = listed(metadata.meanings())
-    return (
-        [f"The {kept} are those of the items' set. Rows(keep_metadata=False) leaves them out."]
-        if kept
-        else []
-    )
+    if kept := listed(metadata.meanings()):
+        return [f"The {kept} are those of the items' set. Rows(keep_metadata=False) leaves them out."]
+    return []
 
 
 def _inherited(old: Subjects, schema: Schema) -> Metadata:
@@ -141,7 +138,9 @@ class _Caller:
             try:
                 result = function(fetch(number))
                 is_several = isinstance(result, Iterable) and not hasattr(result, "keys")
-                for made, row in enumerate(result if is_several else () if result is None else [result], 1):
+                if not is_several:
+                    result = [] if result is None else [result]
+                for made, row in enumerate(result, 1):
                     yield _add(buffer, row, partial(where, made - 1) if is_several else where)
             except (Exception, SystemExit) as error:
                 yield self._reject(where(), error, made, is_first=number == 0)
@@ -152,7 +151,8 @@ class _Caller:
     def _reject(self, where: str, error: BaseException, made: int, *, is_first: bool) -> Reject:
         if self.skip_errors and isinstance(error, Exception):
             kept = f", after {counted(made, 'row')} that the set keeps" if made else ""
-            return Reject(where, f"it raised {type(error).__name__}: {str(error).rstrip('.')}{kept}")
+            raised = f"{type(error).__name__}: {str(error).rstrip('.')}".removesuffix(": ")
+            return Reject(where, f"it raised {raised}{kept}")
         # The traceback travels as text, and its first frame is ours.
         frames = error.__traceback__ and error.__traceback__.tb_next
         trace = "".join(traceback.format_exception(type(error), error, frames))

@@ -25,11 +25,8 @@ class AutoTokenizer:
         # Each model's class may fail in its own way.
         except Exception as error:
             raise DataError(_refusal(files, error)) from error
-        self._tokenizer, self._vocabulary, added = (
-            tokenizer,
-            tokenizer.get_vocab(),
-            tokenizer.added_tokens_decoder,
-        )
+        self._tokenizer, self._vocabulary = tokenizer, tokenizer.get_vocab()
+        added = tokenizer.added_tokens_decoder
         # A class that does not find the file that it expects makes do with its special tokens and a space.
         if len(self._vocabulary) <= len(added) + 1:
             raise DataError(_refusal(files, LookupError(f"{type(tokenizer).__name__} reads another file")))

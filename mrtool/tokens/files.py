@@ -131,10 +131,13 @@ def token_text(entry: object) -> str | None:
 
 def _extra_tokens(config: Mapping[str, Any]) -> Iterator[object]:
     for tokens in map(config.get, ("additional_special_tokens", "extra_special_tokens")):
-        yield from tokens.values() if isinstance(tokens, dict) else tokens if isinstance(tokens, list) else ()
+        if isinstance(tokens, dict):
+            yield from tokens.values()
+        elif isinstance(tokens, list):
+            yield from tokens
 
 
-def find_tokenizer(spec: PathLike, *, revision: str | None = None, download: bool = True) -> TokenizerFiles:
+def find_tokenizer(spec: PathLike, *, download: bool = True) -> TokenizerFiles:
     """The files at a path or, where there is no such path, those of a name on the Hub."""
     path = Path(spec)
     if path.is_dir():
@@ -150,7 +153,7 @@ def find_tokenizer(spec: PathLike, *, revision: str | None = None, download: boo
         )
     if not isinstance(spec, str) or not is_hub_name(spec) or path.suffix.lower() in _FORMATS:
         raise DataError(f"The tokenizer {path} does not exist. Give {TOKENIZER_FORMS}.")
-    return from_hub(spec, revision=revision, download=download)
+    return from_hub(spec, download=download)
 
 
 def is_hub_name(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,6 @@ from mrtool.model.metadata import TokenizerIdentity
 from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.tokens.auto_tokenizer import AutoTokenizer
 from mrtool.tokens.backends import Backend, Bytes, Frame
-from mrtool.tokens.contradictions import contradictions
 from mrtool.tokens.files import RAW_NAMES, TokenizerFiles, find_tokenizer, token_text
 from mrtool.tokens.hugging_face import HuggingFace, read_vocab
 from mrtool.tokens.long_texts import PIECE_CHARACTERS, encode_long
@@ -201,7 +201,7 @@ def _load(files: TokenizerFiles, digest: str, lowercase: bool | None) -> Backend
 def _examined(tokenizer: Tokenizer) -> Tokenizer:
     """The tokenizer with all that planning needs to know of it once it is loaded."""
     backend, files = tokenizer.backend, tokenizer.files
-    if files and files.format == "tokenizers" and (unmet := next(contradictions(backend, files), None)):
+    if files and files.format == "tokenizers" and (unmet := next(_contradictions(backend, files), None)):
         return _examined(replace(tokenizer, files=replace(files, unmet=unmet)))
     rare = backend.encode(["\N{EGYPTIAN HIEROGLYPH A001}"]).values.tolist()
     return replace(
@@ -212,6 +212,31 @@ def _examined(tokenizer: Tokenizer) -> Tokenizer:
         frames=(backend.frame(pair=False), backend.frame(pair=True)),
         notes=(*tokenizer.notes, *(_notes(files) if files else ())),
     )
+
+
+def _contradictions(backend: Backend, files: TokenizerFiles) -> Iterator[str]:
+    """The settings that tokenizer.json does not follow. It is tried, since it has many ways to say the same."""
+    config = files.config()
+    yield from (f"{role} in special_tokens_map.json" for role in files.disputed_tokens())
+    for token in files.extra_tokens():
+        if backend.encode([token]).values.tolist() != [backend.id_of(token)]:
+            yield f"the special token {token}"
+    a, capital, e, accented, joined, spaced = (
+        row.tolist() for row in backend.encode(["a", "A", "e", "é", "中文", "中 文"])
+    )
+    frame = backend.frame(pair=False) or Frame()
+    does = {
+        "do_lower_case": a == capital,
+        "strip_accents": e == accented,
+        "tokenize_chinese_chars": joined == spaced,
+        "add_prefix_space": bool({backend.id_of(token) for token in ("Ġa", "Ġ", "▁a", "▁")} & set(a[:1])),
+        "add_bos_token": bool(frame.before),
+        "add_eos_token": bool(frame.after),
+        "split_special_tokens": False,
+    }
+    for key, is_done in does.items():
+        if config.get(key) is (not is_done):
+            yield f"{key}: {json.dumps(not is_done)}"
 
 
 def _notes(files: TokenizerFiles) -> Iterator[str]:

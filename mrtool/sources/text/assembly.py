@@ -12,7 +12,7 @@ from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS
 from mrtool.model.lengths import Lengths
-from mrtool.model.metadata import Metadata, Settings, TokenizerIdentity
+from mrtool.model.metadata import Metadata
 from mrtool.model.roles import CLASS, SEGMENTS
 from mrtool.pipeline.contract import Packing, Plan, Request
 from mrtool.sources.text import summary
@@ -52,7 +52,7 @@ class Assembly:
         self._text, self._request, self._layout, self._tokenizer = text, request, layout, tokenizer
         self._contract, self._frame = layout.contract, fitting(frame, layout)
         self._overflow = check_options(text, layout.contract)
-        self._notes: list[str] = []
+        self._notes = list(layout.notes)
         self._format = RowFormat(layout, self._pad_id(), unknown_id)
 
     def tasks(self, sequencer: Sequencer, records: Iterable[Task]) -> Iterator[Task]:
@@ -79,31 +79,30 @@ class Assembly:
         parts: Mapping[str, Iterable[Task]],
         inputs: Iterable[PathLike],
         total: int | None,
+        metadata: Metadata,
         *,
-        identity: TokenizerIdentity,
-        settings: Settings,
         end_id: int | None,
-        is_sample: bool = False,
+        is_sample: bool,
     ) -> Plan:
-        """`settings` has those of the chat template, and `end_id` ends or starts each record."""
+        """`metadata` lacks what the layout decides, and `end_id` ends or starts each record."""
         layout, contract, frame = self._layout, self._contract, self._frame
+        has_labels = contract.records == CONVERSATIONS or contract.shifted
         settings = replace(
-            settings,
+            metadata.settings,
             source="text",
             layout=contract.name,
             token_fields={role: f.name for role, f in layout.fields.items() if role not in (SEGMENTS, CLASS)},
             overflow=None if contract.is_running_text else self._overflow,
-            shifted_labels=contract.shifted
-            if contract.records == CONVERSATIONS or contract.shifted
-            else None,
+            shifted_labels=contract.shifted if has_labels else None,
         )
+        identity = replace(metadata.tokenizer, pad_id=self._format.pad_id)
         packing = Packing(contract, self._rows, (len(frame.before), len(frame.after)))
         return Plan(
             layout.schema,
             parts,
             inputs=inputs,
             total=total,
-            metadata=Metadata(tokenizer=replace(identity, pad_id=self._format.pad_id), settings=settings),
+            metadata=replace(metadata, tokenizer=identity, settings=settings),
             notes=self._notes,
             summarize=partial(summary.summarize, contract, self._spelled(end_id), is_sample),
             judge=self._judge,

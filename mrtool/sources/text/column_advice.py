@@ -53,9 +53,8 @@ class ColumnAdviser:
         """Raise unless the input has a column of labels that is named so, or that the user has named."""
         if reader.format == "text":
             raise self._for_plain_text(reader)
-        if reader.columns and not find_column(
-            self._text.label_column, LABEL_COLUMNS, reader, "--label-column"
-        ):
+        column = find_column(self._text.label_column, LABEL_COLUMNS, reader, "--label-column")
+        if reader.columns and not column:
             has_others = len(reader.columns) > 1 or reader.inner_columns
             fix = "; choose one with --label-column" if has_others else ""
             message = f"The input has no column label. Its columns are {reader.shown_columns}{fix}."
@@ -114,9 +113,8 @@ class ColumnAdviser:
             others = [name for name in texts if name != label and name not in chosen.values()]
             pair = {}
             if chosen and others and 2 * mean(map(len, sample[others[0]])) > mean(map(len, sample[texts[0]])):
-                pair = dict(
-                    zip(("text_column", "pair_column"), sorted((texts[0], others[0]), key=free.index))
-                )
+                first, second = sorted((texts[0], others[0]), key=free.index)
+                pair = {"text_column": first, "pair_column": second}
             said = f"{meaning} the labels are in {label}, such as {brief(sample[label][0])}"
             yield Advice(said, **changes, **{**chosen, **pair}, label_column=label)
 

@@ -62,23 +62,24 @@ class RowCutter:
         for place, row in enumerate(labels or ()):
             if why := self._why_not_learned(row):
                 yield place, why
-        for place in np.flatnonzero(whole > width).tolist() if self.overflow in ("skip", "fail") else ():
+        if self.overflow not in ("skip", "fail"):
+            return
+        for place in np.flatnonzero(whole > width).tolist():
             if self.overflow == "fail":
-                yield (
-                    place,
-                    f"it has {whole[place]:,} tokens, but a row holds {width:,} and --overflow is fail",
-                )
+                reason = f"it has {whole[place]:,} tokens, but a row holds {width:,} and --overflow is fail"
+                yield place, reason
             elif not labels or (labels.row(place)[self._labels_in_a_row :] != IGNORED).any():
                 yield place, Count(summary.TOO_LONG)
 
     @property
     def _labels_in_a_row(self) -> int:
         """A packed conversation that is cut ends with no label, like any other."""
-        return self.layout.width - self.layout.contract.packed
+        return self.layout.width - 1 if self.layout.contract.packed else self.layout.width
 
     def _why_not_learned(self, labels: Array) -> str | Count | None:
         # Nothing predicts the first token, so a trainer that shifts the labels drops its label.
-        first, last = 0 if self.layout.contract.shifted else 1, self._labels_in_a_row
+        first = 0 if self.layout.contract.shifted else 1
+        last = self._labels_in_a_row
         is_answered = (labels[first:last] != IGNORED).any()
         if len(labels) <= last or (labels[last:] == IGNORED).all():
             return None if is_answered else "it has no label to learn from"
@@ -131,10 +132,8 @@ def _shifted(sequences: Sequences) -> Sequences:
         for values in (ids.values, np.roll(ids.values, -1))
     )
     reason = "its labels are shifted already, and this schema shifts them; give each label beside its own id"
-    faults = {
-        **dict.fromkeys(np.flatnonzero((not_own > 0) & (not_next == 0)).tolist(), reason),
-        **sequences.faults,
-    }
+    shifted_already = np.flatnonzero((not_own > 0) & (not_next == 0)).tolist()
+    faults = {**dict.fromkeys(shifted_already, reason), **sequences.faults}
     values = np.roll(labels.values, -1)
     values[labels.offsets[1:][labels.lengths > 0] - 1] = IGNORED
     return Sequences(ids, faults, {LABELS: Ragged(values, labels.offsets)}, {}, sequences.counts)

@@ -73,9 +73,8 @@ class DocumentPacker:
 
         carried: list[int] = []
         total = 0
-        for ((task, path), done), is_last in _with_is_last(
-            run_keyed(request.engine, map(call, count(), tasks))
-        ):
+        results = run_keyed(request.engine, map(call, count(), tasks))
+        for ((task, path), done), is_last in _with_is_last(results):
             total += done.tokens
             yield Task(partial(self._rows, task, path, done, carried, total if is_last else None), task.size)
             left = total - self._in_full_rows(total)

@@ -123,9 +123,8 @@ class LabelSurvey:
         parts: dict[str, Counter[str]] = {part: Counter() for part in self.parts}
         places: dict[str, str] = {}
         for part, reader in self.parts.items():
-            for found in self.request.engine.run(
-                partial(_found_in, t, self.column) for t in reader.tasks([self.column])
-            ):
+            calls = (partial(_found_in, task, self.column) for task in reader.tasks([self.column]))
+            for found in self.request.engine.run(calls):
                 if found.is_numeric and not any(parts.values()):
                     return None
                 parts[part].update(found.rows)
@@ -148,15 +147,10 @@ class LabelSurvey:
     def _judge(self, census: Census, places: Mapping[str, str]) -> None:
         place = f"column {self.column}"
         if not self.unlabelled and (doubt := census.doubt_about_marks()):
-            skip = (
-                [Advice("To leave out such rows", unlabelled="skip")] if census.without_marks().rows else []
-            )
-            stop_at(
-                f"{place}, first in {places[census.marks[0]]}",
-                doubt,
-                *skip,
-                Advice("If it is a class", unlabelled="keep"),
-            )
+            ways = [Advice("If it is a class", unlabelled="keep")]
+            if census.without_marks().rows:
+                ways.insert(0, Advice("To leave out such rows", unlabelled="skip"))
+            stop_at(f"{place}, first in {places[census.marks[0]]}", doubt, *ways)
         if doubt := _doubt_about_names(census):
             others = [] if doubt.sign == "spelling" else self.other_columns()
             trust = Advice("If each value is a class all the same", trust_labels=True)

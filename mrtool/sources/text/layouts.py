@@ -118,7 +118,9 @@ def _by_columns(columns: list[str], are_chats: bool) -> str:
     if roles & {SEGMENTS, CLASS}:
         return "bert-classify"
     if LOSS_MASK in roles or (LABELS in roles and roles & {POSITIONS, ENDS}):
-        return "mcore-pretrain" if not are_chats else "mcore-sft-packed" if ENDS in roles else "mcore-sft"
+        if not are_chats:
+            return "mcore-pretrain"
+        return "mcore-sft-packed" if ENDS in roles else "mcore-sft"
     if LABELS in roles:
         return "sft"
     if "target_sos_ids" in columns:

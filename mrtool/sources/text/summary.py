@@ -26,17 +26,8 @@ ANSWERS_TO_CUT = "conversations with an answer that would be cut"
 ANSWERS_PAST_THE_ROW = "conversations with no answer that starts within a row"
 
 _TOLD = {
-    DOCUMENTS,
-    TOKENS,
-    PADDING,
-    LABELLED,
-    UNKNOWN,
-    CONTINUED,
-    CUT_DOCUMENTS,
-    CUT_TOKENS,
-    REMAINDER,
-    CROWDED,
-}
+    DOCUMENTS, TOKENS, PADDING, LABELLED, UNKNOWN, CONTINUED, CUT_DOCUMENTS, CUT_TOKENS, REMAINDER, CROWDED,
+}  # fmt: skip
 
 
 def summarize(

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from mrtool._util.display import KIB, MIB, listed
 from mrtool.dataset.classes import files_of
@@ -17,7 +16,7 @@ from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.reader import TASK_BYTES, Reader
 from mrtool.model.chunks import Task
 from mrtool.model.contracts import CONVERSATIONS, DOCUMENTS, EXAMPLES
-from mrtool.model.metadata import Metadata, Settings
+from mrtool.model.metadata import Metadata
 from mrtool.model.roles import CLASS, IDS, LABELS, USUAL_NAMES
 from mrtool.pipeline.account import ColumnAudit
 from mrtool.pipeline.contract import Plan, Request
@@ -84,17 +83,17 @@ class TextPlanner:
 
     def __init__(self, text: TextOptions, request: Request, reader: Reader) -> None:
         self._text, self._request, self._all = text, request, reader
-        fields, options = TokenLayout.choose(request, text.trainer, text.seq_len).fields, _read_options(text)
-        self._adviser = ColumnAdviser(text, options, has_labels=CLASS in fields)
-        self._dropped, named = names_in(text.drop), options.named_columns
-        self._parts = parts_of(self._all, request, besides=[*named, *TEXT_COLUMNS])
+        self._dropped, options = names_in(text.drop), _read_options(text)
+        self._parts = parts_of(self._all, request, besides=[*options.named_columns, *TEXT_COLUMNS])
         # A test part may lack columns, so those of the first part count.
         self._reader = next(iter(self._parts.values())).without(set(self._dropped) - {request.split_by})
         self._layout = TokenLayout.choose(request, text.trainer, text.seq_len, self._has_conversations())
         self._contract = self._layout.contract
         self._is_chat = self._contract.records == CONVERSATIONS
         check_options(text, self._contract)
-        if CLASS in fields:
+        has_labels = CLASS in self._layout.fields
+        self._adviser = ColumnAdviser(text, options, has_labels=has_labels)
+        if has_labels:
             self._adviser.require_labels(self._reader)
         self._side_files = [*files_of(text.classes), *([text.chat_template] if text.chat_template else [])]
         request.watch(self._side_files)
@@ -110,10 +109,9 @@ class TextPlanner:
             engine=request.engine if needs_workers else None,
             watch=request.watch,
         ).with_ids({"bos": text.bos_id, "eos": text.eos_id, "pad": text.pad_id})
-        self._notes = [*self._all.notes, *self._layout.notes, *self._tokenizer.notes]
+        self._notes = [*self._all.notes, *self._tokenizer.notes]
         self._metadata = Metadata()
         self._class_counts: Mapping[str, Mapping[int, int]] = {}
-        self._settings: dict[str, Any] = {}
 
     def plan(self) -> Plan:
         layout, reader, tokenizer = self._layout, self._reader, self._tokenizer
@@ -132,22 +130,17 @@ class TextPlanner:
         assembly = Assembly(self._text, self._request, layout, tokenizer, frame, unknown_id)
         total = None if self._all.total is None else sum(part.total or 0 for part in self._parts.values())
         is_dry = self._request.is_dry
+        end_id = sequencer.end_id if isinstance(sequencer, Chats) else self._end_id(self._contract.end_token)
         plan = assembly.plan(
             {part: self._tasks(part, sequencer, audit, assembly) for part in self._parts},
             [*self._all.paths, *tokenizer.paths, *self._side_files],
             total,
-            identity=tokenizer.identity,
-            settings=Settings(**self._settings),
-            end_id=sequencer.end_id
-            if isinstance(sequencer, Chats)
-            else self._end_id(self._contract.end_token),
+            replace(self._metadata, tokenizer=tokenizer.identity),
+            end_id=end_id,
             is_sample=is_dry and (total is None or any(map(self._is_sampled, self._parts.values()))),
         )
         return replace(
             plan,
-            metadata=replace(
-                self._metadata, tokenizer=plan.metadata.tokenizer, settings=plan.metadata.settings
-            ),
             label_field=layout.fields[CLASS].name if CLASS in layout.fields else None,
             notes=[*self._notes, *plan.notes],
             is_sample=is_dry and total is not None,
@@ -197,18 +190,15 @@ class TextPlanner:
         if isinstance(sequencer, Examples) and sequencer.labels:
             columns = {IDS: list(sequencer.texts), CLASS: [sequencer.labels.column]}
         return {
-            fields[role].name: f"column{'s' * (len(names) > 1)} {listed(names)}"
+            fields[role].name: f"{'columns' if len(names) > 1 else 'column'} {listed(names)}"
             for role, names in columns.items()
             if role in fields and names and self._reader.format != "text"
         }
 
     def _has_conversations(self) -> bool:
         text, present = self._text, self._reader.columns
-        if (
-            text.answer_column
-            or text.chat_template
-            or text.system
-            or any(getattr(text, o) for o in _MORE_COLUMNS)
+        if any(
+            getattr(text, option) for option in ("answer_column", "chat_template", "system", *_MORE_COLUMNS)
         ):
             return True
         if text.text_column:
@@ -221,10 +211,9 @@ class TextPlanner:
         text, present = self._text, self._reader.columns
         if self._contract.records == EXAMPLES:
             return None
-        names_ids = text.text_column in USUAL_NAMES[IDS] and (
-            text.text_column != "tokens" or not text.tokenizer
-        )
-        if text.ids_column or names_ids:
+        # A column named tokens may hold words.
+        are_words = text.text_column == "tokens" and text.tokenizer
+        if text.ids_column or (text.text_column in USUAL_NAMES[IDS] and not are_words):
             return find_column(text.ids_column or text.text_column, (), self._reader, "--ids-column")
         has_text = find_column(text.text_column, TEXT_COLUMNS, self._reader, "--text-column")
         if text.text_column or (text.tokenizer and (has_text or ConversationForms().fit(present))):
@@ -232,20 +221,17 @@ class TextPlanner:
         return find_column(None, USUAL_NAMES[IDS], self._reader, "--ids-column")
 
     def _text_column(self) -> str:
-        present = self._reader.columns
-        if len(present) == 1 and not self._text.text_column and not ConversationForms().fit(present):
+        given, present = self._text.text_column, self._reader.columns
+        are_chats = ConversationForms().fit(present)
+        if not given and not are_chats and len(present) == 1:
             return present[0]
-        if (
-            not self._text.text_column
-            and ConversationForms().fit(present)
-            and not set(TEXT_COLUMNS) & set(present)
-        ):
+        if not given and are_chats and set(TEXT_COLUMNS).isdisjoint(present):
             raise UsageError(
                 f"The input has the columns {listed(present, 20)}. For conversations, add --schema sft for "
                 "MindFormers' legacy models, or --schema mcore-sft-packed for its current ones. Or choose the text "
                 "with --text-column."
             )
-        return required_column(self._text.text_column, TEXT_COLUMNS, self._reader, "--text-column")
+        return required_column(given, TEXT_COLUMNS, self._reader, "--text-column")
 
     def _text_columns(self) -> tuple[str, ...]:
         """Files may each have another of the usual names, as long as none has two."""
@@ -300,7 +286,7 @@ class TextPlanner:
             is_completion,
             text.eos_id is not None,
         )
-        self._settings.update(chats.settings)
+        self._metadata = Metadata(settings=chats.settings)
         self._notes += chats.notes
         return chats
 
@@ -323,10 +309,8 @@ class TextPlanner:
         labels, classes = survey.labels(text.classes, self._all.class_names().get(column, ()), field)
         if text.unlabelled == "skip":
             self._parts = labelled_parts(self._parts, column, self._notes, labels.classes)
-        self._metadata, self._class_counts = (
-            classes.metadata,
-            {part: survey.counts[part] for part in self._parts if part in survey.counts},
-        )
+        self._metadata = classes.metadata
+        self._class_counts = {part: survey.counts[part] for part in self._parts if part in survey.counts}
         return labels
 
     def _tasks(

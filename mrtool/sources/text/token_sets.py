@@ -44,7 +44,10 @@ from mrtool.tokens.backends import Frame
 from mrtool.tokens.tokenizer import BYTES, Tokenizer
 
 _TASK_TOKENS = 1 << 19
-_FOR_TEXT_ONLY = ("text_column", "answer_column", "chat_template", "system", "bos_id")
+_FOR_TEXT_ONLY = (
+    "text_column", "answer_column", "system_column", "context_column", "reasoning_column", "chat_template", "system",
+    "bos_id",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -114,31 +117,29 @@ class TokenSetPlanner:
         frame = self._frame(first) if is_framed else Frame()
         assembly = Assembly(self._text, request, self._layout, self._tokenizer, frame, None)
         paths = list(self._sets)
-        parts = (
-            {}
-            if request.merges_parts
-            else files_by_part(paths, request.exclusion, are_asked=request.wants_parts)
-        )
+        parts = {WHOLE: paths}
+        if not request.merges_parts:
+            parts = files_by_part(paths, request.exclusion, are_asked=request.wants_parts)
         counts, old = [own.count for own in self._sets.values()], first.metadata.settings
         end_id = self._tokenizer.ids.get("eos")
         is_large = None in counts or self._tokens > _TASK_TOKENS
+        templates = Settings(
+            chat_template_sha256=old.chat_template_sha256,
+            tool_use_template_sha256=old.tool_use_template_sha256,
+            date=old.date,
+        )
         plan = assembly.plan(
             {
                 name: assembly.tasks(FinalTokens(), (task for path in some for task in self._tasks(path)))
-                for name, some in (parts if len(parts) > 1 else {WHOLE: paths}).items()
+                for name, some in parts.items()
             },
             [*(path for own in self._sets.values() for path in own.paths), *self._tokenizer.paths],
             None if None in counts else sum(filter(None, counts)),
-            identity=replace(first.metadata.tokenizer, eos_id=end_id),
-            settings=Settings(
-                chat_template_sha256=old.chat_template_sha256,
-                tool_use_template_sha256=old.tool_use_template_sha256,
-                date=old.date,
-            ),
+            Metadata(tokenizer=replace(first.metadata.tokenizer, eos_id=end_id), settings=templates),
             end_id=end_id if contract.end_token else None,
             is_sample=request.is_dry and is_large,
         )
-        return replace(plan, unit=" rows", is_sample=not is_large, notes=[*self._layout.notes, *plan.notes])
+        return replace(plan, unit=" rows", is_sample=not is_large)
 
     @property
     def _tokens(self) -> int:
@@ -228,9 +229,8 @@ def _is_set(path: Path) -> bool:
             files = (
                 file for file in Walker().files(path) if not (is_litter(file.name) or is_paperwork(file.name))
             )
-            return all(file.suffix == INDEX_SUFFIX or index_path(file).is_file() for file in files) and bool(
-                find_sets(path)
-            )
+            are_all_of_sets = all(file.suffix == INDEX_SUFFIX or index_path(file).is_file() for file in files)
+            return are_all_of_sets and bool(find_sets(path))
         if os.path.lexists(path):
             return path.is_file() and index_path(path).is_file() and read_shard_file(path) is not None
         return "mindrecord" in path.name and bool(find_sets(path))
@@ -266,10 +266,10 @@ def _explained(own: TokenSet, text: TextOptions) -> TokenSet:
         return own
     layout = "sft" if LABELS in fields else "text" if MASK in fields else "pretrain"
     tokenizer = Tokenizer.open(text.tokenizer).with_ids({"eos": text.eos_id, "pad": text.pad_id})
-    if layout != "text":
-        tokenizer.required_id(
-            *(("pad", "find the padding") if LABELS in fields else ("eos", "find the documents"))
-        )
+    if layout == "sft":
+        tokenizer.required_id("pad", "find the padding")
+    elif layout == "pretrain":
+        tokenizer.required_id("eos", "find the documents")
     identity = replace(tokenizer.identity, pad_id=tokenizer.ids.get("pad"))
     # FileWriter deals rows out across its shards, so only a lone one is in order.
     settings = Settings(source="text" if len(own.paths) == 1 else None, layout=layout)

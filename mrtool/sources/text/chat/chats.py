@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from mrtool.checks.pieces import why_values_matter
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.model.chunks import Chunk
 from mrtool.model.contracts import CONVERSATIONS
+from mrtool.model.metadata import Settings
 from mrtool.model.ragged import Array
 from mrtool.model.roles import IGNORED, LABELS
 from mrtool.sources.text.chat.conversations import Conversation, ConversationForms, records_of
@@ -86,18 +88,21 @@ class Chats:
         return self.forms.columns
 
     @property
-    def settings(self) -> dict[str, str]:
+    def settings(self) -> Settings:
         """What the header records."""
-        settings = {}
-        for use, template in self.templates.items():
-            key = "chat_template_sha256" if use == "default" else f"{use}_template_sha256"
-            settings[key] = hashlib.sha256(template.source.encode(errors="replace")).hexdigest()
-            settings.update({"date": template.today.isoformat()} if template.today else {})
-        return settings
+        digests = {
+            use: hashlib.sha256(template.source.encode(errors="replace")).hexdigest()
+            for use, template in self.templates.items()
+        }
+        return Settings(
+            chat_template_sha256=digests.get("default"),
+            tool_use_template_sha256=digests.get("tool_use"),
+            date=next((own.today.isoformat() for own in self.templates.values() if own.today), None),
+        )
 
     @property
     def notes(self) -> Iterator[str]:
-        if today := self.settings.get("date"):
+        if today := self.settings.date:
             yield f"The chat template writes today's date, {today}, into the rows."
         if any(template.name == NO_TEMPLATE for template in self.templates.values()):
             yield "No chat template is used, so each answer follows its prompt with nothing between them."
@@ -147,11 +152,8 @@ class Chats:
     def _rendered(self, record: Mapping[str, Any]) -> Rendered:
         conversation, template = self._read(record)
         messages = conversation.messages
-        unread = (
-            Counter(_take_unread(conversation, template, self.forms.dropped))
-            if max(map(len, messages)) > 2
-            else None
-        )
+        has_more_keys = max(map(len, messages)) > 2
+        unread = Counter(_take_unread(conversation, template, self.forms.dropped)) if has_more_keys else None
         try:
             rendered = render_plain(template, conversation) or render(template, conversation, self.allowed)
         except TemplateError as error:
@@ -184,8 +186,10 @@ def _take_unread(conversation: Conversation, template: ChatTemplate, dropped: Se
 
 
 def _by_name(rendered: Sequence[Rendered]) -> dict[str, Array]:
-    counts: dict[str, Array] = defaultdict(lambda: np.zeros(len(rendered), np.int64))
-    counts.update({name: counts[name] for name in (ENDS_ADDED, EMPTY_ANSWERS, LOST_PROMPTS)})
+    zeros = partial(np.zeros, len(rendered), np.int64)
+    counts: dict[str, Array] = defaultdict(
+        zeros, {n: zeros() for n in (ENDS_ADDED, EMPTY_ANSWERS, LOST_PROMPTS)}
+    )
     for row, (_, _, amounts) in enumerate(rendered):
         for name, amount in amounts.items():
             if amount:

@@ -98,9 +98,8 @@ class ConversationForms:
             if isinstance(record.get(name), str) and not is_prompt:
                 _add_reasoning(messages, name, as_text(name, record[name]))
         tools = self._tools(record, messages)
-        own = "\n".join(
-            dict.fromkeys(filter(None, (as_text(n, record[n]) for n in self.systems if n in record)))
-        )
+        prompts = [as_text(name, record[name]) for name in self.systems if name in record]
+        own = "\n".join(dict.fromkeys(filter(None, prompts)))
         if messages and messages[0]["role"] == "system":
             if own and own not in messages[0]["content"]:
                 raise RecordError(
@@ -163,7 +162,7 @@ def records_of(chunk: Chunk) -> list[dict[str, Any]]:
         {
             name: _without_nulls(value) if name in united else value
             for name, value in row.items()
-            if value == value
+            if value == value  # NaN differs from itself.
         }
         for row in chunk.rows()
     ]

@@ -69,9 +69,8 @@ def _checked_losses(
     refused: dict[str, int] = {}
     for part in lost:
         if part.place not in conversation.answers:
-            counted.add(
-                (part.place, {TOOLS: LOST_TOOLS, REASONING: LOST_EARLIER}.get(part.kind, LOST_PROMPTS))
-            )
+            loss = {TOOLS: LOST_TOOLS, REASONING: LOST_EARLIER}.get(part.kind, LOST_PROMPTS)
+            counted.add((part.place, loss))
         elif _is_dropped_by_design(part, traced):
             counted.add((part.place, LOST_EARLIER))
         elif part.kind in allowed:
@@ -157,11 +156,8 @@ class _Rendering:
             return None
         prompt = self.first(place, prompting=True)
         answered = self.first(place + 1) if prompt and self.text.startswith(prompt) else ""
-        return (
-            (len(prompt), len(answered))
-            if len(prompt) < len(answered) and self.text.startswith(answered)
-            else None
-        )
+        has_grown = len(prompt) < len(answered) and self.text.startswith(answered)
+        return (len(prompt), len(answered)) if has_grown else None
 
     def _by_change(self, place: int, traced: _Rendering) -> Span | None:
         span = self._by_stand_in(place)
@@ -198,9 +194,8 @@ class _Rendering:
             if self.text.count(match[0]) == 1:
                 anchor = self.text.index(match[0]) + len(match[0])
                 pairs = zip(_units(beginning, match.end()), _units(self.text, anchor))
-                return anchor + sum(
-                    len(unit) for unit, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)
-                )
+                agreeing = takewhile(lambda pair: pair[0] == pair[1], pairs)
+                return anchor + sum(len(unit) for unit, _ in agreeing)
         return 0
 
     def _text_of(self, messages: Sequence[Message], prompting: bool = False) -> str:

@@ -63,12 +63,14 @@ def in_order_of_calls(messages: Sequence[Message]) -> list[Message]:
     for is_tool, run in groupby(messages, lambda message: message["role"] == "tool"):
         turns = list(run)
         ids = [call.get("id") for call in ordered[-1].get("tool_calls", ())] if is_tool and ordered else []
-        if all(turn.get("tool_call_id", ...) in ids for turn in turns):
-            turns = [
-                turns[n] for _, n in sorted((ids.index(t["tool_call_id"]), n) for n, t in enumerate(turns))
-            ]
+        if all("tool_call_id" in turn and turn["tool_call_id"] in ids for turn in turns):
+            turns = _in_order_of(ids, turns)
         ordered += turns
     return ordered
+
+
+def _in_order_of(ids: list[Any], answers: list[Message]) -> list[Message]:
+    return sorted(answers, key=lambda answer: ids.index(answer["tool_call_id"]))
 
 
 def _append(messages: list[Message], message: Message) -> None:
