@@ -66,7 +66,7 @@ class BoxCheck:
             note(self._fault("class-out-of-range", seen), labels >= classes)
         self._check_count(rows, boxes.lengths)
         if self.contract.needs_area:
-            has_area = Ragged((table[:, 2:4] != table[:, :2]).all(axis=1), boxes.offsets).row_sums() > 0
+            has_area = Ragged(have_area(table), boxes.offsets).row_sums() > 0
             fault = self._fault(
                 "no-boxes", f"holds no box that has an area, and {name} hangs on such an image."
             )
@@ -142,6 +142,15 @@ class BoxCheck:
             message = f"{found.message} The images may have been resized without their boxes."
             return replace(found, severity=ERROR, message=message, fix="Give the images that were annotated.")
         return replace(found, fix="Look at these boxes with --html, and correct them in the annotations.")
+
+
+def have_area(corners: Array) -> Array:
+    return np.asarray((corners[:, 2:4] != corners[:, :2]).all(axis=1))
+
+
+def lie_inside(corners: Array, sizes: Array) -> Array:
+    """Which boxes of xmin, ymin, xmax and ymax lie in their images. `sizes` has a width and height for each."""
+    return _fits(dict(zip(_CORNERS, corners.T)), sizes)
 
 
 def _fits(columns: Mapping[str, Array], sizes: Array) -> Array:

@@ -24,6 +24,7 @@ IMAGE_SUFFIXES = (
     ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
 )  # fmt: skip
 
+_MOST_KEPT_NAMES = 64_000
 _NO_OTHERS = ShortTexts()
 _WORK_FOLDER_SUFFIX = ".mrtool.db"
 # Without the last, opening a named pipe would wait for a writer.
@@ -85,8 +86,19 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path, self.exclusion = path, Exclusion()
         self._names = ShortTexts()
+        self._listings: dict[str, Listing] = {}
+        self._room = _MOST_KEPT_NAMES
 
     def listing(self, folder: str) -> Listing:
+        """A plan goes through a folder several times, so listings are kept while there is room."""
+        if folder in self._listings:
+            return self._listings[folder]
+        listing = self._list(folder)
+        if (names := 1 + len(listing.folders) + len(listing.files)) <= self._room:
+            self._listings[folder], self._room = listing, self._room - names
+        return listing
+
+    def _list(self, folder: str) -> Listing:
         path = self.path / folder
         # An annotation may name a folder by its absolute path.
         found = FolderNames.of(path, self.path if path.is_relative_to(self.path) else path)
@@ -106,7 +118,7 @@ class Folder:
 
     def size_of(self, name: str) -> int | None:
         with suppress(OSError, ValueError):
-            status = (self.path / name).stat()
+            status = os.stat(self._path_of(name))  # noqa: PTH116
             return status.st_size if stat.S_ISREG(status.st_mode) else None
         return None
 

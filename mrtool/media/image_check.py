@@ -63,7 +63,7 @@ def may_be_cut(data: bytes, header: ImageHeader) -> bool:
 
 def check_pixels(data: bytes, header: ImageHeader) -> None:
     """Decode the image, as cheaply as still reads every byte."""
-    from mrtool.media.image_decoder import opened
+    from mrtool.media.image_decoder import decodes_as_jpeg, opened
 
     if may_be_cut(data, header):
         # It is whole if its pixels do not depend on what follows it.
@@ -72,7 +72,10 @@ def check_pixels(data: bytes, header: ImageHeader) -> None:
             if one.tobytes() != other.tobytes():
                 raise BadImageError("the JPEG is cut short")
         return
-    with opened(for_strict_decoding(data, header)) as image:
+    strict = for_strict_decoding(data, header)
+    if header.format == "JPEG" and decodes_as_jpeg(strict, header):
+        return
+    with opened(strict) as image:
         image.draft("L", (1, 1))
         image.load()
 

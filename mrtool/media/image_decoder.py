@@ -19,6 +19,7 @@ _TIFF_COMPRESSIONS = {
     "raw", "packbits", "tiff_lzw", "tiff_deflate", "tiff_adobe_deflate", "jpeg", "group3", "group4", "tiff_ccitt",
 }  # fmt: skip
 _TIFF_BITS_TAG = 258
+_JPEG_SCALE = 8
 
 
 @contextmanager
@@ -33,6 +34,19 @@ def opened(data: bytes) -> Iterator[Image.Image]:
     except Exception as error:  # Pillow's decoders raise nearly every kind of error on damaged files.
         problem = "cut short" if "truncated" in str(error).lower() else f"damaged ({error})"
         raise BadImageError(f"the image is {problem}") from None
+
+
+def decodes_as_jpeg(data: bytes, header: ImageHeader) -> bool:
+    """Whether a JPEG decodes to grey at an eighth of its size. For any other file, `opened` gives the verdict.
+
+    This spares Pillow reading the header again, which takes longer than decoding a small image.
+    """
+    size = -(-header.width // _JPEG_SCALE), -(-header.height // _JPEG_SCALE)
+    try:
+        Image.frombytes("L", size, data, "jpeg", "L", "", _JPEG_SCALE, 0)
+    except (ValueError, OSError):
+        return False
+    return True
 
 
 def other_header(data: bytes) -> ImageHeader:

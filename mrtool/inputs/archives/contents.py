@@ -12,7 +12,7 @@ from mrtool._util.display import counted, listed
 from mrtool._util.notes import log
 from mrtool._util.work_table import WorkTable, as_blob, as_text
 from mrtool.inputs.exclusion import Exclusion
-from mrtool.inputs.trees import Fetch, Listing, UnreadableError
+from mrtool.inputs.trees import Fetch, Listing, UnreadableError, files_below
 
 IMPOSSIBLE_SIZE = 1 << 62
 """Only a damaged archive states such a size or offset, which SQLite might not hold."""
@@ -79,20 +79,22 @@ class Archive(ABC):
         member = self._member(name)
         return member.size if member else None
 
-    def start_of(self, name: str) -> int:
-        """Where a file lies, by which files sort into the order of the archive."""
-        member = self._member(name)
-        return member.start if member else -1
+    def members(self) -> dict[str, Member]:
+        """The listed files by their whole names, in the order of the archive."""
+        kept = set(files_below(self))
+        rows = self._table.rows("SELECT * FROM files ORDER BY start")
+        found = ((as_text(folder + name), Member(*place)) for folder, name, *place in rows)
+        return {name: member for name, member in found if name in kept}
 
     def fetch(self, name: str) -> Fetch:
         member = self._member(name)
-        return self._fetch(name, member) if member else partial(refuse, _ABSENT)
+        return self.fetch_member(name, member) if member else partial(refuse, _ABSENT)
 
     def inputs(self, names: Iterable[str]) -> Iterable[Path]:
         return [self.path]
 
     @abstractmethod
-    def _fetch(self, name: str, member: Member) -> Fetch: ...
+    def fetch_member(self, name: str, member: Member) -> Fetch: ...
 
     def _add_folders(self, parts: list[str]) -> None:
         """From the innermost outwards, up to one that is known."""

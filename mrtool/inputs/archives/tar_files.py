@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import posixpath
+import re
 import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -23,6 +25,10 @@ _LINK = Member(-1, 0)
 _SPARSE = 1
 """The `method` of a file with holes, whose `start` is that of its header."""
 _MOST_EXTENSION_BYTES = 16 * MIB
+# A whole header of the type 0, with an octal size and no prefix to its name.
+_PLAIN_FILE = re.compile(
+    rb"(?P<name>.{100}).{24}(?P<size>[0-7]{11})[\0 ].{12}(?P<sum>[0-7]{6})\0 0.{188}\0.{166}", re.DOTALL
+)
 _EXTENSIONS = (
     tarfile.GNUTYPE_LONGNAME,
     tarfile.GNUTYPE_LONGLINK,
@@ -37,7 +43,7 @@ class Tar(Archive):
         members = ((name, _LINK if m and m.method == _SPARSE else m) for name, m in tar_members(stream))
         super().__init__(stream.path, members)
 
-    def _fetch(self, name: str, member: Member) -> Fetch:
+    def fetch_member(self, name: str, member: Member) -> Fetch:
         if member == _LINK:
             return partial(refuse, "it is a link or a special file; pack the archive with tar -h")
         return partial(_read, self.path, member.start, member.size)
@@ -54,9 +60,9 @@ class CompressedTar(Tar):
         self._is_second_pass = False
         self._unread = self._contents()
 
-    def _fetch(self, name: str, member: Member) -> Fetch:
+    def fetch_member(self, name: str, member: Member) -> Fetch:
         if member == _LINK or member.size > MAX_FILE_BYTES:
-            return super()._fetch(name, member)
+            return super().fetch_member(name, member)
         return partial(bytes, self._content(member))
 
     def _content(self, member: Member) -> bytes:
@@ -117,9 +123,11 @@ def tar_members(stream: Stream, *, whole: bool = False) -> Iterator[tuple[str, M
     With `whole`, the archive must have its full end and nothing after it.
     """
     seen = WorkTable("CREATE TABLE seen (name, target, start, size, packed_size, method, crc)")
-    for header in _headers(stream, whole):
-        row = _stored(header.name), _stored(posixpath.normpath(header.name)), *_member(header, seen)
-        seen.change("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?, ?)", *row)
+    rows = (
+        (_stored(header.name), _stored(posixpath.normpath(header.name)), *_member(header, seen))
+        for header in _headers(stream, whole)
+    )
+    seen.add_rows("INSERT INTO seen VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
     names = ShortTexts.of(
         (name for (name,) in seen.rows("SELECT name FROM seen")), f"The names in {stream.path}"
     )
@@ -157,6 +165,17 @@ class _StrictTarInfo(tarfile.TarInfo):
             if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
                 raise
             raise tarfile.ReadError(str(error)) from None
+
+    @classmethod
+    def frombuf(cls, buf: Any, encoding: str, errors: str) -> Any:
+        """Of a plain file only the name and size are read, since its other fields take most of the time."""
+        plain = _PLAIN_FILE.match(buf)
+        # The checksum counts its own field as spaces.
+        if not plain or int(plain["sum"], 8) != sum(buf) - sum(buf[148:156]) + 8 * ord(" "):
+            return super().frombuf(buf, encoding, errors)
+        header = cls(plain["name"].partition(b"\0")[0].decode(encoding, errors))
+        header.size = int(plain["size"], 8)
+        return header
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
         """This is the hook that `tarfile` gives subclasses. It would read a long name whole, whatever its size."""
@@ -203,6 +222,10 @@ def _check_end(file: IO[bytes]) -> None:
 
 def _read(path: Path, start: int, size: int) -> bytes:
     check_size(size)
-    with path.open("rb") as file:
+    # Without a buffer, a small file is read in half the time.
+    with io.FileIO(path) as file:
         file.seek(start)
-        return file.read(size)
+        data = file.read(size)
+        while len(data) < size and (more := file.read(size - len(data))):
+            data += more
+        return data

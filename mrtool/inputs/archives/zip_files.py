@@ -42,7 +42,7 @@ class Zip(Archive):
     def __init__(self, path: Path) -> None:
         super().__init__(path, zip_members(path))
 
-    def _fetch(self, name: str, member: Member) -> Fetch:
+    def fetch_member(self, name: str, member: Member) -> Fetch:
         return partial(_read, self.path, name, member)
 
 

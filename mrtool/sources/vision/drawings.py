@@ -79,7 +79,12 @@ class Drawing:
             raise BadAnnotationError(
                 f"a box of the class {name} has no polygon; for boxes alone, give --schema faster-rcnn"
             )
-        self._numbers.extend((*checked_corners(*corners), is_crowd))
+        xmin, ymin, xmax, ymax = corners
+        if xmax < xmin or ymax < ymin:
+            raise BadAnnotationError(
+                f"the box from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g}) has a negative width or height"
+            )
+        self._numbers.fromlist([xmin, ymin, xmax, ymax, is_crowd])
         self.names.append(sys.intern(name))
         if self.outlines is not None and outline is not None:
             self.outlines.append(outline)
@@ -140,7 +145,8 @@ def numbers(values: Any, what: str) -> list[float]:
 
 
 def four_numbers(values: Any) -> list[float]:
-    if len(found := _finite(values) or []) != 4:
+    found = _finite(values)
+    if found is None or len(found) != 4:
         raise BadAnnotationError(f"the box {brief(values)} is not four numbers")
     return found
 
@@ -159,14 +165,6 @@ def corners_of(values: Sequence[float], order: str | None) -> tuple[float, ...]:
     if order == "xywh":
         return a, b, a + c, b + d
     return (b, a, d, c) if order == "yxyx" else (a, b, c, d)
-
-
-def checked_corners(xmin: float, ymin: float, xmax: float, ymax: float) -> tuple[float, ...]:
-    if xmax < xmin or ymax < ymin:
-        raise BadAnnotationError(
-            f"the box from ({xmin:g}, {ymin:g}) to ({xmax:g}, {ymax:g}) has a negative width or height"
-        )
-    return xmin, ymin, xmax, ymax
 
 
 def checked_segmentation(given: Any) -> list[Any]:
@@ -192,7 +190,7 @@ def stated_size(width: Any, height: Any) -> Size | None:
 
 def _finite(values: Any) -> list[float] | None:
     try:
-        found = [float(value) for value in values] if isinstance(values, list) else None
+        found = list(map(float, values)) if isinstance(values, list) else None
     except (TypeError, ValueError, OverflowError):
         return None
     return found if found is not None and all(map(math.isfinite, found)) else None

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrtool._util.display import KIB, MIB, counted, format_size
+from mrtool.checks.boxes import have_area, lie_inside
 from mrtool.errors import DataError
 from mrtool.inputs.trees import Fetch, Folder, UnreadableError, has_image_suffix
 from mrtool.media.image_check import read_header
@@ -20,7 +21,7 @@ from mrtool.media.masks import PALETTE_FILES, Mask, grey_png, is_palette_png, no
 from mrtool.media.recipe import Prepared
 from mrtool.model.chunks import Chunk, Count, Item, Reject, Task, gathered
 from mrtool.model.contracts import Contract
-from mrtool.model.ragged import Array
+from mrtool.model.ragged import Array, Ragged, offsets_of
 from mrtool.model.roles import BOX_COLUMNS
 from mrtool.model.schema import Field
 from mrtool.pipeline.contract import GROUP
@@ -76,36 +77,41 @@ class BoxLayout:
     most: int | None
     """The number of boxes after which the others are cut off."""
 
-    def fill(self, row: _Row, drawing: Drawing, labels: Sequence[int], frame: PointMap) -> None:
-        """An image has few boxes, for which lists are several times faster than arrays."""
-        values, counts = row.values, row.counts
+    def choose(self, row: _Row, drawing: Drawing, labels: Sequence[int], frame: PointMap) -> None:
+        """Give a row the boxes that it keeps. An image has few, for which lists are faster than arrays."""
         moved = frame.boxes(drawing)
-        counts["boxes left out that lie outside the crop"] = moved.count(None)
+        row.counts["boxes left out that lie outside the crop"] = moved.count(None)
         if drawing.outlines is not None:
             moved = self._fill_masks(row, drawing, frame, moved)
-        boxes = [[*box, label, crowd] for box, label, crowd in zip(moved, labels, drawing.crowds) if box]
-        kept = boxes[: self.most]
-        counts["boxes"] = values["box_count"] = len(kept)
+        boxes = [(*box, label, crowd) for box, label, crowd in zip(moved, labels, drawing.crowds) if box]
+        kept = row.values["annotation"] = boxes[: self.most]
+        row.values["box_count"] = len(kept)
         if len(kept) < len(boxes):
             option = "--max-boxes" if self.rows > 0 else "--overflow truncate"
-            counts[f"boxes cut off by {option}"] = len(boxes) - len(kept)
-        counts["images that have no box"] = int(not kept)
-        stored = np.array(kept or [list(self.trainer.no_box or _PADDING)], np.float64)
-        if self.is_integer and kept:
-            exact, kept = kept, np.rint(stored, out=stored).tolist()
-            counts["boxes rounded to whole pixels"] = sum(map(operator.ne, exact, kept))
-        counts["boxes with no area"] = sum(box[0] == box[2] or box[1] == box[3] for box in kept)
-        width, height = frame.cropped
-        if width:
-            outside = (a < 0 or b < 0 or c > width or d > height for a, b, c, d, _, _ in kept)
-            counts["boxes that reach outside their image"] = sum(outside)
-        columns = self.trainer.box_columns or ()
+            row.counts[f"boxes cut off by {option}"] = len(boxes) - len(kept)
+
+    def stored(self, rows: Sequence[_Row], sizes: Array) -> tuple[Ragged, dict[str, Array]]:
+        """The boxes of some rows as the trainer has them, and what each row adds to the summary."""
+        lengths = np.array([row.values["box_count"] for row in rows])
+        values = chain.from_iterable(chain.from_iterable(row.values["annotation"] for row in rows))
+        exact = np.fromiter(values, np.float64).reshape(-1, len(BOX_COLUMNS))
+        table, columns = np.rint(exact) if self.is_integer else exact, self.trainer.box_columns or ()
+        marks = {
+            "boxes rounded to whole pixels": (table != exact).any(axis=1),
+            "boxes with no area": ~have_area(table),
+            "boxes that reach outside their image": ~lie_inside(table, np.repeat(sizes, lengths, axis=0)),
+        }
         if "iscrowd" not in columns:
-            crowds = sum(box[_IS_CROWD] > 0 for box in kept)
-            counts["crowds stored as plain boxes (--skip-crowds leaves them out)"] = crowds
-        if self.rows > len(stored):
-            stored = np.vstack([stored, np.tile(_PADDING, (self.rows - len(stored), 1))])
-        values["annotation"] = stored.take(list(map(BOX_COLUMNS.index, columns)), axis=1)
+            marks["crowds stored as plain boxes (--skip-crowds leaves them out)"] = table[:, _IS_CROWD] > 0
+        offsets = offsets_of(lengths)
+        counts = {"boxes": lengths, "images that have no box": (lengths == 0).astype(np.int64)}
+        counts.update((name, Ragged(marked, offsets).row_sums()) for name, marked in marks.items())
+        starts = offsets_of(np.maximum(lengths, max(self.rows, 1)))
+        padded = np.tile(np.array(_PADDING, np.float64), (starts[-1], 1))
+        padded[starts[:-1]] = self.trainer.no_box or _PADDING
+        padded[np.arange(len(table)) + np.repeat((starts - offsets)[:-1], lengths)] = table
+        ordered = padded[:, list(map(BOX_COLUMNS.index, columns))]
+        return Ragged(ordered.ravel(), starts * len(columns)), counts
 
     def _fill_masks(self, row: _Row, drawing: Drawing, frame: PointMap, boxes: Corners) -> Corners:
         """Draw a mask for each box, and return the boxes without those whose mask is empty."""
@@ -207,7 +213,7 @@ class RowMaker:
         elif drawing:
             labels = [self.labels[name] for name in drawing.names]
             if self.boxes:
-                self.boxes.fill(row, drawing, labels, frame)
+                self.boxes.choose(row, drawing, labels, frame)
             else:
                 self._fill_ids(row, frame.mask(_painted(drawing, labels, frame)))
         return row
@@ -278,7 +284,14 @@ class RowMaker:
             for name, amount in row.counts.items():
                 if amount:
                     counts[name][place] = amount
-        columns = {column: self._column(column, rows) for column in self.fields}
+        columns: dict[str, Any] = {column: self._column(column, rows) for column in self.fields}
+        if self.boxes:
+            # An image that is copied unseen has the size 0, and any box may fit it.
+            sizes = np.array(
+                [(row.values["width"] or np.inf, row.values["height"] or np.inf) for row in rows]
+            )
+            columns["annotation"], amounts = self.boxes.stored(rows, sizes)
+            counts.update((name, own) for name, own in amounts.items() if own.any())
         if self.group:
             columns[GROUP] = [str(row.values[self.group]) for row in rows]
         return Chunk(columns, lambda place: _where(top, rows[place].sample), counts)

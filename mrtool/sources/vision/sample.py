@@ -82,6 +82,8 @@ class SampleCounts:
     twice: str | None = None
     """A clause on the first image to which two neighbouring samples give two labels."""
     bad: int = 0
+    are_held: bool = False
+    """Whether no image is looked up by its name."""
 
 
 class Samples:
@@ -133,6 +135,7 @@ class Samples:
             max(tally.most_boxes for tally in tallies),
             next((tally.twice for tally in tallies if tally.twice), None),
             sum(tally.bad for tally in tallies),
+            all(tally.are_held for tally in tallies),
         )
 
     @property
@@ -149,7 +152,7 @@ class Samples:
 
     def image_names(self) -> Iterator[str]:
         """The images that are looked up in `tree`."""
-        for sample in self.glance():
+        for sample in () if self.tally.are_held else self.glance():
             for file in (sample.image, *sample.others.values()) if sample.others else (sample.image,):
                 if not file.held:
                     yield file.name
@@ -171,7 +174,7 @@ class Samples:
 
     @cached_property
     def _tallies(self) -> dict[str, SampleCounts]:
-        tallies: defaultdict[str, SampleCounts] = defaultdict(SampleCounts)
+        tallies: defaultdict[str, SampleCounts] = defaultdict(lambda: SampleCounts(are_held=True))
         last, bad = None, 0
         for entry in self._glance():
             if not isinstance(entry, ImageSample):
@@ -179,10 +182,12 @@ class Samples:
                 continue
             tally = tallies[entry.part]
             tally.records += 1
+            tally.are_held = tally.are_held and entry.image.held is not None
             if entry.drawing:
                 names = entry.drawing.names
                 tally.rows.update(names)
-                tally.rows.update(dict.fromkeys(entry.drawing.unused_classes, 0))
+                for name in entry.drawing.unused_classes:
+                    tally.rows[name] += 0
                 tally.boxes += len(names)
                 tally.most_boxes = max(tally.most_boxes, len(names))
             elif entry.label:

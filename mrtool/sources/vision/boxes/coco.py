@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import fnmatch
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike
-from mrtool._util.walk import Walker, distinct_matches, without_repeats
+from mrtool._util.walk import distinct_matches, without_repeats
 from mrtool.errors import DataError, UsageError
 from mrtool.inputs.archives.detection import has_archive_suffix, require_tree
-from mrtool.inputs.exclusion import Exclusion
 from mrtool.inputs.trees import Tree
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.vision.account import Scope
@@ -26,12 +27,14 @@ from mrtool.sources.vision.planner import Parsed, Planner
 from mrtool.sources.vision.resolver import Resolver, find_annotated, folders_of
 from mrtool.sources.vision.target import box_target
 
-# The first that matches anything is taken.
+# Each is a folder and a name, and the first that matches anything is taken.
 _USUAL_PLACES = (
-    "annotations/instances_*.json", "instances_*.json", "*/_annotations.coco.json", "annotations/*.json", "*.json",
+    ("annotations", "instances_*.json"), ("", "instances_*.json"), ("*", "_annotations.coco.json"),
+    ("annotations", "*.json"), ("", "*.json"),
 )  # fmt: skip
 _OTHER_TASKS = re.compile(r"(^|/)(captions|person_keypoints|panoptic|stuff|image_info)_[^/]*\.json$")
 _NOT_THE_PART = re.compile(r"^instances_|_?annotations?|(\.coco)?\.json(\.\w+)?$", re.IGNORECASE)
+_TreeAt = Callable[[Path], Tree]
 
 
 @dataclass(frozen=True)
@@ -52,22 +55,21 @@ class Coco(BoxOptions, Inputs):
 
     def plan(self, request: Request) -> Plan:
         target, inputs = box_target(self, request, has_outlines=True), distinct_matches(self.paths)
-        paths = (file for path in inputs for file in _annotation_files(path, request.exclusion))
+        tree_at = cache(partial(require_tree, workspace=request))
+        paths = (file for path in inputs for file in _annotation_files(path, tree_at))
         files = named_apart(request.exclusion.among(without_repeats(paths)), _part_name)
         request.watch(files.values())
-        given = require_tree(Path(self.images), request) if self.images else None
+        given = tree_at(Path(self.images)) if self.images else None
         parts, classes, notes = {}, [], []
         for name, path in files.items():
             file = CocoFile(path, self.encoding, self.skip_crowds, bool(target.outlines))
-            resolver = _find_images(request, path, given, list(file.file_names()))
+            resolver = _find_images(tree_at, path, given, list(file.file_names()))
             parts[name] = [file.samples(resolver)]
             classes += file.classes
             if shared := [name for name, count in Counter(file.classes).items() if count > 1]:
                 notes.append(f"Categories of one name become one class: {listed(map(repr, shared))}.")
         read = [path.absolute().as_posix() for path in files.values()]
-        scopes = [
-            Scope(require_tree(path, request), "", read, _holds_no_boxes) for path in inputs if path.is_dir()
-        ]
+        scopes = [Scope(tree_at(path), "", read, _holds_no_boxes) for path in inputs if path.is_dir()]
         found = Parsed(parts, scopes, notes=notes, classes=classes)
         spare_copies(found)
         return Planner(self, request, target, found).plan()
@@ -77,7 +79,7 @@ def _holds_no_boxes(name: str) -> bool:
     return is_mask_picture(name) or bool(_OTHER_TASKS.search(name))
 
 
-def _annotation_files(path: Path, exclusion: Exclusion) -> list[Path]:
+def _annotation_files(path: Path, tree_at: _TreeAt) -> list[Path]:
     if not path.exists():
         raise DataError(
             f"{path} does not exist. Give a JSON file of COCO annotations, or the dataset's folder."
@@ -86,9 +88,15 @@ def _annotation_files(path: Path, exclusion: Exclusion) -> list[Path]:
         if not path.is_file() or has_archive_suffix(path.name):
             raise DataError(f"{path} is not a JSON file. Unpack the annotations; the images may stay packed.")
         return [path]
-    for pattern in _USUAL_PLACES:
-        if files := Walker().matches(path, pattern):
-            return exclusion.among(files, path)
+    tree = tree_at(path)
+    for folder, pattern in _USUAL_PLACES:
+        folders = (
+            [f"{name}/" for name in fnmatch.filter(tree.listing("").folders, folder)] if folder else [""]
+        )
+        if files := [
+            path / own / name for own in folders for name in fnmatch.filter(tree.listing(own).files, pattern)
+        ]:
+            return files
     raise DataError(f"{path} has no annotations, such as annotations/instances_val2017.json. Name the file.")
 
 
@@ -96,11 +104,11 @@ def _part_name(path: Path) -> str:
     return _NOT_THE_PART.sub("", path.name).strip("-_. ") or path.absolute().parent.name
 
 
-def _find_images(request: Request, path: Path, given: Tree | None, names: Sequence[str]) -> Resolver:
+def _find_images(tree_at: _TreeAt, path: Path, given: Tree | None, names: Sequence[str]) -> Resolver:
     part = _part_name(path)
     # The part's own folder comes first, since train and val may both have a 1.jpg.
     own = (f"{part}/", f"images/{part}/", f"{part}/images/", "")
-    for tree in [given] if given else _usual_trees(request, path, part):
+    for tree in [given] if given else map(tree_at, _usual_roots(path, part)):
         others = folders_of(given) if given else ("images/", "data/", "JPEGImages/")
         if found := find_annotated(tree, names, own, others, f"{part}/{path.name}"):
             return found
@@ -112,8 +120,6 @@ def _find_images(request: Request, path: Path, given: Tree | None, names: Sequen
     )
 
 
-def _usual_trees(request: Request, path: Path, part: str) -> Iterator[Tree]:
+def _usual_roots(path: Path, part: str) -> Iterator[Path]:
     above = path.parent.parent if path.parent.name not in ("", "..") else path.parent / ".."
-    for place in (path.parent, above, path.parent / f"{part}.zip", above / f"{part}.zip"):
-        if place.exists():
-            yield require_tree(place, request)
+    return filter(Path.exists, (path.parent, above, path.parent / f"{part}.zip", above / f"{part}.zip"))

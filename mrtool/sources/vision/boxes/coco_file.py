@@ -22,8 +22,8 @@ from mrtool.sources.vision.drawings import (
     BadAnnotationError,
     Drawing,
     Outline,
-    checked_corners,
     checked_segmentation,
+    corners_of,
     four_numbers,
     stated_size,
 )
@@ -116,16 +116,14 @@ class CocoFile:
             self._counts[CROWDS] += 1
             return
         try:
-            x, y, width, height = four_numbers(item.get("bbox"))
-            corners = checked_corners(x, y, x + width, y + height)
+            # The categories may come later in the file, so a box has the id of its own until the end.
+            category = str(self._id(item, "category_id", "an annotation"))
+            drawing.add_box(category, corners_of(four_numbers(item.get("bbox")), "xywh"), is_crowd)
             self._keep_outline(key, item.get("segmentation"))
         except BadAnnotationError as error:
             self._faults.setdefault(key, f"in annotation {brief(item.get('id'))}, {error}")
-            return
         if item.get("keypoints"):
             self._counts[KEYPOINTS] += 1
-        # The categories may come later in the file, so a box has the id of its own until the end.
-        drawing.add_box(str(self._id(item, "category_id", "an annotation")), corners, is_crowd)
 
     def _keep_outline(self, image: int | str, segmentation: Any) -> None:
         if self._outlines:
@@ -155,6 +153,8 @@ class CocoFile:
     def _id(self, item: Mapping[str, Any], name: str, what: str) -> int | str:
         """Some tools write the same id as 7 in one place and as "7" or 7.0 in another."""
         value = item.get(name)
+        if type(value) is int:
+            return value
         if isinstance(value, str):
             return int(value) if WHOLE_NUMBER.fullmatch(value) else value
         if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):

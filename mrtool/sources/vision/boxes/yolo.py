@@ -32,6 +32,7 @@ from mrtool.sources.vision.planner import Parsed
 from mrtool.sources.vision.sample import Entry, ImageSample, Samples, drawn
 from mrtool.sources.vision.target import RowTarget
 
+_SIXTH_NUMBER = "boxes stored without their sixth number, such as a track or a score"
 _LIKE_A_BOX = "polygons that could be a box and further numbers"
 
 
@@ -115,25 +116,22 @@ def _parse(text: str, lines: str | None, keeps_outlines: bool) -> Drawing:
 
 def _add_line(drawing: Drawing, values: Sequence[float], lines: str | None) -> None:
     name, shares = class_number(values[0]), values[1:]
-    if len(shares) == 5:
+    if len(shares) == 5 or (len(shares) > 5 and lines == "boxes"):
+        drawing.remarks.append(_SIXTH_NUMBER if len(shares) == 5 else KEYPOINTS)
         shares = shares[:4]
-        drawing.remarks.append("boxes stored without their sixth number, such as a track or a score")
-    elif lines == "boxes" and len(shares) > 4:
-        shares = shares[:4]
-        drawing.remarks.append(KEYPOINTS)
+    is_box = len(shares) == 4
     hint = "; if the first four are a box, add --lines boxes" if len(shares) > 4 else ""
-    if len(shares) < 4 or len(shares) % 2:
+    if not is_box and (len(shares) < 4 or len(shares) % 2):
         raise BadAnnotationError(
             f"the class is followed by {len(shares)} numbers, where a box has 4 and a polygon 6, 8 or more{hint}"
         )
     if min(shares) < -SLACK or max(shares) > 1 + SLACK:
         raise BadAnnotationError(f"{brief(shares)} are not shares of the image's size, from 0 to 1{hint}")
-    box = corners_of(shares[:4], "cxcywh")
-    if len(shares) == 4:
-        drawing.add_box(name, box)
+    if is_box:
+        drawing.add_box(name, corners_of(shares, "cxcywh"))
         return
     drawing.add_polygons(name, [shares])
-    if lines is None and _is_like_a_box(box, shares):
+    if lines is None and _is_like_a_box(corners_of(shares[:4], "cxcywh"), shares):
         drawing.remarks.append(_LIKE_A_BOX)
 
 

@@ -179,6 +179,12 @@ class ImageList:
         resolver = self.resolver if column == self.columns.paths else self._without_suffix
         return [resolver.file(path) if path else None for path in map(clean_path, records.values(column))]
 
+    def folders(self) -> set[str]:
+        chunks = (item for task in self.tasks() for item in task.read() if isinstance(item, Chunk))
+        return {
+            folder_of(cell.name) for rows in chunks for cell in self.cells(rows, self.columns.paths) if cell
+        }
+
     def inputs(self) -> Iterable[PathLike]:
         return self.files
 

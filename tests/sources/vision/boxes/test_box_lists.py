@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -113,6 +115,13 @@ def test_a_table_may_give_the_centre_of_each_box(cli, listed, box):
         "a.mr",
     )
     assert boxes_in("a.mr") == [[[16, 12, 48, 36, 0]]]
+
+
+def test_odd_boxes_are_counted_as_inspect_sees_them(cli, listed):
+    path = listed("a.jpg 1,2,300,40,0 3,3,3,9,0 1,2,65,40.2,0,1\na.jpg 1,2,9,9,0\na.jpg 1,2,9,9,0")
+    counts = cli("convert", "boxes", path, "-o", "a.mr", "--json").json["counts"]
+    odd = [amount for name, amount in counts.items() if re.search("outside|no area|crowds|rounded", name)]
+    assert (counts["boxes"], odd) == (5, [1, 1, 1, 1])
 
 
 def test_two_paths_never_become_one_file(cli, listed):

@@ -42,6 +42,9 @@ class ImageRecords(Protocol):
     def cells(self, records: Chunk, column: str) -> Sequence[ImageFile | None]:
         """The images in a column, with None for a record that has none."""
 
+    def folders(self) -> set[str]:
+        """The folders that the images lie in."""
+
     def inputs(self) -> Iterable[PathLike]:
         """The files that hold the records."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from mrtool.model.roles import CLASS
 from mrtool.pipeline.contract import GROUP
 from mrtool.sources.table.converter import Converter
 from mrtool.sources.vision.images.list_columns import clean_label
-from mrtool.sources.vision.images.records.base import ImageRecords, chunks_of, names_by_label
+from mrtool.sources.vision.images.records.base import ImageRecords, names_by_label
 from mrtool.sources.vision.images.records.multi_labels import MultiLabels
 from mrtool.sources.vision.sample import Entry, HeldFile, ImageFile, ImageSample, Samples
 
@@ -78,14 +79,6 @@ class RecordParser:
         self.records, self.label, self.renaming, self._by_folders = records, label, renaming, by_folders
         self._names = names_by_label(records.class_names.get(label or "", ()))
 
-    def folders(self) -> set[str]:
-        """The folders that the images lie in."""
-        records = self.records
-        chunks = () if records.is_embedded else chunks_of(records.tasks(with_images=False))
-        return {
-            folder_of(cell.name) for rows in chunks for cell in records.cells(rows, records.images[0]) if cell
-        }
-
     def samples(self, kept: KeptValues, parts: Mapping[str, str], group: str | None) -> Samples:
         """`parts` has the part of each folder, if folders tell it. `group` is the column of `--split-by`."""
         records = self.records
@@ -108,7 +101,7 @@ class RecordParser:
         others = {key: records.cells(rows, columns.get(n, n)) for key, n in kept.images.items() if has_images}
         labels = map(clean_label, rows.values(self.label)) if self.label else [""] * len(rows)
         for row, (cell, label, part) in enumerate(zip(cells, labels, records.parts.of_each(rows))):
-            seconds = {key: file for key, files in others.items() if (file := files[row])}
+            seconds = {key: file for key, files in others.items() if (file := files[row])} if others else {}
             if cell is None or len(seconds) < len(others):
                 yield Reject(rows.where(row), "an image is missing")
                 continue
@@ -140,6 +133,9 @@ def _each_row(items: Iterable[Chunk | Reject]) -> Iterator[Columns | Reject]:
     for item in items:
         if isinstance(item, Reject):
             yield item
+            continue
+        if not (item.columns or item.counts):
+            yield from repeat(Columns({}, {}), len(item))
             continue
         # The rows of an array keep their shape, which a list of Python values may lose.
         columns: dict[str, list[Any]] = {name: list(column) for name, column in item.columns.items()}

@@ -194,7 +194,9 @@ class RecordPlanner:
         """One list or archive may hold the images of `train/` and of `test/`."""
         if len(self._groups) > 1 or self._choices.layout == "flat" or self._first.records.parts.name:
             return {}
-        parts = {name: next(filter(role_of, name.split("/")), WHOLE) for name in self._first.folders()}
+        parts = {
+            name: next(filter(role_of, name.split("/")), WHOLE) for name in self._first.records.folders()
+        }
         names = list(set(parts.values()))
         return parts if len(names) > 1 and are_parts(names) else {}
 
@@ -231,7 +233,7 @@ class RecordPlanner:
         if not (first.label or choices.keep or self._is_declared or self._multi):
             for group in self._groups:
                 by_part: dict[str, set[str]] = {}
-                for folder in group.folders():
+                for folder in group.records.folders():
                     by_part.setdefault(parts.get(folder, WHOLE), set()).add(PurePosixPath(folder).name)
                 if len(names := sorted(max(by_part.values(), key=len, default=()))) > 1:
                     raise DataError(

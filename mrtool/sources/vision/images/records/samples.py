@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,16 +17,18 @@ from mrtool._util.display import MIB
 from mrtool._util.files import PathLike
 from mrtool._util.text import ShortTexts
 from mrtool.errors import DataError
-from mrtool.inputs.archives.contents import Archive
+from mrtool.inputs.archives.contents import Archive, Member
 from mrtool.inputs.archives.tar_files import Tar
 from mrtool.inputs.formats.numpy_files import array_of
 from mrtool.inputs.records import chunk_of_records
 from mrtool.inputs.trees import (
     MAX_FILE_BYTES,
+    Fetch,
     Folder,
     Tree,
     UnreadableError,
     files_below,
+    folder_of,
     has_image_suffix,
     walk,
 )
@@ -39,79 +41,100 @@ from mrtool.sources.vision.sample import HeldFile, ImageFile
 
 _IMAGE = "image"
 _BATCH_BYTES = 4 * MIB
-_JUDGED_TEXTS = 1000
+_JUDGED_BATCHES, _JUDGED_TEXTS = 4, 1000
 _TEXTS = {"txt": TEXT, "text": TEXT, "caption": "caption"}
 _LABELS = ("cls", "cls2", "class", "label")
 _Decode = Callable[[bytes], str]
 
 
+_Record = tuple[str, dict[str, Any]]
+
+
 class _KeyFiles(NamedTuple):
     where: str
-    files: Mapping[str, ImageFile]
-    """Each file stands under what follows the key in its name, such as `jpg` or `seg.png`."""
+    files: Mapping[str, tuple[str, Fetch, int]]
+    """The name, content and size of each file, under what follows the key in its name, such as `seg.png`."""
 
 
 class SampleRecords:
-    """The samples of a tree. It is listed once, into a work file, so that thousands of shards need no memory."""
+    """The samples of a tree. They are read once, all but their images, into a work file."""
 
     is_embedded, parts = False, PartColumn()
 
     def __init__(self, tree: Tree, work_file: Path, encoding: str | None) -> None:
         self.path, self._work_file = tree.path, work_file
-        self.tree: Tree = Folder(tree.path.parent) if isinstance(tree, Archive) else tree
+        self._is_archive, is_tar = isinstance(tree, Archive), isinstance(tree, Tar)
+        self.tree: Tree = Folder(tree.path.parent) if self._is_archive else tree
         self.notes: list[str] = []
         self.class_names: Mapping[str, Sequence[str]] = {}
-        self._is_archive, self._is_tar = isinstance(tree, Archive), isinstance(tree, Tar)
+        self._folders: set[str] = set()
         self._starts: list[int] = []
+        batches = _batches(_samples_in(tree))
+        judged = list(islice(batches, _JUDGED_BATCHES))
+        decode = partial(
+            (ShortTexts() if encoding else self._short_texts(chain(*judged))).decode, chosen=encoding
+        )
         with work_file.open("wb") as file:
-            for batch in _batches(self._samples(tree)):
+            for batch in chain(judged, batches):
                 self._starts.append(file.tell())
-                pickle.dump(batch, file)
-        texts = ShortTexts() if encoding else self._short_texts()
-        self._decode = partial(texts.decode, chosen=encoding)
+                records = [_record(sample, is_tar, decode) for sample in batch]
+                self._folders.update(
+                    folder_of(own[1][_IMAGE][0]) for own in records if isinstance(own, tuple)
+                )
+                pickle.dump(records, file)
         first = next(chunks_of(self.tasks(with_images=True)), None)
         if first is None:
             items = (item for task in self.tasks(with_images=True) for item in task.read())
             cause = next((item for item in items if isinstance(item, Reject)), "Check the path.")
             raise DataError(f"{self.path} holds no sound image with files of its name. {cause}")
-        cells = {name for name in first.columns if any(isinstance(v, ImageFile) for v in first.values(name))}
+        cells = {name for name in first.columns if tuple in map(type, first.values(name))}
         self.images = sorted(cells, key=lambda name: (name != _IMAGE, name))
         self.first = Chunk({n: first.values(n)[:20] for n in first.columns if n not in cells}, str)
 
     def tasks(self, *, with_images: bool) -> Iterator[Task]:
-        return (
-            Task(partial(_read, self._work_file, start, self._is_tar, self._decode), 0)
-            for start in self._starts
-        )
+        return (Task(partial(_read, self._work_file, start), 0) for start in self._starts)
 
     def cells(self, records: Chunk, column: str) -> list[ImageFile | None]:
-        return records.values(column)
+        return [
+            ImageFile(cell[0], self.tree.readable(cell[0]), HeldFile(*cell[1:]))
+            if isinstance(cell, tuple)
+            else None
+            for cell in records.values(column)
+        ]
+
+    def folders(self) -> set[str]:
+        return self._folders
 
     def inputs(self) -> Iterable[PathLike]:
         return [self.path] if self._is_archive else self.tree.inputs(files_below(self.tree))
 
-    def _short_texts(self) -> ShortTexts:
-        samples = (sample for start in self._starts for sample in _load(self._work_file, start))
-        files = (file.held for sample in samples for end, file in sample.files.items() if end in _TEXTS)
+    def _short_texts(self, samples: Iterable[_KeyFiles]) -> ShortTexts:
+        fetches = (
+            fetch for sample in samples for end, (_, fetch, _) in sample.files.items() if end in _TEXTS
+        )
         with suppress(UnreadableError):
-            texts = (held.fetch() for held in islice(files, _JUDGED_TEXTS) if held)
-            return ShortTexts.of(texts, f"The texts in {self.path}")
+            return ShortTexts.of(
+                (fetch() for fetch in islice(fetches, _JUDGED_TEXTS)), f"The texts in {self.path}"
+            )
         return ShortTexts()
 
-    def _samples(self, tree: Tree) -> Iterator[_KeyFiles]:
-        """An archive keeps its order, in which shards are often shuffled already."""
-        folders: Iterable[list[str]] = ([top + name for name in found.files] for top, found in walk(tree, ""))
-        if isinstance(tree, Archive):
-            folders = [sorted((name for names in folders for name in names), key=tree.start_of)]
-        for names in folders:
-            for key, own in by_key(names, in_tar=self._is_tar).items():
-                files = {
-                    name[len(key) + 1 :].lower(): ImageFile(
-                        name, tree.readable(name), HeldFile(tree.fetch(name), tree.size_of(name) or 0)
-                    )
-                    for name in own
-                }
-                yield _KeyFiles(f"{tree.path.as_posix()}/{key}.*", files)
+
+def _samples_in(tree: Tree) -> Iterator[_KeyFiles]:
+    """An archive keeps its order, in which shards are often shuffled already."""
+    top, in_tar = tree.path.as_posix(), isinstance(tree, Tar)
+    folders: Iterable[Mapping[str, Any]] = (
+        dict.fromkeys(folder + name for name in found.files) for folder, found in walk(tree, "")
+    )
+    for members in [tree.members()] if isinstance(tree, Archive) else folders:
+        for key, own in by_key(members, in_tar=in_tar).items():
+            files = {name[len(key) + 1 :].lower(): _file(tree, name, members[name]) for name in own}
+            yield _KeyFiles(f"{top}/{key}.*", files)
+
+
+def _file(tree: Tree, name: str, member: Member | None) -> tuple[str, Fetch, int]:
+    if member and isinstance(tree, Archive):
+        return name, tree.fetch_member(name, member), member.size
+    return name, tree.fetch(name), tree.size_of(name) or 0
 
 
 def by_key(names: Iterable[str], *, in_tar: bool) -> dict[str, list[str]]:
@@ -125,9 +148,8 @@ def by_key(names: Iterable[str], *, in_tar: bool) -> dict[str, list[str]]:
         groups[name if end < 0 else name[:end]].append(name)
     samples = defaultdict(list)
     for key, own in groups.items():
-        if in_tar and not all(
-            name[len(key) + 1 :][:1].isdigit() and "." in name[len(key) + 1 :] for name in own
-        ):
+        endings = (name[len(key) + 1 :] for name in own)
+        if in_tar and not all(ending[:1].isdigit() and "." in ending for ending in endings):
             samples[key] = own
             continue
         stems = {name.rpartition(".")[0] for name in own if has_image_suffix(name)}
@@ -143,30 +165,24 @@ def _batches(samples: Iterable[_KeyFiles]) -> Iterator[list[_KeyFiles]]:
     batch, size = [], 0
     for sample in samples:
         batch.append(sample)
-        size += sum(file.held.size + 1024 for file in sample.files.values() if file.held)
+        size += sum(own + 1024 for _, _, own in sample.files.values())
         if size >= _BATCH_BYTES:
             yield batch
             batch, size = [], 0
     yield batch
 
 
-def _load(work_file: Path, start: int) -> list[_KeyFiles]:
+def _read(work_file: Path, start: int) -> Iterator[Item]:
     with work_file.open("rb") as file:
         file.seek(start)
-        return list(pickle.load(file))
-
-
-def _read(work_file: Path, start: int, is_tar: bool, decode: _Decode) -> Iterator[Item]:
+        records = pickle.load(file)
     return gathered(
-        (_record(sample, is_tar, decode) for sample in _load(work_file, start)),
-        chunk_of_records,
-        _BATCH_BYTES,
+        ((own, 0) if isinstance(own, tuple) else own for own in records), chunk_of_records, _BATCH_BYTES
     )
 
 
-def _record(
-    sample: _KeyFiles, is_tar: bool, decode: _Decode
-) -> tuple[tuple[str, dict[str, Any]], int] | Reject | Count:
+def _record(sample: _KeyFiles, is_tar: bool, decode: _Decode) -> _Record | Reject | Count:
+    """An image stays a plain tuple, which is several times quicker to pickle than an `ImageFile`."""
     images = sorted(filter(lambda end: has_image_suffix(f".{end}"), sample.files), key=_rank)
     if not images:
         is_stray = len(sample.files) == 1 and not (is_tar and sample.files.keys() & _LABELS)
@@ -175,17 +191,16 @@ def _record(
     record |= {end.rpartition(".")[0] or end: sample.files[end] for end in images[1:]}
     # The members of a JSON file give way to files of the same name.
     for end in sorted(sample.files.keys() - images, key=lambda end: (end.endswith("json"), end)):
-        held = sample.files[end].held
-        assert held
+        _, fetch, _ = sample.files[end]
         try:
-            for column, value in _values(end, held.fetch(), is_tar, decode).items():
+            for column, value in _values(end, fetch(), is_tar, decode).items():
                 record[f"{end}.{column}" if column in record else column] = value
         except (UnreadableError, DataError, ValueError, RecursionError) as error:
             reason = (
                 f"it is not text in {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
             )
             return Reject(sample.where[:-1] + end, f"it cannot be read ({reason.rstrip('.')})")
-    return (sample.where, record), 0
+    return sample.where, record
 
 
 def _unzipped(data: bytes) -> bytes:

@@ -54,6 +54,9 @@ class EmbeddedRecords:
     def cells(self, records: Chunk, column: str) -> list[ImageFile | None]:
         return list(map(_cell, records.values(column)))
 
+    def folders(self) -> set[str]:
+        return set()
+
     def inputs(self) -> Sequence[Path]:
         return self._reader.paths
 
