@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 
 from mrtool._util.display import brief, counted, listed
@@ -35,8 +35,10 @@ def shared_schema(path: Path, header: Header, schema: Schema, other_way: str) ->
         )
     # Where only the new rows have a fixed shape, the first old rows show whether theirs is the same.
     fields = [f for f in schema.fields if f != theirs[f.name] and not f.is_variable]
-    for batch, field in product(islice(read_batches(path, header), bool(fields)), fields):
-        if other := set(batch.flat(field.name).lengths.tolist()) - {field.size}:
+    first_rows = next(read_batches(path, header), None) if fields else None
+    for field in fields:
+        lengths = set(first_rows.flat(field.name).lengths.tolist()) if first_rows else set()
+        if other := lengths - {field.size}:
             raise UsageError(
                 f"{path} has a row of {counted(min(other), 'value')} in field {field.name}, "
                 f"but the new rows have {field.type_and_shape}, so their rows could not share a batch."

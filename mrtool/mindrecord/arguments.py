@@ -55,9 +55,8 @@ def checked_schema(content: Any, description: object) -> Schema:
         return Schema.from_json(content, description)
     except SchemaError as error:
         # MindSpore looks at the sizes in a shape last, and has another error for them.
-        raise (MRMBuildSchemaError if _is_sound_but_for_sizes(content) else MRMInvalidSchemaError)(
-            str(error)
-        ) from None
+        kind = MRMBuildSchemaError if _is_sound_but_for_sizes(content) else MRMInvalidSchemaError
+        raise kind(str(error)) from None
 
 
 def checked_size(name: str, value: Any, least: int, most: int) -> int:

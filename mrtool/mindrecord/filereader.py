@@ -34,10 +34,8 @@ class FileReader:
         *,
         verify: bool = True,
     ) -> None:
-        is_list = isinstance(file_name, list)
-        paths = [
-            Path(checked_path(name)) for name in (file_name if isinstance(file_name, list) else [file_name])
-        ]
+        names = file_name if isinstance(file_name, list) else [file_name]
+        paths = [Path(checked_path(name)) for name in names]
         if not paths:
             raise ParamValueError("file_name is an empty list.")
         if not (isinstance(num_consumer, int) and num_consumer >= 1):
@@ -46,7 +44,7 @@ class FileReader:
             raise ParamTypeError(f"columns is {brief(columns)}, but must be a list of field names.")
         check_no_key()
         with as_runtime_errors():
-            self._shards = _listed_shards(paths) if is_list else _linked_shards(paths[0])
+            self._shards = _listed_shards(paths) if isinstance(file_name, list) else _linked_shards(paths[0])
         schema = self._shards[0][1].schema
         if unknown := [name for name in columns or () if name not in schema]:
             raise RefusalError(f"{paths[0]} has no field {listed(unknown)}, only {listed(schema.names)}.")

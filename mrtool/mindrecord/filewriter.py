@@ -109,10 +109,10 @@ class FileWriter:
         # A context manager here would take as long as the writing of a small row.
         try:
             writer.write_rows(raw_data)
+        except DataError as error:
+            raise exceptions.RowError(str(error)) from None
         except (MrtoolError, OSError) as error:
-            raise (exceptions.RowError if isinstance(error, DataError) else RefusalError)(
-                str(error)
-            ) from None
+            raise RefusalError(str(error)) from None
 
     def commit(self) -> None:
         """Write the shards and their indexes, and give them their names."""

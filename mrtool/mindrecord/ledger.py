@@ -12,13 +12,11 @@ from mrtool.dataset.writing.written_set import WrittenSet
 
 GEOMETRY_VARIABLE = "MRTOOL_RUN_GEOMETRY"
 FOLDER_VARIABLE = "MRTOOL_RUN_LEDGER"
+_FIGURES = ("rows", "bytes_on_disk", "appended", "minddataset_bytes")
 
 
 def chosen_geometry() -> str | None:
     return os.environ.get(GEOMETRY_VARIABLE) or None
-
-
-_FIGURES = ("rows", "bytes_on_disk", "appended", "minddataset_bytes")
 
 
 class LedgerEntry:

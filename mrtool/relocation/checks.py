@@ -59,7 +59,7 @@ def _half_published(folder: Path) -> Path | None:
     return next((top for top in (folder, *folder.parents) if incoming(top).is_half_published), None)
 
 
-def damaged_extents(path: Path, header: Header) -> list[tuple[int, int]]:
+def damaged_ranges(path: Path, header: Header) -> list[tuple[int, int]]:
     """The stretches of a data file that fail the checksums in its header, if it has any."""
     with path.open("rb") as file:
         starts = [

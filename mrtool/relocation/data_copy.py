@@ -14,7 +14,7 @@ from mrtool._util.writeback import start_writeback
 from mrtool.dataset.writing.staging import Staging
 from mrtool.format.checksums import digest, digest_json
 from mrtool.format.index import index_path
-from mrtool.relocation.checks import check_records, damaged_extents
+from mrtool.relocation.checks import check_records, damaged_ranges
 from mrtool.relocation.job import Relocation
 from mrtool.relocation.placeholders import head_of
 from mrtool.relocation.places import FoundSets
@@ -23,7 +23,8 @@ from mrtool.storage.base import Readings, Store, files_at_once, in_parallel
 from mrtool.storage.local import LocalStore, check_space, file_content, write_sparsely
 from mrtool.storage.stand_in import TRIES, damaged
 
-Extent = tuple[int, int]
+_Part = tuple[int, int]
+"""The start and stop of a piece of a file."""
 
 
 def receive(
@@ -40,10 +41,8 @@ def receive(
     check_space(staging.folder.parent, more_bytes + sum(copy.bytes_missing for copy in copies))
     label, at_once = "Copying", 1
     if found.place.is_remote:
-        label, at_once = (
-            "Downloading",
-            files_at_once((shard.original for shard in shards), job.access.workers),
-        )
+        label = "Downloading"
+        at_once = files_at_once((shard.original for shard in shards), job.access.workers)
     with progress_bar(label, sum(shard.entry.size for shard in shards), show=job.progress) as advance:
         return dict(zip(shards, in_parallel(lambda copy: copy.run(advance), copies, at_once)))
 
@@ -65,7 +64,7 @@ def _unpacked(archive: Store, shard: ShardPlan) -> Path:
     """What was unpacked is ours, and needs no copying."""
     assert isinstance(archive, LocalStore)
     path = archive.path(shard.entry.key)
-    if damaged_extents(path, shard.header):
+    if damaged_ranges(path, shard.header):
         raise damaged(archive.locate(shard.entry.key))
     return path
 
@@ -131,8 +130,8 @@ class _DataCopy:
             "append and on some servers. Otherwise, compare the file with its original."
         )
 
-    def _copy(self, parts: Sequence[Extent], advance: Advance, *, is_blank: bool) -> None:
-        def copy(part: Extent) -> None:
+    def _copy(self, parts: Sequence[_Part], advance: Advance, *, is_blank: bool) -> None:
+        def copy(part: _Part) -> None:
             data = self._shard.original.read(*part)
             with self.path.open("r+b") as file:
                 file.seek(part[0])
@@ -148,12 +147,10 @@ class _DataCopy:
 
         in_parallel(copy, parts, self._job.access.workers)
 
-    def _wrong_parts(self, readings: Readings) -> list[Extent]:
+    def _wrong_parts(self, readings: Readings) -> list[_Part]:
         parts = self._shard.original.parts
-        if extents := damaged_extents(self.path, self._shard.header):
-            return [
-                part for part in parts if any(start < part[1] and part[0] < stop for start, stop in extents)
-            ]
+        if ranges := damaged_ranges(self.path, self._shard.header):
+            return [(start, stop) for start, stop in parts if any(a < stop and start < b for a, b in ranges)]
         if readings.checksum and not readings.accept(file_content(self.path)):
             return parts
         if readings.has_matched:
@@ -164,7 +161,7 @@ class _DataCopy:
             return [part for part in parts if part[0] < len(head)]
         return self._unwritten_parts()
 
-    def _unwritten_parts(self) -> list[Extent]:
+    def _unwritten_parts(self) -> list[_Part]:
         content = file_content(self.path)
 
         def is_written(start: int, stop: int) -> bool:

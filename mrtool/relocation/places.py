@@ -148,18 +148,18 @@ def find_at(
     source: Place, job: Relocation, work: Callable[[], Path], entries: Sequence[Entry] | None = None
 ) -> FoundSets:
     """The sets at a source. An archive is unpacked into the folder that `work` gives."""
-    path = source.folder and source.folder / source.name
-    if path and source.is_archive:
-        if not path.is_file():
-            raise NoSetError(f"There is no archive {path}. Check the path.")
+    is_file = not source.is_remote and source.path(source.name).is_file()
+    if source.is_archive:
+        if not is_file:
+            raise NoSetError(f"There is no archive {source}. Check the path.")
         return _unpack(source, work(), job)
     try:
         if source.folder is None:
             return _stand_in(source, source.store, source.entries() if entries is None else entries, job)
         store = LocalStore(source.folder)
-        sets = find_sets(source.folder / source.name, job.warn)
+        sets = find_sets(source.path(source.name), job.warn)
     except DataError as error:
-        if path and path.is_file():
+        if is_file:
             raise
         raise NoSetError(str(error)) from None
     for folder in (found.path.parent for found in sets):

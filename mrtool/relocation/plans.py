@@ -116,10 +116,8 @@ def plan_sets(source: FoundSets, destination: Place | None, job: Relocation) -> 
     name = destination.name if destination and not destination.is_archive else ""
     if len(sets) > 1 and (name or job.is_fetch):
         paths = listed(source.locate(found.path) for found in sets)
-        advice = (
-            "Fetch one at a time" if job.is_fetch else "One name cannot serve them all; give a folder, or one"
-        )
-        raise UsageError(f"The source holds {len(sets):,} sets. {advice}: {paths}.")
+        remedy = "Fetch one at a time" if job.is_fetch else "Give a folder as the destination, or name one"
+        raise UsageError(f"The source holds {len(sets):,} sets. {remedy}: {paths}.")
     is_leaving = destination is not None and not destination.is_folder
     for found in sets:
         refuse_faults(found, source, job, quick=True, counts_padding=is_leaving)

@@ -11,7 +11,7 @@ from mrtool.dataset.writing.staging import Placement
 from mrtool.errors import OutputError
 from mrtool.format.index import INDEX_SUFFIX
 from mrtool.relocation.cache import Cache
-from mrtool.relocation.checks import damaged_extents
+from mrtool.relocation.checks import damaged_ranges
 from mrtool.relocation.data_copy import receive
 from mrtool.relocation.in_place import obstacle
 from mrtool.relocation.indexes import build_index
@@ -119,7 +119,7 @@ class ToFolder(Receiver):
             is_same = shard.data().equals(file_content(path))
         else:
             is_same = holds(self._found.store, shard.entry, file_content(path))
-        return is_same and not damaged_extents(path, shard.header)
+        return is_same and not damaged_ranges(path, shard.header)
 
     def _has_index(self, shard: ShardPlan, _entry: Entry) -> bool:
         if self._cache and self._cache.holds(shard):

@@ -25,8 +25,9 @@ from mrtool.inspection.tolerant_scan import Loss, add_loss
 from mrtool.model.casts import BadValue, cast_rows
 from mrtool.model.metadata import Metadata
 from mrtool.model.schema import Schema
-from mrtool.repairing import decisions, new_schema
+from mrtool.repairing import decisions
 from mrtool.repairing.mender import Mended, Mender
+from mrtool.repairing.new_schema import new_schema
 from mrtool.repairing.result import RepairResult, field_changes, file_changes
 from mrtool.storage.urls import is_remote
 
@@ -56,6 +57,7 @@ def repair(
     if is_remote(path):
         raise UsageError("A set cannot be repaired in a bucket. First download it with any OBS or S3 client.")
     naming, told = Naming.for_output(output), dict(stored_as or {})
+    # Wrong options stop the run before the set is read.
     Sharding.chosen(shards, shard_size, geometry, like)
     source, watch = find_set(path), InputWatch()
     source.watch_with(watch.add)
@@ -71,7 +73,7 @@ def repair(
         decisions.check_nothing_is_lost(before, told)
     image_fields = [found.field for found in before.findings if found.code == "bad-image" and found.field]
     mender = Mender(facts, facts.schema, decisions.choose_readings(facts, told), image_fields)
-    schema = _new_schema(facts, facts.schema, mender, told, fix_shapes=fix_shapes)
+    schema = new_schema(facts, facts.schema, mender, told, fix_shapes=fix_shapes)
 
     if shards is None and shard_size is None:
         shards = max(1, min(len(facts.shards) + len(facts.found.missing), facts.rows))
@@ -116,26 +118,6 @@ def _check_output(naming: Naming, source: ShardSet, *, overwrite: bool) -> None:
     files_to_replace(naming, overwrite=overwrite)
 
 
-def _new_schema(
-    facts: Facts, old: Schema, mender: Mender, told: Mapping[str, str], *, fix_shapes: bool
-) -> Schema:
-    indexable = tuple(name for name in old.index_fields or () if not facts.fields[name].not_finite.rows)
-    schema = replace(new_schema.widened(old, facts), index_fields=indexable)
-    if told or fix_shapes:
-        rows = (item for item in mender if isinstance(item, Mended))
-        schema = new_schema.fitted(schema, rows, told, fix_shapes=fix_shapes)
-    for name, dtype in told.items():
-        if dtype != old[name].type and not mender.reread[name, dtype]:
-            raise DataError(
-                f"No row of field {name} has a size that makes {list(old[name].shape or ())} as {dtype}. "
-                "Check --stored-as."
-            )
-    for field in schema.fields if fix_shapes else ():
-        if field.is_variable:
-            log.warning("Field %s keeps its -1, because its rows differ in length.", field.name)
-    return schema
-
-
 def _metadata(old: Metadata, facts: Facts, told: Mapping[str, str]) -> dict[str, Any]:
     confirmed = sorted({*map(str, old.confirmed_fields or ()), *told}) or old.confirmed_fields
     return replace(old, confirmed_fields=confirmed, copied_from_other_writer=not facts.was_cast).to_json()
@@ -158,7 +140,7 @@ def _copy(
                 count += loss.rows or 0
                 if loss.rows != 0 and len(given_up) < _MOST_RANGES:
                     add_loss(given_up, loss)
-            advance(item.rows or 0 if isinstance(item, Loss) else len(item.kept))
+            advance(len(item.kept) if isinstance(item, Mended) else item.rows or 0)
     if not writer.rows:
         reason = f" {given_up[0].shard}: {given_up[0].reason}." if given_up else ""
         raise DataError(f"Of {counted(rows, 'row')}, none can be kept, so nothing was written.{reason}")

@@ -7,15 +7,37 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrtool._util.notes import log
+from mrtool.errors import DataError
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.rules.expected import with_length
 from mrtool.inspection.spread import Spread
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Field, Schema
-from mrtool.repairing.mender import Mended
+from mrtool.repairing.mender import Mended, Mender
 
 
-def widened(schema: Schema, facts: Facts) -> Schema:
+def new_schema(
+    facts: Facts, old: Schema, mender: Mender, told: Mapping[str, str], *, fix_shapes: bool
+) -> Schema:
+    indexable = tuple(name for name in old.index_fields or () if not facts.fields[name].not_finite.rows)
+    schema = replace(_widened(old, facts), index_fields=indexable)
+    if told or fix_shapes:
+        rows = (item for item in mender if isinstance(item, Mended))
+        schema = _fitted(schema, rows, told, fix_shapes=fix_shapes)
+    for name, dtype in told.items():
+        if dtype != old[name].type and not mender.reread[name, dtype]:
+            raise DataError(
+                f"No row of field {name} has a size that makes {list(old[name].shape or ())} as {dtype}. "
+                "Check --stored-as."
+            )
+    for field in schema.fields if fix_shapes else ():
+        if field.is_variable:
+            log.warning("Field %s keeps its -1, because its rows differ in length.", field.name)
+    return schema
+
+
+def _widened(schema: Schema, facts: Facts) -> Schema:
     """The schema with 64 bits for each field in which the inspection found a value too large."""
     fields = (
         replace(field, type=field.type.replace("32", "64"))
@@ -26,7 +48,7 @@ def widened(schema: Schema, facts: Facts) -> Schema:
     return replace(schema, fields=tuple(fields))
 
 
-def fitted(
+def _fitted(
     schema: Schema, rows: Iterable[Mended], stored_as: Mapping[str, str], *, fix_shapes: bool
 ) -> Schema:
     """Fitted to the meant values, which takes another pass over them."""

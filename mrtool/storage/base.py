@@ -6,6 +6,7 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import as_completed
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol, TypeVar
@@ -15,6 +16,7 @@ import xxhash
 from mrtool._util.display import MIB
 from mrtool._util.files import is_litter
 from mrtool._util.progress import Advance
+from mrtool._util.threads import Threads
 from mrtool.errors import MrtoolError
 
 T = TypeVar("T")
@@ -165,9 +167,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], workers: int) -> lis
     if workers == 1 or len(items) <= 1:
         return [work(item) for item in items]
 
-    from concurrent.futures import ThreadPoolExecutor, as_completed
-
-    pool = ThreadPoolExecutor(workers)
+    pool = Threads(workers)
     try:
         futures = [pool.submit(work, item) for item in items]
         for future in as_completed(futures):

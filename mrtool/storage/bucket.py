@@ -75,9 +75,8 @@ class BucketStore:
 
     def checksum(self, entry: Entry) -> Checksum | None:
         answer = self._requests.send("head_object", Key=self.url.key + entry.key)
-        stored = {name.lower(): value for name, value in answer.get("Metadata", {}).items()}
-        if _CHECKSUM_KEY in stored:
-            return Checksum("xxh3", stored[_CHECKSUM_KEY])
+        if (digest := _our_digest(answer)) is not None:
+            return Checksum("xxh3", digest)
         # An ETag can be the MD5 only of an object that came in one piece and is not encrypted.
         tag = _bare(answer.get("ETag", ""))
         is_md5 = re.fullmatch("[0-9a-f]{32}", tag) and not answer.get("ServerSideEncryption")
@@ -110,6 +109,12 @@ class BucketStore:
             if marker in ("", options.get("Marker")):
                 raise StorageError(f"The listing of {self.url} does not advance. Try a narrower folder.")
             options["Marker"] = marker
+
+
+def _our_digest(answer: Any) -> str | None:
+    """The checksum that mrtool stored with an object, from the answer to a HEAD request."""
+    metadata: dict[str, str] = {name.lower(): value for name, value in answer.get("Metadata", {}).items()}
+    return metadata.get(_CHECKSUM_KEY)
 
 
 def _bare(etag: str) -> str:
@@ -173,10 +178,10 @@ class _Upload:
 
     def _send_parts(self, upload_id: str, stored: dict[int, str], advance: Advance) -> None:
         def send(numbered: tuple[int, tuple[int, int]]) -> dict[str, Any]:
-            number, extent = numbered
-            data = self._content.read(*extent)
+            number, (start, stop) = numbered
+            data = self._content.read(start, stop)
             md5, etag = _md5(data), stored.get(number, "")
-            if etag.strip('"').lower() != md5.hex():
+            if _bare(etag) != md5.hex():
                 part = {"UploadId": upload_id, "PartNumber": number}
                 etag = self._send("upload_part", Body=data, ContentMD5=_base64(md5), **part)["ETag"]
             advance(len(data))
@@ -216,11 +221,8 @@ class _Upload:
 
     def _is_stored(self) -> bool:
         answer = self._send("head_object")
-        stored = {name.lower(): value for name, value in answer.get("Metadata", {}).items()}
-        digest = self._content.checksum.digest
-        return bool(
-            answer["ContentLength"] == self._content.size and stored.get(_CHECKSUM_KEY, digest) == digest
-        )
+        is_same = _our_digest(answer) in (None, self._content.checksum.digest)
+        return is_same and bool(answer["ContentLength"] == self._content.size)
 
     def _send(self, operation: str, **parameters: Any) -> Any:
         return self._requests.send(operation, Key=self._key, **parameters)

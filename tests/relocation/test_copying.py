@@ -113,7 +113,10 @@ def test_a_move_takes_the_source_away(cli, tmp_path, data, monkeypatch, can_link
     assert cli("relocate", "data/a.mr", "out/", "--move").out.startswith("Moved")
     assert ((tmp_path / "out/a.mr0").stat().st_ino == inode) == can_link
     assert snapshot(data) == {}
-    assert "Nothing was moved" in cli("relocate", "data/a.mr", "out/", "--move", code=1).err
+    rerun = cli("relocate", "data/a.mr", "out/", "--move", code=1).err
+    assert "Nothing was moved" in rerun
+    assert "has finished" in rerun
+    assert "has finished" not in cli("relocate", "data/a.mr", "elsewhere/", "--move", code=1).err
     assert "no MindRecord file" in cli("relocate", "data/typo.mr", "out/", "--move", code=1).err
     assert_sound(tmp_path / "out/a.mr0")
 

@@ -47,13 +47,7 @@ class SetBuilder:
 
     def unwritten(self) -> list[StagedShard]:
         """The shards that neither this run nor an interrupted one has written."""
-        return [
-            shard
-            for shard in self.shards
-            if not (
-                shard.data_path.is_file() and shard.index_path.is_file() and self._staging.load(shard.name)
-            )
-        ]
+        return [shard for shard in self.shards if not (shard.has_files and self._staging.load(shard.name))]
 
     def write(
         self,
@@ -62,6 +56,7 @@ class SetBuilder:
         progress: bool = False,
     ) -> None:
         """Write the shards in the work folder. `run` gives the results of picklable calls, in order."""
+        # Whatever is in the way stops the run now, and not after the writing.
         self._replaced_files()
         shards = self.unwritten()
         readers = Counter(path for shard in shards for path in records_paths(shard.layout.spans))
@@ -70,15 +65,11 @@ class SetBuilder:
         # Drafts are finished last, since that cuts off any rows that other shards copy from them.
         plain = [shard for shard in shards if not shard.is_drafted]
         drafted = [shard for shard in shards if shard.is_drafted]
-        done = (pair for some in (plain, drafted) for pair in zip(some, run([shard.write for shard in some])))
         with watching_bar("Writing", total, lambda: sum(s.bytes_written() for s in shards), show=progress):
-            for shard, digests in done:
-                self._staging.save(shard.name, digests)
-                # Spooled rows go early, so that the disk never holds much more than one copy of the data.
-                for path in records_paths(shard.layout.spans):
-                    readers[path] -= 1
-                    if not readers[path]:
-                        path.unlink()
+            for some in (plain, drafted):
+                for shard, digests in zip(some, run([shard.write for shard in some])):
+                    self._staging.save(shard.name, digests)
+                    _release(records_paths(shard.layout.spans), readers)
         for part, shards in enumerate(self._sets):
             self._write_headers(part, [self._staging.load(shard.name) for shard in shards])
 
@@ -118,3 +109,11 @@ class SetBuilder:
             targets = [shard.path for shard in shards]
             old += files_to_replace(naming, targets, overwrite=self._overwrite, inputs=self._inputs)
         return list(dict.fromkeys(old))
+
+
+def _release(paths: Iterable[Path], readers: Counter[Path]) -> None:
+    """Spooled rows go with their last reader, so that the disk never holds much more than one copy of the data."""
+    for path in paths:
+        readers[path] -= 1
+        if not readers[path]:
+            path.unlink()

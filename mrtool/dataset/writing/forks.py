@@ -63,12 +63,13 @@ class ForkedRows:
                 body = file.read(int.from_bytes(start[:8], "little"))
                 if xxhash.xxh3_64_digest(body) != start[8:]:
                     raise OutputError(f"A process was stopped while it wrote rows for {self._shown}.")
-                parts = msgpack.unpackb(body)
-                pairs = zip(parts[::2], parts[1::2])
-                yield Records(
-                    *(Ragged(np.frombuffer(v, np.uint8), np.frombuffer(o, np.int64)) for v, o in pairs)
-                )
+                blobs, blob_offsets, raws, raw_offsets = msgpack.unpackb(body)
+                yield Records(_ragged(blobs, blob_offsets), _ragged(raws, raw_offsets))
         self._path.unlink()
+
+
+def _ragged(values: bytes, offsets: bytes) -> Ragged:
+    return Ragged(np.frombuffer(values, np.uint8), np.frombuffer(offsets, np.int64))
 
 
 _ALL: weakref.WeakSet[ForkedRows] = weakref.WeakSet()

@@ -19,7 +19,7 @@ from mrtool.format.trailers import hash_trailer_size
 
 @dataclass(frozen=True)
 class Patch:
-    """The file is to start with `head`, and to have `size` bytes."""
+    """The file is to start with `head`, and to have `size` bytes. That changes a header without a copy of the data."""
 
     head: bytes
     size: int

@@ -176,10 +176,10 @@ def lay_out(
     sets = []
     for (naming, _), part in zip(parts, divided):
         header = replace(blank, shard_addresses=tuple(naming.names(len(part))), stamp=stamp)
-        places = enumerate(zip(naming.paths(len(part)), part))
-        sets.append(
-            [ShardLayout(path, with_pages(header, n, next(pages)), tuple(s)) for n, (path, s) in places]
-        )
+        shards = []
+        for place, path in enumerate(naming.paths(len(part))):
+            shards.append(ShardLayout(path, with_pages(header, place, next(pages)), tuple(part[place])))
+        sets.append(shards)
 
     geometry = _geometry(max(len(s.header.to_bytes()) for part in sets for s in part), paging, sharding)
     return [[replace(s, header=replace(s.header, geometry=geometry)) for s in part] for part in sets]

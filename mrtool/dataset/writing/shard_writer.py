@@ -40,6 +40,10 @@ class StagedShard:
     known_digests: Mapping[Region, str] = field(default_factory=dict)
     """The digests of the draft's pages. A page of the shard that is one of these needs no more work."""
 
+    @property
+    def has_files(self) -> bool:
+        return self.data_path.is_file() and self.index_path.is_file()
+
     def bytes_written(self) -> int:
         """How far `write` has come, in whatever process it runs."""
         try:

@@ -158,8 +158,7 @@ class Staging:
     def replace(self, staged: Path, final: Path) -> None:
         """Give a file or a folder its name. A file takes another's place in one step, but a folder cannot."""
         if final.is_dir():
-            steps = [Rename(final, self.path("old")), Rename(staged, final)]
-            self._journal.commit(steps, None, stands=True)
+            self.replace_together({staged: final})
         else:
             move_file(staged, final)
             sync_folder(final.parent)

@@ -223,7 +223,8 @@ class Writer:
     def _settled(self, schema: Schema | None) -> Schema:
         """The schema that rows are cast to, if the output can take them."""
         appender = self._appender
-        schema = schema or (appender.old[""].header.schema if appender and appender.old else None)
+        if schema is None and appender and appender.old:
+            schema = appender.old[""].header.schema
         if schema is None:
             raise UsageError(f"{self._naming.path} would be a new set, so the Writer needs its schema.")
         if not appender:
@@ -308,11 +309,11 @@ class Writer:
                 f"No row was written to {self._naming.path}, and MindSpore cannot open an empty set."
             )
         given = [self._queue.finish()], self._schema, self._sharding, self._metadata
-        builder = (
-            AppendBuilder(self._staging, self._appender, *given, own_keys=self._metadata)
-            if self._appender
-            else SetBuilder(self._staging, {"": self._naming}, *given, overwrite=self._overwrite)
-        )
+        builder: SetBuilder
+        if self._appender:
+            builder = AppendBuilder(self._staging, self._appender, *given, own_keys=self._metadata)
+        else:
+            builder = SetBuilder(self._staging, {"": self._naming}, *given, overwrite=self._overwrite)
         with Threads(2) as pool:
             builder.write(lambda calls: pool.map(lambda call: call(), calls))
         (written,) = builder.publish()

@@ -79,10 +79,13 @@ class AppendBuilder(SetBuilder):
             places = [Placement(shard.data_path, shard.index_path, shard.layout.path) for shard in shards]
             if old := self._appender.old.get(part):
                 old.check_unchanged()
-                places = _placements_for(self._staging, old, grown, places)
+                for place in places:
+                    shutil.copymode(old.paths[-1], place.data)
+                    shutil.copymode(index_path(old.paths[-1]), place.index)
+                kept = _kept_placements(self._staging, old, grown)
                 # The copy of a linked shard takes the place of that shard.
-                kept = places[: len(places) - len(shards)]
                 replaced += [place.final for place in kept if place.data != place.final]
+                placements += kept
                 self._notes += _notes_on(old, grown)
             placements += places
         if placements:
@@ -94,7 +97,8 @@ class AppendBuilder(SetBuilder):
 
     def warnings(self) -> list[str]:
         sets = [grown.shards for grown in self._grown.values()]
-        return [*self._notes, *filter(None, (open_files_warning(s[0].path.name, len(s)) for s in sets))]
+        too_many = [open_files_warning(shards[0].path.name, len(shards)) for shards in sets]
+        return [*self._notes, *filter(None, too_many)]
 
     def _lay_out(
         self, _rows: Sequence[Sequence[Span]], schema: Schema, metadata: Mapping[str, Any]
@@ -181,18 +185,13 @@ def _check_names_are_free(old: OldSet, grown: GrownSet) -> None:
             )
 
 
-def _placements_for(
-    staging: Staging, old: OldSet, grown: GrownSet, written: Sequence[Placement]
-) -> list[Placement]:
-    """The kept shards that change, and then the `written` ones, which get the file mode of the old."""
-    for place in written:
-        shutil.copymode(old.paths[-1], place.data)
-        shutil.copymode(index_path(old.paths[-1]), place.index)
+def _kept_placements(staging: Staging, old: OldSet, grown: GrownSet) -> list[Placement]:
+    """The kept shards that change."""
     changed = [s for s, was in zip(grown.kept, old.headers) if s.header != was or old.has_hash_trailers]
     if grown.kept and not changed:
         # Some index must be away while the last shard is, or a loader that lists the folder would read the rest.
-        return [Placement(old.path, index_path(old.path), old.path), *written]
-    return [*(_with_new_header(staging, shard) for shard in changed), *written]
+        return [Placement(old.path, index_path(old.path), old.path)]
+    return [_with_new_header(staging, shard) for shard in changed]
 
 
 def _notes_on(old: OldSet, grown: GrownSet) -> Iterator[str]:

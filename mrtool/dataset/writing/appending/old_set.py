@@ -62,8 +62,10 @@ class OldSet:
     def find_any_part(cls, naming: Naming, parts: Sequence[str]) -> OldSet | None:
         """A set of this output, for a time when the parts of the input may not be known yet."""
         whole = None if naming.has_split else cls.find(naming)
+        if whole and not parts:
+            return whole
         others = (cls.find(naming.for_part(part)) for part in (*parts, *_likely_parts(naming)))
-        return next(filter(None, others), whole) if parts or not whole else whole
+        return next(filter(None, others), whole)
 
     @property
     def rows(self) -> int:
@@ -108,17 +110,17 @@ class OldSet:
             with closing(IndexReader(index_path(path))) as index:
                 name, tag = index.shard_name(), index.tag()
                 ends = index.rows(header.rows - 1, header.rows + 1)
-            names = (path.name,) if self.is_unlinked else tuple(shard.name for shard in self.paths)
-            if header.shard_addresses != names or name not in (None, path.name):
-                raise FormatError(
-                    f"The names stored in {path} are not those of the files, so MindSpore refuses the set. "
-                    f"Fix it first with: {command('mrtool', 'relocate', str(path))}",
-                    "name-mismatch",
-                )
             if len(ends) != bool(header.rows) or (header.stamp and tag not in (None, tag_of(header.stamp))):
                 raise FormatError("its index was made for other data", "index-mismatch")
         except FormatError as error:
-            raise (error if error.code == "name-mismatch" else unreadable(path, error)) from None
+            raise unreadable(path, error) from None
+        names = (path.name,) if self.is_unlinked else tuple(shard.name for shard in self.paths)
+        if header.shard_addresses != names or name not in (None, path.name):
+            raise FormatError(
+                f"The names stored in {path} are not those of the files, so MindSpore refuses the set. "
+                f"Fix it first with: {command('mrtool', 'relocate', str(path))}",
+                "name-mismatch",
+            )
         if not os.access(path, os.W_OK):
             raise OutputError(f"{path} is read-only. Allow writing to it, or append to a copy of the set.")
 
