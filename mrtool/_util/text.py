@@ -27,9 +27,8 @@ UNDECODED = re.compile("[\udc80-\udcff]")
 
 NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
-_ASCII = bytes(range(128))
-# With fewer bytes beyond ASCII, the look of a text says too little, and GBK wins.
-_LEAST_TELLING_BYTES = 16
+# With fewer accents among plain letters, the look of a text says too little, and GBK wins.
+_ACCENT, _LEAST_ACCENTS = re.compile(rb"(?<![\x80-\xff])[\x80-\xff][A-Za-z]"), 8
 _PHRASE = re.compile(rb"[ 0-9@-\xff]+")
 _MOST_PHRASES = 1000
 _FOREIGN_TEXT = re.compile(r"\w{0,20}[^\0-\x7f]\S{0,20}")
@@ -52,7 +51,7 @@ def encoding_of(data: bytes) -> str | None:
     matches = from_bytes(data, cp_isolation=list(CANDIDATES), threshold=99, preemptive_behaviour=False)
     valid = {name: match for match in matches for name in match.could_be_from_charset}
     name = next((name for name in CANDIDATES if name in valid), _WESTERN)
-    if name == GBK and len(data.translate(None, _ASCII)) >= _LEAST_TELLING_BYTES:
+    if name == GBK and len(_ACCENT.findall(data)) >= _LEAST_ACCENTS:
         name = matches[0].encoding
     if name == _WESTERN:
         return None

@@ -124,7 +124,8 @@ def save_names(words, encoding):
 
 
 @pytest.mark.parametrize(
-    "words", [["abc"] * 40 + ["男"], ["IMG猫a.jpg", "25℃", "①±"], ["張偉", "陶喆", "abc"]]
+    "words",
+    [["abc"] * 40 + ["男"], ["IMG猫a.jpg", "25℃", "①±"], ["張偉", "陶喆", "abc"], ["abc"] * 40 + ["名昇"]],
 )
 def test_chinese_is_read_however_rare_or_odd_it_is(cli, words):
     save_names(words, "gbk")
