@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import tempfile
+import weakref
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mrtool._util.files import writing_to
 
 _ENTRIES_IN_A_BUCKET = 1 << 19
 
@@ -18,26 +22,42 @@ def bucket_count(entries: int) -> int:
 
 
 class DiskBuckets:
-    def __init__(
-        self, opened: Callable[[], AbstractContextManager[IO[bytes]]], dtype: np.dtype[Any], count: int
-    ) -> None:
-        """`opened` gives the file, which is empty at first. All entries are added before any is read."""
-        self._opened, self._dtype, self.count = opened, dtype, count
+    """All entries are added before any is read. Without a `path`, they are in a temporary file that has no name."""
+
+    def __init__(self, path: Path | None, dtype: np.dtype[Any], count: int) -> None:
+        self._path, self._dtype, self.count = path, dtype, count
         self._bounds: list[NDArray[Any]] = []
+        if path:
+            path.write_bytes(b"")
+        else:
+            self._temporary = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, _discard, self._temporary)
 
     def add(self, entries: NDArray[Any], buckets: NDArray[Any]) -> None:
-        if len(entries):
-            order, first = np.argsort(buckets, kind="stable"), self._bounds[-1][-1] if self._bounds else 0
-            self._bounds.append(first + np.searchsorted(buckets[order], np.arange(self.count + 1)))
-            with self._opened() as file:
-                file.write(entries.take(order).tobytes())
+        if not len(entries):
+            return
+        order = np.argsort(buckets, kind="stable")
+        first = self._bounds[-1][-1] if self._bounds else 0
+        self._bounds.append(first + np.searchsorted(buckets[order], np.arange(self.count + 1)))
+        with writing_to(self._path or tempfile.gettempdir()), self._opened() as file:
+            file.write(entries.take(order).tobytes())
+            file.flush()
 
     def read(self, bucket: int) -> NDArray[Any]:
         pieces = []
         with self._opened() as file:
-            for start, stop in (
-                bounds[bucket : bucket + 2] * self._dtype.itemsize for bounds in self._bounds
-            ):
+            for bounds in self._bounds:
+                start, stop = bounds[bucket : bucket + 2] * self._dtype.itemsize
                 file.seek(start)
                 pieces.append(file.read(stop - start))
         return np.frombuffer(b"".join(pieces), self._dtype)
+
+    def _opened(self) -> AbstractContextManager[IO[bytes]]:
+        """A named file is not kept open, since Windows could then not remove its folder."""
+        return self._path.open("a+b") if self._path else nullcontext(self._temporary)
+
+
+def _discard(file: IO[bytes]) -> None:
+    # After a full disk, closing tries the failed write again.
+    with suppress(OSError):
+        file.close()

@@ -6,10 +6,7 @@ rows become one entry with a count, so a bucket stays small even if all rows are
 
 from __future__ import annotations
 
-import tempfile
-import weakref
 from collections.abc import Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -42,13 +39,7 @@ def entries_of(keys: Array, tags: Array | int = 0, first_row: int = 0) -> Array:
 
 def work_buckets(path: Path | None, count: int) -> DiskBuckets:
     """Buckets for entries. Without a `path`, they are in a temporary file that has no name."""
-    if path:
-        path.write_bytes(b"")
-        return DiskBuckets(lambda: path.open("a+b"), ENTRY, count)
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    buckets = DiskBuckets(lambda: nullcontext(file), ENTRY, count)
-    weakref.finalize(buckets, file.close)
-    return buckets
+    return DiskBuckets(path, ENTRY, count)
 
 
 class EqualRows:

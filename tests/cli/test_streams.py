@@ -148,3 +148,9 @@ def test_a_disk_that_sqlite_finds_full_is_named_by_the_output(cli, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", connect_to_small_disk)
     Path("a.csv").write_bytes(b"x\n" + b"a long text\n" * 1000)
     assert "a.mr: No space left on device. Make room" in cli(*CONVERT, "--workers", 1, code=1).err
+
+
+def test_a_search_for_equal_rows_names_a_full_temporary_disk(cli, monkeypatch):
+    write_set("a.mr")
+    monkeypatch.setattr(tempfile, "TemporaryFile", FullFile)
+    assert "TMPDIR" in cli("inspect", "a.mr", "--duplicates", code=1).err
