@@ -53,6 +53,17 @@ class Records:
         return cls(Ragged.concatenate([p.blobs for p in parts]), Ragged.concatenate([p.raws for p in parts]))
 
 
+class DecodedColumns(dict[str, Any]):
+    """Columns that know the records which they came from, so that rows which only move are not encoded again.
+
+    Whatever changes or chooses rows makes a new mapping, which has no records.
+    """
+
+    def __init__(self, records: Records, schema: Schema) -> None:
+        super().__init__(decode(records, schema, wanted=schema.with_strings_as_bytes()).columns)
+        self.records, self.schema = records, schema
+
+
 def encode(batch: Batch, *, packed: bool = True) -> Records:
     """The records of a batch, in format 3.0, or in 2.0 if integers are not to be `packed`."""
     fields = batch.schema.blob_fields

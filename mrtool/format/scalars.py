@@ -63,19 +63,19 @@ def encode(batch: Batch) -> Ragged:
         lengths += value.widths + value.text.lengths if value.text else value.widths
     offsets = offsets_of(lengths + _WORD)
     data = np.empty(offsets[-1] + _WORD, np.uint8)
-    words = _windows(data, "<u8")
     places = offsets[:-1] + _WORD
     # A number is written as a whole word. What follows it is written later, over the bytes that it does not need.
     for lead, value in zip(leads, values):
-        _windows(data, f"V{len(lead)}")[places] = np.void(lead)
+        form = np.dtype([("lead", f"V{len(lead)}"), ("tag", "u1"), ("word", "<u8")])
+        entries = np.frombuffer(bytearray(lead.ljust(form.itemsize)) * len(batch), form)
+        entries["tag"], entries["word"] = value.tags, value.words
+        _windows(data, f"V{form.itemsize}")[places] = entries.view(f"V{form.itemsize}")
         places += len(lead) + 1
-        data[places - 1] = value.tags
-        words[places] = value.words
         places += value.widths
         if value.text:
             value.text.write_to(data, places)
             places += value.text.lengths
-    words[offsets[:-1]] = lengths
+    _windows(data, "<u8")[offsets[:-1]] = lengths
     return Ragged(data[:-_WORD], offsets)
 
 

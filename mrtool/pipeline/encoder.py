@@ -16,7 +16,7 @@ from mrtool.dataset.writing.layout import Sharding
 from mrtool.dataset.writing.spool import Span, Spool
 from mrtool.errors import MrtoolError
 from mrtool.format import records
-from mrtool.format.records import Records
+from mrtool.format.records import DecodedColumns, Records
 from mrtool.model.batch import Batch
 from mrtool.model.casts import BadValue, cast_rows
 from mrtool.model.chunks import Chunk, Count, Item, Reject
@@ -141,6 +141,15 @@ class Encoder:
                 )
                 raise outcome.outlook.error()
 
+    def _records_of(self, given: Mapping[str, Any], cast: Batch) -> Records:
+        if (
+            isinstance(given, DecodedColumns)
+            and not self.columns
+            and given.schema.fields == self.schema.fields
+        ):
+            return given.records
+        return records.encode(cast)
+
     def _checked(self, chunk: Chunk) -> Iterator[_EncodedRows | Reject]:
         """Yield each run of good rows and each bad row, in order."""
         first = 0
@@ -151,7 +160,8 @@ class Encoder:
                 yield Reject(chunk.where(cast.row), cast.reason, cast.field)
                 first += 1
                 continue
-            rows = _EncodedRows(chunk[first : first + len(cast)], cast, records.encode(cast))
+            good = chunk[first : first + len(cast)]
+            rows = _EncodedRows(good, cast, self._records_of(good.columns, cast))
             reasons = self.sharding.oversized_rows(rows.records)
             if self.skip_errors:
                 checked = self.gate.look_at(cast, rows.chunk.where)

@@ -19,7 +19,8 @@ from mrtool.dataset.writing.spool import Span, in_pieces
 from mrtool.format import records
 from mrtool.format.pages import RowGroup
 from mrtool.model.batch import Batch
-from mrtool.model.ragged import Array
+from mrtool.model.chunks import taken
+from mrtool.model.ragged import Array, Utf8
 from mrtool.model.row_keys import RowKeys, row_hashes
 from mrtool.model.schema import Schema
 
@@ -118,10 +119,10 @@ def telling_fields(sample: Batch, keys: RowKeys) -> tuple[str, ...]:
 
 
 def _few_values(batch: Batch, name: str) -> frozenset[Any] | None:
-    if batch.schema[name].is_blob:
+    column = batch.columns[name]
+    if batch.schema[name].is_blob and not isinstance(column, Utf8):
         return None
-    column: Any = batch.columns[name]
-    some = column[:: 1 + len(batch) // _ROWS_SAMPLED]
+    some = taken(column, np.arange(0, len(batch), 1 + len(batch) // _ROWS_SAMPLED))
     values = frozenset(some if isinstance(some, list) else some.tolist())
     if len(values) > _MOST_CATEGORIES or any(isinstance(value, str) and is_prose(value) for value in values):
         return None

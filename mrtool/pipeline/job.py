@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
-from mrtool._util.display import listed
+from mrtool._util.display import MIB, listed
 from mrtool.checks.gate import Gate
 from mrtool.checks.rules import Rules
 from mrtool.checks.tokens import Vocabulary
@@ -32,6 +32,11 @@ from mrtool.pipeline.outputs import Outputs
 from mrtool.pipeline.summary import Notes
 from mrtool.pipeline.work import Work
 
+T = TypeVar("T")
+
+# Below this, starting workers takes longer than the work.
+_WORTH_WORKERS = 16 * MIB
+
 
 @dataclass(frozen=True)
 class Job:
@@ -53,6 +58,10 @@ class Job:
     notes: Notes
     documents: DocumentStore | None
     """It is set if documents are arranged before they are packed. Otherwise the plan's tasks give rows."""
+
+    def run(self, calls: Iterable[Callable[[], T]], size: int) -> Iterator[T]:
+        """The results of calls that go through `size` bytes together. Workers get them only if that pays."""
+        return self.engine.run(calls) if size >= _WORTH_WORKERS else (call() for call in calls)
 
     @property
     def metadata(self) -> Mapping[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import IO
 
-from mrtool._util.display import MIB, counted
+from mrtool._util.display import counted
 from mrtool._util.files import side_output
 from mrtool._util.progress import Advance, progress_bar
 from mrtool.dataset.writing.appending.appender import receipt_for
@@ -31,9 +31,6 @@ from mrtool.pipeline.summary import DUPLICATES, REMAINDER, count_lines, shard_no
 from mrtool.pipeline.task_runner import Tally, TaskRunner
 from mrtool.pipeline.verification import verify
 
-# Below this, starting workers takes longer than writing the shards.
-_WORTH_WORKERS = 16 * MIB
-
 
 class Run:
     """Read every row, then write the shards, then publish them."""
@@ -49,9 +46,8 @@ class Run:
         job, options = self._job, self._job.options
         is_resumed = job.work.start(afresh=job.plan.to_resume is not None)
         builder = (self._take_up() if is_resumed else None) or self._builder(self._read())
-        is_large = sum(byte_count(shard.layout.spans) for shard in builder.unwritten()) >= _WORTH_WORKERS
-        run = job.engine.run if is_large else lambda calls: (call() for call in calls)
-        builder.write(run, progress=options.progress)
+        size = sum(byte_count(shard.layout.spans) for shard in builder.unwritten())
+        builder.write(partial(job.run, size=size), progress=options.progress)
 
         def complete() -> None:
             if options.verify:

@@ -18,7 +18,7 @@ import numpy as np
 from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.model.batch import Batch
 from mrtool.model.equal_rows import EqualRows, entries_of, work_buckets
-from mrtool.model.ragged import Array
+from mrtool.model.ragged import Array, Utf8
 from mrtool.model.schema import Schema
 from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only, spooled
 from mrtool.pipeline.row_order import Arranger, Step, in_runs, remove_files
@@ -56,7 +56,7 @@ class SplitKeys:
         places: dict[Any, int] = {}
         strata = [np.empty(0, np.int64)]
         wanted = only(self.schema, (*self.together, *filter(None, [self.label])))
-        for batch in batches(wanted):
+        for batch in batches(wanted.with_strings_as_bytes()):
             keys.append(keys_of(batch, self.together)[:, 0])
             categories = categories.after(batch, self.together)
             strata.append(self._strata(batch, places))
@@ -72,7 +72,7 @@ class SplitKeys:
         if self.label is None:
             return np.full(len(batch), places.setdefault(0, 0))
         column = batch.columns[self.label]
-        labels = column if isinstance(column, list) else batch.flat(self.label).values.tolist()
+        labels = list(column) if isinstance(column, (list, Utf8)) else batch.flat(self.label).values.tolist()
         for label in dict.fromkeys(labels):
             places.setdefault(label, len(places))
         return np.fromiter(map(places.__getitem__, labels), np.int64, len(labels))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,12 +34,12 @@ def count_classes(
     if field is None or job.plan.metadata.boxes.field:
         return classes_of_input(job)
     counts: dict[str, Counter[Any]] = {part: Counter() for part in parts}
-    for part, spans in parts.items():
-        for span in spans:
-            found = _count(span, schema, field)
-            counts[part].update(found)
-            if len(counts[part]) > _MOST_CLASSES or max(len(str(label)) for label in found) > _LONGEST_NAME:
-                return None
+    spans = [(part, span) for part, own in parts.items() for span in own]
+    calls = (partial(_count, span, schema, field) for _, span in spans)
+    for (part, _), found in zip(spans, job.run(calls, sum(span.raw_bytes for _, span in spans))):
+        counts[part].update(found or {})
+        if found is None or len(counts[part]) > _MOST_CLASSES:
+            return None
     return _named(job, field.name, counts, scope) if any(counts.values()) else None
 
 
@@ -89,14 +90,14 @@ def _ways(job: Job, table: ClassTable, doubt: Doubt) -> Iterator[Advice]:
         yield Advice("To store the labels as they are", trust_labels=True)
 
 
-def _count(span: Span, schema: Schema, field: Field) -> Mapping[Any, int]:
-    """The rows of each value."""
+def _count(span: Span, schema: Schema, field: Field) -> Mapping[Any, int] | None:
+    """The rows of each value, or None if one is too long for a class."""
     if field.is_blob:
         column: Any = records.decode(span.read(), schema, wanted=Schema((field,))).columns[field.name]
     else:
         column = records.read_raw_columns(span.read_raws(), schema, [field])[field.name]
     if isinstance(column, list):
-        return Counter(column)
+        return Counter(column) if max(len(str(label)) for label in set(column)) <= _LONGEST_NAME else None
     values, counts = np.unique(column, return_counts=True)
     return dict(zip(values.tolist(), counts.tolist()))
 

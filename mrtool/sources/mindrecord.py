@@ -21,12 +21,14 @@ from mrtool._util.walk import repeats_note, without_repeats
 from mrtool.dataset.discovery import find_sets
 from mrtool.dataset.meanings import differences, metadata_with_shift
 from mrtool.dataset.reading.data_file import DataFile
-from mrtool.dataset.reading.reader import read_batches, read_groups
+from mrtool.dataset.reading.reader import read_batches, scanned
 from mrtool.errors import Advice, DataError, MrtoolError, UsageError
+from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
+from mrtool.format.records import DecodedColumns, Records
 from mrtool.inputs.file_parts import files_by_part
-from mrtool.model.chunks import Chunk, Item, Task
+from mrtool.model.chunks import Chunk, Task
 from mrtool.model.metadata import SHIFTS, TOKENIZERS, BoxFormat, Metadata, Settings
 from mrtool.model.ragged import Array
 from mrtool.model.roles import LABELS
@@ -256,18 +258,13 @@ def _tasks(
 ) -> list[Task]:
     tasks, offset = [], 0
     for path, header in shards.items():
-        file, moved = DataFile(path, header), header.schema.with_strings_as_bytes()
+        file = DataFile(path, header)
         for rows in header.row_groups:
-            read: Callable[[], Iterator[Item]] = partial(_chunks, file, rows, group, moved)
+            read: Callable[[], Iterator[Any]] = partial(_chunks, file, rows, group, are_tested=bool(mendings))
             if mendings:
                 first = offset + rows.start_row
                 start, stop = np.searchsorted(dropped, [first, first + rows.rows])
-                read = partial(
-                    mendings[path].mended,
-                    partial(_chunks, file, rows, group, None),
-                    first,
-                    dropped[start:stop],
-                )
+                read = partial(mendings[path].mended, read, first, dropped[start:stop])
             tasks.append(Task(read, rows.rows))
         offset += header.rows
     return tasks
@@ -283,17 +280,25 @@ def _row_count(task: Task) -> int:
     return sum(len(item) for item in task.read() if isinstance(item, Chunk))
 
 
-def _chunks(file: DataFile, rows: RowGroup, group: str | None, wanted: Schema | None) -> Iterator[Chunk]:
+def _chunks(file: DataFile, rows: RowGroup, group: str | None, *, are_tested: bool) -> Iterator[Chunk]:
     """`group` is the field of `--split-by`, if that is not kept."""
     first = rows.start_row
+    decoded = scanned(file, [rows], partial(_columns, file.header, are_tested))
     # A set of small rows may be one row group, and so one task. With a second thread, that still uses two cores.
-    with closing(prefetched(read_groups(file, [rows], wanted), _BATCHES_AHEAD)) as batches:
-        for batch in batches:
-            chunk = Chunk(batch.columns, partial(_where, file.path, first))
+    with closing(prefetched(decoded, _BATCHES_AHEAD)) as stretches:
+        for columns in stretches:
+            chunk = Chunk(columns, partial(_where, file.path, first))
             if group:
                 chunk = replace(chunk, columns={**chunk.columns, GROUP: list(map(str, chunk.values(group)))})
             yield chunk
-            first += len(batch)
+            first += len(chunk)
+
+
+def _columns(header: Header, are_tested: bool, stored: Records) -> Mapping[str, Any]:
+    """Another writer's records are encoded anew, so that the same rows always give the same bytes."""
+    if header.stamp and header.packed and not are_tested:
+        return DecodedColumns(stored, header.schema)
+    return records.decode(stored, header.schema, packed=header.packed).columns
 
 
 def _where(path: Path, first: int, row: int) -> str:

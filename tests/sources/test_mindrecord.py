@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import mrtool
@@ -96,3 +98,16 @@ def test_a_flat_array_may_be_given_a_shape(tmp_path):
     schema = {"x": {"type": "int32", "shape": [-1, 2]}}
     mrtool.convert(mrtool.MindRecord(tmp_path / "a.mr"), tmp_path / "b.mr", schema=schema)
     assert mrtool.open(tmp_path / "b.mr")[0]["x"].tolist() == [[0, 1], [2, 3]]
+
+
+def test_rows_that_only_move_are_stored_as_if_they_were_encoded_anew():
+    schema = {"a": {"type": "int32"}, "b": {"type": "int32"}, "text": {"type": "string"}}
+    rows = [{"a": n, "b": -n, "text": "字" * (n % 7)} for n in range(2000)]
+    with mrtool.Writer("old.mr", schema) as writer:
+        for row in rows:
+            writer.write(row)
+    mrtool.convert(mrtool.MindRecord("old.mr"), "moved/a.mr", limit=1500)
+    mrtool.convert(mrtool.MindRecord("old.mr", where="a>-1"), "tested/a.mr", limit=1500)
+    assert Path("moved/a.mr").read_bytes() == Path("tested/a.mr").read_bytes()
+    mrtool.convert(mrtool.MindRecord("old.mr"), "swapped.mr", schema=schema, columns={"a": "b", "b": "a"})
+    assert list(mrtool.open("swapped.mr")) == [{**row, "a": row["b"], "b": row["a"]} for row in rows]
