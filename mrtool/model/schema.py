@@ -216,9 +216,9 @@ def check_index_size(names: Sequence[str]) -> None:
         )
 
 
-def fitting_index(names: tuple[str, ...]) -> tuple[str, ...]:
-    """Index fields that nobody asked for: all if an index can hold them, or else `label` or the first."""
-    if len(names) <= MAX_INDEX_FIELDS:
+def fitting_index(names: tuple[str, ...], most: int = MAX_INDEX_FIELDS) -> tuple[str, ...]:
+    """Index fields that nobody asked for: all if there are at most `most`, or else `label` or the first."""
+    if len(names) <= most:
         return names
     return ("label",) if "label" in names else names[:1]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
-from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count
+from mrtool.dataset.writing.spool import Span, byte_count, cut, read_all, row_count
 from mrtool.format import records
 from mrtool.format.geometry import MIN_HEADER_SIZE
 from mrtool.model.batch import Batch, Row
@@ -96,7 +96,7 @@ def _folded_start(job: Job, spans: list[Span]) -> Batch:
     assert job.plan.folding
     folding = replace(job.plan.folding, remainder="keep")
     (first,) = cut(spans, [min(row_count(spans), _FIRST_ROWS * (folding.group or 1))])
-    stored = records.Records.concatenate([span.read() for span in first])
+    stored = read_all(first)
     return next(folding.fold(records.decode(stored, job.encoder.schema, wanted=job.samples)))
 
 

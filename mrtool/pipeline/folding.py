@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import MIB, counted, format_size
-from mrtool.dataset.writing.spool import Span, byte_count, cut, row_count, spool_all
+from mrtool.dataset.writing.spool import Span, byte_count, cut, read_all, row_count, spool_all
 from mrtool.errors import Advice, DataError
 from mrtool.format import records
-from mrtool.format.records import Records
 from mrtool.model.batch import Batch, Column
 from mrtool.model.casts import cast_or_raise
 from mrtool.model.schema import Field, Schema
@@ -113,7 +112,7 @@ class Folding:
         return partial(self._unfold, run)
 
     def _spooled(self, step: Step, spans: Sequence[Span]) -> list[Span]:
-        stored = Records.concatenate([span.read() for span in spans])
+        stored = read_all(spans)
         batches = self.fold(records.decode(stored, self.samples))
         return spool_all(
             step.stem, ((records.encode(b), b.digests() if step.with_digests else None) for b in batches)

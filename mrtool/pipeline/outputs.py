@@ -19,8 +19,8 @@ from mrtool.model.metadata import Metadata
 from mrtool.model.parts import role_of, words_of
 from mrtool.model.schema import Schema
 from mrtool.pipeline.contract import Plan
-from mrtool.pipeline.input_survey import InputSurvey
 from mrtool.pipeline.options import Options
+from mrtool.pipeline.work import InputSurvey
 
 
 class Outputs:

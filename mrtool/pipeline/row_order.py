@@ -10,9 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mrtool.dataset.writing.spool import SEGMENT_BYTES, Span, byte_count, cut, in_pieces, row_count, spool_all
+from mrtool.dataset.writing.spool import (
+    SEGMENT_BYTES,
+    Span,
+    byte_count,
+    cut,
+    in_pieces,
+    read_all,
+    row_count,
+    spool_all,
+)
 from mrtool.format import records
-from mrtool.format.records import Records
 from mrtool.model.batch import Batch
 from mrtool.model.chunks import Engine
 from mrtool.model.ragged import Array
@@ -115,7 +123,7 @@ class Step:
         return cut(ordered, np.bincount(keys, minlength=count).tolist())
 
     def reorder(self, spans: Sequence[Span], order: Array) -> list[Span]:
-        stored = Records.concatenate([span.read() for span in spans])
+        stored = read_all(spans)
         digests = np.concatenate([span.read_digests() for span in spans]) if self.with_digests else None
         pieces = np.array_split(order, 1 + stored.nbytes // (1 << 20))
         return spool_all(

@@ -127,7 +127,7 @@ class Span:
         return Ragged(read(self.raw_regions()), self.offsets()[1])
 
     def read(self) -> Records:
-        return Records(Ragged(read(self.blob_regions()), self.offsets()[0]), self.read_raws())
+        return read_all([self])
 
     def read_digests(self) -> Array:
         """The digest of each row, for a segment that was given them."""
@@ -192,6 +192,14 @@ class Spool:
         """Let go of the open file, after an error."""
         if self._open:
             self._open.close()
+
+
+def read_all(spans: Sequence[Span]) -> Records:
+    """The records of these spans, one after another."""
+    blob_lengths, raw_lengths = np.concatenate([np.diff(span.offsets()) for span in spans], axis=1)
+    blobs = read([region for span in spans for region in span.blob_regions()])
+    raws = read([region for span in spans for region in span.raw_regions()])
+    return Records(Ragged(blobs, offsets_of(blob_lengths)), Ragged(raws, offsets_of(raw_lengths)))
 
 
 def spool_all(stem: Path, pieces: Iterable[tuple[Records, Array | None]]) -> list[Span]:

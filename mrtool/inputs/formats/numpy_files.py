@@ -6,7 +6,7 @@ import errno
 import math
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,11 +19,12 @@ from numpy.lib import format as npy
 
 from mrtool._util.display import MIB, format_size, listed
 from mrtool._util.files import temporary_file
-from mrtool.errors import DataError
+from mrtool.errors import Advice, DataError
 from mrtool.inputs.options import MAX_RECORD_BYTES
 from mrtool.inputs.records import at_rows, in_order
 from mrtool.inputs.streams import ForwardFile, Stream, check_expansion
 from mrtool.model.chunks import Chunk, Count, Item, Task
+from mrtool.model.parts import role_of, words_of
 from mrtool.model.ragged import Array
 
 LONE_COLUMN = "data"
@@ -160,6 +161,8 @@ class NumpyFile:
                 for key, array in found.items()
                 if columns is None or any(column in columns for column in array.dtype.names or [key])
             } or found
+            if columns is None:
+                _check_one_part(name, list(arrays))
             rows = _common_rows(name, arrays)
             row_bytes = sum(array.row_bytes for array in arrays.values())
             if row_bytes > _MOST_ROW_BYTES:
@@ -227,6 +230,19 @@ def array_of(data: bytes, where: str) -> Array:
         raise
     except _SIGNS_OF_DAMAGE as error:
         raise DataError(f"{where} is not a sound NumPy file ({error}).") from None
+
+
+def _check_one_part(name: str, arrays: Sequence[str]) -> None:
+    """`x_train` and `x_test` are no columns of one table, even if they happen to have as many rows."""
+    parts: dict[str, list[str]] = {}
+    for array in arrays:
+        for role in set(map(role_of, words_of(array))) - {None}:
+            parts.setdefault(str(role), []).append(array)
+    if len(parts) > 1:
+        raise DataError(
+            f"The arrays of {name} belong to the parts {listed(parts)}. Convert one part at a time.",
+            *(Advice(f"For {part}", select=own) for part, own in parts.items()),
+        )
 
 
 def _common_rows(name: str, arrays: Mapping[str, _StoredArray]) -> int:

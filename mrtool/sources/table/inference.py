@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mrtool.errors import Advice, DataError
 from mrtool.model.schema import FLOAT_TYPES, INTEGER_TYPES, Field
@@ -105,8 +105,7 @@ def holds(old: Field, own: Field, profile: Profile) -> bool:
         return True
     if old.type == "string":
         return own.type != "bytes"
-    sizes, own_sizes = old.shape or (), own.shape or ()
-    if len(sizes) != len(own_sizes) or any(size not in (-1, new) for size, new in zip(sizes, own_sizes)):
+    if old.shape != own.shape and not (own.is_number and replace(old, type=own.type).holds(own)):
         return False
     if old.type == "float64":
         return own.is_number and Kind.LARGE not in present | profile.inside

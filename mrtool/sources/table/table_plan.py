@@ -18,7 +18,7 @@ from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.chunks import Chunk, Reject, Task
 from mrtool.model.metadata import Metadata, Settings
 from mrtool.model.roles import CLASS, USUAL_NAMES
-from mrtool.model.schema import Field, Schema
+from mrtool.model.schema import Field, Schema, fitting_index
 from mrtool.pipeline.contract import GROUP, Plan, Request
 from mrtool.sources.record_parts import labelled_parts, parts_of
 from mrtool.sources.table.choices import EVERY_NUMBER, Choices
@@ -270,9 +270,9 @@ class TablePlanner:
         if field.shape == (1,) and self._kind == "tfrecord":
             return replace(field, shape=None)
         if self._saved and column in self._saved.schema and field.shape:
-            shape = self._saved.schema[column].shape or ()
-            if len(shape) == len(field.shape) and all(a in (-1, b) for a, b in zip(shape, field.shape)):
-                return replace(field, shape=shape)
+            saved = replace(field, shape=self._saved.schema[column].shape)
+            if saved.holds(field):
+                return saved
         return field
 
     def _schema(self, fields: tuple[Field, ...]) -> Schema:
@@ -280,9 +280,8 @@ class TablePlanner:
             return self._saved.schema
         schema = Schema(fields)
         indexed = schema.with_default_index().index_fields or ()
-        if len(indexed) <= _MOST_INDEX_FIELDS:
-            return schema
-        return replace(schema, index_fields=("label",) if "label" in indexed else indexed[:1])
+        fitting = fitting_index(indexed, _MOST_INDEX_FIELDS)
+        return schema if fitting == indexed else replace(schema, index_fields=fitting)
 
     def _saved_metadata(self, schema: Schema) -> Mapping[str, Any]:
         """Class names and the like, if all files agree on them and all their fields are kept."""

@@ -130,11 +130,20 @@ def test_npy_is_one_column_or_a_column_a_member(cli):
 
 
 def test_arrays_of_different_lengths_must_be_chosen(cli):
-    np.savez("a.npz", x_train=[1, 2], x_test=[3], version=1)
-    assert "x_train [2], x_test [1], version []" in cli("convert", "table", "a.npz", "-o", "t.mr", code=1).err
-    for options in (["--select", "x_train"], ["--drop", "x_test,version"]):
+    np.savez("a.npz", x=[1, 2], y=[3], version=1)
+    assert "x [2], y [1], version []" in cli("convert", "table", "a.npz", "-o", "t.mr", code=1).err
+    for options in (["--select", "x"], ["--drop", "y,version"]):
         cli("convert", "table", "a.npz", "-o", "t.mr", "--overwrite", *options)
-        assert column_in("x_train") == [1, 2]
+        assert column_in("x") == [1, 2]
+
+
+@pytest.mark.parametrize("held_out", [[5], [5, 6]])
+def test_arrays_of_two_parts_are_never_columns_of_one_table(follow, held_out):
+    np.savez("a.npz", x_train=[1, 2], y_train=[3, 4], x_test=held_out, y_test=held_out)
+    assert follow("convert", "table", "a.npz", "-o", "t.mr") == [
+        [{"x_train": 1, "y_train": 3}, {"x_train": 2, "y_train": 4}],
+        [{"x_test": n, "y_test": n} for n in held_out],
+    ]
 
 
 def test_pickles_complex_numbers_and_short_files_are_refused(table):
