@@ -36,11 +36,13 @@ class DiskBuckets:
     def add(self, entries: NDArray[Any], buckets: NDArray[Any]) -> None:
         if not len(entries):
             return
-        order = np.argsort(buckets, kind="stable")
+        if (buckets[1:] < buckets[:-1]).any():
+            order = np.argsort(buckets, kind="stable")
+            entries, buckets = entries.take(order), buckets[order]
         first = self._bounds[-1][-1] if self._bounds else 0
-        self._bounds.append(first + np.searchsorted(buckets[order], np.arange(self.count + 1)))
+        self._bounds.append(first + np.searchsorted(buckets, np.arange(self.count + 1)))
         with writing_to(self._path or tempfile.gettempdir()), self._opened() as file:
-            file.write(entries.take(order).tobytes())
+            file.write(entries.view(np.uint8).data)
             file.flush()
 
     def read(self, bucket: int) -> NDArray[Any]:

@@ -192,7 +192,7 @@ class UnmatchedRows:
             yield row, [(content, names), (content, None), (None, names)] if self._has_names else [content]
 
     def _left_over(self) -> Iterator[tuple[int, int, Array]]:
-        """A set, a count of its rows that are left over, and an entry for each whose number is known.
+        """A set, a count of its rows that are left over, and their entries.
 
         Of equal rows, those are left over that come last in the set that has more of them.
         """
@@ -207,9 +207,7 @@ class UnmatchedRows:
                 so_far = np.cumsum(rows * is_own)
                 later_rows = np.repeat(so_far[starts + sizes - 1], sizes) - so_far
                 left = np.where(is_own, np.repeat(surplus, sizes) - later_rows, 0).clip(0, rows)
-                lasts = entries[left > 0]
-                lasts["row"] = lasts["last"]
-                yield side, int(left.sum()), np.concatenate([lasts, entries[(left == rows) & (rows > 1)]])
+                yield side, int(left.sum()), entries[left > 0]
 
 
 def _signs_of(keys: RowKeys, batch: Batch) -> Array:

@@ -15,7 +15,7 @@ from mrtool.inspection.documents import DocumentKeys
 from mrtool.inspection.dtypes.stored import Stored, flat_values
 from mrtool.inspection.measurements import Facts
 from mrtool.inspection.tolerant_scan import Piece
-from mrtool.model.equal_rows import EqualRows, entries_of, starts_of
+from mrtool.model.equal_rows import EqualRows, entries_of, firsts_of
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 
@@ -31,12 +31,12 @@ class _Repeats:
     rows: int = 0
     first: tuple[_Place, _Place] | None = None
 
-    def note_pairs(self, earlier: Array, later: Array, later_row: str = "row") -> None:
+    def note_pairs(self, earlier: Array, later: Array) -> None:
         """Keep the first of these pairs of entries as the example."""
         if len(earlier):
-            at = np.lexsort((later[later_row], later["run"], earlier["row"], earlier["run"]))[0]
+            at = np.lexsort((later["row"], later["run"], earlier["row"], earlier["run"]))[0]
             one, other = earlier[at], later[at]
-            pair = (int(one["run"]), int(one["row"])), (int(other["run"]), int(other[later_row]))
+            pair = (int(one["run"]), int(one["row"])), (int(other["run"]), int(other["row"]))
             self.first = min(self.first or pair, pair)
 
 
@@ -55,13 +55,14 @@ class _Recurrences:
             is_repeated = np.add.reduceat(entries["rows"], starts, dtype=np.int64) > 1
             if is_repeated.any():
                 entries = entries[np.repeat(is_repeated, np.diff(starts, append=len(entries)))]
+                entries = entries.take(np.lexsort([entries[name] for name in ("row", "run", "low", "high")]))
                 found._add_across(entries, owners[entries["run"]])
                 for owner in np.unique(owners[entries["run"]]).tolist():
                     found._add_within(owner, entries[owners[entries["run"]] == owner], by_tag)
         return found
 
     def _add_across(self, entries: Array, owners: Array) -> None:
-        firsts = _firsts(entries)
+        firsts = firsts_of(entries["high"], entries["low"])
         for earlier in np.unique(owners[firsts]).tolist():
             is_shared = (owners[firsts] == earlier) & (owners != earlier)
             for later in np.unique(owners[is_shared]).tolist():
@@ -70,30 +71,21 @@ class _Recurrences:
                 self.across[earlier, later].note_pairs(entries[firsts[shared]], entries[shared])
 
     def _add_within(self, owner: int, entries: Array, by_tag: bool) -> None:
-        firsts = _firsts(entries)
+        firsts = firsts_of(entries["high"], entries["low"])
         is_later = firsts != np.arange(len(entries))
         if rows := int(entries["rows"].sum()) - int(np.count_nonzero(~is_later)):
             repeats = self.within[owner]
             repeats.rows += rows
             is_example = entries["tag"] != entries["tag"][firsts] if by_tag else is_later
             repeats.note_pairs(entries[firsts[is_example]], entries[is_example])
-            if not by_tag:
-                several = entries[entries["rows"] > 1]
-                repeats.note_pairs(several, several, "last")
-
-
-def _firsts(entries: Array) -> Array:
-    """For each entry, the place of the first one with its key."""
-    starts = starts_of(entries, "high", "low")
-    return np.repeat(starts, np.diff(starts, append=len(entries)))
 
 
 class _EqualDocuments:
     """A document whose end is lost stands for the whole one with its opening, unless several have that."""
 
     def __init__(self, count: int) -> None:
-        # The tag stands for the whole document, or is zero for a cut one. Two more tell that there are several.
-        self._openings = EqualRows(None, count, most_tags=3)
+        # The tag stands for the whole document, or is zero for a cut one.
+        self._openings = EqualRows(None, count, all_tags=False)
         self._documents = EqualRows(None, count)
 
     def add(self, documents: Iterable[tuple[int, bytes, int]], shard: int) -> int:
@@ -104,7 +96,7 @@ class _EqualDocuments:
         entries = entries_of(
             np.frombuffer(b"".join(openings), "<u8").reshape(-1, 2), np.array(tags, np.uint64)
         )
-        entries["row"] = entries["last"] = rows
+        entries["row"] = rows
         self._openings.add(entries, shard)
         whole = entries[entries["tag"] != 0]
         self._add_as(whole, whole["tag"], shard)
@@ -130,7 +122,7 @@ class DuplicateFinder:
     def __init__(self, sets: Sequence[Facts], end_id: int | None) -> None:
         """`end_id` is the end token of the tokenizer that the user has named."""
         rows = sum(facts.rows for facts in sets)
-        self._levels = [EqualRows(None, rows, most_tags=2) for _ in range(3)]
+        self._levels = [EqualRows(None, rows, all_tags=False) for _ in range(3)]
         """The rows by each of `RowKeys.hashes`, with the next as the tag."""
         recorded = (facts.metadata.tokenizer.eos_id for facts in sets)
         self._end_id = next((id_ for id_ in (end_id, *recorded) if id_ is not None), None)

@@ -129,9 +129,7 @@ def _checked_pieces(shard: ShardFacts) -> Generator[Piece, None, None]:
         return
     with closing(IndexCheck(shard.file.path, header)) as index:
         index.check_count()
-        with closing(
-            prefetched(walk(shard.file.path, header, use_index=index.fault is None), _PIECES_AHEAD)
-        ) as items:
+        with closing(prefetched(walk(shard.file.path, header), _PIECES_AHEAD)) as items:
             for item in items:
                 if isinstance(item, Loss):
                     add_loss(shard.losses, item)

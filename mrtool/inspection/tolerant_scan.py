@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
 from io import BufferedReader
@@ -20,11 +20,12 @@ from mrtool.errors import FormatError
 from mrtool.format import records
 from mrtool.format.checksums import BLOCK_SIZE
 from mrtool.format.header import Header
-from mrtool.format.index import IndexReader, Locations, index_path
+from mrtool.format.index import IndexReader, Locations
 from mrtool.format.integers import read_words, unpack
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
 from mrtool.format.scalars import repeated
+from mrtool.inspection.index_check import IndexCheck
 from mrtool.model.batch import least_batch_bytes
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Field
@@ -90,13 +91,10 @@ class Piece:
         return f"{self.shard}, row {self.first_row + row:,}"
 
 
-def walk(path: Path, header: Header, *, use_index: bool) -> Generator[Piece | Loss, None, None]:
+def walk(path: Path, header: Header) -> Generator[Piece | Loss, None, None]:
     """The rows of a shard in order. After a fault, its index shows where the next whole record starts."""
-    with (
-        path.open("rb") as file,
-        closing(IndexReader(index_path(path))) if use_index else nullcontext() as index,
-    ):
-        yield from _Walk(file, path.name, header, index)
+    with path.open("rb") as file, closing(IndexCheck(path, header)) as index:
+        yield from _Walk(file, path.name, header, index.reader)
 
 
 class _Walk:
@@ -108,9 +106,7 @@ class _Walk:
         for group in self._header.row_groups:
             row = group.start_row
             try:
-                for locations, some in scan_group(
-                    self._file, self._header, group, least_bytes=self._least_bytes
-                ):
+                for locations, some in scan_group(self._file, self._header, group):
                     if self._strays(locations):
                         self._settle_dispute(group)
                     yield from self._decoded(locations, some)

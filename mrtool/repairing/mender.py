@@ -51,7 +51,7 @@ class Mender:
                 fault = shard.header_faults[-1]
                 yield Loss(shard.name, 0, shard.header.rows if shard.header else None, fault.code, str(fault))
                 continue
-            for item in walk(shard.file.path, header, use_index=shard.index_fault is None):
+            for item in walk(shard.file.path, header):
                 yield from [item] if isinstance(item, Loss) else self._mended(item)
 
     def _mended(self, piece: Piece) -> Iterator[Mended | Loss]:

@@ -27,7 +27,7 @@ from mrtool.format import records
 from mrtool.format.header import Header
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import Records
-from mrtool.model.batch import Batch, Row, least_batch_bytes
+from mrtool.model.batch import Batch, Row
 from mrtool.model.ragged import Array
 from mrtool.model.schema import Schema
 
@@ -66,13 +66,11 @@ def scanned(
 @contextmanager
 def _stretches(shard: DataFile, groups: Iterable[RowGroup]) -> Iterator[Iterator[Records]]:
     """A fault in reading or in decoding them is explained as one of the shard."""
-    header, least_bytes = shard.header, least_batch_bytes(len(shard.header.schema.fields))
+    header = shard.header
     with closing(shard.twin()) as file:
         try:
             yield (
-                some
-                for group in groups
-                for _, some in scan_group(file, header, group, check=shard.verify, least_bytes=least_bytes)
+                some for group in groups for _, some in scan_group(file, header, group, check=shard.verify)
             )
         except FormatError as error:
             raise unreadable(shard.path, error) from None

@@ -16,11 +16,14 @@ from mrtool.format.index import Locations
 from mrtool.format.integers import read_words
 from mrtool.format.pages import RowGroup
 from mrtool.format.records import LENGTH_BYTES, Records
+from mrtool.model.batch import least_batch_bytes
 from mrtool.model.ragged import Array, Ragged
 
 # A stretch of this many records spreads its fixed cost, but one of more blocks than this would leave the cache.
 _FEW_RECORDS, _MOST_BLOCKS = 64, 2
 _SMALL_RECORD = 1024
+# Each field of a stretch costs dozens of calls of NumPy, and threads only gain if those are long.
+_RAW_BYTES_TO_A_FIELD, _MOST_RAW_BYTES = BLOCK_SIZE // 4, 16 * BLOCK_SIZE
 _read_length = struct.Struct("<Q").unpack_from
 
 
@@ -32,17 +35,21 @@ class Seekable(Protocol):
 
 
 def scan(file: Seekable, header: Header, *, check: bool = True) -> Iterator[tuple[Locations, Records]]:
-    """All records in order, about a MiB at a time. With `check`, none is yielded before its checksum holds."""
+    """All records in order, a few MiB at a time. With `check`, none is yielded before its checksum holds."""
     for group in header.row_groups:
         yield from scan_group(file, header, group, check=check)
 
 
 def scan_group(
-    file: Seekable, header: Header, group: RowGroup, *, check: bool = True, least_bytes: int = 0
+    file: Seekable, header: Header, group: RowGroup, *, check: bool = True
 ) -> Iterator[tuple[Locations, Records]]:
     """The records of one row group. All whole rows before a fault are yielded before it is raised."""
-    blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check, least_bytes)
-    raws = _Cursor(file, header, group.raw_page, group.raw_start, group.raw_end, check, least_bytes)
+    # The fields are counted in the header, since a shard whose schema cannot be read may still be scanned.
+    entry = header.schema_entry.get("schema")
+    fields = len(entry) if isinstance(entry, dict) else 1
+    raw_bytes = min(fields * _RAW_BYTES_TO_A_FIELD, _MOST_RAW_BYTES)
+    blobs = _Cursor(file, header, group.blob_page, 0, group.blob_size, check, least_batch_bytes(fields))
+    raws = _Cursor(file, header, group.raw_page, group.raw_start, group.raw_end, check, raw_bytes)
     row = group.start_row
     while row < group.end_row:
         count = min(blobs.ready(row), raws.ready(row), group.end_row - row)
