@@ -114,7 +114,8 @@ def _order_of(high: Array, low: Array) -> Array:
     # NumPy sorts numbers several times faster than it finds their order, so each carries its place in its last bits.
     place_bits = np.uint64((1 << len(high).bit_length()) - 1)
     marked = np.sort(high & ~place_bits | np.arange(len(high), dtype=np.uint64))
-    order, leading = (marked & place_bits).astype(np.intp), marked & ~place_bits
+    order: Array = (marked & place_bits).astype(np.intp)
+    leading = marked & ~place_bits
     tied = np.flatnonzero(leading[1:] == leading[:-1])
     one, other = order[tied], order[tied + 1]
     unsettled = tied[(high[one] != high[other]) | (low[one] != low[other])]

@@ -17,7 +17,7 @@ from mrtool.pipeline.contract import GROUP
 from mrtool.pipeline.documents import KEYS, OldSamples
 from mrtool.pipeline.equal_rows import spooled, stored, telling_fields
 from mrtool.pipeline.job import Job
-from mrtool.pipeline.repeats import FoundRepeats, RepeatFinder
+from mrtool.pipeline.repeats import RepeatFinder
 from mrtool.pipeline.row_order import Arranger, in_runs, remove_files
 from mrtool.pipeline.splitting import SplitKeys, Splitter
 
@@ -50,7 +50,7 @@ class Arrangement:
     def of(self, read: Mapping[str, Sequence[Span]], pack: Pack) -> dict[str, list[Span]]:
         """The rows of each set, from what each part of the input gave."""
         options, namings = self._options, self._job.outputs.namings
-        parts = [self._new_rows(place, spans) for place, spans in enumerate(read.values())]
+        parts = self._new_rows([list(spans) for spans in read.values()])
         if self._job.documents:
             parts = self._packed(self._split(parts[0]) if options.split else parts, pack)
         else:
@@ -124,33 +124,34 @@ class Arrangement:
             self._old_samples[part] = job.documents.of_set(found, stem)
         return self._old_samples[part]
 
-    def _new_rows(self, place: int, spans: Sequence[Span]) -> list[Span]:
-        options, outputs = self._options, self._job.outputs
-        names = list(outputs.old)
-        if not (options.drop_duplicates or (names and not options.append_again)):
-            return list(spans)
-        old = list(map(self._old, names))
-        rows = row_count(spans) + sum(found.count for found in old)
-        repeats = self._repeats(old, spans, rows, by_name=False)
-        is_chance = bool(old) and repeats.categories.are_used_up(rows)
+    def _new_rows(self, parts: list[list[Span]]) -> list[list[Span]]:
+        job, options = self._job, self._options
+        if not (options.drop_duplicates or (job.outputs.old and not options.append_again)):
+            return parts
+        old = list(map(self._old, job.outputs.old))
+        old_rows, sizes = sum(found.count for found in old), list(map(row_count, parts))
+        find = partial(
+            RepeatFinder(job.engine, job.staging.folder, self._schema, self._keys).find,
+            [run for found in old for run in found.runs],
+            [[spooled(run, self._schema) for run in in_runs(spans)] for spans in parts],
+            old_rows + sum(sizes),
+        )
+        repeats = find()
+        by_chance = [
+            bool(old) and found.categories.are_used_up(old_rows + size) for found, size in zip(repeats, sizes)
+        ]
         # In a table of a few categories, only an id tells an old row from a new one that is like it.
-        if is_chance and self._keys.names:
-            repeats, is_chance = self._repeats(old, spans, rows, by_name=True), False
+        if any(by_chance) and self._keys.names:
+            for place, named in enumerate(find(by_name=True)):
+                if by_chance[place]:
+                    repeats[place], by_chance[place] = named, False
         if not options.drop_duplicates:
-            self._held += 0 if is_chance else repeats.held
-            self._compared += row_count(spans)
-            return list(spans)
-        kept = self.arranger.chosen(spans, place, repeats.first_rows)
-        self.dropped += row_count(spans) - row_count(kept)
+            self._held = sum(found.held for found, is_chance in zip(repeats, by_chance) if not is_chance)
+            self._compared = sum(sizes)
+            return parts
+        kept = [self.arranger.chosen(spans, n, repeats[n].first_rows) for n, spans in enumerate(parts)]
+        self.dropped = sum(sizes) - sum(map(row_count, kept))
         return kept
-
-    def _repeats(
-        self, old: Sequence[OldSamples], spans: Sequence[Span], rows: int, *, by_name: bool
-    ) -> FoundRepeats:
-        job = self._job
-        finder = RepeatFinder(job.engine, job.staging.folder / "repeats", self._schema, self._keys)
-        new = [spooled(run, self._schema) for run in in_runs(spans)]
-        return finder.find([run for found in old for run in found.runs], new, rows, by_name=by_name)
 
     def _split(self, spans: Sequence[Span]) -> list[list[Span]]:
         job, shares, old = self._job, self._options.split, self._job.outputs.old

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from mrtool._util.disk_buckets import DiskBuckets
 from mrtool.model.chunks import Engine
-from mrtool.model.equal_rows import EqualRows, entries_of, work_buckets
+from mrtool.model.equal_rows import EqualRows, entries_of, starts_of, work_buckets
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
@@ -20,15 +21,18 @@ from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only
 
 @dataclass(frozen=True)
 class FoundRepeats:
+    """What was found for one part of the input."""
+
     held: int
-    """How many of the new rows the old sets hold already."""
+    """How many of its rows the old sets hold already."""
     categories: Categories
+    """Those of its rows and of the old ones."""
     _firsts: DiskBuckets
-    _old_runs: int
+    _first_run: int
 
     def first_rows(self, run: int) -> Array:
-        """The rows of one new run that repeat no earlier row."""
-        return np.sort(self._firsts.read(self._old_runs + run)["row"]).astype(np.int64)
+        """The rows of one of its runs that repeat neither an old row nor an earlier one of the part."""
+        return np.sort(self._firsts.read(self._first_run + run)["row"])
 
 
 @dataclass(frozen=True)
@@ -36,28 +40,38 @@ class RepeatFinder:
     """Rows that differ in a label are no repeats, since choosing among them would be a guess."""
 
     engine: Engine
-    stem: Path
+    folder: Path
     schema: Schema
     keys: RowKeys
 
     def find(
-        self, old: Sequence[Batches], new: Sequence[Batches], rows: int, *, by_name: bool = False
-    ) -> FoundRepeats:
-        """`rows` counts both. With `by_name`, a row under another id or name is no repeat either."""
+        self, old: Sequence[Batches], parts: Sequence[Sequence[Batches]], rows: int, *, by_name: bool = False
+    ) -> list[FoundRepeats]:
+        """`rows` counts all. With `by_name`, a row under another id or name is no repeat either."""
         names = (*self.keys.content, *self.keys.labels, *(self.keys.names if by_name else ()))
-        equal, categories = EqualRows(Path(f"{self.stem}-keys.db"), rows), Categories()
-        calls = (partial(_entries, run, only(self.schema, names), self.keys.content) for run in (*old, *new))
+        stem = "named-repeats" if by_name else "repeats"
+        # The old sets are owner 0, and the parts follow.
+        counts = [len(old), *map(len, parts)]
+        owners = np.repeat(np.arange(len(counts)), counts)
+        equal, categories = EqualRows(self.folder / f"{stem}-keys.db", rows), [Categories() for _ in counts]
+        calls = (
+            partial(_entries, run, only(self.schema, names), self.keys.content) for run in chain(old, *parts)
+        )
         for run, (entries, seen) in enumerate(self.engine.run(calls)):
             equal.add(entries, run)
-            categories = categories.plus(seen)
-        held, firsts = 0, work_buckets(Path(f"{self.stem}-firsts.db"), len(old) + len(new))
+            categories[owners[run]] = categories[owners[run]].plus(seen)
+        held, firsts = np.zeros(len(counts)), work_buckets(self.folder / f"{stem}-firsts.db", len(owners))
         for entries, starts in equal:
-            is_old = entries["run"] < len(old)
-            is_held = np.repeat(is_old[starts], np.diff(starts, append=len(entries)))
-            held += int(entries["rows"][is_held & ~is_old].sum())
-            first = entries[starts[~is_old[starts]]]
+            own = owners[entries["run"]]
+            is_held = np.repeat(own[starts] == 0, np.diff(starts, append=len(entries)))
+            held += np.bincount(own[is_held], entries["rows"][is_held], len(counts))
+            places = starts_of(entries["high"], entries["low"], own)
+            first = entries.take(places[~is_held[places]])
             firsts.add(first, first["run"])
-        return FoundRepeats(held, categories, firsts, len(old))
+        return [
+            FoundRepeats(int(held[owner]), categories[0].plus(categories[owner]), firsts, sum(counts[:owner]))
+            for owner in range(1, len(counts))
+        ]
 
 
 def _entries(run: Batches, wanted: Schema, content: Sequence[str]) -> tuple[Array, Categories]:

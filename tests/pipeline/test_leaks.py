@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mrtool
 from mrtool._util import disk_buckets
-from mrtool.pipeline import row_order
+from mrtool.pipeline import equal_rows, row_order
 from tests.support.images import jpeg, write_files
 from tests.support.judge import plain
 from tests.support.tables import save
@@ -140,6 +140,20 @@ def test_appended_rows_go_to_the_part_that_has_their_sample_or_group(small_memor
     train, val = parts_of(source, split_by=split_by, append=True, overwrite=False, seed=9)
     assert len(train + val) == 50
     assert {row["patient"] for row in train}.isdisjoint(row["patient"] for row in val)
+
+
+def test_an_append_of_several_parts_reads_the_old_sets_once(small_memory, monkeypatch):
+    def convert(numbers, **options):
+        files = [table(f"{part}.jsonl", [{"x": n} for n in own]) for part, own in numbers.items()]
+        return mrtool.convert(mrtool.Table(files), "{split}.mr", workers=1, **options)
+
+    convert({"train": range(100), "val": range(100, 150)})
+    read, groups = equal_rows.read_groups, []
+    monkeypatch.setattr(equal_rows, "read_groups", lambda *given: groups.extend(given[1]) or read(*given))
+    convert({"train": [*range(140, 160), 155], "val": [5, 200, 201, 200]}, append=True, drop_duplicates=True)
+    assert sum(group.rows for group in groups) == 150
+    assert [row["x"] for row in mrtool.open("train.mr")] == [*range(100), *range(150, 160)]
+    assert [row["x"] for row in mrtool.open("val.mr")] == [*range(100, 150), 200, 201]
 
 
 def test_rows_of_a_few_categories_are_appended_unless_their_ids_repeat(cli):
