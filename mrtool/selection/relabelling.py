@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Union
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.selection.subjects import Subjects, are_numerals
 
+Pairs = Union[Mapping[str, str], Mapping[int, int], Sequence[str]]
+"""The new class for each old one, as a mapping or as texts like `OLD=NEW`."""
+
 
 @dataclass(frozen=True)
 class Relabelling:
@@ -26,10 +30,10 @@ class Relabelling:
     class_names: Sequence[str]
 
     @classmethod
-    def of(cls, subjects: Subjects, given: Mapping[str, str] | Mapping[int, int]) -> Relabelling:
+    def of(cls, subjects: Subjects, given: Pairs) -> Relabelling:
         """All pairs apply at once, so two classes can change places."""
         field, names = subjects.class_field, subjects.roles.class_names
-        pairs = {str(old): str(new) for old, new in given.items()}
+        pairs = _parsed(given, names)
         if field is None:
             raise UsageError(
                 f"--relabel finds no labels, boxes or masks among the fields {listed(subjects.schema.names, 20)}. "
@@ -37,8 +41,6 @@ class Relabelling:
             )
         if not all(new.strip() for new in pairs.values()):
             raise UsageError("--relabel takes OLD=NEW. To leave out the rows of a class, use --where.")
-        if any(re.search(",.+=", new) and new not in names for new in pairs.values()):
-            raise UsageError("--relabel takes one OLD=NEW. Repeat the option for each pair.")
         if field.type == "string":
             return cls(pairs, names)
         if names:
@@ -73,9 +75,9 @@ class Relabelling:
             values = table.reshape(-1)
         else:
             values = self._changed(rows.values)
-        return Ragged(values, rows.offsets) if isinstance(stored, Ragged) else values.reshape(
-            stored.shape
-        ), {}
+        if isinstance(stored, Ragged):
+            return Ragged(values, rows.offsets), {}
+        return values.reshape(stored.shape), {}
 
     def _changed(self, labels: Array) -> Array:
         distinct, places = np.unique(labels, return_inverse=True)
@@ -92,6 +94,29 @@ class Relabelling:
             if not np.array_equal(new := table[ids], ids):
                 files[row] = grey_png(new)
         return Ragged.from_bytes(files), reasons
+
+
+def _parsed(given: Pairs, names: Sequence[str]) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {str(old): str(new) for old, new in given.items()}
+    pairs: dict[str, str] = {}
+    for text in [given] if isinstance(given, str) else given:
+        old, new = _pair_in(text, names)
+        if old in pairs:
+            raise UsageError(f"--relabel names {old} twice. Remove one.")
+        pairs[old] = new
+    return pairs
+
+
+def _pair_in(text: str, names: Sequence[str]) -> tuple[str, str]:
+    """A class may hold an `=` itself, so the pair is parted after the longest class that starts it."""
+    readings = [(text[:at], text[at + 1 :]) for at in range(len(text) - 1, 0, -1) if text[at] == "="]
+    if not readings:
+        raise UsageError(f"--relabel takes OLD=NEW, not {text!r}.")
+    old, new = next((pair for pair in readings if pair[0] in names), readings[0])
+    if re.search("=.*,.+=", text) and not (old in names and ("=" not in new or new in names)):
+        raise UsageError("--relabel takes one OLD=NEW. Repeat the option for each pair.")
+    return old, new
 
 
 def _by_names(names: Sequence[str], pairs: Mapping[str, str], *, has_masks: bool) -> Relabelling:

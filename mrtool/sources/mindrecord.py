@@ -37,7 +37,7 @@ from mrtool.model.schema_files import contract_of
 from mrtool.model.token_rows import TokenRows
 from mrtool.pipeline.contract import GROUP, WHOLE, Plan, Request
 from mrtool.pipeline.input_sets import not_excluded
-from mrtool.selection.relabelling import Relabelling
+from mrtool.selection.relabelling import Pairs, Relabelling
 from mrtool.selection.row_lists import read_row_list
 from mrtool.selection.subjects import CLASSES
 from mrtool.sources.mending import Mending
@@ -66,8 +66,8 @@ class MindRecord:
     """Tests like `label=dog`, all of which a row must pass."""
     drop_rows: PathLike | None = None
     """A file with the numbers of the rows to leave out, one per line, counted from 0."""
-    relabel: Mapping[str, str] | Mapping[int, int] | None = None
-    """The new class for each old one. Classes that get the same one are merged."""
+    relabel: Pairs | None = None
+    """The new class for each old one, as a mapping or as `OLD=NEW` texts. Classes that get the same one merge."""
 
     def plan(self, request: Request) -> Plan:
         if request.schema and self.fields is not None:

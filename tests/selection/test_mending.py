@@ -145,6 +145,17 @@ def test_labels_without_class_names(cli, kind, old, new):
     assert "no row" in cli("convert", "mindrecord", "in.mr", "-o", "x", "--relabel", "9=3", code=2).err
 
 
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_class_may_hold_an_equals_sign(cli, is_named):
+    names = ["size=1", "size=2", "size"]
+    if is_named:
+        write_set("in.mr", [{"label": n} for n in range(3)], {"label": INT}, metadata={"classes": names})
+    else:
+        write_set("in.mr", [{"label": name} for name in names], {"label": {"type": "string"}})
+    labels, classes = mend(cli, "--relabel", "size=1=small", "--relabel", "size=2=large", field="label")
+    assert ([classes[label] for label in labels] if is_named else labels) == ["small", "large", "size"]
+
+
 def test_a_number_is_a_name_where_classes_are_named_by_numbers(cli):
     rows = [{"n": n, "label": n} for n in range(4)]
     write_set("in.mr", rows, {"n": INT, "label": INT}, metadata={"classes": ["1", "10", "4", "5"]})

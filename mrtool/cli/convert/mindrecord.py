@@ -1,7 +1,7 @@
 """`mrtool convert mindrecord`."""
 
 from mrtool.cli.convert.shared import converter
-from mrtool.cli.options import argument, names, pairs, repeated, value
+from mrtool.cli.options import argument, names, repeated, value
 
 command = converter(
     "MindRecord",
@@ -20,6 +20,6 @@ command = converter(
     drop=names("Leave out these fields."),
     where=repeated("TEST", "Keep the rows that pass, like label=dog or width>=64; repeat it for each test."),
     drop_rows=value("FILE", "Leave out the rows listed there, one number per line, as view marks them."),
-    relabel=pairs("OLD=NEW", "Rename a class, or merge it into another; repeat it for each."),
+    relabel=repeated("OLD=NEW", "Rename a class, or merge it into another; repeat it for each."),
     weights=value("W,W,...", "Mix the inputs in these shares of the rows. --limit sets the total."),
 )
