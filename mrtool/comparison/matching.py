@@ -156,7 +156,9 @@ class UnmatchedRows:
         self.has_same_order = orders[A].digest() == orders[B].digest()
         self.counts = [0, 0]
         self._first = [np.empty(0, ENTRY), np.empty(0, ENTRY)]
-        for side, count, rows in () if self.has_same_order else self._left_over():
+        if self.has_same_order:
+            return
+        for side, count, rows in self._left_over():
             self.counts[side] += count
             self._first[side] = _earliest(np.concatenate([self._first[side], rows]), most_listed)
 
@@ -172,7 +174,8 @@ class UnmatchedRows:
         for side, _, rows in self._left_over():
             if side == B:
                 is_like = np.isin(rows["low"], ours["low"])
-                is_like |= np.isin(rows["tag"], ours["tag"]) if self._has_names else False
+                if self._has_names:
+                    is_like |= np.isin(rows["tag"], ours["tag"])
                 for row, signs in self._signs(rows[is_like]):
                     for found in (candidates[sign] for sign in signs if sign in candidates):
                         insort(found, row)

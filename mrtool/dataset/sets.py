@@ -68,6 +68,16 @@ class ShardSet:
         """The first header that can be read."""
         return next((shard.header for shard in self.shards if shard.header), None)
 
+    @property
+    def headers(self) -> list[Header]:
+        """All that can be read."""
+        return [shard.header for shard in self.shards if shard.header]
+
+    @property
+    def rows(self) -> int:
+        """The rows that those headers list."""
+        return sum(header.rows for header in self.headers)
+
     def watch_with(self, watch: Callable[[list[Path]], None]) -> None:
         """Hand the shards to a run's watch, if they are still the files that the headers came from."""
         watch(self.paths)

@@ -1,4 +1,4 @@
-"""Images as files, in a folder for each class."""
+"""Images as files, in a folder for each class. Their names stay inside that folder on every system."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import filecmp
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, count
@@ -15,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from mrtool._util.display import brief, counted, listed
+from mrtool._util.files import is_litter
 from mrtool.errors import DataError, UsageError
-from mrtool.exporting.file_names import path_in_class, safe_name, unlike
 from mrtool.exporting.tables import json_lines, json_values
 from mrtool.media.image_headers import image_suffix
 from mrtool.model.batch import Batch, values_of
@@ -29,6 +30,11 @@ _METADATA, _CLASSES = "metadata.jsonl", "classes.json"
 _FILE_NAME = "file_name"
 _DISPENSABLE = re.compile(r"row-\d+(_\d+)?\.[a-z]+|metadata\.jsonl|classes\.json|\.DS_Store|Thumbs\.db")
 _MOST_NUMBERED_CLASSES = 100_000
+# What Windows forbids, so that the tree can be copied anywhere.
+_FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]|[. ]\Z')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_LONGEST_NAME_BYTES = 240
+_LONGEST_PATH_BYTES = 512
 
 
 def file_at_risk(old: Path, new: Path) -> Path | None:
@@ -77,10 +83,8 @@ class ImageFolders:
                 paths, written = self._write_images(root, batch, first, len(str(rows)))
                 first, size = first + len(batch), size + written
                 columns = {
-                    field.name: paths
-                    if field == self._image
-                    else json_values(field, batch.columns[field.name])
-                    for field in self._schema.fields
+                    f.name: paths if f == self._image else json_values(f, batch.columns[f.name])
+                    for f in self._schema.fields
                 }
                 listing.write(json_lines(columns))
         if self._unknown_formats:
@@ -99,7 +103,7 @@ class ImageFolders:
             suffix = image_suffix(data)
             self._unknown_formats += suffix is None
             folder = "" if label is None else f"{self._folder(root, label)}/"
-            own = path_in_class(name or "", None if label is None else self._class_name(label))
+            own = _path_in_class(name or "", None if label is None else self._class_name(label))
             own = str(PurePosixPath(own).with_suffix(".png")) if own and not is_encoded else own
             paths.append(_save(root, folder, own, f"row-{row:0{digits}}", suffix or "bin", data))
             self._renamed_files += name not in (None, paths[-1])
@@ -107,22 +111,23 @@ class ImageFolders:
         return paths, size
 
     def _class_name(self, label: int | str) -> str:
-        return (
-            self._classes[label] if isinstance(label, int) and 0 <= label < len(self._classes) else str(label)
-        )
+        is_named = isinstance(label, int) and 0 <= label < len(self._classes)
+        return self._classes[int(label)] if is_named else str(label)
 
     def _folder(self, root: Path, label: int | str) -> str:
         if label not in self._folders:
             name = self._class_name(label)
-            folder = self._folders[label] = unlike(safe_name(name), self._taken)
-            self._renamed_classes += [f"{brief(name)} to {folder}"] if folder != name else []
+            folder = self._folders[label] = _unlike(_safe_name(name), self._taken)
+            if folder != name:
+                self._renamed_classes.append(f"{brief(name)} to {folder}")
             (root / folder).mkdir()
         return self._folders[label]
 
     def _settle_metadata(self, root: Path) -> int:
         """Keep the table of all fields only if the paths do not tell them."""
         told = {self._image.name, self._label.name if self._label else None}
-        told |= {_FILE_NAME} if self._has_names and not self._renamed_files else set()
+        if self._has_names and not self._renamed_files:
+            told.add(_FILE_NAME)
         others = [name for name in self._schema.names if name not in told]
         if not others:
             (root / _METADATA).unlink()
@@ -201,3 +206,30 @@ def _png(pixels: Array, where: str) -> bytes:
     is_grey = pixels.ndim == 3 and pixels.shape[2] == 1
     Image.fromarray((pixels[..., 0] if is_grey else pixels).astype(np.uint8)).save(file, "PNG")
     return file.getvalue()
+
+
+def _safe_name(name: str) -> str:
+    """One step of a path, which no loader takes for litter."""
+    safe = _FORBIDDEN.sub("_", name.encode(errors="replace")[:_LONGEST_NAME_BYTES].decode(errors="ignore"))
+    return f"_{safe}" if not safe or is_litter(safe) or _DEVICE.fullmatch(safe) else safe
+
+
+def _path_in_class(file_name: str, class_name: str | None) -> str:
+    """Where a row's file goes below the folder of its class. Empty if `file_name` does not say."""
+    steps = [step for step in re.split(r"[/\\]", file_name) if step not in ("", ".")]
+    is_foreign = re.match(r"[/\\]|[A-Za-z]:", file_name) or ".." in steps
+    if is_foreign or len(file_name.encode()) > _LONGEST_PATH_BYTES:
+        steps = steps[-1:]
+    elif class_name is not None:
+        steps = steps[1:] if len(steps) > 1 and steps[0] == class_name else steps[-1:]
+    return "/".join(map(_safe_name, steps))
+
+
+def _unlike(name: str, taken: set[str]) -> str:
+    """`name`, numbered if it is taken, and now added. Some disks tell neither case nor composed accents apart."""
+    free, copy = name, 1
+    while (key := unicodedata.normalize("NFC", free).casefold()) in taken:
+        copy += 1
+        free = f"{name}_{copy}"
+    taken.add(key)
+    return free

@@ -19,7 +19,7 @@ from mrtool.model.ragged import Array, offsets_of
 from mrtool.model.roles import IDS, MASK, USUAL_NAMES
 from mrtool.model.schema import Schema
 from mrtool.model.token_documents import DocumentReader
-from mrtool.model.token_rows import TokenRows
+from mrtool.model.token_rows import TokenRows, is_token
 
 # Megatron's own scripts store ids in two bytes below this size of vocabulary.
 _SMALL_VOCABULARY = 65_500
@@ -55,7 +55,7 @@ class MegatronWriter:
             written = last_end = 0
             for number, (ids, ends) in enumerate(self._pieces(batches)):
                 data.write(self._stored(ids, number).data)
-                self._ended += int(np.count_nonzero(ids == self._end_id))
+                self._ended += int(np.count_nonzero(is_token(ids, self._end_id)))
                 bounds = [last_end, *(written + end for end in ends)]
                 self._add_lengths(index, np.diff(bounds))
                 written, last_end = written + len(ids), bounds[-1]
@@ -69,27 +69,41 @@ class MegatronWriter:
 
     @property
     def warnings(self) -> list[str]:
-        cases = {
-            "The header does not say how the rows were made, so any padding in them is kept, and a document that "
-            "spans rows is in pieces.": self._is_unexplained,
-            f"Megatron files hold no labels, so {counted(self._masked, 'token')} that the set masks, "
-            "such as prompts, would be learned.": self._masked,
-            "The rows are not known to be in their first order, or the header names no end token, so a document "
-            "that spans rows became several sequences.": self._rows.is_running_text
-            and not self._reader.joins_rows,
-            f"Each row became a sequence, and {self._full_rows:,} of them are full, so a document that went on in "
-            "further rows is in pieces. A set of the schema pretrain keeps documents whole.": self._full_rows,
-            "The sequences hold no end token, which Megatron's loader does not add. A set of the schema pretrain "
-            "has one after each document.": self._end_id is not None and not self._ended,
-        }
-        return [warning for warning, holds in cases.items() if holds]
+        found = []
+        if self._is_unexplained:
+            found.append(
+                "The header does not say how the rows were made, so any padding in them is kept, and a document "
+                "that spans rows is in pieces."
+            )
+        if self._masked:
+            found.append(
+                f"Megatron files hold no labels, so {counted(self._masked, 'token')} that the set masks, "
+                "such as prompts, would be learned."
+            )
+        if self._rows.is_running_text and not self._reader.joins_rows:
+            found.append(
+                "The rows are not known to be in their first order, or the header names no end token, so a "
+                "document that spans rows became several sequences."
+            )
+        if self._full_rows:
+            found.append(
+                f"Each row became a sequence, and {self._full_rows:,} of them are full, so a document that went "
+                "on in further rows is in pieces. A set of the schema pretrain keeps documents whole."
+            )
+        if self._end_id is not None and not self._ended:
+            found.append(
+                "The sequences hold no end token, which Megatron's loader does not add. A set of the schema "
+                "pretrain has one after each document."
+            )
+        return found
 
     def _pieces(self, batches: Iterable[Batch]) -> Iterator[tuple[Array, list[int]]]:
         """The ids of each row, and the places among them at which a sequence ends."""
         for stretch in self._reader.stretches(chain.from_iterable(batch.rows() for batch in batches)):
             ids, ends = stretch.tokens.ids, stretch.tokens.ends
             self._masked += int(np.count_nonzero(~stretch.tokens.is_learned))
-            self._full_rows += not (self._rows.is_running_text or stretch.goes_on or ends) and len(ids) > 0
+            if len(ids) and not (self._rows.is_running_text or stretch.goes_on or ends):
+                self._full_rows += 1
             yield ids, ends if stretch.goes_on else [*ends, len(ids)]
 
     def _stored(self, ids: Array, row: int) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
+from json.encoder import encode_basestring
 from typing import IO, Any
 
 import numpy as np
@@ -39,8 +40,15 @@ def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) ->
 def json_lines(columns: dict[str, list[Any]]) -> bytes:
     """The values are encoded by column, since setting the encoder up for each row would take most of the time."""
     line = "{" + ",".join(f'"{name}":%s' for name in columns) + "}\n"
-    encoded = [map(repr if set(map(type, c)) <= {int, float} else to_text, c) for c in columns.values()]
-    return _encoded("".join(map(line.__mod__, zip(*encoded))))
+    return _encoded("".join(map(line.__mod__, zip(*map(_json_texts, columns.values())))))
+
+
+def _json_texts(values: list[Any]) -> Iterable[Any]:
+    """Values whose `str` is their JSON."""
+    kinds = set(map(type, values))
+    if kinds <= {int, float}:
+        return values
+    return map(encode_basestring if kinds == {str} else to_text, values)
 
 
 def _line_pieces(batch: Batch) -> Iterator[str]:

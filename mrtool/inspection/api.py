@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,18 +11,18 @@ from typing import TYPE_CHECKING
 
 from mrtool._util.display import listed
 from mrtool._util.files import PathLike, path_list
+from mrtool._util.processes import usable_cores
 from mrtool.checks.findings import ERROR, Finding, worst_first
 from mrtool.dataset.reading.mindspore_check import compare_with_mindspore, require_mindspore
 from mrtool.dataset.sets import ShardSet
 from mrtool.errors import UsageError
-from mrtool.inspection.across_sets import disagreements
 from mrtool.inspection.duplicates import DuplicateFinder
 from mrtool.inspection.images import ImageMeter
 from mrtool.inspection.measurements import Facts, Meter, measure_data, measure_files
 from mrtool.inspection.preflight import Preflight
 from mrtool.inspection.report import Report, report_of
 from mrtool.inspection.rules import expected, files, values
-from mrtool.inspection.survey import Survey, survey_of
+from mrtool.inspection.survey import Survey, disagreements, survey_of
 from mrtool.inspection.targets import locate
 from mrtool.model.schema_files import SchemaLike, SchemaTemplate, load_template
 from mrtool.selection.subjects import Subjects
@@ -126,9 +125,10 @@ def examine(facts: Facts, checks: Checks, meters: Sequence[Meter] = ()) -> Repor
     has_images, statistics = False, {}
     facts.contract = checks.schema.contract if checks.schema else None
     preflight = Preflight(facts, checks.schema, checks.given_tokenizer) if checks.schema else None
-    meters = [*meters, preflight] if preflight else meters
+    if preflight:
+        meters = [*meters, preflight]
     if checks.images and facts.schema:
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        with ThreadPoolExecutor(min(usable_cores(), 8)) as pool:
             images = ImageMeter(Subjects(facts.schema, facts.metadata, facts.contract), pool)
             measure_data(facts, [images, *meters], progress=checks.progress)
         findings += values.bad_images(facts, images.bad)

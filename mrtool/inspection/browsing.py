@@ -73,9 +73,8 @@ class SetRows:
 
     def spread(self, most: int) -> dict[int, Row | FormatError]:
         """Some rows by their numbers. They are spread evenly, since a set is often sorted by class."""
-        row_bytes = sum(page.page_size for header in self.headers for page in header.pages) // max(
-            self.count, 1
-        )
+        size = sum(page.page_size for header in self.headers for page in header.pages)
+        row_bytes = size // max(self.count, 1)
         count = min(most, self.count, _BYTES_SAMPLED // (row_bytes + 1) + 1)
         # The offset keeps a set that cycles through its classes from showing only one.
         numbers = (self.count * place // count + place % (self.count // count) for place in range(count))

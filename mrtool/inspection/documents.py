@@ -19,7 +19,7 @@ from mrtool.model.roles import ENDS, IDS, IGNORED, LABELS, MASK
 from mrtool.model.schema import Schema
 from mrtool.model.schema_files import contract_of
 from mrtool.model.token_documents import DocumentReader
-from mrtool.model.token_rows import TokenRows
+from mrtool.model.token_rows import TokenRows, is_token
 
 _OPENING_TOKENS = 48
 _NEIGHBOURS = 8
@@ -50,7 +50,9 @@ class LengthMeter:
             self._is_known = reader.joins_rows
             is_padded = pad_id not in (None, reader.end_id) and (unpadded < ids.lengths).any()
             real = Ragged.gather(ids.values, ids.starts, unpadded) if is_padded else ids
-            lengths = self._between(np.flatnonzero(real.values == reader.end_id) + 1, len(real.values))
+            lengths = self._between(
+                np.flatnonzero(is_token(real.values, reader.end_id)) + 1, len(real.values)
+            )
             # An end token that follows another is padding.
             lengths = lengths[lengths > 1]
         elif ENDS in self._fields:
@@ -104,9 +106,8 @@ class DocumentKeys:
         for number, values in enumerate(zip(*columns.values())):
             # A damaged row may have arrays of unequal length.
             row = dict(zip(columns, values))
-            if len({len(row[name]) for role, name in self._fields.items() if role != ENDS}) == 1 and len(
-                values[0]
-            ):
+            lengths = {len(row[name]) for role, name in self._fields.items() if role != ENDS}
+            if len(lengths) == 1 and len(values[0]):
                 yield from ((number, *keys) for keys in self._keys([row], are_last=False))
 
     def rest(self) -> Iterator[tuple[bytes, int]]:
@@ -115,7 +116,7 @@ class DocumentKeys:
     def _keys(self, rows: list[dict[str, Array]], *, are_last: bool) -> Iterator[tuple[bytes, int]]:
         assert self._reader
         for document in self._reader.documents(rows, are_last=are_last):
-            ids = document.ids[document.ids != self._reader.end_id].astype(np.int32)
+            ids = document.ids[~is_token(document.ids, self._reader.end_id)].astype(np.int32)
             shortest = 1 if self.guessed_end is None else _SHORTEST_GUESSED
             if document.has_start and len(ids) >= (shortest if document.has_end else _OPENING_TOKENS):
                 whole = xxhash.xxh3_64_intdigest(ids.data) if document.has_end else 0

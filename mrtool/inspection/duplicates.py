@@ -127,7 +127,7 @@ class DuplicateFinder:
         recorded = (facts.metadata.tokenizer.eos_id for facts in sets)
         self._end_id = next((id_ for id_ in (end_id, *recorded) if id_ is not None), None)
         self._has_packed = any(map(_may_be_packed, sets))
-        size = sum(shard.header.data_end for facts in sets for shard in facts.shards if shard.header)
+        size = sum(header.data_end for facts in sets for header in facts.found.headers)
         self._equal_documents = _EqualDocuments(
             rows + size // _BYTES_OF_A_DOCUMENT if self._has_packed else 0
         )

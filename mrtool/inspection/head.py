@@ -114,7 +114,7 @@ def head(
     )
     if rows is None:
         selector = Selector(subjects, where, find, decoder or (_searched_ids(subjects) if find else None))
-        chosen = list(islice(chosen_rows(found, selector, start, n), n))
+        chosen = list(islice(_chosen_rows(found, selector, start, n), n))
     elif start or where or find:
         raise UsageError("rows names the rows, so it cannot go with start, where or find.")
     else:
@@ -130,7 +130,7 @@ def head(
     )
 
 
-def chosen_rows(found: ShardSet, selector: Selector, start: int, count: int) -> Iterator[tuple[int, Row]]:
+def _chosen_rows(found: ShardSet, selector: Selector, start: int, count: int) -> Iterator[tuple[int, Row]]:
     """Rows with their numbers. This needs no index, and a fault after `count` rows does not hide them."""
     offset = 0
     for shard in found.shards:

@@ -16,13 +16,12 @@ from mrtool.inspection.dtypes.stored import Stored
 from mrtool.inspection.spread import Spread, Summary
 from mrtool.inspection.tolerant_scan import Piece
 from mrtool.media.image_check import MAX_PIXELS, decode_problem
-from mrtool.media.image_headers import BadImageError
+from mrtool.media.image_headers import BadImageError, image_suffix
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.schema import Field
 from mrtool.selection.subjects import Subjects, channels_last
 
 _IMAGE_NAME = re.compile(r"image|img|photo|picture|jpe?g|png", re.IGNORECASE)
-_IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _LEVELS = np.arange(256.0)
 
 
@@ -40,14 +39,15 @@ class ImageStatistics:
         return {**sides, "mean": list(self.mean), "std": list(self.std)}
 
 
-def holds_images(name: str, values: list[bytes]) -> bool:
+def _holds_images(name: str, values: list[bytes]) -> bool:
     """Whether a bytes field is one of images, going by its name or by some of its values."""
-    return bool(_IMAGE_NAME.search(name)) or any(
-        value.startswith(_IMAGE_STARTS)
-        or value[8:12] == b"WEBP"
-        or (value[:2], value[6:10]) == (b"BM", bytes(4))
-        for value in values
-    )
+    return bool(_IMAGE_NAME.search(name)) or any(map(_is_image, values))
+
+
+def _is_image(value: bytes) -> bool:
+    # A text may start as these two formats do, but a BMP has four zeros soon after.
+    suffix = image_suffix(value)
+    return value[6:10] == bytes(4) if suffix == "bmp" else suffix not in (None, "ppm")
 
 
 class _PixelSums:
@@ -86,7 +86,7 @@ class ImageMeter:
             column = piece.columns[name]
             assert isinstance(column, Ragged)
             values = column.to_bytes()
-            if name not in self.bad and holds_images(name, values[:16]):
+            if name not in self.bad and _holds_images(name, values[:16]):
                 self.bad[name] = Affected()
                 self._undecided.remove(name)
             if name in self.bad:

@@ -51,7 +51,7 @@ class Facts:
 
     @property
     def rows(self) -> int:
-        return sum(shard.header.rows for shard in self.shards if shard.header)
+        return self.found.rows
 
     @cached_property
     def schema(self) -> Schema | None:
@@ -59,10 +59,8 @@ class Facts:
 
     @cached_property
     def metadata(self) -> Metadata:
-        headers = [shard.header for shard in self.shards if shard.header]
-        return Metadata.from_json(
-            max(headers, key=lambda header: header.is_intact).metadata if headers else {}
-        )
+        best = max(self.found.headers, key=lambda header: header.is_intact, default=None)
+        return Metadata.from_json(best.metadata if best else {})
 
     @property
     def roles(self) -> Roles:
@@ -72,16 +70,13 @@ class Facts:
     @property
     def is_ours(self) -> bool:
         """Whether mrtool wrote the files, and so padded them only to give them a geometry that was wanted."""
-        return all(shard.header.stamp for shard in self.shards if shard.header)
+        return all(header.stamp for header in self.found.headers)
 
     @property
     def was_cast(self) -> bool:
         """Whether mrtool wrote the rows from values, and so gave each its declared type."""
-        headers = [shard.header for shard in self.shards if shard.header]
-        return all(
-            header.stamp and not Metadata.from_json(header.metadata).copied_from_other_writer
-            for header in headers
-        )
+        recorded = (Metadata.from_json(header.metadata) for header in self.found.headers)
+        return self.is_ours and not any(metadata.copied_from_other_writer for metadata in recorded)
 
     def verdicts_given(self, stated: Mapping[str, str]) -> list[Verdict]:
         """The verdicts on dtypes, if a user vouches for these, beside those that the header says are right."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -119,7 +120,6 @@ def report_of(
     tokens = facts.contents.tokens() if facts.contents else None
     # Interleaved zeros would pass for padding.
     misread = {verdict.field.name for verdict in facts.verdicts}
-    headers = [shard.header for shard in facts.shards if shard.header]
     return Report(
         path=facts.remedies.path,
         rows=facts.rows,
@@ -141,7 +141,7 @@ def report_of(
         checked=tuple(name for name, was_made in checks.items() if was_made),
         unchecked=tuple(name for name, was_made in checks.items() if not was_made),
         images={name: found for name, found in images.items() if name not in misread},
-        minddataset_bytes=minddataset_bytes_of(facts.schema, headers) if facts.schema else None,
+        minddataset_bytes=minddataset_bytes_of(facts.schema, facts.found.headers) if facts.schema else None,
         _source=(
             str(facts.found.path.absolute()) if meters else "",
             facts.contract.name if facts.contract else "",
@@ -172,4 +172,4 @@ def _tfrecord_bytes(meters: Sequence[FieldMeter]) -> int | None:
 
 def _framed(size: float) -> float:
     """The size with Protobuf's tag and length added."""
-    return size + 1 + max(1, -(-int(size).bit_length() // 7))
+    return size + 1 + max(1, math.ceil(int(size).bit_length() / 7))

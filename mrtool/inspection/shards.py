@@ -56,11 +56,10 @@ class ShardFacts:
 
 
 def measure_shard(file: ShardFile) -> ShardFacts:
-    paths = [path for path in (file.path, index_path(file.path)) if path.is_file()]
-    data_size, index_size = (
-        p.stat().st_size if p in paths else 0 for p in (file.path, index_path(file.path))
-    )
-    facts = ShardFacts(file, data_size, index_size, [path.name for path in paths if _is_private(path)])
+    paths = (file.path, index_path(file.path))
+    data_size, index_size = (path.stat().st_size if path.is_file() else 0 for path in paths)
+    private = [path.name for path in paths if path.is_file() and _is_private(path)]
+    facts = ShardFacts(file, data_size, index_size, private)
     header = file.header
     if header is None:
         facts.header_faults.append(file.error or FormatError("it has no header"))

@@ -13,7 +13,7 @@ from mrtool.model.ragged import Array
 from mrtool.model.roles import IDS, IGNORED, LABELS
 from mrtool.model.schema import Schema
 from mrtool.model.schema_files import contract_of
-from mrtool.model.token_rows import RowTokens, TokenRows
+from mrtool.model.token_rows import RowTokens, TokenRows, is_token
 
 # Text that has no end tokens must not be gathered in memory.
 _LONGEST_DOCUMENT = 1 << 24
@@ -126,7 +126,7 @@ class DocumentReader:
         elif following is None or row[fields[LABELS]][-1] != following[fields[IDS]][0]:
             # The text ends here, or sets were merged here, so no later row has the last label as its first id.
             ids, goes_on = np.append(ids[0], row[fields[LABELS]][row[fields[LABELS]] != IGNORED]), False
-        ends = (np.flatnonzero(ids == self.end_id) + 1).tolist()
+        ends = (np.flatnonzero(is_token(ids, self.end_id)) + 1).tolist()
         self._has_seen_end |= bool(ends)
         return Stretch(RowTokens(ids, np.ones(len(ids), bool), ends), goes_on)
 
@@ -135,7 +135,7 @@ class DocumentReader:
         ids, count = row[self.rows.fields[IDS]], len(self.rows.read(row).ids)
         if self._pad_id == self.end_id:
             return min(count + 1, len(ids))
-        self._is_pad_text |= bool((ids[:count] == self._pad_id).any())
+        self._is_pad_text |= bool(is_token(ids[:count], self._pad_id).any())
         may_be_text = goes_on and self._is_pad_text and count + 1 == len(ids)
         is_padded = (ids[count - 1] == self.end_id and not may_be_text) or not (goes_on or self._has_seen_end)
         return count if is_padded else len(ids)

@@ -14,6 +14,11 @@ from mrtool.model.schema import Schema
 from mrtool.model.schema_files import contract_of
 
 
+def is_token(ids: Array, token: int | None) -> Array:
+    """Which ids are this one, if it is known. NumPy would compare with None by making an object of each id."""
+    return np.zeros(ids.shape, bool) if token is None else np.asarray(ids == token)
+
+
 @dataclass(frozen=True, eq=False)
 class RowTokens:
     """The tokens of a row, without its padding."""
@@ -48,7 +53,7 @@ class TokenRows:
             is_real = arrays[MASK] != 0
         else:
             # Padding may be the end token, and one that is learned is no padding.
-            is_padding = (ids == self._pad_id) & (labels is None or ~is_learned)
+            is_padding = is_token(ids, self._pad_id) & (labels is None or ~is_learned)
             is_real = ~np.logical_and.accumulate(is_padding[::-1])[::-1]
         count = np.count_nonzero(is_real)
         ends = np.unique(row[self.fields[ENDS]]).tolist() if ENDS in self.fields else []

@@ -77,6 +77,7 @@ def view(
     checks = Checks(
         schema=None if schema is None else load_template(schema), images=images, tokenizer=tokenizer
     )
+    # A wrong tokenizer or file of marks is to stop the command, not a page.
     _ = checks.given_tokenizer
     found = find_sets(path)
     sets = [

@@ -21,12 +21,9 @@ class Marks:
     ) -> None:
         """Several sets cannot share the `given` file, so each then gets one that is named after it."""
         self._found, self._shards, self._stem = found, shards, Remedies(found, None).stem
-        path = given or Path(f"{self._stem}.marks.txt")
-        self.path = (
-            path
-            if given and is_alone
-            else path.with_name(f"{path.stem}{set_tag(shards)}{path.suffix or '.txt'}")
-        )
+        self.path = path = given or Path(f"{self._stem}.marks.txt")
+        if not (given and is_alone):
+            self.path = path.with_name(f"{path.stem}{set_tag(shards)}{path.suffix or '.txt'}")
         if self.path.is_dir() or not self.path.parent.is_dir():
             raise OutputError(f"{self.path} cannot be written. Give --marks a file in a folder that exists.")
         check_spares_sets(self.path, "--marks")

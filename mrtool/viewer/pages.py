@@ -14,8 +14,7 @@ from mrtool._util.display import counted, listed
 from mrtool.errors import FormatError, MrtoolError, UsageError
 from mrtool.inspection.page import markup
 from mrtool.inspection.page.cards import Cards
-from mrtool.inspection.page.language import row_name, worded
-from mrtool.inspection.page.markup import Content, Html, asset, joined, tag
+from mrtool.inspection.page.markup import Content, Html, asset, joined, row_name, tag, worded
 from mrtool.selection.id_fields import id_fields
 from mrtool.selection.subjects import CLASSES, ROW, Subjects
 from mrtool.viewer.addresses import Address
@@ -160,8 +159,7 @@ def marks_text(shown: ShownSet) -> Html:
 
 
 def _size(shown: ShownSet) -> str:
-    header, shards = shown.found.header, len(shown.found.shards)
-    rows = sum(shard.header.rows for shard in shown.found.shards if shard.header)
+    header, shards, rows = shown.found.header, len(shown.found.shards), shown.found.rows
     fields = header.schema_entry.get("schema") if header else None
     size = worded(f"{counted(rows, 'row')} in {counted(shards, 'shard')}", f"{rows:,} 行，{shards:,} 个分片")
     return f"{size} · {listed(fields)}" if isinstance(fields, dict) else size
@@ -235,8 +233,10 @@ def _rows(shown: ShownSet, address: Address) -> Iterator[Content]:
         yield tag("p", str(error), class_="unsound")
         return
     is_backwards = address.before is not None
-    previous = first["onward"] if is_backwards else address.but(before=address.at) if address.at else None
-    following = address.but(at=address.before) if is_backwards else first["onward"]
+    if is_backwards:
+        previous, following = first["onward"], address.but(at=address.before)
+    else:
+        previous, following = address.but(before=address.at) if address.at else None, first["onward"]
     unreadable = worded("Unreadable rows that were passed over: ", "已跳过无法读取的行：")
     yield tag(
         "nav",

@@ -15,7 +15,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 
 from mrtool.errors import MrtoolError, UsageError
-from mrtool.inspection.page.language import is_chinese
+from mrtool.inspection.page.markup import is_chinese
 from mrtool.viewer import pages
 from mrtool.viewer.addresses import whole
 from mrtool.viewer.site import Site
@@ -103,11 +103,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, status: HTTPStatus, kind: str, text: str) -> None:
         body = text.encode()
         self.send_response(status)
-        for name, value in {
-            "Content-Type": f"{kind}; charset=utf-8",
-            "Content-Length": len(body),
-            **_HEADERS,
-        }.items():
+        headers = {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": len(body), **_HEADERS}
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)

@@ -23,9 +23,8 @@ from mrtool.selection.id_fields import IdDecoder
 from mrtool.selection.selector import Selector
 from mrtool.selection.subjects import Subjects
 from mrtool.viewer.addresses import Address
-from mrtool.viewer.inspections import Inspection
+from mrtool.viewer.inspections import Inspection, Tallies
 from mrtool.viewer.marks import Marks
-from mrtool.viewer.tallies import Tallies
 
 _SAMPLE_SECONDS, _ROWS_JUDGED = 0.08, 8
 
@@ -70,9 +69,11 @@ class Search:
             yield from ((at, int(self.tour.numbers(at, at + 1)[0])) for at in self.places_left)
             return
         for places, numbers, batch in self.rows.visits(self.tour, self.places_left, self.selector.needs):
-            self.unreadable += batch is None
-            for at in () if batch is None else self.selector.chosen(batch, numbers).tolist():
-                yield places[at], int(numbers[at])
+            if batch is None:
+                self.unreadable += 1
+            else:
+                for at in self.selector.chosen(batch, numbers).tolist():
+                    yield places[at], int(numbers[at])
             yield places[-1], None
 
 
@@ -118,7 +119,9 @@ class ShownSet:
     @property
     def tallies(self) -> Tallies:
         """Those of all rows once the inspection is done, and until then those of a random sample."""
-        return (self.report and self.inspection and self.inspection.tallies) or self._sampled
+        if self.report and self.inspection and self.inspection.tallies:
+            return self.inspection.tallies
+        return self._sampled
 
     def rows_of(self, finding: Finding) -> list[int]:
         starts = self.rows.first_rows

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from mrtool._util.display import counted
-from mrtool.checks.findings import Finding
+from mrtool.checks.findings import NOTE, Finding
 from mrtool.inspection.page.charts import bars, histogram
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Content, Html, tag
+from mrtool.inspection.page.markup import Content, Html, tag, worded
 from mrtool.inspection.page.sections import finding_box
 from mrtool.selection.selector import equals
 from mrtool.selection.subjects import BOX_COUNT, HEIGHT, SIZE, TOKEN_COUNT, WIDTH
@@ -36,15 +35,13 @@ def findings(shown: ShownSet, home: Address) -> Iterator[Content]:
     yield tag("h2", worded("Findings", "检查结果"))
     report, outcome = shown.report, shown.inspection.outcome
     if report:
-        if all(found.severity == "note" for found in report.findings):
+        if all(found.severity == NOTE for found in report.findings):
             yield tag("p", worded("No faults found", "未发现问题"), class_="sound")
         for place, found in enumerate(report.findings[:_MOST_FINDINGS]):
             box = finding_box(found, _finding_link(shown, found, home.but(finding=place)))
-            yield (
-                tag("details", tag("summary", found.code, found.field and f": {found.field}"), box)
-                if found.severity == "note"
-                else box
-            )
+            if found.severity == NOTE:
+                box = tag("details", tag("summary", found.code, found.field and f": {found.field}"), box)
+            yield box
     elif outcome:
         yield tag("p", str(outcome), class_="unsound")
     else:
@@ -58,10 +55,11 @@ def _finding_link(shown: ShownSet, found: Finding, address: Address) -> Html | N
     count = len(shown.rows_of(found)) if found.places else 0
     if not count:
         return None
-    first = ("the first ", "前 ") if count < (found.rows or 0) else ("", "这 ")
-    return tag(
-        "a", worded(f"Show {first[0]}{counted(count, 'row')}", f"查看{first[1]}{count:,} 行"), href=address
-    )
+    if count < (found.rows or 0):
+        text = worded(f"Show the first {counted(count, 'row')}", f"查看前 {count:,} 行")
+    else:
+        text = worded(f"Show {counted(count, 'row')}", f"查看这 {count:,} 行")
+    return tag("a", text, href=address)
 
 
 def _classes(shown: ShownSet, home: Address) -> Content:

@@ -11,9 +11,8 @@ from urllib.parse import parse_qs
 from mrtool.errors import FormatError, UsageError
 from mrtool.viewer import pages
 from mrtool.viewer.addresses import Address, whole
-from mrtool.viewer.inspections import Inspection
+from mrtool.viewer.inspections import Inspection, Tallies
 from mrtool.viewer.shown_set import ShownSet
-from mrtool.viewer.tallies import Tallies
 
 # A small set is inspected in this time, and its first page is then complete.
 _FEW_ROWS, _PATIENCE_SECONDS = 20_000, 0.15
@@ -37,14 +36,15 @@ class Site:
         with self._turn:
             if route == "rows":
                 return pages.more_rows(shown, address, whole(parse_qs(query).get("most", ["1"])[-1]))
+            if route == "summary":
+                return pages.summary(shown, address)
+            if route == "preview":
+                return pages.preview(shown, address)
             if route:
-                part = {"summary": pages.summary, "preview": pages.preview}.get(route)
-                return part(shown, address) if part else None
-            return (
-                pages.set_page(shown, address)
-                if address.row is None
-                else pages.row_page(shown, address, address.row)
-            )
+                return None
+            if address.row is None:
+                return pages.set_page(shown, address)
+            return pages.row_page(shown, address, address.row)
 
     def mark(self, query: str, form: str) -> dict[str, Any]:
         shown, given = self._set_at(Address.parse(query)), parse_qs(form)
@@ -73,14 +73,11 @@ class Site:
         """A page that is opened takes the inspection from another set. One that only asks for news waits."""
         with self._turn:
             other = self._running
-            is_busy = bool(other and other.inspection and not other.inspection.outcome)
-            if (
-                shown is other
-                or (shown.inspection and shown.inspection.outcome)
-                or (is_busy and not is_urgent)
-            ):
+            if shown is other or (shown.inspection and shown.inspection.outcome):
                 return
             if other and other.inspection:
+                if not (is_urgent or other.inspection.outcome):
+                    return
                 other.inspection.is_cancelled = True
                 other.close()
             tallies = None
@@ -89,5 +86,5 @@ class Site:
             inspection = shown.inspection = Inspection(shown.found, shown.checks, tallies, self._turn)
             self._running = shown
             inspection.start()
-        if sum(shard.header.rows for shard in shown.found.shards if shard.header) <= _FEW_ROWS:
+        if shown.found.rows <= _FEW_ROWS:
             inspection.join(_PATIENCE_SECONDS)

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import mrtool
-from mrtool.exporting import export
+from mrtool import export
 from tests.support.files import snapshot, write_set
 from tests.support.judge import assert_same_rows, mindspore_rows, plain, rows_of, write_with_mindspore
 from tests.support.needs import need_module

@@ -127,7 +127,8 @@ def _beside_damaged(evidence: Evidence, found: list[Verdict], leaders: Sequence[
 
 def _beside_sound(evidence: Evidence, found: list[Verdict], twins: Iterable[Evidence]) -> list[Verdict]:
     """A mask of 1, 0, 1, 0 that is as long as a clearly sound field may well be meant that way."""
-    for verdict in found if evidence.is_binary else ():
-        if sound := [twin.field.name for twin in twins if not twin.allows(verdict.reading)]:
-            return [verdict.doubted(f"its rows are as long as the sound ones of {sound[0]}")]
+    if found and evidence.is_binary:
+        for twin in twins:
+            if not twin.allows(found[0].reading):
+                return [found[0].doubted(f"its rows are as long as the sound ones of {twin.field.name}")]
     return found

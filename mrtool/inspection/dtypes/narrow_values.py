@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from mrtool._util.display import counted
-from mrtool.inspection.dtypes.signs import ByteCounts
 from mrtool.inspection.dtypes.stored import Sample, Stored, is_filled
 from mrtool.inspection.dtypes.verdicts import LIKELY, POSSIBLE, Reading, Verdict
 from mrtool.model.ragged import Array, Ragged
@@ -38,6 +37,34 @@ def wide_rows(stored: Stored) -> Array:
 
 def _bit_patterns(stored: Stored) -> Ragged:
     return stored.words.view(f"<i{stored.words.values.itemsize}")
+
+
+class ByteCounts:
+    """How often each byte occurs at even and at odd places, which tells whether narrow integers were signed."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((2, 256), np.int64)
+
+    def add(self, values: Array) -> None:
+        memory = np.ascontiguousarray(values).view(np.uint8)
+        for place in (0, 1):
+            self._counts[place] += np.bincount(memory[place::2], minlength=256)
+
+    def dtype_for(self, field: Field, width: int) -> tuple[str, str | None]:
+        """The likeliest dtype of this width, and a clause if another is about as likely."""
+        if width > 1 and not field.is_integer:
+            return f"float{8 * width}", None
+        if width == 4:
+            return "int32", None
+        if width == 2:
+            # Signed data that has negative values has small ones.
+            may_be_signed = self._counts[1, 255] > 0
+        else:
+            # Signed bytes cluster around zero, which leaves the middle of the unsigned range empty.
+            counts = self._counts.sum(axis=0)
+            may_be_signed = counts[128:].any() and counts[96:160].sum() < 0.05 * counts[1:].sum()
+        signed = f"int{8 * width}"
+        return f"u{signed}", f"they could be {signed} as well as u{signed}" if may_be_signed else None
 
 
 class _Lanes:
@@ -79,9 +106,8 @@ class _Lanes:
         for width in (1, 2, 4)[: len(fine).bit_length() - 1]:
             others = np.roll(fine, width, axis=0)
             fine_noise = 1.2 * np.sqrt(((fine + others) > 0).sum(axis=1) / self.words)
-            is_alike = _distances(coarse, np.roll(coarse, width, axis=0)).max() <= min(
-                0.6 * skew, 0.08 + noise
-            )
+            coarse_distance = _distances(coarse, np.roll(coarse, width, axis=0)).max()
+            is_alike = coarse_distance <= min(0.6 * skew, 0.08 + noise)
             if is_alike and (_distances(fine, others) <= 0.08 + fine_noise).all():
                 return width
         return None
@@ -152,9 +178,8 @@ class NarrowValues:
         # Floats fill their words whether they are sound or not, so nothing tells such rows apart.
         is_clear = self._field.is_integer and not (width == 1 and self._lanes.may_be_flags)
         is_clear = (is_clear or self._misshapen_rows > 0) and self._lanes.words >= _ENOUGH_WORDS
-        confidence = (
-            LIKELY if is_clear and self._lanes.is_distinct(width) and not self._is_uneven else POSSIBLE
-        )
+        is_likely = is_clear and self._lanes.is_distinct(width) and not self._is_uneven
+        confidence = LIKELY if is_likely else POSSIBLE
         narrow, sound = int(self._narrow_rows.sum()), self.sound_rows
         if not sound or not self._field.is_integer:
             rows = self._wide_rows + narrow

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mrtool._util.display import counted
-from mrtool.inspection.dtypes.signs import ByteCounts
+from mrtool.inspection.dtypes.narrow_values import ByteCounts
 from mrtool.inspection.dtypes.stored import Sample, Stored, is_filled
 from mrtool.inspection.dtypes.verdicts import CERTAIN, Reading, Verdict
 from mrtool.inspection.dtypes.wide_values import fitting_rows
@@ -37,9 +37,11 @@ class RowSizes:
 
     def add(self, stored: Stored) -> None:
         wrong = stored.is_misshapen
-        for width in (1, 2, 4, 8) if wrong.any() and not stored.overflows else ():
+        if not wrong.any():
+            return
+        for width in (1, 2, 4, 8):
             rows = wrong & (stored.nbytes == width * self._field.size)
-            if rows.any():
+            if rows.any() and not stored.overflows:
                 if width not in self._widths:
                     self._widths[width] = _Width(stored.sample(int(rows.argmax())))
                 self._measure(self._widths[width], width, stored, rows)
@@ -52,10 +54,10 @@ class RowSizes:
             # Among rows of every length, some have twice or half the right one by chance.
             if found.odd > found.telling or self._stray_rows > found.rows:
                 continue
-            dtype, question = (
-                (field.type.replace("32", "64"), None) if width == 8 else found.counts.dtype_for(field, width)
-            )
-            if width == 8 and found.odd:
+            dtype, question = field.type.replace("32", "64"), None
+            if width < 8:
+                dtype, question = found.counts.dtype_for(field, width)
+            elif found.odd:
                 question = f"{counted(found.odd, 'row')} would then hold values that {field.type} cannot"
             nbytes = width * field.size
             evidence = (

@@ -84,9 +84,9 @@ def _judge(field: Field, pairs: Ragged) -> _Pairs:
 
 def _candidates(stored: Stored) -> Array:
     """The rows of whole pairs. A glance at two pairs rules out most sound rows of integers."""
-    rows: Array = (
-        (stored.nbytes > 0) & (stored.nbytes % (8 * stored.field.size) == 0) & (not stored.overflows)
-    )
+    if stored.overflows:
+        return np.zeros(len(stored), bool)
+    rows: Array = (stored.nbytes > 0) & (stored.nbytes % (8 * stored.field.size) == 0)
     if stored.field.is_integer and rows.any():
         words, starts = stored.words.values, stored.words.starts[rows]
         places = (starts, starts + stored.nbytes[rows] // 16 * 2)
@@ -145,6 +145,7 @@ class WideValues:
         if not fit.any():
             return
         scores = np.minimum(rows.scores, _TOP_SCORE)
+        # A size and a score are counted as one number, with the score in its last byte.
         keys, counts = np.unique((stored.nbytes << 8 | scores + 128)[fit], return_counts=True)
         self._fitting.update({(k >> 8, (k & 255) - 128): n for k, n in zip(keys.tolist(), counts.tolist())})
         best = int(np.where(fit, np.minimum(scores, 3), _CLEARLY_SOUND).argmax())
@@ -210,8 +211,10 @@ class WideValues:
     def _surprise(self, nbytes: int | None = None) -> float:
         """How unlikely it is, in bits, that so many sound rows would score so high."""
         total, chance = self.sound_rows + self._rows(), max(self._chance, _LEAST_CHANCE)
+        if chance > 1 / 2:
+            return 0.0
         bits = [0.0]
-        for score in range(2, _TOP_SCORE + 1) if chance <= 1 / 2 else ():
+        for score in range(2, _TOP_SCORE + 1):
             found, expected = self._rows(least=score, nbytes=nbytes), total * chance**score
             if not found:
                 break

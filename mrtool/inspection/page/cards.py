@@ -8,8 +8,7 @@ import numpy as np
 
 from mrtool._util.display import listed
 from mrtool.errors import FormatError
-from mrtool.inspection.page.language import row_name, worded
-from mrtool.inspection.page.markup import Content, Html, shortened, tag
+from mrtool.inspection.page.markup import Content, Html, row_name, shortened, tag, worded
 from mrtool.inspection.page.values import short_value, whole_value
 from mrtool.model.batch import Row
 from mrtool.model.schema import Field

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Html, shortened, tag
+from mrtool.inspection.page.markup import Html, shortened, tag, worded
 from mrtool.inspection.spread import Summary
 
 

@@ -37,15 +37,12 @@ def check_target(path: Path) -> None:
 def write_page(path: Path, survey: Survey, sets: Sequence[Facts], tokenizer: PathLike | None) -> None:
     # Where there are too many to show in full, those with errors come first.
     chosen = sorted(zip(survey.sets, sets), key=lambda pair: pair[0].ok)[:_SETS_IN_FULL]
-    sections = [
-        set_section(
-            report,
-            samples(facts.found, facts.contract, tokenizer)
-            if place < _SETS_WITH_SAMPLES and facts.fields
-            else None,
+    sections = []
+    for place, (report, facts) in enumerate(chosen):
+        has_samples = place < _SETS_WITH_SAMPLES and facts.fields
+        sections.append(
+            set_section(report, samples(facts.found, facts.contract, tokenizer) if has_samples else None)
         )
-        for place, (report, facts) in enumerate(chosen)
-    ]
     head = tag(
         "head",
         tag("meta", charset="utf-8"),

@@ -10,10 +10,18 @@ import numpy as np
 
 from mrtool._util.display import counted
 from mrtool.inspection.page.cards import Figures
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Content, Html, shortened, tag
-from mrtool.inspection.page.overlays import box_frames, swatch, tint
-from mrtool.inspection.page.pictures import LARGE_SIDE, SIDE, SIDE_WITH_BOXES, Thumbnail, picture, thumbnail
+from mrtool.inspection.page.markup import Content, Html, shortened, tag, worded
+from mrtool.inspection.page.pictures import (
+    LARGE_SIDE,
+    SIDE,
+    SIDE_WITH_BOXES,
+    Thumbnail,
+    box_frames,
+    picture,
+    swatch,
+    thumbnail,
+    tint,
+)
 from mrtool.inspection.page.values import short_value
 from mrtool.media.image_headers import BadImageError
 from mrtool.media.masks import ids_as_decoded
@@ -53,15 +61,13 @@ class Gallery(Figures):
 
     def _figure(self, row: Row, handle: Content) -> Content:
         frames, legend = self._frames(row, SIDE_WITH_BOXES if self._mask or self._boxes else SIDE)
-        count = len(self._real_boxes(row)) if self._boxes else None
-        words = [
-            self._label(row),
-            None
-            if count is None
-            else [tag("b", worded(counted(count, "box", "boxes"), f"{count:,} 个框")), " · "],
-            handle,
-            tag("div", short_value(row["file_name"], 60)) if "file_name" in row else None,
-        ]
+        words = [self._label(row)]
+        if self._boxes:
+            count = len(self._real_boxes(row))
+            words += [tag("b", worded(counted(count, "box", "boxes"), f"{count:,} 个框")), " · "]
+        words.append(handle)
+        if "file_name" in row:
+            words.append(tag("div", short_value(row["file_name"], 60)))
         return [frames, tag("figcaption", words, legend, self._lines(self._values, row))]
 
     def _frames(self, row: Row, side: int) -> tuple[list[Html], Html | None]:

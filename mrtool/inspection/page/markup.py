@@ -1,8 +1,9 @@
-"""Building HTML in which text can never become markup."""
+"""Building HTML in which text can never become markup, in English or in Chinese."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from html import escape
 from pathlib import Path
 from typing import Union
@@ -18,6 +19,9 @@ class Html(str):
 
 Content = Union[str, None, Iterable["Content"]]
 _VOID = {"img", "input", "link", "meta"}
+
+is_chinese = ContextVar("is_chinese", default=False)
+"""Whether a browser has asked the viewer for Chinese."""
 
 
 def tag(name: str, /, *children: Content, **attributes: object) -> Html:
@@ -48,3 +52,11 @@ def shortened(text: str, limit: int) -> str:
 def asset(module: str, name: str) -> Html:
     """A style sheet or a script that lies beside a module's file."""
     return Html(Path(module).with_name(name).read_text("utf-8"))
+
+
+def worded(english: str, chinese: str) -> str:
+    return chinese if is_chinese.get() else english
+
+
+def row_name(number: int) -> str:
+    return worded(f"row {number:,}", f"第 {number:,} 行")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import singledispatch
 from pathlib import Path
 
 from mrtool._util.display import counted, listed
@@ -35,31 +34,17 @@ def _scoped(rule: re.Match[str]) -> str:
     return f"{', '.join(selectors)} {{"
 
 
-@singledispatch
 def _content(shown: object) -> Content:
-    raise TypeError(shown)
-
-
-@_content.register
-def _dataset(data: Dataset) -> Content:
-    title = f"{data.paths[0].name}: {counted(len(data), 'row')} of {listed(data.schema, 20)}"
-    return [tag("p", title, class_="lead"), samples(find_set(data.paths[0]))]
-
-
-@_content.register
-def _head(head: Head) -> Content:
-    cards = cards_for(head._subjects, head.rows, decoder_at_hand(head._subjects, head._tokenizer))
-    return cards.frame(map(cards.card, head.numbers, head.rows))
-
-
-@_content.register
-def _report(report: Report) -> Content:
-    path, trainer = report._source
+    if isinstance(shown, Dataset):
+        title = f"{shown.paths[0].name}: {counted(len(shown), 'row')} of {listed(shown.schema, 20)}"
+        return [tag("p", title, class_="lead"), samples(find_set(shown.paths[0]))]
+    if isinstance(shown, Head):
+        cards = cards_for(shown._subjects, shown.rows, decoder_at_hand(shown._subjects, shown._tokenizer))
+        return cards.frame(map(cards.card, shown.numbers, shown.rows))
+    if isinstance(shown, Survey):
+        return overview(shown)
+    assert isinstance(shown, Report)
+    path, trainer = shown._source
     if not (path and Path(path).exists()):
-        return set_section(report, None)
-    return set_section(report, samples(find_set(path), contracts(BOXES, MASKS).get(trainer)))
-
-
-@_content.register
-def _survey(survey: Survey) -> Content:
-    return overview(survey)
+        return set_section(shown, None)
+    return set_section(shown, samples(find_set(path), contracts(BOXES, MASKS).get(trainer)))

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from mrtool._util.display import counted
 from mrtool.inspection.page.cards import Figures
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Content, Html, tag
+from mrtool.inspection.page.markup import Content, Html, tag, worded
 from mrtool.inspection.page.values import MOST_CHARACTERS
 from mrtool.model.batch import Row
 from mrtool.model.roles import LABELS

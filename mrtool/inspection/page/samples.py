@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable
 
 from mrtool._util.files import PathLike
 from mrtool.dataset.sets import ShardSet
@@ -28,10 +29,9 @@ def subjects_of(rows: SetRows, contract: Contract | None) -> Subjects:
 
 def decoder_at_hand(subjects: Subjects, tokenizer: PathLike | None) -> IdDecoder | None:
     """The decoder of a set's token ids, if it has any and their tokenizer is on this machine."""
+    names = id_fields(subjects)
     try:
-        return (
-            IdDecoder(subjects, names, tokenizer, download=False) if (names := id_fields(subjects)) else None
-        )
+        return IdDecoder(subjects, names, tokenizer, download=False) if names else None
     except MrtoolError:
         if tokenizer is not None:
             raise
@@ -50,10 +50,6 @@ def cards_for(subjects: Subjects, rows: Iterable[Row | FormatError], decoder: Id
     return Cards(subjects, names)
 
 
-def drawn(cards: Cards, rows: Mapping[int, Row | FormatError]) -> Content:
-    return cards.frame([cards.card(number, row) for number, row in rows.items()])
-
-
 def samples(found: ShardSet, contract: Contract | None = None, tokenizer: PathLike | None = None) -> Content:
     try:
         rows = SetRows(found)
@@ -63,6 +59,8 @@ def samples(found: ShardSet, contract: Contract | None = None, tokenizer: PathLi
         some, subjects = rows.spread(_PICTURES), subjects_of(rows, contract)
     finally:
         rows.close()
+    if not some:
+        return None
     cards = cards_for(subjects, some.values(), decoder_at_hand(subjects, tokenizer))
-    step = 1 if isinstance(cards, Gallery) else -(-len(some) // _ROWS)
-    return drawn(cards, dict(list(some.items())[::step])) if some else None
+    step = 1 if isinstance(cards, Gallery) else math.ceil(len(some) / _ROWS)
+    return cards.frame([cards.card(number, some[number]) for number in list(some)[::step]])

@@ -10,8 +10,7 @@ from mrtool.inspection import report_text
 from mrtool.inspection.contents import ClassCounts
 from mrtool.inspection.images import ImageStatistics
 from mrtool.inspection.page.charts import bars, histogram
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Content, Html, shortened, tag
+from mrtool.inspection.page.markup import Content, Html, shortened, tag, worded
 from mrtool.inspection.report import Report
 from mrtool.inspection.survey import Survey
 

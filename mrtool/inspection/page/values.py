@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrtool.inspection.head import describe_bytes
-from mrtool.inspection.page.language import worded
-from mrtool.inspection.page.markup import Content, Html, shortened, tag
+from mrtool.inspection.page.markup import Content, Html, shortened, tag, worded
 from mrtool.model.ragged import Array
 
 _FEW_VALUES, _PLOT_POINTS = 12, 100

@@ -34,7 +34,7 @@ def unexpected_fields(facts: Facts, template: SchemaTemplate, sizes: Mapping[str
             fix = "Convert the source again with this schema."
             if stand_ins := [field.name for field in spare if _may_stand_for(field, wanted)]:
                 fix += f" Or, if {stand_ins[0]} holds it, use {convert} with --schema and --map {name}={stand_ins[0]}."
-        elif not _satisfies(actual[name], wanted):
+        elif not wanted.holds(actual[name]):
             message = (
                 f"Field {name} is {actual[name].type_and_shape}, where {wanted.type_and_shape} is expected."
             )
@@ -79,13 +79,7 @@ def with_length(field: Field, values: int) -> Field:
 def _may_stand_for(field: Field, wanted: Field) -> bool:
     """Token ids and masks have one type and shape, so their names must not tell of different roles."""
     roles = [{role for role, names in USUAL_NAMES.items() if one.name in names} for one in (field, wanted)]
-    return _satisfies(field, wanted) and (not all(roles) or roles[0] == roles[1])
-
-
-def _satisfies(actual: Field, wanted: Field) -> bool:
-    have, want = actual.shape or (), wanted.shape or ()
-    is_same_rank = len(have) == len(want)
-    return actual.type == wanted.type and is_same_rank and all(b in (a, -1) for a, b in zip(have, want))
+    return wanted.holds(field) and (not all(roles) or roles[0] == roles[1])
 
 
 def _sizes_shown_by(actual: Schema, template: SchemaTemplate) -> dict[str, int]:
@@ -93,10 +87,12 @@ def _sizes_shown_by(actual: Schema, template: SchemaTemplate) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for name, entry in template.fields.items():
         shape = entry.get("shape") if isinstance(entry, Mapping) else None
-        have = (actual[name].shape or ()) if name in actual else ()
-        for want, size in zip(shape, have) if isinstance(shape, (list, tuple)) else ():
+        if name not in actual or not isinstance(shape, (list, tuple)):
+            continue
+        for want, size in zip(shape, actual[name].shape or ()):
             size_name = "".join(str(want).translate(_NAME_OF_SIZE).split()[:1])
             if isinstance(want, str) and (template.builtin or size_name not in template.sizes):
+                # A size like `seq_len + 1` shows its offset when it is resolved with a large value.
                 with suppress(SchemaError):
                     probe = replace(template, fields={name: {**entry, "shape": [want]}}, index_fields=None)
                     offset = probe.resolve(**{size_name: 1 << 20})[name].size - (1 << 20)

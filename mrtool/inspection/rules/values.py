@@ -100,7 +100,9 @@ def values_not_finite(facts: Facts) -> Iterator[Finding]:
 
 
 def variable_shapes(facts: Facts) -> Iterator[Finding]:
-    for field in facts.schema.fields if facts.schema else ():
+    if facts.schema is None:
+        return
+    for field in facts.schema.fields:
         if not field.is_variable:
             continue
         lengths = facts.fields[field.name].lengths if field.name in facts.fields else None
