@@ -187,10 +187,14 @@ def _within_reach(path: Path) -> Iterator[Path]:
     if real_length(path) <= MAX_INDEX_PATH:
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="mrtool-") as folder:
-        near = shutil.copyfile(path, Path(folder, "index"))
-        yield near
+    # A file can be removed when the process may open no more, which a folder cannot.
+    descriptor, near = tempfile.mkstemp(prefix="mrtool-")
+    os.close(descriptor)
+    try:
+        yield shutil.copyfile(path, Path(near))
         shutil.copyfile(near, path)
+    finally:
+        Path(near).unlink()
 
 
 @contextmanager
