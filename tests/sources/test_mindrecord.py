@@ -36,7 +36,7 @@ def test_format_2_becomes_format_3(tmp_path):
 def test_fields_are_selected_renamed_and_cast(cli, tmp_path):
     write_set(tmp_path / "a.mr")
     result = cli("convert", "mindrecord", "a.mr", "-o", "b.mr", "--fields", "ids", "--map", "input_ids=ids")
-    assert "Set aside: column label" in result.out
+    assert "Not read: column label" in result.out
     assert plain(mindspore_rows("b.mr")) == [{"input_ids": row["ids"]} for row in sample_rows(12)]
     cli(
         "convert", "mindrecord", "a.mr", "-o", "c.mr", "--schema", '{"ids": {"type": "int64", "shape": [-1]}}'

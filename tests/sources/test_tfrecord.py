@@ -88,7 +88,7 @@ def test_a_schema_gives_other_types_and_shapes(convert):
         "grid": [[1, 2], [1, 2]],
         "name": "猫",
     }
-    assert "Set aside: column x" in result.out
+    assert "Not read: column x" in result.out
 
 
 def test_missing_and_empty_features_are_named_or_filled(convert):

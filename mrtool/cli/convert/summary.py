@@ -124,23 +124,14 @@ def _classes(counts: "ClassTable") -> _Section:
 def _account(result: "ConvertResult") -> list[str]:
     """One line on what the input has and the set has not."""
     account = result.account
-
-    def columns(names: Sequence[str]) -> str:
-        return f"{'column' if len(names) == 1 else 'columns'} {listed(names)}" if names else ""
-
     kinds = listed(f"{kind} ({count:,})" for kind, count in Counter(result.left_out).most_common())
-    files = account["set_aside_files"]
-    states = {
-        "Not read": [kinds and f"files {kinds}", columns(account["inert_columns"])],
-        "Set aside": [
-            counted(files, "file or folder", "files or folders") if files else "",
-            columns(account["set_aside_columns"]),
-        ],
-    }
-    line = " ".join(
-        f"{state}: {'; '.join(filter(None, pieces))}." for state, pieces in states.items() if any(pieces)
-    )
-    return [line] if line else []
+    excluded, columns = account["set_aside_files"], [*account["set_aside_columns"], *account["inert_columns"]]
+    pieces = [f"files {kinds}"] if kinds else []
+    if excluded:
+        pieces.append(counted(excluded, "excluded file or folder", "excluded files or folders"))
+    if columns:
+        pieces.append(f"{'column' if len(columns) == 1 else 'columns'} {listed(columns)}")
+    return [f"Not read: {'; '.join(pieces)}."] if pieces else []
 
 
 def _of_preview(result: "ConvertResult", preview: "Preview") -> list[_Section]:

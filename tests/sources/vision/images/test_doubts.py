@@ -260,7 +260,7 @@ def test_images_that_no_list_names_stop_the_run(cli, follow):
     assert list(map(len, follow(*CONVERT, "--label-files", "a,b.txt", seen="2 files"))) == [1]
     done = cli(*CONVERT, "--label-files", "a,b.txt", "--exclude", "[bc].jpg")
     assert "from the text after each path of a,b.txt" in done.out
-    assert "Not read: files .md (1). Set aside: 2 files" in done.out
+    assert "Not read: files .md (1); 2 excluded files" in done.out
     assert "no file inside the input" in cli(*CONVERT, "--label-files", "x.txt", code=2).err
 
 
