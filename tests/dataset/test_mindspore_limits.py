@@ -100,17 +100,20 @@ def test_a_path_at_the_limit_is_written_though_its_work_files_are_longer(tmp_pat
 
 OUT_OF_FILES = """
 import contextlib, resource, sys, mrtool
-for limit in range(5, 20):
+def write():
+    with mrtool.Writer(sys.argv[1], {"a": {"type": "int32"}}, overwrite=True) as writer:
+        writer.write({"a": 1})
+write()
+for limit in range(12, 4, -1):
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, 64))
     with contextlib.suppress(OSError, mrtool.MrtoolError):
-        with mrtool.Writer(sys.argv[1], {"a": {"type": "int32"}}, overwrite=True) as writer:
-            writer.write({"a": 1})
+        write()
 """
 
 
 @has_long_paths
 def test_a_run_that_may_open_no_more_files_leaves_no_copy_of_an_index(tmp_path):
-    path, temporary = path_of_length(tmp_path, MAX_SHARD_PATH, "a"), tmp_path / "temporary"
+    path, temporary = path_of_length(tmp_path, MAX_SHARD_PATH - 5, "a"), tmp_path / "temporary"
     temporary.mkdir()
     environment = {**os.environ, "TMPDIR": str(temporary)}
     subprocess.run([sys.executable, "-c", OUT_OF_FILES, path], env=environment, check=True)
