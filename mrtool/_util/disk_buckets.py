@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from mrtool._util.files import writing_to
 
 _ENTRIES_IN_A_BUCKET = 1 << 19
+_FEW_BUCKETS = 64
 
 
 def bucket_count(entries: int) -> int:
-    """So many buckets that each fits in memory."""
-    return 1 + entries // _ENTRIES_IN_A_BUCKET
+    """So many buckets that each fits in memory. While they are few, they are smaller, which is quicker to sort."""
+    return 1 + max(entries // _ENTRIES_IN_A_BUCKET, min(4 * entries // _ENTRIES_IN_A_BUCKET, _FEW_BUCKETS))
 
 
 class DiskBuckets:

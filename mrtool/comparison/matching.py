@@ -145,18 +145,21 @@ class UnmatchedRows:
         self._has_names, self._most = bool(keys.names), most_listed
         self._equal = EqualRows(None, len(a) + len(b))
         starts, orders = [0, 0], [xxhash.xxh3_128(), xxhash.xxh3_128()]
+        totals = np.zeros((2, 3), np.uint64)
         with a.read(partial(_signs_of, keys)) as ours, b.read(partial(_signs_of, keys)) as theirs:
             for pair in zip_longest(ours, theirs):
                 for side, signs in enumerate(pair):
                     if signs is not None:
                         self._equal.add(entries_of(signs, signs[:, 2], starts[side]), side)
                         orders[side].update(signs.data)
+                        totals[side] += np.einsum("rs->s", signs)
                         starts[side] += len(signs)
                         advance(len(signs))
         self.has_same_order = orders[A].digest() == orders[B].digest()
         self.counts = [0, 0]
         self._first = [np.empty(0, ENTRY), np.empty(0, ENTRY)]
-        if self.has_same_order:
+        # The hashes of the same rows have the same total in any order.
+        if len(a) == len(b) and (totals[A] == totals[B]).all():
             return
         for side, count, rows in self._left_over():
             self.counts[side] += count
@@ -215,8 +218,9 @@ class UnmatchedRows:
 
 def _signs_of(keys: RowKeys, batch: Batch) -> Array:
     """A hash of each row, one of its content and one of its names. The first two are its key."""
-    content, labelled, whole = keys.hashes(batch.flat, len(batch))
-    return np.column_stack([whole[:, 0], content[:, 1], whole[:, 1] - labelled[:, 1]])
+    content, _, whole = keys.hashes(batch.flat, len(batch))
+    names = row_hashes(list(map(batch.flat, keys.names)), len(batch))
+    return np.column_stack([whole[:, 0], content[:, 1], names[:, 0]])
 
 
 def _earliest(entries: Array, count: int) -> Array:

@@ -58,19 +58,24 @@ class RowKeys:
 
     def hashes(self, flat: Callable[[str], Ragged], rows: int) -> list[Array]:
         """The `row_hashes` of the content, of that and the labels, and of all fields. `flat` gives a field."""
-        totals, place = [np.zeros((rows, 2), np.uint64)], 0
+        total, place, hashes = np.zeros((rows, 2), np.uint64), 0, []
         for group in (self.content, self.labels, self.names):
-            totals.append(totals[-1] + row_hashes(list(map(flat, group)), rows, place))
+            total += _weighted_sums(list(map(flat, group)), rows, place)
+            hashes.append(_scrambled(total.copy()))
             place += len(group)
-        return totals[1:]
+        return hashes
 
 
-def row_hashes(columns: Sequence[Ragged], rows: int, first_place: int = 0) -> Array:
+def row_hashes(columns: Sequence[Ragged], rows: int) -> Array:
     """128 bits for each row of some columns, as two integers.
 
-    Each word of a row is scrambled, and then multiplied by two factors that belong to its place. A hash is the
-    sum of these products, so the hashes of a row's parts add up to that of the row.
+    The sums are scrambled, or else the total over some rows would not change if they exchanged values.
     """
+    return _scrambled(_weighted_sums(columns, rows, 0))
+
+
+def _weighted_sums(columns: Sequence[Ragged], rows: int, first_place: int) -> Array:
+    """Two sums of each row's scrambled words, in which each place has factors of its own."""
     words: list[Array] = []
     places: list[int] = []
     for place, column in enumerate(columns, first_place):
@@ -79,12 +84,12 @@ def row_hashes(columns: Sequence[Ragged], rows: int, first_place: int = 0) -> Ar
         places += range(place * _MOST_WORDS, place * _MOST_WORDS + len(own))
     counters = 2 * np.array(places, np.uint64) + np.array([[1], [2]], np.uint64)
     factors = _scrambled(counters * _GOLDEN_RATIO) | np.uint64(1)
-    hashes = np.zeros((rows, 2), np.uint64)
+    sums = np.zeros((rows, 2), np.uint64)
     step = max(1, _WORDS_IN_THE_CACHE // max(rows, 1))
     for start in range(0, len(words), step):
         some = _scrambled(np.array(words[start : start + step], np.uint64))
-        hashes += np.einsum("hw,wr->hr", factors[:, start : start + step], some).T
-    return hashes
+        sums += np.einsum("hw,wr->hr", factors[:, start : start + step], some).T
+    return sums
 
 
 def _words(column: Ragged) -> list[Array]:

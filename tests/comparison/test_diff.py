@@ -65,6 +65,13 @@ def test_rows_that_only_changed_places_are_told_from_other_rows(cli):
     assert (found["same"], found["reordered"], found["first_differences"]) == (True, True, [])
 
 
+@pytest.mark.parametrize("any_order", [False, True])
+def test_values_that_changed_rows_are_no_change_of_order(any_order):
+    other = changed(row_0={"label": ROWS[1]["label"]}, row_1={"label": ROWS[0]["label"]})
+    result = mrtool.diff(write("a", ROWS), write("b", other), any_order=any_order)
+    assert (result.same, result.reordered) == (False, False)
+
+
 def test_the_first_rows_and_fields_that_differ_are_named(cli):
     ids = ROWS[799]["ids"].copy()
     ids[11] = -100
