@@ -1,17 +1,18 @@
-"""Which part, such as train or val, each input or folder of a conversion belongs to."""
+"""Which part, such as train or val, each input or folder belongs to, and the lists of parts in VOC's `ImageSets`."""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from mrtool._util.display import listed
-from mrtool.errors import DataError, UsageError
-from mrtool.inputs.trees import Tree
+from mrtool._util.display import counted, listed
+from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.trees import Tree, has_image_suffix, stem_of, text_of
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.pipeline.contract import WHOLE
+from mrtool.sources.vision.images.list_columns import clean_path
 
 T = TypeVar("T")
 
@@ -52,3 +53,44 @@ def by_part(tree: Tree, folders: Sequence[str]) -> dict[str, list[str]]:
             f"{listed(tree.path / folder for folder in parts[WHOLE])}. Convert these folders one by one."
         )
     return {name: parts[name] for name in in_order_of_use(parts)}
+
+
+def image_sets(
+    tree: Tree, folder: str, chosen: str | Sequence[str] | None, usual: Sequence[str]
+) -> dict[str, list[str]]:
+    """The stems in each list that `--image-sets` names, or else in the `usual` ones. With `all` there is none."""
+    names = list(filter(None, map(str.strip, chosen.split(",") if isinstance(chosen, str) else chosen or ())))
+    if not names:
+        names = [name for name in usual if tree.size_of(f"{folder}{name}.txt")]
+        if "train" not in names and tree.size_of(f"{folder}trainval.txt"):
+            names = ["trainval", *(name for name in names if name == "test")]
+    if names == ["all"]:
+        return {}
+    if absent := [name for name in names if tree.size_of(f"{folder}{name}.txt") is None]:
+        raise DataError(
+            f"{tree.path / folder / absent[0]}.txt: there is no such file. "
+            "Give --image-sets the names of lists in that folder, or all."
+        )
+    return {name: _listed_stems(tree, f"{folder}{name}.txt") for name in names}
+
+
+def note_on_unlisted(
+    place: Path, stems: Collection[str], what: str, lists: Collection[str], are_chosen: bool
+) -> str:
+    """Only the user's choice of lists may leave out the annotations or masks that none of them names."""
+    seen = f"{counted(len(stems), what)} that no chosen list ({listed(lists)}) names"
+    if not are_chosen:
+        raise DataError(
+            f"{place} has {seen}, such as {min(stems)}.",
+            Advice("To take only the images of those lists", image_sets=",".join(lists)),
+            Advice(f"To take every {what}, as one set", image_sets="all"),
+        )
+    return f"Left out {seen}."
+
+
+def _listed_stems(tree: Tree, name: str) -> list[str]:
+    """The lines of a list. Some tools write the path of a file where VOC has its stem."""
+    lines = filter(None, map(clean_path, text_of(tree, name).splitlines()))
+    return [
+        stem_of(line) if has_image_suffix(line) or line.lower().endswith(".xml") else line for line in lines
+    ]

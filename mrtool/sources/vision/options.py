@@ -1,8 +1,8 @@
-"""The options that every kind of labelled image has, and those of every kind with boxes."""
+"""The options that every kind of labelled image has, and those for classes and for boxes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mrtool._util.display import brief, listed
@@ -13,7 +13,11 @@ from mrtool.media.image_check import MAX_PIXELS
 from mrtool.media.recipe import Recipe, parse_size
 from mrtool.model.contracts import BOXES
 from mrtool.model.schema_files import contracts
-from mrtool.sources.table.choices import Names
+from mrtool.sources.table.choices import Fill, Names, names_in
+
+LAYOUTS = ("auto", "classes", "splits", "class-splits", "flat")
+OWN_COLUMNS = ("file_name", "class_name")
+"""Any image has these to keep, whatever columns its input has."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,53 @@ class ImageOptions:
         resize, crop = parse_size("--resize", self.resize), parse_size("--crop", self.crop)
         crop = (crop, crop) if isinstance(crop, int) else crop
         return Recipe(self.check, self.exif, self.max_pixels, resize, crop, self.quality, self.white)
+
+
+@dataclass(frozen=True)
+class ClassOptions(ImageOptions):
+    """The options for images that have a class, a text or other columns."""
+
+    layout: str = "auto"
+    """What the top folders are: `classes`, `splits`, `class-splits`, or `flat` for no labels."""
+    numeric_labels: bool = False
+    """Give a class named `10` the label 10."""
+    root: PathLike | None = None
+    """The folder or archive that a list's paths start from, if not the list's own folder."""
+    path_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    label_files: PathLike | Sequence[PathLike] | None = None
+    """Lists inside a folder or an archive that give its labels; or `.txt` or `.cls`, for a file beside each image."""
+    trust_labels: bool = False
+    """Take the labels as classes even where they look like something else."""
+    multi_label: bool = False
+    """Read several classes per image, and store the label as an array with a 1 for each."""
+    drop: Names = ()
+    types: Mapping[str, str] | None = None
+    fill: Fill = None
+    """`drop`, `types` and `fill` mean what they mean in `Table`."""
+
+    def __post_init__(self) -> None:
+        if self.layout not in LAYOUTS:
+            raise UsageError(f"--layout is one of {listed(LAYOUTS)}, not {brief(self.layout)}.")
+        if self.numeric_labels and self.classes is not None:
+            raise UsageError("--numeric-labels and --classes both set the labels. Give one of them.")
+        super().__post_init__()
+
+    @property
+    def kept_columns(self) -> list[str]:
+        """The names in `keep` that only an input with columns can have."""
+        return [name for name in names_in(self.keep) if name not in OWN_COLUMNS]
+
+    @property
+    def name_columns(self) -> bool:
+        """Whether the options make sense only for an input that has columns."""
+        return bool(self.kept_columns or self.multi_label or self.drop or self.types or self.fill is not None)
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the user has said what the labels are."""
+        return self.trust_labels or self.layout in ("classes", "flat")
 
 
 @dataclass(frozen=True)

@@ -38,9 +38,8 @@ from mrtool.sources.table.choices import names_in
 from mrtool.sources.vision.account import Scope, require_own_images, settle
 from mrtool.sources.vision.drawings import IGNORE, INSTANCE_MASKS, is_background
 from mrtool.sources.vision.geometry import ImageGeometry
-from mrtool.sources.vision.masks.legend import Legend
-from mrtool.sources.vision.masks.summary import summarize
-from mrtool.sources.vision.options import BoxOptions, ImageOptions
+from mrtool.sources.vision.masks.legend import Legend, summarize
+from mrtool.sources.vision.options import BoxOptions, ClassOptions, ImageOptions
 from mrtool.sources.vision.rows import RowMaker
 from mrtool.sources.vision.sample import Entry, ImageSample, Parts, Samples, rows_of
 from mrtool.sources.vision.target import LABEL_COLUMNS, RowTarget
@@ -189,7 +188,7 @@ class Planner:
                 require_known(classes, found)
             return classes
         words = [name for name in found if not WHOLE_NUMBER.fullmatch(name)]
-        is_numeric = getattr(options, "numeric_labels", False)
+        is_numeric = isinstance(options, ClassOptions) and options.numeric_labels
         if is_numeric and words:
             raise DataError(f"--numeric-labels needs classes named by numbers, unlike {listed(words)}.")
         if is_numeric or self._are_numbers:

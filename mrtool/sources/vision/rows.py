@@ -27,8 +27,7 @@ from mrtool.model.schema import Field
 from mrtool.pipeline.contract import GROUP
 from mrtool.sources.vision.drawings import Drawing
 from mrtool.sources.vision.geometry import Corners, ImageGeometry, PointMap
-from mrtool.sources.vision.masks.legend import Legend
-from mrtool.sources.vision.masks.summary import IMAGES, PIXELS
+from mrtool.sources.vision.masks.legend import IMAGES, PIXELS, Legend
 from mrtool.sources.vision.outlines import class_mask, mask_of
 from mrtool.sources.vision.sample import Entry, ImageSample, Samples
 

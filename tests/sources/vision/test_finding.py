@@ -165,6 +165,12 @@ def test_polygons_in_place_of_masks_lead_to_the_command_that_draws_them(follow, 
     assert set(pixels_of(row["label"]).ravel().tolist()) == {0, 1}
 
 
+def test_two_paths_of_coco_never_become_one_file(cli):
+    images = [{"id": 1, "file_name": "/day/0.jpg"}, {"id": 2, "file_name": "/night/0.jpg"}]
+    write_files(Path(), {"0.jpg": jpeg(0), "a.json": json.dumps({**COCO, "images": images})})
+    assert "/night/0.jpg" in cli("convert", "coco", "a.json", *OUT, code=1).err
+
+
 def test_a_suffix_that_no_mask_has_stops_the_run(cli):
     photos("in", 0)
     assert "--masks" in cli("convert", "masks", "in", "--mask-suffix", "_m", *OUT, code=1).err

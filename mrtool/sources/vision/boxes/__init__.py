@@ -1,1 +1,1 @@
-"""Images with boxes for object detection. Each format is a parser that fills `Annotations`."""
+"""Images with boxes for object detection. Each format is a parser that yields samples."""

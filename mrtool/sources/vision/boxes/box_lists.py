@@ -19,9 +19,11 @@ from mrtool.sources.vision.boxes.annotation_files import ListLine, lines_of
 from mrtool.sources.vision.boxes.box_source import (
     BoxSource,
     joined,
+    name_classes,
+    names_for,
+    numbers_in,
 )
 from mrtool.sources.vision.boxes.box_tables import ORDERS, BoxTable, box_columns_of
-from mrtool.sources.vision.boxes.class_numbers import name_classes, names_for, numbers_in
 from mrtool.sources.vision.drawings import (
     CROWDS,
     SLACK,
@@ -73,7 +75,8 @@ class Boxes(BoxSource):
         read = {name: self._read(path, request, target, found) for name, path in inputs.items()}
         lists = [entries for _, entries in read.values()]
         drawings = [e.drawing for e in chain(*lists) if isinstance(e, ImageSample) and e.drawing]
-        if all(name.isdecimal() for own in drawings for name in (*own.names, *own.unused_classes)):
+        names = {name for own in drawings for name in (*own.names, *own.unused_classes)}
+        if names and all(map(str.isdecimal, names)):
             self._name_classes(lists, target, found)
         corners = [own.corners for own in drawings if own.names]
         if all(own.max() <= 1 + SLACK for own in corners) and any((own % 1).any() for own in corners):

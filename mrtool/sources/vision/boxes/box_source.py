@@ -1,27 +1,37 @@
-"""The steps that the formats of boxes share."""
+"""The steps that the formats of boxes share: naming parts, naming numbered classes, and passing over copies."""
 
 from __future__ import annotations
 
+import csv
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+from mrtool._util.display import counted, listed
 from mrtool._util.files import PathLike, kind_of
 from mrtool._util.walk import distinct_matches
+from mrtool.dataset.classes import ClassesLike, load_classes
 from mrtool.errors import Advice, DataError
-from mrtool.inputs.trees import has_image_suffix
+from mrtool.inputs.trees import has_image_suffix, stem_of
 from mrtool.pipeline.contract import WHOLE, Plan, Request
-from mrtool.sources.vision.boxes.copies import spare_copies
+from mrtool.sources.vision.boxes.box_tables import BoxColumns
+from mrtool.sources.vision.drawings import is_background
+from mrtool.sources.vision.images.other_formats import holds_boxes
 from mrtool.sources.vision.input_parts import input_name, named_apart
 from mrtool.sources.vision.masks.names import is_mask_folder
 from mrtool.sources.vision.options import BoxOptions, Inputs
 from mrtool.sources.vision.planner import Parsed, Planner
-from mrtool.sources.vision.sample import Samples
+from mrtool.sources.vision.resolver import inner_name
+from mrtool.sources.vision.sample import BadSample, Entry, ImageSample, Samples
 from mrtool.sources.vision.target import RowTarget, box_target
+from mrtool.sources.vision.tree_sample import TreeSample
 
 T = TypeVar("T")
+MOST_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -99,3 +109,83 @@ def is_mask_picture(name: str) -> bool:
         is_mask_folder(n) or n.startswith(("segmentation", "panoptic", "stuff")) for n in folders[-2:]
     )
     return is_named and has_image_suffix(name) and kind_of(name) not in (".jpg", ".jpeg")
+
+
+def spare_copies(found: Parsed) -> None:
+    """Let the account pass over the files that only repeat the boxes of `found`."""
+    copies = _BoxCopies(found)
+    for scope in found.scopes:
+        scope.spares = partial(copies.spares, scope.spares, TreeSample(scope.tree))
+
+
+class _BoxCopies:
+    def __init__(self, found: Parsed) -> None:
+        self._found = found
+
+    def spares(self, others: Callable[[str], bool] | None, files: TreeSample, name: str) -> bool:
+        if others and others(name):
+            return True
+        if kind_of(name) == ".csv":
+            # A table of only some images may be a part, which would be lost.
+            return _stems_in_table(files.content(name)) in filter(None, (self._stems, *self._of_parts))
+        is_paired = not has_image_suffix(name) and stem_of(name) in self._stems
+        return is_paired and holds_boxes(name, files.content(name))
+
+    @cached_property
+    def _of_parts(self) -> list[set[str]]:
+        """The stems of the images that have a box."""
+        return [
+            {stem_of(own.image.name) for own in samples.glance() if own.drawing and own.drawing.names}
+            for samples in self._found.samples
+        ]
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return set().union(*self._of_parts)
+
+
+def _stems_in_table(content: bytes) -> set[str]:
+    """The stems of the images in a table of boxes. Any other file has none."""
+    rows = csv.reader(content.decode("utf-8-sig", "replace").splitlines())
+    try:
+        cells = (cell for row in rows for cell in row) if BoxColumns.among(next(rows, [])) else ()
+        return {stem_of(inner_name(cell)) for cell in cells if has_image_suffix(cell)}
+    except csv.Error:
+        return set()
+
+
+def numbers_in(entries: Iterable[Entry]) -> set[int]:
+    drawings = (entry.drawing for entry in entries if isinstance(entry, ImageSample) and entry.drawing)
+    return set(map(int, {name for own in drawings for name in (*own.names, *own.unused_classes)}))
+
+
+def names_for(numbers: Iterable[int], given: ClassesLike | None, first: int = 0) -> list[str]:
+    """The names of the numbers from `first` on: those of `--classes`, or else the numbers themselves."""
+    last = max(numbers, default=0)
+    if last > MOST_CLASSES:
+        raise DataError(f"A box has the class {last:,}, which cannot be a label. Are the columns in order?")
+    plain = list(map(str, range(first, last + 1)))
+    if given is None:
+        return plain
+    labels = load_classes(given, plain)
+    names = labels.names[1:] if labels.names and is_background(labels.names[0]) else labels.names
+    # Where --classes lists the numbers themselves, it chooses among them as it does among names.
+    if all(name.isdecimal() for name in labels.labels if not is_background(name)):
+        return plain
+    return names if 0 in labels.labels.values() else names[1:]
+
+
+def name_classes(entries: list[Entry], names: Sequence[str], notes: list[str], first: int = 0) -> None:
+    """Replace the numbers from `first` on by `names`. A box of another number makes a bad record."""
+    if shared := [name for name, count in Counter(names).items() if count > 1]:
+        notes.append(f"Classes of one name become one, and the later ones move up: {listed(shared)}.")
+    by_number = {str(number): name for number, name in enumerate(names, first)}
+    for place, entry in enumerate(entries):
+        if not (isinstance(entry, ImageSample) and (drawing := entry.drawing)):
+            continue
+        if unknown := [number for number in drawing.names if number not in by_number]:
+            known = f"{counted(len(names), 'class', 'classes')}, from {first}: {listed(names, 4)}"
+            reason = f"a box has the class {unknown[0]}, but there are {known}"
+            entries[place] = BadSample(str(entry.origin), reason, images=[entry.image.name])
+        else:
+            drawing.names, drawing.unused_classes = [by_number[number] for number in drawing.names], []

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 
-from mrtool._util.display import counted, listed
+from mrtool._util.display import listed
 from mrtool._util.files import PathLike
 from mrtool._util.walk import only_match
 from mrtool.errors import Advice, DataError, UsageError
@@ -18,18 +18,15 @@ from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.boxes.annotation_files import read_drawings
-from mrtool.sources.vision.boxes.box_source import is_mask_picture
-from mrtool.sources.vision.boxes.copies import spare_copies
+from mrtool.sources.vision.boxes.box_source import is_mask_picture, spare_copies
 from mrtool.sources.vision.boxes.voc_file import parse_voc
 from mrtool.sources.vision.drawings import Drawing
-from mrtool.sources.vision.image_sets import chosen_sets, listed_stems
+from mrtool.sources.vision.input_parts import image_sets, note_on_unlisted
 from mrtool.sources.vision.options import BoxOptions
 from mrtool.sources.vision.planner import Parsed, Planner
 from mrtool.sources.vision.resolver import above, images_of, inner_name, require_some_image
 from mrtool.sources.vision.sample import Entry, Samples, drawn
 from mrtool.sources.vision.target import box_target
-
-_USUAL_SETS = ("train", "val", "test")
 
 
 @dataclass(frozen=True)
@@ -73,7 +70,12 @@ class Voc(BoxOptions, _OneInput):
                 else:
                     parts[home or name] = [self._read(request, layout, stems, images)]
             read += [*layout.annotations.values(), *(f"{folder}{stem}.xml" for stem in chain(*sets.values()))]
-            set_aside |= self._unlisted(layout, sets, found.notes)
+            if others := layout.annotations.keys() - chain(*sets.values()):
+                lists, place = [name for name in sets if name not in bare], tree.path / folder
+                found.notes.append(
+                    note_on_unlisted(place, others, "annotation", lists, bool(self.image_sets))
+                )
+                set_aside |= others
 
         def spares(name: str) -> bool:
             is_other_list = bool(self.image_sets and self.image_sets != "all") and has_image_suffix(name)
@@ -89,22 +91,6 @@ class Voc(BoxOptions, _OneInput):
                 "For the same boxes, add --zero-based."
             )
         return Planner(self, request, target, found).plan()
-
-    def _unlisted(self, layout: _VocFolders, sets: Mapping[str, Sequence[str]], notes: list[str]) -> set[str]:
-        """The stems of the annotations that no list names. Only the user's choice of lists leaves them out."""
-        unlisted = layout.annotations.keys() - chain.from_iterable(sets.values())
-        seen = f"{counted(len(unlisted), 'annotation')} that no chosen list ({listed(sets)}) names"
-        if unlisted and not self.image_sets:
-            raise DataError(
-                f"{layout.tree.path / layout.folder} has {seen}, such as {min(unlisted)}.",
-                Advice(
-                    "To take only the images of those lists",
-                    image_sets=",".join(n for n in sets if any(map(layout.is_annotated, sets[n]))),
-                ),
-                Advice("To take all annotated images as one set", image_sets="all"),
-            )
-        notes += [f"Left out {seen}."] if unlisted else []
-        return unlisted
 
     def _bare_sets(self, layout: _VocFolders, sets: Mapping[str, Sequence[str]]) -> list[str]:
         """The lists without annotations, as a contest's test list is. Only that one is left out unasked."""
@@ -161,23 +147,15 @@ class _VocFolders:
 
     def sets(self, chosen: str | Sequence[str] | None) -> dict[str, list[str]]:
         """The stems of each part."""
-        folder = f"{above(self.folder)}ImageSets/Main/"
-        names = chosen_sets(chosen)
-        if not names:
-            names = [name for name in _USUAL_SETS if self.tree.size_of(f"{folder}{name}.txt")]
-            if "train" not in names and self.tree.size_of(f"{folder}trainval.txt"):
-                names = ["trainval", *(name for name in names if name == "test")]
-        if names in ([], ["all"]):
-            return {WHOLE: list(self.annotations)}
-        if absent := [name for name in names if self.tree.size_of(f"{folder}{name}.txt") is None]:
-            raise DataError(
-                f"{self.tree.path / folder / absent[0]}.txt: there is no such file. "
-                "Give --image-sets the names of lists in that folder, or all."
-            )
-        return {name: list(self._stems_in(f"{folder}{name}.txt")) for name in names}
+        lists = image_sets(
+            self.tree, f"{above(self.folder)}ImageSets/Main/", chosen, ("train", "val", "test")
+        )
+        return {name: list(self._stems_in(lines)) for name, lines in lists.items()} or {
+            WHOLE: list(self.annotations)
+        }
 
-    def _stems_in(self, name: str) -> Iterator[str]:
-        for stem in map(inner_name, listed_stems(self.tree, name)):
+    def _stems_in(self, lines: Sequence[str]) -> Iterator[str]:
+        for stem in map(inner_name, lines):
             # The list of one class has 1, 0 or -1 after each name.
             first, _, flag = stem.rpartition(" ")
             if stem in self.annotations or flag not in ("1", "0", "-1"):

@@ -16,8 +16,10 @@ from mrtool.sources.vision.boxes.annotation_files import read_drawings
 from mrtool.sources.vision.boxes.box_source import (
     OutlineSource,
     joined,
+    name_classes,
+    names_for,
+    numbers_in,
 )
-from mrtool.sources.vision.boxes.class_numbers import name_classes, names_for, numbers_in
 from mrtool.sources.vision.boxes.yolo_layout import YoloLayout
 from mrtool.sources.vision.drawings import (
     KEYPOINTS,

@@ -29,8 +29,7 @@ from mrtool.inputs.trees import (
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.parts import in_order_of_use, role_of
 from mrtool.sources.vision.account import Scope
-from mrtool.sources.vision.boxes.box_source import is_mask_picture
-from mrtool.sources.vision.boxes.class_numbers import MOST_CLASSES
+from mrtool.sources.vision.boxes.box_source import MOST_CLASSES, is_mask_picture
 from mrtool.sources.vision.input_parts import by_part
 from mrtool.sources.vision.resolver import PATHS_TRIED, Resolver, find, images_of
 from mrtool.sources.vision.sample import ImageFile
@@ -77,7 +76,7 @@ class YoloLayout:
         parts = {name: self._stated_pairs(stated[name]) for name in in_order_of_use(stated)}
         if not next(iter(parts.values())):
             raise DataError(
-                f"{self.notes[0]} Correct the path there, or put that file into the dataset's folder."
+                f"{self.notes[0]} Correct the path there, or name the folder of the images with --images."
             )
         if not any(pair.labels for pairs in parts.values() for pair in pairs):
             raise DataError(f"No image that {self._yaml_path} leads to has labels. {_USUAL_LAYOUT}")

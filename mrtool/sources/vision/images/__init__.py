@@ -1,1 +1,1 @@
-"""Image files: finding them, checking them as MindSpore will decode them, and giving them labels."""
+"""Images with a class, a text or other columns: in folders, named by lists, or inside records."""

@@ -32,8 +32,6 @@ _MOST_INPUTS = 8
 _ZOO_BOXES = re.compile(r"([-\d.]+( *, *[-\d.]+){4,5}\s*)+")
 _FLAGS = re.compile(r"\W*[01]([^\w.]+[01]){2,}\W*")
 _CLASS_THEN_NUMBERS = re.compile(r"[^\s,;|]+( +[-\d.]+)+")
-
-
 _SEVERAL_COLUMNS = re.compile(r"(^|\s)-?\d*\.\d+\s+\S|\S\s{3,}\S")
 
 
@@ -54,18 +52,7 @@ def check_list(group: ListLines, skips: bool) -> None:
     source = group.source
     labels = Census({WHOLE: group.rows}).without_marks().rows
     doubt = _doubt_about_list(source, labels)
-    if group.tally.twice and not doubt:
-        doubt = Doubt("rows", group.tally.twice)
-    words = [name for name in labels if not WHOLE_NUMBER.fullmatch(name)]
-    if (
-        words
-        and not doubt
-        and len(labels) - len(words) > max(2, 4 * len(words))
-        and sum(labels[word] for word in words) < 3
-    ):
-        doubt = Doubt(
-            "text", f"the label {listed(map(brief, words))} stands among numbers, so all would be names"
-        )
+    doubt = doubt or _two_labels([group]) or _word_among_numbers(labels)
     if doubt:
         trust = [] if _are_objects(labels) else [_trust()]
         stop_at(source.path, doubt, *_list_readings(source, doubt, list(labels)), *trust, _flat())
@@ -80,9 +67,7 @@ def check_labels(place: str, parts: Parts, skips: bool, kept: Advice | None = No
     )
     are_numbers = all(group.labels_are_numbers for group in groups)
     doubt = None if are_numbers else census.doubt_about_values() or census.doubt_about_classes()
-    if twice := next(filter(None, (group.tally.twice for group in groups)), None):
-        doubt = doubt or Doubt("rows", twice)
-    if doubt:
+    if doubt := doubt or _two_labels(groups):
         ways = [kept] if kept else []
         if kept and doubt.sign == "lists" and not _are_objects(census.rows):
             ways.insert(0, Advice("If each image has several classes", multi_label=True))
@@ -109,25 +94,17 @@ def check_unread_lists(inputs: Sequence[FolderInput], encoding: str | None) -> N
     has_parts = any(WHOLE not in given.parts for given in inputs) or len(inputs) > 1
     otherwise = _trust("To go by the folders alone") if has_classes or has_parts else _flat()
     if choices:
-        readings = [
-            reading
-            for number in range(max(map(len, choices)))
-            for reading in _label_file_readings(
-                [s for some in choices for s in some[min(number, len(some) - 1)]]
-            )
-        ]
+        readings = []
+        for number in range(max(map(len, choices))):
+            # A part that has fewer choices than another stays at its last.
+            chosen = (some[min(number, len(some) - 1)] for some in choices)
+            readings += _label_file_readings(list(chain.from_iterable(chosen)))
         files = listed(
             dict.fromkeys(source.path for some in choices for choice in some for source in choice), 3
         )
         raise DataError(
             f"The images are named, with labels or other values, in {files}, which would not be read.",
             *readings[: _MOST_READINGS + 1],
-            otherwise,
-        )
-    for path in filter(None, (given.unreadable_list() for given in inputs)):
-        raise DataError(
-            f"{path} names the images, and would not be read. If it has their labels, save them as CSV with the "
-            "columns path and label.",
             otherwise,
         )
 
@@ -175,6 +152,19 @@ def _are_objects(labels: Iterable[str]) -> bool:
     return any(label.startswith(('{"', '[{"')) for label in labels)
 
 
+def _two_labels(groups: Iterable[Samples]) -> Doubt | None:
+    return next((Doubt("rows", group.tally.twice) for group in groups if group.tally.twice), None)
+
+
+def _word_among_numbers(labels: Mapping[str, int]) -> Doubt | None:
+    """One or two rows with a word, such as a header, would make names of all the numbers."""
+    words = [name for name in labels if not WHOLE_NUMBER.fullmatch(name)]
+    are_stray = sum(labels[word] for word in words) < 3 and len(labels) - len(words) > 4 * len(words)
+    if not (words and are_stray):
+        return None
+    return Doubt("text", f"the label {listed(map(brief, words))} stands among numbers, so all would be names")
+
+
 def _class_folders(groups: Sequence[Group]) -> list[ClassFolders]:
     return [group for group in groups if isinstance(group, ClassFolders) and group.classes]
 
@@ -217,20 +207,16 @@ def _list_readings(source: ImageList, doubt: Doubt, labels: Sequence[str]) -> li
     if are_flags or (doubt.sign == "lists" and not (source.columns.is_text or _are_objects(labels))):
         how = {"multi_label": True, "label_column": next(iter(source.columns.labels), None)}
         readings[:0] = _kept(source, "If each image has several classes", **how)
-    if source.columns.is_text and all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)) and not are_flags:
-        places = range(len(labels[0].split()) if doubt.sign == "lists" else 1)
-        readings[:0] = [
-            Advice(
-                f"If the class is {brief(labels[0].split()[n])} in {brief(labels[0])}",
-                label_column=f"column_{n + 2}",
-            )
-            for n in places
-        ]
-    elif source.columns.is_text and all(map(_SEVERAL_COLUMNS.search, labels)):
-        words = enumerate(labels[0].split(), 2)
-        readings[:0] = [
-            Advice(f"If the class is {brief(w)}", label_column=f"column_{n}") for n, w in words if w.isalpha()
-        ]
+    words = labels[0].split() if source.columns.is_text else []
+    places = []
+    if all(map(_CLASS_THEN_NUMBERS.fullmatch, labels)) and not are_flags:
+        places = list(range(len(words) if doubt.sign == "lists" else min(len(words), 1)))
+    elif all(map(_SEVERAL_COLUMNS.search, labels)):
+        places = [place for place, word in enumerate(words) if word.isalpha()]
+    readings[:0] = (
+        Advice(f"If the class is {brief(words[n])} in {brief(labels[0])}", label_column=f"column_{n + 2}")
+        for n in places
+    )
     return readings
 
 

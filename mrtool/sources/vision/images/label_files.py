@@ -1,7 +1,9 @@
-"""Lists that lie among the images of a folder or an archive, and give them their labels."""
+"""Labels that lie among the images of a folder or an archive: in lists, or in a small file beside each image."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,15 +14,16 @@ from typing import Union
 import xxhash
 
 from mrtool._util.files import kind_of
+from mrtool._util.text import ShortTexts
 from mrtool.checks.class_doubts import doubt_about_folders
-from mrtool.errors import MrtoolError
-from mrtool.inputs.trees import Folder, Tree, content_of, folder_of, last_name
+from mrtool.errors import DataError, MrtoolError
+from mrtool.inputs.trees import Folder, Tree, content_of, folder_of, has_image_suffix, last_name, walk
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.parts import are_parts, is_held_out
 from mrtool.pipeline.contract import WHOLE, Request
 from mrtool.sources.vision.account import ABOUT_THE_DATA, Scope
+from mrtool.sources.vision.boxes.labelme_file import flags_in
 from mrtool.sources.vision.images.folders import ClassFolders
-from mrtool.sources.vision.images.label_texts import FLAGS, LABEL_KINDS, LabelTexts
 from mrtool.sources.vision.images.lists import ImageList, ListLines, ListOptions
 from mrtool.sources.vision.input_parts import input_name
 from mrtool.sources.vision.resolver import Resolver
@@ -30,17 +33,59 @@ Group = Union[ClassFolders, ListLines]
 
 _KINDS = (".csv", ".txt", ".tsv", ".jsonl", ".json", ".xlsx", ".lst", ".list", ".parquet")
 _MOST_OPENED = 12
-_NAMES_SOUGHT = 8
+LABEL_KINDS = (".txt", ".cls")
+FLAGS = ".json"
+"""LabelMe gives a whole image its class as a flag in such a file."""
+_FILES_JUDGED = 200
+
+
+class LabelTexts:
+    """The files of one suffix in a tree. They are too short to tell their encoding one by one."""
+
+    def __init__(self, sample: TreeSample, kind: str, encoding: str | None = None) -> None:
+        self._tree, self._kind = sample.tree, kind
+        contents = map(sample.content, islice(sample.files(kind), _FILES_JUDGED))
+        self._encoding = encoding
+        self._texts = ShortTexts.of(() if encoding else contents, f"The {kind} files in {self._tree.path}")
+
+    def label(self, name: str, image: str) -> str:
+        """The text of a file, without the image's name that some put first. Several lines are several labels."""
+        try:
+            text = self._texts.decode(content_of(self._tree, name), self._encoding)
+        except UnicodeError:
+            raise DataError(
+                f"{self._tree.path / name} is not text in {self._encoding or 'UTF-8 or GBK'}. Save it as UTF-8."
+            ) from None
+        if self._kind == FLAGS:
+            return ";".join(flags_in(text) or ())
+        own_name = re.escape(last_name(self._tree.readable(image)))
+        lines = re.sub(rf"^\s*{own_name}[\s,;]+", "", text).splitlines()
+        return ";".join(filter(None, map(str.strip, lines)))
+
+    def write_list(self, path: Path) -> None:
+        """Write each image that has a label as a line of JSON."""
+        with path.open("w", encoding="ascii") as file:
+            for name, image in self._pairs():
+                if label := self.label(name, image):
+                    print(json.dumps({"path": image, "label": label}), file=file)
+
+    def names(self) -> Iterator[str]:
+        return (name for name, _ in self._pairs())
+
+    def _pairs(self) -> Iterator[tuple[str, str]]:
+        for folder, listing in walk(self._tree, ""):
+            texts = {name.rpartition(".")[0]: name for name in listing.files if kind_of(name) == self._kind}
+            for image in filter(has_image_suffix, listing.files):
+                if name := texts.get(image.rpartition(".")[0]) or texts.get(image):
+                    yield folder + name, folder + image
 
 
 class FolderInput:
     """One folder or archive with its parts, and the lists in it."""
 
-    def __init__(self, sample: TreeSample, parts: Mapping[str, ClassFolders], workspace: Request) -> None:
-        self.sample, self.tree, self.parts, self._workspace = sample, sample.tree, parts, workspace
+    def __init__(self, sample: TreeSample, parts: Mapping[str, ClassFolders], request: Request) -> None:
+        self.sample, self.tree, self.parts, self._request = sample, sample.tree, parts, request
         self.scope = Scope(self.tree)
-        self._failed: list[str] = []
-        """The files that `unread_lists` could not open as lists."""
 
     def name_of(self, given: str) -> str | None:
         """A file's name in the tree, from that name or from its whole path. A suffix stands for itself."""
@@ -85,7 +130,6 @@ class FolderInput:
             try:
                 source = self._open(name, ListOptions(encoding=encoding))
             except MrtoolError:
-                self._failed.append(name)
                 continue
             for part in self._parts_of(source.found):
                 labels = self._labels_by_folder(source, self.parts[part])
@@ -103,17 +147,6 @@ class FolderInput:
             else adding
         )
 
-    def unreadable_list(self) -> Path | None:
-        """A file that names the images of a part without classes, but is no list, such as a JSON map."""
-        tops = tuple(part.top for part in self.parts.values() if len(part.classes) < 2)
-        found = (last_name(name) for name in self.sample.image_names if name.startswith(tops))
-        images = [name.encode(errors="replace") for name in islice(found, _NAMES_SOUGHT)]
-        for name in self._failed if images else ():
-            content = self.sample.content(name)
-            if 2 * sum(image in content for image in images) >= max(len(images), 3):
-                return self.tree.path / name
-        return None
-
     def _candidates(self) -> Iterator[str]:
         """Of many files of one kind in a folder, each belongs to one image."""
         names = [name for name in self.sample.files(*_KINDS) if not ABOUT_THE_DATA.search(last_name(name))]
@@ -122,18 +155,18 @@ class FolderInput:
         return (name for name, kind in zip(names, kinds) if counts[kind] <= _MOST_OPENED)
 
     def _open(self, name: str, options: ListOptions) -> ImageList:
-        path = readable_path(self.tree, name, self._workspace)
-        return ImageList(path, self.sample, name, options, self._workspace, shown=self.tree.path / name)
+        path = readable_path(self.tree, name, self._request)
+        return ImageList(path, self.sample, name, options, self._request, shown=self.tree.path / name)
 
     def _gather(self, kind: str, options: ListOptions) -> ImageList:
         """One list, made of the file of this suffix beside each image."""
         shown = self.tree.path / f"*{kind}"
-        path = _scratch_file(self._workspace, shown, ".jsonl")
+        path = _scratch_file(self._request, shown, ".jsonl")
         texts = LabelTexts(self.sample, kind, options.encoding)
         texts.write_list(path)
         self.scope.read += texts.names()
         source = ImageList(
-            path, self.sample, "", ListOptions(is_flat=options.is_flat), self._workspace, shown=shown
+            path, self.sample, "", ListOptions(is_flat=options.is_flat), self._request, shown=shown
         )
         source.files = self.tree.inputs(texts.names())
         return source

@@ -38,6 +38,7 @@ from mrtool.sources.vision.images.list_columns import (
     place_of_nameless,
     split_line,
 )
+from mrtool.sources.vision.options import ClassOptions
 from mrtool.sources.vision.resolver import PATHS_TRIED, Resolver, find, nothing_found, role_in
 from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample, Samples
 from mrtool.sources.vision.tree_sample import TreeSample
@@ -80,6 +81,10 @@ class ListOptions:
     is_flat: bool = False
     as_written: bool = False
     """Whether text after a tab keeps its quotation marks, as the lists of OCR datasets need."""
+
+    @classmethod
+    def of(cls, options: ClassOptions) -> ListOptions:
+        return cls(options.path_column, options.label_column, options.encoding, options.layout == "flat")
 
 
 class ImageList:

@@ -17,7 +17,7 @@ from mrtool.checks.class_doubts import only_wraps
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.trees import Folder, folder_of, is_jpeg, stem_of
 from mrtool.model.parts import role_of
-from mrtool.sources.vision.images.label_texts import LABEL_KINDS, LabelTexts
+from mrtool.sources.vision.images.label_files import LABEL_KINDS, LabelTexts
 from mrtool.sources.vision.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 from mrtool.sources.vision.tree_sample import TreeSample
 

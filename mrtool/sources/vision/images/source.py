@@ -2,73 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from mrtool._util.display import brief, listed
-from mrtool._util.files import PathLike, path_list
+from mrtool._util.files import kind_of, path_list
 from mrtool._util.walk import Walker, without_repeats
 from mrtool.dataset.classes import (
     EarlierClasses,
     load_classes,
 )
-from mrtool.errors import UsageError
+from mrtool.errors import Advice, UsageError
+from mrtool.inputs.trees import has_image_suffix, stem_of
+from mrtool.model.parts import are_parts, role_of
+from mrtool.pipeline.account import ColumnAudit
 from mrtool.pipeline.contract import Plan, Request
-from mrtool.sources.table.choices import Fill, Names, names_in
-from mrtool.sources.vision.images.folder_layout import LAYOUTS
-from mrtool.sources.vision.images.folders import CLASSES_FILE, ClassFolders
-from mrtool.sources.vision.images.found_images import FoundImages, InputChoices
-from mrtool.sources.vision.images.lists import ListOptions
-from mrtool.sources.vision.images.records.columns import OWN_COLUMNS, ColumnChoices, wanted_columns
+from mrtool.sources.table.choices import names_in
+from mrtool.sources.vision.boxes.labelme_file import has_only_flags
+from mrtool.sources.vision.images import doubts
+from mrtool.sources.vision.images.folders import CLASSES_FILE, ClassFolders, find_parts
+from mrtool.sources.vision.images.label_files import FLAGS, FolderInput, Group
+from mrtool.sources.vision.images.lists import ImageList, ListLines, ListOptions
+from mrtool.sources.vision.images.other_formats import refuse_other_file, refuse_other_tree
+from mrtool.sources.vision.images.records.columns import wanted_columns
 from mrtool.sources.vision.images.records.discovery import RecordFinder
 from mrtool.sources.vision.images.records.planning import RecordPlanner
-from mrtool.sources.vision.options import ImageOptions, Inputs
-from mrtool.sources.vision.planner import Planner, class_target
+from mrtool.sources.vision.input_parts import joined_parts
+from mrtool.sources.vision.options import OWN_COLUMNS, ClassOptions, Inputs
+from mrtool.sources.vision.planner import Parsed, Planner, class_target
 from mrtool.sources.vision.tree_sample import Sampler, sampler
-
-_IMAGES_TRIED_FOR_A_SIZE = 100
-# A packed value takes two bits, and one byte below 128 or two from there on.
-_BYTES_A_VALUE = (1.25, 2.25)
 
 
 @dataclass(frozen=True)
-class Images(ImageOptions, Inputs):
+class Images(ClassOptions, Inputs):
     """Image files in folders, in zip or tar archives, or named by lists of path and label."""
-
-    layout: str = "auto"
-    """What the top folders are: `classes`, `splits`, `class-splits`, or `flat` for no labels."""
-    numeric_labels: bool = False
-    """Give a class named `10` the label 10."""
-    root: PathLike | None = None
-    """The folder or archive that a list's paths start from, if not the list's own folder."""
-    path_column: str | None = None
-    label_column: str | None = None
-    encoding: str | None = None
-    label_files: PathLike | Sequence[PathLike] | None = None
-    """Lists inside a folder or an archive that give its labels; or `.txt` or `.cls`, for a file beside each image."""
-    trust_labels: bool = False
-    """Take the labels as classes even where they look like something else."""
-    multi_label: bool = False
-    """Read several classes per image, and store the label as an array with a 1 for each."""
-    drop: Names = ()
-    types: Mapping[str, str] | None = None
-    fill: Fill = None
-    """`drop`, `types` and `fill` mean what they mean in `Table`."""
-
-    def __post_init__(self) -> None:
-        if self.layout not in LAYOUTS:
-            raise UsageError(f"--layout is one of {listed(LAYOUTS)}, not {brief(self.layout)}.")
-        if self.numeric_labels and self.classes is not None:
-            raise UsageError("--numeric-labels and --classes both set the labels. Give one of them.")
-        super().__post_init__()
 
     def plan(self, request: Request) -> Plan:
         walker = Walker()
         paths, sample_of = request.exclusion.among(self._paths(walker)), sampler(request)
         if plan := self._plan_records(paths, sample_of, request, list(walker.link_notes)):
             return plan
-        found = self._find(paths, sample_of, request).parsed()
+        found = _FoundImages(paths, self, sample_of, request).parsed()
         found.notes += walker.link_notes
         (only, *others), is_numbered = found.samples, self.classes is not None or self.numeric_labels
         if (
@@ -92,27 +68,22 @@ class Images(ImageOptions, Inputs):
             raise UsageError("Give a folder of images, an archive or a list.")
         return paths
 
-    @property
-    def _list_options(self) -> ListOptions:
-        return ListOptions(self.path_column, self.label_column, self.encoding, self.layout == "flat")
-
     def _plan_records(
         self, paths: Sequence[Path], sample_of: Sampler, request: Request, notes: list[str]
     ) -> Plan | None:
         """The plan for images that have more than a class, or None if these have not."""
-        choices = ColumnChoices.of(self)
-        is_asked = choices.name_columns or bool(wanted_columns(choices, request))
+        is_asked = self.name_columns or bool(wanted_columns(self, request))
         is_laid_out = self.layout != "auto" or bool(self.label_files)
-        finder = RecordFinder(sample_of, self._list_options, self.root, request, is_asked, is_laid_out)
+        finder = RecordFinder(sample_of, ListOptions.of(self), self.root, request, is_asked, is_laid_out)
         found = finder.parts(paths)
-        if found is None and choices.name_columns:
+        if found is None and self.name_columns:
             raise UsageError(
                 f"{paths[0]} has no metadata.csv, and no file beside each image, to take columns from. "
                 "Give a list of the images, with --root if they lie elsewhere."
             )
         if found is None:
             return None
-        planner = RecordPlanner(found, choices, self.recipe(), request)
+        planner = RecordPlanner(found, self, request)
         parsed = planner.parsed(notes)
         parsed.scopes = finder.scopes
         options = (
@@ -122,21 +93,100 @@ class Images(ImageOptions, Inputs):
         target = class_target(options, planner.request, parsed, planner.offered)
         return planner.completed(Planner(options, planner.request, target, parsed).plan())
 
-    def _find(self, paths: Sequence[Path], sample_of: Sampler, request: Request) -> FoundImages:
-        is_trusted = self.trust_labels or self.layout in ("classes", "flat")
-        label_files = list(map(str, path_list(self.label_files or [])))
-        found = FoundImages(
-            paths,
-            InputChoices(self.layout, self.root, label_files, self._list_options, is_trusted),
-            sample_of,
-            request,
-        )
-        names = {name for group in found.groups for name in group.rows}
+
+class _FoundImages:
+    """The groups of images in each part, with the checks that their labels must pass."""
+
+    def __init__(
+        self, paths: Sequence[Path], options: ClassOptions, sample_of: Sampler, request: Request
+    ) -> None:
+        self._options, self._sample_of, self._request = options, sample_of, request
+        self._folders: list[FolderInput] = []
+        self._label_files = self._unused_files = list(map(str, path_list(options.label_files or [])))
+        self._has_label_files = bool(self._label_files)
+        found = list(map(self._parts_of, paths))
+        if self._unused_files:
+            raise UsageError(
+                f"--label-files names {self._unused_files[0]}, which is no file inside the input."
+            )
+        self.parts = joined_parts(paths, found)
+        self.groups = list(chain.from_iterable(self.parts.values()))
+        self._lists = [group for group in self.groups if isinstance(group, ListLines)]
+        if not self._lists and (options.root or options.path_column or options.label_column):
+            self._check(skips=False)
+            raise UsageError("--root, --path-column and --label-column go with a list, and no input is one.")
+        for group in self._lists:
+            doubts.require_label_column(group.source)
+        names = {name for group in self.groups for name in group.rows}
         # A user who names every class has looked at them, so they are not in doubt.
-        are_named = (
-            names and self.classes is not None and names <= load_classes(self.classes, names).labels.keys()
+        given = {} if options.classes is None or not names else load_classes(options.classes, names).labels
+        if not (options.is_trusted or (names and names <= given.keys())):
+            self._check(request.skip_errors)
+        self._audit()
+
+    def parsed(self) -> Parsed:
+        found = Parsed(
+            {name: list(some) for name, some in self.parts.items()}, [own.scope for own in self._folders]
         )
-        if not (is_trusted or are_named):
-            found.check(request.skip_errors)
-        found.audit()
+        found.gives_groups = all(isinstance(own, ListLines) and own.source.group for own in self.groups)
         return found
+
+    def _check(self, skips: bool) -> None:
+        """Stop if the labels have another plausible reading."""
+        for group in self._lists:
+            doubts.check_list(group, skips)
+        if not self._has_label_files:
+            doubts.check_unread_lists(self._folders, self._options.encoding)
+        doubts.check_folders(self.groups)
+        if self._options.layout == "auto":
+            doubts.check_one_class(self.parts)
+        doubts.check_shares(self.parts)
+
+    def _audit(self) -> None:
+        """Stop at a column of a list that matters and is not read. With `--layout flat` none is wanted."""
+        for group in self._lists:
+            source, account = group.source, self._request.account
+            used = group.columns or list(source.first.columns)
+            if source.is_given and self._options.layout != "flat":
+                ColumnAudit(used, (), "images", {"keep": "To store"}).after([source.first], account)
+            else:
+                account.set_aside(name for name in source.first.columns if name not in used)
+
+    def _parts_of(self, path: Path) -> Mapping[str, Sequence[Group]]:
+        options = self._options
+        sample = self._sample_of(path)
+        if sample is None:
+            if not options.is_trusted:
+                refuse_other_file(path)
+            lines = ListLines(ImageList.given(path, options.root, ListOptions.of(options), self._request))
+            return {name: [samples] for name, samples in lines.divided().items()}
+        files, repeats = self._label_files, set()
+        if not (options.is_trusted or files):
+            if has_only_flags(sample):
+                files, self._has_label_files = [FLAGS], True
+            else:
+                repeats = refuse_other_tree(sample)
+        given = FolderInput(sample, find_parts(sample, options.layout, options.is_trusted), self._request)
+        given.scope.spares = partial(_is_spared, options.is_trusted or bool(files), repeats)
+        given.scope.ways = partial(_ways_to_read, given)
+        self._folders.append(given)
+        names = {file: name for file in files if (name := given.name_of(file))}
+        self._unused_files = [file for file in self._unused_files if file not in names]
+        return given.labelled_by(list(dict.fromkeys(names.values())), ListOptions.of(options))
+
+
+def _is_spared(is_trusted: bool, repeats: Collection[str], name: str) -> bool:
+    """A user who says what the labels are has set aside every other file that could give some."""
+    return kind_of(name) in repeats or (is_trusted and not has_image_suffix(name))
+
+
+def _ways_to_read(given: FolderInput, names: Sequence[str]) -> Iterator[Advice]:
+    lists = [
+        name for name in [*given.scope.read, *names] if kind_of(name) == ".txt" and role_of(stem_of(name))
+    ]
+    if len(lists) > 1 and are_parts(list(map(stem_of, lists))):
+        yield Advice(
+            "If they list the images of each part", label_files=[str(given.tree.path / n) for n in lists]
+        )
+    if len(names) > 1 and all(name.endswith(".gt.txt") for name in names):
+        yield Advice("If they hold the text of each image", keep=["all"])

@@ -65,7 +65,7 @@ class MaskSample:
             same = f"{min(self.values)}={min(self.values)}"
             ways.append(Advice("If the indexes are the class ids all the same", ids=same))
             return DataError(f"{self.clash}, so the indexes may not be class ids.", *ways)
-        blended = f" As many as {len(self.colours):,} may come from smoothed edges." * (not ways)
+        blended = f" As many as {len(self.colours):,} may come from smoothed edges." if not ways else ""
         return DataError(
             f"The masks hold colours, not class ids.{blended} "
             "Give --colors a file with a line like road 128 64 128 for each class.",
@@ -106,10 +106,15 @@ class MaskSample:
         are_named = others[0] < len(names)
         if others == [IGNORED_PIXEL] or (is_grey and others[0] >= _VISIBLE_LEVEL and not are_named):
             rules = ",".join(f"{old}={new}" for new, old in enumerate(others, 1))
+            ways = (
+                [Advice("If each level is a class", ids=rules)]
+                if len(others) <= _MOST_ADVISED_COLOURS
+                else []
+            )
             return DataError(
                 f"The masks hold {listed(values)}, which look like grey levels and not like class ids. "
                 f"The trainer would take them as they are, and ignore {IGNORED_PIXEL}.",
-                *[Advice("If each level is a class", ids=rules)] * (len(others) <= _MOST_ADVISED_COLOURS),
+                *ways,
                 *keeps,
             )
         return None

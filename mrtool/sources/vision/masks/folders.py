@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
-from mrtool._util.display import counted, listed
+from mrtool._util.display import listed
 from mrtool._util.files import kind_of
 from mrtool.errors import Advice, DataError
 from mrtool.inputs.trees import (
@@ -25,10 +25,10 @@ from mrtool.inputs.trees import (
 )
 from mrtool.model.chunks import Count, Reject
 from mrtool.model.parts import are_parts, role_of
+from mrtool.sources.table.choices import Names
 from mrtool.sources.vision.account import Scope
-from mrtool.sources.vision.image_sets import listed_stems
 from mrtool.sources.vision.images.other_formats import refuse_polygons
-from mrtool.sources.vision.input_parts import by_part
+from mrtool.sources.vision.input_parts import by_part, image_sets, note_on_unlisted
 from mrtool.sources.vision.masks.names import is_image_folder, is_mask_file, is_mask_folder, key_of, place_of
 from mrtool.sources.vision.sample import BadSample, Entry, ImageFile, ImageSample, Samples
 from mrtool.sources.vision.tree_sample import TreeSample, no_image_in
@@ -108,10 +108,10 @@ class MaskFolders:
             self._given_suffix is not None if is_taken else self._is_chosen and bool(self._mask_word(folder))
         )
 
-    def parts(self, image_sets: Sequence[str]) -> dict[str, Samples]:
+    def parts(self, chosen: Names | None) -> dict[str, Samples]:
         """The pairs of each list of VOC's, or else of each folder like train and val, or else all."""
         places = sorted(self._masks)
-        if lists := self._voc_lists(image_sets):
+        if lists := self._voc_lists(chosen):
             return {name: self._part(places, keys) for name, keys in lists.items()}
         return {name: self._part(some) for name, some in by_part(self.tree, places).items()}
 
@@ -228,27 +228,13 @@ class MaskFolders:
         word = next((name for name in names if is_mask_folder(name) or is_image_folder(name)), "")
         return word if is_mask_folder(word) else ""
 
-    def _voc_lists(self, chosen: Sequence[str]) -> dict[str, list[str]]:
-        folder = self.top + _VOC_LISTS
-        there = [name for name in ("train", "val", "trainval") if self.tree.size_of(f"{folder}{name}.txt")]
-        usual = [name for name in there if name != "trainval"] or there
-        lists = {}
-        for name in [] if list(chosen) == ["all"] else chosen or usual:
-            lists[name] = listed_stems(self.tree, f"{folder}{name}.txt")
+    def _voc_lists(self, chosen: Names | None) -> dict[str, list[str]]:
+        lists = image_sets(self.tree, self.top + _VOC_LISTS, chosen, ("train", "val"))
         if lists:
-            listed_keys = set(map(key_of, chain(*lists.values())))
-            pairs = (
-                key for place in self._masks for key, e in self._entries(place) if isinstance(e, ImageSample)
-            )
-            if others := sum(key not in listed_keys for key in pairs):
-                seen = f"{counted(others, 'mask')} that no chosen list in {self.tree.path / folder} names"
-                if not chosen:
-                    raise DataError(
-                        f"The input has {seen}.",
-                        Advice("To take only the images of those lists", image_sets=",".join(lists)),
-                        Advice("To take every mask, as one set", image_sets="all"),
-                    )
-                self.notes.append(f"Left out {seen}.")
+            entries = chain.from_iterable(map(self._entries, self._masks))
+            pairs = {key for key, entry in entries if isinstance(entry, ImageSample)}
+            if others := pairs.difference(map(key_of, chain(*lists.values()))):
+                self.notes.append(note_on_unlisted(self.tree.path, others, "mask", lists, bool(chosen)))
         self._has_lists = bool(lists)
         return lists
 

@@ -1,15 +1,15 @@
-"""Which class id each value or colour of a mask stands for."""
+"""Which class id each value or colour of a mask stands for, and how many pixels each class has."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Union
 
-from mrtool._util.display import brief, listed
+from mrtool._util.display import brief, counted, listed
 from mrtool._util.files import read_small_text
 from mrtool.errors import UsageError
 from mrtool.media.image_headers import BadImageError
@@ -27,6 +27,9 @@ CITYSCAPES = {
 CITYSCAPES_VALUES = range(34)
 
 _RULE = re.compile(r"(-?\d{1,5})(?:-(\d{1,5}))?\s*[=:\s]\s*(\d{1,3})(?:-(\d{1,3}))?")
+PIXELS = "pixels of the id "
+IMAGES = "masks with the id "
+_MOST_LINES = 40
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Legend:
             if unknown := [value for value, colour in mask.colours.items() if colour not in self.colours]:
                 unknown.sort(key=mask.pixels.__getitem__, reverse=True)
                 shown = listed((f"#{mask.colours[v]:06x} ({mask.pixels[v]:,} pixels)" for v in unknown), 3)
-                hint = "; if its grey levels are class ids, leave out --colors" * (mask.kind == GREY)
+                hint = "; if its grey levels are class ids, leave out --colors" if mask.kind == GREY else ""
                 raise BadImageError(f"the colour map lacks {shown}{hint}")
             return {value: self.colours[colour] for value, colour in mask.colours.items()}
         if mask.kind == COLOUR:
@@ -107,3 +110,24 @@ def _pairs_of(rule: str) -> list[tuple[int, int]]:
     raise UsageError(
         f"--ids takes cityscapes, a file, or rules like 255=1,2-9=0-7 with ids up to 255; {brief(rule)} is none."
     )
+
+
+def summarize(names: Sequence[str], counts: Mapping[str, int]) -> Iterator[str]:
+    for name, amount in counts.items():
+        if amount and not name.startswith((PIXELS, IMAGES)):
+            yield f"{name}: {amount:,}"
+    pixels = {id: amount for id in range(IGNORED_PIXEL + 1) if (amount := counts.get(f"{PIXELS}{id}", 0))}
+    classes = [id for id in pixels if id != IGNORED_PIXEL]
+    labels = {id: f"{id} {name}" if name != str(id) else name for id, name in enumerate(names)}
+    labels[IGNORED_PIXEL] = f"{IGNORED_PIXEL} (ignored)"
+    shown = sorted(sorted(pixels, key=pixels.__getitem__)[-_MOST_LINES:])
+    yield "Pixels per class"
+    for id in shown:
+        share, masks = pixels[id] / sum(pixels.values()), counted(counts[f"{IMAGES}{id}"], "mask")
+        yield f"  {share:7.2%}  {labels.get(id, id)}: {counted(pixels[id], 'pixel')} in {masks}"
+    if len(pixels) > len(shown):
+        yield f"  The {len(pixels) - len(shown)} smaller classes are in the counts of the result as JSON."
+    count = len(names) or max(classes, default=0) + 1
+    if absent := [labels.get(id, id) for id in range(count) if id not in pixels]:
+        yield f"  No pixel has the class {listed(absent)}."
+    yield f"Train with num_classes: {count} and ignore_label: {IGNORED_PIXEL}."

@@ -23,7 +23,6 @@ from mrtool.model.parts import are_parts
 from mrtool.model.roles import IGNORED_PIXEL
 from mrtool.pipeline.contract import Plan, Request
 from mrtool.sources.table.choices import Names, names_in
-from mrtool.sources.vision.image_sets import chosen_sets
 from mrtool.sources.vision.images.lists import ImageList, ListOptions
 from mrtool.sources.vision.images.other_formats import refuse_file_of_polygons
 from mrtool.sources.vision.images.records.discovery import RecordFinder
@@ -110,7 +109,7 @@ class Masks(ImageOptions, Inputs):
         for path, tree in zip(paths, trees):
             if tree:
                 folders = MaskFolders(tree, _masks_for(tree, masks, request), self.mask_suffix)
-                parts.append(folders.parts(chosen_sets(self.image_sets)))
+                parts.append(folders.parts(self.image_sets))
                 first = first or folders
                 found.notes += folders.notes
                 found.scopes += folders.scopes()

@@ -228,7 +228,7 @@ def test_a_label_beside_each_image(follow, files, expected, packed):
 
 def test_a_map_of_labels_is_named(follow):
     dataset(FLAT, {"truth.json": json.dumps(dict.fromkeys(FLAT, "x"))})
-    assert follow(*CONVERT, seen="truth.json names the images", look=classes) == [{"": [None] * 3}]
+    assert follow(*CONVERT, seen="truth.json", look=classes) == [{"": [None] * 3}]
 
 
 def test_numbers_that_match_files_by_chance_are_no_paths(cli):

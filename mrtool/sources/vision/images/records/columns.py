@@ -3,68 +3,38 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Sequence
 
 from mrtool._util.display import listed
-from mrtool.dataset.classes import ClassesLike
 from mrtool.errors import UsageError
 from mrtool.model.roles import CLASS, SURE_LABELS, holds_labels
 from mrtool.pipeline.contract import Request
-from mrtool.sources.table.choices import Fill, Names, names_in
 from mrtool.sources.vision.images.list_columns import clean_label, named_for_labels, place_of_nameless
 from mrtool.sources.vision.images.records.base import TEXT, ImageRecords
 from mrtool.sources.vision.images.records.group import Renaming
+from mrtool.sources.vision.options import ClassOptions
 from mrtool.sources.vision.target import IMAGE_COLUMNS, LABEL_COLUMNS
 
 ALL = "all"
-OWN_COLUMNS = ("file_name", "class_name")
-"""Any image has these to keep, whatever columns its input has."""
 _TEXT_COLUMN = re.compile(
     r"(.*[_ .])?(te?xts?|captions?|transcript(ion)?|sentence|words?|prompt|description|question|answer|gt)|文本|描述",
     re.IGNORECASE,
 )
 
 
-@dataclass(frozen=True)
-class ColumnChoices:
-    """What the user said about the columns beside the images."""
-
-    keep: Sequence[str]
-    drop: Names
-    types: Mapping[str, str] | None
-    fill: Fill
-    label_column: str | None
-    multi_label: bool
-    classes: ClassesLike | None
-    layout: str
-    trust_labels: bool
-
-    @classmethod
-    def of(cls, source: Any) -> ColumnChoices:
-        given = {field.name: getattr(source, field.name) for field in fields(cls)}
-        return cls(**{**given, "keep": [name for name in names_in(source.keep) if name not in OWN_COLUMNS]})
-
-    @property
-    def name_columns(self) -> bool:
-        """Whether the choices make sense only for an input that has columns."""
-        return bool(self.keep or self.multi_label or self.drop or self.types or self.fill is not None)
-
-
-def wanted_columns(choices: ColumnChoices, request: Request) -> list[str]:
+def wanted_columns(choices: ClassOptions, request: Request) -> list[str]:
     """The columns that the user's schema takes as they are written, and not from an image or its class."""
     if request.schema is None:
         return []
     filled = {request.column_of(f.name): f for f in request.schema.resolve(height=1, width=1).fields}
     label = filled.get(CLASS)
     is_numbered = (label and label.is_integer and holds_labels(label)) or choices.multi_label
-    own = IMAGE_COLUMNS + LABEL_COLUMNS * bool(is_numbered or choices.classes is not None)
+    own = IMAGE_COLUMNS + LABEL_COLUMNS if is_numbered or choices.classes is not None else IMAGE_COLUMNS
     return [column for column in filled if column not in own]
 
 
 def read_columns(
-    records: ImageRecords, choices: ColumnChoices, wanted: Sequence[str]
+    records: ImageRecords, choices: ClassOptions, wanted: Sequence[str]
 ) -> tuple[str | None, Renaming]:
     """The column of the class, if there is one, and the names of the others."""
     others = [name for name in records.first.columns if name not in records.images]
@@ -87,15 +57,16 @@ def read_columns(
     elif len(absent) == 1 and (taken := only or (guess if absent[0] in LABEL_COLUMNS else None)):
         label, names[taken] = None, absent[0]
     elif choices.layout != "auto" or (
-        not choices.label_column and _is_kept(records, guess, [*choices.keep, *wanted])
+        not choices.label_column and _is_kept(records, guess, [*choices.kept_columns, *wanted])
     ):
         label = None
     if only and only != label:
         names.setdefault(only, TEXT)
-    reserved = {"image", *[CLASS] * bool(label or choices.layout == "classes" or CLASS in names.values())}
+    has_class = label or choices.layout == "classes" or CLASS in names.values()
+    reserved = {"image", CLASS} if has_class else {"image"}
     clashing = reserved.intersection([*others, *records.images[1:]]) - {label, *names}
     names |= {name: f"{name}_2" for name in clashing}
-    unwanted = label or (guess if choices.layout == "flat" and not choices.keep else None)
+    unwanted = label or (guess if choices.layout == "flat" and not choices.kept_columns else None)
     hidden = [unwanted] if unwanted and unwanted not in (*wanted, *names) else []
     return label, Renaming(names, [*records.images, *hidden])
 

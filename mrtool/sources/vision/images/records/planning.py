@@ -11,7 +11,6 @@ from pathlib import PurePosixPath
 from mrtool._util.display import listed
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.nested_columns import is_within
-from mrtool.media.recipe import Recipe
 from mrtool.model.chunks import Task
 from mrtool.model.parts import are_parts, in_order_of_use, role_of
 from mrtool.model.roles import CLASS
@@ -27,14 +26,13 @@ from mrtool.sources.vision.images.doubts import check_labels
 from mrtool.sources.vision.images.records.base import ImageRecords
 from mrtool.sources.vision.images.records.columns import (
     ALL,
-    ColumnChoices,
     is_text_column,
     read_columns,
     wanted_columns,
 )
-from mrtool.sources.vision.images.records.group import KeptValues, RecordParser, Renaming
-from mrtool.sources.vision.images.records.multi_labels import MultiLabels
+from mrtool.sources.vision.images.records.group import KeptValues, MultiLabels, RecordParser, Renaming
 from mrtool.sources.vision.masks.names import is_mask_column
+from mrtool.sources.vision.options import ClassOptions
 from mrtool.sources.vision.planner import Parsed
 
 _COORDINATES = re.compile(r"(.*[_ .])?(bbox(es)?|box(es)?|(key)?points|landmarks?|polygons?)", re.IGNORECASE)
@@ -46,13 +44,13 @@ class RecordPlanner:
     def __init__(
         self,
         found: Mapping[str, Sequence[ImageRecords]],
-        choices: ColumnChoices,
-        recipe: Recipe,
+        choices: ClassOptions,
         request: Request,
     ) -> None:
         self._choices, self._request = choices, request
         self._wanted = wanted_columns(choices, request)
         self._notes: list[str] = []
+        self._is_resized = choices.resize is not None or choices.crop is not None
         self._parsers = {
             name: [
                 RecordParser(
@@ -78,8 +76,8 @@ class RecordPlanner:
         self.offered: list[str] = []
         """The columns that a field may take besides those of the image and its class."""
         self._kept = self._settle()
-        self._check_masks(recipe)
-        self._check_coordinates(recipe)
+        self._check_masks()
+        self._check_coordinates()
 
     def parsed(self, notes: list[str]) -> Parsed:
         """The samples of each part. One file may name the parts of its rows, by a column or by their folders."""
@@ -127,7 +125,7 @@ class RecordPlanner:
     @property
     def _is_declared(self) -> bool:
         schema = self._request.schema
-        return schema is not None and not (schema.builtin and (self._choices.keep or self._multi))
+        return schema is not None and not (schema.builtin and (self._choices.kept_columns or self._multi))
 
     def _tasks(self) -> Iterator[Task]:
         return (task.then(g.renaming) for g in self._groups for task in g.records.tasks(with_images=False))
@@ -147,9 +145,8 @@ class RecordPlanner:
         """Find the field of each kept column, as `convert table` would."""
         request, choices = self._request, self._table_choices()
         typer = ColumnTypes(choices, request, self._notes)
-        found = typer.survey(
-            (task.then(Renaming({}, [CLASS] * bool(self._multi))) for task in self._tasks()), None
-        )
+        untyped = Renaming({}, [CLASS] if self._multi else [])
+        found = typer.survey((task.then(untyped) for task in self._tasks()), None)
         if not found.rows:
             raise DataError(
                 f"{self._first.records.path} has no row to convert. {found.first_reject or ''}".strip()
@@ -187,7 +184,7 @@ class RecordPlanner:
     def _table_choices(self) -> Choices:
         given, (first,) = self._choices, self._first.renaming(self._first.records.first)
         texts = {name: "string" for name in first.columns if is_text_column(name) and not self._is_declared}
-        select = [] if ALL in given.keep else given.keep
+        select = [] if ALL in given.kept_columns else given.kept_columns
         return Choices(Table((), select, given.drop, {**texts, **(given.types or {})}, given.fill))
 
     def _parts_by_folder(self) -> dict[str, str]:
@@ -200,13 +197,13 @@ class RecordPlanner:
         names = list(set(parts.values()))
         return parts if len(names) > 1 and are_parts(names) else {}
 
-    def _check_coordinates(self, recipe: Recipe) -> None:
+    def _check_coordinates(self) -> None:
         columns, path = list(self._columns.values()), self._first.records.path
         boxes = BoxColumns.among(columns)
         (first,) = self._first.renaming(self._first.records.first[:1])
         named = [n for n in columns if _COORDINATES.fullmatch(n) or '"points"' in str(first.values(n))]
         places = boxes.box if boxes else named
-        if places and (recipe.resize or recipe.crop):
+        if places and self._is_resized:
             is_table = boxes and not self._first.records.is_embedded and path.is_file()
             as_boxes = Advice("To scale the boxes with their images", "Boxes", [path], keep=None, schema=None)
             raise DataError(
@@ -215,22 +212,21 @@ class RecordPlanner:
                 Advice("To keep the images as they are", resize=None, crop=None),
             )
 
-    def _check_masks(self, recipe: Recipe) -> None:
+    def _check_masks(self) -> None:
         masks = [
             column for column in self._columns.values() if column in self._seconds and is_mask_column(column)
         ]
-        is_resized = recipe.resize or recipe.crop
-        if masks and (is_resized or not (self._choices.keep or self._is_declared)):
+        if masks and (self._is_resized or not (self._choices.kept_columns or self._is_declared)):
             raise DataError(
                 f"Column {masks[0]} of {self._groups[0].records.path} may hold masks, whose class ids "
-                f"{'resizing would blend' if is_resized else 'a trainer may not get from a file as it is'}.",
+                f"{'resizing would blend' if self._is_resized else 'a trainer may not get from a file as it is'}.",
                 Advice("If they are segmentation masks", "Masks", schema=None),
                 Advice("To keep the files as they are", keep=[ALL], resize=None, crop=None),
             )
 
     def _check_labels(self, found: Parsed, parts: Mapping[str, str]) -> None:
         choices, first = self._choices, self._groups[0]
-        if not (first.label or choices.keep or self._is_declared or self._multi):
+        if not (first.label or choices.kept_columns or self._is_declared or self._multi):
             for group in self._groups:
                 by_part: dict[str, set[str]] = {}
                 for folder in group.records.folders():
