@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,8 @@ from mrtool.selection.subjects import Subjects, channels_last
 
 _IMAGE_NAME = re.compile(r"image|img|photo|picture|jpe?g|png", re.IGNORECASE)
 _LEVELS = np.arange(256.0)
+# A call for each small image would cost as much as decoding it.
+_CALLS_FOR_A_PIECE = 8
 
 
 @dataclass(frozen=True)
@@ -55,10 +59,10 @@ class _PixelSums:
         self._widths, self._heights = Spread(), Spread()
         self._sums: Any = 0
 
-    def add(self, size: tuple[int, int], sums: Array, images: int = 1) -> None:
-        """`sums` has the count, the sum and the sum of squares of each channel."""
-        self._widths.add(np.full(images, size[0]))
-        self._heights.add(np.full(images, size[1]))
+    def add(self, sizes: Array, sums: Array) -> None:
+        """`sizes` has the width and height of each image. `sums` has the count, sum and sum of squares by channel."""
+        self._widths.add(sizes[:, 0])
+        self._heights.add(sizes[:, 1])
         self._sums = self._sums + sums
 
     def statistics(self) -> ImageStatistics | None:
@@ -99,12 +103,16 @@ class ImageMeter:
         return {name: found for name, sums in self._pixels.items() if (found := sums.statistics())}
 
     def _check(self, name: str, piece: Piece, values: list[bytes]) -> None:
-        problems = list(self._pool.map(decode_problem, values))
+        step = math.ceil(len(values) / _CALLS_FOR_A_PIECE)
+        shares = (values[start : start + step] for start in range(0, len(values), step))
+        problems: list[str | None] = []
+        for own, sizes, counts in self._pool.map(partial(_decoded, is_measured=name in self._pixels), shares):
+            problems += own
+            if sizes:
+                self._pixels[name].add(
+                    np.array(sizes), np.array([counts @ _LEVELS**power for power in range(3)])
+                )
         self.bad[name].add(piece, np.array(list(map(bool, problems))), lambda row: f"({problems[row]})")
-        if name in self._pixels:
-            sound = (value for value, problem in zip(values, problems) if not problem)
-            for size, sums in filter(None, self._pool.map(_measured, sound)):
-                self._pixels[name].add(size, sums)
 
     def _add_arrays(self, field: Field, rows: Ragged) -> None:
         # The place of each value in a row tells its channel, whichever axis has those.
@@ -114,15 +122,19 @@ class ImageMeter:
         with np.errstate(all="ignore"):
             sums = [(values**power).sum(axis=0)[places].sum(axis=(0, 1)) for power in (1, 2)]
         counts = np.full(channels, len(rows) * width * height)
-        self._pixels[field.name].add((width, height), np.array([counts, *sums]), len(rows))
+        self._pixels[field.name].add(np.tile((width, height), (len(rows), 1)), np.array([counts, *sums]))
 
 
-def _measured(data: bytes) -> tuple[tuple[int, int], Array] | None:
+def _decoded(files: list[bytes], is_measured: bool) -> tuple[list[str | None], list[tuple[int, int]], Array]:
+    """The problem of each file, the sizes of the sound ones, and how often each level occurs in each channel."""
     from mrtool.media.image_decoder import opened
     from mrtool.media.transforms import as_mindspore_sees
 
-    with suppress(BadImageError), opened(data) as image:
-        if image.width * image.height <= MAX_PIXELS:
-            counts = np.broadcast_to(np.reshape(as_mindspore_sees(image).histogram(), (-1, 256)), (3, 256))
-            return image.size, np.array([counts @ _LEVELS**power for power in range(3)])
-    return None
+    problems, sizes, counts = list(map(decode_problem, files)), [], np.zeros((3, 256), np.int64)
+    for data, problem in zip(files, problems):
+        if is_measured and not problem:
+            with suppress(BadImageError), opened(data) as image:
+                if image.width * image.height <= MAX_PIXELS:
+                    counts += np.array(as_mindspore_sees(image).histogram(), np.int64).reshape(-1, 256)
+                    sizes.append(image.size)
+    return problems, sizes, counts
