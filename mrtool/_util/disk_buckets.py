@@ -37,13 +37,13 @@ class DiskBuckets:
     def add(self, entries: NDArray[Any], buckets: NDArray[Any]) -> None:
         if not len(entries):
             return
-        if (buckets[1:] < buckets[:-1]).any():
-            order = np.argsort(buckets, kind="stable")
-            entries, buckets = entries.take(order), buckets[order]
+        # NumPy sorts narrow integers in linear time.
+        buckets = buckets.astype(np.min_scalar_type(self.count))
+        order = np.argsort(buckets, kind="stable")
         first = self._bounds[-1][-1] if self._bounds else 0
-        self._bounds.append(first + np.searchsorted(buckets, np.arange(self.count + 1)))
+        self._bounds.append(first + np.searchsorted(buckets[order], np.arange(self.count + 1)))
         with writing_to(self._path or tempfile.gettempdir()), self._opened() as file:
-            file.write(entries.view(np.uint8).data)
+            file.write(entries.take(order).view(np.uint8).data)
             file.flush()
 
     def read(self, bucket: int) -> NDArray[Any]:

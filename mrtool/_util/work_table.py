@@ -57,6 +57,6 @@ def _explaining() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise DataError(
-            f"A table of file names or hashes cannot be kept in the temporary folder ({error}). "
+            f"A table of names cannot be kept in the temporary folder ({error}). "
             "Make room there, or set TMPDIR to another folder."
         ) from None

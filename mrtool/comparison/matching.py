@@ -200,7 +200,8 @@ class UnmatchedRows:
     def _left_over(self) -> Iterator[tuple[int, int, Array]]:
         """A set, a count of its rows that are left over, and their entries.
 
-        Of equal rows, those are left over that come last in the set that has more of them.
+        Of equal rows, those are left over that come last in the set that has more of them. An entry that counts
+        many rows shows only the first of them.
         """
         for entries, starts in self._equal:
             rows = entries["rows"].astype(np.int64)

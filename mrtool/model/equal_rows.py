@@ -23,7 +23,7 @@ A run is a stretch of rows that the caller has numbered, such as a shard. Its ro
 """
 
 _ENTRIES_AT_ONCE = 1 << 17
-_FEW_ENTRIES = 8
+_FEW_ENTRIES, _MANY_ENTRIES = 8, 16
 _TAG_FACTOR, _RUN_FACTOR = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
@@ -72,12 +72,13 @@ class EqualRows:
             return
         entries = np.concatenate(self._waiting).view(ENTRY)
         self._waiting, self._waiting_count = [], 0
-        entries = entries.take(_order_of(entries["high"], entries["low"]))
-        if (entries["high"][_FEW_ENTRIES:] == entries["high"][:-_FEW_ENTRIES]).any():
-            entries = _joined(entries) if self._all_tags else _cut_short(_joined(entries))
-        # A bucket holds a range of keys, so the entries are in the order of their buckets already.
+        # Keys are spread evenly, so a count of their first bits shows a frequent one without sorting.
+        counts = np.bincount((entries["high"] >> np.uint64(48)).astype(np.intp), minlength=1 << 16)
+        if counts.max() > _MANY_ENTRIES + 2 * counts.mean():
+            entries = _joined(entries.take(_order_of(entries["high"], entries["low"])))
+            entries = entries if self._all_tags else _cut_short(entries)
         places = (entries["high"] >> np.uint64(32)) * np.uint64(self._buckets.count) >> np.uint64(32)
-        self._buckets.add(entries, places.astype(np.int64))
+        self._buckets.add(entries, places)
 
 
 def starts_of(*columns: Array) -> Array:
