@@ -17,6 +17,7 @@ from mrtool.inspection.tolerant_scan import Piece
 from mrtool.model.lengths import Lengths
 from mrtool.model.ragged import Array, Ragged
 from mrtool.model.roles import Roles
+from mrtool.selection.subjects import box_classes
 
 _MOST_CLASSES = 100_000
 
@@ -76,13 +77,9 @@ class ContentMeter:
         if len(self._labels) > _MOST_CLASSES:
             return
         if roles.boxes and not arrays[roles.boxes.name].is_misshapen.any():
-            rows, width = arrays[roles.boxes.name].words, len(roles.box_columns)
-            table = rows.values.reshape(-1, width)
-            is_real = roles.are_boxes(table)
-            self._labels.update(
-                count_values(table[is_real, roles.box_columns.index("class")].astype(np.int64))
-            )
-            self._boxes.add(Ragged(is_real, rows.offsets // width).row_sums())
+            classes = box_classes(roles, arrays[roles.boxes.name].words)
+            self._labels.update(count_values(classes.values.astype(np.int64)))
+            self._boxes.add(classes.lengths)
         elif roles.label and not roles.boxes:
             labels = flat_values(piece, arrays, roles.label.name)
             self._labels.update(count_values(labels.values) if roles.label.is_number else texts(labels))

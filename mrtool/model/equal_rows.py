@@ -35,19 +35,14 @@ def entries_of(keys: Array, tags: Array | int = 0, first_row: int = 0) -> Array:
     return entries
 
 
-def work_buckets(path: Path | None, count: int) -> DiskBuckets:
-    """Buckets for entries. Without a `path`, they are in a temporary file that has no name."""
-    return DiskBuckets(path, ENTRY, count)
-
-
 class EqualRows:
-    """The entries of about `rows` rows. All are added before any is read.
+    """The entries of about `rows` rows. All are added before any is read. Without a `path`, their file has no name.
 
     Without `all_tags`, only the first four tags of a key in a run are sure to be kept. Other rows count as theirs.
     """
 
     def __init__(self, path: Path | None, rows: int, *, all_tags: bool = True) -> None:
-        self._buckets, self._all_tags = work_buckets(path, bucket_count(rows)), all_tags
+        self._buckets, self._all_tags = DiskBuckets(path, ENTRY, bucket_count(rows)), all_tags
         self._waiting: list[Array] = []
         self._waiting_count = 0
 

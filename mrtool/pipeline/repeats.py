@@ -12,7 +12,7 @@ import numpy as np
 
 from mrtool._util.disk_buckets import DiskBuckets
 from mrtool.model.chunks import Engine
-from mrtool.model.equal_rows import EqualRows, entries_of, starts_of, work_buckets
+from mrtool.model.equal_rows import ENTRY, EqualRows, entries_of, starts_of
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
@@ -60,7 +60,8 @@ class RepeatFinder:
         for run, (entries, seen) in enumerate(self.engine.run(calls)):
             equal.add(entries, run)
             categories[owners[run]] = categories[owners[run]].plus(seen)
-        held, firsts = np.zeros(len(counts)), work_buckets(self.folder / f"{stem}-firsts.db", len(owners))
+        held = np.zeros(len(counts))
+        firsts = DiskBuckets(self.folder / f"{stem}-firsts.db", ENTRY, len(owners))
         for entries, starts in equal:
             own = owners[entries["run"]]
             is_held = np.repeat(own[starts] == 0, np.diff(starts, append=len(entries)))

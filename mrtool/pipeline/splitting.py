@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from mrtool._util.disk_buckets import DiskBuckets
 from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.model.batch import Batch
-from mrtool.model.equal_rows import EqualRows, entries_of, work_buckets
+from mrtool.model.equal_rows import ENTRY, EqualRows, entries_of
 from mrtool.model.ragged import Array, Utf8
 from mrtool.model.schema import Schema
 from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only, spooled
@@ -162,7 +163,7 @@ class _GroupDealer:
         self._dealt: dict[Any, list[int]] = {}
         self._all = [0] * len(self._shares)
         self._groups_left = self._single_rows = 0
-        self.places = work_buckets(splitter.arranger.folder / "split-places.db", len(singles))
+        self.places = DiskBuckets(splitter.arranger.folder / "split-places.db", ENTRY, len(singles))
         """The entries of the groups in each new run, with their part as the tag."""
 
     def deal(self, equal: EqualRows) -> None:

@@ -87,10 +87,7 @@ class Subjects:
         assert self.class_field
         roles, name = self.roles, self.class_field.name
         if roles.boxes:
-            rows, width = batch.flat(name), len(roles.box_columns)
-            table = rows.values.reshape(-1, width)
-            labels = Ragged(table[:, roles.box_columns.index("class")], rows.offsets // width)
-            return _kept(labels, roles.are_boxes(table))
+            return box_classes(roles, batch.flat(name))
         if self.mask:
             return Ragged.from_arrays(list(map(_mask_ids, batch.flat(name).to_bytes())), np.int64)
         if self.multi_hot:
@@ -112,6 +109,14 @@ class Subjects:
             sizes = filter(None, (picture_size(row[field.name]) for field in self.pictures))
             sides.append(next(sizes, (0, 0))[axis])
         return _kept(_one_each(sides), np.array(sides) > 0)
+
+
+def box_classes(roles: Roles, rows: Ragged) -> Ragged:
+    """The class of each box of each row. Padding is no box."""
+    width = len(roles.box_columns)
+    table = rows.values.reshape(-1, width)
+    labels = Ragged(table[:, roles.box_columns.index("class")], rows.offsets // width)
+    return _kept(labels, roles.are_boxes(table))
 
 
 def are_numerals(class_names: Sequence[str]) -> bool:
