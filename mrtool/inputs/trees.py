@@ -10,6 +10,7 @@ from functools import partial
 from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from mrtool._util.display import MIB, format_size
 from mrtool._util.files import PathLike, is_litter
@@ -24,7 +25,9 @@ IMAGE_SUFFIXES = (
     ".webp", ".avif", ".jp2", ".j2k", ".heic", ".heif", ".qoi", ".pcx", ".tga",
 )  # fmt: skip
 
+# All folders share this room, since a run may have thousands of them as its inputs.
 _MOST_KEPT_NAMES = 64_000
+_kept_names: WeakKeyDictionary[Folder, int] = WeakKeyDictionary()
 _NO_OTHERS = ShortTexts()
 _WORK_FOLDER_SUFFIX = ".mrtool.db"
 # Without the last, opening a named pipe would wait for a writer.
@@ -87,15 +90,16 @@ class Folder:
         self.path, self.exclusion = path, Exclusion()
         self._names = ShortTexts()
         self._listings: dict[str, Listing] = {}
-        self._room = _MOST_KEPT_NAMES
 
     def listing(self, folder: str) -> Listing:
         """A plan goes through a folder several times, so listings are kept while there is room."""
         if folder in self._listings:
             return self._listings[folder]
         listing = self._list(folder)
-        if (names := 1 + len(listing.folders) + len(listing.files)) <= self._room:
-            self._listings[folder], self._room = listing, self._room - names
+        names = 1 + len(listing.folders) + len(listing.files)
+        if names + sum(_kept_names.values()) <= _MOST_KEPT_NAMES:
+            self._listings[folder] = listing
+            _kept_names[self] = _kept_names.get(self, 0) + names
         return listing
 
     def _list(self, folder: str) -> Listing:

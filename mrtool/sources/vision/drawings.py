@@ -6,7 +6,7 @@ import json
 import math
 import sys
 from array import array
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Union
 
@@ -25,8 +25,6 @@ CROWDS = "crowds left out"
 KEYPOINTS = "boxes stored without their keypoints"
 NO_AREA = "points and lines left out, which have no area"
 OUTLINES = "polygons and circles stored as their bounding boxes"
-SLACK = 0.01
-"""Exporters round, so a share may lie this far outside its image."""
 
 # With a multiple of 4, the polygon has the circle's own bounding box.
 _CORNERS_OF_A_CIRCLE = 64
@@ -123,6 +121,12 @@ class Drawing:
             names=[self.names[place] for place in places],
             _numbers=array("d", (n for place in places for n in self._numbers[5 * place : 5 * place + 5])),
         )
+
+
+def are_shares(drawings: Iterable[Drawing]) -> bool:
+    """Whether coordinates go from 0 to 1. As pixels, they would leave nothing of any box."""
+    corners = [drawing.corners for drawing in drawings if drawing.names]
+    return all(own.max() < 2 for own in corners) and any((own % 1).any() for own in corners)
 
 
 def is_background(name: str) -> bool:

@@ -26,9 +26,9 @@ from mrtool.sources.vision.boxes.box_source import (
 from mrtool.sources.vision.boxes.box_tables import ORDERS, BoxTable, box_columns_of
 from mrtool.sources.vision.drawings import (
     CROWDS,
-    SLACK,
     BadAnnotationError,
     Drawing,
+    are_shares,
     class_number,
     corners_of,
     numbers,
@@ -78,9 +78,10 @@ class Boxes(BoxSource):
         names = {name for own in drawings for name in (*own.names, *own.unused_classes)}
         if names and all(map(str.isdecimal, names)):
             self._name_classes(lists, target, found)
-        corners = [own.corners for own in drawings if own.names]
-        if all(own.max() <= 1 + SLACK for own in corners) and any((own % 1).any() for own in corners):
-            found.notes.append("No coordinate is above 1, so they are taken as shares of each image's size.")
+        if are_shares(drawings):
+            found.notes.append(
+                "The coordinates are fractions, so they are taken as shares of each image's size."
+            )
             for drawing in drawings:
                 drawing.is_relative = True
         parts = {name: Samples.of(*read[name], [path]) for name, path in inputs.items()}

@@ -23,6 +23,7 @@ from mrtool.sources.vision.drawings import (
     CROWDS,
     BadAnnotationError,
     Drawing,
+    are_shares,
     corners_of,
     four_numbers,
     is_background,
@@ -182,7 +183,7 @@ class BoxTable:
         return {value for item in items if isinstance(item, Chunk) for value in labels_in(item, column)}
 
     def entries(self, order: str | None, skip_crowds: bool) -> list[Entry]:
-        order = order or self._columns.order or self._only_order()
+        order = order or self._only_order()
         found: dict[object, Entry] = {}
         for task in self._source.tasks():
             for item in task.convert(self._lines):
@@ -200,12 +201,14 @@ class BoxTable:
         return list(found.values())
 
     def _only_order(self) -> str:
-        """A column `bbox` is as in COCO if it cannot hold corners. Otherwise the user says what the numbers are."""
+        """What the four numbers are. The user says so where the columns and the first values leave it open."""
         columns = self._columns
-        orders = ["xywh"] if len(columns.box) == 1 else ["xywh", "cxcywh"]
-        with suppress(BadAnnotationError):
-            for cells in self._source.first.rows():
-                self._add(Drawing(), cells, "xyxy", skip_crowds=False)
+        orders = [columns.order] if columns.order else ["xywh"]
+        # COCO's `x` and `bbox` start at a corner in pixels, and YOLO's at the centre in shares.
+        is_nameless = not columns.order and len(columns.box) > 1
+        if is_nameless or (orders == ["xywh"] and are_shares(self._first_boxes("cxcywh"))):
+            orders.append("cxcywh")
+        if not columns.order and self._first_boxes("xyxy"):
             orders.append("xyxy")
         if len(orders) > 1:
             classes = f", with the class in {columns.label}," if columns.label else ""
@@ -215,6 +218,15 @@ class BoxTable:
                 *(Advice(f"If they are {ORDERS[order]}", order=order) for order in orders),
             )
         return orders[0]
+
+    def _first_boxes(self, order: str) -> list[Drawing]:
+        """The boxes of the first lines, unless one cannot be read in this order."""
+        drawing = Drawing()
+        with suppress(BadAnnotationError):
+            for cells in self._source.first.rows():
+                self._add(drawing, cells, order, skip_crowds=False)
+            return [drawing]
+        return []
 
     def _lines(self, records: Chunk) -> Iterator[tuple[ImageSample, Mapping[str, Any]] | Reject]:
         images = self._source.cells(records, self._source.columns.paths)

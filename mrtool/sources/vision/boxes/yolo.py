@@ -23,7 +23,6 @@ from mrtool.sources.vision.boxes.box_source import (
 from mrtool.sources.vision.boxes.yolo_layout import YoloLayout
 from mrtool.sources.vision.drawings import (
     KEYPOINTS,
-    SLACK,
     BadAnnotationError,
     Drawing,
     class_number,
@@ -34,6 +33,8 @@ from mrtool.sources.vision.planner import Parsed
 from mrtool.sources.vision.sample import Entry, ImageSample, Samples, drawn
 from mrtool.sources.vision.target import RowTarget
 
+# Exporters round, so a share may lie a little outside the image.
+_SLACK = 0.01
 _SIXTH_NUMBER = "boxes stored without their sixth number, such as a track or a score"
 _LIKE_A_BOX = "polygons that could be a box and further numbers"
 
@@ -127,7 +128,7 @@ def _add_line(drawing: Drawing, values: Sequence[float], lines: str | None) -> N
         raise BadAnnotationError(
             f"the class is followed by {len(shares)} numbers, where a box has 4 and a polygon 6, 8 or more{hint}"
         )
-    if min(shares) < -SLACK or max(shares) > 1 + SLACK:
+    if min(shares) < -_SLACK or max(shares) > 1 + _SLACK:
         raise BadAnnotationError(f"{brief(shares)} are not shares of the image's size, from 0 to 1{hint}")
     if is_box:
         drawing.add_box(name, corners_of(shares, "cxcywh"))
@@ -142,5 +143,5 @@ def _is_like_a_box(box: Sequence[float], shares: Sequence[float]) -> bool:
     inside = [box[0] <= x <= box[2] and box[1] <= y <= box[3] for x, y in zip(shares[2::2], shares[3::2])]
     is_tracked = len(shares) == 6 and shares[5] == 1
     return (
-        min(box) >= -SLACK and max(box) <= 1 + SLACK and (is_tracked or (all(inside[1:]) and not inside[0]))
+        min(box) >= -_SLACK and max(box) <= 1 + _SLACK and (is_tracked or (all(inside[1:]) and not inside[0]))
     )

@@ -117,6 +117,11 @@ def test_a_table_may_give_the_centre_of_each_box(cli, listed, box):
     assert boxes_in("a.mr") == [[[16, 12, 48, 36, 0]]]
 
 
+def test_shares_under_x_and_y_may_be_a_corner_or_the_centre(follow, listed):
+    found = follow("convert", "boxes", listed("file,label,x,y,w,h\na.jpg,cat,.5,.5,.5,.5\n"), "-o", "a.mr")
+    assert [rows[0]["annotation"] for rows in found] == [[[32, 24, 64, 48, 0]], [[16, 12, 48, 36, 0]]]
+
+
 def test_odd_boxes_are_counted_as_inspect_sees_them(cli, listed):
     path = listed("a.jpg 1,2,300,40,0 3,3,3,9,0 1,2,65,40.2,0,1\na.jpg 1,2,9,9,0\na.jpg 1,2,9,9,0")
     counts = cli("convert", "boxes", path, "-o", "a.mr", "--json").json["counts"]
