@@ -22,7 +22,7 @@ from PIL import Image
 from pyarrow import csv, parquet
 
 import mrtool
-from benchmarks import calls
+from benchmarks import calls, stock
 from benchmarks.damage import write_uncast
 from benchmarks.scripts import example_class
 from scripts.chat_tokenizer import write_chat_tokenizer
@@ -38,7 +38,7 @@ _SIDE = 96
 
 
 class Inputs:
-    """Files are made once, in `kept`. Sets depend on mrtool's code, so each run makes its own, in `work`."""
+    """Files are made once, in `kept`. Our own sets depend on the code, so each run makes them anew, in `work`."""
 
     def __init__(self, kept: Path, work: Path) -> None:
         self._kept, self._work = kept, work
@@ -203,6 +203,13 @@ def four_scalars(folder, count):
 
 def ten_scalars(folder, count):
     return _scalars(folder, count, 10)
+
+
+def stock_set(folder, count):
+    """MindSpore's FileWriter writes the rows of `ten_scalars`."""
+    (folder / "set").mkdir()
+    stock.file_writer(ten_scalars(folder, count), folder / "set", 100_000)
+    return folder / "set"
 
 
 def forty_scalars(folder, count):

@@ -200,8 +200,8 @@ BESIDE_FORMATS = [
 ]
 
 
-def _cost(name, work, flags="", maker=inputs.ten_scalars, size=200_000, rows=int, **options):
-    side = call(stock.cost, None if flags is None else flags.split(), options)
+def _cost(name, work, flags="", maker=inputs.ten_scalars, size=100_000, rows=int, **options):
+    side = call(stock.cost, flags.split(), options)
     return Job(f"cost-{name}", work, maker, size, {"MindDataset": side}, {}, rows)
 
 
@@ -222,7 +222,7 @@ COSTS = [
     ),
     _cost("index", "With one index field", f"--schema {json.dumps(_ONE_INDEX, separators=(',', ':'))}"),
     _cost("shards", "In 8 shards", "--shards 8"),
-    _cost("stock", "As MindSpore's FileWriter writes them", None),
+    _cost("stock", "As MindSpore's FileWriter writes them", maker=inputs.stock_set),
     _cost("columns", "Read with a `columns_list` of two", columns_list=["f0", "label"]),
     _cost("rank", "Read as one rank of 8", num_shards=8, shard_id=0),
     _cost("partial", "Read with `Shuffle.PARTIAL`", shuffle="PARTIAL"),

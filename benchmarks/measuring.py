@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -21,7 +22,8 @@ from benchmarks.inputs import Inputs, Maker
 PROJECT = Path(__file__).resolve().parents[1]
 PEERS_PYTHON = PROJECT / ".tools" / "peers" / "bin" / "python"
 _MOST_RUNS = 3
-_ENOUGH_SECONDS = 4
+_ENOUGH_SECONDS = 3
+_READERS = 16
 
 Figures = dict[str, float]
 
@@ -128,9 +130,15 @@ def measure(job: Job, size: int, inputs: Inputs, work: Path) -> dict[str, Figure
 
 
 def _read_into_cache(source: Path) -> None:
-    for path in source.parent.rglob("*"):
-        if path.is_file():
+    """Many small files come from a disk much faster when they are asked for together."""
+    files = [Path(folder, name) for folder, _, names in os.walk(source.parent) for name in names]
+
+    def read_share(first: int) -> None:
+        for path in files[first::_READERS]:
             path.read_bytes()
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        list(pool.map(read_share, range(_READERS)))
 
 
 def _run(side: Side, source: Path, output: Path, work: Path) -> Figures:

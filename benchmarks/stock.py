@@ -75,7 +75,7 @@ def batches(source, _output, workers):
 
 
 def cost(source, output, flags, options):
-    """What MindDataset takes for a table that `convert table` wrote with `flags`, or FileWriter with None.
+    """What MindDataset takes for a folder with a set, or for a table after `convert table` with `flags`.
 
     The set is written by another process, since the peak of memory never falls. `options` are MindDataset's, and
     `batch` and `whole`, which says whether to go on after the first batch.
@@ -84,18 +84,14 @@ def cost(source, output, flags, options):
 
     import mrtool
 
-    if flags is None:
-        program = (
-            f"import pathlib, sys, {__name__} as s; s.file_writer(*map(pathlib.Path, sys.argv[1:]), 10**5)"
-        )
-        arguments = ["-c", program, source, output]
-    else:
-        arguments = ["-m", "mrtool", "convert", "table", source, "-o", output / "a.mr", *flags]
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    if source.is_file():
+        convert = ["-m", "mrtool", "convert", "table", source, "-o", output / "a.mr", *flags]
+        subprocess.run([sys.executable, *convert], check=True, stdout=subprocess.DEVNULL)
+    folder = output if source.is_file() else source
     size, whole = options.pop("batch", 256), options.pop("whole", True)
     shuffle = Shuffle[options.pop("shuffle", "ADAPTIVE")]
     before, started = _memory("VmRSS"), time.perf_counter()
-    rows = _batches(_first_shard(output), size, shuffle=shuffle, num_parallel_workers=2, **options)
+    rows = _batches(_first_shard(folder), size, shuffle=shuffle, num_parallel_workers=2, **options)
     next(rows)
     figures = {"first": time.perf_counter() - started}
     if whole:
@@ -103,8 +99,8 @@ def cost(source, output, flags, options):
             pass
         figures["pass"] = time.perf_counter() - started
     figures["memory"] = _memory("VmHWM") - before
-    figures["estimate"] = mrtool.inspect(output, quick=True).minddataset_bytes
-    return figures
+    report = mrtool.inspect(folder, quick=True)
+    return {**figures, "estimate": report.minddataset_bytes, "rows": report.rows}
 
 
 def _memory(name):
