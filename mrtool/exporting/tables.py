@@ -5,9 +5,10 @@ from __future__ import annotations
 import gzip
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
-from json.encoder import encode_basestring
+from itertools import repeat
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 
 from mrtool._util.display import KIB, MIB
@@ -15,7 +16,7 @@ from mrtool._util.threads import prefetched
 from mrtool.errors import require
 from mrtool.inputs.saved_schema import SavedSchema
 from mrtool.model.batch import Batch, Column, values_of
-from mrtool.model.json_rows import row_to_json, text_pieces, to_text
+from mrtool.model.json_rows import row_to_json, text_pieces
 from mrtool.model.ragged import Ragged, offsets_of
 from mrtool.model.schema import Field
 
@@ -30,7 +31,7 @@ def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) ->
     with gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0) if compress else nullcontext(file) as lines:
         for batch in batches:
             if batch.nbytes > _LARGEST_WHOLE_BATCH:
-                lines.writelines(map(_encoded, _line_pieces(batch)))
+                lines.writelines(_without_line_ends(piece.encode()) for piece in _line_pieces(batch))
             else:
                 lines.write(
                     json_lines({f.name: json_values(f, batch.columns[f.name]) for f in batch.schema.fields})
@@ -38,17 +39,8 @@ def write_jsonl(file: IO[bytes], batches: Iterable[Batch], *, compress: bool) ->
 
 
 def json_lines(columns: dict[str, list[Any]]) -> bytes:
-    """The values are encoded by column, since setting the encoder up for each row would take most of the time."""
-    line = "{" + ",".join(f'"{name}":%s' for name in columns) + "}\n"
-    return _encoded("".join(map(line.__mod__, zip(*map(_json_texts, columns.values())))))
-
-
-def _json_texts(values: list[Any]) -> Iterable[Any]:
-    """Values whose `str` is their JSON."""
-    kinds = set(map(type, values))
-    if kinds <= {int, float}:
-        return values
-    return map(encode_basestring if kinds == {str} else to_text, values)
+    rows = list(map(dict, map(zip, repeat(columns), zip(*columns.values()))))
+    return _without_line_ends(msgspec.json.Encoder().encode_lines(rows))
 
 
 def _line_pieces(batch: Batch) -> Iterator[str]:
@@ -59,11 +51,11 @@ def _line_pieces(batch: Batch) -> Iterator[str]:
         yield "}\n"
 
 
-def _encoded(text: str) -> bytes:
-    # JSON allows these as they are, but Python's splitlines and some editors take them for line ends.
-    for separator in "\x85\u2028\u2029":
-        text = text.replace(separator, f"\\u{ord(separator):04x}")
-    return text.encode()
+def _without_line_ends(data: bytes) -> bytes:
+    """JSON allows these as they are, but Python's splitlines and some editors take them for line ends."""
+    for separator in () if data.isascii() else "\x85\u2028\u2029":
+        data = data.replace(separator.encode(), rb"\u%04x" % ord(separator))
+    return data
 
 
 def json_values(field: Field, column: Column) -> list[Any]:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import base64
-import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 
 # Base64 needs a multiple of three.
 _PIECE = 3 << 16
-
-to_text = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def row_to_json(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -29,20 +27,22 @@ def text_pieces(value: Any) -> Iterator[str]:
     if isinstance(value, (bytes, str)):
         pieces = (value[start : start + _PIECE] for start in range(0, len(value), _PIECE))
         yield '{"base64":"' if isinstance(value, bytes) else '"'
-        yield from (
-            base64.b64encode(p).decode() if isinstance(p, bytes) else to_text(p)[1:-1] for p in pieces
-        )
+        yield from (base64.b64encode(p).decode() if isinstance(p, bytes) else _text(p)[1:-1] for p in pieces)
         yield '"}' if isinstance(value, bytes) else '"'
     elif value.size <= _PIECE:
-        yield to_text(_value(value))
+        yield _text(_value(value))
     else:
         step = _PIECE // value[0].size
         for start in range(0, len(value), step or 1):
             yield "," if start else "["
             yield from (
-                [to_text(_value(value[start : start + step]))[1:-1]] if step else text_pieces(value[start])
+                [_text(_value(value[start : start + step]))[1:-1]] if step else text_pieces(value[start])
             )
         yield "]"
+
+
+def _text(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _value(value: Any) -> Any:
