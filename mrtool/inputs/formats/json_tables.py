@@ -128,9 +128,7 @@ class KeyedRows(JsonRecords):
             elif self._top and not above and member not in self._top and scanner.takes("["):
                 # The file's start did not show this array, which may hold the rows just as well.
                 if scanner.next_character() == "{":
-                    ways = [
-                        Advice(f"If the rows are under {name}", json_key=name) for name in (self._key, key)
-                    ]
+                    ways = _under([self._key, key])
                     raise _whole_table_error(self._text.name, {**self._top, member: None}, ways)
                 for _ in scanner.until("]"):
                     scanner.skip(levels - 1)
@@ -312,7 +310,10 @@ def _as_form(form: str, key: str | None) -> Advice:
 
 
 def _under(keys: list[str]) -> list[Advice]:
-    return [Advice(f"If the rows are under {key}", json_key=key) for key in keys[:_MOST_READINGS]]
+    return [
+        Advice(f"To take the rows under {key}, and nothing beside them", json_key=key)
+        for key in keys[:_MOST_READINGS]
+    ]
 
 
 def _sure_form(table: Mapping[str, Any], is_whole: bool) -> str | None:
