@@ -54,7 +54,7 @@ def parse(text: str) -> Any:
     decoder = decoder_for(text, strict=True)
     if decoder.parse_int is int:
         # This parser is several times as fast, but refuses NaN, and has no sign for an integer zero.
-        with suppress(ValueError):
+        with suppress(msgspec.DecodeError, UnicodeError):
             return msgspec.json.decode(text)
     return decoder.decode(text)
 

@@ -123,7 +123,7 @@ def parse_numbers(cells: str) -> Array | None:
     try:
         values = msgspec.json.decode(f"[{cells}]", type=list[float] if is_float else list[int])
         return np.fromiter(values, np.float64 if is_float else np.int64, len(values))
-    except (ValueError, OverflowError):
+    except (msgspec.DecodeError, OverflowError):
         return None
 
 
