@@ -229,8 +229,14 @@ def _read_held(data: bytes, name: str, first: int) -> Iterator[Item]:
 def _records(batch: Any, name: str, first: int) -> Iterator[Item]:
     with _explaining(f"{name}, from row {first},", "a table"):
         batch.validate(full=True)
-        columns = {name: _with_json_read(column) for name, column in zip(batch.schema.names, batch.columns)}
+        columns = dict(zip(batch.schema.names, map(_with_json_read, map(_without_views, batch.columns))))
     return in_order(Chunk(columns, at_rows(name, first), length=len(batch)), batch.nbytes)
+
+
+def _without_views(column: Any) -> Any:
+    """Arrow cannot choose rows of the views that Polars writes, and some of its versions cannot cast them."""
+    plain = {"string_view": "large_string", "binary_view": "large_binary"}.get(str(column.type))
+    return require("pyarrow", "tables").array(column.to_pylist(), plain) if plain else column
 
 
 def _with_json_read(column: Any) -> Any:
