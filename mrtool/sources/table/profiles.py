@@ -225,7 +225,9 @@ def _add_numbers(
     if numbers.shape:
         profile.inside.add(kind)
         profile.add_shape(numbers.shape, len(column))
-    profile.kinds[Kind.ARRAY if numbers.shape else kind] = Sighting(len(column), where(0), "a number")
+        kind = Kind.ARRAY
+    example = {Kind.ARRAY: "a list", Kind.BOOLEAN: "true or false"}.get(kind, "a number")
+    profile.kinds[kind] = Sighting(len(column), where(0), example)
     return True
 
 

@@ -1,6 +1,9 @@
 """The quick parsers, and the columns that are kept between inferring types and converting."""
 
+import gzip
 import json
+import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given
@@ -72,3 +75,42 @@ def test_a_long_run_of_spaces_is_text():
     text = " " * 100_000 + "x"
     mrtool.convert(mrtool.Table(save("a.jsonl", json.dumps({"text": text}))), "out.mr")
     assert mrtool.open("out.mr")[0]["text"] == text
+
+
+def test_lines_of_text_are_a_table():
+    mrtool.convert(mrtool.Table(save("a.txt", "one\ntwo\n"), format="text"), "out.mr")
+    assert list(mrtool.open("out.mr")) == [{"text": "one"}, {"text": "two"}]
+
+
+def test_a_task_that_cannot_be_kept_is_read_again(monkeypatch):
+    monkeypatch.setattr(reader, "_SMALL_FILES_IN_A_TASK", 10**9)
+    for n, depth in enumerate([1, 600, 1]):
+        save(
+            f"{n}.jsonl",
+            json.dumps({"n": n, "deep": "X"}).replace('"X"', '{"k":' * depth + "1" + "}" * depth),
+        )
+    mrtool.convert(mrtool.Table("*.jsonl", drop=["deep"]), "out.mr", workers=1)
+    assert list(mrtool.open("out.mr")) == [{"n": 0}, {"n": 1}, {"n": 2}]
+
+
+def test_small_compressed_files_are_not_held_in_memory_together(monkeypatch):
+    monkeypatch.setattr(kept_columns, "_MOST_BYTES_OF_A_TASK", 1 << 20)
+    packed = gzip.compress(f"{json.dumps({'n': 1, 'text': 'x' * 2000})}\n".encode() * 300)
+    for number in range(120):
+        Path(f"{number}.jsonl.gz").write_bytes(packed)
+    tracemalloc.start()
+    try:
+        mrtool.convert(mrtool.Table("*.gz", drop=["text"]), "out.mr", workers=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(mrtool.open("out.mr")) == 120 * 300
+    assert peak < 120 * 300 * 2000 * 0.8
+
+
+def test_rows_are_chosen_from_columns_of_string_views():
+    pyarrow, parquet = pytest.importorskip("pyarrow", "21"), pytest.importorskip("pyarrow.parquet")
+    texts = pyarrow.array(["a", "b", "c"], pyarrow.string_view())
+    parquet.write_table(pyarrow.table({"text": texts, "split": ["train", "test", "train"]}), "a.parquet")
+    mrtool.convert(mrtool.Table("a.parquet", select=["text"]), "out.mr")
+    assert list(mrtool.open("out_train.mr")) == [{"text": "a"}, {"text": "c"}]
