@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -107,9 +107,9 @@ class Encoder:
     def run(self, read: Callable[[], Iterable[Item]], stem: Path, limit: int | None) -> Outcome:
         """Spool a task's rows, at most `limit` of them, to files whose names begin with `stem`."""
         outcome = Outcome(Skipped(Path(f"{stem}.skipped.db")))
-        with closing(Spool(stem)) as spool, outcome.skipped.listing() as skip:
+        with closing(Spool(stem)) as spool, outcome.skipped.listing() as skip, closing(_items(read)) as items:
             try:
-                for rows in self._kept_rows(read(), limit, outcome, skip):
+                for rows in self._kept_rows(items, limit, outcome, skip):
                     spool.add(rows.records, rows.batch.digests() if self.with_digests else None)
             except MrtoolError as error:
                 outcome.error = error
@@ -169,3 +169,8 @@ class Encoder:
             for run in rows.chunk.runs(reasons):
                 yield rows[run] if isinstance(run, slice) else run
             first += len(cast)
+
+
+def _items(read: Callable[[], Iterable[Item]]) -> Generator[Item, None, None]:
+    """Closing this frees the task's files and threads, which the traceback of an error would keep."""
+    yield from read()

@@ -1,3 +1,4 @@
+import threading
 from pathlib import Path
 
 import pytest
@@ -111,3 +112,14 @@ def test_rows_that_only_move_are_stored_as_if_they_were_encoded_anew():
     assert Path("moved/a.mr").read_bytes() == Path("tested/a.mr").read_bytes()
     mrtool.convert(mrtool.MindRecord("old.mr"), "swapped.mr", schema=schema, columns={"a": "b", "b": "a"})
     assert list(mrtool.open("swapped.mr")) == [{**row, "a": row["b"], "b": row["a"]} for row in rows]
+
+
+def test_a_bad_row_leaves_no_thread_reading():
+    with mrtool.Writer("a.mr", {"x": {"type": "float64"}, "data": {"type": "bytes"}}) as writer:
+        for _ in range(3000):
+            writer.write({"x": 0.5, "data": bytes(2000)})
+    before = set(threading.enumerate())
+    with pytest.raises(mrtool.DataError) as kept:
+        mrtool.convert(mrtool.MindRecord("a.mr"), "b.mr", schema={"x": {"type": "int32"}}, workers=1)
+    assert "whole number" in str(kept.value)
+    assert {thread for thread in threading.enumerate() if thread.is_alive()} <= before
