@@ -142,6 +142,8 @@ def settle(
 
 def require_own_images(parts: Parts) -> None:
     """Raise if a part took the images of another, as happens where both number their files from 1."""
+    for some in parts.values():
+        _require_one_drawing(some)
     roles = {name: may_be_part(name) for name in parts}
     heads: dict[str, dict[_Key, ImageSample]] = {}
     for name in list(parts)[1:]:
@@ -164,6 +166,21 @@ def require_own_images(parts: Parts) -> None:
                     f"{shared[other][key].origin} and {head[key].origin} lead to {Path(*key)}. Keep the images of "
                     "each part in a folder of its name, and give --images or --root the folder above those."
                 )
+
+
+def _require_one_drawing(some: Iterable[Samples]) -> None:
+    """Raise if two folders of annotations lead to one image, as where the images of one of them are missing."""
+    seen: dict[_Key, ImageSample] = {}
+    for key, sample in takewhile(lambda named: named[1].drawing, _named_images(some)):
+        first = seen.setdefault(key, sample)
+        if first is sample or _facts(first) == _facts(sample):
+            continue
+        folder, other = (Path(str(own.origin)).parent for own in (first, sample))
+        if folder != other:
+            raise DataError(
+                f"Both {first.origin} and {sample.origin} lead to {Path(*key)}, and they differ. Keep the images "
+                "of each in a folder named like its own, or set one of the two folders aside with --exclude."
+            )
 
 
 def _named_images(some: Iterable[Samples]) -> Iterator[tuple[_Key, ImageSample]]:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from mrtool._util.files import PathLike
@@ -177,17 +177,20 @@ def find(
     source: str = "",
     *,
     is_root: bool = False,
+    is_loose: bool = False,
 ) -> Resolver | None:
     """The resolver for some `paths` of the list or annotations at `source`, if they lead anywhere.
 
     They start from the first of their `own` folders that has any, or else from the best of the `others`. A tree
-    that the user has named as their root counts before an absolute path.
+    that the user has named as their root counts before an absolute path. Only there, or with `is_loose`, may a
+    relative path lose all its folders.
     """
     written = [Resolver(tree, home) for home in own]
     shortened = [Resolver(tree, home, shortens=True) for home in own]
     if paths and _ABSOLUTE.match(with_slashes(paths[0])):
         return _first_of([*shortened, *written] if is_root else written, paths)
-    return _first_of(written, paths) or _best_of(tree, others, paths, source) or _first_of(shortened, paths)
+    fitting = (own for own in shortened if _fits_folder(own, paths, is_root or is_loose))
+    return _first_of(written, paths) or _best_of(tree, others, paths, source) or _first_of(fitting, paths)
 
 
 def find_listed(path: Path, root: PathLike | None, paths: Iterable[str], workspace: Workspace) -> Resolver:
@@ -200,10 +203,10 @@ def find_listed(path: Path, root: PathLike | None, paths: Iterable[str], workspa
 
 
 def find_annotated(
-    tree: Tree, paths: Sequence[str], own: Sequence[str], others: Iterable[str], source: str
+    tree: Tree, paths: Sequence[str], own: Sequence[str], others: Iterable[str], source: str, is_root: bool
 ) -> Resolver | None:
     """This is `find` for annotations, which take their images neither from a rival nor from another part."""
-    found = find(tree, paths[:: len(paths) // PATHS_TRIED + 1], own, others, source)
+    found = find(tree, paths[:: len(paths) // PATHS_TRIED + 1], own, others, source, is_root=is_root)
     if found is None:
         return None
     roots = [tree.path / folder for folder in (found.home, found.rival) if folder is not None]
@@ -229,12 +232,12 @@ def images_of(
     source = f"{tree.path.absolute().name}/{folder}"
     own = [] if given else [folder, *_usual_places(tree, folder)]
     found = (
-        find_annotated(given or tree, paths, own, folders_of(given), source)
+        find_annotated(given or tree, paths, own, folders_of(given), source, bool(given))
         for paths in (list(stated), list(map(inner_name, filter(None, stated.values()))))
     )
     resolver = next(filter(None, found), Resolver(given or tree, "" if given else folder))
     beside, home = Resolver(tree, folder), resolver.home
-    by_stem = resolver.by_stem(home)
+    by_stem = dict(chain.from_iterable(resolver.by_stem(own).items() for own in (*resolver.further, home)))
     by_name = {resolver.tree.readable(name): home + name for name in images_in(resolver.tree, home)}
 
     def image_of(stem: str, path: str) -> ImageFile:
@@ -298,6 +301,18 @@ def with_slashes(path: str) -> str:
 
 def _leads_outside(path: str) -> bool:
     return path.startswith("/") or path[1:2] == ":" or "/../" in f"/{path}/"
+
+
+def _fits_folder(shortened: Resolver, paths: Sequence[str], takes_any: bool) -> bool:
+    """Whether a path leads to a folder named like its own. Even `takes_any` does not take `train` for `val`."""
+    for path in shortened.hits(paths):
+        stated = Path(with_slashes(path)).parent.name
+        found = (shortened.tree.path.absolute() / shortened.file(path).name).parent
+        if stated in (found.name, found.stem):
+            return True
+        if takes_any and len({role_in(stated), role_in(found.stem)} - {None}) < 2:
+            return True
+    return False
 
 
 def _first_of(resolvers: Iterable[Resolver], paths: Sequence[str]) -> Resolver | None:

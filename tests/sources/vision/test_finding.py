@@ -171,6 +171,69 @@ def test_two_paths_of_coco_never_become_one_file(cli):
     assert "/night/0.jpg" in cli("convert", "coco", "a.json", *OUT, code=1).err
 
 
+def test_coco_takes_the_folder_that_it_names_before_namesakes_beside_it(cli):
+    wanted, _ = photos("in/images", 0), photos("in/annotations/train", 2)
+    named = {**COCO, "images": [{"id": 1, "file_name": "images/0.jpg"}]}
+    write_files(Path("in"), {"annotations/train.json": json.dumps(named)})
+    cli("convert", "coco", "in/annotations/train.json", *OUT)
+    assert images(rows_in("a.mr")) == wanted[:1]
+
+
+@pytest.mark.parametrize(("kind", "values"), [("images", ["0", "1"]), ("boxes", ["1,2,3,4,0", "5,6,7,8,0"])])
+def test_a_relative_path_loses_its_last_folder_only_in_a_root(cli, kind, values):
+    wanted = photos("train", 0)
+    for name, folder in (("other", "../other"), ("val", "val"), ("own", "data/train")):
+        write_files(
+            Path("train"), {f"{name}.txt": f"{folder}/0.jpg {values[0]}\n{folder}/1.jpg {values[1]}\n"}
+        )
+    assert "--root" in cli("convert", kind, "train/other.txt", *OUT, code=1).err
+    assert "val/0.jpg" in cli("convert", kind, "train/val.txt", "--root", "train", *OUT, code=1).err.replace(
+        "\\", "/"
+    )
+    for arguments in (["train/other.txt", "--root", "train"], ["train/own.txt"]):
+        cli("convert", kind, *arguments, *OUT, "--overwrite")
+        assert images(rows_in("a.mr")) == wanted
+
+
+@pytest.mark.parametrize("source", ["Yolo", "Labelme"])
+def test_two_folders_of_annotations_do_not_take_the_same_images(cli, source):
+    wanted = photos("photos/day", 0)
+    annotations(source, "in/day")
+    annotations(source, "in/night", BOXES[::-1])
+    arguments = "convert", source.lower(), "in", "--images", "photos", *OUT
+    assert "--exclude" in cli(*arguments, code=1).err
+    cli(*arguments, "--exclude", "night")
+    assert images(rows_in("a.mr")) == wanted
+
+
+@pytest.mark.parametrize("source", ["Voc", "Labelme"])
+def test_the_given_images_may_lie_in_numbered_folders(cli, source):
+    write_files(Path("photos"), {f"batch{n}/{n}.jpg": jpeg(n) for n in range(2)})
+    annotations(source, "in")
+    cli("convert", source.lower(), "in", "--images", "photos", *OUT)
+    assert images(rows_in("a.mr")) == [jpeg(0), jpeg(1)]
+
+
+@pytest.mark.parametrize(
+    "cell", ["[{'x': 1, 'y': 2, 'width': 3, 'height': 4}]", "[[1, 2, 3, 4], [5, 6, 7, 8]]"]
+)
+def test_a_list_of_boxes_in_a_cell_gets_a_pointer_to_rows(cli, cell):
+    write_files(Path(), {"0.jpg": jpeg(0), "a.csv": f'image,bbox\n0.jpg,"{cell}"\n'})
+    assert "mrtool.Rows" in cli("convert", "boxes", "a.csv", *OUT, code=1).err
+
+
+@pytest.mark.parametrize(("given", "width"), [("in", None), ("plain.csv", None), ("stated.csv", 1000)])
+def test_a_kept_size_is_that_of_the_image_unless_a_column_states_it(cli, given, width):
+    write_files(Path("in"), {"cat/0.jpg": jpeg(0), "dog/1.jpg": jpeg(1)})
+    lines = "path,label{}\nin/cat/0.jpg,cat{more}\nin/dog/1.jpg,dog{more}\n".format
+    write_files(Path(), {"plain.csv": lines("", more=""), "stated.csv": lines(",width", more=",1000")})
+    cli("convert", "images", given, "--keep", "width,height", *OUT)
+    own_height, own_width = pixels_of(jpeg(0)).shape[:2]
+    assert [(row["width"], row["height"]) for row in rows_in("a.mr")] == [
+        (width or own_width, own_height)
+    ] * 2
+
+
 def test_a_suffix_that_no_mask_has_stops_the_run(cli):
     photos("in", 0)
     assert "--masks" in cli("convert", "masks", "in", "--mask-suffix", "_m", *OUT, code=1).err

@@ -61,6 +61,7 @@ _NAMED_ORDERS: dict[tuple[str, ...], str | None] = {
 }
 _SIZES = (("imagewidth", "imageheight"), ("imgwidth", "imgheight"), ("width", "height"))
 _ONLY_CLASS = "object"
+_LIST_OF_BOXES = re.compile(r"\s*\[\s*(\{|[\[(][^\])]*[\])][\s,]*[\[(])")
 _LIKE_A_CLASS = re.compile(r"class|cls|label|categor|species|kind|type|类", re.IGNORECASE)
 
 
@@ -183,6 +184,7 @@ class BoxTable:
         return {value for item in items if isinstance(item, Chunk) for value in labels_in(item, column)}
 
     def entries(self, order: str | None, skip_crowds: bool) -> list[Entry]:
+        self._require_single_boxes()
         order = order or self._only_order()
         found: dict[object, Entry] = {}
         for task in self._source.tasks():
@@ -199,6 +201,14 @@ class BoxTable:
                 except BadAnnotationError as error:
                     found[key] = Reject(str(sample.origin), str(error))
         return list(found.values())
+
+    def _require_single_boxes(self) -> None:
+        column = self._columns.box[0]
+        if any(_LIST_OF_BOXES.match(str(cell)) for cell in self._source.first.values(column)):
+            raise DataError(
+                f"A cell in {column} of {self._source.path} holds a list of boxes. Give each box a line of its "
+                "own, or make the rows in Python with mrtool.Rows."
+            )
 
     def _only_order(self) -> str:
         """What the four numbers are. The user says so where the columns and the first values leave it open."""

@@ -127,7 +127,7 @@ def _find_images(tree_at: _TreeAt, path: Path, given: Tree | None, names: Sequen
     own = (f"{part}/", f"images/{part}/", f"{part}/images/", "")
     for tree in [given] if given else map(tree_at, _usual_roots(path, part)):
         others = folders_of(given) if given else ("images/", "data/", "JPEGImages/")
-        if found := find_annotated(tree, names, own, others, f"{part}/{path.name}"):
+        if found := find_annotated(tree, names, own, others, f"{part}/{path.name}", bool(given)):
             return found
         if not names:
             return Resolver(tree)

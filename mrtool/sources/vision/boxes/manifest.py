@@ -143,7 +143,7 @@ def _resolver_of_boxes(files: Sequence[str], root: Tree, manifest: Path) -> Reso
     """ModelArts publishes the XML files beside the manifest, which is often far from the images."""
     beside = Folder(manifest.parent)
     trees = (root, beside) if any("://" in file for file in files) else (beside, root)
-    found = next(filter(None, (find(tree, files, [""]) for tree in trees)), None)
+    found = next(filter(None, (find(tree, files, [""], is_loose=True) for tree in trees)), None)
     if files and not found:
         raise nothing_found(manifest, root, files[0], "--root")
     return found or Resolver(root)

@@ -159,12 +159,13 @@ class YoloLayout:
                 )
             self._tops.add((key, top))
             yield from (pair for folder, _ in walk(self.tree, top) for pair in self._pairs_in(folder, top))
-        elif found := find(self.tree, [path], [home]):
+        elif found := find(self.tree, [path], [home], is_loose=True):
             name = found.file(path).name
             lines = list(filter(str.strip, self._text(name).splitlines()))
             # The paths start beside the list, or else beside the settings.
             starts = [folder_of(name), home]
-            resolver = find(self.tree, lines[:PATHS_TRIED], starts) or Resolver(self.tree, starts[0])
+            resolver = find(self.tree, lines[:PATHS_TRIED], starts, is_loose=True)
+            resolver = resolver or Resolver(self.tree, starts[0])
             for image in (resolver.file(line).name for line in lines):
                 folder, own = folder_of(image), last_name(image)
                 stems = own.rpartition(".")[0], own

@@ -103,13 +103,14 @@ class ImageList:
         options: ListOptions,
         request: Request,
         shown: Path | None = None,
+        has_root: bool = False,
     ) -> None:
         self._file, self.path, self.name = file, shown or file, name
         self.is_given, self.is_packed = shown is None, self.path != file
         self.files: Iterable[PathLike] = sample.tree.inputs([name]) if self.is_packed else [file]
         """The files on disk that the list comes from. They may be drawn only once."""
         self.tree, self.options, self._sample = sample.tree, options, sample
-        self._has_root = self.is_given and self.tree.path != file.parent
+        self._has_root = has_root
         self._start(_open_list(file, options.encoding, as_written=options.as_written))
         if {"images", "annotations"} <= set(self.reader.columns):
             raise UsageError(f"{self.path} holds COCO annotations.", Advice("To convert its boxes", "Coco"))
@@ -137,7 +138,7 @@ class ImageList:
     def given(cls, path: Path, root: PathLike | None, options: ListOptions, request: Request) -> ImageList:
         """A list that is an input itself."""
         sample = TreeSample(require_tree(Path(root or path.parent), request))
-        return cls(path, sample, path.name, options, request)
+        return cls(path, sample, path.name, options, request, has_root=bool(root))
 
     @cached_property
     def resolver(self) -> Resolver:

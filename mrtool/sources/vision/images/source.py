@@ -34,6 +34,8 @@ from mrtool.sources.vision.options import OWN_COLUMNS, ClassOptions, Inputs
 from mrtool.sources.vision.planner import Parsed, Planner, class_target
 from mrtool.sources.vision.tree_sample import Sampler, sampler
 
+_SIZES = ("width", "height")
+
 
 @dataclass(frozen=True)
 class Images(ClassOptions, Inputs):
@@ -42,7 +44,8 @@ class Images(ClassOptions, Inputs):
     def plan(self, request: Request) -> Plan:
         walker = Walker()
         paths, sample_of = request.exclusion.among(self._paths(walker)), sampler(request)
-        if plan := self._plan_records(paths, sample_of, request, list(walker.link_notes)):
+        own = [name for name in names_in(self.keep) if name in OWN_COLUMNS]
+        if plan := self._plan_records(paths, sample_of, request, list(walker.link_notes), own):
             return plan
         found = _FoundImages(paths, self, sample_of, request).parsed()
         found.notes += walker.link_notes
@@ -69,13 +72,20 @@ class Images(ClassOptions, Inputs):
         return paths
 
     def _plan_records(
-        self, paths: Sequence[Path], sample_of: Sampler, request: Request, notes: list[str]
+        self, paths: Sequence[Path], sample_of: Sampler, request: Request, notes: list[str], own: list[str]
     ) -> Plan | None:
-        """The plan for images that have more than a class, or None if these have not."""
+        """The plan for images that have more than a class, or None if these have not.
+
+        `own` are the kept columns that come from an image and its class.
+        """
         is_asked = self.name_columns or bool(wanted_columns(self, request))
         is_laid_out = self.layout != "auto" or bool(self.label_files)
         finder = RecordFinder(sample_of, ListOptions.of(self), self.root, request, is_asked, is_laid_out)
         found = finder.parts(paths)
+        stated = {name for records in chain(*(found or {}).values()) for name in records.first.columns}
+        if sizes := [name for name in self.kept_columns if name in _SIZES and name not in stated]:
+            without = replace(self, keep=[name for name in names_in(self.keep) if name not in sizes])
+            return without._plan_records(paths, sample_of, request, notes, [*own, *sizes])
         if found is None and self.name_columns:
             raise UsageError(
                 f"{paths[0]} has no metadata.csv, and no file beside each image, to take columns from. "
@@ -89,7 +99,7 @@ class Images(ClassOptions, Inputs):
         options = (
             replace(self, classes=None, numeric_labels=False) if parsed.labels or self.multi_label else self
         )
-        options = replace(options, keep=[name for name in names_in(self.keep) if name in OWN_COLUMNS])
+        options = replace(options, keep=own)
         target = class_target(options, planner.request, parsed, planner.offered)
         return planner.completed(Planner(options, planner.request, target, parsed).plan())
 
