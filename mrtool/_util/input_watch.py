@@ -44,10 +44,10 @@ class InputWatch:
         return self._versions.items()
 
 
-def status_of(path: str) -> os.stat_result | None:
+def status_of(path: str, *, follows_links: bool = True) -> os.stat_result | None:
     """The status of a file, if there is one. It takes a string, since a `Path` costs more than the look."""
     try:
-        return os.stat(path)  # noqa: PTH116
+        return os.stat(path, follow_symlinks=follows_links)  # noqa: PTH116
     except (OSError, ValueError):
         return None
 

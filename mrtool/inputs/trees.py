@@ -88,6 +88,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path, self.exclusion = path, Exclusion()
+        self._start = os.path.join(path, "")  # noqa: PTH118
         self._names = ShortTexts()
         self._listings: dict[str, Listing] = {}
 
@@ -134,7 +135,9 @@ class Folder:
 
     def _path_of(self, name: str) -> str:
         # A `Path` for each of a million files would take longer than reading a small one.
-        return os.path.join(self.path, name)  # noqa: PTH118
+        if name.startswith(("/", "\\")) or ":" in name:
+            return os.path.join(self._start, name)  # noqa: PTH118
+        return self._start + name
 
 
 def readable(name: str, others: ShortTexts = _NO_OTHERS) -> str:
@@ -186,6 +189,11 @@ def content_of(tree: Tree, name: str) -> bytes:
 def text_of(tree: Tree, name: str) -> str:
     """The text of such a file, in Unicode or GBK."""
     return decode(content_of(tree, name), tree.path / name)
+
+
+def shown_path(tree: Tree, name: str) -> str:
+    """The path of a file for a message. It is made for each sample, so a `Path` would take too long."""
+    return os.path.normpath(os.path.join(tree.path, name))  # noqa: PTH118
 
 
 def folder_of(name: str) -> str:

@@ -45,7 +45,9 @@ class InputSurvey(InputWatch):
         existing = {path: status for path in side_outputs if (status := status_of(str(path)))}
 
         def look(path: str) -> tuple[str, str]:
-            status = status_of(path)
+            status = status_of(path, follows_links=False)
+            if is_link := bool(status and stat.S_ISLNK(status.st_mode)):
+                status = status_of(path)
             version = version_of(status)
             self._hash.update(f"{path!a} {version}".encode())
             # The source reports a file that is not there, at its place among the rows.
@@ -54,11 +56,12 @@ class InputSurvey(InputWatch):
                 self.side_outputs.update(
                     p for p, other in existing.items() if os.path.samestat(status, other)
                 )
-            if status and (may_be_output(os.path.basename(path)) or os.path.islink(path)):  # noqa: PTH114, PTH119
+            if status and (is_link or may_be_output(os.path.basename(path))):  # noqa: PTH119
                 self.at_risk.add(Path(path).resolve())
             return path, version
 
-        looks = (look(os.fspath(path)) for path in inputs)
+        every = (look(os.fspath(path)) for path in inputs)
+        looks = (seen for seen in every if seen not in self._versions.items())
         with self.log.open("w", encoding="ascii") as log:
             while some := list(islice(looks, _FILES_A_LINE)):
                 print(json.dumps(some), file=log)

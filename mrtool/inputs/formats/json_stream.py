@@ -15,7 +15,7 @@ from mrtool._util.notes import log
 from mrtool._util.text import UNDECODED
 from mrtool.errors import DataError
 from mrtool.inputs.blocks import Block, TextStream
-from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for
+from mrtool.inputs.formats.json_values import MOST_EMPTY_ITEMS, ValueEnds, decoder_for, parse
 from mrtool.inputs.options import ReadOptions
 from mrtool.inputs.streams import Stream
 
@@ -92,6 +92,19 @@ class JsonScanner:
             key = self.value()
             self.expect(":")
             yield key
+
+    def items(self) -> Iterator[Any]:
+        """The rest of an array. Where it goes on past a block, that block is parsed at once, which is faster."""
+        tried = None
+        for _ in self.until("]"):
+            self.next_character()
+            values = []
+            if tried is not self._block and not self._is_damaged:
+                tried, rest = self._block, self._text[self._at :].removesuffix(",")
+                with suppress(ValueError, RecursionError):
+                    values = parse(f"[{rest}]")
+                    self._at += len(rest)
+            yield from values or [self.value()]
 
     def loose_values(self) -> Iterator[tuple[int, Any]]:
         """The values up to a closing bracket or the block's end, with or without commas, each after its line."""
@@ -219,8 +232,7 @@ def array_items(path: Path, encoding: str | None, size: int = MIB) -> Iterator[t
             scanner.skip(1)
             continue
         empty = 0
-        for _ in scanner.until("]"):
-            item = scanner.value()
+        for item in scanner.items():
             empty = 0 if item or item == 0 else empty + 1
             if empty > MOST_EMPTY_ITEMS:
                 scanner.fail(f"an array has over {MOST_EMPTY_ITEMS:,} empty items in a row, the limit")

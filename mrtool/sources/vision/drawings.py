@@ -8,6 +8,7 @@ import sys
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Union
 
 import numpy as np
@@ -89,14 +90,14 @@ class Drawing:
 
     def add_polygons(self, name: str, polygons: Sequence[Sequence[float]]) -> None:
         """Add the pieces of one object, each of which is x, y, x, y and so on."""
-        xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
-        if len(xs) < 3 or min(xs) == max(xs) or min(ys) == max(ys):
+        xmin, ymin, xmax, ymax = box = box_around(polygons)
+        if sum(map(len, polygons)) < 6 or xmin == xmax or ymin == ymax:
             self.remarks.append(NO_AREA)
             return
         if self.outlines is None:
             self.remarks.append(OUTLINES)
         outline = None if self.outlines is None else json.dumps(checked_segmentation(polygons))
-        self.add_box(name, (min(xs), min(ys), max(xs), max(ys)), outline=outline)
+        self.add_box(name, box, outline=outline)
 
     def leave_out(self, name: str, remark: str) -> None:
         self.unused_classes.append(name)
@@ -112,9 +113,9 @@ class Drawing:
             self.outlines += other.outlines or ()
 
     def of_classes(self, chosen: Container[str]) -> Drawing:
-        places = [place for place, name in enumerate(self.names) if name in chosen]
-        if len(places) == len(self.names):
+        if all(map(chosen.__contains__, self.names)):
             return self
+        places = [place for place, name in enumerate(self.names) if name in chosen]
         return replace(
             self,
             outlines=self.outlines and [self.outlines[place] for place in places],
@@ -125,12 +126,18 @@ class Drawing:
 
 def are_shares(drawings: Iterable[Drawing]) -> bool:
     """Whether coordinates go from 0 to 1. As pixels, they would leave nothing of any box."""
-    corners = [drawing.corners for drawing in drawings if drawing.names]
-    return all(own.max() < 2 for own in corners) and any((own % 1).any() for own in corners)
+    numbers = np.frombuffer(b"".join(drawing._numbers for drawing in drawings), np.float64)
+    return bool((numbers < 2).all() and (numbers % 1).any())
 
 
 def is_background(name: str) -> bool:
     return name.lower() in ("background", "__background__", "_background_")
+
+
+def box_around(polygons: Iterable[Sequence[float]]) -> tuple[float, float, float, float]:
+    values = list(chain.from_iterable(polygons)) or [0, 0]
+    xs, ys = values[::2], values[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def circle(x: float, y: float, radius: float) -> list[float]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrtool._util.display import KIB, MIB, counted, format_size
+from mrtool._util.display import MIB, counted, format_size
 from mrtool.checks.boxes import have_area, lie_inside
 from mrtool.errors import DataError
 from mrtool.inputs.trees import Fetch, Folder, UnreadableError, has_image_suffix
@@ -36,7 +36,8 @@ _TASK_BYTES = 16 * MIB
 # Tasks from an archive may carry their images, and several wait at a time.
 _ARCHIVE_TASK_BYTES = 4 * MIB
 _CHUNK_BYTES = 4 * MIB
-_COST_OF_A_FILE = 4 * KIB
+# With more small images in a task, the other workers would wait long for the last one.
+_TASK_SAMPLES = 500
 _FILES_TO_A_SAMPLE = 16
 # The masks of one image must leave it room in MindRecord's largest page, of 256 MiB.
 _MOST_MASK_BYTES = 240 * MIB
@@ -166,7 +167,7 @@ class RowMaker:
                 images += 1
                 cost += size
             held.append(_fetchable(samples, entry) if isinstance(entry, ImageSample) else entry)
-            if cost + len(held) * _COST_OF_A_FILE >= most:
+            if cost >= most or len(held) >= _TASK_SAMPLES:
                 yield Task(partial(self._items, top, held), records)
                 held, images, records, cost = [], 0, 0, 0
         if held:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -187,19 +187,11 @@ class BoxTable:
         self._require_single_boxes()
         order = order or self._only_order()
         found: dict[object, Entry] = {}
-        for task in self._source.tasks():
-            for item in task.convert(self._lines):
-                if not isinstance(item, tuple):
-                    found[len(found)] = item
-                    continue
-                sample, cells = item
-                key = sample.part, sample.image.name
-                known = found.setdefault(key, sample)
-                try:
-                    if isinstance(known, ImageSample) and known.drawing:
-                        self._add(known.drawing, cells, order, skip_crowds)
-                except BadAnnotationError as error:
-                    found[key] = Reject(str(sample.origin), str(error))
+        for item in (item for task in self._source.tasks() for item in task.read()):
+            if isinstance(item, Chunk):
+                self._add_lines(found, item, order, skip_crowds)
+            else:
+                found[len(found)] = item
         return list(found.values())
 
     def _require_single_boxes(self) -> None:
@@ -238,23 +230,30 @@ class BoxTable:
             return [drawing]
         return []
 
-    def _lines(self, records: Chunk) -> Iterator[tuple[ImageSample, Mapping[str, Any]] | Reject]:
+    def _add_lines(self, found: dict[object, Entry], records: Chunk, order: str, skip_crowds: bool) -> None:
+        """The first line of an image makes its sample, and each adds a box to it."""
         images = self._source.cells(records, self._source.columns.paths)
         for row, (image, cells, part) in enumerate(zip(images, records.rows(), self._parts.of_each(records))):
             if not image:
-                yield Reject(records.where(row), "it has no path")
+                found[len(found)] = Reject(records.where(row), "it has no path")
                 continue
-            size = stated_size(*map(cells.get, self._columns.size)) if self._columns.size else None
-            values = {GROUP: clean_label(cells.get(self.group))} if self.group else None
-            yield (
-                ImageSample(image, records.where(row), part=part, drawing=Drawing(size=size), values=values),
-                cells,
-            )
+            key = part, image.name
+            if key not in found:
+                size = stated_size(*map(cells.get, self._columns.size)) if self._columns.size else None
+                values = {GROUP: clean_label(cells.get(self.group))} if self.group else None
+                found[key] = ImageSample(
+                    image, records.where(row), part=part, drawing=Drawing(size=size), values=values
+                )
+            try:
+                if isinstance(sample := found[key], ImageSample) and sample.drawing:
+                    self._add(sample.drawing, cells, order, skip_crowds)
+            except BadAnnotationError as error:
+                found[key] = Reject(records.where(row), str(error))
 
     def _add(self, drawing: Drawing, cells: Mapping[str, Any], order: str, skip_crowds: bool) -> None:
         """A line with an empty box names an image that has none."""
         columns = self._columns
-        values: Any = [cells.get(name) for name in columns.box]
+        values: Any = list(map(cells.get, columns.box))
         if not any(map(clean_label, values)):
             return
         if len(values) == 1:
@@ -264,7 +263,10 @@ class BoxTable:
         name = clean_label(cells.get(columns.label)) if columns.label else self._only_class
         if not name:
             raise BadAnnotationError("its box has no class")
-        is_crowd = clean_label(cells.get(columns.crowd or "")).lower() in ("1", "true")
+        is_crowd = columns.crowd is not None and clean_label(cells.get(columns.crowd)).lower() in (
+            "1",
+            "true",
+        )
         if is_crowd and skip_crowds:
             drawing.leave_out(name, CROWDS)
         else:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, files_below, folder_of, stem_of
+from mrtool.inputs.trees import Tree, files_below, folder_of, shown_path, stem_of
 from mrtool.pipeline.contract import Request
 from mrtool.sources.vision.account import Scope
 from mrtool.sources.vision.boxes.annotation_files import read_drawings
@@ -81,7 +81,7 @@ def _entries(
     }
     resolver, images = images_of(tree, folder, stated, given)
     for name, drawing in drawings.items():
-        origin, image = str(tree.path / name), images[stem_of(name)]
+        origin, image = shown_path(tree, name), images[stem_of(name)]
         if isinstance(drawing, Drawing) and drawing.holds_image and not resolver.has(image.name):
             held = HeldFile(partial(embedded_image, tree.fetch(name)), tree.size_of(name) or 0)
             file = ImageFile(name, tree.readable(name.removeprefix(folder)), held)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from mrtool._util.display import brief
 from mrtool._util.text import EncodingError, decode
+from mrtool.inputs.formats.json_values import parse
 from mrtool.inputs.trees import Fetch, UnreadableError
 from mrtool.sources.vision.drawings import (
     CLASS_MASK,
@@ -19,6 +20,7 @@ from mrtool.sources.vision.drawings import (
     NO_AREA,
     BadAnnotationError,
     Drawing,
+    box_around,
     checked_segmentation,
     circle,
     numbers,
@@ -29,6 +31,7 @@ from mrtool.sources.vision.tree_sample import TreeSample
 NOT_LABELME = "it has no shapes"
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 _POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
+_FRAMED = ("rectangle", "mask")
 _BACKGROUND = "_background_"
 _FILES_JUDGED = 20
 
@@ -46,7 +49,7 @@ def is_json(name: str) -> bool:
 
 def parse_labelme(text: str, outlines: str | None) -> Drawing:
     try:
-        document = json.loads(text)
+        document = parse(text)
     except (ValueError, RecursionError) as error:
         raise BadAnnotationError(f"it is not valid JSON ({error})") from None
     if not (isinstance(document, dict) and isinstance(document.get("shapes"), list)):
@@ -107,20 +110,16 @@ def _objects(shapes: Iterable[Any], *, are_grouped: bool) -> Iterable[tuple[str,
 
 
 def _add_object(drawing: Drawing, name: str, shapes: list[_LabelmeShape]) -> None:
-    drawing.remarks += (NO_AREA for shape in shapes if shape.kind in _WITHOUT_AREA)
-    shapes = [shape for shape in shapes if shape.kind not in _WITHOUT_AREA]
-    polygons = list(map(_polygon, shapes))
-    if all(shape.kind not in ("rectangle", "mask") for shape in shapes):
-        if shapes:
-            drawing.add_polygons(name, polygons)
-        return
-    xs, ys = ([value for polygon in polygons for value in polygon[axis::2]] for axis in (0, 1))
-    outline = (
-        None
-        if drawing.outlines is None
-        else json.dumps([p for pair in zip(shapes, polygons) for p in _pieces(*pair)])
-    )
-    drawing.add_box(name, (min(xs), min(ys), max(xs), max(ys)), outline=outline)
+    areas = [shape for shape in shapes if shape.kind not in _WITHOUT_AREA]
+    drawing.remarks += [NO_AREA] * (len(shapes) - len(areas))
+    polygons = list(map(_polygon, areas))
+    if any(shape.kind in _FRAMED for shape in areas):
+        outline = None
+        if drawing.outlines is not None:
+            outline = json.dumps([piece for pair in zip(areas, polygons) for piece in _pieces(*pair)])
+        drawing.add_box(name, box_around(polygons), outline=outline)
+    elif areas:
+        drawing.add_polygons(name, polygons)
 
 
 def _polygon(shape: _LabelmeShape) -> list[float]:
@@ -130,9 +129,10 @@ def _polygon(shape: _LabelmeShape) -> list[float]:
         return shape.points
     if shape.kind == "circle" and len(xs) == 2:
         return circle(xs[0], ys[0], math.hypot(xs[1] - xs[0], ys[1] - ys[0]))
-    if shape.kind in ("rectangle", "mask") and len(xs) in (2, 4):
+    if shape.kind in _FRAMED and len(xs) in (2, 4):
         # The corners come in the order in which they were drawn.
-        return [min(xs), min(ys), max(xs), min(ys), max(xs), max(ys), min(xs), max(ys)]
+        left, top, right, bottom = min(xs), min(ys), max(xs), max(ys)
+        return [left, top, right, top, right, bottom, left, bottom]
     raise BadAnnotationError(
         f"it has a {brief(shape.kind)} of {len(xs)} points, which is no shape of LabelMe"
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from mrtool._util.display import brief, listed
 from mrtool._util.files import PathLike
 from mrtool.errors import Advice, DataError, UsageError
+from mrtool.inputs.formats.json_values import parse
 from mrtool.inputs.trees import Folder, Tree
 from mrtool.inputs.workspace import Workspace
 from mrtool.model.chunks import Count, Reject
@@ -115,8 +115,8 @@ class Manifest(BoxOptions, Inputs):
         stated = [file for line in samples if isinstance(line, _Line) for file in line.boxes_files]
         resolver = _resolver_of_boxes(stated[:PATHS_TRIED], images.tree, path)
         files = [resolver.file(file).name for file in stated]
-        parse = partial(parse_voc, skip_difficult=self.skip_difficult)
-        drawings = zip(files, read_drawings(request, resolver.tree, files, parse))
+        parser = partial(parse_voc, skip_difficult=self.skip_difficult)
+        drawings = zip(files, read_drawings(request, resolver.tree, files, parser))
         entries: list[Entry] = []
         for line in samples:
             if isinstance(line, Reject):
@@ -177,7 +177,7 @@ def _by_usage(samples: Iterable[_Line | Reject]) -> dict[str, list[_Line | Rejec
 
 def _sample(line: ListLine) -> _Line | Reject:
     try:
-        record = json.loads(line.text)
+        record = parse(line.text)
     except (ValueError, RecursionError) as error:
         return Reject(line.where, f"it is not valid JSON ({error})")
     if not (isinstance(record, dict) and isinstance(record.get("source"), str) and record["source"]):

@@ -13,7 +13,7 @@ from mrtool._util.files import PathLike
 from mrtool._util.walk import only_match
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
-from mrtool.inputs.trees import Tree, has_image_suffix, stem_of, walk
+from mrtool.inputs.trees import Tree, has_image_suffix, shown_path, stem_of, walk
 from mrtool.model.parts import are_parts, in_order_of_use
 from mrtool.pipeline.contract import WHOLE, Plan, Request
 from mrtool.sources.vision.account import Scope
@@ -119,7 +119,7 @@ class Voc(BoxOptions, _OneInput):
                 drawing.id = ids[stem]
             elif isinstance(drawing, Drawing):
                 drawing = f"an image set lists it, but it is not directly in {tree.path / layout.folder}"
-            entries.append(drawn(images[stem], str(tree.path / name), drawing))
+            entries.append(drawn(images[stem], shown_path(tree, name), drawing))
         samples = Samples.of(resolver.tree, entries, tree.inputs(names))
         require_some_image(samples)
         return samples

@@ -46,8 +46,8 @@ def parse_voc(text: str, skip_difficult: bool = False, zero_based: bool = False)
 def _add_shape(drawing: Drawing, name: str, element: ElementTree.Element, first: int) -> None:
     """`first` is the number of the first pixel."""
     if (box := element.find("bndbox")) is not None:
-        corners = four_numbers([box.findtext(side) for side in BOX_COLUMNS[:4]])
-        drawing.add_box(name, [corner - first for corner in corners])
+        xmin, ymin, xmax, ymax = four_numbers(list(map(box.findtext, BOX_COLUMNS[:4])))
+        drawing.add_box(name, (xmin - first, ymin - first, xmax - first, ymax - first))
     elif (polygon := element.find("polygon")) is not None:
         texts = [
             [tag.text for tag in polygon.iter() if re.fullmatch(rf"{axis}\d*", tag.tag)] for axis in "xy"

@@ -11,6 +11,7 @@ from pathlib import Path
 from mrtool._util.display import brief
 from mrtool.errors import Advice, DataError, UsageError
 from mrtool.inputs.archives.detection import require_tree
+from mrtool.inputs.trees import shown_path
 from mrtool.pipeline.contract import Request
 from mrtool.sources.vision.boxes.annotation_files import read_drawings
 from mrtool.sources.vision.boxes.box_source import (
@@ -70,7 +71,7 @@ class Yolo(OutlineSource):
             parts[name] = [
                 drawn(
                     pair.image,
-                    str(tree.path / pair.labels if pair.labels else images.path),
+                    shown_path(tree, pair.labels) if pair.labels else str(images.path),
                     next(drawings) if pair.labels else parse(""),
                 )
                 for pair in some

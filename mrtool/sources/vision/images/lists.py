@@ -183,7 +183,9 @@ class ImageList:
 
     def cells(self, records: Chunk, column: str) -> list[ImageFile | None]:
         resolver = self.resolver if column == self.columns.paths else self._without_suffix
-        return [resolver.file(path) if path else None for path in map(clean_path, records.values(column))]
+        paths = list(map(clean_path, records.values(column)))
+        files = {path: resolver.file(path) for path in dict.fromkeys(paths) if path}
+        return list(map(files.get, paths))
 
     def folders(self) -> set[str]:
         chunks = (item for task in self.tasks() for item in task.read() if isinstance(item, Chunk))

@@ -154,7 +154,7 @@ def test_a_class_that_is_not_given_is_an_error_or_skipped(tmp_path):
 
 @pytest.mark.parametrize("archive", [None, "in.zip", "in.tar.gz"])
 def test_the_output_is_the_same_for_any_workers(cli, tmp_path, monkeypatch, archive):
-    monkeypatch.setattr(rows, "_COST_OF_A_FILE", 2 << 20)
+    monkeypatch.setattr(rows, "_TASK_SAMPLES", 2)
     folder = write_images(tmp_path / "in", *(f"{n % 3}/{n}.jpg" for n in range(20)))
     source = pack(folder, tmp_path / archive) if archive else folder
     for workers in (1, 2):
