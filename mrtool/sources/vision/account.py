@@ -145,25 +145,27 @@ def require_own_images(parts: Parts) -> None:
     for some in parts.values():
         _require_one_drawing(some)
     roles = {name: may_be_part(name) for name in parts}
-    heads: dict[str, dict[_Key, ImageSample]] = {}
+    picks: dict[str, dict[_Key, ImageSample]] = {}
     for name in list(parts)[1:]:
-        heads[name] = dict(islice(_named_images(parts[name]), _IMAGES_COMPARED))
+        # Lists that are sorted by class start alike, so the images are taken from all over the part.
+        step = sum(samples.tally.records for samples in parts[name]) // _IMAGES_COMPARED + 1
+        picks[name] = dict(islice(_named_images(parts[name]), 0, None, step))
     for name, some in parts.items():
         others = {
-            other: head for other, head in heads.items() if head and roles[other] not in (None, roles[name])
+            other: pick for other, pick in picks.items() if pick and roles[other] not in (None, roles[name])
         }
         shared: dict[str, dict[_Key, ImageSample]] = {other: {} for other in others}
         for key, sample in _named_images(some) if others and roles[name] else ():
-            for other, head in others.items():
-                if key in head:
+            for other, pick in others.items():
+                if key in pick:
                     shared[other][key] = sample
-        for other, head in others.items():
-            unlike = [key for key, sample in shared[other].items() if _facts(sample) != _facts(head[key])]
-            if unlike and len(shared[other]) > max(1, len(head) / 2):
+        for other, pick in others.items():
+            unlike = [key for key, sample in shared[other].items() if _facts(sample) != _facts(pick[key])]
+            if unlike and len(shared[other]) > max(1, len(pick) / 2):
                 key = unlike[0]
                 raise DataError(
                     f"The parts {name} and {other} would have the same images with other labels: both "
-                    f"{shared[other][key].origin} and {head[key].origin} lead to {Path(*key)}. Keep the images of "
+                    f"{shared[other][key].origin} and {pick[key].origin} lead to {Path(*key)}. Keep the images of "
                     "each part in a folder of its name, and give --images or --root the folder above those."
                 )
 

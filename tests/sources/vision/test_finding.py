@@ -58,6 +58,17 @@ def test_a_list_does_not_take_the_images_of_another_part(cli, kind, values):
     assert "same images" in cli("convert", kind, "train.txt", "val.txt", "--root", "photos", *OUT, code=1).err
 
 
+def test_lists_that_start_alike_do_not_share_their_images(cli):
+    write_files(Path("photos"), {f"{n}.jpg": jpeg(0) for n in range(300)})
+    for name, of_each_class in (("train", 150), ("val", 110)):
+        lines = (f"{n}.jpg {n // of_each_class}\n" for n in range(2 * of_each_class))
+        write_files(Path(), {f"{name}.txt": "".join(lines)})
+    assert (
+        "same images"
+        in cli("convert", "images", "train.txt", "val.txt", "--root", "photos", *OUT, code=1).err
+    )
+
+
 @each_tool
 def test_the_user_may_give_a_part_the_folder_of_another(follow, source):
     wanted = photos("photos/train", 0)
