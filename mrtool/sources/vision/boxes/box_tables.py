@@ -94,7 +94,7 @@ class BoxColumns:
             return None
         if len(others) == 4:
             return cls(others, None, (), None, None)
-        label = min(others[-1], others[0], key=lambda name: _unlike_a_class(labels_in(first, name)))
+        label = _class_at_an_end(first, others[-1], others[0])
         return cls([name for name in others if name != label], None, (), None, label)
 
 
@@ -104,10 +104,24 @@ def box_columns_of(path: Path, encoding: str | None) -> BoxColumns | None:
         if named := BoxColumns.among(Reader(path, ReadOptions(encoding=encoding), default="csv").columns):
             return named
     # A reader that is in doubt about the header has raised.
-    with suppress(MrtoolError):
+    try:
         first = Reader(path, ReadOptions(encoding=encoding, header=False), default="csv").first_records()
-        return BoxColumns.by_values(first) if len(first) else None
-    return None
+    except MrtoolError:
+        return None
+    return BoxColumns.by_values(first) if len(first) else None
+
+
+def _class_at_an_end(first: Chunk, *ends: str) -> str:
+    """Among whole numbers, the classes are the smaller ones, and must also be the less varied."""
+    values = {name: labels_in(first, name) for name in ends}
+    label, other = sorted(ends, key=lambda name: _unlike_a_class(values[name]))
+    are_numbers = all(map(str.isdecimal, [*values[label], *values[other]]))
+    if are_numbers and len(set(values[label])) >= len(set(values[other])) > 1:
+        raise DataError(
+            f"{first.where(0)}: the class may be the first number or the last. Put a line of names above it, "
+            "such as filename,xmin,ymin,xmax,ymax,class."
+        )
+    return label
 
 
 def _unlike_a_class(values: Sequence[str]) -> float:

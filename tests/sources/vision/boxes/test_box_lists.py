@@ -105,6 +105,11 @@ def test_a_table_without_a_header_is_asked_for_its_order(follow, listed, line):
     ]
 
 
+def test_a_table_without_a_header_never_takes_xmin_for_the_class(cli, listed):
+    table = listed("a.jpg,1,2,20,21,30\na.jpg,2,3,22,23,30\na.jpg,3,4,24,25,31\n")
+    assert "line of names" in cli("convert", "boxes", table, "--order", "xyxy", "-o", "a.mr", code=1).err
+
+
 @pytest.mark.parametrize("box", ["32,24,32,24", ".5,.5,.5,.5"])
 def test_a_table_may_give_the_centre_of_each_box(cli, listed, box):
     cli(
