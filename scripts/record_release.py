@@ -31,6 +31,8 @@ def main() -> None:
         chats = mrtool.Text("chat.jsonl", tokenizer="bytes", chat_template="chatml", seq_len=160)
         mrtool.convert(chats, release / "packed/a.mindrecord", schema="mcore-sft-packed")
         mrtool.convert(mrtool.Coco(write_coco(Path("coco"))), release / "boxes/ssd.mindrecord0", schema="ssd")
+        Path("t.csv").write_text("f1,f2,label\n" + "".join(f"{n},{n}.5,{n % 2}\n" for n in range(6)), "utf-8")
+        mrtool.convert(mrtool.Table("t.csv", stack={"x": "f*"}, group=2), release / "grouped/a.mindrecord")
         for rows in (ROWS[14:18], ROWS[18:22]):
             with mrtool.Writer(release / "appended/a.mindrecord", SCHEMA, append=True) as writer:
                 for row in rows:
