@@ -36,7 +36,7 @@ def copied(monkeypatch):
     monkeypatch.setattr("mrtool.pipeline.shipping._TASKS", 20)
     monkeypatch.setattr(layout, "DEFAULT_SHARD_SIZE", SHARD_SIZE)
     monkeypatch.setattr("mrtool.dataset.writing.writer._BATCH_BYTES", 100_000)
-    monkeypatch.setattr("mrtool.pipeline.real_run._WORTH_WORKERS", 2**40)
+    monkeypatch.setattr("mrtool.pipeline.job._WORTH_WORKERS", 2**40)
     sizes, pieces = [], shard_writer.pieces
     monkeypatch.setattr(
         shard_writer, "pieces", lambda some: (sizes.extend(e.size for e in some), pieces(some))[1]

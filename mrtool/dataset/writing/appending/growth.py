@@ -80,14 +80,18 @@ class Growth:
             return joined
         return self._if_room(self._count, self._new_shards())
 
-    @property
-    def may_refit(self) -> bool:
-        """Whether the only shard is written again anyway, and its pages were fitted to its old rows."""
+    def outgrows_fitted_pages(self) -> bool:
+        """Whether the only shard is written again, and its pages were fitted to the old rows but suit no more."""
         if self._count > 1 or not self._joins_last or self._sharding.geometry:
             return False
-        header = self.old.header
+        header, page_size = self.old.header, self.old.header.geometry.page_size
         fullest = max((page.page_size for page in header.pages), default=0)
-        return bool(header.stamp) and header.geometry.page_size == page_size_for(fullest)
+        if not header.stamp or page_size != page_size_for(fullest):
+            return False
+        # A geometry that still serves is kept, since the user may have chosen it.
+        if self._largest_record > page_size or not self._if_room(0, [self._joined()]):
+            return True
+        return fixed_pages([self._joined()], page_size).excess > 0
 
     def reason_to_rewrite(self) -> str:
         largest, page_size = self._largest_record, self.old.header.geometry.page_size
@@ -153,7 +157,9 @@ class Growth:
 
 def grow(parts: Mapping[str, Growth], is_shared: Callable[[OldSet], bool]) -> dict[str, GrownSet]:
     """Lay out each part. `is_shared` tells whether a set has its geometry in common with one that is left alone."""
-    keeping = {name: part for name, part in parts.items() if not part.may_refit or is_shared(part.old)}
+    keeping = {
+        n: part for n, part in parts.items() if not part.outgrows_fitted_pages() or is_shared(part.old)
+    }
     grown = {name: found for name, part in keeping.items() if (found := part.in_old_geometry())}
     reasons = {name: part.reason_to_rewrite() for name, part in keeping.items() if name not in grown}
     written_whole = {name: part for name, part in parts.items() if not (name in grown and grown[name].kept)}
