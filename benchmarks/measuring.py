@@ -126,7 +126,11 @@ def measure(job: Job, size: int, inputs: Inputs, work: Path) -> dict[str, Figure
         _check(job, size, outputs, runs)
     finally:
         shutil.rmtree(work / "outputs", ignore_errors=True)
-    return {name: {key: min(run[key] for run in some) for key in some[0]} for name, some in runs.items()}
+    return {name: _best(some) for name, some in runs.items()}
+
+
+def _best(runs: list[Figures]) -> Figures:
+    return {key: min(run[key] for run in runs) for key, first in runs[0].items() if first is not None}
 
 
 def _read_into_cache(source: Path) -> None:

@@ -202,7 +202,7 @@ def each_ended(data: Array, starts: Array, lengths: Array, end: int) -> Array:
 
 def texts_at(data: Array, starts: Array, lengths: Array) -> list[str]:
     """Some stretches of UTF-8 as strings. In `data`, some byte must follow each."""
-    if lengths.sum() < _LONG_TEXT * len(lengths):
+    if len(lengths) > _FEW_ROWS and lengths.sum() < _LONG_TEXT * len(lengths):
         # With a NUL after each, one call makes all the strings.
         texts = str(each_ended(data, starts, lengths, 0).data[:-1], "utf-8").split("\0")
         if len(texts) == len(starts):

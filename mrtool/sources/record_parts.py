@@ -28,6 +28,8 @@ _NAMED_FOR_PARTS = re.compile(
 _FLAG = re.compile(r"is[-_ ]?(?:(?P<train>train)|test)(?:ing)?(?:_(?:set|image|img))?", re.I)
 _TRUTHS = {"1": True, "true": True, "0": False, "false": False}
 _ROWS_SAMPLED = 200
+# A table may have thousands of columns whose names say nothing of parts.
+_ROWS_GLANCED_AT = 10
 _PART_NAME = re.compile(r"\w[\w .-]{0,39}")
 _MOST_PARTS = 20
 
@@ -132,7 +134,8 @@ def _may_name_parts(sample: Chunk, column: str) -> bool:
     may_be_text = isinstance(stored, (list, CsvCells, Utf8)) or "string" in str(getattr(stored, "type", ""))
     if not (may_be_text or is_named):
         return False
-    names = [_name(column, value) for value in sample[:_ROWS_SAMPLED].values(column)]
+    first = Chunk({column: stored}, str)[: _ROWS_SAMPLED if is_named else _ROWS_GLANCED_AT]
+    names = [_name(column, value) for value in first.values(column)]
     if is_named:
         return any(map(str.isalpha, "".join(names)))
     return 2 * sum(role_of(name) is not None for name in names) >= len(names)
