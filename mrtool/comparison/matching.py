@@ -61,7 +61,7 @@ class Side:
 
     def _batches(self) -> Iterator[Batch]:
         for path, header in zip(self._found.paths, self._found.checked_headers()):
-            wanted = Schema(tuple(header.schema[name] for name in self.schema.names)).with_strings_as_bytes()
+            wanted = header.schema.only(self.schema.names).with_strings_as_bytes()
             for batch in read_groups(DataFile(path, header), header.row_groups, wanted):
                 yield Batch(
                     self.schema, {f.name: _comparable(batch.flat(f.name), f) for f in self.schema.fields}

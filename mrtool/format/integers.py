@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mrtool.errors import FormatError
-from mrtool.model.ragged import Array, Ragged, common_length, offsets_of
+from mrtool.model.ragged import Array, Ragged, common_length, offsets_of, windows
 
 _COUNT_BYTES = 4
 _CODES_IN_BYTE = (np.arange(256)[:, None] >> np.array([6, 4, 2, 0]) & 3).astype(np.uint8)
@@ -126,9 +126,7 @@ def unpack_one(record: bytes | memoryview, start: int, end: int, dtype: np.dtype
 
 def read_words(data: Array, starts: Array, dtype: DTypeLike) -> Array:
     """The integer of type `dtype` at each of `starts` in a byte array, as int64."""
-    size = np.dtype(dtype).itemsize
-    words = np.ndarray((max(len(data) - size + 1, 0),), dtype, np.ascontiguousarray(data).data, strides=(1,))
-    return words[starts].astype(np.int64)
+    return windows(np.ascontiguousarray(data), dtype)[starts].astype(np.int64)
 
 
 def _narrowest(values: Array) -> Array:

@@ -82,7 +82,7 @@ def decode(records: Records, schema: Schema, *, packed: bool = True, wanted: Sch
     A string field that is wanted as bytes stays UTF-8, which spares an object for each value.
     """
     wanted = wanted or schema
-    own = schema if wanted is schema else Schema(tuple(schema[name] for name in wanted.names))
+    own = schema if wanted is schema else schema.only(wanted.names)
     stored = read_stored_scalars(records.raws, schema, own.raw_fields)
     places = locate_fields(records.blobs, schema) if own.blob_fields else {}
     for field in own.blob_fields:

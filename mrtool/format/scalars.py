@@ -10,7 +10,7 @@ import numpy as np
 
 from mrtool.errors import FormatError
 from mrtool.model.batch import Batch
-from mrtool.model.ragged import Array, Ragged, Utf8, offsets_of
+from mrtool.model.ragged import Array, Ragged, Utf8, offsets_of, windows
 from mrtool.model.schema import Field
 
 # A number below bounds[i] and not below bounds[i - 1] is written as tags[i] and widths[i] big-endian bytes.
@@ -69,13 +69,12 @@ def encode(batch: Batch) -> Ragged:
         form = np.dtype([("lead", f"V{len(lead)}"), ("tag", "u1"), ("word", "<u8")])
         entries = np.frombuffer(bytearray(lead.ljust(form.itemsize)) * len(batch), form)
         entries["tag"], entries["word"] = value.tags, value.words
-        _windows(data, f"V{form.itemsize}")[places] = entries.view(f"V{form.itemsize}")
-        places += len(lead) + 1
-        places += value.widths
+        windows(data, f"V{form.itemsize}")[places] = entries.view(f"V{form.itemsize}")
+        places += len(lead) + 1 + value.widths
         if value.text:
             value.text.write_to(data, places)
             places += value.text.lengths
-    _windows(data, "<u8")[offsets[:-1]] = lengths
+    windows(data, "<u8")[offsets[:-1]] = lengths
     return Ragged(data[:-_WORD], offsets)
 
 
@@ -171,7 +170,7 @@ def _after_each(lead: bytes, data: Array, places: Array) -> tuple[Array, Array] 
     expected = np.frombuffer(bytes(early) + lead + bytes(1), "<u8")
     masks = np.frombuffer(bytes(early) + b"\xff" * len(lead) + bytes(1), "<u8")
     fetched = (
-        _windows(data, f"V{expected.nbytes + _WORD}")[places - early].view("<u8").reshape(len(places), -1)
+        windows(data, f"V{expected.nbytes + _WORD}")[places - early].view("<u8").reshape(len(places), -1)
     )
     if any(((words & mask) != word).any() for words, mask, word in zip(fetched.T, masks, expected)):
         return None
@@ -221,11 +220,6 @@ def _leads(fields: Sequence[Field]) -> list[bytes]:
     leads: list[bytes] = [msgpack.packb(field.name) for field in fields]
     leads[0] = msgpack.Packer().pack_map_header(len(fields)) + leads[0]
     return leads
-
-
-def _windows(data: Array, dtype: str) -> Array:
-    """An item of this type at each byte."""
-    return np.ndarray((len(data) - np.dtype(dtype).itemsize + 1,), dtype, data.data, strides=(1,))
 
 
 class _Tagged(NamedTuple):

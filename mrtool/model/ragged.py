@@ -83,8 +83,8 @@ class Ragged:
         if total == 0:
             return cls(values[:0], offsets)
         if width := common_length(lengths):
-            windows = _windows(_bytes_of(values), width * values.itemsize)
-            return cls(windows[starts * np.int64(values.itemsize)].view(values.dtype), offsets)
+            rows = windows(_bytes_of(values), f"V{width * values.itemsize}")
+            return cls(rows[starts * np.int64(values.itemsize)].view(values.dtype), offsets)
         if total < _TINY_ROW * len(lengths):
             return cls(values.take(np.arange(total) + np.repeat(starts - offsets[:-1], lengths)), offsets)
         gathered, size = np.empty(total, values.dtype), np.int64(values.itemsize)
@@ -135,7 +135,7 @@ class Ragged:
         """Copy each row of bytes to its place in `target`."""
         lengths, source = self.lengths, _bytes_of(self.values)
         if width := common_length(lengths):
-            _windows(target, width)[places] = source.view(f"V{width}")
+            windows(target, f"V{width}")[places] = source.view(f"V{width}")
         else:
             _copy(target, places, source, self.starts, lengths)
 
@@ -193,6 +193,12 @@ def interleave(pieces: Sequence[Ragged]) -> Ragged:
     return Ragged(values, offsets)
 
 
+def windows(data: Array, dtype: DTypeLike) -> Array:
+    """A view of contiguous bytes with an item of this type at each byte, so that one index reaches any place."""
+    count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
+    return np.ndarray((count,), dtype, data.data, strides=(1,))
+
+
 def each_ended(data: Array, starts: Array, lengths: Array, end: int) -> Array:
     """Some stretches of bytes, with the byte `end` after each. In `data`, some byte must follow each too."""
     ended = Ragged.gather(data, starts, lengths + 1)
@@ -215,18 +221,13 @@ def _bytes_of(values: Array) -> Array:
     return np.ascontiguousarray(values).view(np.uint8)
 
 
-def _windows(data: Array, width: int) -> Array:
-    """An item for each `width` bytes that follow each other, wherever they start."""
-    return np.ndarray((len(data) - width + 1,), f"V{width}", data.data, strides=(1,))
-
-
 def _copy(target: Array, places: Array, source: Array, starts: Array, lengths: Array) -> None:
     """Two windows of one width, at its start and at its end, cover any row of up to twice that width."""
     rest = np.flatnonzero(lengths)
     while len(rest) > _FEW_ROWS and (width := int(lengths.take(rest).min())) < _LONG_ROW:
         is_covered = lengths.take(rest) <= 2 * width
         rows, rest = rest.compress(is_covered), rest.compress(~is_covered)
-        to, origin = _windows(target, width), _windows(source, width)
+        to, origin = windows(target, f"V{width}"), windows(source, f"V{width}")
         own_places, own_starts, beyond = places.take(rows), starts.take(rows), lengths.take(rows) - width
         to[own_places] = origin[own_starts]
         to[own_places + beyond] = origin[own_starts + beyond]

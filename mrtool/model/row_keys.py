@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from mrtool.model.metadata import Metadata
-from mrtool.model.ragged import Array, Ragged, common_length
+from mrtool.model.ragged import Array, Ragged, common_length, windows
 from mrtool.model.roles import IDS, is_named_like_label, token_fields
 from mrtool.model.schema import Schema
 
@@ -105,8 +105,7 @@ def _words(column: Ragged) -> list[Array]:
     words = np.zeros((len(column), count), np.uint64)
     if len(long) < len(column):
         padded = np.concatenate([data.values, np.zeros(8 * count, np.uint8)])
-        windows = np.ndarray((len(data.values) + 1,), f"V{8 * count}", padded.data, strides=(1,))
-        words = windows[data.starts].view("<u8").reshape(-1, count)
+        words = windows(padded, f"V{8 * count}")[data.starts].view("<u8").reshape(-1, count)
         words &= _KEPT_BYTES[:, :count].take(short_lengths, axis=0)
     if len(long):
         view, starts = data.values.data, data.starts[long]

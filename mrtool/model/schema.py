@@ -167,6 +167,10 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields)
 
+    def only(self, names: Iterable[str]) -> Schema:
+        """These fields, once each, in the order given."""
+        return Schema(tuple(self[name] for name in dict.fromkeys(names)))
+
     def with_strings_as_bytes(self) -> Schema:
         """The fields to ask a reader for, if it is to leave strings as UTF-8."""
         return Schema(tuple(Field(f.name, "bytes") if f.type == "string" else f for f in self.fields))

@@ -28,7 +28,7 @@ from mrtool.model.schema import Field, Schema
 from mrtool.model.token_documents import Document, DocumentReader
 from mrtool.pipeline.contract import GROUP, Packing
 from mrtool.pipeline.encoder import Encoder
-from mrtool.pipeline.equal_rows import Batches, only, spooled, stored
+from mrtool.pipeline.equal_rows import Batches, spooled, stored
 from mrtool.pipeline.row_order import in_runs
 
 _TOKENS, _MASK = "key_of_tokens", "key_of_mask"
@@ -96,7 +96,7 @@ class DocumentStore:
     def opening_with(self, openings: Sequence[Array], spans: Sequence[Span]) -> list[Batches]:
         """The new documents that start like one of these, as runs that stand in for the old, cut ones."""
         runs = (spooled(run, self.schema) for run in in_runs(spans) if openings)
-        return [partial(_opening_with, openings, run, only(self.schema, (_TOKENS, IDS))) for run in runs]
+        return [partial(_opening_with, openings, run, self.schema.only((_TOKENS, IDS))) for run in runs]
 
     @property
     def _end_id(self) -> int | None:
@@ -164,7 +164,7 @@ def _with_keys(end_id: int | None, documents: Chunk) -> list[Chunk]:
 
 
 def _read(spans: Sequence[Span], schema: Schema, names: Sequence[str]) -> Iterator[Chunk]:
-    for batch in spooled(spans, schema)(only(schema, names)):
+    for batch in spooled(spans, schema)(schema.only(names)):
         yield Chunk(dict(batch.columns), lambda _row: "A document")
 
 
@@ -192,4 +192,4 @@ def _opening_with(
             rows = rows[(starts.values.reshape(len(rows), len(opening)) == opening).all(axis=1)]
             own.update(dict.fromkeys(keys.take(rows).to_bytes()))
     if chosen := [key for own in found if len(own) <= _MOST_WITH_AN_OPENING for key in own]:
-        yield Batch(only(schema, [_TOKENS]), {_TOKENS: Ragged.from_bytes(chosen)})
+        yield Batch(schema.only([_TOKENS]), {_TOKENS: Ragged.from_bytes(chosen)})

@@ -52,10 +52,6 @@ def _of_group(file: DataFile, group: RowGroup, wanted: Schema) -> Iterable[Batch
     return read_groups(file, [group], wanted)
 
 
-def only(schema: Schema, names: Iterable[str]) -> Schema:
-    return Schema(tuple(schema[name] for name in dict.fromkeys(names)))
-
-
 def keys_of(batch: Batch, names: Sequence[str]) -> Array:
     """Two integers for each row, which are equal where these fields are."""
     return row_hashes(list(map(batch.flat, names)), len(batch))

@@ -12,7 +12,6 @@ from mrtool.dataset.writing.spool import Span, row_count
 from mrtool.errors import Advice
 from mrtool.format import records
 from mrtool.model.roles import label_field
-from mrtool.pipeline.equal_rows import only
 from mrtool.pipeline.job import Job
 
 _MEMORY_WORTH_A_NOTE = 2 * GIB
@@ -52,7 +51,7 @@ def _raw_bytes_a_row(job: Job, spans: Sequence[Span]) -> float:
     if not job.plan.folding:
         return sum(span.raw_bytes for span in spans) / row_count(spans)
     start = spans[0].part(0, min(spans[0].rows, _ROWS_MEASURED))
-    wanted = only(job.schema, (field.name for field in job.schema.raw_fields))
+    wanted = job.schema.only(field.name for field in job.schema.raw_fields)
     return (
         len(records.encode(records.decode(start.read(), job.encoder.schema, wanted=wanted)).raws.values)
         / start.rows

@@ -16,7 +16,7 @@ from mrtool.model.equal_rows import ENTRY, EqualRows, entries_of, starts_of
 from mrtool.model.ragged import Array
 from mrtool.model.row_keys import RowKeys
 from mrtool.model.schema import Schema
-from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only
+from mrtool.pipeline.equal_rows import Batches, Categories, keys_of
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class RepeatFinder:
         owners = np.repeat(np.arange(len(counts)), counts)
         equal, categories = EqualRows(self.folder / f"{stem}-keys.db", rows), [Categories() for _ in counts]
         calls = (
-            partial(_entries, run, only(self.schema, names), self.keys.content) for run in chain(old, *parts)
+            partial(_entries, run, self.schema.only(names), self.keys.content) for run in chain(old, *parts)
         )
         for run, (entries, seen) in enumerate(self.engine.run(calls)):
             equal.add(entries, run)

@@ -21,7 +21,7 @@ from mrtool.model.batch import Batch
 from mrtool.model.equal_rows import ENTRY, EqualRows, entries_of
 from mrtool.model.ragged import Array, Utf8
 from mrtool.model.schema import Schema
-from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, only, spooled
+from mrtool.pipeline.equal_rows import Batches, Categories, keys_of, spooled
 from mrtool.pipeline.row_order import Arranger, Step, in_runs, remove_files
 
 # A sample that more groups than this have is a common one, such as an empty text, and no copy.
@@ -56,7 +56,7 @@ class SplitKeys:
         keys, categories = [np.empty(0, np.uint64)], Categories()
         places: dict[Any, int] = {}
         strata = [np.empty(0, np.int64)]
-        wanted = only(self.schema, (*self.together, *filter(None, [self.label])))
+        wanted = self.schema.only((*self.together, *filter(None, [self.label])))
         for batch in batches(wanted.with_strings_as_bytes()):
             keys.append(keys_of(batch, self.together)[:, 0])
             categories = categories.after(batch, self.together)
@@ -225,7 +225,7 @@ class _GroupDealer:
 def _samples_by_group(samples: SplitKeys, group: str, batches: Batches) -> tuple[Array, Categories]:
     content = [name for name in samples.together if name != group] or [group]
     keys, groups, categories = [np.empty((0, 2), np.uint64)], [np.empty(0, np.uint64)], Categories()
-    for batch in batches(only(samples.schema, (*content, group))):
+    for batch in batches(samples.schema.only((*content, group))):
         keys.append(keys_of(batch, content))
         groups.append(keys_of(batch, [group])[:, 0])
         categories = categories.after(batch, content)

@@ -188,7 +188,7 @@ class Dataset(ShownInNotebooks):
         names = dict.fromkeys([fields] if isinstance(fields, str) else fields)
         if not names or not all(name in schema for name in names):
             raise UsageError(f"fields is {brief(list(names))}, but must name some of {listed(schema.names)}.")
-        return self._picker.only(Schema(tuple(schema[name] for name in names)))
+        return self._picker.only(schema.only(names))
 
     def _row_numbers(self, indices: Iterable[SupportsIndex]) -> Array:
         rows = np.asarray(indices if hasattr(indices, "__array__") else list(indices))

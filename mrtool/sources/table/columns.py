@@ -107,9 +107,11 @@ class Column:
     def to_keep(self) -> Column:
         """The same values in a form that is quick to pickle, without what can be made again cheaply."""
         vars(self).pop("values", None)
-        numbers = self.numbers
-        is_whole = numbers and not (numbers.is_mixed or self.delimiter or isinstance(numbers.rows, Ragged))
-        return _NumpyColumn(numbers.flat) if numbers and is_whole else self
+        # Cells keep their spelling, since the column may yet turn out to be text.
+        numbers = None if self.delimiter else self.numbers
+        if not numbers or numbers.is_mixed or isinstance(numbers.rows, Ragged):
+            return self
+        return _NumpyColumn(numbers.rows)
 
 
 class Part(NamedTuple):
